@@ -1,0 +1,101 @@
+//! Cluster API and etcd, built from the Go modules pinned in `lab/tools`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Cache, architecture};
+use crate::error::{At, Result};
+use crate::lab::checkout;
+use crate::system::command::Run;
+use crate::system::files;
+
+const CAPI_MODULE: &str = "sigs.k8s.io/cluster-api";
+const ETCD_MODULE: &str = "go.etcd.io/etcd/server/v3";
+const ETCD_TOOLS: [&str; 3] = ["etcd-3.5", "etcd-3.6", "etcd-3.7"];
+pub const DEFAULT_ETCD: &str = "etcd-3.6";
+const BUILD: &str = "build -trimpath -buildvcs=false";
+const STRIP: &str = "-s -w";
+
+/// One folder of `lab/tools`. Its `go.mod` is the only place that names a version.
+struct Tool {
+    folder: PathBuf,
+    pins: String,
+}
+
+impl Tool {
+    fn named(name: &str) -> Result<Self> {
+        let folder = checkout().join("lab/tools").join(name);
+        Ok(Self { pins: files::read(&folder.join("go.mod"))?, folder })
+    }
+
+    fn go(&self) -> Command {
+        let mut go = Command::new("go");
+        go.current_dir(&self.folder).envs([("CGO_ENABLED", "0"), ("GOTOOLCHAIN", "auto"), ("GOWORK", "off")]);
+        go
+    }
+
+    fn build(&self, ldflags: &str, into: &Path) -> Result<()> {
+        self.go().args(BUILD.split(' ')).args(["-ldflags", ldflags, "-o"]).arg(into).arg("tool").watch().map(drop)
+    }
+
+    fn describe(&self, module: &str, template: &str) -> Result<String> {
+        self.go().args(["list", "-m", "-f", template, module]).watch()
+    }
+}
+
+/// The core manager (`cluster-api`), `clusterctl`, and the manifests as `components.yaml`.
+pub fn capi(cache: &Cache, kubectl: &Path) -> Result<PathBuf> {
+    let tool = Tool::named("capi")?;
+    cache.entry("cluster-api", &[&tool.pins, BUILD, STRIP], |draft| {
+        tool.build(&capi_ldflags(&tool.describe(CAPI_MODULE, "{{.Version}}")?), draft)?;
+        let manifests = Path::new(&tool.describe(CAPI_MODULE, "{{.Dir}}")?).join("config/default");
+        files::write(&draft.join("components.yaml"), Command::new(kubectl).arg("kustomize").arg(manifests).capture()?)
+    })
+}
+
+/// Cluster API learns its own version only from the linker.
+fn capi_ldflags(version: &str) -> String {
+    let numbers = ["gitMajor", "gitMinor"].into_iter().zip(version.trim_start_matches('v').split('.'));
+    let stamps = numbers.chain([("gitVersion", version)]);
+    stamps.fold(STRIP.to_owned(), |flags, (name, value)| format!("{flags} -X {CAPI_MODULE}/version.{name}={value}"))
+}
+
+/// `etcd`, `etcdctl` and `etcdutl` of one minor release.
+pub fn etcd(cache: &Cache, name: &str) -> Result<PathBuf> {
+    let tool = Tool::named(name)?;
+    cache.entry(name, &[&tool.pins, BUILD, STRIP], |draft| {
+        tool.build(STRIP, draft)?;
+        fs::rename(draft.join("server"), draft.join("etcd")).at(draft)
+    })
+}
+
+/// Archives and checksums in the layout of etcd's own release downloads.
+pub fn etcd_releases(cache: &Cache) -> Result<PathBuf> {
+    let builds = ETCD_TOOLS.iter().map(|name| etcd(cache, name)).collect::<Result<Vec<_>>>()?;
+    cache.entry("etcd-releases", &[&format!("{builds:?}")], |draft| {
+        for (name, build) in ETCD_TOOLS.iter().zip(&builds) {
+            let version = Tool::named(name)?.describe(ETCD_MODULE, "{{.Version}}")?;
+            let top = format!("etcd-{version}-linux-{}", architecture()?);
+            let folder = draft.join(version);
+            let archive = folder.join(format!("{top}.tar.gz"));
+            files::make_dir(&folder)?;
+            let mut tar = Command::new("tar");
+            tar.args(["--create", "--gzip", "--sort=name", &format!(r"--transform=s,^\.,{top},"), "--file"]);
+            tar.arg(&archive).arg("--directory").arg(build).arg(".").capture()?;
+            files::write(&folder.join("SHA256SUMS"), format!("{}  {top}.tar.gz\n", files::sha256_of(&archive)?))?;
+        }
+        Ok(())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_version_is_stamped_whole_and_in_parts() {
+        let flags = capi_ldflags("v1.13.6").replace("sigs.k8s.io/cluster-api/version.", "");
+        assert_eq!(flags, "-s -w -X gitMajor=1 -X gitMinor=13 -X gitVersion=v1.13.6");
+    }
+}

@@ -1,0 +1,79 @@
+//! The hosts' root file system, in two layers so that a new setting or etcd release does not reinstall Debian.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::Cache;
+use crate::error::{At, Result};
+use crate::system::command::Run;
+use crate::system::files;
+
+const SUITE: &str = "trixie";
+const DEFAULT_MIRROR: &str = "http://deb.debian.org/debian";
+
+/// timesyncd gives cloud-init's `ntp` module something to configure. It declines to start in a
+/// container, and hosts lack the capability to set the clock anyway.
+const PACKAGES: &str = "systemd systemd-sysv systemd-timesyncd dbus cloud-init openssh-server sudo iproute2 \
+                        ca-certificates curl procps util-linux mount openssl tar gzip";
+
+/// Runs inside the new system. It also drops what mmdebstrap copies from the building machine.
+const FINISH: &str = "systemctl --quiet disable ssh.service && python3 -m compileall -q /usr/lib/python3/dist-packages \
+                      && rm -f /etc/hostname /etc/resolv.conf /var/lib/dbus/machine-id \
+                      && : >/etc/resolv.conf && : >/etc/machine-id";
+
+const FILES: [(&str, &str); 2] = [
+    ("etc/cloud/cloud.cfg.d/90-lab.cfg", include_str!("../../assets/cloud.cfg")),
+    ("etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"),
+];
+
+/// Units that cost CPU at boot or later, and that nothing on a lab host needs.
+const MASKED: &str = "apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer fstrim.timer \
+                      systemd-tmpfiles-clean.timer console-getty.service getty.target ldconfig.service \
+                      sshd-keygen.service systemd-binfmt.service systemd-firstboot.service \
+                      systemd-journal-catalog-update.service systemd-logind.service systemd-sysusers.service \
+                      systemd-update-done.service cloud-init-hotplugd.socket";
+
+pub struct Image {
+    pub base: PathBuf,
+    pub layer: PathBuf,
+}
+
+/// Debian and its packages.
+pub fn base(cache: &Cache) -> Result<PathBuf> {
+    cache.entry("debian", &[SUITE, PACKAGES, FINISH], |draft| {
+        // With mounts of its own, an interrupted run cannot leave /dev or /proc mounted in the cache.
+        let mut build = Command::new("unshare");
+        build.args(["--mount", "mmdebstrap", "--mode=root", "--variant=minbase"]);
+        build.arg("--keyring=/usr/share/keyrings/debian-archive-keyring.gpg");
+        build.arg(format!("--include={PACKAGES}")).arg(format!(r#"--customize-hook=chroot "$1" sh -c '{FINISH}'"#));
+        build.arg(SUITE).arg(draft).arg(mirror()?).watch().map(drop)
+    })
+}
+
+/// The Debian mirror that this machine's apt uses. Ubuntu has none.
+fn mirror() -> Result<String> {
+    let known = Command::new("apt-get").args(["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]).capture()?;
+    Ok(known.lines().find(|uri| uri.starts_with("http")).unwrap_or(DEFAULT_MIRROR).to_owned())
+}
+
+/// The lab's settings, and etcdadm's archive cache as a prepared node image would have it.
+pub fn layer(cache: &Cache, releases: &Path) -> Result<PathBuf> {
+    cache.entry("host-layer", &[&format!("{FILES:?}"), MASKED, &releases.to_string_lossy()], |draft| {
+        for (path, contents) in FILES {
+            files::write(&draft.join(path), contents)?;
+        }
+        for unit in MASKED.split_whitespace() {
+            files::link(Path::new("/dev/null"), &draft.join("etc/systemd/system").join(unit))?;
+        }
+        for release in files::list(releases)? {
+            for archive in files::list(&release)?.iter().filter(|file| !file.ends_with("SHA256SUMS")) {
+                let relative = archive.strip_prefix(releases).expect("listed under the releases folder");
+                let copy = draft.join("var/cache/etcdadm/etcd").join(relative);
+                files::make_dir(copy.parent().expect("an archive lies in its version's folder"))?;
+                fs::hard_link(archive, &copy).at(&copy)?;
+            }
+        }
+        Ok(())
+    })
+}

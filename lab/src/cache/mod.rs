@@ -1,0 +1,111 @@
+//! Downloads and builds, kept under the user's cache folder and shared by all labs and checkouts.
+
+mod go;
+mod image;
+mod kubernetes;
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+use std::{env, fs, panic, thread};
+
+use crate::error::{At, Error, Result};
+use crate::system::files;
+pub use image::Image;
+
+/// Folders in the cache. Each path changes whenever its recipe does.
+pub struct Artifacts {
+    pub kubernetes: PathBuf,
+    pub capi: PathBuf,
+    /// The etcd of the management cluster and of `run`.
+    pub etcd: PathBuf,
+    pub releases: PathBuf,
+    pub image: Image,
+}
+
+impl Artifacts {
+    pub fn ensure() -> Result<Self> {
+        let cache = Cache::of_user()?;
+        thread::scope(|scope| {
+            // Installing packages mostly waits for the network and the disk, while Go keeps the cores busy.
+            let base = scope.spawn(|| image::base(&cache));
+            let kubernetes = kubernetes::programs(&cache)?;
+            let capi = go::capi(&cache, &kubernetes.join("kubectl"))?;
+            let etcd = go::etcd(&cache, go::DEFAULT_ETCD)?;
+            let releases = go::etcd_releases(&cache)?;
+            let layer = image::layer(&cache, &releases)?;
+            let base = base.join().unwrap_or_else(|payload| panic::resume_unwind(payload))?;
+            Ok(Self { kubernetes, capi, etcd, releases, image: Image { base, layer } })
+        })
+    }
+
+    /// What `run` puts on PATH, besides Quorate and the lab itself.
+    pub fn programs(&self) -> impl Iterator<Item = (&'static str, PathBuf)> {
+        [
+            ("kubectl", &self.kubernetes),
+            ("kube-apiserver", &self.kubernetes),
+            ("clusterctl", &self.capi),
+            ("etcd", &self.etcd),
+            ("etcdctl", &self.etcd),
+            ("etcdutl", &self.etcd),
+        ]
+        .into_iter()
+        .map(|(name, folder)| (name, folder.join(name)))
+    }
+}
+
+struct Cache {
+    root: PathBuf,
+}
+
+impl Cache {
+    fn of_user() -> Result<Self> {
+        let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let folder = chosen.or_else(|| Some(env::home_dir()?.join(".cache"))).ok_or(Error::NoCacheFolder)?;
+        Ok(Self { root: folder.join("quorate-lab") })
+    }
+
+    /// The folder for this recipe, filled by `make` if it is new. It appears whole or not at all.
+    fn entry(&self, name: &str, recipe: &[&str], make: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+        let folder = self.root.join(format!("{name}-{}", &files::sha256(recipe.join("\0"))[..12]));
+        let _lock = files::lock(&self.root.join("locks").join(name))?;
+        if !folder.exists() {
+            eprintln!("lab: making {name} (once; it goes to {})", self.root.display());
+            let start = Instant::now();
+            let draft = self.root.join(format!("{name}.draft"));
+            files::remove(&draft)?;
+            files::make_dir(&draft)?;
+            make(&draft)?;
+            fs::rename(&draft, &folder).at(&folder)?;
+            eprintln!("lab: made {name} in {} s", start.elapsed().as_secs());
+        }
+        Ok(folder)
+    }
+}
+
+/// This machine's architecture as Go, Kubernetes and etcd spell it.
+fn architecture() -> Result<&'static str> {
+    match env::consts::ARCH {
+        "x86_64" => Ok("amd64"),
+        "aarch64" => Ok("arm64"),
+        other => Err(Error::UnsupportedArchitecture(other)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_is_made_once_per_recipe_and_never_from_a_failed_attempt() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache { root: root.path().to_owned() };
+        let failed =
+            cache.entry("tool", &["1"], |draft| files::write(&draft.join("half"), "").and(Err(Error::NoBinary)));
+        assert!(failed.is_err());
+
+        let first = cache.entry("tool", &["1"], |draft| files::write(&draft.join("whole"), "")).unwrap();
+        assert_eq!(files::list(&first).unwrap(), [first.join("whole")]);
+        assert_eq!(cache.entry("tool", &["1"], |_| panic!("made twice")).unwrap(), first);
+        assert_ne!(cache.entry("tool", &["2"], |_| Ok(())).unwrap(), first);
+    }
+}

@@ -1,0 +1,114 @@
+//! Booting, killing and entering a host.
+
+use std::ffi::OsString;
+use std::fs;
+use std::process::Command;
+
+use super::Host;
+use crate::error::{Error, Result};
+use crate::system::command::{Run, SYSTEM_PATH};
+use crate::system::daemon::Daemon;
+use crate::system::files;
+
+/// Runs in a mount namespace of its own, so these mounts, and the files that nspawn keeps under
+/// /run, vanish with the host's last process however it dies. Without `volatile`, unmounting would
+/// flush the whole underlying file system on every kill.
+const MOUNT_THEN_BOOT: &str = r#"set -e
+cd "$1"
+shift
+mkdir -p /run/systemd/nspawn
+mount -t tmpfs tmpfs /run/systemd/nspawn
+mount -t overlay -o volatile,lowerdir=image/layer:image/base,upperdir=disk,workdir=work overlay root
+exec "$@""#;
+
+impl Host {
+    /// Stays true after `kill`, which is why the provider leaves a killed host dead.
+    pub fn has_booted(&self) -> bool {
+        self.path("booted").exists()
+    }
+
+    /// Powers the host off, if it is on, and on again. Returns once its systemd runs.
+    pub fn reboot(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        let daemon = self.daemon()?;
+        daemon.stop()?;
+        self.record.wiring.connect(&self.lab)?;
+        // A volatile overlay marks its work folder as unusable for a second mount.
+        files::remove(&self.path("work"))?;
+        files::make_dir(&self.path("work"))?;
+        files::make_dir(&self.path("root"))?;
+        daemon.restart(&self.boot_command(), "")?;
+        daemon.wait_until(|| init_pid(&daemon))?;
+        files::write(&self.path("booted"), "")
+    }
+
+    pub fn kill(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        self.daemon()?.stop()
+    }
+
+    /// Becomes the command, inside the host. It needs no network. Returns only on failure.
+    pub fn exec(&self, argv: &[OsString]) -> Error {
+        let pid = match self.running_init() {
+            Ok(pid) => pid,
+            Err(error) => return error,
+        };
+        Command::new("nsenter")
+            .arg(format!("--target={pid}"))
+            .args(["--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--root", "--wd", "--"])
+            .args(argv)
+            .env_clear()
+            .envs([("PATH", SYSTEM_PATH), ("HOME", "/root"), ("LANG", "C.UTF-8")])
+            .envs(std::env::var_os("TERM").map(|term| ("TERM", term)))
+            .replace_process()
+    }
+
+    /// Taking the lock waits out a reboot that is under way.
+    fn running_init(&self) -> Result<u32> {
+        let _lock = self.lock()?;
+        init_pid(&self.daemon()?).ok_or_else(|| Error::HostDead(self.record.qualified_name()))
+    }
+
+    pub(super) fn daemon(&self) -> Result<Daemon> {
+        Ok(Daemon {
+            name: format!("the host of {}", self.record.qualified_name()),
+            cgroup: self.lab.cgroup()?.child(&self.record.wiring.id()),
+            log: self.path("console.log"),
+            pid_file: self.path("nspawn.pid"),
+        })
+    }
+
+    fn boot_command(&self) -> Command {
+        let mut command = Command::new("unshare");
+        command.args(["--mount", "sh", "-c", MOUNT_THEN_BOOT, "sh"]).arg(self.folder());
+        command.args(["systemd-nspawn", "--boot", "--directory=root", "--register=no", "--keep-unit", "--settings=no"]);
+        command.args(["--console=pipe", "--resolv-conf=off", "--timezone=off", "--link-journal=no"]);
+        command.arg("--drop-capability=CAP_SYS_TIME");
+        command.arg(format!("--machine={}", self.record.wiring.id()));
+        command.arg(format!("--hostname={}", self.record.hostname()));
+        command.arg(format!("--network-namespace-path={}", self.record.wiring.netns(&self.lab).path().display()));
+        command.envs([("SYSTEMD_SECCOMP", "0"), ("SYSTEMD_NSPAWN_API_VFS_WRITABLE", "network")]);
+        command
+    }
+}
+
+/// The host's PID 1 as we see it. systemd moves itself to `init.scope` once the host's mounts are complete.
+fn init_pid(daemon: &Daemon) -> Option<u32> {
+    let is_init = |pid: &u32| fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| is_pid_1(&status));
+    daemon.cgroup.child("payload/init.scope").pids().into_iter().find(is_init)
+}
+
+fn is_pid_1(status: &str) -> bool {
+    status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn init_is_told_from_its_children_by_the_innermost_pid() {
+        assert!(is_pid_1("Name:\tsystemd\nNSpid:\t4711\t1\n"));
+        assert!(!is_pid_1("Name:\t(sd-gens)\nNSpid:\t4731\t21\nNSsid:\t4711\t1\n"));
+    }
+}

@@ -1,0 +1,91 @@
+//! Where one lab keeps things. Every name derives from the lab's own, so labs can run side by side
+//! and `down` can find everything without trusting what a crashed run left behind.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Result};
+use crate::system::cgroup::Cgroup;
+use crate::system::files;
+use crate::system::netns::Netns;
+
+const STATE_ROOT: &str = "/var/lib/quorate-lab";
+
+#[derive(Clone, Debug)]
+pub struct Lab {
+    name: String,
+}
+
+impl Lab {
+    /// The name ends up in paths that `down` deletes, hence the narrow alphabet.
+    pub fn named(name: &str) -> Result<Self> {
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        if !(1..=32).contains(&name.len()) || !name.chars().all(allowed) {
+            return Err(Error::BadLabName(name.to_owned()));
+        }
+        Ok(Self { name: name.to_owned() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn state(&self) -> PathBuf {
+        Path::new(STATE_ROOT).join(&self.name)
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.state().join(relative)
+    }
+
+    pub fn bin(&self, program: &str) -> PathBuf {
+        self.path("bin").join(program)
+    }
+
+    pub fn kubeconfig(&self, user: &str) -> PathBuf {
+        self.path(format!("pki/{user}.kubeconfig"))
+    }
+
+    /// The namespace that holds the bridges and the management cluster.
+    pub fn netns(&self) -> Netns {
+        Netns::named(format!("quorate-lab.{}", self.name))
+    }
+
+    /// The parent of the cgroups of all daemons and hosts.
+    pub fn cgroup(&self) -> Result<Cgroup> {
+        Cgroup::top_level(&format!("quorate-lab.{}", self.name))
+    }
+
+    /// Written once the network and the keys are complete.
+    pub fn foundation_marker(&self) -> PathBuf {
+        self.path("founded")
+    }
+
+    /// The state folder outlives a restart of the machine, and the namespace does not.
+    pub fn is_up(&self) -> bool {
+        self.foundation_marker().exists() && self.netns().exists()
+    }
+
+    /// Keeps `up`, `down` and restarts of the manager apart. It lies outside the folder that `down` empties.
+    pub fn lock(&self) -> Result<File> {
+        files::lock(&Path::new(STATE_ROOT).join(format!("{}.lock", self.name)))
+    }
+}
+
+/// The checkout that this binary was built from.
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the lab crate lies inside the checkout")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_reach_outside_its_own_folder_or_into_another_lab() {
+        for name in ["", "..", "a/b", "a.h1", "A", &"x".repeat(33)] {
+            assert!(Lab::named(name).is_err(), "{name:?}");
+        }
+        assert_eq!(Lab::named("ci-2").unwrap().state(), Path::new("/var/lib/quorate-lab/ci-2"));
+    }
+}

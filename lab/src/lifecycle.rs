@@ -1,0 +1,82 @@
+//! The commands that act on a whole lab: `up`, `down` and `run`.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::cache::Artifacts;
+use crate::error::{At, Error, Result};
+use crate::lab::Lab;
+use crate::management::{self, pki, quorate};
+use crate::network;
+use crate::system::command::{Run, without_cargo_run_variables};
+use crate::system::files;
+
+/// Brings the lab to the wanted state from any other, leaving alone whatever already runs as it should.
+pub fn up(lab: &Lab, release: bool) -> Result<()> {
+    let artifacts = Artifacts::ensure()?;
+    let manager = quorate::build(release)?;
+    let _lock = lab.lock()?;
+    if !lab.is_up() {
+        found(lab)?;
+    }
+    for (name, program) in artifacts.programs() {
+        files::link(&program, &lab.bin(name))?;
+    }
+    files::link(&artifacts.releases, &lab.path("releases"))?;
+    files::link(&artifacts.image.base, &lab.path("image/base"))?;
+    files::link(&artifacts.image.layer, &lab.path("image/layer"))?;
+    // Copies, so that the lab outlives a rebuild or the removal of the checkout.
+    files::install(Path::new("/proc/self/exe"), &lab.bin("quorate-lab"))?;
+    files::install(&manager, &lab.bin("quorate"))?;
+    management::start(lab, &artifacts)?;
+    eprintln!("lab: up; logs are in {}", lab.path("logs").display());
+    Ok(())
+}
+
+/// Makes the parts that last as long as the lab does, after clearing what an earlier one left.
+fn found(lab: &Lab) -> Result<()> {
+    dismantle(lab)?;
+    files::remove(&lab.state())?;
+    files::make_dir(&lab.state())?;
+    fs::set_permissions(lab.state(), Permissions::from_mode(0o700)).at(lab.state())?;
+    network::create(lab)?;
+    pki::create(lab)?;
+    files::write(&lab.foundation_marker(), "")
+}
+
+pub fn down(lab: &Lab) -> Result<()> {
+    let _lock = lab.lock()?;
+    dismantle(lab)?;
+    eprintln!("lab: down");
+    Ok(())
+}
+
+/// Hosts' mounts are private to their processes and so go with them. Logs stay, to explain a failed run.
+fn dismantle(lab: &Lab) -> Result<()> {
+    files::remove(&lab.foundation_marker())?;
+    // The provider goes first, or it could start a host behind our back.
+    management::provider_daemon(lab)?.stop()?;
+    lab.cgroup()?.destroy()?;
+    for netns in lab.netns().children()? {
+        netns.delete()?;
+    }
+    lab.netns().delete()?;
+    files::list(&lab.state())?.iter().filter(|path| !path.ends_with("logs")).try_for_each(|path| files::remove(path))
+}
+
+/// Becomes the command, so that stdin, signals and the exit status are its own. Returns only on failure.
+pub fn run(lab: &Lab, argv: &[OsString]) -> Error {
+    let mut path = lab.path("bin").into_os_string();
+    path.push(":");
+    path.push(std::env::var_os("PATH").unwrap_or_default());
+    without_cargo_run_variables(&mut lab.netns().enter())
+        .args(argv)
+        .env("PATH", path)
+        .env("KUBECONFIG", lab.kubeconfig("admin"))
+        .env("QUORATE_LAB_NAME", lab.name())
+        .env("QUORATE_LAB_STATE", lab.state())
+        .env("QUORATE_LAB_RELEASES", lab.path("releases"))
+        .replace_process()
+}

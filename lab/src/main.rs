@@ -1,0 +1,122 @@
+//! Real hosts and real Cluster API on one Linux machine. `docs/lab.md` is the manual.
+
+mod cache;
+mod error;
+mod host;
+mod lab;
+mod lifecycle;
+mod management;
+mod network;
+mod provider;
+mod system;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use rustix::fs::Mode;
+
+use crate::error::{Error, Result};
+use crate::host::Host;
+use crate::lab::Lab;
+use crate::management::quorate;
+
+/// Real hosts and real Cluster API on one Linux machine.
+#[derive(Parser)]
+#[command(name = "quorate-lab", version)]
+struct Cli {
+    /// Which lab to act on. Labs share nothing but the cache.
+    #[arg(long, env = "QUORATE_LAB_NAME", default_value = "default", global = true)]
+    name: String,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Build what is missing, then start the management cluster, Cluster API and Quorate.
+    Up {
+        /// Use the release build of Quorate.
+        #[arg(long)]
+        release: bool,
+    },
+    /// Remove every process, mount, namespace and cgroup of the lab. Keeps the cache and the logs.
+    Down,
+    /// Run a command on the lab's network, with KUBECONFIG set and the lab's programs on PATH.
+    Run(Argv),
+    /// Run a command on a Machine's host.
+    Exec {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        argv: Argv,
+    },
+    /// Kill every process of a host. It stays dead until `reboot`.
+    Kill(Target),
+    /// Kill a host and boot it again on the same disk.
+    Reboot(Target),
+    /// Silently drop all packets to and from a host.
+    Isolate(Target),
+    /// Undo `isolate`.
+    Rejoin(Target),
+    /// Kill Quorate with SIGKILL and leave it down.
+    StopManager,
+    /// Kill Quorate with SIGKILL, if it runs, and start it again.
+    RestartManager {
+        /// Extra flags for `quorate manager`, for this run only.
+        #[arg(last = true)]
+        flags: Vec<String>,
+    },
+    /// Run the infrastructure provider. `up` starts it.
+    #[command(hide = true)]
+    Provider,
+}
+
+#[derive(Args)]
+struct Target {
+    /// A Machine's name, or NAMESPACE/NAME.
+    machine: String,
+}
+
+#[derive(Args)]
+struct Argv {
+    /// The command and its arguments.
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+fn main() -> ExitCode {
+    match dispatch(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("quorate-lab: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<()> {
+    if !rustix::process::geteuid().is_root() {
+        return Err(Error::NotRoot);
+    }
+    // Folders made here become `/` and `/etc` of hosts, so the caller's umask must not shape them.
+    rustix::process::umask(Mode::from_raw_mode(0o022));
+    let lab = Lab::named(&cli.name)?;
+    if !matches!(cli.action, Action::Up { .. } | Action::Down) && !lab.is_up() {
+        return Err(Error::LabDown(cli.name));
+    }
+    let host = |target: &Target| Host::of_machine(&lab, &target.machine);
+    match cli.action {
+        Action::Up { release } => lifecycle::up(&lab, release),
+        Action::Down => lifecycle::down(&lab),
+        Action::Run(argv) => Err(lifecycle::run(&lab, &argv.command)),
+        Action::Exec { target, argv } => Err(host(&target)?.exec(&argv.command)),
+        Action::Kill(target) => host(&target)?.kill(),
+        Action::Reboot(target) => host(&target)?.reboot(),
+        Action::Isolate(target) => host(&target)?.set_isolated(true),
+        Action::Rejoin(target) => host(&target)?.set_isolated(false),
+        Action::StopManager => quorate::stop(&lab),
+        Action::RestartManager { flags } => quorate::restart(&lab, &flags),
+        Action::Provider => provider::run(lab),
+    }
+}

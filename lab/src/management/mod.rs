@@ -1,0 +1,96 @@
+//! The management cluster: plain processes in the lab's network namespace, listening on its loopback.
+//! Their ports are unusual ones, which leaves the defaults to commands under `run`.
+
+mod capi;
+mod control_plane;
+pub mod pki;
+pub mod quorate;
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::cache::Artifacts;
+use crate::error::Result;
+use crate::lab::Lab;
+use crate::provider;
+use crate::system::command::Run;
+use crate::system::daemon::Daemon;
+use crate::system::files;
+
+const APPLY: [&str; 3] = ["apply", "--server-side", "--force-conflicts"];
+
+pub fn start(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
+    control_plane::start_etcd(lab, artifacts)?;
+    control_plane::start_api_server(lab, artifacts)?;
+    capi::install(lab, artifacts)?;
+    apply(lab, provider::crds()?)?;
+    quorate::install(lab)?;
+    // The garbage collector looks for new kinds only twice a minute, so it starts after all of them exist.
+    kubectl(lab).args(["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"]).capture()?;
+    control_plane::start_controller_manager(lab, artifacts)?;
+    capi::start(lab, artifacts)?;
+    start_provider(lab)?;
+    quorate::start(lab)
+}
+
+pub fn provider_daemon(lab: &Lab) -> Result<Daemon> {
+    daemon(lab, "provider")
+}
+
+fn start_provider(lab: &Lab) -> Result<()> {
+    let (daemon, binary) = (provider_daemon(lab)?, lab.bin("quorate-lab"));
+    let mut command = lab.netns().enter();
+    command.arg(&binary).args([&format!("--name={}", lab.name()), "provider"]);
+    command.env("KUBECONFIG", lab.kubeconfig("admin"));
+    let version = files::sha256_of(&binary)?;
+    if !daemon.is_current(&command, &version) {
+        eprintln!("lab: starting the infrastructure provider");
+        daemon.restart_until_logged(&command, &version, provider::STARTED)?;
+    }
+    Ok(())
+}
+
+fn daemon(lab: &Lab, name: &str) -> Result<Daemon> {
+    Ok(Daemon {
+        name: name.to_owned(),
+        cgroup: lab.cgroup()?.child(name),
+        log: lab.path(format!("logs/{name}.log")),
+        pid_file: lab.path(format!("pids/{name}.pid")),
+    })
+}
+
+/// Starts a daemon unless it already runs this command.
+fn keep_running(lab: &Lab, name: &str, command: &Command) -> Result<Daemon> {
+    let daemon = daemon(lab, name)?;
+    if !daemon.is_current(command, "") {
+        eprintln!("lab: starting {name}");
+        daemon.restart(command, "")?;
+    }
+    Ok(daemon)
+}
+
+fn wait_until_healthy(lab: &Lab, daemon: &Daemon, url: &str) -> Result<()> {
+    let mut curl = lab.netns().enter();
+    curl.args(["curl", "--fail", "--silent", "--noproxy", "*", "--max-time", "5", url, "--cacert"]);
+    curl.arg(lab.path(pki::CA));
+    daemon.wait_until(|| curl.capture().ok().map(drop))
+}
+
+fn kubectl(lab: &Lab) -> Command {
+    let mut kubectl = lab.netns().enter();
+    kubectl.arg(lab.bin("kubectl")).env("KUBECONFIG", lab.kubeconfig("admin"));
+    kubectl.env("KUBECACHEDIR", lab.path("kubectl-cache"));
+    kubectl
+}
+
+fn apply(lab: &Lab, objects: Vec<Value>) -> Result<()> {
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+    kubectl(lab).args(APPLY).arg("--filename=-").feed(&list.to_string()).map(drop)
+}
+
+/// Writes the kubeconfig of `user` with a fresh token, since the ServiceAccount may have been made anew.
+fn log_in(lab: &Lab, user: &str, namespace: &str, account: &str) -> Result<()> {
+    let token = kubectl(lab).args(["create", "token", account, "--duration=8760h", "-n", namespace]).capture()?;
+    pki::write_kubeconfig(lab, user, namespace, json!({"token": token}))
+}

@@ -1,0 +1,88 @@
+//! Quorate's manager, run with exactly the rights that `config/rbac` gives it.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{APPLY, daemon, kubectl, log_in};
+use crate::error::{Error, Result};
+use crate::lab::{Lab, checkout};
+use crate::system::command::{Run, without_cargo_run_variables};
+use crate::system::files;
+
+const NAME: &str = "quorate";
+const STARTED: &str = "manager started";
+
+/// Returns the path of an up-to-date binary.
+pub fn build(release: bool) -> Result<PathBuf> {
+    if let Some(binary) = env::var_os("QUORATE_BIN").filter(|path| !path.is_empty()) {
+        return Ok(binary.into());
+    }
+    let mut cargo = Command::new("cargo");
+    without_cargo_run_variables(&mut cargo).current_dir(checkout());
+    // `--workspace` selects the same features as the build of the lab itself, so dependencies are shared.
+    cargo.args(["build", "--workspace", "--bin", NAME, "--message-format=json-render-diagnostics"]);
+    executable(&cargo.args(release.then_some("--release")).watch()?).ok_or(Error::NoBinary)
+}
+
+/// Asking cargo is the one way to honour every means of moving the target folder.
+fn executable(messages: &str) -> Option<PathBuf> {
+    messages
+        .lines()
+        .rev()
+        .find_map(|line| serde_json::from_str::<Value>(line).ok()?["executable"].as_str().map(Into::into))
+}
+
+pub(super) fn install(lab: &Lab) -> Result<()> {
+    for folder in ["config/crd", "config/rbac"] {
+        kubectl(lab).args(APPLY).arg("--kustomize").arg(checkout().join(folder)).capture()?;
+    }
+    Ok(())
+}
+
+/// Leaves the manager alone if it runs the installed binary with no extra flags.
+pub(super) fn start(lab: &Lab) -> Result<()> {
+    if daemon(lab, NAME)?.is_current(&command(lab, &[]), &files::sha256_of(&lab.bin(NAME))?) {
+        return Ok(());
+    }
+    eprintln!("lab: starting {NAME}");
+    log_in(lab, NAME, "quorate-system", "quorate-manager")?;
+    launch(lab, &[])
+}
+
+pub fn restart(lab: &Lab, flags: &[String]) -> Result<()> {
+    let _lock = lab.lock()?;
+    // Before anything slow, because callers time the kill to hit a certain moment.
+    daemon(lab, NAME)?.stop()?;
+    launch(lab, flags)
+}
+
+pub fn stop(lab: &Lab) -> Result<()> {
+    let _lock = lab.lock()?;
+    daemon(lab, NAME)?.stop()
+}
+
+fn launch(lab: &Lab, flags: &[String]) -> Result<()> {
+    daemon(lab, NAME)?.restart_until_logged(&command(lab, flags), &files::sha256_of(&lab.bin(NAME))?, STARTED)
+}
+
+fn command(lab: &Lab, flags: &[String]) -> Command {
+    let mut manager = lab.netns().enter();
+    manager.arg(lab.bin(NAME)).arg("manager").args(flags).env("KUBECONFIG", lab.kubeconfig(NAME));
+    manager.envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
+    manager
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_binary_is_picked_out_of_cargos_messages() {
+        let messages = [r#"{"executable":null}"#, r#"{"executable":"/t/quorate"}"#, r#"{"reason":"build-finished"}"#];
+        assert_eq!(executable(&messages.join("\n")), Some("/t/quorate".into()));
+        assert_eq!(executable(messages[0]), None);
+    }
+}

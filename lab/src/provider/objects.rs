@@ -1,0 +1,59 @@
+//! Reads and writes that both controllers make.
+
+use std::collections::HashSet;
+use std::fmt::Debug;
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::error::Result;
+
+const FINALIZER: &str = "infrastructure.cluster.x-k8s.io/lab";
+
+pub trait Object:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned
+{
+}
+impl<K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned> Object for K {}
+
+/// The `K`s in the namespace of `object`.
+pub fn beside<K: Object>(client: &Client, object: &impl Object) -> Api<K> {
+    Api::namespaced(client.clone(), &object.namespace().unwrap_or_default())
+}
+
+/// The object as it is now. A cached copy could be from before its deletion, and bring a host back.
+pub async fn fresh<K: Object>(client: &Client, cached: &K) -> Result<Option<K>> {
+    Ok(beside(client, cached).get_opt(&cached.name_any()).await?)
+}
+
+pub async fn uids<K: Object>(client: &Client) -> Result<HashSet<String>> {
+    let listed = Api::<K>::all(client.clone()).list_metadata(&ListParams::default()).await?;
+    Ok(listed.iter().filter_map(ResourceExt::uid).collect())
+}
+
+pub async fn patch<K: Object>(client: &Client, object: &K, change: Value) -> Result<()> {
+    beside::<K>(client, object).patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(change)).await?;
+    Ok(())
+}
+
+pub async fn set_status<K: Object>(client: &Client, object: &K, status: &impl Serialize) -> Result<()> {
+    let change = Patch::Merge(json!({"status": status}));
+    beside::<K>(client, object).patch_status(&object.name_any(), &PatchParams::default(), &change).await?;
+    Ok(())
+}
+
+/// Adds or removes the lab's finalizer. A merge patch replaces the whole list, hence the version check.
+pub async fn set_finalizer<K: Object>(client: &Client, object: &K, wanted: bool) -> Result<()> {
+    let mut finalizers: Vec<_> = object.finalizers().iter().map(String::as_str).collect();
+    if finalizers.contains(&FINALIZER) == wanted {
+        return Ok(());
+    }
+    finalizers.retain(|name| *name != FINALIZER);
+    finalizers.extend(wanted.then_some(FINALIZER));
+    let metadata = json!({"finalizers": finalizers, "resourceVersion": object.resource_version()});
+    patch(client, object, json!({"metadata": metadata})).await
+}

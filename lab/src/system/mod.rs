@@ -1,0 +1,26 @@
+//! Thin handles on the operating system. Nothing here knows what the lab is for.
+
+pub mod cgroup;
+pub mod command;
+pub mod daemon;
+pub mod files;
+pub mod netns;
+
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+
+/// Generous, because a test run loads a small machine heavily and every wait ends early on a crash.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Polls until `probe` yields something, quickly at first since most waits are short.
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if let Some(found) = probe()? {
+            return Ok(found);
+        }
+        std::thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(250)));
+    }
+    Err(Error::Timeout(what.to_owned()))
+}
