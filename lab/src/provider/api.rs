@@ -56,7 +56,7 @@ pub struct FailureDomain {
 #[kube(printcolumn = r#"{"name":"Address","type":"string","jsonPath":".status.addresses[1].address"}"#)]
 #[kube(printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.conditions[0].reason"}"#)]
 #[x_kube(validation = Rule::new(
-    "!has(self.ipFamily) || self.ipFamily != 'IPv6' || \
+    "self.ipFamily != 'IPv6' || \
      !(has(self.address) || has(self.reportTranslatedAddress) && self.reportTranslatedAddress)"
 ).message("address and reportTranslatedAddress need IPv4"))]
 #[serde(rename_all = "camelCase")]
@@ -67,8 +67,9 @@ pub struct LabMachineSpec {
     /// Delays the boot and the address, as a cloud does.
     #[schemars(range(max = 86400))]
     pub boot_delay_seconds: Option<u32>,
-    /// The addresses of the primary interface. IPv4 by default.
-    pub ip_family: Option<IpFamily>,
+    /// The addresses of the primary interface.
+    #[serde(default)]
+    pub ip_family: IpFamily,
     /// Adds an interface on 10.78.0.0/16.
     pub second_network: Option<bool>,
     /// A fixed primary address, from 10.77.200.0/24.

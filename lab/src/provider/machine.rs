@@ -125,7 +125,7 @@ async fn order(object: &LabMachine, machine: &Machine, secret: &str, context: &C
         control_plane_of: machine.labels().contains_key(CONTROL_PLANE_LABEL).then(|| machine.spec.cluster_name.clone()),
         wiring: Wiring {
             slot,
-            family: spec.ip_family.unwrap_or_default(),
+            family: spec.ip_family,
             second_network: spec.second_network.unwrap_or_default(),
             translated: spec.report_translated_address.unwrap_or_default(),
         },
