@@ -1,0 +1,27 @@
+#!/bin/bash
+# Keeps etcd from starting once its data is gone. Wiped founders would form an empty cluster under the old
+# cluster id, and a wiped member would vote as if it had promised nothing.
+set -euo pipefail
+state=/var/lib/quorate
+data=/var/lib/etcd/member
+
+refuse() {
+	echo "quorate: this host has run etcd and $data is lost; delete its Machine to have it replaced" >&2
+	exit 1
+}
+
+case $1 in
+starting)
+	# A first start may be cut short before etcd writes its log, so until it has served, the folder stands for it.
+	if [ -e $state/etcd-serving ]; then
+		compgen -G "$data/wal/*.wal" >/dev/null || refuse
+	elif [ -e $state/etcd-starting ]; then
+		[ -d $data ] || refuse
+	else
+		install -d -m 700 "${data%/*}" $data
+		sync --file-system $data
+	fi
+	;;
+esac
+touch "$state/etcd-$1"
+sync $state

@@ -1,0 +1,35 @@
+#!/bin/bash
+# Puts the trusted CAs, the proxy and the registry mirror into effect.
+set -euo pipefail
+state=/var/lib/quorate
+
+if [ -d "$state/trust" ]; then
+	if command -v update-ca-trust >/dev/null; then
+		install -m 644 "$state"/trust/* /etc/pki/ca-trust/source/anchors/
+		update-ca-trust
+	else
+		install -D -m 644 -t /usr/local/share/ca-certificates "$state"/trust/*
+		update-ca-certificates
+	fi
+fi
+
+config=/etc/containerd/config.toml
+addition=/etc/containerd/config_append.toml
+if [ -e $addition ]; then
+	[ -e $config ] || echo 'version = 2' >$config
+	if grep -q '^\s*config_path\s*=' $config; then
+		sed -Ei "s#^(\s*config_path\s*=\s*)(\"\"|'')#\1\"/etc/containerd/certs.d\"#" $config
+	else
+		cat $addition >>$config
+	fi
+fi
+if [ -e $addition ] || [ -e /etc/systemd/system/containerd.service.d/http-proxy.conf ]; then
+	if systemctl is-active --quiet containerd.service; then
+		systemctl restart --no-block containerd.service
+	fi
+fi
+
+# Cluster API's images carry a kubelet, which would crash over and over on a host that is no Node.
+if systemctl is-enabled --quiet kubelet.service 2>/dev/null; then
+	systemctl disable --quiet --now kubelet.service
+fi

@@ -1,0 +1,1953 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1alpha3: v1alpha3
+    cluster.x-k8s.io/v1alpha4: v1alpha3
+    cluster.x-k8s.io/v1beta1: v1alpha3_v1beta1
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: etcdadmclusters.etcdcluster.cluster.x-k8s.io
+spec:
+  group: etcdcluster.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: EtcdadmCluster
+    plural: etcdadmclusters
+    shortNames:
+    - etcdc
+    - eac
+    singular: etcdadmcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.replicas
+      name: Healthy
+      type: integer
+    - jsonPath: .status.etcdVersion
+      name: Version
+      type: string
+    - jsonPath: .status.members[?(@.leader==true)].machine
+      name: Leader
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.endpoints
+      name: Endpoints
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha3
+    schema:
+      openAPIV3Schema:
+        description: An etcd cluster on Machines of its own.
+        properties:
+          spec:
+            description: The etcd cluster that is wanted.
+            properties:
+              etcdadmConfigSpec:
+                description: How each host is set up. It may be left out.
+                properties:
+                  advertiseNetworks:
+                    description: >-
+                      Networks in CIDR notation, best first. A member advertises its first address in
+                      one of them. By default it advertises the address of its default route.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                  bottlerocketConfig:
+                    description: "Unused: Bottlerocket is not supported."
+                    properties:
+                      adminImage:
+                        type: string
+                      boot:
+                        properties:
+                          bootKernelParameters:
+                            additionalProperties:
+                              items:
+                                type: string
+                              type: array
+                            type: object
+                        type: object
+                      bootstrapImage:
+                        type: string
+                      controlImage:
+                        type: string
+                      customBootstrapContainers:
+                        items:
+                          properties:
+                            essential:
+                              type: boolean
+                            image:
+                              type: string
+                            mode:
+                              type: string
+                            name:
+                              type: string
+                            superpowered:
+                              type: boolean
+                            userData:
+                              type: string
+                          type: object
+                        type: array
+                      customHostContainers:
+                        items:
+                          properties:
+                            essential:
+                              type: boolean
+                            image:
+                              type: string
+                            mode:
+                              type: string
+                            name:
+                              type: string
+                            superpowered:
+                              type: boolean
+                            userData:
+                              type: string
+                          type: object
+                        type: array
+                      etcdImage:
+                        type: string
+                      kernel:
+                        properties:
+                          sysctlSettings:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                      pauseImage:
+                        type: string
+                    type: object
+                  certBundles:
+                    description: CAs to add to the host's trust store.
+                    items:
+                      description: CAs to trust.
+                      properties:
+                        data:
+                          description: The certificates, in PEM.
+                          type: string
+                        name:
+                          description: A name for the bundle.
+                          type: string
+                      required:
+                      - data
+                      - name
+                      type: object
+                    type: array
+                  cipherSuites:
+                    description: >-
+                      The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
+                      commas.
+                    type: string
+                  cloudInitConfig:
+                    description: Which etcd to install, from where and to where.
+                    properties:
+                      etcdReleaseSHA256:
+                        description: >-
+                          The archive's SHA-256, in hexadecimal. Without it, a download is checked
+                          against the SHA256SUMS beside it.
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits
+                          rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
+                      etcdReleaseURL:
+                        description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                        type: string
+                      installDir:
+                        description: The folder for etcd's programs. The default is /opt/bin.
+                        type: string
+                      version:
+                        description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or
+                            v3.5.16-eks-1-31-7
+                          rule: >-
+                            self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                    type: object
+                  etcdadmBuiltin:
+                    description: "Unused: Quorate does not run etcdadm."
+                    type: boolean
+                  etcdadmInstallCommands:
+                    description: "Unused: Quorate does not run etcdadm."
+                    items:
+                      type: string
+                    type: array
+                  extraArgs:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      More etcd settings, by flag name, such as heartbeat-interval. Those that
+                      Quorate manages are refused.
+                    maxProperties: 100
+                    type: object
+                  files:
+                    description: Files to write on the host.
+                    items:
+                      description: A file to write on the host.
+                      properties:
+                        append:
+                          description: Add to the file if it exists.
+                          type: boolean
+                        content:
+                          description: The content. Jinja is expanded.
+                          type: string
+                        contentFrom:
+                          description: The content, from a Secret. It is written byte for byte.
+                          properties:
+                            secret:
+                              description: A Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        encoding:
+                          description: How the content is encoded. Encoded content is never taken for Jinja.
+                          enum:
+                          - base64
+                          - gzip
+                          - gzip+base64
+                          type: string
+                        owner:
+                          description: Its owner, such as root:root. It may be one of the users created here.
+                          type: string
+                        path:
+                          description: Its full path.
+                          type: string
+                        permissions:
+                          description: Its mode in octal, such as "0640".
+                          type: string
+                      required:
+                      - path
+                      type: object
+                    type: array
+                  format:
+                    description: The format of the bootstrap data. Only cloud-config, the default, is supported.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: format must be cloud-config; bottlerocket is not supported
+                      rule: self in ['', 'cloud-config']
+                  ntp:
+                    description: Time synchronization.
+                    properties:
+                      enabled:
+                        description: Set up an NTP client. The default is true.
+                        type: boolean
+                      servers:
+                        description: The servers to ask.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  postEtcdadmCommands:
+                    description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
+                    items:
+                      type: string
+                    type: array
+                  preEtcdadmCommands:
+                    description: >-
+                      Shell commands that run, as one script, before etcd is installed. Jinja is
+                      expanded.
+                    items:
+                      type: string
+                    type: array
+                  proxy:
+                    description: The proxy for etcd's download and for containerd.
+                    properties:
+                      httpProxy:
+                        description: The proxy for http URLs.
+                        type: string
+                      httpsProxy:
+                        description: The proxy for https URLs.
+                        type: string
+                      noProxy:
+                        description: Hosts, domains and networks to reach directly.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  quota:
+                    description: >-
+                      The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                      as 8Gi. etcd's default is 2Gi.
+                    x-kubernetes-int-or-string: true
+                  registryMirror:
+                    description: A mirror of public.ecr.aws for containerd.
+                    properties:
+                      caCert:
+                        description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                        type: string
+                      endpoint:
+                        description: The mirror's host and port, and optionally a path.
+                        type: string
+                    type: object
+                  users:
+                    description: Users to create on the host.
+                    items:
+                      description: A user to create on the host.
+                      properties:
+                        gecos:
+                          description: The full name or comment.
+                          type: string
+                        groups:
+                          description: Further groups, joined by commas.
+                          type: string
+                        homeDir:
+                          description: The home folder.
+                          type: string
+                        inactive:
+                          description: Create the account expired, so that nobody can log in to it.
+                          type: boolean
+                        lockPassword:
+                          description: Refuse logins by password. The default is true.
+                          type: boolean
+                        name:
+                          description: The login name.
+                          type: string
+                        passwd:
+                          description: The password's hash.
+                          type: string
+                        passwdFrom:
+                          description: The password's hash, from a Secret.
+                          properties:
+                            secret:
+                              description: A Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        primaryGroup:
+                          description: The primary group.
+                          type: string
+                        shell:
+                          description: The login shell.
+                          type: string
+                        sshAuthorizedKeys:
+                          description: Public keys that may log in.
+                          items:
+                            type: string
+                          type: array
+                        sudo:
+                          description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  version:
+                    description: etcd's version, if cloudInitConfig.version is not set.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        version must be an etcd version from 3.4 on, such as 3.6.17 or
+                        v3.5.16-eks-1-31-7
+                      rule: >-
+                        self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                type: object
+              infrastructureTemplate:
+                description: The infrastructure provider's machine template, in this namespace.
+                properties:
+                  apiVersion:
+                    description: >-
+                      The template's API group and version. The version used is the one its CRD names
+                      for Cluster API.
+                    type: string
+                  fieldPath:
+                    description: Unused.
+                    type: string
+                  kind:
+                    description: The template's kind, which ends in Template.
+                    type: string
+                  name:
+                    description: The template's name.
+                    type: string
+                  namespace:
+                    description: If set, it must be the EtcdadmCluster's own namespace.
+                    type: string
+                  resourceVersion:
+                    description: Unused.
+                    type: string
+                  uid:
+                    description: Unused.
+                    type: string
+                type: object
+              replicas:
+                default: 1
+                description: "The number of members: 1, 3, 5, 7 or 9."
+                format: int32
+                type: integer
+                x-kubernetes-validations:
+                - message: spec.replicas must be 1, 3, 5, 7 or 9
+                  rule: self >= 1 && self <= 9 && self % 2 == 1
+              version:
+                description: >-
+                  The Kubernetes version given to each Machine, by which some providers pick an
+                  image. Not etcd's version.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    spec.version is the Kubernetes version of the Machines; put etcd's version in
+                    spec.etcdadmConfigSpec.cloudInitConfig.version
+                  rule: "!self.matches('^\\\\s*v?3[.]')"
+                - message: spec.version must be a Kubernetes version such as v1.34.3
+                  rule: >-
+                    self.matches('^\\s*(v?3[.].*|v?1[.][0-9]+[.][0-9]+([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+            required:
+            - infrastructureTemplate
+            type: object
+          status:
+            description: The etcd cluster as last seen.
+            properties:
+              conditions:
+                description: Ready sums up the others.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              creationComplete:
+                description: True once the cluster has been ready.
+                type: boolean
+              endpoint:
+                description: The same as endpoints, under its name in the 2021 CRD.
+                type: string
+              endpoints:
+                description: The client URLs of the voting members, sorted and joined by commas.
+                type: string
+              etcdVersion:
+                description: The lowest etcd version among the members.
+                type: string
+              initMachineAddress:
+                description: The name of the Secret that holds the client URLs.
+                type: string
+              initialized:
+                description: True once the cluster has formed.
+                type: boolean
+              members:
+                description: etcd's members, sorted by Machine.
+                items:
+                  description: One etcd member.
+                  properties:
+                    alarms:
+                      description: "The alarms that it has raised: NOSPACE or CORRUPT."
+                      items:
+                        type: string
+                      type: array
+                    certificateExpiry:
+                      description: When the certificate that it serves expires.
+                      format: date-time
+                      type: string
+                    clientURL:
+                      description: Where clients reach it.
+                      type: string
+                    databaseSize:
+                      description: The size of its database file, rounded up to two digits of MiB, such as 120Mi.
+                      type: string
+                    healthy:
+                      description: True if it answers, has a leader and is up to date.
+                      type: boolean
+                    id:
+                      description: The member id, in hexadecimal as etcdctl prints it.
+                      type: string
+                    leader:
+                      description: True for the leader.
+                      type: boolean
+                    learner:
+                      description: True while it catches up and has no vote.
+                      type: boolean
+                    machine:
+                      description: The Machine that it runs on. Absent if there is none.
+                      type: string
+                    message:
+                      description: Why it is not healthy.
+                      type: string
+                    peerURL:
+                      description: Where the other members reach it.
+                      type: string
+                    version:
+                      description: Its etcd version.
+                      type: string
+                  required:
+                  - healthy
+                  - id
+                  - leader
+                  - learner
+                  - peerURL
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              ready:
+                description: >-
+                  True while etcd has exactly spec.replicas members, all healthy, and its
+                  endpoints are published.
+                type: boolean
+              replicas:
+                description: The number of healthy voting members.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of the cluster's Machines.
+                type: string
+            type: object
+        required:
+        - spec
+        title: EtcdadmCluster
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name may have at most 63 characters, since it becomes a label
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: false
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.replicas
+      name: Healthy
+      type: integer
+    - jsonPath: .status.etcdVersion
+      name: Version
+      type: string
+    - jsonPath: .status.members[?(@.leader==true)].machine
+      name: Leader
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.endpoints
+      name: Endpoints
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: An etcd cluster on Machines of its own.
+        properties:
+          spec:
+            description: The etcd cluster that is wanted.
+            properties:
+              etcdadmConfigSpec:
+                description: How each host is set up. It may be left out.
+                properties:
+                  advertiseNetworks:
+                    description: >-
+                      Networks in CIDR notation, best first. A member advertises its first address in
+                      one of them. By default it advertises the address of its default route.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                  bottlerocketConfig:
+                    description: "Unused: Bottlerocket is not supported."
+                    properties:
+                      adminImage:
+                        type: string
+                      boot:
+                        properties:
+                          bootKernelParameters:
+                            additionalProperties:
+                              items:
+                                type: string
+                              type: array
+                            type: object
+                        type: object
+                      bootstrapImage:
+                        type: string
+                      controlImage:
+                        type: string
+                      customBootstrapContainers:
+                        items:
+                          properties:
+                            essential:
+                              type: boolean
+                            image:
+                              type: string
+                            mode:
+                              type: string
+                            name:
+                              type: string
+                            superpowered:
+                              type: boolean
+                            userData:
+                              type: string
+                          type: object
+                        type: array
+                      customHostContainers:
+                        items:
+                          properties:
+                            essential:
+                              type: boolean
+                            image:
+                              type: string
+                            mode:
+                              type: string
+                            name:
+                              type: string
+                            superpowered:
+                              type: boolean
+                            userData:
+                              type: string
+                          type: object
+                        type: array
+                      etcdImage:
+                        type: string
+                      kernel:
+                        properties:
+                          sysctlSettings:
+                            additionalProperties:
+                              type: string
+                            type: object
+                        type: object
+                      pauseImage:
+                        type: string
+                    type: object
+                  certBundles:
+                    description: CAs to add to the host's trust store.
+                    items:
+                      description: CAs to trust.
+                      properties:
+                        data:
+                          description: The certificates, in PEM.
+                          type: string
+                        name:
+                          description: A name for the bundle.
+                          type: string
+                      required:
+                      - data
+                      - name
+                      type: object
+                    type: array
+                  cipherSuites:
+                    description: >-
+                      The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
+                      commas.
+                    type: string
+                  cloudInitConfig:
+                    description: Which etcd to install, from where and to where.
+                    properties:
+                      etcdReleaseSHA256:
+                        description: >-
+                          The archive's SHA-256, in hexadecimal. Without it, a download is checked
+                          against the SHA256SUMS beside it.
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits
+                          rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
+                      etcdReleaseURL:
+                        description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                        type: string
+                      installDir:
+                        description: The folder for etcd's programs. The default is /opt/bin.
+                        type: string
+                      version:
+                        description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or
+                            v3.5.16-eks-1-31-7
+                          rule: >-
+                            self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                    type: object
+                  etcdadmBuiltin:
+                    description: "Unused: Quorate does not run etcdadm."
+                    type: boolean
+                  etcdadmInstallCommands:
+                    description: "Unused: Quorate does not run etcdadm."
+                    items:
+                      type: string
+                    type: array
+                  extraArgs:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      More etcd settings, by flag name, such as heartbeat-interval. Those that
+                      Quorate manages are refused.
+                    maxProperties: 100
+                    type: object
+                  files:
+                    description: Files to write on the host.
+                    items:
+                      description: A file to write on the host.
+                      properties:
+                        append:
+                          description: Add to the file if it exists.
+                          type: boolean
+                        content:
+                          description: The content. Jinja is expanded.
+                          type: string
+                        contentFrom:
+                          description: The content, from a Secret. It is written byte for byte.
+                          properties:
+                            secret:
+                              description: A Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        encoding:
+                          description: How the content is encoded. Encoded content is never taken for Jinja.
+                          enum:
+                          - base64
+                          - gzip
+                          - gzip+base64
+                          type: string
+                        owner:
+                          description: Its owner, such as root:root. It may be one of the users created here.
+                          type: string
+                        path:
+                          description: Its full path.
+                          type: string
+                        permissions:
+                          description: Its mode in octal, such as "0640".
+                          type: string
+                      required:
+                      - path
+                      type: object
+                    type: array
+                  format:
+                    description: The format of the bootstrap data. Only cloud-config, the default, is supported.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: format must be cloud-config; bottlerocket is not supported
+                      rule: self in ['', 'cloud-config']
+                  ntp:
+                    description: Time synchronization.
+                    properties:
+                      enabled:
+                        description: Set up an NTP client. The default is true.
+                        type: boolean
+                      servers:
+                        description: The servers to ask.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  postEtcdadmCommands:
+                    description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
+                    items:
+                      type: string
+                    type: array
+                  preEtcdadmCommands:
+                    description: >-
+                      Shell commands that run, as one script, before etcd is installed. Jinja is
+                      expanded.
+                    items:
+                      type: string
+                    type: array
+                  proxy:
+                    description: The proxy for etcd's download and for containerd.
+                    properties:
+                      httpProxy:
+                        description: The proxy for http URLs.
+                        type: string
+                      httpsProxy:
+                        description: The proxy for https URLs.
+                        type: string
+                      noProxy:
+                        description: Hosts, domains and networks to reach directly.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  quota:
+                    description: >-
+                      The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                      as 8Gi. etcd's default is 2Gi.
+                    x-kubernetes-int-or-string: true
+                  registryMirror:
+                    description: A mirror of public.ecr.aws for containerd.
+                    properties:
+                      caCert:
+                        description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                        type: string
+                      endpoint:
+                        description: The mirror's host and port, and optionally a path.
+                        type: string
+                    type: object
+                  users:
+                    description: Users to create on the host.
+                    items:
+                      description: A user to create on the host.
+                      properties:
+                        gecos:
+                          description: The full name or comment.
+                          type: string
+                        groups:
+                          description: Further groups, joined by commas.
+                          type: string
+                        homeDir:
+                          description: The home folder.
+                          type: string
+                        inactive:
+                          description: Create the account expired, so that nobody can log in to it.
+                          type: boolean
+                        lockPassword:
+                          description: Refuse logins by password. The default is true.
+                          type: boolean
+                        name:
+                          description: The login name.
+                          type: string
+                        passwd:
+                          description: The password's hash.
+                          type: string
+                        passwdFrom:
+                          description: The password's hash, from a Secret.
+                          properties:
+                            secret:
+                              description: A Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        primaryGroup:
+                          description: The primary group.
+                          type: string
+                        shell:
+                          description: The login shell.
+                          type: string
+                        sshAuthorizedKeys:
+                          description: Public keys that may log in.
+                          items:
+                            type: string
+                          type: array
+                        sudo:
+                          description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  version:
+                    description: etcd's version, if cloudInitConfig.version is not set.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        version must be an etcd version from 3.4 on, such as 3.6.17 or
+                        v3.5.16-eks-1-31-7
+                      rule: >-
+                        self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                type: object
+              infrastructureTemplate:
+                description: The infrastructure provider's machine template, in this namespace.
+                properties:
+                  apiVersion:
+                    description: >-
+                      The template's API group and version. The version used is the one its CRD names
+                      for Cluster API.
+                    type: string
+                  fieldPath:
+                    description: Unused.
+                    type: string
+                  kind:
+                    description: The template's kind, which ends in Template.
+                    type: string
+                  name:
+                    description: The template's name.
+                    type: string
+                  namespace:
+                    description: If set, it must be the EtcdadmCluster's own namespace.
+                    type: string
+                  resourceVersion:
+                    description: Unused.
+                    type: string
+                  uid:
+                    description: Unused.
+                    type: string
+                type: object
+              replicas:
+                default: 1
+                description: "The number of members: 1, 3, 5, 7 or 9."
+                format: int32
+                type: integer
+                x-kubernetes-validations:
+                - message: spec.replicas must be 1, 3, 5, 7 or 9
+                  rule: self >= 1 && self <= 9 && self % 2 == 1
+              version:
+                description: >-
+                  The Kubernetes version given to each Machine, by which some providers pick an
+                  image. Not etcd's version.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    spec.version is the Kubernetes version of the Machines; put etcd's version in
+                    spec.etcdadmConfigSpec.cloudInitConfig.version
+                  rule: "!self.matches('^\\\\s*v?3[.]')"
+                - message: spec.version must be a Kubernetes version such as v1.34.3
+                  rule: >-
+                    self.matches('^\\s*(v?3[.].*|v?1[.][0-9]+[.][0-9]+([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+            required:
+            - infrastructureTemplate
+            type: object
+          status:
+            description: The etcd cluster as last seen.
+            properties:
+              conditions:
+                description: Ready sums up the others.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              creationComplete:
+                description: True once the cluster has been ready.
+                type: boolean
+              endpoint:
+                description: The same as endpoints, under its name in the 2021 CRD.
+                type: string
+              endpoints:
+                description: The client URLs of the voting members, sorted and joined by commas.
+                type: string
+              etcdVersion:
+                description: The lowest etcd version among the members.
+                type: string
+              initMachineAddress:
+                description: The name of the Secret that holds the client URLs.
+                type: string
+              initialized:
+                description: True once the cluster has formed.
+                type: boolean
+              members:
+                description: etcd's members, sorted by Machine.
+                items:
+                  description: One etcd member.
+                  properties:
+                    alarms:
+                      description: "The alarms that it has raised: NOSPACE or CORRUPT."
+                      items:
+                        type: string
+                      type: array
+                    certificateExpiry:
+                      description: When the certificate that it serves expires.
+                      format: date-time
+                      type: string
+                    clientURL:
+                      description: Where clients reach it.
+                      type: string
+                    databaseSize:
+                      description: The size of its database file, rounded up to two digits of MiB, such as 120Mi.
+                      type: string
+                    healthy:
+                      description: True if it answers, has a leader and is up to date.
+                      type: boolean
+                    id:
+                      description: The member id, in hexadecimal as etcdctl prints it.
+                      type: string
+                    leader:
+                      description: True for the leader.
+                      type: boolean
+                    learner:
+                      description: True while it catches up and has no vote.
+                      type: boolean
+                    machine:
+                      description: The Machine that it runs on. Absent if there is none.
+                      type: string
+                    message:
+                      description: Why it is not healthy.
+                      type: string
+                    peerURL:
+                      description: Where the other members reach it.
+                      type: string
+                    version:
+                      description: Its etcd version.
+                      type: string
+                  required:
+                  - healthy
+                  - id
+                  - leader
+                  - learner
+                  - peerURL
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              ready:
+                description: >-
+                  True while etcd has exactly spec.replicas members, all healthy, and its
+                  endpoints are published.
+                type: boolean
+              replicas:
+                description: The number of healthy voting members.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of the cluster's Machines.
+                type: string
+            type: object
+        required:
+        - spec
+        title: EtcdadmCluster
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name may have at most 63 characters, since it becomes a label
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1alpha3: v1alpha3
+    cluster.x-k8s.io/v1beta1: v1alpha3_v1beta1
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: etcdadmconfigs.bootstrap.cluster.x-k8s.io
+spec:
+  group: bootstrap.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: EtcdadmConfig
+    plural: etcdadmconfigs
+    shortNames:
+    - etcdcfg
+    singular: etcdadmconfig
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha3
+    schema:
+      openAPIV3Schema:
+        description: The bootstrap configuration of one etcd Machine. An EtcdadmCluster makes these.
+        properties:
+          spec:
+            description: How an etcd host is set up.
+            properties:
+              advertiseNetworks:
+                description: >-
+                  Networks in CIDR notation, best first. A member advertises its first address in
+                  one of them. By default it advertises the address of its default route.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              bottlerocketConfig:
+                description: "Unused: Bottlerocket is not supported."
+                properties:
+                  adminImage:
+                    type: string
+                  boot:
+                    properties:
+                      bootKernelParameters:
+                        additionalProperties:
+                          items:
+                            type: string
+                          type: array
+                        type: object
+                    type: object
+                  bootstrapImage:
+                    type: string
+                  controlImage:
+                    type: string
+                  customBootstrapContainers:
+                    items:
+                      properties:
+                        essential:
+                          type: boolean
+                        image:
+                          type: string
+                        mode:
+                          type: string
+                        name:
+                          type: string
+                        superpowered:
+                          type: boolean
+                        userData:
+                          type: string
+                      type: object
+                    type: array
+                  customHostContainers:
+                    items:
+                      properties:
+                        essential:
+                          type: boolean
+                        image:
+                          type: string
+                        mode:
+                          type: string
+                        name:
+                          type: string
+                        superpowered:
+                          type: boolean
+                        userData:
+                          type: string
+                      type: object
+                    type: array
+                  etcdImage:
+                    type: string
+                  kernel:
+                    properties:
+                      sysctlSettings:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                  pauseImage:
+                    type: string
+                type: object
+              certBundles:
+                description: CAs to add to the host's trust store.
+                items:
+                  description: CAs to trust.
+                  properties:
+                    data:
+                      description: The certificates, in PEM.
+                      type: string
+                    name:
+                      description: A name for the bundle.
+                      type: string
+                  required:
+                  - data
+                  - name
+                  type: object
+                type: array
+              cipherSuites:
+                description: >-
+                  The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
+                  commas.
+                type: string
+              cloudInitConfig:
+                description: Which etcd to install, from where and to where.
+                properties:
+                  etcdReleaseSHA256:
+                    description: >-
+                      The archive's SHA-256, in hexadecimal. Without it, a download is checked
+                      against the SHA256SUMS beside it.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits
+                      rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
+                  etcdReleaseURL:
+                    description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                    type: string
+                  installDir:
+                    description: The folder for etcd's programs. The default is /opt/bin.
+                    type: string
+                  version:
+                    description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or
+                        v3.5.16-eks-1-31-7
+                      rule: >-
+                        self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                type: object
+              etcdadmBuiltin:
+                description: "Unused: Quorate does not run etcdadm."
+                type: boolean
+              etcdadmInstallCommands:
+                description: "Unused: Quorate does not run etcdadm."
+                items:
+                  type: string
+                type: array
+              extraArgs:
+                additionalProperties:
+                  type: string
+                description: >-
+                  More etcd settings, by flag name, such as heartbeat-interval. Those that
+                  Quorate manages are refused.
+                maxProperties: 100
+                type: object
+              files:
+                description: Files to write on the host.
+                items:
+                  description: A file to write on the host.
+                  properties:
+                    append:
+                      description: Add to the file if it exists.
+                      type: boolean
+                    content:
+                      description: The content. Jinja is expanded.
+                      type: string
+                    contentFrom:
+                      description: The content, from a Secret. It is written byte for byte.
+                      properties:
+                        secret:
+                          description: A Secret in the same namespace.
+                          properties:
+                            key:
+                              description: The key in its data.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - secret
+                      type: object
+                    encoding:
+                      description: How the content is encoded. Encoded content is never taken for Jinja.
+                      enum:
+                      - base64
+                      - gzip
+                      - gzip+base64
+                      type: string
+                    owner:
+                      description: Its owner, such as root:root. It may be one of the users created here.
+                      type: string
+                    path:
+                      description: Its full path.
+                      type: string
+                    permissions:
+                      description: Its mode in octal, such as "0640".
+                      type: string
+                  required:
+                  - path
+                  type: object
+                type: array
+              format:
+                description: The format of the bootstrap data. Only cloud-config, the default, is supported.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: format must be cloud-config; bottlerocket is not supported
+                  rule: self in ['', 'cloud-config']
+              ntp:
+                description: Time synchronization.
+                properties:
+                  enabled:
+                    description: Set up an NTP client. The default is true.
+                    type: boolean
+                  servers:
+                    description: The servers to ask.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              postEtcdadmCommands:
+                description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
+                items:
+                  type: string
+                type: array
+              preEtcdadmCommands:
+                description: >-
+                  Shell commands that run, as one script, before etcd is installed. Jinja is
+                  expanded.
+                items:
+                  type: string
+                type: array
+              proxy:
+                description: The proxy for etcd's download and for containerd.
+                properties:
+                  httpProxy:
+                    description: The proxy for http URLs.
+                    type: string
+                  httpsProxy:
+                    description: The proxy for https URLs.
+                    type: string
+                  noProxy:
+                    description: Hosts, domains and networks to reach directly.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              quota:
+                description: >-
+                  The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                  as 8Gi. etcd's default is 2Gi.
+                x-kubernetes-int-or-string: true
+              registryMirror:
+                description: A mirror of public.ecr.aws for containerd.
+                properties:
+                  caCert:
+                    description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                    type: string
+                  endpoint:
+                    description: The mirror's host and port, and optionally a path.
+                    type: string
+                type: object
+              users:
+                description: Users to create on the host.
+                items:
+                  description: A user to create on the host.
+                  properties:
+                    gecos:
+                      description: The full name or comment.
+                      type: string
+                    groups:
+                      description: Further groups, joined by commas.
+                      type: string
+                    homeDir:
+                      description: The home folder.
+                      type: string
+                    inactive:
+                      description: Create the account expired, so that nobody can log in to it.
+                      type: boolean
+                    lockPassword:
+                      description: Refuse logins by password. The default is true.
+                      type: boolean
+                    name:
+                      description: The login name.
+                      type: string
+                    passwd:
+                      description: The password's hash.
+                      type: string
+                    passwdFrom:
+                      description: The password's hash, from a Secret.
+                      properties:
+                        secret:
+                          description: A Secret in the same namespace.
+                          properties:
+                            key:
+                              description: The key in its data.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - secret
+                      type: object
+                    primaryGroup:
+                      description: The primary group.
+                      type: string
+                    shell:
+                      description: The login shell.
+                      type: string
+                    sshAuthorizedKeys:
+                      description: Public keys that may log in.
+                      items:
+                        type: string
+                      type: array
+                    sudo:
+                      description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              version:
+                description: etcd's version, if cloudInitConfig.version is not set.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    version must be an etcd version from 3.4 on, such as 3.6.17 or
+                    v3.5.16-eks-1-31-7
+                  rule: >-
+                    self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+            type: object
+          status:
+            description: Whether the bootstrap data is there.
+            properties:
+              conditions:
+                description: Ready sums up the others.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              dataSecretName:
+                description: The Secret with the bootstrap data.
+                type: string
+              initialization:
+                description: The same as ready, in the form of Cluster API's v1beta2 contract.
+                properties:
+                  dataSecretCreated:
+                    description: True once the bootstrap data exists.
+                    type: boolean
+                type: object
+              ready:
+                description: True once the bootstrap data exists. It does not change after that.
+                type: boolean
+            type: object
+        title: EtcdadmConfig
+        type: object
+    served: true
+    storage: false
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: The bootstrap configuration of one etcd Machine. An EtcdadmCluster makes these.
+        properties:
+          spec:
+            description: How an etcd host is set up.
+            properties:
+              advertiseNetworks:
+                description: >-
+                  Networks in CIDR notation, best first. A member advertises its first address in
+                  one of them. By default it advertises the address of its default route.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              bottlerocketConfig:
+                description: "Unused: Bottlerocket is not supported."
+                properties:
+                  adminImage:
+                    type: string
+                  boot:
+                    properties:
+                      bootKernelParameters:
+                        additionalProperties:
+                          items:
+                            type: string
+                          type: array
+                        type: object
+                    type: object
+                  bootstrapImage:
+                    type: string
+                  controlImage:
+                    type: string
+                  customBootstrapContainers:
+                    items:
+                      properties:
+                        essential:
+                          type: boolean
+                        image:
+                          type: string
+                        mode:
+                          type: string
+                        name:
+                          type: string
+                        superpowered:
+                          type: boolean
+                        userData:
+                          type: string
+                      type: object
+                    type: array
+                  customHostContainers:
+                    items:
+                      properties:
+                        essential:
+                          type: boolean
+                        image:
+                          type: string
+                        mode:
+                          type: string
+                        name:
+                          type: string
+                        superpowered:
+                          type: boolean
+                        userData:
+                          type: string
+                      type: object
+                    type: array
+                  etcdImage:
+                    type: string
+                  kernel:
+                    properties:
+                      sysctlSettings:
+                        additionalProperties:
+                          type: string
+                        type: object
+                    type: object
+                  pauseImage:
+                    type: string
+                type: object
+              certBundles:
+                description: CAs to add to the host's trust store.
+                items:
+                  description: CAs to trust.
+                  properties:
+                    data:
+                      description: The certificates, in PEM.
+                      type: string
+                    name:
+                      description: A name for the bundle.
+                      type: string
+                  required:
+                  - data
+                  - name
+                  type: object
+                type: array
+              cipherSuites:
+                description: >-
+                  The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
+                  commas.
+                type: string
+              cloudInitConfig:
+                description: Which etcd to install, from where and to where.
+                properties:
+                  etcdReleaseSHA256:
+                    description: >-
+                      The archive's SHA-256, in hexadecimal. Without it, a download is checked
+                      against the SHA256SUMS beside it.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits
+                      rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
+                  etcdReleaseURL:
+                    description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                    type: string
+                  installDir:
+                    description: The folder for etcd's programs. The default is /opt/bin.
+                    type: string
+                  version:
+                    description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or
+                        v3.5.16-eks-1-31-7
+                      rule: >-
+                        self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                type: object
+              etcdadmBuiltin:
+                description: "Unused: Quorate does not run etcdadm."
+                type: boolean
+              etcdadmInstallCommands:
+                description: "Unused: Quorate does not run etcdadm."
+                items:
+                  type: string
+                type: array
+              extraArgs:
+                additionalProperties:
+                  type: string
+                description: >-
+                  More etcd settings, by flag name, such as heartbeat-interval. Those that
+                  Quorate manages are refused.
+                maxProperties: 100
+                type: object
+              files:
+                description: Files to write on the host.
+                items:
+                  description: A file to write on the host.
+                  properties:
+                    append:
+                      description: Add to the file if it exists.
+                      type: boolean
+                    content:
+                      description: The content. Jinja is expanded.
+                      type: string
+                    contentFrom:
+                      description: The content, from a Secret. It is written byte for byte.
+                      properties:
+                        secret:
+                          description: A Secret in the same namespace.
+                          properties:
+                            key:
+                              description: The key in its data.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - secret
+                      type: object
+                    encoding:
+                      description: How the content is encoded. Encoded content is never taken for Jinja.
+                      enum:
+                      - base64
+                      - gzip
+                      - gzip+base64
+                      type: string
+                    owner:
+                      description: Its owner, such as root:root. It may be one of the users created here.
+                      type: string
+                    path:
+                      description: Its full path.
+                      type: string
+                    permissions:
+                      description: Its mode in octal, such as "0640".
+                      type: string
+                  required:
+                  - path
+                  type: object
+                type: array
+              format:
+                description: The format of the bootstrap data. Only cloud-config, the default, is supported.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: format must be cloud-config; bottlerocket is not supported
+                  rule: self in ['', 'cloud-config']
+              ntp:
+                description: Time synchronization.
+                properties:
+                  enabled:
+                    description: Set up an NTP client. The default is true.
+                    type: boolean
+                  servers:
+                    description: The servers to ask.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              postEtcdadmCommands:
+                description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
+                items:
+                  type: string
+                type: array
+              preEtcdadmCommands:
+                description: >-
+                  Shell commands that run, as one script, before etcd is installed. Jinja is
+                  expanded.
+                items:
+                  type: string
+                type: array
+              proxy:
+                description: The proxy for etcd's download and for containerd.
+                properties:
+                  httpProxy:
+                    description: The proxy for http URLs.
+                    type: string
+                  httpsProxy:
+                    description: The proxy for https URLs.
+                    type: string
+                  noProxy:
+                    description: Hosts, domains and networks to reach directly.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              quota:
+                description: >-
+                  The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                  as 8Gi. etcd's default is 2Gi.
+                x-kubernetes-int-or-string: true
+              registryMirror:
+                description: A mirror of public.ecr.aws for containerd.
+                properties:
+                  caCert:
+                    description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                    type: string
+                  endpoint:
+                    description: The mirror's host and port, and optionally a path.
+                    type: string
+                type: object
+              users:
+                description: Users to create on the host.
+                items:
+                  description: A user to create on the host.
+                  properties:
+                    gecos:
+                      description: The full name or comment.
+                      type: string
+                    groups:
+                      description: Further groups, joined by commas.
+                      type: string
+                    homeDir:
+                      description: The home folder.
+                      type: string
+                    inactive:
+                      description: Create the account expired, so that nobody can log in to it.
+                      type: boolean
+                    lockPassword:
+                      description: Refuse logins by password. The default is true.
+                      type: boolean
+                    name:
+                      description: The login name.
+                      type: string
+                    passwd:
+                      description: The password's hash.
+                      type: string
+                    passwdFrom:
+                      description: The password's hash, from a Secret.
+                      properties:
+                        secret:
+                          description: A Secret in the same namespace.
+                          properties:
+                            key:
+                              description: The key in its data.
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - secret
+                      type: object
+                    primaryGroup:
+                      description: The primary group.
+                      type: string
+                    shell:
+                      description: The login shell.
+                      type: string
+                    sshAuthorizedKeys:
+                      description: Public keys that may log in.
+                      items:
+                        type: string
+                      type: array
+                    sudo:
+                      description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              version:
+                description: etcd's version, if cloudInitConfig.version is not set.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: >-
+                    version must be an etcd version from 3.4 on, such as 3.6.17 or
+                    v3.5.16-eks-1-31-7
+                  rule: >-
+                    self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+            type: object
+          status:
+            description: Whether the bootstrap data is there.
+            properties:
+              conditions:
+                description: Ready sums up the others.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              dataSecretName:
+                description: The Secret with the bootstrap data.
+                type: string
+              initialization:
+                description: The same as ready, in the form of Cluster API's v1beta2 contract.
+                properties:
+                  dataSecretCreated:
+                    description: True once the bootstrap data exists.
+                    type: boolean
+                type: object
+              ready:
+                description: True once the bootstrap data exists. It does not change after that.
+                type: boolean
+            type: object
+        title: EtcdadmConfig
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,58 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: quorate-system-manager
+rules:
+  - apiGroups: [etcdcluster.cluster.x-k8s.io]
+    resources: [etcdadmclusters]
+    # The API server asks for delete on an object before it lets us give that object an owner.
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [etcdcluster.cluster.x-k8s.io]
+    resources: [etcdadmclusters/status]
+    verbs: [patch]
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [etcdadmconfigs]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [etcdadmconfigs/status]
+    verbs: [patch]
+  # Owner references that block their owner's deletion need these.
+  - apiGroups: [etcdcluster.cluster.x-k8s.io]
+    resources: [etcdadmclusters/finalizers]
+    verbs: [update]
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [etcdadmconfigs/finalizers]
+    verbs: [update]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, list, watch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [get, list, watch, create, patch, delete]
+  # Any provider's machine templates, and the machines cloned from them.
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: ["*"]
+    verbs: [get, list, watch, create, patch, delete]
+  # A provider's CRD says which of its versions meets the Cluster API contract.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: quorate-system-manager
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: quorate-system-manager
+subjects:
+  - kind: ServiceAccount
+    name: quorate-manager
+    namespace: quorate-system

@@ -1,0 +1,10 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: quorate-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: quorate-manager
+  namespace: quorate-system

@@ -1,0 +1,123 @@
+//! Conditions in the shape that aws/etcdadm-controller's users already read.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Cluster API copies our messages into conditions of its own, which hold at most 10240 bytes.
+const MAX_MESSAGE: usize = 4096;
+
+/// One aspect of an object's state.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    /// The aspect, in CamelCase.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// True, False or Unknown.
+    pub status: String,
+    /// Error, Warning or Info. Set only when something is amiss.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<String>,
+    /// The cause in one CamelCase word, for programs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The cause, and what to do about it, for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// When status last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+    Info,
+}
+
+/// Why a condition is false.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cause {
+    pub severity: Severity,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Cause {
+    pub fn new(severity: Severity, reason: &'static str, message: impl ToString) -> Self {
+        let mut message = message.to_string();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE));
+        Self { severity, reason, message }
+    }
+}
+
+impl Condition {
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+/// A list of conditions being brought up to date.
+pub struct Conditions<'a> {
+    list: &'a mut Vec<Condition>,
+    now: Timestamp,
+}
+
+impl<'a> Conditions<'a> {
+    pub fn new(list: &'a mut Vec<Condition>, now: Timestamp) -> Self {
+        Self { list, now }
+    }
+
+    /// Makes the condition true unless there is a cause.
+    pub fn set(&mut self, kind: &str, cause: Option<Cause>) {
+        self.put(kind, cause.is_none(), cause);
+    }
+
+    /// `Paused` is the one condition for which false is the usual state.
+    pub fn set_paused(&mut self, paused: bool) {
+        self.put("Paused", paused, None);
+    }
+
+    fn put(&mut self, kind: &str, holds: bool, cause: Option<Cause>) {
+        let index = self.list.iter().position(|old| old.kind == kind);
+        let unchanged = index.map(|index| &self.list[index]).filter(|old| old.is_true() == holds);
+        let condition = Condition {
+            kind: kind.into(),
+            status: if holds { "True" } else { "False" }.into(),
+            severity: cause.as_ref().map(|cause| format!("{:?}", cause.severity)),
+            reason: cause.as_ref().map(|cause| cause.reason.into()),
+            message: cause.map(|cause| cause.message),
+            last_transition_time: unchanged.and_then(|old| old.last_transition_time.clone()).or(Some(Time(self.now))),
+        };
+        match index {
+            Some(index) => self.list[index] = condition,
+            None => self.list.push(condition),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_transition_time_moves_only_with_the_status() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let cause = |message| Some(Cause::new(Severity::Info, "Waiting", message));
+        let mut list = Vec::new();
+        Conditions::new(&mut list, at(1)).set("Ready", cause("one"));
+        Conditions::new(&mut list, at(2)).set("Ready", cause("two"));
+        assert_eq!((list[0].message.as_deref(), &list[0].last_transition_time), (Some("two"), &Some(Time(at(1)))));
+
+        Conditions::new(&mut list, at(3)).set("Ready", None);
+        assert_eq!((list.len(), &list[0].severity, &list[0].last_transition_time), (1, &None, &Some(Time(at(3)))));
+    }
+
+    #[test]
+    fn a_long_message_is_cut_between_characters() {
+        assert_eq!(Cause::new(Severity::Error, "Long", "€".repeat(5000)).message, "€".repeat(1365));
+    }
+}

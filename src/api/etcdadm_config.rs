@@ -1,0 +1,159 @@
+//! EtcdadmConfig: how one etcd host is set up.
+//!
+//! Absent fields serialize as `null`, which the API server drops: the CRDs mark no field as nullable.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::condition::Condition;
+use super::host::{BottlerocketConfig, CertBundle, File, Ntp, Proxy, RegistryMirror, User};
+
+const VERSION_RULE: &str = r"self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')";
+
+/// How an etcd host is set up.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "bootstrap.cluster.x-k8s.io", version = "v1beta1", kind = "EtcdadmConfig", namespaced)]
+#[kube(status = "EtcdadmConfigStatus", shortname = "etcdcfg", category = "cluster-api")]
+#[kube(doc = "The bootstrap configuration of one etcd Machine. An EtcdadmCluster makes these.")]
+#[kube(label("cluster.x-k8s.io/v1alpha3", "v1alpha3"))]
+#[kube(label("cluster.x-k8s.io/v1beta1", "v1alpha3_v1beta1"), label("cluster.x-k8s.io/v1beta2", "v1beta1"))]
+#[kube(
+    printcolumn(name = "Cluster", type_ = "string", json_path = r".metadata.labels.cluster\.x-k8s\.io/cluster-name"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdadmConfigSpec {
+    /// The format of the bootstrap data. Only cloud-config, the default, is supported.
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
+        "rule": "self in ['', 'cloud-config']",
+        "message": "format must be cloud-config; bottlerocket is not supported"
+    }]))]
+    pub format: Option<String>,
+
+    /// etcd's version, if cloudInitConfig.version is not set.
+    #[schemars(length(max = 128), extend("x-kubernetes-validations" = [{
+        "rule": VERSION_RULE,
+        "message": "version must be an etcd version from 3.4 on, such as 3.6.17 or v3.5.16-eks-1-31-7"
+    }]))]
+    pub version: Option<String>,
+
+    /// Which etcd to install, from where and to where.
+    pub cloud_init_config: Option<CloudInitConfig>,
+
+    /// The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such as 8Gi. etcd's default is 2Gi.
+    #[serde(default)]
+    #[schemars(schema_with = "quota_schema")]
+    pub quota: Option<Quota>,
+
+    /// More etcd settings, by flag name, such as heartbeat-interval. Those that Quorate manages are refused.
+    #[schemars(extend("maxProperties" = 100))]
+    pub extra_args: Option<BTreeMap<String, String>>,
+
+    /// Networks in CIDR notation, best first. A member advertises its first address in one of them.
+    /// By default it advertises the address of its default route.
+    #[schemars(length(max = 16))]
+    pub advertise_networks: Option<Vec<String>>,
+
+    /// The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by commas.
+    pub cipher_suites: Option<String>,
+
+    /// Shell commands that run, as one script, before etcd is installed. Jinja is expanded.
+    pub pre_etcdadm_commands: Option<Vec<String>>,
+
+    /// Shell commands that run, as one script, once etcd is up. Jinja is expanded.
+    pub post_etcdadm_commands: Option<Vec<String>>,
+
+    /// Files to write on the host.
+    pub files: Option<Vec<File>>,
+
+    /// Users to create on the host.
+    pub users: Option<Vec<User>>,
+
+    /// Time synchronization.
+    pub ntp: Option<Ntp>,
+
+    /// The proxy for etcd's download and for containerd.
+    pub proxy: Option<Proxy>,
+
+    /// A mirror of public.ecr.aws for containerd.
+    pub registry_mirror: Option<RegistryMirror>,
+
+    /// CAs to add to the host's trust store.
+    pub cert_bundles: Option<Vec<CertBundle>>,
+
+    /// Unused: Quorate does not run etcdadm.
+    pub etcdadm_builtin: Option<bool>,
+
+    /// Unused: Quorate does not run etcdadm.
+    pub etcdadm_install_commands: Option<Vec<String>>,
+
+    /// Unused: Bottlerocket is not supported.
+    pub bottlerocket_config: Option<BottlerocketConfig>,
+}
+
+/// Which etcd to install, from where and to where.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CloudInitConfig {
+    /// etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+    #[schemars(length(max = 128), extend("x-kubernetes-validations" = [{
+        "rule": VERSION_RULE,
+        "message": "cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or v3.5.16-eks-1-31-7"
+    }]))]
+    pub version: Option<String>,
+
+    /// Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL.
+    #[serde(rename = "etcdReleaseURL")]
+    pub release_url: Option<String>,
+
+    /// The archive's SHA-256, in hexadecimal. Without it, a download is checked against the SHA256SUMS beside it.
+    #[serde(rename = "etcdReleaseSHA256")]
+    #[schemars(length(max = 128), extend("x-kubernetes-validations" = [{
+        "rule": r"self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')",
+        "message": "cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits"
+    }]))]
+    pub release_sha256: Option<String>,
+
+    /// The folder for etcd's programs. The default is /opt/bin.
+    pub install_dir: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Quota {
+    Bytes(i64),
+    Quantity(String),
+}
+
+fn quota_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "x-kubernetes-int-or-string": true })
+}
+
+/// Whether the bootstrap data is there.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EtcdadmConfigStatus {
+    /// True once the bootstrap data exists. It does not change after that.
+    pub ready: Option<bool>,
+    /// The same as ready, in the form of Cluster API's v1beta2 contract.
+    pub initialization: Option<Initialization>,
+    /// The Secret with the bootstrap data.
+    pub data_secret_name: Option<String>,
+    /// Ready sums up the others.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// Milestones that Cluster API waits for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Initialization {
+    /// True once the bootstrap data exists.
+    pub data_secret_created: Option<bool>,
+}

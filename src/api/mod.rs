@@ -1,0 +1,17 @@
+//! Our custom resources, slim views of Cluster API's, and the values users type into them. No I/O.
+
+pub mod capi;
+pub mod condition;
+pub mod crds;
+pub mod etcdadm_cluster;
+pub mod etcdadm_config;
+pub mod host;
+pub mod names;
+pub mod network;
+pub mod settings;
+pub mod version;
+
+/// A string as people mean it: without surrounding space, and absent when that leaves nothing.
+pub fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}

@@ -1,0 +1,96 @@
+//! A Machine's addresses, and the URLs of an etcd member.
+
+use std::net::{IpAddr, SocketAddr};
+
+use super::capi::MachineAddress;
+
+const CLIENT_PORT: u16 = 2379;
+const PEER_PORT: u16 = 2380;
+
+/// Bounds the size of a certificate, and the connections that one look at a host opens.
+const MAX_ADDRESSES: usize = 16;
+
+pub fn client_socket(address: IpAddr) -> SocketAddr {
+    SocketAddr::new(address, CLIENT_PORT)
+}
+
+pub fn client_url(address: IpAddr) -> String {
+    format!("https://{}", client_socket(address))
+}
+
+pub fn peer_url(address: IpAddr) -> String {
+    format!("https://{}", SocketAddr::new(address, PEER_PORT))
+}
+
+/// What the infrastructure provider vouches for about a host.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Addresses {
+    /// Internal ones first, otherwise in the provider's order.
+    pub ips: Vec<IpAddr>,
+    pub names: Vec<String>,
+}
+
+impl Addresses {
+    /// Goes by each entry's value and not by its type, which providers fill in loosely.
+    pub fn of(reported: &[MachineAddress]) -> Self {
+        let mut reported: Vec<_> = reported.iter().collect();
+        reported.sort_by_key(|entry| entry.kind != "InternalIP");
+        let mut addresses = Self::default();
+        for text in reported.iter().map(|entry| entry.address.trim()) {
+            match text.parse() {
+                Ok(ip) if routable(ip) && !addresses.ips.contains(&ip) => addresses.ips.push(ip),
+                Err(_) if is_host_name(text) && !addresses.names.iter().any(|name| name == text) => {
+                    addresses.names.push(text.into());
+                }
+                _ => {}
+            }
+        }
+        addresses.ips.truncate(MAX_ADDRESSES);
+        addresses.names.truncate(MAX_ADDRESSES);
+        addresses
+    }
+}
+
+fn routable(ip: IpAddr) -> bool {
+    let link_local = match ip {
+        IpAddr::V4(ip) => ip.is_link_local(),
+        IpAddr::V6(ip) => ip.is_unicast_link_local(),
+    };
+    !(link_local || ip.is_unspecified() || ip.is_multicast())
+}
+
+fn is_host_name(text: &str) -> bool {
+    let label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    text.len() <= 253 && text.split('.').all(label)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ipv6_urls_have_brackets() {
+        let address = "fd00::5".parse().unwrap();
+        assert_eq!(
+            (client_url(address), peer_url(address)),
+            ("https://[fd00::5]:2379".into(), "https://[fd00::5]:2380".into())
+        );
+    }
+
+    #[test]
+    fn internal_addresses_come_first_and_useless_ones_are_dropped() {
+        let reported = [
+            ("ExternalIP", "192.0.2.1"),
+            ("InternalDNS", "vm-1.example"),
+            ("Hostname", "*.example"),
+            ("Hostname", ""),
+            ("InternalIP", "fe80::1"),
+            ("InternalIP", "169.254.3.3"),
+            ("InternalIP", "198.51.100.2"),
+            ("ExternalIP", "198.51.100.2"),
+        ];
+        let reported = reported.map(|(kind, address)| MachineAddress { kind: kind.into(), address: address.into() });
+        let ips = ["198.51.100.2", "192.0.2.1"].map(|ip| ip.parse().unwrap()).into();
+        assert_eq!(Addresses::of(&reported), Addresses { ips, names: vec!["vm-1.example".into()] });
+    }
+}

@@ -1,0 +1,269 @@
+//! A bootstrap configuration, checked and in one spelling. Only this form reaches a host or is compared for drift.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+
+use super::etcdadm_config::{EtcdadmConfigSpec, Quota};
+use super::given;
+use super::host::{CertBundle, File, Ntp, Proxy, RegistryMirror, SecretKey, User};
+use super::version::EtcdVersion;
+
+const DEFAULT_RELEASE_URL: &str = "https://github.com/etcd-io/etcd/releases/download";
+const DEFAULT_INSTALL_DIR: &str = "/opt/bin";
+const MIN_QUOTA: f64 = 1024.0 * 1024.0;
+
+/// Flags that would break enrolment, mutual TLS or a safety rule if a user set them, or that have a field.
+const MANAGED_FLAGS: &[&str] = &[
+    "advertise-client-urls",
+    "auto-tls",
+    "cert-file",
+    "cipher-suites",
+    "client-cert-auth",
+    "config-file",
+    "data-dir",
+    "force-new-cluster",
+    "initial-advertise-peer-urls",
+    "initial-cluster",
+    "initial-cluster-state",
+    "initial-cluster-token",
+    "key-file",
+    "listen-client-urls",
+    "listen-peer-urls",
+    "name",
+    "peer-auto-tls",
+    "peer-cert-file",
+    "peer-client-cert-auth",
+    "peer-key-file",
+    "peer-trusted-ca-file",
+    "quota-backend-bytes",
+    "strict-reconfig-check",
+    "trusted-ca-file",
+    "unsafe-no-fsync",
+    "wal-dir",
+];
+
+/// A field that cannot work. The problem never quotes a value that might be a password.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct SpecError {
+    pub field: String,
+    pub problem: String,
+}
+
+impl SpecError {
+    pub fn new(field: impl Into<String>, problem: impl ToString) -> Self {
+        Self { field: field.into(), problem: problem.to_string() }
+    }
+
+    /// The same error, as seen from the object that holds the field's parent.
+    pub fn under(self, parent: &str) -> Self {
+        Self { field: format!("{parent}.{}", self.field), ..self }
+    }
+}
+
+fn require(holds: bool, field: impl Into<String>, problem: &str) -> Result<(), SpecError> {
+    if holds { Ok(()) } else { Err(SpecError::new(field, problem)) }
+}
+
+fn one_line(text: &str) -> bool {
+    !text.contains(char::is_control)
+}
+
+// No `Debug`: proxies, commands and files can hold passwords.
+#[derive(Clone, PartialEq)]
+pub struct Settings {
+    pub version: EtcdVersion,
+    pub release_url: String,
+    pub release_sha256: Option<String>,
+    pub install_dir: String,
+    /// etcd's settings by flag name: the extra ones, the quota and the cipher suites.
+    pub flags: BTreeMap<String, String>,
+    pub advertise_networks: Vec<IpNet>,
+    pub pre_commands: Vec<String>,
+    pub post_commands: Vec<String>,
+    pub files: Vec<File>,
+    pub users: Vec<User>,
+    pub ntp: Option<Ntp>,
+    /// The proxy, as the upper-case environment variables that name it.
+    pub proxy: Vec<(&'static str, String)>,
+    pub registry_mirror: Option<Mirror>,
+    pub cert_bundles: Vec<CertBundle>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Mirror {
+    /// Host, port and path, without a scheme.
+    pub endpoint: String,
+    pub ca: Option<String>,
+}
+
+impl Settings {
+    /// Checks `spec`. `fallback` is the etcd version if it names none.
+    pub fn new(spec: &EtcdadmConfigSpec, fallback: &str) -> Result<Self, SpecError> {
+        let supported = given(&spec.format).is_none_or(|format| format == "cloud-config");
+        require(supported, "format", "only cloud-config is supported")?;
+
+        let install = spec.cloud_init_config.clone().unwrap_or_default();
+        let (field, version) = match given(&install.version) {
+            Some(version) => ("cloudInitConfig.version", version),
+            None => ("version", given(&spec.version).unwrap_or(fallback)),
+        };
+        let release_url = given(&install.release_url).unwrap_or(DEFAULT_RELEASE_URL).trim_end_matches('/');
+        let web = release_url.starts_with("https://") || release_url.starts_with("http://");
+        let plain = !release_url.contains(|c: char| c.is_whitespace() || c.is_control() || c == '"');
+        require(web && plain, "cloudInitConfig.etcdReleaseURL", "must be an http or https URL")?;
+
+        let sha256 = given(&install.release_sha256).map(|sum| sum.trim_start_matches("sha256:").to_lowercase());
+        let digest = sha256.as_ref().is_none_or(|sum| hex::decode(sum).is_ok_and(|bytes| bytes.len() == 32));
+        require(digest, "cloudInitConfig.etcdReleaseSHA256", "must be 64 hexadecimal digits")?;
+
+        let install_dir = given(&install.install_dir).unwrap_or(DEFAULT_INSTALL_DIR).trim_end_matches('/');
+        require(
+            install_dir.starts_with('/') && one_line(install_dir),
+            "cloudInitConfig.installDir",
+            "must be a full path",
+        )?;
+
+        let network = |text: &String| {
+            let problem = |_| SpecError::new("advertiseNetworks", format!("{text:?} is not in CIDR notation"));
+            text.trim().parse::<IpNet>().map(|network| network.trunc()).map_err(problem)
+        };
+        let commands = |list: &Option<Vec<String>>| list.iter().flatten().map(|c| c.replace("\r\n", "\n")).collect();
+        let settings = Self {
+            version: version.parse().map_err(|error| SpecError::new(field, error))?,
+            release_url: release_url.into(),
+            release_sha256: sha256,
+            install_dir: install_dir.into(),
+            flags: flags(spec)?,
+            advertise_networks: spec.advertise_networks.iter().flatten().map(network).collect::<Result<_, _>>()?,
+            pre_commands: commands(&spec.pre_etcdadm_commands),
+            post_commands: commands(&spec.post_etcdadm_commands),
+            files: spec.files.clone().unwrap_or_default(),
+            users: spec.users.clone().unwrap_or_default(),
+            ntp: spec.ntp.clone(),
+            proxy: spec.proxy.as_ref().map_or(Ok(Vec::new()), proxy)?,
+            registry_mirror: spec.registry_mirror.as_ref().map_or(Ok(None), mirror)?,
+            cert_bundles: spec.cert_bundles.clone().unwrap_or_default(),
+        };
+        settings.check_lists()?;
+        Ok(settings)
+    }
+
+    fn check_lists(&self) -> Result<(), SpecError> {
+        for (index, file) in self.files.iter().enumerate() {
+            let field = |name| format!("files[{index}].{name}");
+            require(!file.path.trim().is_empty(), field("path"), "must not be empty")?;
+            require(file.content.is_none() || file.content_from.is_none(), field("contentFrom"), "excludes content")?;
+            let octal =
+                given(&file.permissions).is_none_or(|mode| u32::from_str_radix(mode, 8).is_ok_and(|m| m <= 0o7777));
+            require(octal, field("permissions"), "must be an octal mode such as \"0640\"")?;
+        }
+        for (index, user) in self.users.iter().enumerate() {
+            let field = |name| format!("users[{index}].{name}");
+            require(!user.name.trim().is_empty(), field("name"), "must not be empty")?;
+            require(
+                given(&user.passwd).is_none() || user.passwd_from.is_none(),
+                field("passwdFrom"),
+                "excludes passwd",
+            )?;
+        }
+        for (index, bundle) in self.cert_bundles.iter().enumerate() {
+            let pem = bundle.data.contains("-----BEGIN CERTIFICATE-----");
+            require(pem, format!("certBundles[{index}].data"), "must hold certificates in PEM")?;
+        }
+        Ok(())
+    }
+
+    /// The Secret values that rendering needs.
+    pub fn secret_keys(&self) -> impl Iterator<Item = &SecretKey> {
+        let files = self.files.iter().filter_map(|file| file.content_from.as_ref());
+        files.chain(self.users.iter().filter_map(|user| user.passwd_from.as_ref())).map(|source| &source.secret)
+    }
+}
+
+/// The fields that are set and have no effect.
+pub fn unused_fields(spec: &EtcdadmConfigSpec) -> Vec<&'static str> {
+    let overridden = spec.cloud_init_config.as_ref().is_some_and(|install| given(&install.version).is_some());
+    let fields = [
+        ("etcdadmBuiltin", spec.etcdadm_builtin.is_some()),
+        ("etcdadmInstallCommands", spec.etcdadm_install_commands.is_some()),
+        ("bottlerocketConfig", spec.bottlerocket_config.is_some()),
+        ("version", overridden && given(&spec.version).is_some()),
+    ];
+    fields.into_iter().filter(|field| field.1).map(|field| field.0).collect()
+}
+
+fn flags(spec: &EtcdadmConfigSpec) -> Result<BTreeMap<String, String>, SpecError> {
+    let mut flags = BTreeMap::new();
+    for (key, value) in spec.extra_args.iter().flatten() {
+        let field = format!("extraArgs[{key:?}]");
+        let name = key.trim().trim_start_matches('-').trim_start_matches("ETCD_").to_lowercase().replace('_', "-");
+        let word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        require(word, &field, "is not the name of an etcd flag")?;
+        let managed = MANAGED_FLAGS.contains(&name.as_str()) || name.starts_with("discovery");
+        require(!managed, &field, "is managed by Quorate, or has a field of its own")?;
+        require(one_line(value.trim()), &field, "must be one line")?;
+        require(flags.insert(name, value.trim().to_string()).is_none(), &field, "is given twice")?;
+    }
+    if let Some(quota) = &spec.quota {
+        let problem = || SpecError::new("quota", "must be at least 1Mi, in bytes or as a quantity such as 8Gi");
+        flags.insert("quota-backend-bytes".into(), bytes(quota).ok_or_else(problem)?.to_string());
+    }
+    if let Some(suites) = given(&spec.cipher_suites) {
+        let suites: Vec<_> = suites.split(|c: char| c == ',' || c.is_whitespace()).filter(|s| !s.is_empty()).collect();
+        let name =
+            |suite: &&str| suite.starts_with("TLS_") && suite.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        require(
+            suites.iter().all(name),
+            "cipherSuites",
+            "must be names such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256",
+        )?;
+        flags.insert("cipher-suites".into(), suites.join(","));
+    }
+    Ok(flags)
+}
+
+fn bytes(quota: &Quota) -> Option<i64> {
+    let bytes = match quota {
+        Quota::Bytes(bytes) => *bytes as f64,
+        Quota::Quantity(text) => {
+            let text = text.trim();
+            let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+            let unit = unit.strip_suffix('B').unwrap_or(unit);
+            let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000_f64), |prefix| (prefix, 1024.0));
+            let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == prefix.replace('k', "K"))?;
+            number.trim().parse::<f64>().ok()? * base.powi(power as i32)
+        }
+    };
+    (MIN_QUOTA..i64::MAX as f64).contains(&bytes).then_some(bytes as i64)
+}
+
+fn proxy(proxy: &Proxy) -> Result<Vec<(&'static str, String)>, SpecError> {
+    let exceptions: Vec<_> = proxy.no_proxy.iter().flatten().map(|host| host.trim()).collect();
+    let exceptions = Some(exceptions.join(","));
+    let variables = [
+        ("HTTP_PROXY", "proxy.httpProxy", &proxy.http_proxy),
+        ("HTTPS_PROXY", "proxy.httpsProxy", &proxy.https_proxy),
+        ("NO_PROXY", "proxy.noProxy", &exceptions),
+    ];
+    let variables = variables.into_iter().filter_map(|(name, field, value)| Some((name, field, given(value)?)));
+    variables
+        .map(|(name, field, value)| require(one_line(value), field, "must be one line").map(|()| (name, value.into())))
+        .collect()
+}
+
+fn mirror(mirror: &RegistryMirror) -> Result<Option<Mirror>, SpecError> {
+    let Some(endpoint) = given(&mirror.endpoint) else {
+        return require(given(&mirror.ca_cert).is_none(), "registryMirror.endpoint", "is needed with caCert")
+            .map(|()| None);
+    };
+    let endpoint = endpoint.trim_start_matches("https://").trim_end_matches('/');
+    let plain = endpoint.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:/[]".contains(c));
+    let parts = endpoint.split('/').all(|part| !["", ".", ".."].contains(&part));
+    require(plain && parts, "registryMirror.endpoint", "must be a host, with a port and path if needed")?;
+    Ok(Some(Mirror { endpoint: endpoint.into(), ca: given(&mirror.ca_cert).map(String::from) }))
+}
+
+#[cfg(test)]
+pub mod tests;

@@ -1,0 +1,147 @@
+//! etcd versions, and which of them may join which.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// What a new cluster gets when its spec names no version. A cluster records it, so moving it changes none.
+pub const DEFAULT: &str = "3.6.17";
+
+const OLDEST_ACCEPTED_MINOR: u32 = 4;
+const OLDEST_TESTED_MINOR: u32 = 5;
+
+/// For each minor, the first patch release from which etcd's upgrade guides allow the next minor.
+const LAST_STOPS: [(u32, u32); 2] = [(5, 32), (6, 11)];
+
+/// A release of etcd 3.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EtcdVersion {
+    minor: u32,
+    patch: u32,
+    /// A distributor's suffix, such as `-eks-1-31-7`. It is part of the archive's name and not of the program's version.
+    suffix: String,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum VersionError {
+    #[error("{0:?} is not an etcd version from 3.4 on, such as {DEFAULT}")]
+    Malformed(String),
+    #[error("etcd {wanted} cannot join members that run {running}, since etcd does not downgrade")]
+    Downgrade { wanted: EtcdVersion, running: EtcdVersion },
+    #[error(
+        "etcd {wanted} cannot join members that run {running}; first replace them all with {through} or a later patch"
+    )]
+    TooFar { wanted: EtcdVersion, running: EtcdVersion, through: EtcdVersion },
+}
+
+impl EtcdVersion {
+    /// The version as `etcd --version` prints it.
+    pub fn number(&self) -> String {
+        format!("3.{}.{}", self.minor, self.patch)
+    }
+
+    pub fn is_tested(&self) -> bool {
+        self.minor >= OLDEST_TESTED_MINOR
+    }
+
+    /// Checks that a member of this version may join a cluster whose oldest member runs `oldest`.
+    pub fn may_join(&self, oldest: &Self) -> Result<(), VersionError> {
+        let last_stop = |minor| {
+            let patch = LAST_STOPS.iter().find(|stop| stop.0 == minor).map_or(0, |stop| stop.1);
+            Self { minor, patch, suffix: String::new() }
+        };
+        let (wanted, running) = (self.clone(), oldest.clone());
+        if self.minor < oldest.minor {
+            Err(VersionError::Downgrade { wanted, running })
+        } else if self.minor > oldest.minor && oldest.patch < last_stop(oldest.minor).patch {
+            Err(VersionError::TooFar { wanted, running, through: last_stop(oldest.minor) })
+        } else if self.minor > oldest.minor + 1 {
+            Err(VersionError::TooFar { wanted, running, through: last_stop(oldest.minor + 1) })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl FromStr for EtcdVersion {
+    type Err = VersionError;
+
+    fn from_str(text: &str) -> Result<Self, VersionError> {
+        match split(text) {
+            Some(([3, minor, patch], suffix)) if minor >= OLDEST_ACCEPTED_MINOR => {
+                Ok(Self { minor, patch, suffix: suffix.into() })
+            }
+            _ => Err(VersionError::Malformed(text.into())),
+        }
+    }
+}
+
+impl fmt::Display for EtcdVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.number(), self.suffix)
+    }
+}
+
+/// A Kubernetes version as `Machine.spec.version` wants it, with a leading `v`.
+pub fn kubernetes(text: &str) -> Option<String> {
+    let ([major, minor, patch], suffix) = split(text)?;
+    (major == 1).then(|| format!("v1.{minor}.{patch}{suffix}"))
+}
+
+fn split(text: &str) -> Option<([u32; 3], &str)> {
+    let text = text.trim();
+    let text = text.strip_prefix('v').unwrap_or(text);
+    let (number, suffix) = text.split_at(text.find(['-', '+']).unwrap_or(text.len()));
+    let parts: Vec<u32> =
+        number.split('.').map(|part| part.parse::<u16>().ok().map(u32::from)).collect::<Option<_>>()?;
+    let plain = suffix.len() != 1 && suffix.chars().all(|c| c.is_ascii_alphanumeric() || ".+-".contains(c));
+    plain.then_some((parts.try_into().ok()?, suffix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version(text: &str) -> EtcdVersion {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn versions_are_read_as_people_write_them() {
+        for text in ["3.5.16", "v3.5.16", " v3.5.16\r\n"] {
+            assert_eq!(version(text).to_string(), "3.5.16");
+        }
+        let eks = version("v3.5.16-eks-1-31-7");
+        assert_eq!((eks.number().as_str(), eks.to_string().as_str()), ("3.5.16", "3.5.16-eks-1-31-7"));
+        assert!(version(DEFAULT).is_tested() && !version("3.4.9").is_tested());
+    }
+
+    #[test]
+    fn other_text_is_no_version() {
+        for text in ["", "3.5", "latest", "1.34.3", "3.3.27", "3.5.16.1", "3.5.16-", "3.5.16-a b", "3.5.16-$(id)"] {
+            assert_eq!(text.parse::<EtcdVersion>(), Err(VersionError::Malformed(text.into())));
+        }
+    }
+
+    #[test]
+    fn a_joiner_is_at_most_one_safe_minor_ahead() {
+        let through = |wanted, oldest| match version(wanted).may_join(&version(oldest)) {
+            Ok(()) => "ok".to_string(),
+            Err(VersionError::TooFar { through, .. }) => through.to_string(),
+            Err(_) => "never".to_string(),
+        };
+        assert_eq!(through("3.5.7", "3.5.37"), "ok");
+        assert_eq!(through("3.6.17", "3.5.32"), "ok");
+        assert_eq!(through("3.5.37", "3.4.9"), "ok");
+        assert_eq!(through("3.6.17", "3.5.31"), "3.5.32");
+        assert_eq!(through("3.7.4", "3.5.37"), "3.6.11");
+        assert_eq!(through("3.7.4", "3.6.10"), "3.6.11");
+        assert_eq!(through("3.5.37", "3.6.17"), "never");
+    }
+
+    #[test]
+    fn a_kubernetes_version_gains_its_v() {
+        assert_eq!(kubernetes("1.34.3").as_deref(), Some("v1.34.3"));
+        assert_eq!(kubernetes("v1.31.2-eks-1-31-7").as_deref(), Some("v1.31.2-eks-1-31-7"));
+        assert_eq!(kubernetes("v3.5.16"), None);
+    }
+}

@@ -1,0 +1,119 @@
+//! The part of cloud-config that we write.
+
+use std::io::Write;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde::Serialize;
+use serde_saphyr::LitString;
+
+#[derive(Serialize)]
+pub struct CloudConfig {
+    pub write_files: Vec<WriteFile>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub users: Vec<User>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ntp: Option<Ntp>,
+    pub runcmd: Vec<&'static str>,
+}
+
+impl CloudConfig {
+    pub fn to_text(&self) -> Result<String, serde_saphyr::ser::Error> {
+        // A folded line could break inside a Jinja expression.
+        let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, min_fold_chars: 0 };
+        let yaml = serde_saphyr::to_string_with_options(self, options)?;
+        let template = if has_jinja(&yaml) { "## template: jinja\n" } else { "" };
+        Ok(format!("{template}#cloud-config\n{yaml}"))
+    }
+}
+
+/// A comment alone does not count: `{#` is far more often the shell's `${#name}`.
+pub fn has_jinja(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
+}
+
+#[derive(Serialize)]
+pub struct WriteFile {
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    pub permissions: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub append: bool,
+    /// Write it after users have been created.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub defer: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    encoding: Option<&'static str>,
+    content: Content,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content {
+    Encoded(String),
+    /// Jinja runs before YAML is parsed, so it must not meet YAML's quoting: a literal block has none.
+    Template(LitString),
+}
+
+impl WriteFile {
+    /// A file that arrives byte for byte, whatever YAML and Jinja would make of it.
+    pub fn exact(path: impl Into<String>, mode: &str, content: &[u8]) -> Self {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+        let packed = encoder.write_all(content).and_then(|()| encoder.finish()).expect("writing to memory succeeds");
+        Self::encoded(path, mode, &packed, true)
+    }
+
+    pub fn encoded(path: impl Into<String>, mode: &str, content: &[u8], gzipped: bool) -> Self {
+        let encoding = if gzipped { "gzip+base64" } else { "base64" };
+        Self::new(path.into(), mode, Some(encoding), Content::Encoded(BASE64_STANDARD.encode(content)))
+    }
+
+    /// A user's text: a template if it holds Jinja, and otherwise exact.
+    pub fn text(path: impl Into<String>, mode: &str, text: &str) -> Self {
+        if has_jinja(text) {
+            // Jinja makes every line ending a line feed anyway, and a literal block cannot hold another.
+            Self::new(path.into(), mode, None, Content::Template(LitString(text.replace("\r\n", "\n"))))
+        } else {
+            Self::exact(path, mode, text.as_bytes())
+        }
+    }
+
+    fn new(path: String, mode: &str, encoding: Option<&'static str>, content: Content) -> Self {
+        Self { path, owner: None, permissions: mode.into(), append: false, defer: false, encoding, content }
+    }
+}
+
+#[derive(Serialize)]
+pub struct User {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gecos: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub homedir: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shell: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passwd: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub primary_group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sudo: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expiredate: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock_passwd: Option<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ssh_authorized_keys: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Ntp {
+    pub enabled: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<String>,
+}

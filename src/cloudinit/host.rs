@@ -1,0 +1,133 @@
+//! What the user asked of the host, in cloud-init's terms.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::document::{self, WriteFile, has_jinja};
+use super::{RenderError, SecretValues};
+use crate::api::given;
+use crate::api::host::{CertBundle, Encoding, File, Ntp, SecretSource, User};
+use crate::api::settings::Mirror;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// Commands as one script. It is written in pieces, so that one command's Jinja does not make a template of the rest.
+pub fn script(path: String, commands: &[String]) -> impl Iterator<Item = WriteFile> {
+    commands.chunk_by(|a, b| has_jinja(a) == has_jinja(b)).enumerate().map(move |(index, piece)| {
+        // The first line sets a literal block's indentation, so it must not be one that Jinja rewrites.
+        let anchor = if piece[0].trim_start().starts_with("{%") { "#\n" } else { "" };
+        let mut file = WriteFile::text(&path, "0600", &format!("{anchor}{}\n", piece.join("\n")));
+        file.append = index > 0;
+        file
+    })
+}
+
+pub fn file(file: &File, secrets: &SecretValues) -> Result<WriteFile, RenderError> {
+    let path = file.path.trim();
+    let mode = format!("{:0>4}", given(&file.permissions).unwrap_or("0644"));
+    let inline = file.content.as_deref().unwrap_or_default();
+    let bytes = file.content_from.as_ref().map_or(Ok(inline.as_bytes()), |source| lookup(source, secrets))?;
+    let mut entry = match file.encoding {
+        None if file.content_from.is_none() => WriteFile::text(path, &mode, inline),
+        None => WriteFile::exact(path, &mode, bytes),
+        Some(encoding) => {
+            let content = decode(encoding, bytes).ok_or_else(|| RenderError::Encoding(path.into()))?;
+            WriteFile::encoded(path, &mode, &content, encoding != Encoding::Base64)
+        }
+    };
+    entry.owner = given(&file.owner).map(String::from);
+    entry.defer = entry.owner.as_ref().is_some_and(|owner| owner.split(':').any(|name| name != "root"));
+    entry.append = file.append.unwrap_or_default();
+    Ok(entry)
+}
+
+/// Undoes base64 and checks for gzip. cloud-init would fail on the host, where the cause is hard to see.
+fn decode(encoding: Encoding, bytes: &[u8]) -> Option<Vec<u8>> {
+    let content = match encoding {
+        Encoding::Gzip => bytes.into(),
+        Encoding::Base64 | Encoding::GzipBase64 => {
+            let digits: Vec<_> = bytes.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).collect();
+            BASE64_STANDARD.decode(digits).ok()?
+        }
+    };
+    (encoding == Encoding::Base64 || content.starts_with(&GZIP_MAGIC)).then_some(content)
+}
+
+pub fn user(user: &User, secrets: &SecretValues) -> Result<document::User, RenderError> {
+    let text = |value| given(value).map(String::from);
+    let hash = |source: &SecretSource| {
+        let hash = str::from_utf8(lookup(source, secrets)?).map(str::trim).ok();
+        // With braces it could be taken for Jinja, whose errors quote the line in the host's log.
+        let hash = hash.filter(|hash| hash.chars().all(|c| c.is_ascii_graphic() && c != '{'));
+        hash.map(String::from).ok_or_else(|| RenderError::NotAHash(source.secret.clone()))
+    };
+    Ok(document::User {
+        name: user.name.trim().into(),
+        gecos: text(&user.gecos),
+        groups: trimmed(user.groups.iter().flat_map(|groups| groups.split(','))),
+        homedir: text(&user.home_dir),
+        shell: text(&user.shell),
+        passwd: user.passwd_from.as_ref().map(hash).transpose()?.or_else(|| text(&user.passwd)),
+        primary_group: text(&user.primary_group),
+        sudo: text(&user.sudo),
+        // cloud-init's own `inactive` is a number of days after a password expires, which disables nothing.
+        expiredate: (user.inactive == Some(true)).then_some("1970-01-02"),
+        lock_passwd: user.lock_password,
+        ssh_authorized_keys: trimmed(user.ssh_authorized_keys.iter().flatten().flat_map(|keys| keys.lines())),
+    })
+}
+
+pub fn ntp(ntp: &Ntp) -> document::Ntp {
+    let servers = trimmed(ntp.servers.iter().flatten().map(String::as_str));
+    document::Ntp { enabled: ntp.enabled.unwrap_or(true), servers }
+}
+
+/// The bundles, where `host.sh` looks for them.
+pub fn trust(state: &str, bundles: &[CertBundle]) -> impl Iterator<Item = WriteFile> {
+    bundles.iter().enumerate().map(move |(index, bundle)| {
+        let name: String =
+            bundle.name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+        WriteFile::exact(format!("{state}/trust/quorate-{index}-{name}.crt"), "0644", pem(&bundle.data).as_bytes())
+    })
+}
+
+pub fn proxy(variables: &[(&str, String)]) -> Option<WriteFile> {
+    let line = |(name, value): &(&str, String)| {
+        let value = value.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%");
+        format!("Environment=\"{name}={value}\"\n")
+    };
+    let unit = format!("[Service]\n{}", variables.iter().map(line).collect::<String>());
+    let path = "/etc/systemd/system/containerd.service.d/http-proxy.conf";
+    (!variables.is_empty()).then(|| WriteFile::exact(path, "0600", unit.as_bytes()))
+}
+
+/// `Settings` lets no character into the endpoint that TOML or a path would read as more than text.
+pub fn mirror(Mirror { endpoint, ca }: &Mirror) -> Vec<WriteFile> {
+    const FOLDER: &str = "/etc/containerd/certs.d";
+    let ca_path = format!("{FOLDER}/{endpoint}/ca.crt");
+    let trust = if ca.is_some() { format!("ca = \"{ca_path}\"") } else { "skip_verify = true".into() };
+    let whole_path = endpoint.split('/').nth(1) == Some("v2");
+    let hosts = format!(
+        "server = \"https://public.ecr.aws\"\n\n[host.\"https://{endpoint}\"]\n\
+         capabilities = [\"pull\", \"resolve\"]\noverride_path = {whole_path}\n{trust}\n"
+    );
+    let config = format!("\n[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"{FOLDER}\"\n");
+    let mut files = vec![
+        WriteFile::exact(format!("{FOLDER}/public.ecr.aws/hosts.toml"), "0644", hosts.as_bytes()),
+        WriteFile::exact("/etc/containerd/config_append.toml", "0644", config.as_bytes()),
+    ];
+    files.extend(ca.iter().map(|ca| WriteFile::exact(&ca_path, "0644", pem(ca).as_bytes())));
+    files
+}
+
+fn pem(text: &str) -> String {
+    text.lines().map(|line| format!("{}\n", line.trim())).collect()
+}
+
+fn trimmed<'a>(items: impl Iterator<Item = &'a str>) -> Vec<String> {
+    items.map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+}
+
+fn lookup<'a>(source: &SecretSource, secrets: &'a SecretValues) -> Result<&'a [u8], RenderError> {
+    secrets.get(&source.secret).map(Vec::as_slice).ok_or_else(|| RenderError::MissingSecret(source.secret.clone()))
+}

@@ -1,0 +1,114 @@
+//! An etcd host's user data: the files of `bootstrap/`, the mailbox's credentials and what the user asked for.
+//!
+//! Our own needs are met by `write_files` and `runcmd` alone, and hold nothing that Jinja would touch, because some
+//! providers imitate only that much of cloud-init.
+
+mod document;
+mod host;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use crate::api::host::SecretKey;
+use crate::api::settings::Settings;
+use crate::pki::MailboxCredentials;
+use document::{CloudConfig, WriteFile};
+
+/// Well inside what a Secret holds. A provider's own limit may be far lower.
+const MAX_BYTES: usize = 512 * 1024;
+
+const STATE: &str = "/var/lib/quorate";
+
+macro_rules! embed {
+    ($folder:literal, $name:literal, $mode:literal) => {
+        (concat!($folder, "/", $name), $mode, include_str!(concat!("../../bootstrap/", $name)))
+    };
+}
+
+/// Path, mode and content.
+const FILES: [(&str, &str, &str); 9] = [
+    embed!("/opt/quorate", "bootstrap.sh", "0755"),
+    embed!("/opt/quorate", "host.sh", "0755"),
+    embed!("/opt/quorate", "install.sh", "0755"),
+    embed!("/opt/quorate", "enrol.sh", "0755"),
+    embed!("/opt/quorate", "guard.sh", "0755"),
+    embed!("/opt/quorate", "etcdctl.sh", "0755"),
+    embed!("/etc/etcd", "etcdctl.env", "0600"),
+    embed!("/etc/systemd/system", "etcd.service", "0644"),
+    embed!("/etc/systemd/system", "quorate-enrol.service", "0644"),
+];
+
+/// The values of the Secret keys that the settings refer to.
+pub type SecretValues = BTreeMap<SecretKey, Vec<u8>>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RenderError {
+    #[error("Secret {} does not exist or has no key {}", .0.name, .0.key)]
+    MissingSecret(SecretKey),
+    #[error("key {} of Secret {} is not a password hash", .0.key, .0.name)]
+    NotAHash(SecretKey),
+    #[error("the content of {0} is not in the encoding given for it")]
+    Encoding(String),
+    #[error("the bootstrap data would be {0} bytes, and the limit is {MAX_BYTES}")]
+    TooLarge(usize),
+    #[error("{0}")]
+    Quote(#[from] shlex::QuoteError),
+    #[error("{0}")]
+    Yaml(#[from] serde_saphyr::ser::Error),
+}
+
+pub fn render(
+    settings: &Settings,
+    secrets: &SecretValues,
+    mailbox: &MailboxCredentials,
+) -> Result<String, RenderError> {
+    let private = |name: &str, content: &str| WriteFile::exact(format!("{STATE}/{name}"), "0600", content.as_bytes());
+    // cloud-init stops at the first file that it cannot write, so ours come first.
+    let mut files: Vec<_> =
+        FILES.iter().map(|(path, mode, text)| WriteFile::exact(*path, mode, text.as_bytes())).collect();
+    files.push(private("settings", &script_settings(settings)?));
+    files.push(private("mailbox/ca.crt", &mailbox.ca));
+    files.push(private("mailbox/tls.crt", &mailbox.server.certificate));
+    files.push(private("mailbox/tls.key", &mailbox.server.key));
+    files.extend(host::script(format!("{STATE}/pre-commands"), &settings.pre_commands));
+    files.extend(host::script(format!("{STATE}/post-commands"), &settings.post_commands));
+    files.extend(host::trust(STATE, &settings.cert_bundles));
+    files.extend(host::proxy(&settings.proxy));
+    files.extend(settings.registry_mirror.iter().flat_map(host::mirror));
+    for file in &settings.files {
+        files.push(host::file(file, secrets)?);
+    }
+
+    let document = CloudConfig {
+        write_files: files,
+        users: settings.users.iter().map(|user| host::user(user, secrets)).collect::<Result<_, _>>()?,
+        ntp: settings.ntp.as_ref().map(host::ntp),
+        runcmd: vec!["bash /opt/quorate/bootstrap.sh start"],
+    };
+    let text = document.to_text()?;
+    if text.len() > MAX_BYTES { Err(RenderError::TooLarge(text.len())) } else { Ok(text) }
+}
+
+/// The shell variables that the scripts read.
+fn script_settings(settings: &Settings) -> Result<String, RenderError> {
+    // A TLS 1.2 suite names the kind of key that it works with. RSA is what etcdadm's hosts have.
+    let suites = settings.flags.get("cipher-suites");
+    let key_options = if suites.is_some_and(|suites| suites.contains("_ECDSA_") && !suites.contains("_RSA_")) {
+        "-algorithm EC -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:named_curve"
+    } else {
+        "-algorithm RSA -pkeyopt rsa_keygen_bits:2048"
+    };
+    let variables = [
+        ("version", settings.version.number()),
+        ("release", settings.version.to_string()),
+        ("release_url", settings.release_url.clone()),
+        ("release_sha256", settings.release_sha256.clone().unwrap_or_default()),
+        ("install_dir", settings.install_dir.clone()),
+        ("key_options", key_options.into()),
+        ("flags", settings.flags.keys().map(String::as_str).collect::<Vec<_>>().join(" ")),
+    ];
+    let proxy = settings.proxy.iter().map(|(name, value)| (name.to_lowercase(), value.clone()));
+    let variables = variables.into_iter().map(|(name, value)| (name.to_string(), value)).chain(proxy);
+    variables.map(|(name, value)| Ok(format!("{name}={}\n", shlex::try_quote(&value)?))).collect()
+}

@@ -1,0 +1,251 @@
+//! Takes one step. Each can be repeated, and a crash in the middle of one is harmless.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+use tokio::task::spawn_blocking;
+
+use super::hosts::Site;
+use super::observe::Observed;
+use super::plan::Step;
+use super::record::{self, Founder, Proposal, Record};
+use crate::api::names::{self, ClusterSecret};
+use crate::api::network::peer_url;
+use crate::controllers::{Error, etcdadm_config};
+use crate::etcd::dial::{Dialler, Endpoint};
+use crate::etcd::enrolment::{self, Seat};
+use crate::etcd::mailbox;
+use crate::etcd::member::{self, Change};
+use crate::etcd::survey::Sighting;
+use crate::machines::{Blueprint, Machines};
+use crate::membership;
+use crate::objects::{self, Namespace};
+use crate::pki::{Authority, KeyKind, Leaf, Pair};
+
+pub struct Actor<'a> {
+    pub observed: &'a Observed,
+    pub machines: &'a Machines<'a>,
+    pub dialler: &'a Dialler,
+    pub now: Timestamp,
+}
+
+/// The planner asks only for what it has seen, so a miss here is a bug; it is still no reason to stop the manager.
+fn seen<T>(value: Option<T>, what: &'static str) -> Result<T, Error> {
+    value.ok_or(Error::Unobserved(what))
+}
+
+impl Actor<'_> {
+    pub async fn take(&self, step: &Step) -> Result<(), Error> {
+        let Observed { object, cluster, secrets, .. } = self.observed;
+        let namespace = self.namespace();
+        match step {
+            Step::Claim => {
+                let mut finalizers = object.finalizers().to_vec();
+                finalizers.retain(|name| name != names::FINALIZER);
+                finalizers.push(names::FINALIZER.into());
+                let metadata = json!({
+                    "finalizers": finalizers,
+                    "labels": {names::CLUSTER_NAME_LABEL: cluster.name_any()},
+                    "ownerReferences": objects::owners_with(object, objects::reference(cluster, false)),
+                });
+                namespace.objects().patch(object, json!({"metadata": metadata})).await?;
+            }
+            Step::Record(record) | Step::Recover(record) => self.record(record).await?,
+            Step::CreateCa(which) => {
+                // The first CA is as aws/etcdadm-controller makes it, for whoever reads that Secret.
+                let (name, kind) = if *which == ClusterSecret::Ca {
+                    ("kubernetes", KeyKind::Rsa)
+                } else {
+                    ("etcd-peer", KeyKind::Ecdsa)
+                };
+                let now = self.now;
+                self.store_pair(*which, spawn_blocking(move || Authority::generate(name, kind, now)).await??).await?;
+            }
+            Step::OwnTemplate => {
+                let found = seen(self.observed.template.as_ref().ok(), "the template")?;
+                let owners = objects::owners_with(&found.object, objects::reference(cluster, false));
+                namespace
+                    .dynamic(&found.resource)
+                    .patch(&found.object, json!({"metadata": {"ownerReferences": owners}}))
+                    .await?;
+            }
+            Step::OwnSecret(name) => {
+                let secret = seen(secrets.ours.iter().find(|secret| secret.name_any() == *name), "a Secret")?;
+                namespace
+                    .objects()
+                    .patch(secret, json!({"metadata": {"ownerReferences": [objects::reference(object, true)]}}))
+                    .await?;
+            }
+            Step::Hold(host) => {
+                self.machines.hold(&self.site(host)?.parts.machine, objects::reference(object, true)).await?
+            }
+            Step::Sweep(name) => {
+                let config = self.observed.leftovers.iter().find(|config| config.name_any() == *name);
+                self.machines.sweep(seen(config, "a leftover")?).await?;
+            }
+            Step::Accept(host, enrolment) => {
+                let patch = json!({"metadata": {"annotations": {names::ENROLMENT_ANNOTATION: enrolment.to_json()}}});
+                namespace.objects().patch(&self.site(host)?.parts.machine, patch).await?;
+            }
+            Step::CloseMailbox(host) => {
+                let secret = self.site(host)?.parts.machine.config_name().and_then(|config| secrets.mailbox(config));
+                namespace.objects().delete(seen(secret, "a mailbox's Secret")?).await?;
+            }
+            Step::LabelReady(host) => {
+                let patch = json!({"metadata": {"labels": {names::ETCD_READY_LABEL: "true"}}});
+                namespace.objects().patch(&self.site(host)?.parts.machine, patch).await?;
+            }
+            Step::Publish(which) => self.publish(*which).await?,
+            Step::Membership(step) => self.change_membership(step).await?,
+        }
+        Ok(())
+    }
+
+    async fn change_membership(&self, step: &membership::Step) -> Result<(), Error> {
+        use membership::Step::*;
+        let mut record = seen(self.observed.record.clone(), "the record")?;
+        match step {
+            Create { failure_domain } => self.create_machine(failure_domain.clone()).await,
+            Propose { founders } => {
+                let founder = |name: &String| Ok(Founder { machine: name.clone(), peer_url: self.peer_url(name)? });
+                record.proposal = Some(Proposal::new(founders.iter().map(founder).collect::<Result<_, Error>>()?));
+                self.record(&record).await
+            }
+            Found { hosts } => {
+                let Proposal { id, founders } = seen(record.proposal, "a proposal")?;
+                let members: Vec<_> = founders.into_iter().map(|founder| (founder.machine, founder.peer_url)).collect();
+                join_all(hosts.iter().map(|host| self.admit(host, &members, Some(&id)))).await.into_iter().collect()
+            }
+            Commit => {
+                self.ask(Change::Mark(&seen(record.proposal.as_ref(), "a proposal")?.id)).await?;
+                record.cluster_id = Some(self.spokesman()?.1.cluster_id);
+                self.record(&record).await
+            }
+            Withdraw => {
+                record.proposal = None;
+                self.record(&record).await
+            }
+            AddLearner { host } => self.ask(Change::AddLearner { peer_url: &self.peer_url(host)? }).await,
+            Join { host } => {
+                let membership = &self.observed.membership;
+                let entry = |member: &membership::Member| {
+                    let name =
+                        membership.host_of(member).map_or_else(|| format!("{:x}", member.id), |host| host.name.clone());
+                    (name, member.peer_url.clone())
+                };
+                self.admit(host, &membership.members.iter().flatten().map(entry).collect::<Vec<_>>(), None).await
+            }
+            Promote { id, .. } => self.ask(Change::Promote(*id)).await,
+            MoveLeader { id, .. } => self.ask(Change::MoveLeader(*id)).await,
+            RemoveMember { id, .. } => self.ask(Change::Remove(*id)).await,
+            Delete { host } => Ok(self.machines.delete(&self.site(host)?.parts.machine).await?),
+            Release { host } => Ok(self.machines.release(&self.site(host)?.parts.machine).await?),
+        }
+    }
+
+    async fn create_machine(&self, failure_domain: Option<String>) -> Result<(), Error> {
+        let Observed { object, cluster, wish, template, .. } = self.observed;
+        let wish = seen(wish.as_ref().ok(), "a valid spec")?;
+        let blueprint = Blueprint {
+            owner: objects::reference(object, true),
+            cluster: &cluster.name_any(),
+            labels: self.labels(),
+            template: seen(template.as_ref().ok(), "the template")?,
+            config: object.spec.etcdadm_config_spec.clone().unwrap_or_default(),
+            etcd_version: &wish.settings.version,
+            kubernetes_version: wish.kubernetes_version.clone(),
+            failure_domain,
+        };
+        Ok(self.machines.create(blueprint).await?)
+    }
+
+    /// Signs the request that was accepted for a host, and leaves the result in its mailbox.
+    async fn admit(&self, host: &str, members: &[(String, String)], token: Option<&str>) -> Result<(), Error> {
+        let Observed { ca, peer_ca, sites, survey, sightings, .. } = self.observed;
+        let at = seen(self.observed.index_of(host), "a Machine")?;
+        let Site { parts, offer: Some(Ok((request, enrolment))), .. } = &sites[at] else {
+            return seen(None, "a request");
+        };
+        let Sighting::Mailbox { index, .. } = sightings[at] else { return seen(None, "a mailbox") };
+        let settings =
+            seen(parts.config.as_ref().and_then(|config| etcdadm_config::settings(config).ok()), "an EtcdadmConfig")?;
+        let (ca, peer_ca) = seen(ca.as_ref().ok().zip(peer_ca.as_ref().ok()), "the CAs")?;
+        let seat = Seat {
+            name: host,
+            address: enrolment.address,
+            addresses: &parts.addresses(),
+            members,
+            token,
+            flags: &settings.flags,
+        };
+        let reply = enrolment::reply(request, &seat, ca, peer_ca, self.now)?;
+        Ok(mailbox::answer(self.dialler, &survey.targets[at].mailboxes[index], reply).await?)
+    }
+
+    async fn publish(&self, which: ClusterSecret) -> Result<(), Error> {
+        if which == ClusterSecret::Init {
+            let (endpoints, urls) = seen(self.observed.endpoints().zip(self.observed.client_urls()), "a voter")?;
+            return self
+                .store(which, &[("address", &seen(endpoints.first(), "a voter")?.0.to_string()), ("clientUrls", &urls)])
+                .await;
+        }
+        let (ca, now) = (seen(self.observed.secrets.authority(ClusterSecret::Ca, self.now).ok(), "the CA")?, self.now);
+        if which == ClusterSecret::CaCertificate {
+            return self.store(which, &[("tls.crt", &ca.bundle())]).await;
+        }
+        let leaf = Leaf::client(format!("{}-kube-apiserver-etcd-client", self.observed.cluster.name_any()));
+        self.store_pair(which, spawn_blocking(move || ca.issue(&leaf, KeyKind::Rsa, now)).await??).await
+    }
+
+    async fn record(&self, record: &Record) -> Result<(), Error> {
+        self.store(ClusterSecret::Record, &[(record::KEY, &record.to_json())]).await
+    }
+
+    async fn store_pair(&self, which: ClusterSecret, pair: Pair) -> Result<(), Error> {
+        self.store(which, &[("tls.crt", &pair.certificate), ("tls.key", &pair.key)]).await
+    }
+
+    /// Fails if the Secret is not as it was observed, present or absent.
+    async fn store(&self, which: ClusterSecret, data: &[(&str, &str)]) -> Result<(), Error> {
+        let Observed { object, secrets, .. } = self.observed;
+        let new = objects::secret(secrets.name(which), self.labels(), objects::reference(object, true), data);
+        let api = self.namespace().objects::<Secret>();
+        match secrets.get(which) {
+            Some(old) => Ok(api.patch(old, json!({"data": new.data})).await?),
+            None => Ok(api.create(&new).await?),
+        }
+    }
+
+    /// The labels of everything that we make. The watch filter is passed on so that Cluster API's own sees our Machines.
+    fn labels(&self) -> BTreeMap<String, String> {
+        let Observed { object, cluster, .. } = self.observed;
+        let filter =
+            object.labels().get(names::WATCH_FILTER_LABEL).map(|value| (names::WATCH_FILTER_LABEL, value.clone()));
+        let labels = [(names::CLUSTER_NAME_LABEL, cluster.name_any()), (names::ETCD_CLUSTER_LABEL, object.name_any())];
+        labels.into_iter().chain(filter).map(|(key, value)| (key.into(), value)).collect()
+    }
+
+    async fn ask(&self, change: Change<'_>) -> Result<(), Error> {
+        Ok(member::change(self.dialler, self.spokesman()?.0, change).await?)
+    }
+
+    fn spokesman(&self) -> Result<(&Endpoint, &member::Report), Error> {
+        seen(self.observed.survey.spokesman(&self.observed.sightings), "a healthy voter")
+    }
+
+    fn site(&self, host: &str) -> Result<&Site, Error> {
+        seen(self.observed.index_of(host).map(|index| &self.observed.sites[index]), "a Machine")
+    }
+
+    fn peer_url(&self, host: &str) -> Result<String, Error> {
+        Ok(peer_url(seen(self.site(host)?.enrolled(), "an enrolment")?.address))
+    }
+
+    fn namespace(&self) -> &Namespace {
+        self.machines.namespace
+    }
+}

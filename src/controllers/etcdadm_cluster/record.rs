@@ -1,0 +1,128 @@
+//! What must outlive an EtcdadmCluster's status, which `clusterctl move` and restores drop. It is JSON in a Secret.
+
+use k8s_openapi::api::core::v1::Secret;
+use serde::{Deserialize, Serialize};
+
+use crate::etcd::survey::Identity;
+use crate::membership::Formation;
+use crate::{objects, pki};
+
+pub const KEY: &str = "record";
+const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The version of this stored form.
+    format: u64,
+    /// What new members run while the spec names no version.
+    pub etcd_version: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<Proposal>,
+    /// Set, in hexadecimal, when the proposal is committed.
+    #[serde(default, rename = "clusterID", skip_serializing_if = "Option::is_none", with = "hex_id")]
+    pub cluster_id: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Proposal {
+    /// Random. It is etcd's initial cluster token and, once committed, the value of the formation key.
+    pub id: String,
+    pub founders: Vec<Founder>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Founder {
+    pub machine: String,
+    #[serde(rename = "peerURL")]
+    pub peer_url: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error("is in format {0}, which a later Quorate wrote")]
+    Newer(u64),
+    #[error("cannot be read: {0}")]
+    Unreadable(#[from] serde_json::Error),
+}
+
+impl Record {
+    pub fn new(etcd_version: String) -> Self {
+        Self { format: FORMAT, etcd_version, proposal: None, cluster_id: None }
+    }
+
+    pub fn from_secret(secret: &Secret) -> Result<Self, RecordError> {
+        Self::from_json(&objects::text(secret, KEY))
+    }
+
+    fn from_json(text: &str) -> Result<Self, RecordError> {
+        let value: serde_json::Value = serde_json::from_str(text)?;
+        match value["format"].as_u64() {
+            Some(format) if format > FORMAT => Err(RecordError::Newer(format)),
+            _ => Ok(serde_json::from_value(value)?),
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    pub fn formation(&self) -> Formation {
+        let founders = self.proposal.iter().flat_map(|proposal| &proposal.founders);
+        let founders = founders.map(|founder| founder.machine.clone()).collect();
+        match (&self.proposal, self.cluster_id) {
+            (_, Some(_)) => Formation::Committed(founders),
+            (Some(_), None) => Formation::Proposed(founders),
+            (None, None) => Formation::None,
+        }
+    }
+
+    pub fn identity(&self) -> Option<Identity> {
+        Some(Identity { cluster_id: self.cluster_id?, formation_id: self.proposal.as_ref()?.id.clone() })
+    }
+}
+
+impl Proposal {
+    pub fn new(founders: Vec<Founder>) -> Self {
+        Self { id: hex::encode(pki::random::<16>()), founders }
+    }
+}
+
+/// An id does not fit the numbers of most JSON readers.
+mod hex_id {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(id: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+        id.map(|id| format!("{id:x}")).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+        u64::from_str_radix(&String::deserialize(deserializer)?, 16).map(Some).map_err(D::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every later release must read this.
+    const FORMAT_1: &str = r#"{"clusterID":"fedcba9876543210","etcdVersion":"3.6.17","format":1,"proposal":{"founders":[{"machine":"a","peerURL":"https://192.0.2.1:2380"}],"id":"00ff"}}"#;
+
+    #[test]
+    fn format_1_opens_whole() {
+        let record = Record::from_json(FORMAT_1).unwrap();
+        assert_eq!(record.formation(), Formation::Committed(vec!["a".into()]));
+        let identity = record.identity().unwrap();
+        assert_eq!((identity.cluster_id, identity.formation_id.as_str()), (0xfedc_ba98_7654_3210, "00ff"));
+        let value = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+        assert_eq!(value(&record.to_json()), value(FORMAT_1));
+    }
+
+    #[test]
+    fn an_unreadable_record_is_not_an_empty_one() {
+        assert!(matches!(Record::from_json(r#"{"format":2,"etcdVersion":"3.9.0"}"#), Err(RecordError::Newer(2))));
+        assert!(matches!(Record::from_json(""), Err(RecordError::Unreadable(_))));
+        assert!(matches!(Record::from_json("{}"), Err(RecordError::Unreadable(_))));
+    }
+}

@@ -1,0 +1,159 @@
+//! An EtcdadmCluster's status, from what was observed and planned. No I/O.
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::members::members;
+use super::observe::Observed;
+use super::plan::{self, Plan};
+use super::wish;
+use crate::api::condition::Severity::{Error, Info, Warning};
+use crate::api::condition::{Cause, Conditions};
+use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus, MemberStatus};
+use crate::api::names::{self, ClusterSecret};
+use crate::api::version::EtcdVersion;
+use crate::membership::{self, Formation, Trouble, Wait};
+
+pub const READY: &str = "Ready";
+pub const SPEC_SUPPORTED: &str = "SpecSupported";
+const RESIZED: &str = "EtcdClusterResizeCompleted";
+
+/// While paused, the rest stays as it was.
+pub fn paused(object: &EtcdadmCluster, now: Timestamp) -> EtcdadmClusterStatus {
+    let mut status = object.status.clone().unwrap_or_default();
+    Conditions::new(&mut status.conditions, now).set_paused(true);
+    status
+}
+
+/// For a cluster that we are not looking after, for this reason.
+pub fn unattended(object: &EtcdadmCluster, cause: Cause, now: Timestamp) -> EtcdadmClusterStatus {
+    let mut status = object.status.clone().unwrap_or_default();
+    status.observed_generation = object.metadata.generation;
+    (status.ready, status.replicas) = (Some(false), Some(0));
+    status.members.iter_mut().for_each(|member| (member.healthy, member.leader) = (false, false));
+    let mut conditions = Conditions::new(&mut status.conditions, now);
+    conditions.set(READY, Some(cause.clone()));
+    conditions.set(RESIZED, Some(cause));
+    conditions.set_paused(false);
+    status
+}
+
+/// `failure` is that of the planned step.
+pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Timestamp) -> EtcdadmClusterStatus {
+    let Observed { object, cluster, secrets, membership, .. } = observed;
+    let mut status = object.status.clone().unwrap_or_default();
+    status.observed_generation = object.metadata.generation;
+    let (cluster_label, etcd_label) = (names::CLUSTER_NAME_LABEL, names::ETCD_CLUSTER_LABEL);
+    status.selector = Some(format!("{cluster_label}={},{etcd_label}={}", cluster.name_any(), object.name_any()));
+    status.members = members(observed, &status.members);
+    let versions = status.members.iter().filter_map(|member| member.version.as_ref()?.parse::<EtcdVersion>().ok());
+    status.etcd_version = versions.min().map(|version| version.to_string());
+
+    let initialized = observed.is_committed() || observed.has_history();
+    status.initialized = Some(initialized);
+    status.init_machine_address = secrets.get(ClusterSecret::Init).map(ResourceExt::name_any);
+    status.endpoints = observed.client_urls().or_else(|| secrets.endpoints()).or(status.endpoints);
+    status.endpoint = status.endpoints.clone();
+
+    let healthy = status.members.iter().filter(|member| member.healthy && !member.learner).count();
+    let whole =
+        healthy == membership.replicas && healthy == status.members.len() && membership.staying().count() == healthy;
+    let published = observed.client_urls().is_some() && plan::publish(observed).is_none();
+    let ready = whole && published && membership.troubles().is_empty();
+    (status.replicas, status.ready) = (Some(healthy as i32), Some(ready));
+    status.creation_complete = Some(ready || status.creation_complete == Some(true));
+
+    let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));
+    let (certificates, progress) = (certificates(observed), progress(observed, plan));
+    let unpublished =
+        (!published).then(|| Cause::new(Info, "Publishing", "Publishing the endpoints and certificates."));
+    // What stands in the way of everything else comes first.
+    let quorum = progress.clone().filter(|cause| cause.severity == Error);
+    let unusable = certificates.clone().filter(|cause| cause.severity == Error);
+    let summary = [quorum, unusable, failure, invalid.clone(), progress.clone(), unpublished, alarms(&status.members)];
+
+    let resized = (!whole || membership.hosts.len() > membership.replicas).then(|| {
+        let surplus = membership.staying().count() > membership.replicas
+            || (healthy >= membership.replicas && membership.troubles().is_empty());
+        let message = format!(
+            "{healthy} healthy members on {} Machines; {} wanted.",
+            membership.hosts.len(),
+            membership.replicas
+        );
+        Cause::new(Warning, if surplus { "ScalingDown" } else { "ScalingUp" }, message)
+    });
+    let unformed = |reason| Cause::new(Info, reason, "The cluster has not formed yet.");
+    let outdated: Vec<_> = membership.staying().filter(|host| host.outdated).map(|host| host.name.as_str()).collect();
+    let outdated = |severity, reason| {
+        let message = format!(
+            "{} came from an earlier spec. Delete them one at a time to have them replaced.",
+            outdated.join(", ")
+        );
+        (!outdated.is_empty()).then(|| Cause::new(severity, reason, message))
+    };
+
+    let mut conditions = Conditions::new(&mut status.conditions, now);
+    conditions.set(READY, summary.into_iter().flatten().next());
+    conditions.set("Initialized", (!initialized).then(|| unformed("WaitingForEtcdadmInit")));
+    conditions.set("EtcdCertificatesAvailable", certificates);
+    let endpoints = status.endpoints.is_none().then(|| unformed("WaitingForEtcdadmEndpointsToPassHealthcheck"));
+    conditions.set("EtcdEndpointsAvailable", endpoints);
+    conditions.set(RESIZED, resized);
+    conditions.set("EtcdMachinesReady", machines(observed));
+    conditions.set("EtcdMachinesSpecUpToDate", outdated(Warning, "ReplacementNeeded"));
+    conditions.set("EtcdClusterHasNoOutdatedMachines", outdated(Info, "EtcdClusterHasOutdatedMachines"));
+    conditions.set("SpecValid", invalid);
+    conditions.set(SPEC_SUPPORTED, wish::caveats(object, observed.wish.as_ref().ok()));
+    conditions.set_paused(false);
+    status
+}
+
+fn progress(observed: &Observed, plan: &Plan) -> Option<Cause> {
+    match &plan.membership {
+        Err(cause) => Some(cause.clone()),
+        Ok(membership::Plan::Settled) => None,
+        Ok(membership::Plan::Step(step)) => Some(Cause::new(Info, "InProgress", format!("Next step: {step}."))),
+        Ok(membership::Plan::Wait(wait)) => Some(match wait {
+            Wait::NoQuorum(_) => Cause::new(Error, wait.reason(), wait),
+            Wait::Unhealthy(_) | Wait::WouldLoseQuorum { .. } => Cause::new(Warning, wait.reason(), wait),
+            _ if has_refusal(observed) => Cause::new(Warning, "EnrolmentRefused", wait),
+            _ => Cause::new(Info, wait.reason(), wait),
+        }),
+    }
+}
+
+fn has_refusal(observed: &Observed) -> bool {
+    observed.sites.iter().any(|site| matches!(site.offer, Some(Err(_))))
+}
+
+fn certificates(observed: &Observed) -> Option<Cause> {
+    let secrets = &observed.secrets;
+    let absent = [ClusterSecret::Ca, ClusterSecret::PeerCa].iter().any(|which| secrets.get(*which).is_none());
+    match (&observed.ca, &observed.peer_ca) {
+        _ if absent && observed.membership.formation == Formation::None && !observed.has_history() => {
+            Some(Cause::new(Info, "CreatingCA", "The CAs have not been created yet."))
+        }
+        (Err(error), _) | (_, Err(error)) => Some(Cause::new(Error, "CAUnavailable", format!("{error}."))),
+        (Ok(ca), _) => secrets.misleading(ca).map(|name| {
+            let message = format!("Secret {name} is not from this etcd's CA. Delete it to have it made anew.");
+            Cause::new(Error, "ForeignSecret", message)
+        }),
+    }
+}
+
+fn machines(observed: &Observed) -> Option<Cause> {
+    let troubles = observed.membership.troubles();
+    let severity = if observed.is_committed() || has_refusal(observed) { Warning } else { Info };
+    let message = if troubles.is_empty() { "There is no Machine".into() } else { Trouble::list(&troubles) };
+    (!troubles.is_empty() || observed.sites.is_empty())
+        .then(|| Cause::new(severity, "MachinesNotReady", format!("{message}.")))
+}
+
+fn alarms(members: &[MemberStatus]) -> Option<Cause> {
+    let raised = members.iter().flat_map(|member| {
+        member.alarms.iter().map(|alarm| format!("{alarm} on {}", member.machine.as_ref().unwrap_or(&member.id)))
+    });
+    let raised = raised.collect::<Vec<_>>().join(", ");
+    let message = format!("etcd refuses writes until these alarms are dealt with and disarmed: {raised}.");
+    (!raised.is_empty()).then(|| Cause::new(Warning, "AlarmRaised", message))
+}

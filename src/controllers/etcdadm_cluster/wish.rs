@@ -1,0 +1,96 @@
+//! An EtcdadmCluster's spec, checked for what its CRD cannot see, or did not see when the object was stored.
+
+use kube::ResourceExt;
+
+use crate::api::capi::ContractRef;
+use crate::api::condition::{Cause, Severity};
+use crate::api::etcdadm_cluster::{EtcdadmCluster, MAX_REPLICAS};
+use crate::api::settings::{self, Settings, SpecError};
+use crate::api::{given, version};
+
+pub const TEMPLATE_FIELD: &str = "spec.infrastructureTemplate";
+pub const CONFIG_FIELD: &str = "spec.etcdadmConfigSpec";
+
+pub struct Wish {
+    pub settings: Settings,
+    pub template: ContractRef,
+    pub kubernetes_version: Option<String>,
+}
+
+pub fn replicas(object: &EtcdadmCluster) -> Result<usize, SpecError> {
+    let replicas = object.spec.replicas;
+    let valid = (1..=MAX_REPLICAS).contains(&replicas) && replicas % 2 == 1;
+    valid.then_some(replicas as usize).ok_or_else(|| SpecError::new("spec.replicas", "must be 1, 3, 5, 7 or 9"))
+}
+
+impl Wish {
+    /// `fallback` is the etcd version if the spec names none.
+    pub fn new(object: &EtcdadmCluster, fallback: &str) -> Result<Self, SpecError> {
+        replicas(object)?;
+        let kubernetes_version = |text| {
+            let problem = "must be the Kubernetes version of the Machines; \
+                           etcd's goes in spec.etcdadmConfigSpec.cloudInitConfig.version";
+            version::kubernetes(text).ok_or_else(|| SpecError::new("spec.version", problem))
+        };
+        let config = object.spec.etcdadm_config_spec.clone().unwrap_or_default();
+        Ok(Self {
+            settings: Settings::new(&config, fallback).map_err(|error| error.under(CONFIG_FIELD))?,
+            template: template(object).map_err(|error| error.under(TEMPLATE_FIELD))?,
+            kubernetes_version: given(&object.spec.version).map(kubernetes_version).transpose()?,
+        })
+    }
+}
+
+fn template(object: &EtcdadmCluster) -> Result<ContractRef, SpecError> {
+    let reference = &object.spec.infrastructure_template;
+    let namespace = object.namespace().unwrap_or_default();
+    if let Some(other) = given(&reference.namespace).filter(|other| *other != namespace) {
+        return Err(SpecError::new(
+            "namespace",
+            format!("is {other}, but the template must be in namespace {namespace}"),
+        ));
+    }
+    // Each of these becomes part of a URL.
+    let plain =
+        |text: &&str| !text.starts_with('.') && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+    let group =
+        given(&reference.api_version).and_then(|text| text.split('/').next()).filter(|group| group.contains('.'));
+    let kind = given(&reference.kind).filter(|kind| kind.ends_with("Template"));
+    let required = |field, value: Option<&str>, problem| {
+        value.filter(plain).map(String::from).ok_or_else(|| SpecError::new(field, problem))
+    };
+    Ok(ContractRef {
+        api_group: required(
+            "apiVersion",
+            group,
+            "must be the template's, such as infrastructure.cluster.x-k8s.io/v1beta1",
+        )?,
+        kind: required("kind", kind, "must be a kind of machine template, which ends in Template")?,
+        name: required("name", given(&reference.name), "must be the template's name")?,
+    })
+}
+
+/// What is accepted, but that the user should know about.
+pub fn caveats(object: &EtcdadmCluster, wish: Option<&Wish>) -> Option<Cause> {
+    let reference = &object.spec.infrastructure_template;
+    let in_reference = [
+        ("fieldPath", &reference.field_path),
+        ("resourceVersion", &reference.resource_version),
+        ("uid", &reference.uid),
+    ];
+    let in_reference = in_reference
+        .iter()
+        .filter(|(_, value)| given(value).is_some())
+        .map(|(field, _)| format!("{TEMPLATE_FIELD}.{field}"));
+    let in_config = object.spec.etcdadm_config_spec.iter().flat_map(settings::unused_fields);
+    let unused: Vec<_> = in_config.map(|field| format!("{CONFIG_FIELD}.{field}")).chain(in_reference).collect();
+    let unused =
+        (!unused.is_empty()).then(|| ("UnusedFields", format!("These fields are unused: {}.", unused.join(", "))));
+
+    let untested = wish.map(|wish| &wish.settings.version).filter(|version| !version.is_tested());
+    let untested = untested.map(|version| {
+        ("UntestedVersion", format!("etcd {version} is untested; Quorate is tested with 3.5 and later."))
+    });
+    let (reasons, sentences): (Vec<_>, Vec<_>) = untested.into_iter().chain(unused).unzip();
+    reasons.first().map(|reason| Cause::new(Severity::Warning, reason, sentences.join(" ")))
+}

@@ -1,0 +1,34 @@
+//! The stored form of a mailbox's one-time credentials.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+
+use crate::api::names;
+use crate::objects;
+use crate::pki::{MailboxCredentials, Pair};
+
+pub fn to_secret(
+    mailbox: &MailboxCredentials,
+    config: &str,
+    labels: BTreeMap<String, String>,
+    owner: OwnerReference,
+) -> Secret {
+    let data: [(&str, &str); 5] = [
+        ("ca.crt", &mailbox.ca),
+        ("server.crt", &mailbox.server.certificate),
+        ("server.key", &mailbox.server.key),
+        ("client.crt", &mailbox.client.certificate),
+        ("client.key", &mailbox.client.key),
+    ];
+    objects::secret(names::mailbox_secret(config), labels, owner, &data)
+}
+
+pub fn from_secret(secret: &Secret) -> MailboxCredentials {
+    let pair = |name| Pair {
+        certificate: objects::text(secret, &format!("{name}.crt")),
+        key: objects::text(secret, &format!("{name}.key")),
+    };
+    MailboxCredentials { ca: objects::text(secret, "ca.crt"), server: pair("server"), client: pair("client") }
+}

@@ -1,0 +1,147 @@
+//! Turns an EtcdadmConfig into bootstrap data, once.
+
+mod credentials;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use kube::runtime::controller::Action;
+use kube::runtime::events::Recorder;
+use serde_json::json;
+
+use super::{Error, UNWATCHED, announce_trouble};
+use crate::api::capi::{self, Cluster};
+use crate::api::condition::{Cause, Conditions, Severity};
+use crate::api::etcdadm_config::{EtcdadmConfig, EtcdadmConfigStatus, Initialization};
+use crate::api::settings::{Settings, SpecError};
+use crate::api::{names, version};
+use crate::cloudinit::{self, SecretValues};
+use crate::objects::{self, Namespace};
+use crate::pki::MailboxCredentials;
+
+pub use credentials::from_secret as mailbox_credentials;
+
+/// The checked form of a config's spec.
+pub fn settings(config: &EtcdadmConfig) -> Result<Settings, SpecError> {
+    let fallback = config.annotations().get(names::ETCD_VERSION_ANNOTATION).map_or(version::DEFAULT, String::as_str);
+    Settings::new(&config.spec, fallback)
+}
+
+struct Observed {
+    config: EtcdadmConfig,
+    paused: bool,
+    has_data: bool,
+}
+
+enum Plan {
+    Paused,
+    Done,
+    Wait(Cause),
+    Render(Box<Settings>),
+}
+
+pub async fn reconcile(namespace: &Namespace, name: &str, recorder: &Recorder) -> Result<Action, Error> {
+    let Some(observed) = observe(namespace, name).await? else { return Ok(Action::await_change()) };
+    let (config, mut action) = (&observed.config, Action::await_change());
+    let outcome = match plan(&observed) {
+        Plan::Paused => None,
+        Plan::Done => Some(Ok(())),
+        Plan::Wait(cause) => Some(Err(cause)),
+        Plan::Render(settings) => match act(namespace, config, &settings).await {
+            Ok(()) => Some(Ok(())),
+            Err(error) if error.is_routine() => return Err(error),
+            Err(error) => {
+                action = Action::requeue(UNWATCHED);
+                Some(Err(Cause::new(Severity::Warning, "DataSecretGenerationFailed", error)))
+            }
+        },
+    };
+
+    let old = config.status.clone().unwrap_or_default();
+    let new = status(old.clone(), name, outcome, Timestamp::now());
+    if new != old {
+        namespace.objects().patch_status(config, &new).await?;
+        announce_trouble(recorder, config, &["Ready"], [&old.conditions, &new.conditions]).await;
+    }
+    Ok(action)
+}
+
+async fn observe(namespace: &Namespace, name: &str) -> Result<Option<Observed>, Error> {
+    let config = namespace.objects::<EtcdadmConfig>().get(name).await?;
+    let Some(config) = config.filter(|config| !capi::is_deleting(config)) else { return Ok(None) };
+    let cluster = match capi::cluster_name(&config) {
+        Some(cluster) => namespace.objects::<Cluster>().get(cluster).await?,
+        None => None,
+    };
+    // A host has booted from the data, or soon will. If the Secret is lost, a new one would be of no use to it.
+    let ready = config.status.as_ref().is_some_and(|status| status.ready == Some(true));
+    let has_data = ready || namespace.objects::<Secret>().get(name).await?.is_some();
+    Ok(Some(Observed { paused: capi::is_paused(&config, cluster.as_ref()), config, has_data }))
+}
+
+fn plan(Observed { config, paused, has_data }: &Observed) -> Plan {
+    if *paused {
+        Plan::Paused
+    } else if *has_data {
+        Plan::Done
+    } else if capi::owner(config, "Machine").is_none() {
+        Plan::Wait(Cause::new(Severity::Info, "WaitingForMachine", "Waiting for a Machine to own this EtcdadmConfig."))
+    } else if !config.labels().contains_key(names::ETCD_CLUSTER_LABEL) {
+        let message =
+            format!("Only an EtcdadmCluster can enrol a host, and label {} names none.", names::ETCD_CLUSTER_LABEL);
+        Plan::Wait(Cause::new(Severity::Error, "NoEtcdadmCluster", message))
+    } else {
+        match settings(config) {
+            Ok(settings) => Plan::Render(Box::new(settings)),
+            Err(error) => Plan::Wait(Cause::new(Severity::Error, "InvalidSpec", error.under("spec"))),
+        }
+    }
+}
+
+/// The data is written last, so that the rest is there for any host that boots.
+async fn act(namespace: &Namespace, config: &EtcdadmConfig, settings: &Settings) -> Result<(), Error> {
+    let (secrets, name) = (namespace.objects::<Secret>(), config.name_any());
+    let mut values = SecretValues::new();
+    for key in settings.secret_keys() {
+        if let Some(value) = secrets.get(&key.name).await?.as_ref().and_then(|secret| objects::bytes(secret, &key.key))
+        {
+            values.insert(key.clone(), value.into());
+        }
+    }
+    let stored = secrets.get(&names::mailbox_secret(&name)).await?.as_ref().map(credentials::from_secret);
+    let mailbox = stored.clone().map_or_else(|| MailboxCredentials::generate(Timestamp::now()), Ok)?;
+    let data = cloudinit::render(settings, &values, &mailbox)?;
+
+    if config.annotations().contains_key(names::AWAITING_MACHINE_ANNOTATION) {
+        let patch = json!({"metadata": {"annotations": {names::AWAITING_MACHINE_ANNOTATION: null}}});
+        namespace.objects().patch(config, patch).await?;
+    }
+    let (mut labels, owner) = (config.labels().clone(), objects::reference(config, true));
+    if stored.is_none() {
+        secrets.create(&credentials::to_secret(&mailbox, &name, labels.clone(), owner.clone())).await?;
+    }
+    // The EtcdadmCluster lists the Secrets with this label on every pass, and has no use for this one.
+    labels.remove(names::ETCD_CLUSTER_LABEL);
+    Ok(secrets.create(&objects::secret(name, labels, owner, &[("value", &data), ("format", "cloud-config")])).await?)
+}
+
+/// `outcome` is absent while paused.
+fn status(
+    mut status: EtcdadmConfigStatus,
+    name: &str,
+    outcome: Option<Result<(), Cause>>,
+    now: Timestamp,
+) -> EtcdadmConfigStatus {
+    let mut conditions = Conditions::new(&mut status.conditions, now);
+    conditions.set_paused(outcome.is_none());
+    if let Some(outcome) = &outcome {
+        conditions.set("Ready", outcome.clone().err());
+        conditions.set("DataSecretAvailable", outcome.clone().err());
+    }
+    if outcome == Some(Ok(())) {
+        status.ready = Some(true);
+        status.initialization = Some(Initialization { data_secret_created: Some(true) });
+        status.data_secret_name = Some(name.into());
+    }
+    status
+}

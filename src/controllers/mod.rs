@@ -1,0 +1,97 @@
+//! A folder for each kind that we reconcile. Each observes, plans without I/O, takes one step, and reports.
+
+pub mod etcdadm_cluster;
+pub mod etcdadm_config;
+
+use std::time::Duration;
+
+use kube::runtime::events::{Event, EventType, Recorder};
+use kube::{Resource, ResourceExt};
+
+use crate::api::condition::Condition;
+use crate::cloudinit::RenderError;
+use crate::etcd::EtcdError;
+use crate::machines::provider::ProviderError;
+use crate::objects::ApiError;
+use crate::pki::PkiError;
+
+/// How soon to look again for something that we do not watch, such as a user's Secret or template.
+const UNWATCHED: Duration = Duration::from_secs(5);
+
+const MAX_EVENT_BYTES: usize = 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Provider(#[from] ProviderError),
+    #[error(transparent)]
+    Etcd(#[from] EtcdError),
+    #[error("could not make a certificate: {0}")]
+    Pki(#[from] PkiError),
+    #[error(transparent)]
+    Render(#[from] RenderError),
+    #[error("{0}")]
+    Task(#[from] tokio::task::JoinError),
+    #[error("the plan needs {0}, which was not observed")]
+    Unobserved(&'static str),
+    #[error("the API server did not answer in time")]
+    TimedOut,
+}
+
+impl Error {
+    /// A failure that is part of normal work, and is over if we try again in a moment.
+    pub fn is_routine(&self) -> bool {
+        match self {
+            Self::Api(error) | Self::Provider(ProviderError::Api(error)) => error.is_race(),
+            Self::Etcd(error) => error.is_not_yet(),
+            _ => false,
+        }
+    }
+}
+
+/// The wait after a number of failures in a row.
+pub fn backoff(failures: u32) -> Duration {
+    (Duration::from_millis(125) * 2_u32.pow(failures.min(10))).min(Duration::from_secs(30))
+}
+
+/// Logs an event and publishes it. An event that cannot be published, as in a namespace being deleted, fails nothing.
+async fn announce<K: Resource<DynamicType = ()>>(
+    recorder: &Recorder,
+    object: &K,
+    type_: EventType,
+    reason: &str,
+    mut note: String,
+) {
+    let name = format!("{} {}/{}", K::kind(&()), object.namespace().unwrap_or_default(), object.name_any());
+    match type_ {
+        EventType::Normal => tracing::info!(object = name, reason, "{note}"),
+        EventType::Warning => tracing::warn!(object = name, reason, "{note}"),
+    }
+    note.truncate(note.floor_char_boundary(MAX_EVENT_BYTES));
+    // The recorder folds events with the same action into one series, and keeps only the first note.
+    let action = note[..note.floor_char_boundary(128)].into();
+    let event = Event { type_, reason: reason.into(), note: Some(note), action, secondary: None };
+    if let Err(error) = recorder.publish(&event, &object.object_ref(&())).await {
+        tracing::debug!(object = name, %error, "could not publish an event");
+    }
+}
+
+/// Publishes a warning for each of the named conditions that has just gone wrong, or wrong in another way.
+async fn announce_trouble<K: Resource<DynamicType = ()>>(
+    recorder: &Recorder,
+    object: &K,
+    kinds: &[&str],
+    [old, new]: [&[Condition]; 2],
+) {
+    for condition in new.iter().filter(|condition| kinds.contains(&condition.kind.as_str())) {
+        let grave = condition.severity.as_deref().is_some_and(|severity| severity != "Info");
+        let known = old.iter().any(|old| {
+            (&old.kind, &old.reason, &old.severity) == (&condition.kind, &condition.reason, &condition.severity)
+        });
+        if let (true, Some(reason), Some(message)) = (grave && !known, &condition.reason, &condition.message) {
+            announce(recorder, object, EventType::Warning, reason, message.clone()).await;
+        }
+    }
+}

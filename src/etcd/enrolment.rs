@@ -1,0 +1,218 @@
+//! The enrolment protocol, without its I/O: what a host asks, whether we agree, and what we answer.
+//! `bootstrap/enrol.sh` is the other side.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use ipnet::IpNet;
+use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::api::network::{Addresses, client_url, peer_url};
+use crate::pki::{Authority, Leaf, PkiError, RequestedKey, Usage};
+
+const PROTOCOL: &str = "1";
+const MAX_REQUEST_BYTES: usize = 16 * 1024;
+const PKI: &str = "/etc/etcd/pki";
+
+/// What a host asks for. None of it is believed until `vet` has held it against the Machine.
+#[derive(Clone, Debug)]
+pub struct Request {
+    key: RequestedKey,
+    /// Those of its default route first.
+    addresses: Vec<IpAddr>,
+    unknown_flags: String,
+}
+
+/// Why a request is not signed.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("its request is not in version {PROTOCOL} of the enrolment protocol")]
+    Protocol,
+    #[error("its request is larger than {MAX_REQUEST_BYTES} bytes or holds no valid signing request")]
+    Malformed,
+    #[error("its etcd does not know these extraArgs: {0}")]
+    UnknownFlags(String),
+    #[error("the host has none of the Machine's addresses, {}", list(.0))]
+    WrongAddress(Vec<IpAddr>),
+    #[error("none of its addresses, {}, is in advertiseNetworks", list(.0))]
+    NoNetwork(Vec<IpAddr>),
+    #[error("it asks for a second key, and only one is signed for a Machine")]
+    SecondKey,
+    #[error("it no longer has the address that it enrolled with, {0}")]
+    AddressChanged(IpAddr),
+    #[error("its Machine's enrolment annotation cannot be read")]
+    Unreadable,
+    #[error("its EtcdadmConfig is missing or invalid")]
+    NoConfig,
+}
+
+fn list(addresses: &[IpAddr]) -> String {
+    addresses.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(" ")
+}
+
+/// What we agreed to. It is stored on the Machine before anything is signed, and never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Enrolment {
+    /// The version of this stored form.
+    format: u32,
+    #[serde(rename = "keySHA256")]
+    pub key_sha256: String,
+    /// The address that the member listens on and advertises.
+    pub address: IpAddr,
+    pub accepted: Timestamp,
+}
+
+impl Enrolment {
+    const FORMAT: u32 = 1;
+
+    /// One that cannot be read is not an absent one: a key may have been signed.
+    pub fn from_json(text: &str) -> Result<Self, Refusal> {
+        serde_json::from_str(text).ok().filter(|stored: &Self| stored.format == Self::FORMAT).ok_or(Refusal::Unreadable)
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+}
+
+impl Request {
+    pub fn parse(text: &str) -> Result<Self, Refusal> {
+        let values = |name| {
+            text.lines().filter_map(move |line| line.split_once(' ').filter(|(key, _)| *key == name)).map(|pair| pair.1)
+        };
+        if text.len() > MAX_REQUEST_BYTES {
+            return Err(Refusal::Malformed);
+        }
+        if values("protocol").next() != Some(PROTOCOL) {
+            return Err(Refusal::Protocol);
+        }
+        let der = values("csr").next().and_then(|csr| BASE64_STANDARD.decode(csr).ok());
+        Ok(Self {
+            key: der.and_then(|der| RequestedKey::from_request(&der).ok()).ok_or(Refusal::Malformed)?,
+            addresses: values("address").filter_map(|address| address.parse().ok()).collect(),
+            // This reaches status, so only what a flag's name can hold is kept.
+            unknown_flags: values("unknown-flags")
+                .flat_map(str::chars)
+                .filter(|c| c.is_ascii_alphanumeric() || " -".contains(*c))
+                .take(200)
+                .collect(),
+        })
+    }
+
+    /// Returns what to agree to, which is `earlier` if there is one.
+    pub fn vet(
+        &self,
+        machine: &Addresses,
+        networks: &[IpNet],
+        earlier: Option<&Enrolment>,
+        now: Timestamp,
+    ) -> Result<Enrolment, Refusal> {
+        let mut shared = Vec::new();
+        for address in self.addresses.iter().filter(|address| machine.ips.contains(address)) {
+            if !shared.contains(address) {
+                shared.push(*address);
+            }
+        }
+        let first = *shared.first().ok_or_else(|| Refusal::WrongAddress(machine.ips.clone()))?;
+        if !self.unknown_flags.is_empty() {
+            return Err(Refusal::UnknownFlags(self.unknown_flags.clone()));
+        }
+        match earlier {
+            Some(earlier) if earlier.key_sha256 != self.key.fingerprint() => Err(Refusal::SecondKey),
+            Some(earlier) if !shared.contains(&earlier.address) => Err(Refusal::AddressChanged(earlier.address)),
+            Some(earlier) => Ok(earlier.clone()),
+            None => {
+                let wanted =
+                    networks.iter().find_map(|network| shared.iter().find(|ip| network.contains(*ip)).copied());
+                let address = wanted.or(networks.is_empty().then_some(first)).ok_or(Refusal::NoNetwork(shared))?;
+                Ok(Enrolment { format: Enrolment::FORMAT, key_sha256: self.key.fingerprint(), address, accepted: now })
+            }
+        }
+    }
+}
+
+/// A host's place in the cluster.
+pub struct Seat<'a> {
+    pub name: &'a str,
+    pub address: IpAddr,
+    /// What the provider vouches for. A certificate names these and nothing that only the host claims.
+    pub addresses: &'a Addresses,
+    /// Names and peer URLs, this host's included.
+    pub members: &'a [(String, String)],
+    /// The proposal's token, for a founder.
+    pub token: Option<&'a str>,
+    pub flags: &'a BTreeMap<String, String>,
+}
+
+/// The certificates and `etcd.env` for a vetted request, as one line of `name:base64` words.
+pub fn reply(
+    request: &Request,
+    seat: &Seat,
+    ca: &Authority,
+    peer_ca: &Authority,
+    now: Timestamp,
+) -> Result<String, PkiError> {
+    let Addresses { ips, names } = seat.addresses.clone();
+    let peer = Leaf { names, addresses: ips, ..Leaf::new(seat.name.into(), Usage::Both) };
+    let mut server = peer.clone();
+    server.names.push("localhost".into());
+    server.addresses.extend([IpAddr::from(Ipv4Addr::LOCALHOST), IpAddr::from(Ipv6Addr::LOCALHOST)]);
+    let client = |suffix| ca.sign(&Leaf::client(format!("{}-{suffix}", seat.name)), &request.key, now);
+    let files = [
+        ("ca.crt", ca.bundle()),
+        ("peer-ca.crt", peer_ca.bundle()),
+        ("server.crt", ca.sign(&server, &request.key, now)?),
+        ("peer.crt", peer_ca.sign(&peer, &request.key, now)?),
+        ("etcdctl-etcd-client.crt", client("etcdctl")?),
+        ("apiserver-etcd-client.crt", client("kube-apiserver-etcd-client")?),
+        ("etcd.env", environment(seat)),
+    ];
+    let words = files.map(|(name, content)| format!("{name}:{}", BASE64_STANDARD.encode(content)));
+    Ok(format!("protocol:{PROTOCOL} {}", words.join(" ")))
+}
+
+fn environment(seat: &Seat) -> String {
+    let (client, peer) = (client_url(seat.address), peer_url(seat.address));
+    let members: Vec<_> = seat.members.iter().map(|(name, url)| format!("{name}={url}")).collect();
+    let mut flags = vec![
+        ("name", seat.name.into()),
+        ("data-dir", "/var/lib/etcd".into()),
+        ("initial-cluster", members.join(",")),
+        ("initial-cluster-state", if seat.token.is_some() { "new" } else { "existing" }.into()),
+        ("initial-advertise-peer-urls", peer.clone()),
+        ("listen-peer-urls", peer),
+        ("listen-client-urls", format!("{client},{}", client_url(Ipv4Addr::LOCALHOST.into()))),
+        ("advertise-client-urls", client),
+        ("cert-file", format!("{PKI}/server.crt")),
+        ("key-file", format!("{PKI}/server.key")),
+        ("trusted-ca-file", format!("{PKI}/ca.crt")),
+        ("client-cert-auth", "true".into()),
+        ("peer-cert-file", format!("{PKI}/peer.crt")),
+        ("peer-key-file", format!("{PKI}/peer.key")),
+        ("peer-trusted-ca-file", format!("{PKI}/peer-ca.crt")),
+        ("peer-client-cert-auth", "true".into()),
+        ("strict-reconfig-check", "true".into()),
+    ];
+    flags.extend(seat.token.map(|token| ("initial-cluster-token", token.into())));
+    flags.extend(seat.flags.iter().map(|(name, value)| (name.as_str(), value.clone())));
+    flags
+        .iter()
+        .map(|(name, value)| format!("ETCD_{}={}\n", name.to_uppercase().replace('-', "_"), quoted(value)))
+        .collect()
+}
+
+/// Restore guides split `etcd.env` at `=`, so a value is quoted only if systemd or a shell would misread it.
+fn quoted(value: &str) -> String {
+    if value.chars().all(|c| c.is_ascii_alphanumeric() || "=:/,._-+@%[]".contains(c)) {
+        return value.into();
+    }
+    let escape = |c: char| if "\"\\$`".contains(c) { format!("\\{c}") } else { c.into() };
+    format!("\"{}\"", value.chars().map(escape).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,254 @@
+//! One look at every host of a cluster, and the prober that repeats it until something changes.
+
+use std::time::Duration;
+
+use futures::future::{OptionFuture, join_all};
+use futures::stream::FuturesUnordered;
+use futures::{StreamExt, TryFutureExt};
+use tokio::time::{Instant, sleep_until};
+
+use super::EtcdError;
+use super::dial::{Dialler, Endpoint};
+use super::mailbox::{self, Contents};
+use super::member::{self, FORMATION_KEY, FormationMark, Report};
+use crate::membership::Member;
+
+/// etcd itself stops taking writes when it has this many entries to apply.
+const MAX_LAG: u64 = 5000;
+/// Members are sampled a moment apart, so under load even one that keeps up seems a little behind.
+const CAUGHT_UP_LAG: u64 = 1000;
+
+const SLOW: Duration = Duration::from_secs(2);
+const FAST: Duration = Duration::from_millis(100);
+const MIB: u64 = 1024 * 1024;
+
+/// Where to look for one host.
+#[derive(Clone, Default)]
+pub struct Target {
+    /// Known once it has enrolled.
+    pub member: Option<Endpoint>,
+    /// One for each of its addresses, until its member has been seen.
+    pub mailboxes: Vec<Endpoint>,
+}
+
+/// What tells our members from any others. A cluster has one once its formation is committed.
+#[derive(Clone)]
+pub struct Identity {
+    pub cluster_id: u64,
+    pub formation_id: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sighting {
+    /// There was nowhere to look.
+    None,
+    Unreachable(Vec<EtcdError>),
+    /// `index` is that of the mailbox's endpoint in the target.
+    Mailbox {
+        index: usize,
+        contents: Contents,
+    },
+    Member(Report, Health),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Health {
+    Good { caught_up: bool },
+    Bad(Ailment),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Ailment {
+    #[error("it belongs to another etcd cluster")]
+    Stranger,
+    #[error("it has no leader")]
+    NoLeader,
+    #[error("it is more than {MAX_LAG} entries behind")]
+    Behind,
+    #[error("key {FORMATION_KEY} is missing, so its data may not be this cluster's")]
+    Unmarked,
+}
+
+/// A cluster's hosts, in a fixed order.
+#[derive(Clone, Default)]
+pub struct Survey {
+    pub targets: Vec<Target>,
+    pub identity: Option<Identity>,
+}
+
+impl Survey {
+    /// Looks at all hosts at once.
+    pub async fn run(&self, dialler: &Dialler) -> Vec<Sighting> {
+        let endpoints = self.targets.iter().flat_map(|target| target.member.iter().chain(&target.mailboxes));
+        dialler.keep_only(&endpoints.collect::<Vec<_>>()).await;
+        let mut sightings = join_all(self.targets.iter().map(|target| look(dialler, target))).await;
+        judge(&mut sightings, self.identity.as_ref());
+        sightings
+    }
+
+    /// The healthy voter to ask about the cluster: the leader if we can see it.
+    pub fn spokesman<'a>(&'a self, sightings: &'a [Sighting]) -> Option<(&'a Endpoint, &'a Report)> {
+        let voters = self.targets.iter().zip(sightings).filter_map(|(target, sighting)| match sighting {
+            Sighting::Member(report, Health::Good { .. }) if !report.learner => Some((target.member.as_ref()?, report)),
+            _ => None,
+        });
+        voters.max_by_key(|(_, report)| (report.term, report.leader == report.member_id))
+    }
+
+    /// The member list, if a quorum confirms it.
+    pub async fn members(&self, dialler: &Dialler, sightings: &[Sighting]) -> Option<Vec<Member>> {
+        let mut members = member::list(dialler, self.spokesman(sightings)?.0).await.ok()?;
+        members.sort_by_key(|member| member.id);
+        Some(members)
+    }
+
+    /// Returns when the cluster no longer looks as it did, in any way that status or the planner would notice.
+    /// An `eager` prober expects a change: it starts fast and slows down while none comes.
+    pub async fn changed(&self, dialler: &Dialler, seen: &[Sighting], members: Option<&[Member]>, eager: bool) {
+        let (start, seen) = (Instant::now(), coarse(seen));
+        let mut last = start;
+        loop {
+            sleep_until(last + if eager { (start.elapsed() / 20).clamp(FAST, SLOW) } else { SLOW }).await;
+            last = Instant::now();
+            let sightings = self.run(dialler).await;
+            if coarse(&sightings) != seen || self.members(dialler, &sightings).await.as_deref() != members {
+                return;
+            }
+        }
+    }
+}
+
+/// Member and mailbox share a port, so at most one of them answers.
+async fn look(dialler: &Dialler, target: &Target) -> Sighting {
+    let member = OptionFuture::from(target.member.as_ref().map(|member| member::report(dialler, member)));
+    let mut reads = Vec::new();
+    for (index, endpoint) in target.mailboxes.iter().enumerate() {
+        reads.push(mailbox::read(dialler, endpoint).map_ok(move |contents| (index, contents)));
+    }
+    match futures::join!(member, first_answer(reads)) {
+        (Some(Ok(report)), _) => Sighting::Member(report, Health::Good { caught_up: true }),
+        (_, Ok((index, contents))) => Sighting::Mailbox { index, contents },
+        (Some(Err(error)), _) => Sighting::Unreachable(vec![error]),
+        (None, Err(errors)) if errors.is_empty() => Sighting::None,
+        (None, Err(errors)) => Sighting::Unreachable(errors),
+    }
+}
+
+/// The first success, without waiting for addresses that drop packets; else every failure, in a stable order.
+async fn first_answer<T>(attempts: Vec<impl Future<Output = Result<T, EtcdError>>>) -> Result<T, Vec<EtcdError>> {
+    let mut attempts: FuturesUnordered<_> = attempts.into_iter().collect();
+    let mut errors = Vec::new();
+    while let Some(result) = attempts.next().await {
+        match result {
+            Ok(answer) => return Ok(answer),
+            Err(error) => errors.push(error),
+        }
+    }
+    errors.sort_by_key(EtcdError::to_string);
+    Err(errors)
+}
+
+/// Health needs all reports: a member cannot tell by itself that it is behind.
+fn judge(sightings: &mut [Sighting], identity: Option<&Identity>) {
+    let stranger = |report: &Report| {
+        identity.is_some_and(|identity| {
+            let other_history = matches!(&report.formation, FormationMark::Holds(id) if *id != identity.formation_id);
+            report.cluster_id != identity.cluster_id || other_history
+        })
+    };
+    let committed = sightings.iter().filter_map(|sighting| match sighting {
+        Sighting::Member(report, _) if !stranger(report) => Some(report.committed),
+        _ => None,
+    });
+    let committed = committed.max().unwrap_or_default();
+    for sighting in sightings {
+        let Sighting::Member(report, health) = sighting else { continue };
+        let lag = committed.saturating_sub(report.applied);
+        *health = if stranger(report) {
+            Health::Bad(Ailment::Stranger)
+        } else if report.leader == 0 {
+            Health::Bad(Ailment::NoLeader)
+        } else if lag > MAX_LAG {
+            Health::Bad(Ailment::Behind)
+        } else if identity.is_some() && report.formation == FormationMark::Missing {
+            Health::Bad(Ailment::Unmarked)
+        } else {
+            Health::Good { caught_up: !report.learner || lag <= CAUGHT_UP_LAG }
+        };
+    }
+}
+
+/// A database's size in MiB, rounded up to two digits, so that its steady growth rarely changes status.
+pub fn coarse_mebibytes(bytes: u64) -> u64 {
+    let exact = bytes.div_ceil(MIB).max(1);
+    exact.next_multiple_of(10_u64.pow(exact.ilog10().saturating_sub(1)))
+}
+
+/// The sightings, less what changes in a busy cluster that is otherwise still.
+fn coarse(sightings: &[Sighting]) -> Vec<Sighting> {
+    let blur = |sighting: &Sighting| match sighting.clone() {
+        Sighting::Member(report, health) => {
+            let database_bytes = coarse_mebibytes(report.database_bytes);
+            Sighting::Member(Report { term: 0, committed: 0, applied: 0, database_bytes, ..report }, health)
+        }
+        Sighting::Mailbox { contents, .. } => Sighting::Mailbox { index: 0, contents },
+        other => other,
+    };
+    sightings.iter().map(blur).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn report() -> Report {
+        Report {
+            cluster_id: 7,
+            member_id: 1,
+            leader: 1,
+            learner: false,
+            term: 2,
+            committed: 10_000,
+            applied: 10_000,
+            version: "3.6.17".into(),
+            database_bytes: 1,
+            alarms: Vec::new(),
+            formation: FormationMark::Holds("ours".into()),
+            certificate_expiry: None,
+        }
+    }
+
+    /// The health of a healthy leader and of `other` beside it.
+    fn judged(other: Report) -> [Health; 2] {
+        let mut sightings = [report(), other].map(|report| Sighting::Member(report, Health::Bad(Ailment::Behind)));
+        judge(&mut sightings, Some(&Identity { cluster_id: 7, formation_id: "ours".into() }));
+        sightings.map(|sighting| match sighting {
+            Sighting::Member(_, health) => health,
+            _ => unreachable!(),
+        })
+    }
+
+    #[test]
+    fn health_is_a_leader_and_a_current_index_in_our_own_history() {
+        let good = |caught_up| Health::Good { caught_up };
+        let cases = [
+            (Report { alarms: vec!["CORRUPT"], formation: FormationMark::Unreadable, ..report() }, good(true)),
+            (Report { applied: 8000, ..report() }, good(true)),
+            (Report { applied: 8000, learner: true, ..report() }, good(false)),
+            (Report { applied: 4000, committed: 4000, ..report() }, Health::Bad(Ailment::Behind)),
+            (Report { leader: 0, ..report() }, Health::Bad(Ailment::NoLeader)),
+            (Report { formation: FormationMark::Missing, ..report() }, Health::Bad(Ailment::Unmarked)),
+            (Report { formation: FormationMark::Holds("theirs".into()), ..report() }, Health::Bad(Ailment::Stranger)),
+            (Report { cluster_id: 8, committed: 1_000_000, ..report() }, Health::Bad(Ailment::Stranger)),
+        ];
+        for (other, health) in cases {
+            assert_eq!(judged(other), [good(true), health]);
+        }
+    }
+
+    #[test]
+    fn sizes_keep_two_digits() {
+        let sizes = [0, 20_480, 99 * MIB, 101 * MIB, 2048 * MIB];
+        assert_eq!(sizes.map(coarse_mebibytes), [1, 1, 99, 110, 2100]);
+    }
+}

@@ -1,0 +1,82 @@
+//! Any infrastructure provider's kinds, found through Cluster API's contract.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures::channel::mpsc::UnboundedSender;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::core::Version;
+use kube::{Api, ResourceExt};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use crate::api::capi::ContractRef;
+use crate::objects::{ApiError, Namespace};
+
+const CONTRACT_LABELS: [&str; 2] = ["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"];
+/// How long it may take to notice that a provider's upgrade has moved it to another API version.
+const REMEMBER: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProviderError {
+    #[error("no CRD {0} is installed")]
+    NoKind(String),
+    #[error("CRD {0} has no label for Cluster API's v1beta2 or v1beta1 contract")]
+    NoContract(String),
+    #[error("{} {} does not exist", .0.kind, .0.name)]
+    NotFound(ContractRef),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+/// A provider's object, and the API at which it was found.
+#[derive(Clone)]
+pub struct Found {
+    pub resource: ApiResource,
+    pub object: DynamicObject,
+}
+
+pub struct Providers {
+    known: Mutex<HashMap<String, (ApiResource, Instant)>>,
+    /// Hears of each kind of infrastructure machine, so that it can be watched.
+    discovered: UnboundedSender<ApiResource>,
+}
+
+impl Providers {
+    pub fn new(discovered: UnboundedSender<ApiResource>) -> Self {
+        Self { known: Mutex::default(), discovered }
+    }
+
+    pub async fn get(&self, namespace: &Namespace, reference: &ContractRef) -> Result<Found, ProviderError> {
+        let resource = self.resolve(namespace, reference).await?;
+        let object = namespace.dynamic(&resource).get(&reference.name).await?;
+        Ok(Found { resource, object: object.ok_or_else(|| ProviderError::NotFound(reference.clone()))? })
+    }
+
+    /// The newest version that the CRD offers for a contract we speak. An old manifest's version may be long gone.
+    pub async fn resolve(&self, namespace: &Namespace, reference: &ContractRef) -> Result<ApiResource, ProviderError> {
+        let mut resource = ApiResource::from_gvk(&GroupVersionKind::gvk(&reference.api_group, "", &reference.kind));
+        let name = format!("{}.{}", resource.plural, resource.group);
+        let known = self.known.lock().await.get(&name).cloned();
+        if let Some((resource, _)) = known.as_ref().filter(|(_, read)| read.elapsed() < REMEMBER) {
+            return Ok(resource.clone());
+        }
+
+        let crd = Api::<CustomResourceDefinition>::all(namespace.client.clone()).get_metadata_opt(&name).await;
+        let crd = crd.map_err(|cause| ApiError::new(format!("read CRD {name}"), cause))?;
+        let crd = crd.ok_or_else(|| ProviderError::NoKind(name.clone()))?;
+        let versions = CONTRACT_LABELS.iter().find_map(|label| crd.labels().get(*label));
+        let version = versions
+            .and_then(|versions| versions.split('_').max_by_key(|version| Version::parse(version).generation()));
+        resource.version = version.ok_or_else(|| ProviderError::NoContract(name.clone()))?.into();
+        resource.api_version = format!("{}/{}", resource.group, resource.version);
+
+        let earlier = self.known.lock().await.insert(name, (resource.clone(), Instant::now()));
+        if earlier.is_none_or(|(earlier, _)| earlier != resource) && !resource.kind.ends_with("Template") {
+            // Nobody listens once the manager is stopping.
+            self.discovered.unbounded_send(resource.clone()).ok();
+        }
+        Ok(resource)
+    }
+}

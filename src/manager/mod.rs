@@ -1,0 +1,148 @@
+//! `quorate manager`: connects the controllers to the API server's watches.
+
+mod runner;
+mod watch;
+
+use std::sync::Arc;
+
+use futures::channel::mpsc;
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ObjectMeta;
+use kube::core::PartialObjectMeta;
+use kube::runtime::events::Recorder;
+use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::{Controller, controller};
+use kube::{Client, Config};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::api::capi::{self, Cluster, Machine};
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::names;
+use crate::controllers::{etcdadm_cluster, etcdadm_config};
+use crate::machines::Machines;
+use crate::machines::provider::Providers;
+use crate::objects::Namespace;
+use runner::Key;
+use watch::{Kind, Scope};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Reconcile only objects in this namespace
+    #[arg(long, value_name = "NAMESPACE")]
+    namespace: Option<String>,
+
+    /// Reconcile only objects labelled cluster.x-k8s.io/watch-filter=VALUE
+    #[arg(long, value_name = "VALUE")]
+    watch_filter: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ManagerError {
+    #[error("no way to reach the management cluster; set KUBECONFIG, or run in a pod: {0}")]
+    Config(#[from] kube::config::InferConfigError),
+    #[error("could not make a client for the management cluster: {0}")]
+    Client(#[from] kube::Error),
+    #[error("could not listen for signals: {0}")]
+    Signal(#[from] std::io::Error),
+}
+
+/// How many objects of a kind are reconciled at once. Most of a pass is spent waiting, at worst for a dead host.
+const CONCURRENCY: u16 = 64;
+
+pub async fn run(options: Options) -> Result<(), ManagerError> {
+    let mut config = Config::infer().await?;
+    // The client would repeat a write long after the look that it was planned from.
+    config.default_retry = false;
+    let client = Client::try_from(config)?;
+    let recorder = Recorder::new(client.clone(), "quorate".into());
+    // Manifests pass these as `--namespace=` when they mean all.
+    let set = |value: Option<String>| value.filter(|value| !value.is_empty());
+    let scope = Scope { client, namespace: set(options.namespace), filter: set(options.watch_filter) };
+
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        namespace = scope.namespace,
+        filter = scope.filter,
+        "manager started"
+    );
+    // A step that is cut short is harmless, so there is nothing to wait for on the way out.
+    tokio::select! {
+        () = etcd_clusters(&scope, recorder.clone()) => {}
+        () = configs(&scope, recorder) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("manager stopped");
+    Ok(())
+}
+
+async fn etcd_clusters(scope: &Scope, recorder: Recorder) {
+    let ((discovered, kinds), (wake, wakes)) = (mpsc::unbounded(), mpsc::unbounded());
+    let label = Some(names::ETCD_CLUSTER_LABEL);
+    let parts = stream::select_all([
+        scope.changes::<Machine>(label),
+        scope.changes::<EtcdadmConfig>(label),
+        scope.changes::<Secret>(label),
+        scope.infrastructure(kinds),
+    ]);
+    let owner =
+        |part: ObjectMeta| Some(ObjectRef::new(part.labels?.get(names::ETCD_CLUSTER_LABEL)?).within(&part.namespace?));
+    let controller =
+        controller::<EtcdadmCluster>(scope).reconcile_on(parts.flat_map(move |part| stream::iter(owner(part))));
+
+    let shared = Arc::new((scope.client.clone(), Providers::new(discovered), recorder));
+    runner::run(controller.reconcile_on(wakes), move |key: Key<EtcdadmCluster>, memory| {
+        let (shared, wake) = (shared.clone(), wake.clone());
+        async move {
+            let (client, providers, recorder) = shared.as_ref();
+            let (namespace, name) = (&namespace(client, &key), key.name.clone());
+            let wake = move || drop(wake.unbounded_send(key));
+            etcdadm_cluster::Pass { machines: Machines { namespace, providers }, recorder, memory, wake }
+                .reconcile(&name)
+                .await
+        }
+        .boxed()
+    })
+    .await;
+}
+
+async fn configs(scope: &Scope, recorder: Recorder) {
+    let client = scope.client.clone();
+    runner::run(controller::<EtcdadmConfig>(scope), move |key, (): &mut ()| {
+        let (namespace, recorder) = (namespace(&client, &key), recorder.clone());
+        async move { etcdadm_config::reconcile(&namespace, &key.name, &recorder).await }.boxed()
+    })
+    .await;
+}
+
+/// A controller that wakes for an object's own changes and for its Cluster's, which may pause or delete it.
+fn controller<K: Kind>(scope: &Scope) -> Controller<PartialObjectMeta<K>> {
+    let (store, events) = scope.primary::<K>();
+    let clusters = members_of(scope.changes::<Cluster>(None), store.clone());
+    Controller::for_stream(events, store)
+        .with_config(controller::Config::default().concurrency(CONCURRENCY))
+        .reconcile_on(clusters)
+}
+
+fn members_of<K: Kind>(
+    clusters: BoxStream<'static, ObjectMeta>,
+    store: Store<PartialObjectMeta<K>>,
+) -> BoxStream<'static, Key<K>> {
+    let members = move |cluster: ObjectMeta| {
+        let mut objects = store.state();
+        objects.retain(|object| {
+            object.metadata.namespace == cluster.namespace
+                && capi::cluster_name(object.as_ref()) == cluster.name.as_deref()
+        });
+        stream::iter(objects).map(|object| ObjectRef::from_obj(object.as_ref()))
+    };
+    clusters.flat_map(members).boxed()
+}
+
+fn namespace<K: Kind>(client: &Client, key: &Key<K>) -> Namespace {
+    Namespace { client: client.clone(), name: key.namespace.clone().unwrap_or_default() }
+}

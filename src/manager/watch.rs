@@ -1,0 +1,98 @@
+//! Watches. They carry only metadata and only say that something changed, so they cost little memory and no object,
+//! however malformed, can break one.
+
+use std::fmt::Debug;
+
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use kube::core::{NamespaceResourceScope, PartialObjectMeta};
+use kube::runtime::reflector::{self, Store};
+use kube::runtime::{WatchStreamExt, watcher};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+
+use crate::api::names;
+
+/// The objects that this manager is responsible for.
+#[derive(Clone)]
+pub struct Scope {
+    pub client: Client,
+    pub namespace: Option<String>,
+    pub filter: Option<String>,
+}
+
+/// A kind that can be watched.
+pub trait Kind:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+impl<K> Kind for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+type Events<K> = BoxStream<'static, Result<PartialObjectMeta<K>, watcher::Error>>;
+
+impl Scope {
+    fn api<K: Kind>(&self) -> Api<PartialObjectMeta<K>> {
+        match &self.namespace {
+            Some(namespace) => Api::namespaced(self.client.clone(), namespace),
+            None => Api::all(self.client.clone()),
+        }
+    }
+
+    /// The objects that a controller reconciles, and their changes.
+    pub fn primary<K: Kind>(&self) -> (Store<PartialObjectMeta<K>>, Events<K>) {
+        let selector = self.filter.as_ref().map(|value| format!("{}={value}", names::WATCH_FILTER_LABEL));
+        let (store, writer) = reflector::store();
+        let slim = |object: &mut PartialObjectMeta<K>| {
+            (object.metadata.managed_fields, object.metadata.annotations) = (None, None)
+        };
+        let events = watcher(self.api::<K>(), config(selector.as_deref())).default_backoff().modify(slim);
+        (store, events.reflect(writer).touched_objects().boxed())
+    }
+
+    /// Changes to the objects of a kind that have a label.
+    pub fn changes<K: Kind>(&self, label: Option<&str>) -> BoxStream<'static, ObjectMeta> {
+        metadata(watcher(self.api::<K>(), config(label)), K::kind(&()).into())
+    }
+
+    /// Changes to etcd's infrastructure machines, of each kind as it is discovered.
+    pub fn infrastructure(
+        &self,
+        kinds: impl Stream<Item = ApiResource> + Send + 'static,
+    ) -> BoxStream<'static, ObjectMeta> {
+        let Self { client, namespace, .. } = self.clone();
+        let watch = move |resource: ApiResource| {
+            let api: Api<PartialObjectMeta<DynamicObject>> = match &namespace {
+                Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+                None => Api::all_with(client.clone(), &resource),
+            };
+            metadata(watcher(api, config(Some(names::ETCD_CLUSTER_LABEL))), resource.kind)
+        };
+        kinds.flat_map_unordered(None, watch).boxed()
+    }
+}
+
+fn config(selector: Option<&str>) -> watcher::Config {
+    watcher::Config { label_selector: selector.map(String::from), ..watcher::Config::default() }
+}
+
+fn metadata<K: Send + 'static>(
+    events: impl Stream<Item = Result<watcher::Event<PartialObjectMeta<K>>, watcher::Error>> + Send + 'static,
+    kind: String,
+) -> BoxStream<'static, ObjectMeta> {
+    let keep = move |event: Result<PartialObjectMeta<K>, _>| {
+        stream::iter(
+            event.inspect_err(|error| tracing::warn!(kind, %error, "watch failed")).map(|object| object.metadata),
+        )
+    };
+    events.default_backoff().touched_objects().flat_map(keep).boxed()
+}

@@ -1,0 +1,125 @@
+//! Reasons for taking no step. Each prints as the message of a condition.
+
+use std::fmt;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Contact, Host};
+
+/// What is amiss with one host.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trouble {
+    pub host: String,
+    pub problem: String,
+}
+
+impl Trouble {
+    /// For a host that is known not to be a healthy voter.
+    pub fn of(host: &Host) -> Self {
+        let problem = match &host.contact {
+            Contact::Unavailable(problem) => problem,
+            Contact::Offering { .. } => "ready to join",
+            Contact::Healthy { caught_up: false, .. } => "catching up",
+            Contact::Healthy { .. } => "running, and not confirmed as a voter",
+        };
+        Self { host: host.name.clone(), problem: problem.into() }
+    }
+
+    pub fn list(troubles: &[Self]) -> String {
+        troubles.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.host, self.problem)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wait {
+    /// No host can be made.
+    Obstacle(String),
+    /// At `until`, the hosts that have appeared go ahead without the missing ones.
+    Founders {
+        missing: Vec<Trouble>,
+        until: Option<Timestamp>,
+    },
+    FirstQuorum(Vec<Trouble>),
+    NoQuorum(Vec<Trouble>),
+    Joiners(Vec<Trouble>),
+    Learner(Trouble),
+    Unhealthy(Vec<Trouble>),
+    Replacement {
+        host: String,
+        pending: Vec<Trouble>,
+    },
+    WouldLoseQuorum {
+        host: String,
+        unhealthy: Vec<Trouble>,
+    },
+    Deletion(Vec<String>),
+}
+
+impl Wait {
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Obstacle(_) => "CannotCreateMachines",
+            Self::Founders { .. } | Self::Joiners(_) => "WaitingForHosts",
+            Self::FirstQuorum(_) => "WaitingForFirstQuorum",
+            Self::NoQuorum(_) => "QuorumLost",
+            Self::Learner(_) => "WaitingForLearner",
+            Self::Unhealthy(_) => "MembersUnhealthy",
+            Self::Replacement { .. } => "WaitingForReplacement",
+            Self::WouldLoseQuorum { .. } => "RemovalWouldLoseQuorum",
+            Self::Deletion(_) => "WaitingForDeletion",
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // A colon and the list, if there is one.
+        let detail = |troubles: &[Trouble]| match troubles {
+            [] => String::new(),
+            _ => format!(": {}", Trouble::list(troubles)),
+        };
+        match self {
+            Self::Obstacle(obstacle) => write!(f, "No Machine can be created: {obstacle}."),
+            Self::Founders { missing, until: None } => {
+                write!(f, "Waiting for hosts to form a cluster{}.", detail(missing))
+            }
+            Self::Founders { missing, until: Some(until) } => {
+                write!(f, "Waiting until {until:.0} for the last hosts, then forming without them{}.", detail(missing))
+            }
+            Self::FirstQuorum(founders) => write!(
+                f,
+                "Waiting for the founders to elect a leader{}. They must reach each other on port 2380. \
+                 To start over, delete their Machines.",
+                detail(founders)
+            ),
+            Self::NoQuorum(silent) => write!(
+                f,
+                "No quorum can be seen, so no member is added or removed and no host is deleted{}. \
+                 Bring these hosts back, or restore the manager's route to them.",
+                detail(silent)
+            ),
+            Self::Joiners(hosts) => write!(f, "Waiting for hosts to join{}.", detail(hosts)),
+            Self::Learner(learner) => {
+                write!(f, "Waiting for the learner on {learner}. If it is stuck, delete its Machine.")
+            }
+            Self::Unhealthy(members) => {
+                write!(f, "Members are unhealthy{}. Delete a Machine to have it replaced.", detail(members))
+            }
+            Self::Replacement { host, pending } => {
+                write!(f, "{host} stays until a replacement votes{}.", detail(pending))
+            }
+            Self::WouldLoseQuorum { host, unhealthy } => write!(
+                f,
+                "Removing {host} would cost the quorum. First repair or delete the unhealthy members{}.",
+                detail(unhealthy)
+            ),
+            Self::Deletion(hosts) => write!(f, "Waiting for the deletion of {}.", hosts.join(", ")),
+        }
+    }
+}
