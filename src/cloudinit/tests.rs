@@ -1,1 +1,117 @@
+//! The lab's tests give the result to real cloud-init. These read it back the way that would.
 
+use std::io::Read;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::read::GzDecoder;
+use k8s_openapi::jiff::Timestamp;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::settings::tests::settings;
+
+fn try_render(spec: Value, secret: &[u8]) -> Result<String, RenderError> {
+    let secrets = [(SecretKey { name: "s".into(), key: "k".into() }, secret.to_vec())].into();
+    render(&settings(spec).unwrap(), &secrets, &MailboxCredentials::generate(Timestamp::now()).unwrap())
+}
+
+fn rendered(spec: Value) -> String {
+    try_render(spec, b"").unwrap()
+}
+
+/// What ends up in a file if Jinja is not expanded.
+fn written(user_data: &str, path: &str) -> Vec<u8> {
+    let document: Value = serde_saphyr::from_str(user_data).unwrap();
+    let mut bytes = Vec::new();
+    for entry in document["write_files"].as_array().unwrap().iter().filter(|entry| entry["path"] == path) {
+        if entry["append"] != true {
+            bytes.clear();
+        }
+        let content = entry["content"].as_str().unwrap();
+        match entry["encoding"].as_str() {
+            None => bytes.extend(content.bytes()),
+            Some("base64") => bytes.extend(BASE64_STANDARD.decode(content).unwrap()),
+            Some(_) => {
+                drop(GzDecoder::new(&*BASE64_STANDARD.decode(content).unwrap()).read_to_end(&mut bytes).unwrap())
+            }
+        }
+    }
+    bytes
+}
+
+fn text(user_data: &str, path: &str) -> String {
+    String::from_utf8(written(user_data, path)).unwrap()
+}
+
+#[test]
+fn plain_user_data_fits_ec2_and_needs_only_files_and_commands() {
+    let user_data = rendered(json!({}));
+    assert!(user_data.starts_with("#cloud-config\n") && !user_data.contains('{'));
+    assert!(user_data.len() < 16_000, "{}", user_data.len());
+    let document: Value = serde_saphyr::from_str(&user_data).unwrap();
+    let mut keys: Vec<_> = document.as_object().unwrap().keys().collect();
+    keys.sort();
+    assert_eq!(keys, ["runcmd", "write_files"]);
+}
+
+#[test]
+fn jinja_sees_only_the_commands_that_use_it_and_sees_them_unquoted() {
+    let jinja =
+        r#"echo "{{ ds.meta_data['hostname'] }}": 'it''s' # on a line that is longer than any that YAML would fold"#;
+    let user_data = rendered(json!({"preEtcdadmCommands": ["echo ${#PATH}", jinja, "true\r\nfalse"]}));
+    assert!(user_data.starts_with("## template: jinja\n#cloud-config\n"));
+    assert!(user_data.contains(jinja) && !user_data.contains("{#"));
+    assert_eq!(text(&user_data, "/var/lib/quorate/pre-commands"), format!("echo ${{#PATH}}\n{jinja}\ntrue\nfalse\n"));
+}
+
+#[test]
+fn a_secret_arrives_byte_for_byte_and_a_hash_without_its_newline() {
+    let from = json!({"secret": {"name": "s", "key": "k"}});
+    let binary = b"{{ not.jinja }}\r\n\xff\x00";
+    assert_eq!(
+        written(&try_render(json!({"files": [{"path": "/f", "contentFrom": from}]}), binary).unwrap(), "/f"),
+        binary
+    );
+
+    let user = json!({"users": [{"name": "ops", "passwdFrom": from}]});
+    let document: Value = serde_saphyr::from_str(&try_render(user.clone(), b"$6$salt$hash\r\n").unwrap()).unwrap();
+    assert_eq!(document["users"], json!([{"name": "ops", "passwd": "$6$salt$hash"}]));
+    assert!(matches!(try_render(user, binary), Err(RenderError::NotAHash(_))));
+}
+
+#[test]
+fn what_would_fail_on_the_host_fails_here() {
+    let file = |file: Value| try_render(json!({"files": [file]}), b"").unwrap_err().to_string();
+    let missing = file(json!({"path": "/f", "contentFrom": {"secret": {"name": "other", "key": "k"}}}));
+    assert_eq!(missing, "Secret other does not exist or has no key k");
+    for (encoding, content) in [("base64", "not base64!"), ("gzip+base64", "aGk="), ("gzip", "hi")] {
+        assert!(file(json!({"path": "/f", "encoding": encoding, "content": content})).starts_with("the content of /f"));
+    }
+    assert!(file(json!({"path": "/f", "content": "{{ a }}".repeat(80_000)})).ends_with("the limit is 524288"));
+}
+
+#[test]
+fn a_proxy_stays_text_in_the_shell_and_in_a_unit() {
+    let user_data = rendered(json!({"proxy": {"httpsProxy": "http://u:p%41\"$(id)@p:3128", "noProxy": ["a", " b"]}}));
+    let unit = text(&user_data, "/etc/systemd/system/containerd.service.d/http-proxy.conf");
+    assert_eq!(
+        unit,
+        "[Service]\nEnvironment=\"HTTPS_PROXY=http://u:p%%41\\\"$(id)@p:3128\"\nEnvironment=\"NO_PROXY=a,b\"\n"
+    );
+    let script = text(&user_data, "/var/lib/quorate/settings") + r#"printf %s "$https_proxy""#;
+    let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+    assert_eq!(output.stdout, b"http://u:p%41\"$(id)@p:3128");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_text_survives_yaml(before in "[ -~\n\té]{0,30}", after in "[ -~\n\té]{0,30}", jinja in any::<bool>()) {
+        let content = format!("{before}{}{after}", if jinja { "{{ a }}" } else { "" });
+        prop_assert_eq!(text(&rendered(json!({"files": [{"path": "/f", "content": content}]})), "/f"), content);
+    }
+}
