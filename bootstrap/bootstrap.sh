@@ -26,10 +26,9 @@ commands() {
 	fi
 }
 
+# runcmd may be repeated while the unit is at work.
 prepare() {
-	stage pre-commands commands pre-commands
-	stage host bash "$here/host.sh"
-	stage install bash "$here/install.sh"
+	flock --close "$state/lock" bash "$0" prepare
 }
 
 succeed() {
@@ -48,6 +47,11 @@ start)
 	prepare
 	# Some providers report a host's addresses only once this returns, and enrolment needs them.
 	succeed
+	;;
+prepare)
+	stage pre-commands commands pre-commands
+	stage host bash "$here/host.sh"
+	stage install bash "$here/install.sh"
 	;;
 resume)
 	prepare

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Puts the trusted CAs, the proxy and the registry mirror into effect.
+# Puts the trusted CAs, the proxy and the registry mirror into effect, and stops what is in the way.
 set -euo pipefail
 state=/var/lib/quorate
 
@@ -33,3 +33,6 @@ fi
 if systemctl is-enabled --quiet kubelet.service 2>/dev/null; then
 	systemctl disable --quiet --now kubelet.service
 fi
+
+# A distribution's etcd package starts an etcd of its own, on the port that enrolment needs.
+systemctl disable --quiet --now etcd.service

@@ -77,7 +77,7 @@ mkdir -p "$install_dir"
 # etcd comes last: once it is there, the rest is.
 for program in etcdutl etcdctl etcd; do
 	if [ -e "$from/$program" ] && [ ! "$from/$program" -ef "$install_dir/$program" ]; then
-		ln -f "$from/$program" "$install_dir/.$program" 2>/dev/null || cp "$from/$program" "$install_dir/.$program"
+		install -m 755 "$from/$program" "$install_dir/.$program"
 		mv "$install_dir/.$program" "$install_dir/$program"
 	fi
 done

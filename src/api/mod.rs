@@ -1,5 +1,8 @@
 //! Our custom resources, slim views of Cluster API's, and the values users type into them. No I/O.
 
+// clippy takes two printer columns of one type for a repeated attribute.
+#![allow(clippy::duplicated_attributes)]
+
 pub mod capi;
 pub mod condition;
 pub mod crds;

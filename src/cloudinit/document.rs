@@ -34,6 +34,26 @@ pub fn has_jinja(text: &str) -> bool {
     text.contains("{{") || text.contains("{%")
 }
 
+/// Keeps Jinja from eating the line breaks that hold the YAML around a template together.
+fn template(text: &str) -> String {
+    // Jinja makes every line ending a line feed anyway, and a literal block cannot hold another.
+    let mut text = text.replace("\r\n", "\n");
+    // A `-` strips white space beside its tag. At either end of the text, that is the document's.
+    let start = text.len() - text.trim_start().len();
+    if ["{%-", "{{-", "{#-"].iter().any(|tag| text[start..].starts_with(tag)) {
+        text.replace_range(start + 2..start + 3, "");
+    }
+    let end = text.trim_end().len();
+    if ["-%}", "-}}", "-#}"].iter().any(|tag| text[..end].ends_with(tag)) {
+        text.replace_range(end - 3..end - 2, "");
+    }
+    // cloud-init has Jinja drop the first line break after a statement or a comment, so each gets a spare one.
+    if text.ends_with("%}") || text.ends_with("#}") {
+        text.push('\n');
+    }
+    text.replace("%}\n", "%}\n\n").replace("#}\n", "#}\n\n")
+}
+
 #[derive(Serialize)]
 pub struct WriteFile {
     pub path: String,
@@ -74,8 +94,7 @@ impl WriteFile {
     /// A user's text: a template if it holds Jinja, and otherwise exact.
     pub fn text(path: impl Into<String>, mode: &str, text: &str) -> Self {
         if has_jinja(text) {
-            // Jinja makes every line ending a line feed anyway, and a literal block cannot hold another.
-            Self::new(path.into(), mode, None, Content::Template(LitString(text.replace("\r\n", "\n"))))
+            Self::new(path.into(), mode, None, Content::Template(LitString(template(text))))
         } else {
             Self::exact(path, mode, text.as_bytes())
         }

@@ -12,14 +12,20 @@ use crate::api::settings::Mirror;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// Commands as one script. It is written in pieces, so that one command's Jinja does not make a template of the rest.
-pub fn script(path: String, commands: &[String]) -> impl Iterator<Item = WriteFile> {
-    commands.chunk_by(|a, b| has_jinja(a) == has_jinja(b)).enumerate().map(move |(index, piece)| {
-        // The first line sets a literal block's indentation, so it must not be one that Jinja rewrites.
-        let anchor = if piece[0].trim_start().starts_with("{%") { "#\n" } else { "" };
-        let mut file = WriteFile::text(&path, "0600", &format!("{anchor}{}\n", piece.join("\n")));
+pub fn script(path: String, commands: &[String]) -> Vec<WriteFile> {
+    // What lies between two statements may be the body of one, and has to be in the same template.
+    let statement = |command: &String| command.contains("{%");
+    let body = commands.iter().position(statement).zip(commands.iter().rposition(statement));
+    let in_body = |index| body.is_some_and(|(first, last)| (first..last).contains(&index));
+    let tagged: Vec<_> =
+        commands.iter().enumerate().map(|(at, command)| (has_jinja(command) || in_body(at), command)).collect();
+    let piece = |(index, piece): (usize, &[(bool, &String)])| {
+        let text: String = piece.iter().map(|(_, command)| format!("{command}\n")).collect();
+        let mut file = WriteFile::text(&path, "0600", &text);
         file.append = index > 0;
         file
-    })
+    };
+    tagged.chunk_by(|a, b| a.0 == b.0).enumerate().map(piece).collect()
 }
 
 pub fn file(file: &File, secrets: &SecretValues) -> Result<WriteFile, RenderError> {

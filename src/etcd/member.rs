@@ -1,5 +1,7 @@
 //! Requests to one member of a cluster.
 
+use std::collections::BTreeSet;
+
 use etcd_client::{Compare, CompareOp, GetOptions, MemberAddOptions, Txn, TxnOp};
 use k8s_openapi::jiff::Timestamp;
 
@@ -9,8 +11,6 @@ use crate::membership::Member;
 
 /// Holds a random id that tells this cluster's history from any other, even one with the same cluster id.
 pub const FORMATION_KEY: &str = "/quorate/formation";
-
-const ALARMS: [&str; 2] = ["CORRUPT", "NOSPACE"];
 
 /// What a member says of itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,9 +25,26 @@ pub struct Report {
     pub applied: u64,
     pub version: String,
     pub database_bytes: u64,
-    pub alarms: Vec<&'static str>,
+    /// The whole cluster's, since any one of them stops writes on every member.
+    pub alarms: BTreeSet<Alarm>,
     pub formation: FormationMark,
     pub certificate_expiry: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Alarm {
+    /// It may have left since. Zero if etcd could not tell which member is at fault.
+    pub member_id: u64,
+    pub name: String,
+}
+
+impl Alarm {
+    /// Reads one of a status's errors, which for an alarm is `memberID:N alarm:NAME`.
+    fn parse(line: &str) -> Option<Self> {
+        let field = |name| line.split_whitespace().find_map(|word| word.strip_prefix(name));
+        let member_id = field("memberID:").and_then(|id| id.parse().ok()).unwrap_or_default();
+        Some(Self { member_id, name: field("alarm:")?.into() })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,11 +68,7 @@ pub async fn report(dialler: &Dialler, member: &Endpoint) -> Result<Report, Etcd
         };
         let (cluster_id, member_id) =
             status.header().map_or((0, 0), |header| (header.cluster_id(), header.member_id()));
-        // Every member lists every member's alarms, as `memberID:N alarm:NAME`.
-        let raised = |alarm: &&str| {
-            let own = format!("memberID:{member_id}");
-            status.errors().iter().any(|line| line.contains(alarm) && line.split_whitespace().any(|word| word == own))
-        };
+        let alarms = status.errors().iter().filter_map(|line| Alarm::parse(line)).collect();
         Ok(Report {
             cluster_id,
             member_id,
@@ -66,7 +79,7 @@ pub async fn report(dialler: &Dialler, member: &Endpoint) -> Result<Report, Etcd
             applied: status.raft_applied_index(),
             version: status.version().into(),
             database_bytes: status.db_size().unsigned_abs(),
-            alarms: ALARMS.into_iter().filter(raised).collect(),
+            alarms,
             formation,
             certificate_expiry: connection.certificate_expiry,
         })
@@ -136,5 +149,18 @@ impl EtcdError {
     pub fn is_not_yet(&self) -> bool {
         let phrases = ["unhealthy cluster", "in sync with leader", "not enough started members"];
         matches!(self, Self::Refused { message, .. } if phrases.iter().any(|phrase| message.contains(phrase)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_alarm_is_read_with_or_without_its_member() {
+        let alarm = |member_id, name: &str| Some(Alarm { member_id, name: name.into() });
+        assert_eq!(Alarm::parse("memberID:12  alarm:NOSPACE "), alarm(12, "NOSPACE"));
+        assert_eq!(Alarm::parse("alarm:CORRUPT"), alarm(0, "CORRUPT"));
+        assert_eq!(Alarm::parse("etcdserver: no leader"), None);
     }
 }

@@ -212,7 +212,7 @@ mod tests {
             applied: 10_000,
             version: "3.6.17".into(),
             database_bytes: 1,
-            alarms: Vec::new(),
+            alarms: [].into(),
             formation: FormationMark::Holds("ours".into()),
             certificate_expiry: None,
         }
@@ -232,7 +232,7 @@ mod tests {
     fn health_is_a_leader_and_a_current_index_in_our_own_history() {
         let good = |caught_up| Health::Good { caught_up };
         let cases = [
-            (Report { alarms: vec!["CORRUPT"], formation: FormationMark::Unreadable, ..report() }, good(true)),
+            (Report { formation: FormationMark::Unreadable, ..report() }, good(true)),
             (Report { applied: 8000, ..report() }, good(true)),
             (Report { applied: 8000, learner: true, ..report() }, good(false)),
             (Report { applied: 4000, committed: 4000, ..report() }, Health::Bad(Ailment::Behind)),

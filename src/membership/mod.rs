@@ -147,7 +147,7 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
     // nothing waits for one before it asks for the next.
     let wanted = observed.staying().count() < observed.replicas && observed.hosts.len() < observed.replicas + SURGE;
     match (plan, &observed.obstacle) {
-        (plan @ (Plan::Step(_) | Plan::Wait(Wait::NoQuorum(_))), _) => plan,
+        (plan @ (Plan::Step(_) | Plan::Wait(Wait::NoQuorum(_) | Wait::Unconfirmed)), _) => plan,
         (_, Some(obstacle)) if wanted => Plan::Wait(Wait::Obstacle(obstacle.clone())),
         (_, None) if wanted => Plan::Step(Step::Create { failure_domain: placement::failure_domain(observed) }),
         (plan, _) => plan,

@@ -6,8 +6,13 @@ use super::{Contact, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, na
 pub fn plan(observed: &Observed, founders: &[String]) -> Plan {
     let Some(members) = observed.members.as_ref().filter(|_| Votes::of(observed).has_quorum()) else {
         // Rule 5.
-        let silent = observed.hosts.iter().filter(|host| host.peer_url.is_some() && !host.offers());
-        return Plan::Wait(Wait::NoQuorum(silent.filter(|host| is_down(host)).map(Trouble::of).collect()));
+        if observed.members.is_none()
+            && observed.hosts.iter().any(|host| matches!(host.contact, Contact::Healthy { .. }))
+        {
+            return Plan::Wait(Wait::Unconfirmed);
+        }
+        let silent = observed.hosts.iter().filter(|host| host.peer_url.is_some() && is_down(host));
+        return Plan::Wait(Wait::NoQuorum(silent.map(Trouble::of).collect()));
     };
 
     // Rule 4: a host goes only when it has no member.

@@ -47,6 +47,8 @@ pub enum Wait {
     },
     FirstQuorum(Vec<Trouble>),
     NoQuorum(Vec<Trouble>),
+    /// Some member has a leader, and could not confirm the member list. That is how an election looks.
+    Unconfirmed,
     Joiners(Vec<Trouble>),
     Learner(Trouble),
     Unhealthy(Vec<Trouble>),
@@ -68,6 +70,7 @@ impl Wait {
             Self::Founders { .. } | Self::Joiners(_) => "WaitingForHosts",
             Self::FirstQuorum(_) => "WaitingForFirstQuorum",
             Self::NoQuorum(_) => "QuorumLost",
+            Self::Unconfirmed => "QuorumUnconfirmed",
             Self::Learner(_) => "WaitingForLearner",
             Self::Unhealthy(_) => "MembersUnhealthy",
             Self::Replacement { .. } => "WaitingForReplacement",
@@ -94,8 +97,8 @@ impl fmt::Display for Wait {
             }
             Self::FirstQuorum(founders) => write!(
                 f,
-                "Waiting for the founders to elect a leader{}. They must reach each other on port 2380. \
-                 To start over, delete their Machines.",
+                "Waiting for the founders to elect a leader{}. They must reach each other on port 2380, and etcd must \
+                 accept their settings: see journalctl -u etcd on a host. To start over, delete their Machines.",
                 detail(founders)
             ),
             Self::NoQuorum(silent) => write!(
@@ -104,9 +107,13 @@ impl fmt::Display for Wait {
                  Bring these hosts back, or restore the manager's route to them.",
                 detail(silent)
             ),
+            Self::Unconfirmed => write!(f, "Waiting for a quorum to confirm the member list."),
             Self::Joiners(hosts) => write!(f, "Waiting for hosts to join{}.", detail(hosts)),
             Self::Learner(learner) => {
-                write!(f, "Waiting for the learner on {learner}. If it is stuck, delete its Machine.")
+                write!(
+                    f,
+                    "Waiting for the learner on {learner}. If it is stuck, see journalctl -u etcd on its host, and delete its Machine."
+                )
             }
             Self::Unhealthy(members) => {
                 write!(f, "Members are unhealthy{}. Delete a Machine to have it replaced.", detail(members))

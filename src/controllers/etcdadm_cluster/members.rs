@@ -55,8 +55,11 @@ fn describe(observed: &Observed, member: &Member, before: &[MemberStatus]) -> Me
     {
         status.version = Some(report.version.clone());
         status.database_size = Some(format!("{}Mi", coarse_mebibytes(report.database_bytes)));
-        status.alarms = report.alarms.iter().map(ToString::to_string).collect();
         status.certificate_expiry = report.certificate_expiry.map(Time);
+    }
+    if let Some(alarms) = observed.alarms() {
+        status.alarms =
+            alarms.iter().filter(|alarm| alarm.member_id == member.id).map(|alarm| alarm.name.clone()).collect();
     }
     status
 }

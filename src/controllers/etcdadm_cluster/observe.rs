@@ -1,5 +1,6 @@
 //! A fresh look at the API server and at etcd.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use k8s_openapi::jiff::Timestamp;
@@ -19,7 +20,7 @@ use crate::api::settings::SpecError;
 use crate::api::version::{self, EtcdVersion};
 use crate::controllers::Error;
 use crate::etcd::dial::Dialler;
-use crate::etcd::member::Report;
+use crate::etcd::member::{Alarm, Report};
 use crate::etcd::survey::{Health, Sighting, Survey};
 use crate::machines::provider::Found;
 use crate::machines::{Inventory, Machines};
@@ -127,7 +128,7 @@ async fn template(
 ) -> Result<Found, SpecError> {
     let wish = wish.as_ref().map_err(Clone::clone)?;
     if let Some(oldest) = oldest_version(sightings) {
-        let refused = |error| SpecError::new("cloudInitConfig.version", error).under(wish::CONFIG_FIELD);
+        let refused = |error| SpecError::new(wish::CONFIG_FIELD, error);
         wish.settings.version.may_join(&oldest).map_err(refused)?;
     }
     machines
@@ -155,6 +156,11 @@ impl Observed {
         self.object.status.as_ref().is_some_and(|status| status.initialized == Some(true))
             || self.secrets.get(ClusterSecret::Init).is_some()
             || self.sites.iter().any(|site| site.parts.machine.labels().contains_key(names::ETCD_READY_LABEL))
+    }
+
+    /// The alarms in force, if a healthy voter can tell.
+    pub fn alarms(&self) -> Option<&BTreeSet<Alarm>> {
+        Some(&self.survey.spokesman(&self.sightings)?.1.alarms)
     }
 
     pub fn index_of(&self, host: &str) -> Option<usize> {

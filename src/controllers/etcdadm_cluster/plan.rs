@@ -87,7 +87,8 @@ fn set_up(observed: &Observed) -> Option<Step> {
     }
 
     // The record follows a version that the spec names, so that taking the name out again changes nothing.
-    let usable = observed.wish.as_ref().ok().filter(|_| observed.template.is_ok());
+    let vetted = !observed.is_committed() || oldest_version(&observed.sightings).is_some();
+    let usable = observed.wish.as_ref().ok().filter(|_| vetted && observed.template.is_ok());
     let wanted = usable.map(|wish| wish.settings.version.to_string());
     let Some(record) = &observed.record else {
         return Some(Step::Record(Record::new(wanted.unwrap_or_else(|| version::DEFAULT.into()))));

@@ -1,5 +1,7 @@
 //! An EtcdadmCluster's status, from what was observed and planned. No I/O.
 
+use std::fmt::Display;
+
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -9,9 +11,11 @@ use super::plan::{self, Plan};
 use super::wish;
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions};
-use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus, MemberStatus};
+use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::version::EtcdVersion;
+use crate::etcd::member::{Alarm, FORMATION_KEY};
+use crate::etcd::survey::{Ailment, Health, Sighting};
 use crate::membership::{self, Formation, Trouble, Wait};
 
 pub const READY: &str = "Ready";
@@ -65,18 +69,17 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
 
     let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));
     let (certificates, progress) = (certificates(observed), progress(observed, plan));
-    let unpublished =
-        (!published).then(|| Cause::new(Info, "Publishing", "Publishing the endpoints and certificates."));
+    let bookkeeping = plan.step.as_ref().map(in_progress);
     // What stands in the way of everything else comes first.
     let quorum = progress.clone().filter(|cause| cause.severity == Error);
     let unusable = certificates.clone().filter(|cause| cause.severity == Error);
-    let summary = [quorum, unusable, failure, invalid.clone(), progress.clone(), unpublished, alarms(&status.members)];
+    let summary = [quorum, unusable, failure, invalid.clone(), progress, bookkeeping, alarms(observed)];
 
     let resized = (!whole || membership.hosts.len() > membership.replicas).then(|| {
         let surplus = membership.staying().count() > membership.replicas
             || (healthy >= membership.replicas && membership.troubles().is_empty());
         let message = format!(
-            "{healthy} healthy members on {} Machines; {} wanted.",
+            "Healthy members: {healthy}. Machines: {}. Wanted: {}.",
             membership.hosts.len(),
             membership.replicas
         );
@@ -112,14 +115,18 @@ fn progress(observed: &Observed, plan: &Plan) -> Option<Cause> {
     match &plan.membership {
         Err(cause) => Some(cause.clone()),
         Ok(membership::Plan::Settled) => None,
-        Ok(membership::Plan::Step(step)) => Some(Cause::new(Info, "InProgress", format!("Next step: {step}."))),
+        Ok(membership::Plan::Step(step)) => Some(in_progress(step)),
         Ok(membership::Plan::Wait(wait)) => Some(match wait {
-            Wait::NoQuorum(_) => Cause::new(Error, wait.reason(), wait),
+            Wait::NoQuorum(_) => unmarked(observed).unwrap_or_else(|| Cause::new(Error, wait.reason(), wait)),
             Wait::Unhealthy(_) | Wait::WouldLoseQuorum { .. } => Cause::new(Warning, wait.reason(), wait),
             _ if has_refusal(observed) => Cause::new(Warning, "EnrolmentRefused", wait),
             _ => Cause::new(Info, wait.reason(), wait),
         }),
     }
+}
+
+fn in_progress(step: &impl Display) -> Cause {
+    Cause::new(Info, "InProgress", format!("Next step: {step}."))
 }
 
 fn has_refusal(observed: &Observed) -> bool {
@@ -149,11 +156,26 @@ fn machines(observed: &Observed) -> Option<Cause> {
         .then(|| Cause::new(severity, "MachinesNotReady", format!("{message}.")))
 }
 
-fn alarms(members: &[MemberStatus]) -> Option<Cause> {
-    let raised = members.iter().flat_map(|member| {
-        member.alarms.iter().map(|alarm| format!("{alarm} on {}", member.machine.as_ref().unwrap_or(&member.id)))
-    });
-    let raised = raised.collect::<Vec<_>>().join(", ");
+fn alarms(observed: &Observed) -> Option<Cause> {
+    let describe = |alarm: &Alarm| {
+        let member = observed.membership.members.iter().flatten().find(|member| member.id == alarm.member_id);
+        match member.and_then(|member| observed.membership.host_of(member)) {
+            Some(host) => format!("{} on {}", alarm.name, host.name),
+            None => format!("{} from member {:x}", alarm.name, alarm.member_id),
+        }
+    };
+    let raised = observed.alarms()?.iter().map(describe).collect::<Vec<_>>().join(", ");
     let message = format!("etcd refuses writes until these alarms are dealt with and disarmed: {raised}.");
     (!raised.is_empty()).then(|| Cause::new(Warning, "AlarmRaised", message))
+}
+
+/// The members have a leader and our cluster id, and lack our formation id. Only a person can tell why.
+fn unmarked(observed: &Observed) -> Option<Cause> {
+    let leads = |sighting: &Sighting| matches!(sighting, Sighting::Member(report, Health::Bad(Ailment::Unmarked)) if report.leader == report.member_id);
+    let message = format!(
+        "etcd has a quorum, but key {FORMATION_KEY} is missing, so nothing is changed. Either the key was deleted, or wiped \
+         hosts have formed an empty cluster. If this is the data you want, put proposal.id from Secret {} under that key.",
+        observed.secrets.name(ClusterSecret::Record)
+    );
+    observed.sightings.iter().any(leads).then(|| Cause::new(Error, "FormationKeyMissing", message))
 }

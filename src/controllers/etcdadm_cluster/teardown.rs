@@ -9,10 +9,10 @@ use serde_json::json;
 
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::names::ClusterSecret;
 use crate::api::{capi, names};
 use crate::controllers::Error;
 use crate::machines::{self, Inventory, Machines};
-use crate::objects;
 
 /// Does all that can be done now, and returns what is being waited for.
 pub async fn tear_down(
@@ -21,9 +21,13 @@ pub async fn tear_down(
     machines: &Machines<'_>,
 ) -> Result<Option<Cause>, Error> {
     let Inventory { machines: parts, leftovers } = machines.list(&object.name_any()).await?;
-    // `kubectl delete --cascade=orphan` leaves this finalizer until it has taken our owner references away.
+    let api = machines.namespace.objects::<Secret>();
+    let secrets = api.of_etcd_cluster(&object.name_any()).await?;
+    // `kubectl delete --cascade=orphan` leaves this finalizer until it has taken our owner references away. The record
+    // then tells, since it has no other owner: any other kind of deletion takes it along or leaves it ours.
     let orphaning = object.finalizers().iter().any(|name| name == "orphan");
-    let disowned = !parts.is_empty() && !parts.iter().any(|parts| objects::is_owned_by(&parts.machine, object));
+    let record = capi::cluster_name(object).map(|cluster| ClusterSecret::Record.name(cluster));
+    let disowned = secrets.iter().any(|secret| secret.metadata.name == record && secret.owner_references().is_empty());
     let keep = !cluster_deleting && (orphaning || disowned);
 
     for config in &leftovers {
@@ -48,11 +52,8 @@ pub async fn tear_down(
     }
 
     // The garbage collector would be too late for an EtcdadmCluster of the same name that follows at once.
-    let secrets = machines.namespace.objects::<Secret>();
-    if !keep {
-        for secret in secrets.of_etcd_cluster(&object.name_any()).await? {
-            secrets.delete(&secret).await?;
-        }
+    for secret in secrets.iter().filter(|_| !keep) {
+        api.delete(secret).await?;
     }
     let finalizers: Vec<_> = object.finalizers().iter().filter(|name| *name != names::FINALIZER).collect();
     if finalizers.len() < object.finalizers().len() {
