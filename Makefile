@@ -1,0 +1,49 @@
+# rustup puts cargo here, and a shell that was open before `setup` ran does not know that.
+export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
+SHELL := bash
+
+LAB := cargo run -q -p lab --
+
+# $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
+in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
+
+.PHONY: help setup build demo down test e2e bench lint generate
+
+help: ## List the targets
+	@sed -nE 's/^([a-z0-9]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 10
+
+setup: ## Install the packages and toolchains that are missing
+	@lab/setup.sh
+
+build: setup ## Build Quorate and the lab
+	cargo build --locked
+
+demo: build ## Bring up a three-member etcd in the lab, and leave it running
+	@$(LAB) up
+	@$(LAB) run -- lab/demo.sh
+
+down: ## Stop the demo
+	@$(LAB) down
+
+test: build ## Run the unit tests and the lab's main tests
+	cargo test --locked
+	cargo test --locked --test lab --no-run
+	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip slow::)
+
+e2e: build ## Run all the lab's tests
+	cargo test --locked --test lab --no-run
+	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 $(FILTER))
+
+bench: build ## Measure the release build against its targets
+	cargo test --locked --bench figures --no-run
+	@$(call in_lab,bench,--release,cargo test --bench figures)
+
+lint: build ## Check formatting, clippy, shellcheck and the generated files
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets --test lab -- -D warnings
+	shellcheck .ci/run bootstrap/*.sh lab/*.sh $(wildcard lab/assets/*.sh)
+	cargo run -q -- crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
+
+generate: ## Write config/crd from the types in src/api
+	cargo build
+	cargo run -q -- crds >config/crd/crds.yaml

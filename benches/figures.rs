@@ -1,0 +1,178 @@
+//! `make bench`: the release build against its targets, in the lab. `docs/performance.md` has the method.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use support::{Setup, Space, audited_writes, lab_path, run, try_run, until};
+
+const BOOT_DELAY: u64 = 30;
+const ROUNDS: usize = 3;
+const IDLE: Duration = Duration::from_secs(60);
+
+fn main() -> ExitCode {
+    let (mut floors, mut ours) = (Vec::new(), Vec::new());
+    for round in 1..=ROUNDS {
+        floors.push(floor());
+        ours.push(create(&Space::new("quorate")));
+        println!("round {round}: floor {:.1} s, Quorate {:.1} s", floors[round - 1], ours[round - 1]);
+    }
+    let (floor, ours) = (median(floors), median(ours));
+
+    // A manager that has seen only this one cluster, from its creation on.
+    let space = Space::alone("idle");
+    run("quorate-lab", &["restart-manager"]);
+    space.apply(&Setup::of(3).objects());
+    space.ready();
+    std::thread::sleep(Duration::from_secs(2));
+    let before = audited_writes().len();
+    std::thread::sleep(IDLE);
+    let writes = audited_writes().len() - before;
+    let (resident, peak) = (memory("VmRSS:"), memory("VmHWM:"));
+
+    let (stopped, cut_off) = (notice(&space, "kill", "reboot"), notice(&space, "isolate", "rejoin"));
+
+    let figures = [
+        (format!("time to ready over the floor ({ours:.1} s / {floor:.1} s)"), ours / floor, 1.25),
+        ("resident memory with one cluster, MiB".into(), resident, 30.0),
+        ("peak resident memory, MiB".into(), peak, 30.0),
+        (format!("API writes in {} idle seconds", IDLE.as_secs()), writes as f64, 0.0),
+        ("seconds until status shows a killed leader".into(), stopped, 10.0),
+        ("seconds until status shows a cut-off leader".into(), cut_off, 10.0),
+    ];
+    println!();
+    for (name, value, target) in &figures {
+        println!("{name:52} {value:7.2}   target {target:5}   {}", if value <= target { "met" } else { "MISSED" });
+    }
+    if figures.iter().all(|(_, value, target)| value <= target) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn median(mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    seconds[seconds.len() / 2]
+}
+
+/// Both contestants start with a provisioned Cluster, so neither is timed on that.
+fn provision(space: &Space, objects: &[Value]) {
+    space.apply(objects);
+    let provisioned = || space.get("Cluster", "demo")["status"]["initialization"]["infrastructureProvisioned"] == true;
+    until("the Cluster is provisioned", || provisioned().then_some(()));
+}
+
+/// Seconds from applying an EtcdadmCluster to its Ready condition.
+fn create(space: &Space) -> f64 {
+    let [cluster, lab, template, etcd] =
+        Setup::of(3).hosts(json!({"bootDelaySeconds": BOOT_DELAY})).config(json!({"version": "3.6.17"})).objects();
+    provision(space, &[cluster, lab, template]);
+    let start = Instant::now();
+    space.apply(&[etcd]);
+    space.ready();
+    start.elapsed().as_secs_f64()
+}
+
+/// Seconds from applying three Machines, with addresses, certificates and member list all settled beforehand, to three
+/// healthy members.
+fn floor() -> f64 {
+    let space = Space::new("floor");
+    let [cluster, lab, ..] = Setup::of(3).objects();
+    provision(&space, &[cluster, lab]);
+
+    let addresses = [1, 2, 3].map(|host| format!("10.77.200.{host}"));
+    let key = run("openssl", &["genrsa", "2048"]);
+    let key_file = space.file("tls.key", &key);
+    let names = format!("subjectAltName=IP:{}", addresses.join(",IP:"));
+    let certificate = run("openssl", &["req", "-x509", "-key", &key_file, "-subj", "/CN=etcd", "-addext", &names]);
+    let certificate_file = space.file("tls.crt", &certificate);
+    let objects: Vec<_> =
+        addresses.iter().flat_map(|address| static_host(address, &addresses, &certificate, &key)).collect();
+
+    let start = Instant::now();
+    space.apply(&objects);
+    for address in &addresses {
+        // Connecting is far cheaper than etcdctl, whose polling would take processor time from the booting hosts.
+        let socket = format!("{address}:2379").parse().unwrap();
+        until("etcd listens", || std::net::TcpStream::connect_timeout(&socket, Duration::from_millis(100)).ok());
+    }
+    let endpoints = addresses.map(|address| format!("https://{address}:2379")).join(",");
+    let health = [
+        "--cacert",
+        &certificate_file,
+        "--cert",
+        &certificate_file,
+        "--key",
+        &key_file,
+        "--endpoints",
+        &endpoints,
+        "endpoint",
+        "health",
+    ];
+    until("etcd is healthy", || try_run("etcdctl", &health, "").ok());
+    start.elapsed().as_secs_f64()
+}
+
+fn static_host(address: &str, all: &[String], certificate: &str, key: &str) -> [Value; 3] {
+    let members: Vec<_> = all.iter().map(|address| format!("{address}=https://{address}:2380")).collect();
+    let tls = |prefix| {
+        format!(
+            "--{prefix}client-cert-auth --{prefix}trusted-ca-file /tls.crt --{prefix}cert-file /tls.crt --{prefix}key-file /tls.key"
+        )
+    };
+    let etcd = format!(
+        "systemd-run /opt/etcd --name {address} --data-dir /var/lib/etcd --initial-cluster {} {} {} \
+         --listen-peer-urls https://{address}:2380 --initial-advertise-peer-urls https://{address}:2380 \
+         --listen-client-urls https://{address}:2379 --advertise-client-urls https://{address}:2379",
+        members.join(","),
+        tls(""),
+        tls("peer-"),
+    );
+    let config = json!({
+        "write_files": [{"path": "/tls.crt", "content": certificate}, {"path": "/tls.key", "content": key}],
+        "runcmd": ["tar -xzf /var/cache/etcdadm/etcd/v3.6.17/*.tar.gz -C /opt --strip-components=1", etcd],
+    });
+    let (name, group) = (format!("host-{}", address.replace('.', "-")), "infrastructure.cluster.x-k8s.io");
+    let metadata = json!({"name": name, "labels": {"cluster.x-k8s.io/cluster-name": "demo"}});
+    let infrastructure = json!({"apiGroup": group, "kind": "LabMachine", "name": name});
+    let machine =
+        json!({"clusterName": "demo", "bootstrap": {"dataSecretName": name}, "infrastructureRef": infrastructure});
+    let host = json!({"address": address, "bootDelaySeconds": BOOT_DELAY});
+    [
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value": format!("#cloud-config\n{config}")}}),
+        json!({"apiVersion": format!("{group}/v1beta1"), "kind": "LabMachine", "metadata": metadata, "spec": host}),
+        json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": metadata, "spec": machine}),
+    ]
+}
+
+/// A line of the manager's `/proc` status, in MiB.
+fn memory(field: &str) -> f64 {
+    let pid = std::fs::read_to_string(lab_path("QUORATE_LAB_STATE").join("pids/quorate.pid")).unwrap();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.split_whitespace().next().unwrap())).unwrap();
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().trim_end_matches(" kB");
+    kibibytes.parse::<f64>().unwrap() / 1024.0
+}
+
+/// The longest time from a fault of the leader to its showing in status, with the fault at different points of the prober's cycle.
+fn notice(space: &Space, fault: &str, repair: &str) -> f64 {
+    let once = |round: usize| {
+        std::thread::sleep(Duration::from_millis(100 + 700 * round as u64));
+        let machine = space.leader();
+        let (machine, start) = (machine.as_str(), Instant::now());
+        space.host(fault, machine);
+        until("the fault shows", || {
+            space
+                .members()
+                .iter()
+                .any(|member| member["machine"] == machine && member["healthy"] == false)
+                .then_some(())
+        });
+        let seconds = start.elapsed().as_secs_f64();
+        space.host(repair, machine);
+        space.ready();
+        seconds
+    };
+    (0..ROUNDS).map(once).fold(0.0, f64::max)
+}

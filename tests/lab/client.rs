@@ -1,0 +1,120 @@
+//! Users of an etcd cluster: a client that writes all the time, and a real API server.
+
+use std::collections::BTreeSet;
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
+
+use crate::support::{RUNTIME, Space, run, try_run, until};
+
+/// Sets a flag when dropped, so that a failing test stops its writer too.
+struct Stop<'a>(&'a AtomicBool);
+
+impl Drop for Stop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Runs `changes` under constant writes, then checks that every member has every write that was acknowledged.
+pub fn while_writing(space: &Space, changes: impl FnOnce()) {
+    let [ca, certificate, key] = space.client_files().map(|path| std::fs::read(path).unwrap());
+    let tls =
+        TlsOptions::new().ca_certificate(Certificate::from_pem(ca)).identity(Identity::from_pem(certificate, key));
+    let options = ConnectOptions::new().with_tls(tls).with_timeout(Duration::from_secs(2));
+    let (stop, namespace) = (AtomicBool::new(false), space.name.as_str());
+    let (acknowledged, failed) = std::thread::scope(|scope| {
+        let writer = scope.spawn(|| write(namespace, &options, &stop));
+        let guard = Stop(&stop);
+        changes();
+        drop(guard);
+        writer.join().unwrap()
+    });
+    println!("{} writes were acknowledged and {failed} failed", acknowledged.len());
+    assert!(acknowledged.len() > 100, "too few writes to show anything");
+
+    for member in space.members() {
+        let script = "/opt/bin/etcdctl.sh get --prefix --keys-only written/";
+        let held = space.exec(member["machine"].as_str().unwrap(), script);
+        let held: BTreeSet<_> = held.lines().collect();
+        let lost: Vec<_> = acknowledged.iter().filter(|key| !held.contains(key.as_str())).collect();
+        assert!(lost.is_empty(), "{} lacks {lost:?}", member["machine"]);
+    }
+}
+
+/// Looks the published endpoints up again whenever a write fails.
+fn write(namespace: &str, options: &ConnectOptions, stop: &AtomicBool) -> (Vec<String>, usize) {
+    let (mut acknowledged, mut failed) = (Vec::new(), 0);
+    while !stop.load(Ordering::Relaxed) {
+        let endpoints =
+            run("kubectl", &["get", "-n", namespace, "etcdadmclusters", "-o", "jsonpath={..status.endpoints}"]);
+        RUNTIME.block_on(async {
+            let mut client =
+                Client::connect(endpoints.split(',').collect::<Vec<_>>(), Some(options.clone())).await.unwrap();
+            while !stop.load(Ordering::Relaxed) {
+                let key = format!("written/{}", acknowledged.len() + failed);
+                if client.put(key.as_str(), "value", None).await.is_err() {
+                    failed += 1;
+                    break;
+                }
+                acknowledged.push(key);
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        });
+    }
+    (acknowledged, failed)
+}
+
+/// A kube-apiserver on the published endpoints and client Secret.
+pub struct ApiServer {
+    process: Child,
+    kubeconfig: String,
+}
+
+impl ApiServer {
+    pub fn start(space: &Space) -> Self {
+        let [ca, certificate, key] = space.client_files();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let signer = space.file("service-account.key", &run("openssl", &["genrsa", "2048"]));
+        let token = run("openssl", &["rand", "-hex", "16"]);
+        let flags = [
+            ("etcd-servers", space.status()["endpoints"].as_str().unwrap().to_string()),
+            ("etcd-cafile", ca),
+            ("etcd-certfile", certificate),
+            ("etcd-keyfile", key),
+            ("bind-address", "127.0.0.1".into()),
+            ("advertise-address", "10.77.0.1".into()),
+            ("secure-port", port.to_string()),
+            ("cert-dir", space.folder.path().display().to_string()),
+            ("token-auth-file", space.file("tokens.csv", &format!("{token},admin,admin,system:masters"))),
+            ("service-account-issuer", "test".into()),
+            ("service-account-key-file", signer.clone()),
+            ("service-account-signing-key-file", signer),
+        ];
+        let flags = flags.map(|(name, value)| format!("--{name}={value}"));
+        let process =
+            Command::new("kube-apiserver").args(flags).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let kubeconfig = serde_json::json!({
+            "clusters": [{"name": "it", "cluster": {"server": format!("https://127.0.0.1:{port}"), "insecure-skip-tls-verify": true}}],
+            "users": [{"name": "it", "user": {"token": token}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "current-context": "it",
+        });
+        let server = Self { process, kubeconfig: space.file("kubeconfig", &kubeconfig.to_string()) };
+        until("the API server is ready", || server.kubectl(&["get", "--raw", "/readyz"]).ok());
+        server
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Result<String, String> {
+        try_run("kubectl", &[&["--kubeconfig", &self.kubeconfig], arguments].concat(), "")
+    }
+}
+
+impl Drop for ApiServer {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).ok();
+    }
+}

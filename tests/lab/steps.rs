@@ -1,0 +1,118 @@
+//! Things that many tests do to their namespace.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::support::{ETCD, Setup, Space, try_run, until};
+
+pub const ALL_ZONES: &[&str] = &["zone-a", "zone-b", "zone-c"];
+
+/// A cluster whose Machines are made and whose hosts never boot.
+pub fn hostless(replicas: usize) -> Setup {
+    Setup { down: ALL_ZONES, ..Setup::of(replicas) }
+}
+
+impl Space {
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        self.try_kubectl(arguments, "").unwrap()
+    }
+
+    #[track_caller]
+    pub fn secret(&self, name: &str, key: &str) -> String {
+        String::from_utf8(BASE64_STANDARD.decode(self.get("Secret", name)["data"][key].as_str().unwrap()).unwrap())
+            .unwrap()
+    }
+
+    /// Applies a cluster, waits for it, and returns its Machines.
+    #[track_caller]
+    pub fn start(&self, setup: Setup) -> Vec<String> {
+        self.apply(&setup.objects());
+        self.ready()
+    }
+
+    #[track_caller]
+    pub fn exec(&self, machine: &str, script: &str) -> String {
+        self.try_exec(machine, script).unwrap()
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &str, patch: Value) {
+        self.kubectl(&["patch", object, "--type=merge", "--patch", &patch.to_string()]);
+    }
+
+    #[track_caller]
+    pub fn scale(&self, replicas: usize) {
+        self.kubectl(&["scale", "etcdadmcluster", ETCD, &format!("--replicas={replicas}")]);
+    }
+
+    #[track_caller]
+    pub fn set_down(&self, zones: &[&str]) {
+        self.patch("labcluster/demo", json!({"spec": {"downFailureDomains": zones}}));
+    }
+
+    /// Waits for a number of Machines.
+    #[track_caller]
+    pub fn machines(&self, count: usize) -> Vec<String> {
+        until("the Machines exist", || Some(self.names("Machine")).filter(|names| names.len() == count))
+    }
+
+    #[track_caller]
+    pub fn machine_in(&self, zone: &str) -> String {
+        let machine =
+            self.list("Machine").into_iter().find(|machine| machine["spec"]["failureDomain"] == zone).unwrap();
+        machine["metadata"]["name"].as_str().unwrap().into()
+    }
+
+    /// Waits until a condition has this reason and its message holds this text. Returns the message.
+    #[track_caller]
+    pub fn reports(&self, kind: &str, reason: &str, text: &str) -> String {
+        until(&format!("{kind} is {reason} with {text:?}"), || {
+            let condition = self.condition(kind);
+            condition["message"]
+                .as_str()
+                .filter(|message| condition["reason"] == reason && message.contains(text))
+                .map(String::from)
+        })
+    }
+
+    /// Waits until a Machine that was deleted has been replaced.
+    #[track_caller]
+    pub fn replaced(&self, machine: &str) -> Vec<String> {
+        until("the Machine is gone", || self.get("Machine", machine).is_null().then_some(()));
+        self.ready()
+    }
+
+    /// The notes of the events with a reason, oldest first.
+    pub fn events(&self, reason: &str) -> Vec<String> {
+        let mut events = self.list("Event");
+        events.retain(|event| event["reason"] == reason && event["involvedObject"]["kind"] == "EtcdadmCluster");
+        events.sort_by_key(|event| event["eventTime"].to_string());
+        events.iter().map(|event| event["message"].as_str().unwrap().into()).collect()
+    }
+
+    /// Files with the published CA, client certificate and key.
+    pub fn client_files(&self) -> [String; 3] {
+        let client = "demo-apiserver-etcd-client";
+        [("ca.crt", ETCD, "tls.crt"), ("client.crt", client, "tls.crt"), ("client.key", client, "tls.key")]
+            .map(|(file, secret, key)| self.file(file, &self.secret(secret, key)))
+    }
+
+    /// etcdctl, with nothing but what Quorate publishes.
+    pub fn try_etcdctl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
+        let ([ca, certificate, key], endpoints) = (self.client_files(), self.status()["endpoints"].take());
+        let options =
+            ["--cacert", &ca, "--cert", &certificate, "--key", &key, "--endpoints", endpoints.as_str().unwrap()];
+        try_run("etcdctl", &[&options, arguments].concat(), input)
+    }
+
+    #[track_caller]
+    pub fn etcdctl(&self, arguments: &[&str]) -> String {
+        self.try_etcdctl(arguments, "").unwrap()
+    }
+}
+
+pub fn secret(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+}

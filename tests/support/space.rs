@@ -1,0 +1,205 @@
+//! One test's namespace.
+
+use std::path::PathBuf;
+use std::sync::{LazyLock, RwLock};
+
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{RUNTIME, lab_path, run, try_run, until};
+
+/// The EtcdadmCluster's name in the sample, and so in every test.
+pub const ETCD: &str = "demo-etcd";
+
+const KINDS: [(&str, &str, &str); 8] = [
+    ("Secret", "", "v1"),
+    ("Event", "", "v1"),
+    ("Namespace", "", "v1"),
+    ("Cluster", "cluster.x-k8s.io", "v1beta2"),
+    ("Machine", "cluster.x-k8s.io", "v1beta2"),
+    ("LabMachine", "infrastructure.cluster.x-k8s.io", "v1beta1"),
+    ("EtcdadmConfig", "bootstrap.cluster.x-k8s.io", "v1beta1"),
+    ("EtcdadmCluster", "etcdcluster.cluster.x-k8s.io", "v1beta1"),
+];
+
+/// Tests share the manager, except those that stop it.
+static MANAGER: RwLock<()> = RwLock::new(());
+
+static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
+    // Never fall back on somebody's real cluster.
+    lab_path("QUORATE_LAB_STATE");
+    RUNTIME.block_on(kube::Client::try_default()).unwrap()
+});
+
+/// Changes to `config/samples/etcd.yaml`.
+pub struct Setup {
+    pub replicas: usize,
+    /// `spec.etcdadmConfigSpec`.
+    pub config: Value,
+    /// The LabMachines' spec.
+    pub hosts: Value,
+    /// Failure domains in which no host boots.
+    pub down: &'static [&'static str],
+}
+
+impl Setup {
+    pub fn of(replicas: usize) -> Self {
+        Self { replicas, config: json!({}), hosts: json!({}), down: &[] }
+    }
+
+    pub fn config(self, config: Value) -> Self {
+        Self { config, ..self }
+    }
+
+    pub fn hosts(self, hosts: Value) -> Self {
+        Self { hosts, ..self }
+    }
+
+    /// Cluster, LabCluster, LabMachineTemplate and EtcdadmCluster.
+    pub fn objects(self) -> [Value; 4] {
+        let sample: Vec<Value> = serde_saphyr::from_multiple(include_str!("../../config/samples/etcd.yaml")).unwrap();
+        let [cluster, mut lab, mut template, mut etcd] = sample.try_into().unwrap();
+        lab["spec"]["downFailureDomains"] = json!(self.down);
+        template["spec"]["template"]["spec"] = self.hosts;
+        etcd["spec"]["replicas"] = json!(self.replicas);
+        etcd["spec"]["etcdadmConfigSpec"] = self.config;
+        [cluster, lab, template, etcd]
+    }
+}
+
+/// Dropping it deletes the namespace and waits, so every test also shows that this finishes.
+pub struct Space {
+    pub name: String,
+    pub folder: TempDir,
+    manager: Box<dyn std::any::Any>,
+}
+
+impl Space {
+    pub fn new(name: &str) -> Self {
+        Self::create(name, Box::new(MANAGER.read().unwrap_or_else(|poisoned| poisoned.into_inner())))
+    }
+
+    /// Waits until no other test runs, and restarts the manager when it is dropped.
+    pub fn alone(name: &str) -> Self {
+        Self::create(name, Box::new(MANAGER.write().unwrap_or_else(|poisoned| poisoned.into_inner())))
+    }
+
+    fn create(name: &str, manager: Box<dyn std::any::Any>) -> Self {
+        LazyLock::force(&CLIENT);
+        let name = format!("{name}-{}", std::process::id());
+        run("kubectl", &["create", "namespace", &name]);
+        Self { name, folder: TempDir::new().unwrap(), manager }
+    }
+
+    pub fn try_kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
+        try_run("kubectl", &[&["--namespace", &self.name], arguments].concat(), input)
+    }
+
+    pub fn try_apply(&self, objects: &[Value]) -> Result<String, String> {
+        self.try_kubectl(
+            &["apply", "-f", "-"],
+            &json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(),
+        )
+    }
+
+    #[track_caller]
+    pub fn apply(&self, objects: &[Value]) {
+        self.try_apply(objects).unwrap();
+    }
+
+    /// A kind's objects, by name.
+    pub fn list(&self, kind: &str) -> Vec<Value> {
+        let (kind, group, version) = KINDS.into_iter().find(|known| known.0 == kind).unwrap();
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let api: Api<DynamicObject> = match kind {
+            "Namespace" => Api::all_with(CLIENT.clone(), &resource),
+            _ => Api::namespaced_with(CLIENT.clone(), &self.name, &resource),
+        };
+        RUNTIME.block_on(api.list(&Default::default())).unwrap().items.iter().map(|item| json!(item)).collect()
+    }
+
+    pub fn names(&self, kind: &str) -> Vec<String> {
+        self.list(kind).iter().map(|object| object["metadata"]["name"].as_str().unwrap().into()).collect()
+    }
+
+    /// `null` if there is none.
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        self.list(kind).into_iter().find(|object| object["metadata"]["name"] == name).unwrap_or_default()
+    }
+
+    /// Writes a file in the test's folder, and returns its path.
+    pub fn file(&self, name: &str, text: &str) -> String {
+        let path: PathBuf = self.folder.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        path.to_str().unwrap().into()
+    }
+
+    pub fn status(&self) -> Value {
+        self.get("EtcdadmCluster", ETCD)["status"].take()
+    }
+
+    pub fn members(&self) -> Vec<Value> {
+        self.status()["members"].as_array().cloned().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn leader(&self) -> String {
+        until("there is a leader", || {
+            Some(self.members().iter().find(|member| member["leader"] == true)?["machine"].as_str()?.into())
+        })
+    }
+
+    /// One of the EtcdadmCluster's conditions, if its status is about the present spec.
+    pub fn condition(&self, kind: &str) -> Value {
+        let object = self.get("EtcdadmCluster", ETCD);
+        let current = kind == "Paused" || object["status"]["observedGeneration"] == object["metadata"]["generation"];
+        let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.find(|condition| current && condition["type"] == kind).cloned().unwrap_or_default()
+    }
+
+    /// Waits until the EtcdadmCluster is ready, and returns its Machines.
+    #[track_caller]
+    pub fn ready(&self) -> Vec<String> {
+        until("etcd is ready", || (self.condition("Ready")["status"] == "True").then(|| self.names("Machine")))
+    }
+
+    /// Runs `kill`, `reboot`, `isolate` or `rejoin`.
+    #[track_caller]
+    pub fn host(&self, command: &str, machine: &str) {
+        run("quorate-lab", &[command, &format!("{}/{machine}", self.name)]);
+    }
+
+    /// Runs a shell script on a Machine's host.
+    pub fn try_exec(&self, machine: &str, script: &str) -> Result<String, String> {
+        try_run("quorate-lab", &["exec", &format!("{}/{machine}", self.name), "--", "bash", "-es"], script)
+    }
+
+    /// Prints what would explain a failure.
+    fn post_mortem(&self) {
+        eprintln!(
+            "{}",
+            self.try_kubectl(&["get", "etcdadmclusters", "-o", "jsonpath={.items[*].status}"], "").unwrap_or_default()
+        );
+        for machine in self.names("Machine") {
+            let script = "tail -n 5 /var/log/cloud-init-output.log; journalctl -n 10 -o cat -u quorate-enrol -u etcd | cut -c-250";
+            eprintln!("--- {machine}\n{}", self.try_exec(&machine, script).unwrap_or_else(|error| error));
+        }
+    }
+}
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        let failed = std::thread::panicking();
+        if failed {
+            self.post_mortem();
+        }
+        if self.manager.is::<std::sync::RwLockWriteGuard<()>>() {
+            try_run("quorate-lab", &["restart-manager"], "").ok();
+        }
+        try_run("kubectl", &["delete", "namespace", "--wait=false", "--ignore-not-found", &self.name], "").ok();
+        if !failed {
+            until("the namespace is gone", || (!self.names("Namespace").contains(&self.name)).then_some(()));
+        }
+    }
+}
