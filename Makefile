@@ -3,6 +3,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 SHELL := bash
 
 LAB := cargo run -q -p lab --
+QUORATE := cargo run -q --bin quorate --
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
@@ -41,9 +42,8 @@ bench: build ## Measure the release build against its targets
 lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets --test lab -- -D warnings
-	shellcheck .ci/run bootstrap/*.sh lab/*.sh $(wildcard lab/assets/*.sh)
-	cargo run -q -- crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
+	shellcheck .ci/run bootstrap/*.sh lab/*.sh
+	$(QUORATE) crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
 
 generate: ## Write config/crd from the types in src/api
-	cargo build
-	cargo run -q -- crds >config/crd/crds.yaml
+	crds=$$($(QUORATE) crds) && echo "$$crds" >config/crd/crds.yaml

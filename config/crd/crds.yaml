@@ -1172,6 +1172,7 @@ spec:
         description: The bootstrap configuration of one etcd Machine. An EtcdadmCluster makes these.
         properties:
           spec:
+            default: {}
             description: How an etcd host is set up.
             properties:
               advertiseNetworks:
@@ -1571,6 +1572,7 @@ spec:
         description: The bootstrap configuration of one etcd Machine. An EtcdadmCluster makes these.
         properties:
           spec:
+            default: {}
             description: How an etcd host is set up.
             properties:
               advertiseNetworks:

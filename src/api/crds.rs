@@ -15,6 +15,7 @@ pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
     }]);
     let mut config = json!(EtcdadmConfig::crd());
     schema(&mut config)["required"] = json!([]);
+    schema(&mut config)["properties"]["spec"]["default"] = json!({});
     serde_saphyr::to_string_multiple(&[finish(cluster), finish(config)])
 }
 

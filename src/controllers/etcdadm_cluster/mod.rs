@@ -7,6 +7,7 @@ mod observe;
 mod plan;
 mod record;
 mod secrets;
+mod setbacks;
 mod status;
 mod teardown;
 mod wish;
@@ -20,7 +21,7 @@ use kube::runtime::controller::Action;
 use kube::runtime::events::{EventType, Recorder};
 use tokio::time::Instant;
 
-use super::{Error, UNWATCHED, announce, announce_trouble, backoff};
+use super::{Error, UNWATCHED, announce, announce_trouble};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus};
@@ -30,14 +31,11 @@ use crate::machines::Machines;
 use crate::membership::{self, Wait};
 use act::Actor;
 use observe::Observed;
-use plan::{Plan, Step};
+use plan::Plan;
+use setbacks::Setbacks;
 
 /// Catches what no watch or prober tells of, such as a template that was deleted.
 const RESYNC: Duration = Duration::from_secs(600);
-/// For refusals that time alone ends.
-const ROUTINE_RETRY: Duration = Duration::from_millis(250);
-/// After this many of those in a row, something is wrong after all.
-const ROUTINE_LIMIT: u32 = 120;
 
 /// What one cluster keeps between passes. Losing it costs nothing but a reconnection.
 #[derive(Default)]
@@ -45,16 +43,7 @@ pub struct Memory {
     dialler: Arc<Dialler>,
     /// Dropping it stops the prober.
     prober: Option<RemoteHandle<()>>,
-    setback: Option<Setback>,
-}
-
-/// A kind of step that failed. A failed step can itself cause events, so a delayed requeue alone would not slow it.
-struct Setback {
-    reason: &'static str,
-    generation: Option<i64>,
-    count: u32,
-    until: Instant,
-    cause: Option<Cause>,
+    setbacks: Setbacks,
 }
 
 pub struct Pass<'a, W> {
@@ -66,7 +55,7 @@ pub struct Pass<'a, W> {
 }
 
 impl<W: FnOnce() + Send + 'static> Pass<'_, W> {
-    pub async fn reconcile(mut self, name: &str) -> Result<Action, Error> {
+    pub async fn reconcile(self, name: &str) -> Result<Action, Error> {
         let (namespace, now) = (self.machines.namespace, Timestamp::now());
         self.memory.prober = None;
         let Some(object) = namespace.objects::<EtcdadmCluster>().get(name).await? else {
@@ -100,49 +89,27 @@ impl<W: FnOnce() + Send + 'static> Pass<'_, W> {
         };
 
         let plan = plan::plan(&observed, now);
-        let (delay, failure) = match &plan.step {
-            Some(step) => self.attempt(&observed, step, now).await,
-            None => {
-                self.memory.setback = None;
-                (rest_period(&observed, &plan, now), None)
+        let setbacks = &mut self.memory.setbacks;
+        if let Some(step) = setbacks.choose(&plan.steps, object.metadata.generation, Instant::now()) {
+            let actor = Actor { observed: &observed, machines: &self.machines, dialler: &self.memory.dialler, now };
+            let result = actor.take(step).await;
+            setbacks.note(step, &result, Instant::now());
+            match result {
+                Ok(()) if step.is_notable() => {
+                    announce(self.recorder, &object, EventType::Normal, step.reason(), step.to_string()).await;
+                }
+                Ok(()) => {}
+                Err(error) => tracing::debug!(%step, %error, "step failed"),
             }
-        };
+        }
+        let rest = rest_period(&observed, &plan, now);
+        let (delay, failure) =
+            (setbacks.delay(&plan.steps, Instant::now()).map_or(rest, |delay| delay.min(rest)), setbacks.cause());
         self.report(&object, status::status(&observed, &plan, failure, now)).await?;
         if !delay.is_zero() {
             self.probe(observed, plan.membership != Ok(membership::Plan::Settled));
         }
         Ok(Action::requeue(delay))
-    }
-
-    /// Returns when to look again, and the failure to report.
-    async fn attempt(&mut self, observed: &Observed, step: &Step, now: Timestamp) -> (Duration, Option<Cause>) {
-        let (reason, generation) = (step.reason(), observed.object.metadata.generation);
-        let earlier =
-            self.memory.setback.as_ref().filter(|setback| (setback.reason, setback.generation) == (reason, generation));
-        if let Some(setback) = earlier.filter(|setback| Instant::now() < setback.until) {
-            return (setback.until - Instant::now(), setback.cause.clone());
-        }
-        let count = earlier.map_or(0, |setback| setback.count) + 1;
-
-        let actor = Actor { observed, machines: &self.machines, dialler: &self.memory.dialler, now };
-        let Err(error) = actor.take(step).await else {
-            self.memory.setback.take_if(|setback| setback.reason == reason);
-            if step.is_notable() {
-                announce(self.recorder, &observed.object, EventType::Normal, reason, step.to_string()).await;
-            }
-            // Clearing up after a failure does not end it.
-            let lasting = self.memory.setback.as_ref().filter(|_| matches!(step, Step::Sweep(_)));
-            return (Duration::ZERO, lasting.and_then(|setback| setback.cause.clone()));
-        };
-        tracing::debug!(%step, %error, "step failed");
-        let (delay, cause) = if error.is_routine() && count <= ROUTINE_LIMIT {
-            (ROUTINE_RETRY, None)
-        } else {
-            (backoff(count), Some(Cause::new(Severity::Warning, "StepFailed", format!("{step}: {error}."))))
-        };
-        self.memory.setback =
-            Some(Setback { reason, generation, count, until: Instant::now() + delay, cause: cause.clone() });
-        (delay, cause)
     }
 
     /// Has the hosts watched until they look different.

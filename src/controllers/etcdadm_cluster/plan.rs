@@ -17,7 +17,8 @@ use crate::membership::{self, Formation};
 use crate::{machines, objects};
 
 pub struct Plan {
-    pub step: Option<Step>,
+    /// Each is safe by itself, and the first is the one to take unless it has just failed.
+    pub steps: Vec<Step>,
     /// Where membership stands, whether or not bookkeeping comes first; or why it must not be touched.
     pub membership: Result<membership::Plan, Cause>,
 }
@@ -50,20 +51,24 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
             observed.secrets.name(ClusterSecret::Record)
         );
         return Plan {
-            step: recover(observed).map(Step::Recover),
+            steps: recover(observed).map(Step::Recover).into_iter().collect(),
             membership: Err(Cause::new(Severity::Error, "RecordMissing", message)),
         };
     }
     let membership = membership::plan(&observed.membership, now);
-    let step = set_up(observed)
-        .or_else(|| own(observed))
-        .or_else(|| enrol(observed))
-        .or_else(|| publish(observed).map(Step::Publish));
-    let step = step.or_else(|| match &membership {
+    let change = match &membership {
+        membership::Plan::Step(membership::Step::Create { .. }) if leftover(observed).is_some() => None,
         membership::Plan::Step(step) => Some(Step::Membership(step.clone())),
         _ => None,
-    });
-    Plan { step, membership: Ok(membership) }
+    };
+    let steps = match set_up(observed) {
+        Some(step) => vec![step],
+        None => [own(observed), leftover(observed), enrol(observed), publish(observed).map(Step::Publish), change]
+            .into_iter()
+            .flatten()
+            .collect(),
+    };
+    Plan { steps, membership: Ok(membership) }
 }
 
 fn recover(observed: &Observed) -> Option<Record> {
@@ -117,13 +122,10 @@ fn own(observed: &Observed) -> Option<Step> {
     (loose.map(|machine| Step::Hold(machine.name_any())))
         .or_else(|| secret.map(|secret| Step::OwnSecret(secret.name_any())))
         .or_else(|| template.map(|_| Step::OwnTemplate))
-        .or_else(|| {
-            observed
-                .leftovers
-                .iter()
-                .find(|config| !capi::is_deleting(*config))
-                .map(|config| Step::Sweep(config.name_any()))
-        })
+}
+
+fn leftover(observed: &Observed) -> Option<Step> {
+    observed.leftovers.iter().find(|config| !capi::is_deleting(*config)).map(|config| Step::Sweep(config.name_any()))
 }
 
 fn enrol(observed: &Observed) -> Option<Step> {

@@ -10,7 +10,7 @@ use super::observe::Observed;
 use super::plan::{self, Plan};
 use super::wish;
 use crate::api::condition::Severity::{Error, Info, Warning};
-use crate::api::condition::{Cause, Conditions};
+use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::version::EtcdVersion;
@@ -42,7 +42,7 @@ pub fn unattended(object: &EtcdadmCluster, cause: Cause, now: Timestamp) -> Etcd
     status
 }
 
-/// `failure` is that of the planned step.
+/// `failure` is that of a planned step.
 pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Timestamp) -> EtcdadmClusterStatus {
     let Observed { object, cluster, secrets, membership, .. } = observed;
     let mut status = object.status.clone().unwrap_or_default();
@@ -60,8 +60,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     status.endpoint = status.endpoints.clone();
 
     let healthy = status.members.iter().filter(|member| member.healthy && !member.learner).count();
-    let whole =
-        healthy == membership.replicas && healthy == status.members.len() && membership.staying().count() == healthy;
+    let whole = [healthy, status.members.len(), membership.staying().count()] == [membership.replicas; 3];
     let published = observed.client_urls().is_some() && plan::publish(observed).is_none();
     let ready = whole && published && membership.troubles().is_empty();
     (status.replicas, status.ready) = (Some(healthy as i32), Some(ready));
@@ -69,31 +68,13 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
 
     let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));
     let (certificates, progress) = (certificates(observed), progress(observed, plan));
-    let bookkeeping = plan.step.as_ref().map(in_progress);
+    let bookkeeping = plan.steps.first().map(in_progress);
     // What stands in the way of everything else comes first.
     let quorum = progress.clone().filter(|cause| cause.severity == Error);
     let unusable = certificates.clone().filter(|cause| cause.severity == Error);
     let summary = [quorum, unusable, failure, invalid.clone(), progress, bookkeeping, alarms(observed)];
 
-    let resized = (!whole || membership.hosts.len() > membership.replicas).then(|| {
-        let surplus = membership.staying().count() > membership.replicas
-            || (healthy >= membership.replicas && membership.troubles().is_empty());
-        let message = format!(
-            "Healthy members: {healthy}. Machines: {}. Wanted: {}.",
-            membership.hosts.len(),
-            membership.replicas
-        );
-        Cause::new(Warning, if surplus { "ScalingDown" } else { "ScalingUp" }, message)
-    });
     let unformed = |reason| Cause::new(Info, reason, "The cluster has not formed yet.");
-    let outdated: Vec<_> = membership.staying().filter(|host| host.outdated).map(|host| host.name.as_str()).collect();
-    let outdated = |severity, reason| {
-        let message = format!(
-            "{} came from an earlier spec. Delete them one at a time to have them replaced.",
-            outdated.join(", ")
-        );
-        (!outdated.is_empty()).then(|| Cause::new(severity, reason, message))
-    };
 
     let mut conditions = Conditions::new(&mut status.conditions, now);
     conditions.set(READY, summary.into_iter().flatten().next());
@@ -101,10 +82,10 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     conditions.set("EtcdCertificatesAvailable", certificates);
     let endpoints = status.endpoints.is_none().then(|| unformed("WaitingForEtcdadmEndpointsToPassHealthcheck"));
     conditions.set("EtcdEndpointsAvailable", endpoints);
-    conditions.set(RESIZED, resized);
+    conditions.set(RESIZED, (!whole || membership.hosts.len() > healthy).then(|| resizing(membership, healthy)));
     conditions.set("EtcdMachinesReady", machines(observed));
-    conditions.set("EtcdMachinesSpecUpToDate", outdated(Warning, "ReplacementNeeded"));
-    conditions.set("EtcdClusterHasNoOutdatedMachines", outdated(Info, "EtcdClusterHasOutdatedMachines"));
+    conditions.set("EtcdMachinesSpecUpToDate", outdated(membership, Warning, "ReplacementNeeded"));
+    conditions.set("EtcdClusterHasNoOutdatedMachines", outdated(membership, Info, "EtcdClusterHasOutdatedMachines"));
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, wish::caveats(object, observed.wish.as_ref().ok()));
     conditions.set_paused(false);
@@ -131,6 +112,20 @@ fn in_progress(step: &impl Display) -> Cause {
 
 fn has_refusal(observed: &Observed) -> bool {
     observed.sites.iter().any(|site| matches!(site.offer, Some(Err(_))))
+}
+
+fn resizing(membership: &membership::Observed, healthy: usize) -> Cause {
+    let (machines, wanted) = (membership.hosts.len(), membership.replicas);
+    let surplus = membership.staying().count() > wanted || (healthy >= wanted && membership.troubles().is_empty());
+    let message = format!("Healthy members: {healthy}. Machines: {machines}. Wanted: {wanted}.");
+    Cause::new(Warning, if surplus { "ScalingDown" } else { "ScalingUp" }, message)
+}
+
+fn outdated(membership: &membership::Observed, severity: Severity, reason: &'static str) -> Option<Cause> {
+    let names: Vec<_> = membership.staying().filter(|host| host.outdated).map(|host| host.name.as_str()).collect();
+    let message =
+        format!("{} came from an earlier spec. Delete them one at a time to have them replaced.", names.join(", "));
+    (!names.is_empty()).then(|| Cause::new(severity, reason, message))
 }
 
 fn certificates(observed: &Observed) -> Option<Cause> {
