@@ -3,7 +3,7 @@ export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 SHELL := bash
 
 LAB := cargo run -q -p lab --
-QUORATE := cargo run -q --bin quorate --
+QUORATE := cargo run -q --
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
