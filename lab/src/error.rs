@@ -45,6 +45,8 @@ pub enum Error {
     AddressTaken { address: Ipv4Addr, holder: String },
     #[error("the lab has run out of addresses")]
     AddressesExhausted,
+    #[error("cannot build the image for Kubernetes nodes (see logs/builder.log): {0}")]
+    NodeImage(String),
     #[error("Secret {0} has no key `value`")]
     NoUserData(String),
     #[error("cannot listen on {address}: {source}")]

@@ -9,9 +9,9 @@ use crate::cache::Artifacts;
 use crate::error::{At, Error, Result};
 use crate::lab::Lab;
 use crate::management::{self, pki, quorate};
-use crate::network;
 use crate::system::command::{Run, without_cargo_run_variables};
 use crate::system::files;
+use crate::{builder, network};
 
 /// Brings the lab to the wanted state from any other, leaving alone whatever already runs as it should.
 pub fn up(lab: &Lab, release: bool) -> Result<()> {
@@ -27,6 +27,7 @@ pub fn up(lab: &Lab, release: bool) -> Result<()> {
     files::link(&artifacts.releases, &lab.path("releases"))?;
     files::link(&artifacts.image.base, &lab.path("image/base"))?;
     files::link(&artifacts.image.layer, &lab.path("image/layer"))?;
+    builder::forget(lab)?;
     // Copies, so that the lab outlives a rebuild or the removal of the checkout.
     files::install(Path::new("/proc/self/exe"), &lab.bin("quorate-lab"))?;
     files::install(&manager, &lab.bin("quorate"))?;

@@ -1,5 +1,6 @@
 //! Real hosts and real Cluster API on one Linux machine. `docs/lab.md` is the manual.
 
+mod builder;
 mod cache;
 mod error;
 mod host;
@@ -40,6 +41,8 @@ enum Action {
         #[arg(long)]
         release: bool,
     },
+    /// Build the image for Kubernetes nodes now, rather than when the first Machine needs it.
+    Prepare,
     /// Remove every process, mount, namespace and cgroup of the lab. Keeps the cache and the logs.
     Down,
     /// Run a command on the lab's network, with KUBECONFIG set and the lab's programs on PATH.
@@ -55,6 +58,8 @@ enum Action {
     Kill(Target),
     /// Kill a host and boot it again on the same disk.
     Reboot(Target),
+    /// Reboot a host with a new primary address, as after a lost DHCP lease, and print that address.
+    Readdress(Target),
     /// Silently drop all packets to and from a host.
     Isolate(Target),
     /// Undo `isolate`.
@@ -70,6 +75,9 @@ enum Action {
     /// Run the infrastructure provider. `up` starts it.
     #[command(hide = true)]
     Provider,
+    /// Build the image for Kubernetes nodes when the provider asks. `up` starts it.
+    #[command(hide = true)]
+    Builder,
 }
 
 #[derive(Args)]
@@ -102,21 +110,29 @@ fn dispatch(cli: Cli) -> Result<()> {
     // Folders made here become `/` and `/etc` of hosts, so the caller's umask must not shape them.
     rustix::process::umask(Mode::from_raw_mode(0o022));
     let lab = Lab::named(&cli.name)?;
-    if !matches!(cli.action, Action::Up { .. } | Action::Down) && !lab.is_up() {
+    if !matches!(cli.action, Action::Up { .. } | Action::Prepare | Action::Down) && !lab.is_up() {
         return Err(Error::LabDown(cli.name));
     }
     let host = |target: &Target| Host::of_machine(&lab, &target.machine);
     match cli.action {
         Action::Up { release } => lifecycle::up(&lab, release),
+        Action::Prepare => cache::node_image().map(drop),
         Action::Down => lifecycle::down(&lab),
         Action::Run(argv) => Err(lifecycle::run(&lab, &argv.command)),
         Action::Exec { target, argv } => Err(host(&target)?.exec(&argv.command)),
         Action::Kill(target) => host(&target)?.kill(),
         Action::Reboot(target) => host(&target)?.reboot(),
+        Action::Readdress(target) => {
+            let record = host(&target)?.readdress()?;
+            management::announce(&lab, &record)?;
+            record.wiring.reported().iter().take(1).for_each(|address| println!("{address}"));
+            Ok(())
+        }
         Action::Isolate(target) => host(&target)?.set_isolated(true),
         Action::Rejoin(target) => host(&target)?.set_isolated(false),
         Action::StopManager => quorate::stop(&lab),
         Action::RestartManager { flags } => quorate::restart(&lab, &flags),
         Action::Provider => provider::run(lab),
+        Action::Builder => builder::run(&lab),
     }
 }

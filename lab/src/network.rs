@@ -45,6 +45,11 @@ impl Slot {
         Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, self.0)
     }
 
+    /// The host's pods, a /26 in 10.192.0.0/10. That is clear of the usual ranges for Services.
+    pub fn pods(self) -> String {
+        format!("{}/26", Ipv4Addr::from(u32::from(Ipv4Addr::new(10, 192, 0, 0)) | u32::from(self.0) << 6))
+    }
+
     fn within(self, network: u8) -> Ipv4Addr {
         let [high, low] = self.0.to_be_bytes();
         Ipv4Addr::new(10, network, high, low)
@@ -90,7 +95,7 @@ pub fn mac(address: Ipv4Addr) -> String {
 pub fn create(lab: &Lab) -> Result<()> {
     let netns = lab.netns();
     netns.create()?;
-    // Forwarding serves translated addresses. Redirects and bridge netfilter would both short-cut it.
+    // Forwarding serves translated addresses and pods. Redirects and bridge netfilter would both short-cut it.
     netns.sysctl(&[
         "net.ipv4.ip_forward=1",
         "net.ipv4.conf.all.send_redirects=0",
@@ -126,6 +131,13 @@ mod tests {
         assert_eq!(HOSTS.next_after(Slot(0), &[]), Some(slot("10.77.1.1")));
         assert_eq!(HOSTS.next_after(slot("10.77.1.254"), &[]), Some(slot("10.77.2.1")));
         assert_eq!(HOSTS.next_after(slot("10.77.199.254"), &[slot("10.77.1.1")]), Some(slot("10.77.1.2")));
+    }
+
+    #[test]
+    fn each_host_has_a_pod_range_of_its_own() {
+        assert_eq!(slot("10.77.1.1").pods(), "10.192.64.64/26");
+        assert_eq!(slot("10.77.1.2").pods(), "10.192.64.128/26");
+        assert_eq!(slot("10.77.255.255").pods(), "10.255.255.192/26");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Cluster API and etcd, built from the Go modules pinned in `lab/tools`.
+//! Cluster API, etcd and CoreDNS, built from the Go modules pinned in `lab/tools`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,12 @@ use crate::system::command::Run;
 use crate::system::files;
 
 const CAPI_MODULE: &str = "sigs.k8s.io/cluster-api";
+/// Each manager's name, and its package within the module.
+const CAPI_MANAGERS: [(&str, &str); 3] = [
+    ("cluster-api", ""),
+    ("kubeadm-bootstrap", "bootstrap/kubeadm"),
+    ("kubeadm-control-plane", "controlplane/kubeadm"),
+];
 const ETCD_MODULE: &str = "go.etcd.io/etcd/server/v3";
 const ETCD_TOOLS: [&str; 3] = ["etcd-3.5", "etcd-3.6", "etcd-3.7"];
 pub const DEFAULT_ETCD: &str = "etcd-3.6";
@@ -35,8 +41,8 @@ impl Tool {
         go
     }
 
-    fn build(&self, ldflags: &str, into: &Path) -> Result<()> {
-        self.go().args(BUILD.split(' ')).args(["-ldflags", ldflags, "-o"]).arg(into).arg("tool").watch().map(drop)
+    fn build(&self, package: &str, ldflags: &str, into: &Path) -> Result<()> {
+        self.go().args(BUILD.split(' ')).args(["-ldflags", ldflags, "-o"]).arg(into).arg(package).watch().map(drop)
     }
 
     fn describe(&self, module: &str, template: &str) -> Result<String> {
@@ -44,13 +50,22 @@ impl Tool {
     }
 }
 
-/// The core manager (`cluster-api`), `clusterctl`, and the manifests as `components.yaml`.
+/// `clusterctl`, and each manager as `NAME` with its manifests as `NAME.yaml`.
 pub fn capi(cache: &Cache, kubectl: &Path) -> Result<PathBuf> {
     let tool = Tool::named("capi")?;
     cache.entry("cluster-api", &[&tool.pins, BUILD, STRIP], |draft| {
-        tool.build(&capi_ldflags(&tool.describe(CAPI_MODULE, "{{.Version}}")?), draft)?;
-        let manifests = Path::new(&tool.describe(CAPI_MODULE, "{{.Dir}}")?).join("config/default");
-        files::write(&draft.join("components.yaml"), Command::new(kubectl).arg("kustomize").arg(manifests).capture()?)
+        let ldflags = capi_ldflags(&tool.describe(CAPI_MODULE, "{{.Version}}")?);
+        // One at a time, because two of the packages would give their programs the same name.
+        for (name, package) in CAPI_MANAGERS.into_iter().chain([("clusterctl", "cmd/clusterctl")]) {
+            tool.build(format!("{CAPI_MODULE}/{package}").trim_end_matches('/'), &ldflags, &draft.join(name))?;
+        }
+        let module = PathBuf::from(tool.describe(CAPI_MODULE, "{{.Dir}}")?);
+        for (name, package) in CAPI_MANAGERS {
+            let manifests = module.join(package).join("config/default");
+            let components = Command::new(kubectl).arg("kustomize").arg(manifests).capture()?;
+            files::write(&draft.join(format!("{name}.yaml")), components)?;
+        }
+        Ok(())
     })
 }
 
@@ -65,9 +80,16 @@ fn capi_ldflags(version: &str) -> String {
 pub fn etcd(cache: &Cache, name: &str) -> Result<PathBuf> {
     let tool = Tool::named(name)?;
     cache.entry(name, &[&tool.pins, BUILD, STRIP], |draft| {
-        tool.build(STRIP, draft)?;
+        tool.build("tool", STRIP, draft)?;
         fs::rename(draft.join("server"), draft.join("etcd")).at(draft)
     })
+}
+
+/// `coredns`, with few plugins.
+pub fn coredns(cache: &Cache) -> Result<PathBuf> {
+    let tool = Tool::named("coredns")?;
+    let source = files::read(&tool.folder.join("main.go"))?;
+    cache.entry("coredns", &[&tool.pins, &source, BUILD, STRIP], |draft| tool.build("tool", STRIP, draft))
 }
 
 /// Archives and checksums in the layout of etcd's own release downloads.

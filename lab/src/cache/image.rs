@@ -9,7 +9,7 @@ use crate::error::{At, Result};
 use crate::system::command::Run;
 use crate::system::files;
 
-const SUITE: &str = "trixie";
+pub const SUITE: &str = "trixie";
 const DEFAULT_MIRROR: &str = "http://deb.debian.org/debian";
 
 /// timesyncd gives cloud-init's `ntp` module something to configure. It declines to start in a
@@ -42,13 +42,16 @@ pub struct Image {
 /// Debian and its packages.
 pub fn base(cache: &Cache) -> Result<PathBuf> {
     cache.entry("debian", &[SUITE, PACKAGES, FINISH], |draft| {
-        // With mounts of its own, an interrupted run cannot leave /dev or /proc mounted in the cache.
-        let mut build = Command::new("unshare");
-        build.args(["--mount", "mmdebstrap", "--mode=root", "--variant=minbase"]);
-        build.arg("--keyring=/usr/share/keyrings/debian-archive-keyring.gpg");
-        build.arg(format!("--include={PACKAGES}")).arg(format!(r#"--customize-hook=chroot "$1" sh -c '{FINISH}'"#));
-        build.arg(SUITE).arg(draft).arg(mirror()?).watch().map(drop)
+        mmdebstrap("minbase", PACKAGES, &[format!(r#"--customize-hook=chroot "$1" sh -c '{FINISH}'"#)], draft)
     })
+}
+
+pub fn mmdebstrap(variant: &str, packages: &str, flags: &[String], into: &Path) -> Result<()> {
+    // With mounts of its own, an interrupted run cannot leave /dev or /proc mounted in the cache.
+    let mut build = Command::new("unshare");
+    build.args(["--mount", "mmdebstrap", "--mode=root", "--keyring=/usr/share/keyrings/debian-archive-keyring.gpg"]);
+    build.args([format!("--variant={variant}"), format!("--include={packages}")]).args(flags);
+    build.arg(SUITE).arg(into).arg(mirror()?).watch().map(drop)
 }
 
 /// The Debian mirror that this machine's apt uses. Ubuntu has none.

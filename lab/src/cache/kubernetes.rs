@@ -11,36 +11,51 @@ use crate::system::files;
 
 const VERSION: &str = "1.34.3";
 const PROGRAMS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kubectl"];
+const NODE_PROGRAMS: [&str; 7] =
+    ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubeadm", "kubelet", "kubectl"];
 
+/// What the management cluster runs.
 pub fn programs(cache: &Cache) -> Result<PathBuf> {
-    cache.entry("kubernetes", &[VERSION, &PROGRAMS.join(" ")], |draft| {
+    fetch(cache, "kubernetes", VERSION, &PROGRAMS, &["server", "client"])
+}
+
+/// What nodes run, on the host or in containers.
+pub fn node_programs(cache: &Cache, version: &str) -> Result<PathBuf> {
+    let number = version.trim_start_matches('v');
+    fetch(cache, &format!("kubernetes-{version}"), number, &NODE_PROGRAMS, &["server", "node", "client"])
+}
+
+/// `parts` name the conda-forge packages that hold the programs.
+fn fetch(cache: &Cache, name: &str, version: &str, programs: &[&str], parts: &[&str]) -> Result<PathBuf> {
+    cache.entry(name, &[version, &programs.join(" ")], |draft| {
         let scratch = draft.join("scratch");
         let path = env::var_os("PATH").unwrap_or_default();
         if env::split_paths(&path).any(|folder| folder.join("micromamba").is_file()) {
-            from_conda_forge(&scratch)?;
+            from_conda_forge(version, parts, &scratch)?;
         } else {
-            from_release(&format!("https://dl.k8s.io/release/v{VERSION}/bin/linux/{}", architecture()?), &scratch)?;
+            let base_url = format!("https://dl.k8s.io/release/v{version}/bin/linux/{}", architecture()?);
+            from_release(&base_url, programs, &scratch)?;
         }
-        for program in PROGRAMS {
+        for program in programs {
             files::install(&scratch.join("bin").join(program), &draft.join(program))?;
         }
         files::remove(&scratch)
     })
 }
 
-fn from_conda_forge(prefix: &Path) -> Result<()> {
+fn from_conda_forge(version: &str, parts: &[&str], prefix: &Path) -> Result<()> {
     let mut create = Command::new("micromamba");
     create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"]).arg(prefix);
-    create.args([format!("kubernetes-server={VERSION}"), format!("kubernetes-client={VERSION}")]).watch().map(drop)
+    create.args(parts.iter().map(|part| format!("kubernetes-{part}={version}"))).watch().map(drop)
 }
 
-fn from_release(base_url: &str, prefix: &Path) -> Result<()> {
+fn from_release(base_url: &str, programs: &[&str], prefix: &Path) -> Result<()> {
     let curl = |url: &str| {
         let mut curl = Command::new("curl");
         curl.args(["--fail", "--location", "--retry", "3", "--progress-bar", url]);
         curl
     };
-    for program in PROGRAMS {
+    for program in programs {
         let (url, file) = (format!("{base_url}/{program}"), prefix.join("bin").join(program));
         curl(&url).args(["--create-dirs", "--output"]).arg(&file).watch()?;
         if curl(&format!("{url}.sha256")).capture()? != files::sha256_of(&file)? {
@@ -62,10 +77,12 @@ mod tests {
             files::write(&site.path().join(format!("{program}.sha256")), files::sha256(program)).unwrap();
         }
         let url = format!("file://{}", site.path().display());
-        from_release(&url, prefix.path()).unwrap();
+        from_release(&url, &PROGRAMS, prefix.path()).unwrap();
         assert_eq!(files::read(&prefix.path().join("bin/kubectl")).unwrap(), "kubectl");
 
         files::write(&site.path().join("kubectl"), "damaged").unwrap();
-        assert!(matches!(from_release(&url, prefix.path()), Err(Error::Checksum(file)) if file.ends_with("/kubectl")));
+        assert!(
+            matches!(from_release(&url, &PROGRAMS, prefix.path()), Err(Error::Checksum(file)) if file.ends_with("/kubectl"))
+        );
     }
 }

@@ -3,6 +3,7 @@
 mod go;
 mod image;
 mod kubernetes;
+mod node;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -11,6 +12,7 @@ use std::{env, fs, panic, thread};
 use crate::error::{At, Error, Result};
 use crate::system::files;
 pub use image::Image;
+pub use node::VERSIONS as NODE_VERSIONS;
 
 /// Folders in the cache. Each path changes whenever its recipe does.
 pub struct Artifacts {
@@ -51,6 +53,11 @@ impl Artifacts {
         .into_iter()
         .map(|(name, folder)| (name, folder.join(name)))
     }
+}
+
+/// Not among the artifacts, so that a lab without nodes does not pay for it.
+pub fn node_image() -> Result<PathBuf> {
+    node::image(&Cache::of_user()?)
 }
 
 struct Cache {

@@ -1,6 +1,7 @@
 //! Hosts. Each is a folder in the lab's state, so the provider and the command line share them
 //! without talking to each other, and a restarted provider finds them as they were.
 
+mod node;
 mod power;
 mod wiring;
 
@@ -13,13 +14,13 @@ use serde_json::json;
 
 use crate::error::{At, Error, Result};
 use crate::lab::Lab;
-use crate::network::Slot;
+use crate::network::{HOSTS, Slot};
 use crate::system::files;
 pub use wiring::{IpFamily, Wiring};
 
 const RECORD: &str = "host.json";
 
-/// What is fixed about a host from the moment that it is ordered.
+/// What is fixed about a host from the moment that it is ordered. Only `readdress` changes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     /// The UID of the LabMachine.
@@ -29,6 +30,8 @@ pub struct Record {
     pub failure_domain: Option<String>,
     /// The name of the Cluster, if this is one of its control-plane hosts.
     pub control_plane_of: Option<String>,
+    /// The Kubernetes version of its image. A host without one has the plain image.
+    pub kubernetes: Option<String>,
     pub wiring: Wiring,
     pub boot_at: SystemTime,
 }
@@ -83,11 +86,16 @@ impl Host {
         hosts.pop().ok_or_else(|| Error::NoSuchHost(name.to_owned()))
     }
 
+    /// An address from the pool that no host has.
+    pub fn free_slot(lab: &Lab) -> Result<Slot> {
+        HOSTS.allocate(lab, &Self::all(lab)?.iter().flat_map(|host| host.record.wiring.claims()).collect::<Vec<_>>())
+    }
+
     /// Claims the record's address and prepares a disk with cloud-init's seed on it.
     pub fn create(lab: &Lab, record: Record, user_data: &[u8]) -> Result<Self> {
         let _lock = files::lock(&lab.path("hosts.lock"))?;
         let slot = record.wiring.slot;
-        if let Some(holder) = Self::all(lab)?.iter().find(|host| host.slot() == slot) {
+        if let Some(holder) = Self::all(lab)?.iter().find(|host| host.record.wiring.claims().contains(&slot)) {
             return Err(Error::AddressTaken { address: slot.primary(), holder: holder.record.qualified_name() });
         }
         let host = Self { lab: lab.clone(), record };
@@ -95,6 +103,9 @@ impl Host {
         // A later `up` may bring a new image, but a disk only makes sense on the one it was written over.
         for layer in ["image/base", "image/layer"] {
             files::link(&fs::read_link(lab.path(layer)).at(lab.path(layer))?, &host.path(layer))?;
+        }
+        if let Some(version) = &host.record.kubernetes {
+            host.equip_as_node(version)?;
         }
         let meta_data = json!({
             "instance-id": host.record.uid,
@@ -106,16 +117,17 @@ impl Host {
         let seed = host.path("disk/var/lib/cloud/seed/nocloud");
         files::write(&seed.join("meta-data"), meta_data.to_string())?;
         files::write_secret(&seed.join("user-data"), user_data)?;
-        files::write(&host.path(RECORD), serde_json::to_vec_pretty(&host.record)?)?;
+        host.save()?;
         Ok(host)
     }
 
     /// The record goes last, so that an interrupted removal is found and repeated.
     pub fn destroy(&self) -> Result<()> {
-        let Some(_lock) = self.lock_if_present()? else { return Ok(()) };
+        let Some((_lock, host)) = self.lock_if_present()? else { return Ok(()) };
         self.daemon()?.stop()?;
-        self.record.wiring.dismantle(&self.lab)?;
+        host.record.wiring.dismantle(&self.lab)?;
         files::remove(&self.path("disk"))?;
+        files::remove(&self.path("containerd"))?;
         let _claims = files::lock(&self.lab.path("hosts.lock"))?;
         files::remove(&self.folder())
     }
@@ -125,8 +137,8 @@ impl Host {
         self.record.wiring.set_isolated(&self.lab, isolated)
     }
 
-    pub fn slot(&self) -> Slot {
-        self.record.wiring.slot
+    fn save(&self) -> Result<()> {
+        files::write(&self.path(RECORD), serde_json::to_vec_pretty(&self.record)?)
     }
 
     fn folder(&self) -> PathBuf {
@@ -138,16 +150,17 @@ impl Host {
     }
 
     /// Keeps a `reboot` from reviving a host that the provider is removing, and the like.
-    fn lock(&self) -> Result<File> {
+    /// Also returns the host as it is now, since its address may have changed.
+    fn lock(&self) -> Result<(File, Self)> {
         self.lock_if_present()?.ok_or_else(|| Error::NoSuchHost(self.record.qualified_name()))
     }
 
-    fn lock_if_present(&self) -> Result<Option<File>> {
-        let path = self.path(RECORD);
+    fn lock_if_present(&self) -> Result<Option<(File, Self)>> {
+        let path = self.folder();
         let Some(file) = files::if_present(File::open(&path)).at(&path)? else { return Ok(None) };
         file.lock().at(&path)?;
         // While we waited, the host may have gone, and another may have taken its fixed address.
-        Ok(Self::with_uid(&self.lab, &self.record.uid)?.map(|_| file))
+        Ok(Self::with_uid(&self.lab, &self.record.uid)?.map(|host| (file, host)))
     }
 }
 
@@ -163,8 +176,10 @@ mod tests {
             machine: machine.into(),
             failure_domain: None,
             control_plane_of: None,
+            kubernetes: None,
             wiring: Wiring {
                 slot: Slot::of(GATEWAY),
+                lease: None,
                 family: IpFamily::IPv4,
                 second_network: false,
                 translated: false,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::process::Command;
 
-use super::Host;
+use super::{Host, Record, node};
 use crate::error::{Error, Result};
 use crate::system::command::{Run, SYSTEM_PATH};
 use crate::system::daemon::Daemon;
@@ -15,10 +15,11 @@ use crate::system::files;
 /// flush the whole underlying file system on every kill.
 const MOUNT_THEN_BOOT: &str = r#"set -e
 cd "$1"
-shift
+layers=$2
+shift 2
 mkdir -p /run/systemd/nspawn
 mount -t tmpfs tmpfs /run/systemd/nspawn
-mount -t overlay -o volatile,lowerdir=image/layer:image/base,upperdir=disk,workdir=work overlay root
+mount -t overlay -o "volatile,lowerdir=$layers,upperdir=disk,workdir=work" overlay root
 exec "$@""#;
 
 impl Host {
@@ -29,10 +30,29 @@ impl Host {
 
     /// Powers the host off, if it is on, and on again. Returns once its systemd runs.
     pub fn reboot(&self) -> Result<()> {
-        let _lock = self.lock()?;
+        let (_lock, host) = self.lock()?;
+        host.daemon()?.stop()?;
+        host.boot()
+    }
+
+    /// Reboots the host with a new primary address, and returns its new record.
+    pub fn readdress(&self) -> Result<Record> {
+        let (_lock, mut host) = self.lock()?;
+        let lease = Self::free_slot(&self.lab)?;
+        host.daemon()?.stop()?;
+        host.record.wiring.disconnect(&self.lab)?;
+        host.record.wiring.lease = Some(lease);
+        host.save()?;
+        host.boot()?;
+        Ok(host.record)
+    }
+
+    fn boot(&self) -> Result<()> {
         let daemon = self.daemon()?;
-        daemon.stop()?;
         self.record.wiring.connect(&self.lab)?;
+        if self.is_node() {
+            self.record.wiring.route_pods(&self.lab)?;
+        }
         // A volatile overlay marks its work folder as unusable for a second mount.
         files::remove(&self.path("work"))?;
         files::make_dir(&self.path("work"))?;
@@ -81,9 +101,13 @@ impl Host {
     fn boot_command(&self) -> Command {
         let mut command = Command::new("unshare");
         command.args(["--mount", "sh", "-c", MOUNT_THEN_BOOT, "sh"]).arg(self.folder());
+        command.arg(if self.is_node() { node::LAYERS } else { "image/layer:image/base" });
         command.args(["systemd-nspawn", "--boot", "--directory=root", "--register=no", "--keep-unit", "--settings=no"]);
         command.args(["--console=pipe", "--resolv-conf=off", "--timezone=off", "--link-journal=no"]);
-        command.arg("--drop-capability=CAP_SYS_TIME");
+        if self.is_node() {
+            command.args(self.node_flags());
+        }
+        command.arg("--drop-capability=CAP_SYS_TIME,CAP_SYS_MODULE");
         command.arg(format!("--machine={}", self.record.wiring.id()));
         command.arg(format!("--hostname={}", self.record.hostname()));
         command.arg(format!("--network-namespace-path={}", self.record.wiring.netns(&self.lab).path().display()));

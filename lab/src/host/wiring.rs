@@ -20,7 +20,10 @@ pub enum IpFamily {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Wiring {
+    /// Names the host for life, and gives it its first addresses.
     pub slot: Slot,
+    /// Takes the place of `slot` in the primary interface's addresses, after `readdress`.
+    pub lease: Option<Slot>,
     pub family: IpFamily,
     pub second_network: bool,
     pub translated: bool,
@@ -36,17 +39,26 @@ impl Wiring {
         lab.netns().child(&self.id())
     }
 
+    fn current(&self) -> Slot {
+        self.lease.unwrap_or(self.slot)
+    }
+
+    /// The slots that no other host may have.
+    pub fn claims(&self) -> [Slot; 2] {
+        [self.slot, self.current()]
+    }
+
     /// The addresses that the host holds, the primary one first.
     pub fn held(&self) -> Vec<IpAddr> {
-        let ipv4 = (self.family != IpFamily::IPv6).then(|| self.slot.primary().into());
-        let ipv6 = (self.family != IpFamily::IPv4).then(|| self.slot.ipv6().into());
+        let ipv4 = (self.family != IpFamily::IPv6).then(|| self.current().primary().into());
+        let ipv6 = (self.family != IpFamily::IPv4).then(|| self.current().ipv6().into());
         let second = self.second_network.then(|| self.slot.second().into());
         [ipv4, ipv6, second].into_iter().flatten().collect()
     }
 
     /// The addresses that Cluster API is told.
     pub fn reported(&self) -> Vec<IpAddr> {
-        if self.translated { vec![self.slot.translated().into()] } else { self.held() }
+        if self.translated { vec![self.current().translated().into()] } else { self.held() }
     }
 
     /// Gives the host a new namespace, so that a reboot forgets routes and rules as a real one does.
@@ -54,7 +66,7 @@ impl Wiring {
         self.unplug(lab)?;
         let netns = self.netns(lab);
         netns.create()?;
-        let cables = [(PRIMARY_BRIDGE, self.slot.primary()), (SECOND_BRIDGE, self.slot.second())];
+        let cables = [(PRIMARY_BRIDGE, self.current().primary()), (SECOND_BRIDGE, self.slot.second())];
         for (index, (port, (bridge, address))) in self.ports().zip(cables).enumerate() {
             lab.netns().ip(&format!(
                 "link add name {port} type veth peer name eth{index} address {} netns {}\n\
@@ -70,9 +82,21 @@ impl Wiring {
         Ok(())
     }
 
-    pub fn dismantle(&self, lab: &Lab) -> Result<()> {
+    /// Hosts send to other hosts' pods through their default route, so only the gateway needs to know the way.
+    pub fn route_pods(&self, lab: &Lab) -> Result<()> {
+        lab.netns().ip(&self.pod_route("replace"))
+    }
+
+    /// Undoes what depends on the host's addresses.
+    pub fn disconnect(&self, lab: &Lab) -> Result<()> {
         self.unplug(lab)?;
-        lab.netns().nft(&(withdrawn(|verb| self.isolation(verb)) + &withdrawn(|verb| self.translation(verb))))
+        lab.netns().ip(&(self.pod_route("replace") + &self.pod_route("delete")))?;
+        lab.netns().nft(&withdrawn(|verb| self.translation(verb)))
+    }
+
+    pub fn dismantle(&self, lab: &Lab) -> Result<()> {
+        self.disconnect(lab)?;
+        self.set_isolated(lab, false)
     }
 
     /// The rule names the bridge ports rather than living in them, so it outlasts a reboot.
@@ -98,10 +122,12 @@ impl Wiring {
     fn host_side(&self) -> String {
         let mut script = "link set eth0 up\n".to_owned();
         if self.family != IpFamily::IPv6 {
-            script += &format!("address add {}/16 dev eth0\nroute add default via {GATEWAY}\n", self.slot.primary());
+            script +=
+                &format!("address add {}/16 dev eth0\nroute add default via {GATEWAY}\n", self.current().primary());
         }
         if self.family != IpFamily::IPv4 {
-            script += &format!("address add {}/64 dev eth0 nodad\nroute add ::/0 via {GATEWAY_V6}\n", self.slot.ipv6());
+            script +=
+                &format!("address add {}/64 dev eth0 nodad\nroute add ::/0 via {GATEWAY_V6}\n", self.current().ipv6());
         }
         if self.second_network {
             script += &format!("link set eth1 up\naddress add {}/16 dev eth1\n", self.slot.second());
@@ -109,12 +135,16 @@ impl Wiring {
         script
     }
 
+    fn pod_route(&self, verb: &str) -> String {
+        format!("route {verb} {} via {}\n", self.slot.pods(), self.current().primary())
+    }
+
     fn isolation(&self, verb: &str) -> String {
         self.ports().map(|port| format!("{verb} element bridge lab isolated {{ \"{port}\" }}\n")).collect()
     }
 
     fn translation(&self, verb: &str) -> String {
-        let (inner, outer) = (self.slot.primary(), self.slot.translated());
+        let (inner, outer) = (self.current().primary(), self.current().translated());
         format!(
             "{verb} element ip lab inward {{ {outer} : {inner} }}\n\
              {verb} element ip lab outward {{ {inner} : {outer} }}\n"
@@ -132,7 +162,7 @@ mod tests {
     use super::*;
 
     fn wiring(family: IpFamily, second_network: bool, translated: bool) -> Wiring {
-        Wiring { slot: Slot::of("10.77.1.2".parse().unwrap()), family, second_network, translated }
+        Wiring { slot: Slot::of("10.77.1.2".parse().unwrap()), lease: None, family, second_network, translated }
     }
 
     fn reported(wiring: &Wiring) -> Vec<String> {
@@ -150,6 +180,15 @@ mod tests {
         let wiring = wiring(IpFamily::IPv4, true, true);
         assert_eq!(reported(&wiring), ["10.79.1.2"]);
         assert!(!wiring.host_side().contains("10.79."));
+    }
+
+    #[test]
+    fn a_new_lease_changes_only_the_primary_interface() {
+        let lease = Some(Slot::of("10.77.1.9".parse().unwrap()));
+        let wiring = Wiring { lease, ..wiring(IpFamily::DualStack, true, false) };
+        assert_eq!(reported(&wiring), ["10.77.1.9", "fd77::109", "10.78.1.2"]);
+        assert_eq!(wiring.id(), "h258");
+        assert_eq!(wiring.pod_route("add"), "route add 10.192.64.128/26 via 10.77.1.9\n");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Cluster API's core, from its own manifests, with the manager as a process instead of a pod.
+//! Cluster API's core and its two kubeadm providers, from their own manifests, as processes instead of pods.
 
 use std::process::Command;
 
@@ -10,43 +10,69 @@ use crate::error::Result;
 use crate::lab::Lab;
 use crate::system::files;
 
-const NAME: &str = "cluster-api";
-const WEBHOOK_PORT: u16 = 16444;
-const HEALTH_ADDRESS: &str = "127.0.0.1:16445";
+struct Manager {
+    /// Of its program, manifests, log and kubeconfig.
+    name: &'static str,
+    /// What its manifests put before the names of its namespace and its ServiceAccount.
+    prefix: &'static str,
+    webhook_port: u16,
+    health_port: u16,
+}
+
+const MANAGERS: [Manager; 3] = [
+    Manager { name: "cluster-api", prefix: "capi", webhook_port: 16444, health_port: 16445 },
+    Manager { name: "kubeadm-bootstrap", prefix: "capi-kubeadm-bootstrap", webhook_port: 16446, health_port: 16447 },
+    Manager {
+        name: "kubeadm-control-plane",
+        prefix: "capi-kubeadm-control-plane",
+        webhook_port: 16448,
+        health_port: 16449,
+    },
+];
 
 /// These only serve to run the manager in a pod and to give it a certificate.
 const POD_KINDS: [&str; 4] = ["Deployment", "Service", "Certificate", "Issuer"];
 
 /// A running manager proves that its manifests were applied, which spares a repeated `up` the slowest step.
 pub fn install(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
-    if daemon(lab, NAME)?.is_current(&command(lab, artifacts), "") {
-        return Ok(());
+    for manager in &MANAGERS {
+        let Manager { name, prefix, .. } = manager;
+        if daemon(lab, name)?.is_current(&manager.command(lab, artifacts), "") {
+            continue;
+        }
+        eprintln!("lab: installing {name}");
+        let components = files::read(&artifacts.capi.join(format!("{name}.yaml")))?;
+        let objects = serde_saphyr::from_multiple(&components).map_err(Box::new)?;
+        apply(lab, without_pods(objects, manager.webhook_port, &pki::ca_bundle(lab)?))?;
+        log_in(lab, name, &format!("{prefix}-system"), &format!("{prefix}-manager"))?;
     }
-    eprintln!("lab: installing Cluster API");
-    let components = files::read(&artifacts.capi.join("components.yaml"))?;
-    let objects = serde_saphyr::from_multiple(&components).map_err(Box::new)?;
-    apply(lab, without_pods(objects, &pki::ca_bundle(lab)?))?;
-    log_in(lab, NAME, "capi-system", "capi-manager")
+    Ok(())
 }
 
 pub fn start(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
-    let daemon = keep_running(lab, NAME, &command(lab, artifacts))?;
-    wait_until_healthy(lab, &daemon, &format!("http://{HEALTH_ADDRESS}/readyz"))
+    let launch = |manager: &Manager| keep_running(lab, manager.name, &manager.command(lab, artifacts));
+    let daemons = MANAGERS.iter().map(launch).collect::<Result<Vec<_>>>()?;
+    MANAGERS.iter().zip(&daemons).try_for_each(|(manager, daemon)| {
+        wait_until_healthy(lab, daemon, &format!("http://127.0.0.1:{}/readyz", manager.health_port))
+    })
 }
 
-fn command(lab: &Lab, artifacts: &Artifacts) -> Command {
-    let mut manager = lab.netns().enter();
-    manager.arg(artifacts.capi.join(NAME)).env("KUBECONFIG", lab.kubeconfig(NAME));
-    manager.args([format!("--webhook-port={WEBHOOK_PORT}"), format!("--health-addr={HEALTH_ADDRESS}")]);
-    manager.args(["--diagnostics-address=0", "--webhook-cert-dir"]).arg(lab.path("pki"));
-    manager
+impl Manager {
+    fn command(&self, lab: &Lab, artifacts: &Artifacts) -> Command {
+        let mut manager = lab.netns().enter();
+        manager.arg(artifacts.capi.join(self.name)).env("KUBECONFIG", lab.kubeconfig(self.name));
+        manager.arg(format!("--webhook-port={}", self.webhook_port));
+        manager.arg(format!("--health-addr=127.0.0.1:{}", self.health_port));
+        manager.args(["--diagnostics-address=0", "--webhook-cert-dir"]).arg(lab.path("pki"));
+        manager
+    }
 }
 
-fn without_pods(mut objects: Vec<Value>, ca_bundle: &str) -> Vec<Value> {
+fn without_pods(mut objects: Vec<Value>, webhook_port: u16, ca_bundle: &str) -> Vec<Value> {
     objects.retain(|object| !POD_KINDS.iter().any(|kind| object["kind"] == *kind));
     let redirect = |client: &mut Value| {
         let path = client["service"]["path"].as_str().unwrap_or_default();
-        *client = json!({"url": format!("https://127.0.0.1:{WEBHOOK_PORT}{path}"), "caBundle": ca_bundle});
+        *client = json!({"url": format!("https://127.0.0.1:{webhook_port}{path}"), "caBundle": ca_bundle});
     };
     for object in &mut objects {
         // clusterctl sees only the kinds whose CRDs carry the label that its `init` would have added.
@@ -73,7 +99,7 @@ mod tests {
             json!({"kind": "CustomResourceDefinition", "spec": {"conversion": {"webhook": client("/convert")}}}),
             json!({"kind": "MutatingWebhookConfiguration", "webhooks": [client("/mutate")]}),
         ];
-        let [crd, admission] = &without_pods(objects, "Q0E=")[..] else { panic!("the Deployment should go") };
+        let [crd, admission] = &without_pods(objects, 16444, "Q0E=")[..] else { panic!("the Deployment should go") };
         let direct = |path: &str| json!({"url": format!("https://127.0.0.1:16444{path}"), "caBundle": "Q0E="});
         assert_eq!(crd["spec"]["conversion"]["webhook"]["clientConfig"], direct("/convert"));
         assert_eq!(admission["webhooks"][0]["clientConfig"], direct("/mutate"));

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::cache::Artifacts;
 use crate::error::Result;
+use crate::host::Record;
 use crate::lab::Lab;
 use crate::provider;
 use crate::system::command::Run;
@@ -30,6 +31,7 @@ pub fn start(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
     kubectl(lab).args(["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"]).capture()?;
     control_plane::start_controller_manager(lab, artifacts)?;
     capi::start(lab, artifacts)?;
+    start_builder(lab)?;
     start_provider(lab)?;
     quorate::start(lab)
 }
@@ -49,6 +51,34 @@ fn start_provider(lab: &Lab) -> Result<()> {
         daemon.restart_until_logged(&command, &version, provider::STARTED)?;
     }
     Ok(())
+}
+
+/// Unlike all other daemons it keeps the caller's network and environment, which downloads need.
+fn start_builder(lab: &Lab) -> Result<()> {
+    let (daemon, binary) = (daemon(lab, "builder")?, lab.bin("quorate-lab"));
+    let mut command = Command::new(&binary);
+    command.args([&format!("--name={}", lab.name()), "builder"]).envs(std::env::vars_os());
+    let version = files::sha256_of(&binary)?;
+    if !daemon.is_current(&command, &version) {
+        daemon.restart(&command, &version)?;
+    }
+    Ok(())
+}
+
+/// Has the provider look at a host again, and waits until its LabMachine lists the host's addresses.
+pub fn announce(lab: &Lab, record: &Record) -> Result<()> {
+    let Some(address) = record.wiring.reported().into_iter().next() else { return Ok(()) };
+    let in_namespace = || {
+        let mut kubectl = kubectl(lab);
+        kubectl.args(["--namespace", &record.namespace]);
+        kubectl
+    };
+    let by_uid = format!(r#"--output=jsonpath={{.items[?(@.metadata.uid=="{}")].metadata.name}}"#, record.uid);
+    let object = format!("labmachine/{}", in_namespace().args(["get", "labmachines", &by_uid]).capture()?);
+    let note = format!("infrastructure.cluster.x-k8s.io/readdressed={address}");
+    in_namespace().args(["annotate", "--overwrite", &object, &note]).capture()?;
+    let listed = format!("--for=jsonpath={{.status.addresses[1].address}}={address}");
+    in_namespace().args(["wait", "--timeout=120s", &listed, &object]).capture().map(drop)
 }
 
 fn daemon(lab: &Lab, name: &str) -> Result<Daemon> {

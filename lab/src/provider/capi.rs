@@ -23,6 +23,7 @@ pub struct MachineSpec {
     pub bootstrap: Bootstrap,
     pub infrastructure_ref: Reference,
     pub failure_domain: Option<String>,
+    pub version: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -11,14 +11,19 @@ use serde_json::json;
 use super::api::{Address, Condition, Initialization, LabCluster, LabMachine, LabMachineStatus};
 use super::capi::{self, CONTROL_PLANE_LABEL, Cluster, Machine};
 use super::{Context, blocking, objects};
+use crate::builder;
+use crate::cache::NODE_VERSIONS;
 use crate::error::{Error, Result};
 use crate::host::{Host, Record, Wiring};
-use crate::network::{HOSTS, Slot};
+use crate::network::Slot;
+
+const IMAGE_POLL: Duration = Duration::from_secs(1);
 
 enum Progress {
     /// Waiting for another object to change, for this reason.
     Blocked(&'static str),
-    Delayed(Duration),
+    /// Waiting this long before another look, for this reason.
+    Delayed(&'static str, Duration),
     Booted(Host),
 }
 
@@ -36,8 +41,7 @@ pub async fn reconcile(cached: Arc<LabMachine>, context: Arc<Context>) -> Result
 
     let progress = advance(&object, host, &context).await;
     let status = match &progress {
-        Ok(Progress::Blocked(reason)) => not_ready(reason, String::new()),
-        Ok(Progress::Delayed(_)) => not_ready("BootDelayed", String::new()),
+        Ok(Progress::Blocked(reason) | Progress::Delayed(reason, _)) => not_ready(reason, String::new()),
         Ok(Progress::Booted(host)) => {
             let provisioned = object.spec.never_provisioned != Some(true);
             if provisioned && object.spec.provider_id.is_none() {
@@ -52,7 +56,7 @@ pub async fn reconcile(cached: Arc<LabMachine>, context: Arc<Context>) -> Result
     if object.status.as_ref() != Some(&status) {
         objects::set_status(client, &object, &status).await?;
     }
-    Ok(if let Progress::Delayed(left) = progress? { Action::requeue(left) } else { Action::await_change() })
+    Ok(if let Progress::Delayed(_, left) = progress? { Action::requeue(left) } else { Action::await_change() })
 }
 
 pub async fn destroy(host: Host) -> Result<()> {
@@ -77,13 +81,21 @@ async fn advance(object: &LabMachine, host: Option<Host>, context: &Context) -> 
     };
     let host = match host {
         Some(host) => host,
+        None if image_version(&machine).is_some() && !builder::request(&context.lab)? => {
+            return Ok(Progress::Delayed("BuildingImage", IMAGE_POLL));
+        }
         None => order(object, &machine, secret, context).await?,
     };
     if let Ok(left) = host.record.boot_at.duration_since(SystemTime::now()) {
-        return Ok(Progress::Delayed(left));
+        return Ok(Progress::Delayed("BootDelayed", left));
     }
     tracing::info!(machine = host.record.qualified_name(), host = host.record.wiring.id(), "booting host");
     blocking(move || host.reboot().map(|()| Progress::Booted(host))).await
+}
+
+/// The Machine's Kubernetes version, if the lab has an image for it.
+fn image_version(machine: &Machine) -> Option<String> {
+    machine.spec.version.clone().filter(|version| NODE_VERSIONS.contains(&version.as_str()))
 }
 
 /// What about the cluster keeps this host from booting, if anything.
@@ -115,7 +127,7 @@ async fn order(object: &LabMachine, machine: &Machine, secret: &str, context: &C
     let (lab, spec) = (context.lab.clone(), &object.spec);
     let slot = match spec.address {
         Some(address) => Slot::of(address),
-        None => HOSTS.allocate(&lab, &Host::all(&lab)?.iter().map(Host::slot).collect::<Vec<_>>())?,
+        None => Host::free_slot(&lab)?,
     };
     let record = Record {
         uid: object.uid().unwrap_or_default(),
@@ -123,14 +135,19 @@ async fn order(object: &LabMachine, machine: &Machine, secret: &str, context: &C
         machine: machine.name_any(),
         failure_domain: machine.spec.failure_domain.clone(),
         control_plane_of: machine.labels().contains_key(CONTROL_PLANE_LABEL).then(|| machine.spec.cluster_name.clone()),
+        kubernetes: image_version(machine),
         wiring: Wiring {
             slot,
+            lease: None,
             family: spec.ip_family,
             second_network: spec.second_network.unwrap_or_default(),
             translated: spec.report_translated_address.unwrap_or_default(),
         },
         boot_at: SystemTime::now() + Duration::from_secs(spec.boot_delay_seconds.unwrap_or_default().into()),
     };
+    if let (Some(version), None) = (&machine.spec.version, &record.kubernetes) {
+        tracing::warn!(machine = record.qualified_name(), version, "no image has this version; using the plain one");
+    }
     blocking(move || Host::create(&lab, record, &user_data.0)).await
 }
 

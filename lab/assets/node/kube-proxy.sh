@@ -1,0 +1,18 @@
+#!/bin/sh
+# kube-proxy ignores flags once it has a configuration file, so this fills in what kubeadm left open
+# there. The image has no iptables, and the size of the conntrack table belongs to the whole machine.
+set -eu
+
+for argument; do
+    shift
+    case $argument in
+    --config=*)
+        sed -E -e 's/^mode: ""$/mode: nftables/' \
+            -e 's/^(  maxPerCore:) .*/\1 0/' \
+            -e 's/^(  tcp(CloseWait|Established)Timeout:) null$/\1 0s/' "${argument#*=}" >/tmp/config.conf
+        argument=--config=/tmp/config.conf
+        ;;
+    esac
+    set -- "$@" "$argument"
+done
+exec /usr/bin/kube-proxy "$@"

@@ -1,0 +1,88 @@
+//! What a host with a Kubernetes version has that a plain one lacks.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::Host;
+use crate::builder;
+use crate::error::{At, Result};
+use crate::network::Slot;
+use crate::system::command::Run;
+use crate::system::files;
+
+/// The lower folders of a node's overlay, the topmost first.
+pub const LAYERS: &str = "image/node:image/layer:image/base:image/packages";
+
+/// The files of an image store that containerd changes in place. All others it only adds and removes.
+const DATABASES: [&str; 2] =
+    ["io.containerd.metadata.v1.bolt/meta.db", "io.containerd.snapshotter.v1.overlayfs/metadata.db"];
+
+impl Host {
+    pub(super) fn is_node(&self) -> bool {
+        self.record.kubernetes.is_some()
+    }
+
+    pub(super) fn equip_as_node(&self, version: &str) -> Result<()> {
+        let image = self.lab.path(builder::IMAGE);
+        let image = fs::read_link(&image).at(&image)?;
+        files::link(&image.join(version), &self.path("image/node"))?;
+        files::link(&image.join("packages"), &self.path("image/packages"))?;
+        copy_store(&image.join("containerd"), &self.path("containerd"))?;
+        files::write(&self.path("disk/etc/lab/kubelet.env"), format!("PROVIDER_ID={}\n", self.record.provider_id()))?;
+        let network = pod_network(self.record.wiring.slot);
+        files::write(&self.path("disk/etc/cni/net.d/10-lab.conflist"), serde_json::to_vec_pretty(&network)?)
+    }
+
+    /// For systemd-nspawn. containerd's store is a plain folder, because an overlay cannot write to an overlay.
+    pub(super) fn node_flags(&self) -> [String; 2] {
+        ["--capability=all".to_owned(), format!("--bind={}:/var/lib/containerd", self.path("containerd").display())]
+    }
+}
+
+/// Hard links make a copy nearly free, unless the cache and the state are on different file systems.
+fn copy_store(store: &Path, copy: &Path) -> Result<()> {
+    let cp = |flags: &[&str]| Command::new("cp").arg("--archive").args(flags).arg(store.join(".")).arg(copy).capture();
+    if cp(&["--link"]).is_err() {
+        files::remove(copy)?;
+        cp(&[])?;
+    }
+    DATABASES.iter().try_for_each(|name| {
+        let original = store.join(name);
+        files::write(&copy.join(name), fs::read(&original).at(&original)?)
+    })
+}
+
+/// `ptp` routes even between the pods of one host. Across a bridge, Services would need the machine's `br_netfilter`.
+fn pod_network(slot: Slot) -> Value {
+    let addresses = json!({
+        "type": "host-local",
+        "ranges": [[{"subnet": slot.pods()}]],
+        "routes": [{"dst": "0.0.0.0/0"}],
+        // The leases of pods that died with the host must not outlive them.
+        "dataDir": "/run/cni-ipam",
+    });
+    json!({"cniVersion": "1.0.0", "name": "lab", "plugins": [{"type": "ptp", "ipam": addresses}]})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_that_writes_to_its_databases_leaves_the_cache_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, copy) = (folder.path().join("store"), folder.path().join("copy"));
+        for name in DATABASES.iter().chain(&["blob"]) {
+            files::write(&store.join(name), "cached").unwrap();
+        }
+        copy_store(&store, &copy).unwrap();
+        assert_eq!(files::read(&copy.join("blob")).unwrap(), "cached");
+        for name in DATABASES {
+            fs::write(copy.join(name), "changed").unwrap();
+            assert_eq!(files::read(&store.join(name)).unwrap(), "cached");
+        }
+    }
+}
