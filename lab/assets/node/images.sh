@@ -72,6 +72,8 @@ for programs in /mnt/v*; do
             add_busybox
             add /usr/sbin/nft usr/sbin/nft
             add_libraries_of /usr/sbin/nft
+            # Without it nft lists protocols by number, and kube-proxy deletes its own rules as strangers.
+            add /etc/protocols etc/protocols
             add "$programs/$name" "usr/bin/$name"
             add /mnt/scripts/kube-proxy.sh "usr/local/bin/$name"
             finish "$image" "\"Cmd\": [\"$name\"]"
