@@ -42,7 +42,7 @@ bench: build ## Measure the release build against its targets
 lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets --test lab -- -D warnings
-	shellcheck .ci/run bootstrap/*.sh lab/*.sh
+	shellcheck .ci/run bootstrap/*.sh bootstrap/*/*.sh lab/*.sh lab/assets/*/*.sh
 	$(QUORATE) crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
 
 generate: ## Write config/crd from the types in src/api

@@ -33,6 +33,10 @@ spec:
     - jsonPath: .status.replicas
       name: Healthy
       type: integer
+    - jsonPath: .status.upToDateReplicas
+      name: Up-to-date
+      priority: 1
+      type: integer
     - jsonPath: .status.etcdVersion
       name: Version
       type: string
@@ -61,6 +65,24 @@ spec:
           spec:
             description: The etcd cluster that is wanted.
             properties:
+              certificates:
+                description: How long new certificates last.
+                properties:
+                  clientValiditySeconds:
+                    description: >-
+                      For the API server. Its Secret is renewed when two thirds of this are left, and
+                      a control-plane Machine is replaced when one third is. The default is a year.
+                    format: int32
+                    minimum: 60.0
+                    type: integer
+                  memberValiditySeconds:
+                    description: >-
+                      For members. A Machine is replaced when a third of this is left. The default is
+                      a year.
+                    format: int32
+                    minimum: 60.0
+                    type: integer
+                type: object
               etcdadmConfigSpec:
                 description: How each host is set up. It may be left out.
                 properties:
@@ -414,6 +436,69 @@ spec:
                     description: Unused.
                     type: string
                 type: object
+              machineTemplate:
+                description: Labels, annotations and timeouts for the Machines. They change in place.
+                properties:
+                  metadata:
+                    description: For each Machine, its infrastructure machine and its EtcdadmConfig.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: Annotations. Those that Quorate or Cluster API set are refused.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: Labels. Those that Quorate or Cluster API set are refused.
+                        type: object
+                    type: object
+                  spec:
+                    description: For each Machine's spec.
+                    properties:
+                      deletion:
+                        description: >-
+                          Limits on Cluster API's steps in deleting a Machine. They matter only if you
+                          make its host a Node.
+                        properties:
+                          nodeDeletionTimeoutSeconds:
+                            description: How long to try to delete it.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          nodeDrainTimeoutSeconds:
+                            description: How long to drain the Node.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          nodeVolumeDetachTimeoutSeconds:
+                            description: How long to wait for its volumes to be detached.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                    type: object
+                type: object
+              remediation:
+                description: When Machines that have failed are replaced.
+                properties:
+                  startupTimeoutSeconds:
+                    description: >-
+                      How long a new Machine's host may take to appear. The default is 1200, and 0 is
+                      for ever.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  unhealthyTimeoutSeconds:
+                    description: >-
+                      How long a member may be unhealthy, or a joiner take to catch up. The default
+                      is 300, and 0 is for ever.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                type: object
               replicas:
                 default: 1
                 description: "The number of members: 1, 3, 5, 7 or 9."
@@ -422,6 +507,22 @@ spec:
                 x-kubernetes-validations:
                 - message: spec.replicas must be 1, 3, 5, 7 or 9
                   rule: self >= 1 && self <= 9 && self % 2 == 1
+              rollout:
+                description: How Machines are replaced.
+                properties:
+                  after:
+                    description: Once this time has passed, Machines that were created before it are replaced.
+                    format: date-time
+                    type: string
+                  maxSurge:
+                    description: >-
+                      How many Machines may exist beyond spec.replicas. They boot together and join
+                      one at a time. The default is 1.
+                    format: int32
+                    maximum: 9.0
+                    minimum: 0.0
+                    type: integer
+                type: object
               version:
                 description: >-
                   The Kubernetes version given to each Machine, by which some providers pick an
@@ -439,9 +540,26 @@ spec:
             required:
             - infrastructureTemplate
             type: object
+            x-kubernetes-validations:
+            - message: spec.rollout.maxSurge can be 0 only from three replicas
+              rule: "!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || self.replicas >= 3"
           status:
             description: The etcd cluster as last seen.
             properties:
+              certificates:
+                description: >-
+                  When the CAs and the API server's certificate expire. Members' own are in
+                  members.
+                properties:
+                  caExpiry:
+                    description: The earlier of the two CAs.
+                    format: date-time
+                    type: string
+                  clientExpiry:
+                    description: The one in the API server's Secret.
+                    format: date-time
+                    type: string
+                type: object
               conditions:
                 description: Ready sums up the others.
                 items:
@@ -474,6 +592,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              controlPlane:
+                description: The control-plane Machines that use this etcd, sorted by name.
+                items:
+                  description: One control-plane Machine.
+                  properties:
+                    certificateExpiry:
+                      description: When its etcd client certificate expires.
+                      format: date-time
+                      type: string
+                    following:
+                      description: >-
+                        True if it follows the members, and false if its API server lists their
+                        addresses.
+                      type: boolean
+                    machine:
+                      description: Its name.
+                      type: string
+                    members:
+                      description: The ids of the present members that it is known to know.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - following
+                  - machine
+                  - members
+                  type: object
+                type: array
               creationComplete:
                 description: True once the cluster has been ready.
                 type: boolean
@@ -533,6 +679,10 @@ spec:
                     peerURL:
                       description: Where the other members reach it.
                       type: string
+                    unhealthySince:
+                      description: Since when it has been failing, as far as that counts towards its replacement.
+                      format: date-time
+                      type: string
                     version:
                       description: Its etcd version.
                       type: string
@@ -550,8 +700,8 @@ spec:
                 type: integer
               ready:
                 description: >-
-                  True while etcd has exactly spec.replicas members, all healthy, and its
-                  endpoints are published.
+                  True while spec.replicas up-to-date members are healthy and published, and any
+                  others are only kept for API servers that list them.
                 type: boolean
               replicas:
                 description: The number of healthy voting members.
@@ -560,6 +710,10 @@ spec:
               selector:
                 description: The label selector of the cluster's Machines.
                 type: string
+              upToDateReplicas:
+                description: The number of healthy voting members that are not due to be replaced.
+                format: int32
+                type: integer
             type: object
         required:
         - spec
@@ -589,6 +743,10 @@ spec:
     - jsonPath: .status.replicas
       name: Healthy
       type: integer
+    - jsonPath: .status.upToDateReplicas
+      name: Up-to-date
+      priority: 1
+      type: integer
     - jsonPath: .status.etcdVersion
       name: Version
       type: string
@@ -617,6 +775,24 @@ spec:
           spec:
             description: The etcd cluster that is wanted.
             properties:
+              certificates:
+                description: How long new certificates last.
+                properties:
+                  clientValiditySeconds:
+                    description: >-
+                      For the API server. Its Secret is renewed when two thirds of this are left, and
+                      a control-plane Machine is replaced when one third is. The default is a year.
+                    format: int32
+                    minimum: 60.0
+                    type: integer
+                  memberValiditySeconds:
+                    description: >-
+                      For members. A Machine is replaced when a third of this is left. The default is
+                      a year.
+                    format: int32
+                    minimum: 60.0
+                    type: integer
+                type: object
               etcdadmConfigSpec:
                 description: How each host is set up. It may be left out.
                 properties:
@@ -970,6 +1146,69 @@ spec:
                     description: Unused.
                     type: string
                 type: object
+              machineTemplate:
+                description: Labels, annotations and timeouts for the Machines. They change in place.
+                properties:
+                  metadata:
+                    description: For each Machine, its infrastructure machine and its EtcdadmConfig.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: Annotations. Those that Quorate or Cluster API set are refused.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: Labels. Those that Quorate or Cluster API set are refused.
+                        type: object
+                    type: object
+                  spec:
+                    description: For each Machine's spec.
+                    properties:
+                      deletion:
+                        description: >-
+                          Limits on Cluster API's steps in deleting a Machine. They matter only if you
+                          make its host a Node.
+                        properties:
+                          nodeDeletionTimeoutSeconds:
+                            description: How long to try to delete it.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          nodeDrainTimeoutSeconds:
+                            description: How long to drain the Node.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          nodeVolumeDetachTimeoutSeconds:
+                            description: How long to wait for its volumes to be detached.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                    type: object
+                type: object
+              remediation:
+                description: When Machines that have failed are replaced.
+                properties:
+                  startupTimeoutSeconds:
+                    description: >-
+                      How long a new Machine's host may take to appear. The default is 1200, and 0 is
+                      for ever.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  unhealthyTimeoutSeconds:
+                    description: >-
+                      How long a member may be unhealthy, or a joiner take to catch up. The default
+                      is 300, and 0 is for ever.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                type: object
               replicas:
                 default: 1
                 description: "The number of members: 1, 3, 5, 7 or 9."
@@ -978,6 +1217,22 @@ spec:
                 x-kubernetes-validations:
                 - message: spec.replicas must be 1, 3, 5, 7 or 9
                   rule: self >= 1 && self <= 9 && self % 2 == 1
+              rollout:
+                description: How Machines are replaced.
+                properties:
+                  after:
+                    description: Once this time has passed, Machines that were created before it are replaced.
+                    format: date-time
+                    type: string
+                  maxSurge:
+                    description: >-
+                      How many Machines may exist beyond spec.replicas. They boot together and join
+                      one at a time. The default is 1.
+                    format: int32
+                    maximum: 9.0
+                    minimum: 0.0
+                    type: integer
+                type: object
               version:
                 description: >-
                   The Kubernetes version given to each Machine, by which some providers pick an
@@ -995,9 +1250,26 @@ spec:
             required:
             - infrastructureTemplate
             type: object
+            x-kubernetes-validations:
+            - message: spec.rollout.maxSurge can be 0 only from three replicas
+              rule: "!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || self.replicas >= 3"
           status:
             description: The etcd cluster as last seen.
             properties:
+              certificates:
+                description: >-
+                  When the CAs and the API server's certificate expire. Members' own are in
+                  members.
+                properties:
+                  caExpiry:
+                    description: The earlier of the two CAs.
+                    format: date-time
+                    type: string
+                  clientExpiry:
+                    description: The one in the API server's Secret.
+                    format: date-time
+                    type: string
+                type: object
               conditions:
                 description: Ready sums up the others.
                 items:
@@ -1030,6 +1302,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              controlPlane:
+                description: The control-plane Machines that use this etcd, sorted by name.
+                items:
+                  description: One control-plane Machine.
+                  properties:
+                    certificateExpiry:
+                      description: When its etcd client certificate expires.
+                      format: date-time
+                      type: string
+                    following:
+                      description: >-
+                        True if it follows the members, and false if its API server lists their
+                        addresses.
+                      type: boolean
+                    machine:
+                      description: Its name.
+                      type: string
+                    members:
+                      description: The ids of the present members that it is known to know.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - following
+                  - machine
+                  - members
+                  type: object
+                type: array
               creationComplete:
                 description: True once the cluster has been ready.
                 type: boolean
@@ -1089,6 +1389,10 @@ spec:
                     peerURL:
                       description: Where the other members reach it.
                       type: string
+                    unhealthySince:
+                      description: Since when it has been failing, as far as that counts towards its replacement.
+                      format: date-time
+                      type: string
                     version:
                       description: Its etcd version.
                       type: string
@@ -1106,8 +1410,8 @@ spec:
                 type: integer
               ready:
                 description: >-
-                  True while etcd has exactly spec.replicas members, all healthy, and its
-                  endpoints are published.
+                  True while spec.replicas up-to-date members are healthy and published, and any
+                  others are only kept for API servers that list them.
                 type: boolean
               replicas:
                 description: The number of healthy voting members.
@@ -1116,6 +1420,10 @@ spec:
               selector:
                 description: The label selector of the cluster's Machines.
                 type: string
+              upToDateReplicas:
+                description: The number of healthy voting members that are not due to be replaced.
+                format: int32
+                type: integer
             type: object
         required:
         - spec

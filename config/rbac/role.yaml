@@ -29,6 +29,16 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines/status]
+    verbs: [patch]
+  # A KubeadmControlPlane's etcd endpoints and rollout.after, and the endpoints that each of its Machines was given.
+  - apiGroups: [controlplane.cluster.x-k8s.io]
+    resources: [kubeadmcontrolplanes]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [kubeadmconfigs]
+    verbs: [get]
   # Any provider's machine templates, and the machines cloned from them.
   - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: ["*"]

@@ -1,19 +1,23 @@
 //! The few fields of Cluster API's v1beta2 kinds that we read. Objects of these types are changed only by
 //! patches, so the fields left out here survive.
 
-use kube::{CustomResource, ResourceExt};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use kube::{CustomResource, Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use super::names;
+use super::policy::Deletion;
 
 pub const GROUP: &str = "cluster.x-k8s.io";
 
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize)]
 #[kube(group = "cluster.x-k8s.io", version = "v1beta2", kind = "Cluster", namespaced)]
 #[kube(status = "ClusterStatus", schema = "disabled")]
+#[serde(default, rename_all = "camelCase")]
 pub struct ClusterSpec {
-    #[serde(default)]
     pub paused: bool,
+    pub control_plane_ref: Option<ContractRef>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,12 +64,14 @@ pub struct MachineSpec {
     pub version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_domain: Option<String>,
+    pub deletion: Deletion,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Bootstrap {
     pub config_ref: Option<ContractRef>,
+    pub data_secret_name: Option<String>,
 }
 
 /// An object in the same namespace. Its API version comes from its CRD's contract label.
@@ -78,17 +84,40 @@ pub struct ContractRef {
 }
 
 impl ContractRef {
+    pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
+        self.kind == K::kind(&()) && self.api_group == K::group(&())
+    }
+
     /// `Kind.group`, as Cluster API's annotations write it.
     pub fn group_kind(&self) -> String {
         format!("{}.{}", self.kind, self.api_group)
     }
 }
 
-/// The same shape serves for the status of any provider's infrastructure machine.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct MachineStatus {
-    #[serde(default)]
     pub addresses: Vec<MachineAddress>,
+    pub node_ref: Option<NodeRef>,
+    pub conditions: Vec<MachineCondition>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NodeRef {
+    pub name: String,
+}
+
+/// Whole, since the list is shared with other controllers and written back as one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineCondition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: Option<Time>,
+    pub observed_generation: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,4 +152,8 @@ pub fn is_paused(object: &impl ResourceExt, cluster: Option<&Cluster>) -> bool {
 
 pub fn is_deleting(object: &impl ResourceExt) -> bool {
     object.meta().deletion_timestamp.is_some()
+}
+
+pub fn created(object: &impl ResourceExt) -> Timestamp {
+    object.creation_timestamp().map(|time| time.0).unwrap_or_default()
 }

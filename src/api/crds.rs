@@ -13,6 +13,10 @@ pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
         "rule": "size(self.metadata.name) <= 63",
         "message": "metadata.name may have at most 63 characters, since it becomes a label"
     }]);
+    schema(&mut cluster)["properties"]["spec"]["x-kubernetes-validations"] = json!([{
+        "rule": "!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || self.replicas >= 3",
+        "message": "spec.rollout.maxSurge can be 0 only from three replicas"
+    }]);
     let mut config = json!(EtcdadmConfig::crd());
     schema(&mut config)["required"] = json!([]);
     schema(&mut config)["properties"]["spec"]["default"] = json!({});

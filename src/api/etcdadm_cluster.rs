@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 use super::etcdadm_config::EtcdadmConfigSpec;
+use super::policy::{Certificates, MachineTemplate, Remediation, Rollout};
 
 pub const MAX_REPLICAS: i32 = 9;
 
@@ -27,6 +28,7 @@ pub const MAX_REPLICAS: i32 = 9;
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Desired", type_ = "integer", json_path = ".spec.replicas"),
     printcolumn(name = "Healthy", type_ = "integer", json_path = ".status.replicas"),
+    printcolumn(name = "Up-to-date", type_ = "integer", json_path = ".status.upToDateReplicas", priority = "1"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.etcdVersion"),
     printcolumn(name = "Leader", type_ = "string", json_path = ".status.members[?(@.leader==true)].machine"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
@@ -70,6 +72,22 @@ pub struct EtcdadmClusterSpec {
     /// How each host is set up. It may be left out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub etcdadm_config_spec: Option<EtcdadmConfigSpec>,
+
+    /// Labels, annotations and timeouts for the Machines. They change in place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine_template: Option<MachineTemplate>,
+
+    /// How Machines are replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
+
+    /// When Machines that have failed are replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remediation: Option<Remediation>,
+
+    /// How long new certificates last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates: Option<Certificates>,
 }
 
 fn one() -> i32 {
@@ -102,7 +120,10 @@ pub struct TemplateReference {
 pub struct EtcdadmClusterStatus {
     /// The number of healthy voting members.
     pub replicas: Option<i32>,
-    /// True while etcd has exactly spec.replicas members, all healthy, and its endpoints are published.
+    /// The number of healthy voting members that are not due to be replaced.
+    pub up_to_date_replicas: Option<i32>,
+    /// True while spec.replicas up-to-date members are healthy and published, and any others are only kept for API
+    /// servers that list them.
     pub ready: Option<bool>,
     /// True once the cluster has formed.
     pub initialized: Option<bool>,
@@ -123,6 +144,11 @@ pub struct EtcdadmClusterStatus {
     /// etcd's members, sorted by Machine.
     #[serde(default)]
     pub members: Vec<MemberStatus>,
+    /// When the CAs and the API server's certificate expire. Members' own are in members.
+    pub certificates: Option<CertificateStatus>,
+    /// The control-plane Machines that use this etcd, sorted by name.
+    #[serde(default)]
+    pub control_plane: Vec<ClientStatus>,
     /// Ready sums up the others.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -153,6 +179,9 @@ pub struct MemberStatus {
     /// Why it is not healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// Since when it has been failing, as far as that counts towards its replacement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unhealthy_since: Option<Time>,
     /// Its etcd version.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
@@ -163,6 +192,31 @@ pub struct MemberStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub alarms: Vec<String>,
     /// When the certificate that it serves expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_expiry: Option<Time>,
+}
+
+/// When the cluster's own certificates expire.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CertificateStatus {
+    /// The earlier of the two CAs.
+    pub ca_expiry: Option<Time>,
+    /// The one in the API server's Secret.
+    pub client_expiry: Option<Time>,
+}
+
+/// One control-plane Machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClientStatus {
+    /// Its name.
+    pub machine: String,
+    /// True if it follows the members, and false if its API server lists their addresses.
+    pub following: bool,
+    /// The ids of the present members that it is known to know.
+    pub members: Vec<String>,
+    /// When its etcd client certificate expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expiry: Option<Time>,
 }

@@ -8,9 +8,12 @@ pub mod condition;
 pub mod crds;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
+pub mod flags;
 pub mod host;
+pub mod kubeadm;
 pub mod names;
 pub mod network;
+pub mod policy;
 pub mod settings;
 pub mod version;
 

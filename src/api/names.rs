@@ -4,10 +4,15 @@ pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 pub const ETCD_CLUSTER_LABEL: &str = "cluster.x-k8s.io/etcd-cluster";
 /// Set on a Machine when its member is first seen healthy, and never removed.
 pub const ETCD_READY_LABEL: &str = "cluster.x-k8s.io/etcd-ready";
+pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
 pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
 pub const DELETE_MACHINE_ANNOTATION: &str = "cluster.x-k8s.io/delete-machine";
+pub const REMEDIATE_ANNOTATION: &str = "cluster.x-k8s.io/remediate-machine";
+/// Keeps MachineHealthChecks, which would miss a Node, off a Machine.
+pub const SKIP_REMEDIATION_ANNOTATION: &str = "cluster.x-k8s.io/skip-remediation";
+pub const CERTIFICATES_EXPIRY_ANNOTATION: &str = "machine.cluster.x-k8s.io/certificates-expiry";
 pub const CLONED_FROM_NAME_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
 pub const CLONED_FROM_KIND_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-groupkind";
 
@@ -15,11 +20,42 @@ pub const CLONED_FROM_KIND_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-grou
 pub const MEMBER_HOOK_ANNOTATION: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/quorate-etcd";
 /// On a Machine: the one key and the address that its host enrolled with.
 pub const ENROLMENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/enrolment";
+/// On a Machine: since when its host has been failing.
+pub const UNHEALTHY_SINCE_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/unhealthy-since";
+/// On a Machine and its parts: the keys that came from `spec.machineTemplate.metadata`, so that they can be taken back.
+pub const INHERITED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/inherited";
+/// On a control-plane Machine: what it knows of etcd.
+pub const CLIENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/client";
 /// On an EtcdadmConfig: the etcd version to install when its spec names none.
 pub const ETCD_VERSION_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/etcd-version";
 /// On an EtcdadmConfig from which no host has booted yet: the `Kind.group` of its infrastructure machine.
 /// It is all that is needed to clear up after a crash in the middle of making a Machine.
 pub const AWAITING_MACHINE_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/awaiting-machine";
+
+/// On an EtcdadmCluster: after how many failed checks, 30 s apart, aws/etcdadm-controller replaces a member.
+pub const HEALTHCHECK_RETRIES_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/healthcheck-retries";
+/// EKS Anywhere sets this with a change of an EtcdadmCluster, and keeps the old endpoints until it is gone.
+pub const UPGRADING_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/upgrading";
+/// Its control plane sets this once it has taken the new ones.
+pub const UPGRADE_COMPLETE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/upgrade-complete";
+
+/// Whether a label or an annotation steers Quorate or Cluster API, so that a template may not set it on every Machine.
+pub fn is_reserved(key: &str) -> bool {
+    let ours = [
+        CLUSTER_NAME_LABEL,
+        ETCD_CLUSTER_LABEL,
+        ETCD_READY_LABEL,
+        CONTROL_PLANE_LABEL,
+        WATCH_FILTER_LABEL,
+        REMEDIATE_ANNOTATION,
+        SKIP_REMEDIATION_ANNOTATION,
+        CERTIFICATES_EXPIRY_ANNOTATION,
+        CLONED_FROM_NAME_ANNOTATION,
+        CLONED_FROM_KIND_ANNOTATION,
+        MEMBER_HOOK_ANNOTATION,
+    ];
+    ours.contains(&key) || key.starts_with("etcdcluster.cluster.x-k8s.io/")
+}
 
 pub const FINALIZER: &str = "etcdcluster.cluster.x-k8s.io";
 pub const SECRET_TYPE: &str = "cluster.x-k8s.io/secret";
@@ -36,6 +72,8 @@ pub enum ClusterSecret {
     ApiServerClient,
     /// The client URLs.
     Init,
+    /// The script that makes a control-plane host follow the members.
+    Follower,
     /// What must outlive status: see the controller's `Record`.
     Record,
 }
@@ -48,6 +86,7 @@ impl ClusterSecret {
             Self::CaCertificate => "etcd",
             Self::ApiServerClient => "apiserver-etcd-client",
             Self::Init => "etcd-init",
+            Self::Follower => "etcd-follower",
             Self::Record => "etcd-record",
         };
         format!("{cluster}-{suffix}")

@@ -22,6 +22,12 @@ pub fn peer_url(address: IpAddr) -> String {
     format!("https://{}", SocketAddr::new(address, PEER_PORT))
 }
 
+/// The host of a URL such as etcd's, without brackets.
+pub fn host_of(url: &str) -> &str {
+    let authority = url.trim().trim_start_matches("https://").trim_end_matches('/');
+    authority.rsplit_once(':').map_or(authority, |(host, _)| host).trim_matches(['[', ']'])
+}
+
 /// What the infrastructure provider vouches for about a host.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Addresses {
@@ -49,6 +55,12 @@ impl Addresses {
         addresses.names.truncate(MAX_ADDRESSES);
         addresses
     }
+
+    /// Whether a URL's host is one of these.
+    pub fn serve(&self, url: &str) -> bool {
+        let host = host_of(url);
+        host.parse().map_or_else(|_| self.names.iter().any(|name| name == host), |ip| self.ips.contains(&ip))
+    }
 }
 
 fn routable(ip: IpAddr) -> bool {
@@ -75,6 +87,7 @@ mod tests {
             (client_url(address), peer_url(address)),
             ("https://[fd00::5]:2379".into(), "https://[fd00::5]:2380".into())
         );
+        assert_eq!([host_of(&client_url(address)), host_of(" https://vm-1:2379/")], ["fd00::5", "vm-1"]);
     }
 
     #[test]

@@ -1,10 +1,9 @@
 //! A bootstrap configuration, checked and in one spelling. Only this form reaches a host or is compared for drift.
 
-use std::collections::BTreeMap;
-
 use ipnet::IpNet;
 
 use super::etcdadm_config::{EtcdadmConfigSpec, Quota};
+use super::flags::{self, Flags};
 use super::given;
 use super::host::{CertBundle, File, Ntp, Proxy, RegistryMirror, SecretKey, User};
 use super::version::EtcdVersion;
@@ -12,36 +11,8 @@ use super::version::EtcdVersion;
 const DEFAULT_RELEASE_URL: &str = "https://github.com/etcd-io/etcd/releases/download";
 const DEFAULT_INSTALL_DIR: &str = "/opt/bin";
 const MIN_QUOTA: f64 = 1024.0 * 1024.0;
-
-/// Flags that would break enrolment, mutual TLS or a safety rule if a user set them, or that have a field.
-const MANAGED_FLAGS: &[&str] = &[
-    "advertise-client-urls",
-    "auto-tls",
-    "cert-file",
-    "cipher-suites",
-    "client-cert-auth",
-    "config-file",
-    "data-dir",
-    "force-new-cluster",
-    "initial-advertise-peer-urls",
-    "initial-cluster",
-    "initial-cluster-state",
-    "initial-cluster-token",
-    "key-file",
-    "listen-client-urls",
-    "listen-peer-urls",
-    "name",
-    "peer-auto-tls",
-    "peer-cert-file",
-    "peer-client-cert-auth",
-    "peer-key-file",
-    "peer-trusted-ca-file",
-    "quota-backend-bytes",
-    "strict-reconfig-check",
-    "trusted-ca-file",
-    "unsafe-no-fsync",
-    "wal-dir",
-];
+const DEFAULT_QUOTA: u64 = 2 << 30;
+const QUOTA_FLAG: &str = "quota-backend-bytes";
 
 /// A field that cannot work. The problem never quotes a value that might be a password.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -78,7 +49,7 @@ pub struct Settings {
     pub release_sha256: Option<String>,
     pub install_dir: String,
     /// etcd's settings by flag name: the extra ones, the quota and the cipher suites.
-    pub flags: BTreeMap<String, String>,
+    pub flags: Flags,
     pub advertise_networks: Vec<IpNet>,
     pub pre_commands: Vec<String>,
     pub post_commands: Vec<String>,
@@ -130,12 +101,13 @@ impl Settings {
             text.trim().parse::<IpNet>().map(|network| network.trunc()).map_err(problem)
         };
         let commands = |list: &Option<Vec<String>>| list.iter().flatten().map(|c| c.replace("\r\n", "\n")).collect();
+        let version = version.parse().map_err(|error| SpecError::new(field, error))?;
         let settings = Self {
-            version: version.parse().map_err(|error| SpecError::new(field, error))?,
+            flags: flags(spec, &version)?,
+            version,
             release_url: release_url.into(),
             release_sha256: sha256,
             install_dir: install_dir.into(),
-            flags: flags(spec)?,
             advertise_networks: spec.advertise_networks.iter().flatten().map(network).collect::<Result<_, _>>()?,
             pre_commands: commands(&spec.pre_etcdadm_commands),
             post_commands: commands(&spec.post_etcdadm_commands),
@@ -175,6 +147,10 @@ impl Settings {
         Ok(())
     }
 
+    pub fn quota_bytes(&self) -> u64 {
+        self.flags.get(QUOTA_FLAG).and_then(|bytes| bytes.parse().ok()).unwrap_or(DEFAULT_QUOTA)
+    }
+
     /// The Secret values that rendering needs.
     pub fn secret_keys(&self) -> impl Iterator<Item = &SecretKey> {
         let files = self.files.iter().filter_map(|file| file.content_from.as_ref());
@@ -194,21 +170,11 @@ pub fn unused_fields(spec: &EtcdadmConfigSpec) -> Vec<&'static str> {
     fields.into_iter().filter(|field| field.1).map(|field| field.0).collect()
 }
 
-fn flags(spec: &EtcdadmConfigSpec) -> Result<BTreeMap<String, String>, SpecError> {
-    let mut flags = BTreeMap::new();
-    for (key, value) in spec.extra_args.iter().flatten() {
-        let field = format!("extraArgs[{key:?}]");
-        let name = key.trim().trim_start_matches('-').trim_start_matches("ETCD_").to_lowercase().replace('_', "-");
-        let word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        require(word, &field, "is not the name of an etcd flag")?;
-        let managed = MANAGED_FLAGS.contains(&name.as_str()) || name.starts_with("discovery");
-        require(!managed, &field, "is managed by Quorate, or has a field of its own")?;
-        require(one_line(value.trim()), &field, "must be one line")?;
-        require(flags.insert(name, value.trim().to_string()).is_none(), &field, "is given twice")?;
-    }
+fn flags(spec: &EtcdadmConfigSpec, version: &EtcdVersion) -> Result<Flags, SpecError> {
+    let mut flags = flags::translate(spec.extra_args.as_ref().unwrap_or(&Flags::new()), version)?;
     if let Some(quota) = &spec.quota {
         let problem = || SpecError::new("quota", "must be at least 1Mi, in bytes or as a quantity such as 8Gi");
-        flags.insert("quota-backend-bytes".into(), bytes(quota).ok_or_else(problem)?.to_string());
+        flags.insert(QUOTA_FLAG.into(), bytes(quota).ok_or_else(problem)?.to_string());
     }
     if let Some(suites) = given(&spec.cipher_suites) {
         let suites: Vec<_> = suites.split(|c: char| c == ',' || c.is_whitespace()).filter(|s| !s.is_empty()).collect();

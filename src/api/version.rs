@@ -31,6 +31,8 @@ pub enum VersionError {
         "etcd {wanted} cannot join members that run {running}; first replace them all with {through} or a later patch"
     )]
     TooFar { wanted: EtcdVersion, running: EtcdVersion, through: EtcdVersion },
+    #[error("etcd {wanted} cannot join members that run {running}; go back no further than {through}")]
+    TooFarBack { wanted: EtcdVersion, running: EtcdVersion, through: EtcdVersion },
 }
 
 impl EtcdVersion {
@@ -39,12 +41,17 @@ impl EtcdVersion {
         format!("3.{}.{}", self.minor, self.patch)
     }
 
+    pub fn minor(&self) -> u32 {
+        self.minor
+    }
+
     pub fn is_tested(&self) -> bool {
         self.minor >= OLDEST_TESTED_MINOR
     }
 
-    /// Checks that a member of this version may join a cluster whose oldest member runs `oldest`.
-    pub fn may_join(&self, oldest: &Self) -> Result<(), VersionError> {
+    /// Checks that a member of this version may join members of these.
+    pub fn may_join(&self, members: &[Self]) -> Result<(), VersionError> {
+        let Some((oldest, newest)) = members.iter().min().zip(members.iter().max()) else { return Ok(()) };
         let last_stop = |minor| {
             let patch = LAST_STOPS.iter().find(|stop| stop.0 == minor).map_or(0, |stop| stop.1);
             Self { minor, patch, suffix: String::new() }
@@ -56,6 +63,8 @@ impl EtcdVersion {
             Err(VersionError::TooFar { wanted, running, through: last_stop(oldest.minor) })
         } else if self.minor > oldest.minor + 1 {
             Err(VersionError::TooFar { wanted, running, through: last_stop(oldest.minor + 1) })
+        } else if self.minor < newest.minor && self.patch < last_stop(self.minor).patch {
+            Err(VersionError::TooFarBack { wanted, running: newest.clone(), through: last_stop(self.minor) })
         } else {
             Ok(())
         }
@@ -124,9 +133,11 @@ mod tests {
 
     #[test]
     fn a_joiner_is_at_most_one_safe_minor_ahead() {
-        let through = |wanted, oldest| match version(wanted).may_join(&version(oldest)) {
+        let through = |wanted, members: &str| match version(wanted)
+            .may_join(&members.split(' ').map(version).collect::<Vec<_>>())
+        {
             Ok(()) => "ok".to_string(),
-            Err(VersionError::TooFar { through, .. }) => through.to_string(),
+            Err(VersionError::TooFar { through, .. } | VersionError::TooFarBack { through, .. }) => through.to_string(),
             Err(_) => "never".to_string(),
         };
         assert_eq!(through("3.5.7", "3.5.37"), "ok");
@@ -136,6 +147,9 @@ mod tests {
         assert_eq!(through("3.7.4", "3.5.37"), "3.6.11");
         assert_eq!(through("3.7.4", "3.6.10"), "3.6.11");
         assert_eq!(through("3.5.37", "3.6.17"), "never");
+        assert_eq!(through("3.5.37", "3.5.37 3.6.17"), "ok");
+        assert_eq!(through("3.5.7", "3.5.37 3.6.17"), "3.5.32");
+        assert_eq!(through("3.7.4", "3.5.37 3.6.17"), "3.6.11");
     }
 
     #[test]

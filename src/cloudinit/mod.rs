@@ -4,6 +4,7 @@
 //! providers imitate only that much of cloud-init.
 
 mod document;
+pub mod follower;
 mod host;
 #[cfg(test)]
 mod tests;
@@ -27,15 +28,17 @@ macro_rules! embed {
 }
 
 /// Path, mode and content.
-const FILES: [(&str, &str, &str); 9] = [
+const FILES: [(&str, &str, &str); 11] = [
     embed!("/opt/quorate", "bootstrap.sh", "0755"),
     embed!("/opt/quorate", "host.sh", "0755"),
     embed!("/opt/quorate", "install.sh", "0755"),
     embed!("/opt/quorate", "enrol.sh", "0755"),
     embed!("/opt/quorate", "guard.sh", "0755"),
+    embed!("/opt/quorate", "drain.sh", "0755"),
     embed!("/opt/quorate", "etcdctl.sh", "0755"),
     embed!("/etc/etcd", "etcdctl.env", "0600"),
     embed!("/etc/systemd/system", "etcd.service", "0644"),
+    embed!("/etc/systemd/system", "quorate-drain.service", "0644"),
     embed!("/etc/systemd/system", "quorate-enrol.service", "0644"),
 ];
 

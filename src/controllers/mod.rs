@@ -5,14 +5,14 @@ pub mod etcdadm_config;
 
 use std::time::Duration;
 
-use kube::runtime::events::{Event, EventType, Recorder};
+use kube::runtime::events::{Event, EventType};
 use kube::{Resource, ResourceExt};
 
 use crate::api::condition::Condition;
 use crate::cloudinit::RenderError;
-use crate::etcd::EtcdError;
+use crate::etcd::error::EtcdError;
 use crate::machines::provider::ProviderError;
-use crate::objects::ApiError;
+use crate::objects::{ApiError, Namespace};
 use crate::pki::PkiError;
 
 /// How soon to look again for something that we do not watch, such as a user's Secret or template.
@@ -58,7 +58,7 @@ pub fn backoff(failures: u32) -> Duration {
 
 /// Logs an event and publishes it. An event that cannot be published, as in a namespace being deleted, fails nothing.
 async fn announce<K: Resource<DynamicType = ()>>(
-    recorder: &Recorder,
+    namespace: &Namespace,
     object: &K,
     type_: EventType,
     reason: &str,
@@ -73,14 +73,14 @@ async fn announce<K: Resource<DynamicType = ()>>(
     // The recorder folds events with the same action into one series, and keeps only the first note.
     let action = note[..note.floor_char_boundary(128)].into();
     let event = Event { type_, reason: reason.into(), note: Some(note), action, secondary: None };
-    if let Err(error) = recorder.publish(&event, &object.object_ref(&())).await {
+    if let Err(error) = namespace.publish(&event, &object.object_ref(&())).await {
         tracing::debug!(object = name, %error, "could not publish an event");
     }
 }
 
 /// Publishes a warning for each of the named conditions that has just gone wrong, or wrong in another way.
 async fn announce_trouble<K: Resource<DynamicType = ()>>(
-    recorder: &Recorder,
+    namespace: &Namespace,
     object: &K,
     kinds: &[&str],
     [old, new]: [&[Condition]; 2],
@@ -91,7 +91,7 @@ async fn announce_trouble<K: Resource<DynamicType = ()>>(
             (&old.kind, &old.reason, &old.severity) == (&condition.kind, &condition.reason, &condition.severity)
         });
         if let (true, Some(reason), Some(message)) = (grave && !known, &condition.reason, &condition.message) {
-            announce(recorder, object, EventType::Warning, reason, message.clone()).await;
+            announce(namespace, object, EventType::Warning, reason, message.clone()).await;
         }
     }
 }

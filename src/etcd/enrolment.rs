@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use ipnet::IpNet;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::api::network::{Addresses, client_url, peer_url};
@@ -16,6 +16,15 @@ use crate::pki::{Authority, Leaf, PkiError, RequestedKey, Usage};
 const PROTOCOL: &str = "1";
 const MAX_REQUEST_BYTES: usize = 16 * 1024;
 const PKI: &str = "/etc/etcd/pki";
+
+/// What is in a mailbox.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Contents {
+    Empty,
+    Request(String),
+    /// The host has not picked up our reply yet.
+    Answered,
+}
 
 /// What a host asks for. None of it is believed until `vet` has held it against the Machine.
 #[derive(Clone, Debug)]
@@ -64,10 +73,32 @@ pub struct Enrolment {
     /// The address that the member listens on and advertises.
     pub address: IpAddr,
     pub accepted: Timestamp,
+    /// For a host that another controller set up. It has no key of ours, so none is ever signed for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Adopted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Adopted {
+    /// In hexadecimal. Its member is named after the host, and not after the Machine.
+    #[serde(rename = "memberID")]
+    pub member_id: String,
+    /// What it ran, in case its spec names no version.
+    pub etcd_version: String,
 }
 
 impl Enrolment {
     const FORMAT: u32 = 1;
+
+    pub fn adopt(address: IpAddr, member_id: u64, etcd_version: String, now: Timestamp) -> Self {
+        let adopted = Some(Adopted { member_id: format!("{member_id:x}"), etcd_version });
+        Self { format: Self::FORMAT, key_sha256: String::new(), address, accepted: now, adopted }
+    }
+
+    pub fn adopted_member(&self) -> Option<u64> {
+        u64::from_str_radix(&self.adopted.as_ref()?.member_id, 16).ok()
+    }
 
     /// One that cannot be read is not an absent one: a key may have been signed.
     pub fn from_json(text: &str) -> Result<Self, Refusal> {
@@ -129,7 +160,8 @@ impl Request {
                 let wanted =
                     networks.iter().find_map(|network| shared.iter().find(|ip| network.contains(*ip)).copied());
                 let address = wanted.or(networks.is_empty().then_some(first)).ok_or(Refusal::NoNetwork(shared))?;
-                Ok(Enrolment { format: Enrolment::FORMAT, key_sha256: self.key.fingerprint(), address, accepted: now })
+                let key_sha256 = self.key.fingerprint();
+                Ok(Enrolment { format: Enrolment::FORMAT, key_sha256, address, accepted: now, adopted: None })
             }
         }
     }
@@ -146,6 +178,8 @@ pub struct Seat<'a> {
     /// The proposal's token, for a founder.
     pub token: Option<&'a str>,
     pub flags: &'a BTreeMap<String, String>,
+    /// Of its certificates.
+    pub lifetime: SignedDuration,
 }
 
 /// The certificates and `etcd.env` for a vetted request, as one line of `name:base64` words.
@@ -157,11 +191,12 @@ pub fn reply(
     now: Timestamp,
 ) -> Result<String, PkiError> {
     let Addresses { ips, names } = seat.addresses.clone();
-    let peer = Leaf { names, addresses: ips, ..Leaf::new(seat.name.into(), Usage::Both) };
+    let peer = Leaf { names, addresses: ips, ..Leaf::new(seat.name.into(), Usage::Both).lasting(seat.lifetime) };
     let mut server = peer.clone();
     server.names.push("localhost".into());
     server.addresses.extend([IpAddr::from(Ipv4Addr::LOCALHOST), IpAddr::from(Ipv6Addr::LOCALHOST)]);
-    let client = |suffix| ca.sign(&Leaf::client(format!("{}-{suffix}", seat.name)), &request.key, now);
+    let client =
+        |suffix| ca.sign(&Leaf::client(format!("{}-{suffix}", seat.name)).lasting(seat.lifetime), &request.key, now);
     let files = [
         ("ca.crt", ca.bundle()),
         ("peer-ca.crt", peer_ca.bundle()),

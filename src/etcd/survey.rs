@@ -1,16 +1,16 @@
-//! One look at every host of a cluster, and the prober that repeats it until something changes.
+//! One look at every host of a cluster.
 
-use std::time::Duration;
-
-use futures::future::{OptionFuture, join_all};
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryFutureExt};
-use tokio::time::{Instant, sleep_until};
 
-use super::EtcdError;
-use super::dial::{Dialler, Endpoint};
-use super::mailbox::{self, Contents};
-use super::member::{self, FORMATION_KEY, FormationMark, Report};
+use super::client::Dialler;
+use super::endpoint::Endpoint;
+use super::enrolment::Contents;
+use super::error::EtcdError;
+use super::member::{FormationMark, NOSPACE, Report, Roster};
+use super::notes::{self, FORMATION_KEY};
+use crate::api::network::peer_url;
 use crate::membership::Member;
 
 /// etcd itself stops taking writes when it has this many entries to apply.
@@ -18,15 +18,13 @@ const MAX_LAG: u64 = 5000;
 /// Members are sampled a moment apart, so under load even one that keeps up seems a little behind.
 const CAUGHT_UP_LAG: u64 = 1000;
 
-const SLOW: Duration = Duration::from_secs(2);
-const FAST: Duration = Duration::from_millis(100);
 const MIB: u64 = 1024 * 1024;
 
 /// Where to look for one host.
 #[derive(Clone, Default)]
 pub struct Target {
-    /// Known once it has enrolled.
-    pub member: Option<Endpoint>,
+    /// The one that it enrolled with; or one for each of its addresses, while it is yet to be adopted.
+    pub members: Vec<Endpoint>,
     /// One for each of its addresses, until its member has been seen.
     pub mailboxes: Vec<Endpoint>,
 }
@@ -79,7 +77,7 @@ pub struct Survey {
 impl Survey {
     /// Looks at all hosts at once.
     pub async fn run(&self, dialler: &Dialler) -> Vec<Sighting> {
-        let endpoints = self.targets.iter().flat_map(|target| target.member.iter().chain(&target.mailboxes));
+        let endpoints = self.targets.iter().flat_map(|target| target.members.iter().chain(&target.mailboxes));
         dialler.keep_only(&endpoints.collect::<Vec<_>>()).await;
         let mut sightings = join_all(self.targets.iter().map(|target| look(dialler, target))).await;
         judge(&mut sightings, self.identity.as_ref());
@@ -89,48 +87,72 @@ impl Survey {
     /// The healthy voter to ask about the cluster: the leader if we can see it.
     pub fn spokesman<'a>(&'a self, sightings: &'a [Sighting]) -> Option<(&'a Endpoint, &'a Report)> {
         let voters = self.targets.iter().zip(sightings).filter_map(|(target, sighting)| match sighting {
-            Sighting::Member(report, Health::Good { .. }) if !report.learner => Some((target.member.as_ref()?, report)),
+            Sighting::Member(report, Health::Good { .. }) if !report.learner => {
+                Some((target.members.iter().find(|member| member.address == report.address)?, report))
+            }
             _ => None,
         });
         voters.max_by_key(|(_, report)| (report.term, report.leader == report.member_id))
     }
 
-    /// The member list, if a quorum confirms it.
-    pub async fn members(&self, dialler: &Dialler, sightings: &[Sighting]) -> Option<Vec<Member>> {
-        let mut members = member::list(dialler, self.spokesman(sightings)?.0).await.ok()?;
-        members.sort_by_key(|member| member.id);
-        Some(members)
-    }
-
-    /// Returns when the cluster no longer looks as it did, in any way that status or the planner would notice.
-    /// An `eager` prober expects a change: it starts fast and slows down while none comes.
-    pub async fn changed(&self, dialler: &Dialler, seen: &[Sighting], members: Option<&[Member]>, eager: bool) {
-        let (start, seen) = (Instant::now(), coarse(seen));
-        let mut last = start;
-        loop {
-            sleep_until(last + if eager { (start.elapsed() / 20).clamp(FAST, SLOW) } else { SLOW }).await;
-            last = Instant::now();
-            let sightings = self.run(dialler).await;
-            if coarse(&sightings) != seen || self.members(dialler, &sightings).await.as_deref() != members {
-                return;
+    /// The member list and our keys, if a quorum confirms them.
+    pub async fn roster(&self, dialler: &Dialler, sightings: &[Sighting]) -> Option<Roster> {
+        let (spokesman, report) = self.spokesman(sightings)?;
+        let mut roster = dialler.roster(spokesman).await.ok()?;
+        roster.members.sort_by_key(|member| member.id);
+        if roster.members.iter().any(|member| self.is_unreached(member, sightings)) {
+            let peers = dialler.peers(spokesman).await.unwrap_or_default();
+            for member in &mut roster.members {
+                member.heard = peers.contains(&member.id) && self.is_unreached(member, sightings);
             }
         }
+        if report.alarms.iter().any(|alarm| alarm.name == NOSPACE) {
+            let roles = dialler.roles(spokesman).await.unwrap_or_default();
+            roster.keys.extend(roles.iter().filter_map(|role| notes::from_role(role)));
+        }
+        Some(roster)
+    }
+
+    /// Whether all that we know against a voter could be the fault of our route to it.
+    fn is_unreached(&self, member: &Member, sightings: &[Sighting]) -> bool {
+        let tells = |(target, sighting): (&Target, &Sighting)| match sighting {
+            Sighting::Member(report, _) if report.member_id == member.id => true,
+            Sighting::Unreachable(errors) if errors.iter().all(EtcdError::may_be_the_route) => false,
+            _ => target.members.iter().any(|endpoint| peer_url(endpoint.address) == member.peer_url),
+        };
+        !member.learner && !self.targets.iter().zip(sightings).any(tells)
+    }
+}
+
+/// A survey and what it found, to be repeated between passes.
+pub struct Probe {
+    pub survey: Survey,
+    pub sightings: Vec<Sighting>,
+    pub roster: Option<Roster>,
+}
+
+impl Probe {
+    /// Whether the cluster no longer looks as it did, in any way that status or the planner would notice.
+    pub async fn differs(&self, dialler: &Dialler) -> bool {
+        let sightings = self.survey.run(dialler).await;
+        coarse(&sightings) != coarse(&self.sightings) || self.survey.roster(dialler, &sightings).await != self.roster
     }
 }
 
 /// Member and mailbox share a port, so at most one of them answers.
 async fn look(dialler: &Dialler, target: &Target) -> Sighting {
-    let member = OptionFuture::from(target.member.as_ref().map(|member| member::report(dialler, member)));
-    let mut reads = Vec::new();
-    for (index, endpoint) in target.mailboxes.iter().enumerate() {
-        reads.push(mailbox::read(dialler, endpoint).map_ok(move |contents| (index, contents)));
+    let (mut reports, mut reads) = (Vec::new(), Vec::new());
+    for endpoint in &target.members {
+        reports.push(dialler.report(endpoint));
     }
-    match futures::join!(member, first_answer(reads)) {
-        (Some(Ok(report)), _) => Sighting::Member(report, Health::Good { caught_up: true }),
+    for (index, endpoint) in target.mailboxes.iter().enumerate() {
+        reads.push(dialler.read_mailbox(endpoint).map_ok(move |contents| (index, contents)));
+    }
+    match futures::join!(first_answer(reports), first_answer(reads)) {
+        (Ok(report), _) => Sighting::Member(report, Health::Good { caught_up: true }),
         (_, Ok((index, contents))) => Sighting::Mailbox { index, contents },
-        (Some(Err(error)), _) => Sighting::Unreachable(vec![error]),
-        (None, Err(errors)) if errors.is_empty() => Sighting::None,
-        (None, Err(errors)) => Sighting::Unreachable(errors),
+        (Err(errors), _) | (_, Err(errors)) if !errors.is_empty() => Sighting::Unreachable(errors),
+        _ => Sighting::None,
     }
 }
 
@@ -189,7 +211,8 @@ fn coarse(sightings: &[Sighting]) -> Vec<Sighting> {
     let blur = |sighting: &Sighting| match sighting.clone() {
         Sighting::Member(report, health) => {
             let database_bytes = coarse_mebibytes(report.database_bytes);
-            Sighting::Member(Report { term: 0, committed: 0, applied: 0, database_bytes, ..report }, health)
+            let address = [0; 4].into();
+            Sighting::Member(Report { address, term: 0, committed: 0, applied: 0, database_bytes, ..report }, health)
         }
         Sighting::Mailbox { contents, .. } => Sighting::Mailbox { index: 0, contents },
         other => other,
@@ -203,6 +226,7 @@ mod tests {
 
     fn report() -> Report {
         Report {
+            address: [192, 0, 2, 1].into(),
             cluster_id: 7,
             member_id: 1,
             leader: 1,

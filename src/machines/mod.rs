@@ -1,18 +1,20 @@
 //! Creating, holding and deleting an etcd cluster's Machines, with the objects that each refers to.
 
+pub mod inheritance;
 pub mod provider;
 
 use std::collections::BTreeMap;
 
-use futures::future::join_all;
+use futures::future::try_join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::api::capi::{self, Bootstrap, ContractRef, Machine, MachineSpec, MachineStatus};
+use crate::api::capi::{self, Bootstrap, ContractRef, Machine, MachineSpec};
 use crate::api::etcdadm_config::{EtcdadmConfig, EtcdadmConfigSpec};
 use crate::api::network::Addresses;
+use crate::api::policy::{Deletion, Metadata};
 use crate::api::{names, version::EtcdVersion};
 use crate::objects::{self, ApiError, Namespace};
 use crate::pki;
@@ -21,6 +23,7 @@ use provider::{Found, ProviderError, Providers};
 /// A Machine's name becomes a host name and a label.
 const MAX_NAME: usize = 63;
 const SUFFIX_LENGTH: usize = 5;
+const GUARDS: [&str; 2] = [names::MEMBER_HOOK_ANNOTATION, names::SKIP_REMEDIATION_ANNOTATION];
 
 /// A Machine with what it refers to. Cluster API deletes those first, so either may be gone.
 pub struct Parts {
@@ -32,10 +35,9 @@ pub struct Parts {
 impl Parts {
     /// Some providers never report a host without a Node as provisioned, and then only their own object has these.
     pub fn addresses(&self) -> Addresses {
-        let mut reported = self.machine.status.clone().unwrap_or_default().addresses;
+        let mut reported = self.machine.status.as_ref().map(|status| status.addresses.clone()).unwrap_or_default();
         if let (true, Ok(found)) = (reported.is_empty(), &self.infrastructure) {
-            let status = serde_json::from_value::<MachineStatus>(found.object.data["status"].clone());
-            reported = status.unwrap_or_default().addresses;
+            reported = serde_json::from_value(found.object.data["status"]["addresses"].clone()).unwrap_or_default();
         }
         Addresses::of(&reported)
     }
@@ -55,6 +57,16 @@ pub fn is_held(machine: &Machine) -> bool {
     machine.annotations().contains_key(names::MEMBER_HOOK_ANNOTATION)
 }
 
+/// The patch that makes us a Machine's owner and its only judge, and makes its deletion wait for us; if it needs one.
+pub fn hold(machine: &Machine, owner: OwnerReference) -> Option<Value> {
+    let owned = machine.owner_references().iter().any(|reference| reference.uid == owner.uid);
+    let guarded = GUARDS.iter().all(|key| machine.annotations().contains_key(*key));
+    (!(owned && guarded)).then(|| {
+        let annotations = BTreeMap::from(GUARDS.map(|key| (key, "")));
+        json!({"metadata": {"ownerReferences": objects::owners_with(machine, owner), "annotations": annotations}})
+    })
+}
+
 /// Everything that one EtcdadmCluster has made.
 pub struct Inventory {
     pub machines: Vec<Parts>,
@@ -67,6 +79,8 @@ pub struct Blueprint<'a> {
     pub owner: OwnerReference,
     pub cluster: &'a str,
     pub labels: BTreeMap<String, String>,
+    pub inherited: &'a Metadata,
+    pub deletion: Deletion,
     pub template: &'a Found,
     pub config: EtcdadmConfigSpec,
     pub etcd_version: &'a EtcdVersion,
@@ -82,16 +96,20 @@ pub struct Machines<'a> {
 impl Machines<'_> {
     /// Goes by label and not by owner, since restore tools drop owner references.
     pub async fn list(&self, etcd_cluster: &str) -> Result<Inventory, ApiError> {
-        let mut configs = self.namespace.objects::<EtcdadmConfig>().of_etcd_cluster(etcd_cluster).await?;
-        let machines = self.namespace.objects::<Machine>().of_etcd_cluster(etcd_cluster).await?;
-        let machines = join_all(machines.into_iter().map(|machine| {
+        let (selector, configs, machines) = (
+            objects::of_etcd_cluster(etcd_cluster),
+            self.namespace.objects::<EtcdadmConfig>(),
+            self.namespace.objects::<Machine>(),
+        );
+        let (mut configs, machines) = futures::try_join!(configs.list(&selector), machines.list(&selector))?;
+        let machines = try_join_all(machines.into_iter().map(|machine| {
             let config = configs.extract_if(.., |config| config.meta().name.as_deref() == machine.config_name()).next();
             async move {
-                let infrastructure = self.providers.get(self.namespace, &machine.spec.infrastructure_ref).await;
-                Parts { machine, config, infrastructure }
+                let infrastructure = self.providers.look_up(self.namespace, &machine.spec.infrastructure_ref).await?;
+                Ok(Parts { machine, config, infrastructure })
             }
         }))
-        .await;
+        .await?;
         configs.retain(|config| config.annotations().contains_key(names::AWAITING_MACHINE_ANNOTATION));
         Ok(Inventory { machines, leftovers: configs })
     }
@@ -107,12 +125,17 @@ impl Machines<'_> {
 
         // Cluster API makes the Machine the controller of the other two, and fails if they have one.
         let plain_owner = OwnerReference { controller: None, block_owner_deletion: None, ..blueprint.owner.clone() };
-        let metadata = |owner: &OwnerReference, annotations: &[(&str, String)]| ObjectMeta {
-            name: Some(name.clone()),
-            labels: Some(blueprint.labels.clone()),
-            annotations: Some(annotations.iter().map(|(key, value)| (key.to_string(), value.clone())).collect()),
-            owner_references: Some(vec![owner.clone()]),
-            ..ObjectMeta::default()
+        let metadata = |owner: &OwnerReference, annotations: &[(&str, String)]| {
+            let Metadata { mut labels, annotations: mut all } = inheritance::listed(blueprint.inherited);
+            labels.extend(blueprint.labels.clone());
+            all.extend(annotations.iter().map(|(key, value)| (key.to_string(), value.clone())));
+            ObjectMeta {
+                name: Some(name.clone()),
+                labels: Some(labels),
+                annotations: Some(all),
+                owner_references: Some(vec![owner.clone()]),
+                ..ObjectMeta::default()
+            }
         };
 
         let annotations = [
@@ -138,13 +161,14 @@ impl Machines<'_> {
             name: name.clone(),
         };
         let machine = Machine {
-            metadata: metadata(&blueprint.owner, &[(names::MEMBER_HOOK_ANNOTATION, String::new())]),
+            metadata: metadata(&blueprint.owner, &GUARDS.map(|key| (key, String::new()))),
             spec: MachineSpec {
                 cluster_name: blueprint.cluster.into(),
-                bootstrap: Bootstrap { config_ref: Some(config_ref) },
+                bootstrap: Bootstrap { config_ref: Some(config_ref), data_secret_name: None },
                 infrastructure_ref,
                 version: blueprint.kubernetes_version,
                 failure_domain: blueprint.failure_domain,
+                deletion: blueprint.deletion,
             },
             status: None,
         };
@@ -163,14 +187,6 @@ impl Machines<'_> {
             }
         }
         Ok(self.namespace.objects().delete(config).await?)
-    }
-
-    /// Becomes the Machine's owner, and makes its deletion wait for us.
-    pub async fn hold(&self, machine: &Machine, owner: OwnerReference) -> Result<(), ApiError> {
-        let owners = objects::owners_with(machine, owner);
-        let patch =
-            json!({"metadata": {"ownerReferences": owners, "annotations": {names::MEMBER_HOOK_ANNOTATION: ""}}});
-        self.namespace.objects().patch(machine, patch).await
     }
 
     /// Lets the Machine's deletion go on.

@@ -4,10 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedSender;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::core::Version;
-use kube::{Api, ResourceExt};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
@@ -39,13 +37,25 @@ pub struct Found {
 
 pub struct Providers {
     known: Mutex<HashMap<String, (ApiResource, Instant)>>,
-    /// Hears of each kind of infrastructure machine, so that it can be watched.
+    /// Hears of each kind of infrastructure machine and of control plane, so that it can be watched.
     discovered: UnboundedSender<ApiResource>,
 }
 
 impl Providers {
     pub fn new(discovered: UnboundedSender<ApiResource>) -> Self {
         Self { known: Mutex::default(), discovered }
+    }
+
+    /// The outer error may be over in a moment, so nothing must be concluded from it. The inner one is an answer.
+    pub async fn look_up(
+        &self,
+        namespace: &Namespace,
+        reference: &ContractRef,
+    ) -> Result<Result<Found, ProviderError>, ApiError> {
+        match self.get(namespace, reference).await {
+            Err(ProviderError::Api(error)) if !error.is_forbidden() => Err(error),
+            answer => Ok(answer),
+        }
     }
 
     pub async fn get(&self, namespace: &Namespace, reference: &ContractRef) -> Result<Found, ProviderError> {
@@ -63,10 +73,8 @@ impl Providers {
             return Ok(resource.clone());
         }
 
-        let crd = Api::<CustomResourceDefinition>::all(namespace.client.clone()).get_metadata_opt(&name).await;
-        let crd = crd.map_err(|cause| ApiError::new(format!("read CRD {name}"), cause))?;
-        let crd = crd.ok_or_else(|| ProviderError::NoKind(name.clone()))?;
-        let versions = CONTRACT_LABELS.iter().find_map(|label| crd.labels().get(*label));
+        let labels = namespace.crd_labels(&name).await?.ok_or_else(|| ProviderError::NoKind(name.clone()))?;
+        let versions = CONTRACT_LABELS.iter().find_map(|label| labels.get(*label));
         let version = versions
             .and_then(|versions| versions.split('_').max_by_key(|version| Version::parse(version).generation()));
         resource.version = version.ok_or_else(|| ProviderError::NoContract(name.clone()))?.into();

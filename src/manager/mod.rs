@@ -1,16 +1,18 @@
 //! `quorate manager`: connects the controllers to the API server's watches.
 
+mod prober;
 mod runner;
 mod watch;
 
 use std::sync::Arc;
 
 use futures::channel::mpsc;
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream};
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
 use kube::api::ObjectMeta;
 use kube::core::PartialObjectMeta;
+use kube::runtime::controller::Action;
 use kube::runtime::events::Recorder;
 use kube::runtime::reflector::{ObjectRef, Store};
 use kube::runtime::{Controller, controller};
@@ -21,10 +23,12 @@ use crate::api::capi::{self, Cluster, Machine};
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
-use crate::controllers::{etcdadm_cluster, etcdadm_config};
+use crate::controllers::etcdadm_cluster::{Memory, Next, Pass};
+use crate::controllers::etcdadm_config;
 use crate::machines::Machines;
 use crate::machines::provider::Providers;
 use crate::objects::Namespace;
+use prober::Prober;
 use runner::Key;
 use watch::{Kind, Scope};
 
@@ -85,25 +89,35 @@ async fn etcd_clusters(scope: &Scope, recorder: Recorder) {
     let label = Some(names::ETCD_CLUSTER_LABEL);
     let parts = stream::select_all([
         scope.changes::<Machine>(label),
+        scope.changes::<Machine>(Some(names::CONTROL_PLANE_LABEL)),
         scope.changes::<EtcdadmConfig>(label),
         scope.changes::<Secret>(label),
-        scope.infrastructure(kinds),
+        scope.providers(kinds),
     ]);
-    let owner =
-        |part: ObjectMeta| Some(ObjectRef::new(part.labels?.get(names::ETCD_CLUSTER_LABEL)?).within(&part.namespace?));
-    let controller =
-        controller::<EtcdadmCluster>(scope).reconcile_on(parts.flat_map(move |part| stream::iter(owner(part))));
+    let controller = controller::<EtcdadmCluster>(scope);
+    let store = controller.store();
+    // What belongs to no EtcdadmCluster belongs to a control plane, which concerns its Cluster's.
+    let concerned = move |part: ObjectMeta| {
+        let (labels, namespace) = (part.labels.unwrap_or_default(), part.namespace.unwrap_or_default());
+        stream::iter(match (labels.get(names::ETCD_CLUSTER_LABEL), labels.get(names::CLUSTER_NAME_LABEL)) {
+            (Some(owner), _) => vec![ObjectRef::new(owner).within(&namespace)],
+            (None, cluster) => members_of(&store, &namespace, cluster.map_or("", String::as_str)),
+        })
+    };
 
     let shared = Arc::new((scope.client.clone(), Providers::new(discovered), recorder));
-    runner::run(controller.reconcile_on(wakes), move |key: Key<EtcdadmCluster>, memory| {
+    let controller = controller.reconcile_on(parts.flat_map(concerned)).reconcile_on(wakes);
+    runner::run(controller, move |key: Key<EtcdadmCluster>, (memory, prober): &mut (Memory, Option<Prober>)| {
         let (shared, wake) = (shared.clone(), wake.clone());
         async move {
             let (client, providers, recorder) = shared.as_ref();
-            let (namespace, name) = (&namespace(client, &key), key.name.clone());
+            let namespace = &namespace(client, recorder, &key);
+            *prober = None;
+            let pass = Pass { machines: Machines { namespace, providers }, memory, now: Timestamp::now() };
+            let Next { after, probe, eager } = pass.reconcile(&key.name).await?;
             let wake = move || drop(wake.unbounded_send(key));
-            etcdadm_cluster::Pass { machines: Machines { namespace, providers }, recorder, memory, wake }
-                .reconcile(&name)
-                .await
+            *prober = probe.map(|probe| Prober::start(probe, memory.dialler.clone(), eager, wake));
+            Ok(after.map_or_else(Action::await_change, Action::requeue))
         }
         .boxed()
     })
@@ -113,8 +127,8 @@ async fn etcd_clusters(scope: &Scope, recorder: Recorder) {
 async fn configs(scope: &Scope, recorder: Recorder) {
     let client = scope.client.clone();
     runner::run(controller::<EtcdadmConfig>(scope), move |key, (): &mut ()| {
-        let (namespace, recorder) = (namespace(&client, &key), recorder.clone());
-        async move { etcdadm_config::reconcile(&namespace, &key.name, &recorder).await }.boxed()
+        let namespace = namespace(&client, &recorder, &key);
+        async move { etcdadm_config::reconcile(&namespace, &key.name).await }.boxed()
     })
     .await;
 }
@@ -122,27 +136,23 @@ async fn configs(scope: &Scope, recorder: Recorder) {
 /// A controller that wakes for an object's own changes and for its Cluster's, which may pause or delete it.
 fn controller<K: Kind>(scope: &Scope) -> Controller<PartialObjectMeta<K>> {
     let (store, events) = scope.primary::<K>();
-    let clusters = members_of(scope.changes::<Cluster>(None), store.clone());
+    let known = store.clone();
+    let clusters = scope.changes::<Cluster>(None).flat_map(move |cluster| {
+        stream::iter(members_of(&known, &cluster.namespace.unwrap_or_default(), &cluster.name.unwrap_or_default()))
+    });
     Controller::for_stream(events, store)
         .with_config(controller::Config::default().concurrency(CONCURRENCY))
         .reconcile_on(clusters)
 }
 
-fn members_of<K: Kind>(
-    clusters: BoxStream<'static, ObjectMeta>,
-    store: Store<PartialObjectMeta<K>>,
-) -> BoxStream<'static, Key<K>> {
-    let members = move |cluster: ObjectMeta| {
-        let mut objects = store.state();
-        objects.retain(|object| {
-            object.metadata.namespace == cluster.namespace
-                && capi::cluster_name(object.as_ref()) == cluster.name.as_deref()
-        });
-        stream::iter(objects).map(|object| ObjectRef::from_obj(object.as_ref()))
-    };
-    clusters.flat_map(members).boxed()
+fn members_of<K: Kind>(store: &Store<PartialObjectMeta<K>>, namespace: &str, cluster: &str) -> Vec<Key<K>> {
+    let mut objects = store.state();
+    objects.retain(|object| {
+        object.metadata.namespace.as_deref() == Some(namespace) && capi::cluster_name(object.as_ref()) == Some(cluster)
+    });
+    objects.iter().map(|object| ObjectRef::from_obj(object.as_ref())).collect()
 }
 
-fn namespace<K: Kind>(client: &Client, key: &Key<K>) -> Namespace {
-    Namespace { client: client.clone(), name: key.namespace.clone().unwrap_or_default() }
+fn namespace<K: Kind>(client: &Client, recorder: &Recorder, key: &Key<K>) -> Namespace {
+    Namespace { client: client.clone(), recorder: recorder.clone(), name: key.namespace.clone().unwrap_or_default() }
 }

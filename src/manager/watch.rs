@@ -12,6 +12,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
+use crate::api::kubeadm::KubeadmControlPlane;
 use crate::api::names;
 
 /// The objects that this manager is responsible for.
@@ -64,18 +65,20 @@ impl Scope {
         metadata(watcher(self.api::<K>(), config(label)), K::kind(&()).into())
     }
 
-    /// Changes to etcd's infrastructure machines, of each kind as it is discovered.
-    pub fn infrastructure(
-        &self,
-        kinds: impl Stream<Item = ApiResource> + Send + 'static,
-    ) -> BoxStream<'static, ObjectMeta> {
+    /// Changes to etcd's infrastructure machines and to control planes, of each kind as it is discovered.
+    pub fn providers(&self, kinds: impl Stream<Item = ApiResource> + Send + 'static) -> BoxStream<'static, ObjectMeta> {
         let Self { client, namespace, .. } = self.clone();
         let watch = move |resource: ApiResource| {
             let api: Api<PartialObjectMeta<DynamicObject>> = match &namespace {
                 Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
                 None => Api::all_with(client.clone(), &resource),
             };
-            metadata(watcher(api, config(Some(names::ETCD_CLUSTER_LABEL))), resource.kind)
+            let label = if resource.group == KubeadmControlPlane::group(&()) {
+                names::CLUSTER_NAME_LABEL
+            } else {
+                names::ETCD_CLUSTER_LABEL
+            };
+            metadata(watcher(api, config(Some(label))), resource.kind)
         };
         kinds.flat_map_unordered(None, watch).boxed()
     }

@@ -3,23 +3,17 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::quorum::{Votes, majority};
-use super::{Contact, Fate, Host, Observed, Plan, Step, Trouble, Wait, names, placement};
+use super::{Contact, Fate, Formation, Host, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
 
 /// How long a majority waits for the other hosts. A latecomer loses little: it joins as a learner.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
 
 pub fn propose(observed: &Observed, now: Timestamp) -> Plan {
-    if let Some(step) = shed(observed, &[]) {
+    if let Some(step) = shed(observed, &[], now) {
         return Plan::Step(step);
     }
-    let since = |host: &Host| match host.contact {
-        Contact::Offering { since } => Some(since),
-        _ => None,
-    };
-    let mut arrivals: Vec<_> = observed.staying().filter_map(since).collect();
-    arrivals.sort();
-    let until = arrivals.get(majority(observed.replicas) - 1).map(|arrival| *arrival + PATIENCE);
-    if arrivals.len() == observed.replicas || until.is_some_and(|until| until <= now) {
+    let (arrived, until) = (observed.staying().filter(|host| host.offers()).count(), deadline(observed));
+    if arrived == observed.replicas || until.is_some_and(|until| until <= now) {
         return Plan::Step(Step::Propose { founders: names(observed.staying().filter(|host| host.offers())) });
     }
     let missing: Vec<_> = observed.staying().filter(|host| !host.offers()).map(Trouble::of).collect();
@@ -31,7 +25,18 @@ pub fn propose(observed: &Observed, now: Timestamp) -> Plan {
     })
 }
 
-pub fn carry_out(observed: &Observed, founders: &[String]) -> Plan {
+/// When the hosts that have appeared go ahead without the rest.
+pub fn deadline(observed: &Observed) -> Option<Timestamp> {
+    let since = |host: &Host| match host.contact {
+        Contact::Offering { since } if observed.formation == Formation::None => Some(since),
+        _ => None,
+    };
+    let mut arrivals: Vec<_> = observed.staying().filter_map(since).collect();
+    arrivals.sort();
+    arrivals.get(majority(observed.replicas) - 1).map(|arrival| *arrival + PATIENCE)
+}
+
+pub fn carry_out(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
     let hosts: Vec<_> = observed.hosts.iter().filter(|host| founders.contains(&host.name)).collect();
     if hosts.iter().filter(|host| host.stays()).count() < majority(founders.len()) {
         return abandon(&hosts);
@@ -47,14 +52,14 @@ pub fn carry_out(observed: &Observed, founders: &[String]) -> Plan {
         return Plan::Step(Step::Commit);
     }
     let troubles = observed.troubles().into_iter().filter(|trouble| founders.contains(&trouble.host));
-    shed(observed, founders).map_or_else(|| Plan::Wait(Wait::FirstQuorum(troubles.collect())), Plan::Step)
+    shed(observed, founders, now).map_or_else(|| Plan::Wait(Wait::FirstQuorum(troubles.collect())), Plan::Step)
 }
 
 /// Too many founders were deleted for the rest to form a cluster. Nothing has been published, so nothing is lost;
 /// but the rest may have heard the proposal, and must be gone before there is another.
 fn abandon(founders: &[&Host]) -> Plan {
     let next = founders.iter().find_map(|host| match host.fate {
-        Fate::Staying | Fate::Marked => Some(Step::Delete { host: host.name.clone() }),
+        Fate::Staying | Fate::Marked => Some(Step::delete(host)),
         Fate::Leaving => Some(Step::Release { host: host.name.clone() }),
         Fate::Released => None,
     });
@@ -65,13 +70,16 @@ fn abandon(founders: &[&Host]) -> Plan {
     }
 }
 
-/// Drops hosts that are no founders, and so have no member, if they were deleted or are too many.
-fn shed(observed: &Observed, founders: &[String]) -> Option<Step> {
+/// Drops hosts that have failed or that a new spec has overtaken. Those that are no founders, and so have no member, also
+/// go if they were deleted or are too many.
+fn shed(observed: &Observed, founders: &[String], now: Timestamp) -> Option<Step> {
     let others = || observed.hosts.iter().filter(|host| !founders.contains(&host.name));
     if let Some(host) = others().find(|host| host.fate == Fate::Leaving) {
         return Some(Step::Release { host: host.name.clone() });
     }
+    let overtaken =
+        observed.staying().find(|host| host.due.is_some() && !host.answers() && observed.obstacle.is_none());
     let surplus = observed.staying().count() > observed.replicas;
-    let host = placement::victim(observed, others().filter(|host| surplus && host.stays()))?;
-    Some(Step::Delete { host: host.name.clone() })
+    let host = overtaken.or_else(|| placement::victim(observed, others().filter(|host| surplus && host.stays())));
+    host.map(Step::delete).or_else(|| healing::heal(observed, now))
 }

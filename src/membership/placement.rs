@@ -2,27 +2,41 @@
 
 use std::cmp::Reverse;
 
-use super::{Fate, Host, Observed};
+use super::{Due, Fate, Host, Observed};
 
-fn population(observed: &Observed, domain: Option<&String>) -> usize {
-    observed.staying().filter(|host| host.failure_domain.as_ref() == domain).count()
+fn population(observed: &Observed, domain: Option<&String>, counts: impl Fn(&Host) -> bool) -> usize {
+    observed.staying().filter(|host| host.failure_domain.as_ref() == domain && counts(host)).count()
 }
 
-/// The emptiest failure domain.
+/// How soon a domain's hosts are to be replaced. The leader is left for last, so that it hands over only once.
+fn urgency(observed: &Observed, domain: Option<&String>) -> impl Ord {
+    let due = observed.staying().filter(|host| host.failure_domain.as_ref() == domain);
+    let next = due.filter_map(|host| Some((host.fate != Fate::Marked, host.due?, host.leads()))).min();
+    (next.is_none(), next)
+}
+
+/// The failure domain with the fewest hosts that last.
 pub fn failure_domain(observed: &Observed) -> Option<String> {
-    observed.failure_domains.iter().min_by_key(|domain| population(observed, Some(domain))).cloned()
+    let lasting = |domain| population(observed, Some(domain), |host| host.due.is_none());
+    observed.failure_domains.iter().min_by_key(|domain| (lasting(domain), urgency(observed, Some(domain)))).cloned()
+}
+
+/// A joiner makes its domain the fullest, and so decides who goes next.
+pub fn joiner<'a>(observed: &Observed, candidates: impl Iterator<Item = &'a Host>) -> Option<&'a Host> {
+    candidates.min_by_key(|host| (host.due.is_some(), urgency(observed, host.failure_domain.as_ref()), host.created))
 }
 
 /// The host that is least missed.
 pub fn victim<'a>(observed: &Observed, candidates: impl Iterator<Item = &'a Host>) -> Option<&'a Host> {
     candidates.min_by_key(|host| {
-        let member = observed.member_of(host);
+        let votes = observed.voter_of(host).is_some();
+        let peers = |other: &Host| !votes || observed.voter_of(other).is_some();
         (
-            host.fate != Fate::Marked,
-            member.is_some_and(|member| !member.learner && observed.is_healthy(member)) || host.offers(),
-            member.is_some_and(|member| !member.learner),
-            !host.outdated,
-            Reverse(population(observed, host.failure_domain.as_ref())),
+            host.fate != Fate::Marked && host.due != Some(Due::Remediation),
+            observed.is_healthy_voter(host) || host.offers(),
+            votes,
+            host.due.is_none(),
+            Reverse(population(observed, host.failure_domain.as_ref(), peers)),
             host.leads(),
             (host.created, &host.name),
         )

@@ -15,8 +15,8 @@ pub struct Votes {
 
 impl Votes {
     pub fn of(observed: &Observed) -> Self {
-        let voters = || observed.members.iter().flatten().filter(|member| !member.learner);
-        Self { voters: voters().count(), healthy: voters().filter(|member| observed.is_healthy(member)).count() }
+        let healthy = observed.voters().filter(|member| observed.is_healthy(member)).count();
+        Self { voters: observed.voters().count(), healthy }
     }
 
     pub fn without(observed: &Observed, voter: &Member) -> Self {
@@ -26,6 +26,11 @@ impl Votes {
 
     pub fn has_quorum(self) -> bool {
         self.healthy >= majority(self.voters)
+    }
+
+    /// Whether a healthy voter can be stopped while it is still a member.
+    pub fn spare_one(self) -> bool {
+        self.healthy > majority(self.voters)
     }
 
     /// etcd's own test for adding a member, which it applies to learners too.

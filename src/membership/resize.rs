@@ -1,17 +1,18 @@
 //! Joining and leaving a cluster that has formed.
 
-use super::quorum::{Votes, majority};
-use super::{Contact, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, names, placement};
+use k8s_openapi::jiff::Timestamp;
 
-pub fn plan(observed: &Observed, founders: &[String]) -> Plan {
+use super::departure::{is_held, leave, may_leave, unhealthy_voters};
+use super::quorum::Votes;
+use super::{Contact, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
+
+pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
     let Some(members) = observed.members.as_ref().filter(|_| Votes::of(observed).has_quorum()) else {
         // Rule 5.
-        if observed.members.is_none()
-            && observed.hosts.iter().any(|host| matches!(host.contact, Contact::Healthy { .. }))
-        {
+        if observed.members.is_none() && observed.hosts.iter().any(Host::answers) {
             return Plan::Wait(Wait::Unconfirmed);
         }
-        let silent = observed.hosts.iter().filter(|host| host.peer_url.is_some() && is_down(host));
+        let silent = observed.hosts.iter().filter(|host| host.peer_url.is_some() && !host.answers() && !host.offers());
         return Plan::Wait(Wait::NoQuorum(silent.map(Trouble::of).collect()));
     };
 
@@ -21,67 +22,102 @@ pub fn plan(observed: &Observed, founders: &[String]) -> Plan {
     {
         return Plan::Step(Step::Release { host: host.name.clone() });
     }
-    let late = |host: &&Host| host.offers() && founders.contains(&host.name) && votes(observed, host);
+    let late = |host: &&Host| host.offers() && founders.contains(&host.name) && observed.voter_of(host).is_some();
     if let Some(host) = observed.staying().find(late) {
         return Plan::Step(Step::Found { hosts: vec![host.name.clone()] });
+    }
+    // A host that is overtaken by another change before it votes would only have to be replaced again.
+    let overtaken =
+        |host: &&Host| host.due.is_some() && observed.voter_of(host).is_none() && observed.obstacle.is_none();
+    if let Some(step) = observed.staying().find(overtaken).map(Step::delete).or_else(|| healing::heal(observed, now)) {
+        return Plan::Step(step);
     }
 
     let learner = members.iter().find(|member| member.learner);
     let mut departing: Vec<_> = members.iter().filter(|m| !observed.host_of(m).is_some_and(Host::stays)).collect();
-    if let Some(host) = surplus(observed, learner.is_none() && departing.is_empty()) {
-        return Plan::Step(Step::Delete { host: host.name.clone() });
-    }
+    let kept = |member: &&Member| observed.host_of(member).is_some_and(|host| observed.is_kept(host));
+    let quiet = learner.is_none() && departing.iter().all(kept);
+    let mut blocked = match surplus(observed, quiet, now) {
+        Ok(Some(host)) => return Plan::Step(Step::delete(host)),
+        other => other.err(),
+    };
     // Rule 2. A joiner also refuses to start if the member list has changed since it was given one.
     if let Some(learner) = learner {
-        return advance(observed, learner);
+        return advance(observed, learner, now);
     }
 
+    // The dead go first, and so does one that has been asked to drain: nobody else must be while it may yet stop.
     departing.sort_by_key(|member| {
-        let host = observed.host_of(member);
-        (observed.is_healthy(member), is_held(observed, member), host.is_some_and(Host::leads))
+        let (host, drained) = (observed.host_of(member), observed.drain.is_some_and(|drain| drain.id == member.id));
+        (observed.is_healthy(member), !drained, is_held(observed, member), host.is_some_and(Host::leads))
     });
-    let mut blocked = None;
     for member in departing {
-        match may_leave(observed, member) {
-            Ok(()) => return Plan::Step(remove(observed, member)),
+        match may_leave(observed, member, now) {
+            Ok(()) => return leave(observed, member, now),
             Err(wait) => blocked = blocked.or(Some(wait)),
         }
     }
 
-    let short = observed.staying().filter(|host| votes(observed, host)).count() < observed.replicas;
-    let joiner = observed.staying().find(|host| host.offers() && observed.member_of(host).is_none());
-    if let Some(host) = joiner.filter(|_| short && Votes::of(observed).may_add()) {
+    if let Some(host) = joiner(observed, quiet) {
         return Plan::Step(Step::AddLearner { host: host.name.clone() });
     }
-    blocked.or_else(|| unfinished(observed)).map_or(Plan::Settled, Plan::Wait)
+    // Old members wait for the API servers, and those wait for the new members.
+    let listed = blocked.take_if(|wait| matches!(wait, Wait::Listed { .. }) && !observed.troubles().is_empty());
+    blocked.or_else(|| unfinished(observed)).or(listed).map_or(Plan::Settled, Plan::Wait)
 }
 
-fn is_down(host: &Host) -> bool {
-    matches!(host.contact, Contact::Unavailable(_))
+fn staying_voters(observed: &Observed) -> usize {
+    observed.staying().filter(|host| observed.voter_of(host).is_some()).count()
 }
 
-fn votes(observed: &Observed, host: &Host) -> bool {
-    observed.member_of(host).is_some_and(|member| !member.learner)
-}
-
-/// Whether the member's host keeps running for as long as we want it to.
-fn is_held(observed: &Observed, member: &Member) -> bool {
-    observed.host_of(member).is_some_and(|host| host.fate != Fate::Released)
-}
-
-/// The next host to delete in a scale-down. Deleting cannot be undone, so a voter is chosen only if it could leave now.
-fn surplus(observed: &Observed, quiet: bool) -> Option<&Host> {
-    let excess = observed.staying().count() > observed.replicas;
-    let free = |host: &Host| match observed.member_of(host) {
-        Some(member) if !member.learner => quiet && may_leave(observed, member).is_ok(),
-        _ => true,
+/// The next host to delete in a scale-down or a rollout. Deleting cannot be undone, so a voter is chosen only if it could
+/// leave now, or has nothing but a new list of endpoints to wait for.
+fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&Host>, Wait> {
+    let (replicas, voters) = (observed.replicas, staying_voters(observed));
+    let shrinking = observed.staying().filter(|host| host.due.is_none()).count() > replicas;
+    // With no room for a replacement, one member goes first.
+    let cramped = observed.max_surge == 0 && observed.obstacle.is_none() && !super::has_room(observed);
+    let first = cramped && voters == replicas && observed.hosts.iter().all(|host| observed.voter_of(host).is_some());
+    // While a member is down, a rollout takes none but that one, and only if its replacement votes already.
+    let sound = unhealthy_voters(observed).is_empty();
+    let replaced = |host: &Host| match observed.is_healthy_voter(host) {
+        true => sound && (voters > replicas || first),
+        false => voters > replicas && observed.voter_of(host).is_some(),
     };
-    placement::victim(observed, observed.staying().filter(|host| excess && free(host)))
+
+    let mut blocked = None;
+    let candidates = observed.staying().filter(|host| shrinking || (host.due.is_some() && replaced(host)));
+    let free = candidates.filter(|host| match observed.voter_of(host).map(|voter| may_leave(observed, voter, now)) {
+        None => true,
+        Some(_) if !quiet => false,
+        Some(Ok(()) | Err(Wait::Listed { .. })) => true,
+        Some(Err(wait)) => {
+            blocked.get_or_insert(wait);
+            false
+        }
+    });
+    match (placement::victim(observed, free), blocked) {
+        (None, Some(wait)) => Err(wait),
+        (victim, _) => Ok(victim),
+    }
 }
 
-fn advance(observed: &Observed, learner: &Member) -> Plan {
+/// The next learner: for a seat that is empty or, one at a time, for one whose member is due.
+fn joiner(observed: &Observed, quiet: bool) -> Option<&Host> {
+    let (replicas, voters) = (observed.replicas, staying_voters(observed));
+    let due = |host: &Host| host.due.is_some() && observed.voter_of(host).is_some();
+    let rolling = quiet && voters == replicas && observed.staying().any(due) && unhealthy_voters(observed).is_empty();
+    // A new host can be given the address of a dead one whose member has not left yet.
+    let taken = |host: &Host| observed.members.iter().flatten().any(|m| Some(&m.peer_url) == host.peer_url.as_ref());
+    let ready = |host: &&Host| host.offers() && observed.member_of(host).is_none() && !taken(host);
+    let wanted = |host: &&Host| voters < replicas || (rolling && host.due.is_none());
+    placement::joiner(observed, observed.staying().filter(ready).filter(wanted))
+        .filter(|_| Votes::of(observed).may_add())
+}
+
+fn advance(observed: &Observed, learner: &Member, now: Timestamp) -> Plan {
     let Some(host) = observed.host_of(learner).filter(|host| host.stays()) else {
-        return Plan::Step(remove(observed, learner));
+        return leave(observed, learner, now);
     };
     match host.contact {
         Contact::Offering { .. } => Plan::Step(Step::Join { host: host.name.clone() }),
@@ -92,44 +128,12 @@ fn advance(observed: &Observed, learner: &Member) -> Plan {
     }
 }
 
-fn may_leave(observed: &Observed, voter: &Member) -> Result<(), Wait> {
-    let host = observed.host_of(voter).map_or_else(|| format!("member {:x}", voter.id), |host| host.name.clone());
-    let left = Votes::without(observed, voter);
-    // Deleting every Machine at once must not shrink the cluster to one copy of the data.
-    let too_few = observed.is_healthy(voter) && is_held(observed, voter) && left.voters < majority(observed.replicas);
-    if left.voters == 0 || too_few {
-        Err(Wait::Replacement { host, pending: observed.troubles() })
-    } else if !left.has_quorum() {
-        Err(Wait::WouldLoseQuorum { host, unhealthy: unhealthy_voters(observed) })
-    } else {
-        Ok(())
-    }
-}
-
-/// Rule 4: a leader hands over first, if it can to a host that will not be the next to go.
-fn remove(observed: &Observed, member: &Member) -> Step {
-    let host = observed.host_of(member);
-    let heirs = observed.members.iter().flatten().filter(|m| m.id != member.id && !m.learner && observed.is_healthy(m));
-    let heirs = heirs.filter_map(|heir| Some((observed.host_of(heir)?, heir.id)));
-    let heir = heirs.max_by_key(|(host, _)| (host.stays(), host.fate != Fate::Marked, !host.outdated, host.created));
-    match (host, heir) {
-        (Some(from), Some((to, id))) if from.leads() => {
-            Step::MoveLeader { from: from.name.clone(), to: to.name.clone(), id }
-        }
-        _ => Step::RemoveMember { host: host.map(|host| host.name.clone()), id: member.id },
-    }
-}
-
-fn unhealthy_voters(observed: &Observed) -> Vec<Trouble> {
-    let unhealthy = observed.members.iter().flatten().filter(|member| !member.learner && !observed.is_healthy(member));
-    unhealthy.filter_map(|member| observed.host_of(member)).map(Trouble::of).collect()
-}
-
 /// What is left when there is no step to take.
 fn unfinished(observed: &Observed) -> Option<Wait> {
     let (unhealthy, pending) = (unhealthy_voters(observed), observed.troubles());
     if !unhealthy.is_empty() {
-        Some(Wait::Unhealthy(unhealthy))
+        let until = observed.staying().filter_map(|host| healing::deadline(observed, host)).min();
+        Some(Wait::Unhealthy { members: unhealthy, until })
     } else if !pending.is_empty() {
         Some(Wait::Joiners(pending))
     } else {

@@ -51,7 +51,11 @@ pub enum Wait {
     Unconfirmed,
     Joiners(Vec<Trouble>),
     Learner(Trouble),
-    Unhealthy(Vec<Trouble>),
+    /// At `until`, the first is given up.
+    Unhealthy {
+        members: Vec<Trouble>,
+        until: Option<Timestamp>,
+    },
     Replacement {
         host: String,
         pending: Vec<Trouble>,
@@ -60,6 +64,19 @@ pub enum Wait {
         host: String,
         unhealthy: Vec<Trouble>,
     },
+    Listed {
+        host: String,
+        by: Vec<String>,
+    },
+    /// Rule 6.
+    LastKnown {
+        host: String,
+        by: Vec<String>,
+    },
+    HiddenLeader(Trouble),
+    /// A live member has no host, and its host may be about to be restored.
+    Stray(u64),
+    Draining(String),
     Deletion(Vec<String>),
 }
 
@@ -72,9 +89,13 @@ impl Wait {
             Self::NoQuorum(_) => "QuorumLost",
             Self::Unconfirmed => "QuorumUnconfirmed",
             Self::Learner(_) => "WaitingForLearner",
-            Self::Unhealthy(_) => "MembersUnhealthy",
+            Self::Unhealthy { .. } | Self::HiddenLeader(_) => "MembersUnhealthy",
             Self::Replacement { .. } => "WaitingForReplacement",
             Self::WouldLoseQuorum { .. } => "RemovalWouldLoseQuorum",
+            Self::Listed { .. } => "WaitingForControlPlane",
+            Self::LastKnown { .. } => "WaitingForFollower",
+            Self::Stray(_) => "MemberWithoutMachine",
+            Self::Draining(_) => "InProgress",
             Self::Deletion(_) => "WaitingForDeletion",
         }
     }
@@ -110,12 +131,12 @@ impl fmt::Display for Wait {
             Self::Unconfirmed => write!(f, "Waiting for a quorum to confirm the member list."),
             Self::Joiners(hosts) => write!(f, "Waiting for hosts to join{}.", detail(hosts)),
             Self::Learner(learner) => {
-                write!(
-                    f,
-                    "Waiting for the learner on {learner}. If it is stuck, see journalctl -u etcd on its host, and delete its Machine."
-                )
+                write!(f, "Waiting for the learner on {learner}. If it is stuck, see journalctl -u etcd on its host.")
             }
-            Self::Unhealthy(members) => {
+            Self::Unhealthy { members, until: Some(until) } => {
+                write!(f, "Members are unhealthy{}. Replacement starts at {until:.0}.", detail(members))
+            }
+            Self::Unhealthy { members, until: None } => {
                 write!(f, "Members are unhealthy{}. Delete a Machine to have it replaced.", detail(members))
             }
             Self::Replacement { host, pending } => {
@@ -126,6 +147,23 @@ impl fmt::Display for Wait {
                 "Removing {host} would cost the quorum. First repair or delete the unhealthy members{}.",
                 detail(unhealthy)
             ),
+            Self::Listed { host, by } => {
+                write!(f, "{host} stays while it is among the etcd endpoints of {}.", by.join(", "))
+            }
+            Self::LastKnown { host, by } => write!(
+                f,
+                "{host} stays, since it is the last live member known to {}. A control-plane Machine that is down must \
+                 come back or be deleted; on one that is up, see journalctl -u quorate-follow.",
+                by.join(", ")
+            ),
+            Self::HiddenLeader(leader) => {
+                write!(
+                    f,
+                    "{leader} may be the leader, and cannot be asked to hand over. Restore the manager's route to it."
+                )
+            }
+            Self::Stray(id) => write!(f, "Member {id:x} has no Machine, and is removed unless one appears."),
+            Self::Draining(host) => write!(f, "Waiting for {host} to stop etcd."),
             Self::Deletion(hosts) => write!(f, "Waiting for the deletion of {}.", hosts.join(", ")),
         }
     }

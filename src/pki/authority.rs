@@ -64,14 +64,28 @@ impl Authority {
         self.bundle.iter().map(|certificate| der::pem("CERTIFICATE", certificate.to_vec())).collect()
     }
 
+    pub fn expiry(&self) -> Timestamp {
+        self.expiry
+    }
+
     /// Whether one of these certificates is in the bundle, or was signed by one that is.
     pub fn vouches_for(&self, certificates: &[u8]) -> bool {
-        let signed = |certificate: &[u8], ca: &[u8]| {
-            parse(certificate)
-                .is_ok_and(|parsed| parse(ca).is_ok_and(|ca| parsed.verify_signature(Some(ca.public_key())).is_ok()))
-        };
         let mut certificates = CertificateDer::pem_slice_iter(certificates).flatten();
-        certificates.any(|certificate| self.bundle.iter().any(|ca| *ca == certificate || signed(&certificate, ca)))
+        certificates.any(|certificate| self.bundle.contains(&certificate) || self.has_signed(&certificate))
+    }
+
+    /// When the first of our leaves in a text expires. It may stand anywhere in there, indented or not.
+    pub fn leaf_expiry(&self, text: &str) -> Option<Timestamp> {
+        let text: String = text.lines().flat_map(|line| [line.trim(), "\n"]).collect();
+        let mut certificates = CertificateDer::pem_slice_iter(text.as_bytes()).flatten();
+        let leaf = |der: &CertificateDer| parse(der).is_ok_and(|parsed| !parsed.is_ca()) && self.has_signed(der);
+        super::expiry(&certificates.find(leaf)?)
+    }
+
+    fn has_signed(&self, certificate: &[u8]) -> bool {
+        let Ok(certificate) = parse(certificate) else { return false };
+        let mut signers = self.bundle.iter().filter_map(|ca| parse(ca).ok());
+        signers.any(|ca| certificate.verify_signature(Some(ca.public_key())).is_ok())
     }
 
     /// Makes a key and a certificate for it.

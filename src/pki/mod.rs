@@ -93,6 +93,10 @@ impl Leaf {
         Self { organization: Some("system:masters"), ..Self::new(common_name, Usage::Client) }
     }
 
+    pub fn lasting(self, lifetime: SignedDuration) -> Self {
+        Self { lifetime, ..self }
+    }
+
     pub fn new(common_name: String, usage: Usage) -> Self {
         Self { common_name, organization: None, usage, names: Vec::new(), addresses: Vec::new(), lifetime: YEAR }
     }

@@ -11,15 +11,18 @@ use tokio::task::spawn_blocking;
 
 use super::hosts::Site;
 use super::observe::Observed;
-use super::plan::Step;
 use super::record::{self, Founder, Proposal, Record};
+use super::step::{Edit, Step, Subject};
+use crate::api::capi::Machine;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::peer_url;
-use crate::controllers::{Error, etcdadm_config};
-use crate::etcd::dial::{Dialler, Endpoint};
+use crate::cloudinit::follower;
+use crate::controllers::Error;
+use crate::etcd::client::Dialler;
+use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::{self, Seat};
-use crate::etcd::mailbox;
-use crate::etcd::member::{self, Change};
+use crate::etcd::member::{Change, Report};
+use crate::etcd::notes;
 use crate::etcd::survey::Sighting;
 use crate::machines::{Blueprint, Machines};
 use crate::membership;
@@ -40,20 +43,9 @@ fn seen<T>(value: Option<T>, what: &'static str) -> Result<T, Error> {
 
 impl Actor<'_> {
     pub async fn take(&self, step: &Step) -> Result<(), Error> {
-        let Observed { object, cluster, secrets, .. } = self.observed;
-        let namespace = self.namespace();
+        let (secrets, namespace) = (&self.observed.secrets, self.namespace());
         match step {
-            Step::Claim => {
-                let mut finalizers = object.finalizers().to_vec();
-                finalizers.retain(|name| name != names::FINALIZER);
-                finalizers.push(names::FINALIZER.into());
-                let metadata = json!({
-                    "finalizers": finalizers,
-                    "labels": {names::CLUSTER_NAME_LABEL: cluster.name_any()},
-                    "ownerReferences": objects::owners_with(object, objects::reference(cluster, false)),
-                });
-                namespace.objects().patch(object, json!({"metadata": metadata})).await?;
-            }
+            Step::Edit(edit) => self.edit(edit).await?,
             Step::Record(record) | Step::Recover(record) => self.record(record).await?,
             Step::CreateCa(which) => {
                 // The first CA is as aws/etcdadm-controller makes it, for whoever reads that Secret.
@@ -65,44 +57,52 @@ impl Actor<'_> {
                 let now = self.now;
                 self.store_pair(*which, spawn_blocking(move || Authority::generate(name, kind, now)).await??).await?;
             }
-            Step::OwnTemplate => {
-                let found = seen(self.observed.template.as_ref().ok(), "the template")?;
-                let owners = objects::owners_with(&found.object, objects::reference(cluster, false));
-                namespace
-                    .dynamic(&found.resource)
-                    .patch(&found.object, json!({"metadata": {"ownerReferences": owners}}))
-                    .await?;
+            Step::ShareCa => {
+                self.store_pair(ClusterSecret::PeerCa, seen(secrets.pair(ClusterSecret::Ca), "the CA")?).await?
             }
-            Step::OwnSecret(name) => {
-                let secret = seen(secrets.ours.iter().find(|secret| secret.name_any() == *name), "a Secret")?;
-                namespace
-                    .objects()
-                    .patch(secret, json!({"metadata": {"ownerReferences": [objects::reference(object, true)]}}))
-                    .await?;
-            }
-            Step::Hold(host) => {
-                self.machines.hold(&self.site(host)?.parts.machine, objects::reference(object, true)).await?
-            }
+            Step::Mark => self.ask(Change::Mark(Proposal::new(Vec::new()).id)).await?,
             Step::Sweep(name) => {
                 let config = self.observed.leftovers.iter().find(|config| config.name_any() == *name);
                 self.machines.sweep(seen(config, "a leftover")?).await?;
-            }
-            Step::Accept(host, enrolment) => {
-                let patch = json!({"metadata": {"annotations": {names::ENROLMENT_ANNOTATION: enrolment.to_json()}}});
-                namespace.objects().patch(&self.site(host)?.parts.machine, patch).await?;
             }
             Step::CloseMailbox(host) => {
                 let secret = self.site(host)?.parts.machine.config_name().and_then(|config| secrets.mailbox(config));
                 namespace.objects().delete(seen(secret, "a mailbox's Secret")?).await?;
             }
-            Step::LabelReady(host) => {
-                let patch = json!({"metadata": {"labels": {names::ETCD_READY_LABEL: "true"}}});
-                namespace.objects().patch(&self.site(host)?.parts.machine, patch).await?;
-            }
+            Step::Disarm(alarm) => self.ask(Change::Disarm(alarm.clone())).await?,
+            Step::Forget(key) => self.ask(Change::Delete { key: key.clone() }).await?,
+            Step::ReplaceClient(name) => self.machines.delete(self.client(name)?).await?,
             Step::Publish(which) => self.publish(*which).await?,
             Step::Membership(step) => self.change_membership(step).await?,
         }
         Ok(())
+    }
+
+    async fn edit(&self, Edit { subject, patch, .. }: &Edit) -> Result<(), Error> {
+        let Observed { object, secrets, template, control_plane, .. } = self.observed;
+        let (namespace, patch) = (self.namespace(), patch.clone());
+        let parts = |host| self.site(host).map(|site| &site.parts);
+        Ok(match subject {
+            Subject::EtcdadmCluster => namespace.objects().patch(object, patch).await,
+            Subject::Template => {
+                let found = seen(template.as_ref().ok(), "the template")?;
+                namespace.dynamic(&found.resource).patch(&found.object, patch).await
+            }
+            Subject::Secret(name) => namespace.objects().patch(seen(secrets.named(name), "a Secret")?, patch).await,
+            Subject::Machine(host) => namespace.objects().patch(&parts(host)?.machine, patch).await,
+            Subject::MachineStatus(host) => namespace.objects().patch_shared_status(&parts(host)?.machine, patch).await,
+            Subject::Config(host) => {
+                namespace.objects().patch(seen(parts(host)?.config.as_ref(), "an EtcdadmConfig")?, patch).await
+            }
+            Subject::Infrastructure(host) => {
+                let found = seen(parts(host)?.infrastructure.as_ref().ok(), "an infrastructure machine")?;
+                namespace.dynamic(&found.resource).patch(&found.object, patch).await
+            }
+            Subject::ControlPlane => {
+                namespace.objects().patch(seen(control_plane.kubeadm.as_ref(), "the control plane")?, patch).await
+            }
+            Subject::Client(name) => namespace.objects().patch(self.client(name)?, patch).await,
+        }?)
     }
 
     async fn change_membership(&self, step: &membership::Step) -> Result<(), Error> {
@@ -121,7 +121,7 @@ impl Actor<'_> {
                 join_all(hosts.iter().map(|host| self.admit(host, &members, Some(&id)))).await.into_iter().collect()
             }
             Commit => {
-                self.ask(Change::Mark(&seen(record.proposal.as_ref(), "a proposal")?.id)).await?;
+                self.ask(Change::Mark(seen(record.proposal.as_ref(), "a proposal")?.id.clone())).await?;
                 record.cluster_id = Some(self.spokesman()?.1.cluster_id);
                 self.record(&record).await
             }
@@ -129,7 +129,7 @@ impl Actor<'_> {
                 record.proposal = None;
                 self.record(&record).await
             }
-            AddLearner { host } => self.ask(Change::AddLearner { peer_url: &self.peer_url(host)? }).await,
+            AddLearner { host } => self.ask(Change::AddLearner { peer_url: self.peer_url(host)? }).await,
             Join { host } => {
                 let membership = &self.observed.membership;
                 let entry = |member: &membership::Member| {
@@ -141,8 +141,15 @@ impl Actor<'_> {
             }
             Promote { id, .. } => self.ask(Change::Promote(*id)).await,
             MoveLeader { id, .. } => self.ask(Change::MoveLeader(*id)).await,
+            Drain { id, .. } => self.ask(notes::drain(membership::Drain { id: *id, asked: self.now })).await,
             RemoveMember { id, .. } => self.ask(Change::Remove(*id)).await,
-            Delete { host } => Ok(self.machines.delete(&self.site(host)?.parts.machine).await?),
+            Delete { host, .. } => Ok(self.machines.delete(&self.site(host)?.parts.machine).await?),
+            Heal(trouble) => {
+                if record.note_failure(&trouble.host, self.now) {
+                    self.record(&record).await?;
+                }
+                Ok(self.machines.delete(&self.site(&trouble.host)?.parts.machine).await?)
+            }
             Release { host } => Ok(self.machines.release(&self.site(host)?.parts.machine).await?),
         }
     }
@@ -154,6 +161,8 @@ impl Actor<'_> {
             owner: objects::reference(object, true),
             cluster: &cluster.name_any(),
             labels: self.labels(),
+            inherited: &wish.inherited,
+            deletion: wish.deletion.clone(),
             template: seen(template.as_ref().ok(), "the template")?,
             config: object.spec.etcdadm_config_spec.clone().unwrap_or_default(),
             etcd_version: &wish.settings.version,
@@ -165,40 +174,45 @@ impl Actor<'_> {
 
     /// Signs the request that was accepted for a host, and leaves the result in its mailbox.
     async fn admit(&self, host: &str, members: &[(String, String)], token: Option<&str>) -> Result<(), Error> {
-        let Observed { ca, peer_ca, sites, survey, sightings, .. } = self.observed;
+        let Observed { ca, peer_ca, sites, etcd, policy, .. } = self.observed;
         let at = seen(self.observed.index_of(host), "a Machine")?;
-        let Site { parts, offer: Some(Ok((request, enrolment))), .. } = &sites[at] else {
+        let Site { addresses, settings: Some(settings), offer: Some(Ok((request, enrolment))), .. } = &sites[at] else {
             return seen(None, "a request");
         };
-        let Sighting::Mailbox { index, .. } = sightings[at] else { return seen(None, "a mailbox") };
-        let settings =
-            seen(parts.config.as_ref().and_then(|config| etcdadm_config::settings(config).ok()), "an EtcdadmConfig")?;
+        let Sighting::Mailbox { index, .. } = etcd.sightings[at] else { return seen(None, "a mailbox") };
         let (ca, peer_ca) = seen(ca.as_ref().ok().zip(peer_ca.as_ref().ok()), "the CAs")?;
         let seat = Seat {
             name: host,
             address: enrolment.address,
-            addresses: &parts.addresses(),
+            addresses,
             members,
             token,
             flags: &settings.flags,
+            lifetime: policy.member_validity,
         };
         let reply = enrolment::reply(request, &seat, ca, peer_ca, self.now)?;
-        Ok(mailbox::answer(self.dialler, &survey.targets[at].mailboxes[index], reply).await?)
+        Ok(self.dialler.answer_mailbox(&etcd.survey.targets[at].mailboxes[index], reply).await?)
     }
 
     async fn publish(&self, which: ClusterSecret) -> Result<(), Error> {
-        if which == ClusterSecret::Init {
-            let (endpoints, urls) = seen(self.observed.endpoints().zip(self.observed.client_urls()), "a voter")?;
-            return self
-                .store(which, &[("address", &seen(endpoints.first(), "a voter")?.0.to_string()), ("clientUrls", &urls)])
-                .await;
+        let (observed, now) = (self.observed, self.now);
+        let ca = || seen(observed.ca.as_ref().ok().cloned(), "the CA");
+        match which {
+            ClusterSecret::Init => {
+                let first = observed.voters().and_then(|voters| Some(voters.first()?.1.to_string()));
+                let (address, urls) = seen(first.zip(observed.client_urls()), "a voter")?;
+                self.store(which, &[("address", &address), ("clientUrls", &urls)]).await
+            }
+            ClusterSecret::Follower => {
+                self.store(which, &[(follower::KEY, &seen(observed.follower_script(), "a voter")?)]).await
+            }
+            ClusterSecret::CaCertificate => self.store(which, &[("tls.crt", &ca()?.bundle())]).await,
+            _ => {
+                let name = format!("{}-kube-apiserver-etcd-client", observed.cluster.name_any());
+                let (ca, leaf) = (ca()?, Leaf::client(name).lasting(observed.policy.client_validity));
+                self.store_pair(which, spawn_blocking(move || ca.issue(&leaf, KeyKind::Rsa, now)).await??).await
+            }
         }
-        let (ca, now) = (seen(self.observed.secrets.authority(ClusterSecret::Ca, self.now).ok(), "the CA")?, self.now);
-        if which == ClusterSecret::CaCertificate {
-            return self.store(which, &[("tls.crt", &ca.bundle())]).await;
-        }
-        let leaf = Leaf::client(format!("{}-kube-apiserver-etcd-client", self.observed.cluster.name_any()));
-        self.store_pair(which, spawn_blocking(move || ca.issue(&leaf, KeyKind::Rsa, now)).await??).await
     }
 
     async fn record(&self, record: &Record) -> Result<(), Error> {
@@ -229,16 +243,21 @@ impl Actor<'_> {
         labels.into_iter().chain(filter).map(|(key, value)| (key.into(), value)).collect()
     }
 
-    async fn ask(&self, change: Change<'_>) -> Result<(), Error> {
-        Ok(member::change(self.dialler, self.spokesman()?.0, change).await?)
+    async fn ask(&self, change: Change) -> Result<(), Error> {
+        Ok(self.dialler.change(self.spokesman()?.0, change).await?)
     }
 
-    fn spokesman(&self) -> Result<(&Endpoint, &member::Report), Error> {
-        seen(self.observed.survey.spokesman(&self.observed.sightings), "a healthy voter")
+    fn spokesman(&self) -> Result<(&Endpoint, &Report), Error> {
+        seen(self.observed.etcd.survey.spokesman(&self.observed.etcd.sightings), "a healthy voter")
     }
 
     fn site(&self, host: &str) -> Result<&Site, Error> {
         seen(self.observed.index_of(host).map(|index| &self.observed.sites[index]), "a Machine")
+    }
+
+    fn client(&self, name: &str) -> Result<&Machine, Error> {
+        let mut machines = self.observed.control_plane.clients.iter().map(|client| &client.machine);
+        seen(machines.find(|machine| machine.name_any() == name), "a control-plane Machine")
     }
 
     fn peer_url(&self, host: &str) -> Result<String, Error> {

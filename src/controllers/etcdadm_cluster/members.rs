@@ -1,9 +1,12 @@
-//! `status.members`. No I/O.
+//! `status.members` and `status.controlPlane`. No I/O.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 
+use super::control_plane::Client;
 use super::observe::Observed;
-use crate::api::etcdadm_cluster::MemberStatus;
+use crate::api::etcdadm_cluster::{ClientStatus, MemberStatus};
 use crate::api::network::client_url;
 use crate::etcd::survey::coarse_mebibytes;
 use crate::membership::{Contact, Member};
@@ -23,6 +26,7 @@ pub fn members(observed: &Observed, before: &[MemberStatus]) -> Vec<MemberStatus
 fn recall(status: &MemberStatus) -> Option<Member> {
     Some(Member {
         id: u64::from_str_radix(&status.id, 16).ok()?,
+        heard: false,
         name: status.machine.clone().unwrap_or_default(),
         peer_url: status.peer_url.clone(),
         learner: status.learner,
@@ -41,9 +45,13 @@ fn describe(observed: &Observed, member: &Member, before: &[MemberStatus]) -> Me
         leader: healthy && host.is_some_and(|host| host.leads()),
         learner: member.learner,
         healthy,
+        unhealthy_since: host.and_then(|host| host.ailing_since).filter(|_| !healthy).map(time),
         message: match host.map(|host| &host.contact) {
             _ if healthy => None,
             None => Some("it has no Machine".into()),
+            Some(Contact::Unavailable(problem)) if member.heard => {
+                Some(format!("{problem}, though its peers reach it"))
+            }
             Some(Contact::Unavailable(problem)) => Some(problem.clone()),
             Some(Contact::Offering { .. }) => Some("enrolling".into()),
             Some(Contact::Healthy { .. }) => Some("another member answers at its address".into()),
@@ -62,4 +70,27 @@ fn describe(observed: &Observed, member: &Member, before: &[MemberStatus]) -> Me
             alarms.iter().filter(|alarm| alarm.member_id == member.id).map(|alarm| alarm.name.clone()).collect();
     }
     status
+}
+
+/// Without a quorum, what was said last is the best there is.
+pub fn clients(observed: &Observed, before: Vec<ClientStatus>) -> Vec<ClientStatus> {
+    let describe = |client: &Client| {
+        let mut members: Vec<_> = observed.known_to(client)?.iter().map(|id| format!("{id:x}")).collect();
+        members.sort();
+        Some(ClientStatus {
+            machine: client.machine.name_any(),
+            following: client.knowledge.followed().is_some(),
+            members,
+            certificate_expiry: client.knowledge.certificate_expiry.map(time),
+        })
+    };
+    match observed.membership.members {
+        Some(_) => observed.control_plane.clients.iter().filter_map(describe).collect(),
+        None => before,
+    }
+}
+
+/// The API server keeps whole seconds, so anything finer would differ on every pass.
+pub fn time(exact: Timestamp) -> Time {
+    Time(Timestamp::from_second(exact.as_second()).unwrap_or(exact))
 }

@@ -1,37 +1,40 @@
 //! Runs an etcd cluster on Machines of its own.
 
 mod act;
+mod adoption;
+mod control_plane;
 mod hosts;
 mod members;
 mod observe;
 mod plan;
+mod policy;
+mod publication;
 mod record;
 mod secrets;
 mod setbacks;
 mod status;
+mod step;
 mod teardown;
+mod upkeep;
 mod wish;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{FutureExt, RemoteHandle};
 use k8s_openapi::jiff::Timestamp;
-use kube::runtime::controller::Action;
-use kube::runtime::events::{EventType, Recorder};
-use tokio::time::Instant;
+use kube::runtime::events::EventType;
 
 use super::{Error, UNWATCHED, announce, announce_trouble};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus};
 use crate::api::names;
-use crate::etcd::dial::Dialler;
+use crate::etcd::client::Dialler;
+use crate::etcd::survey::Probe;
 use crate::machines::Machines;
-use crate::membership::{self, Wait};
+use crate::membership;
 use act::Actor;
 use observe::Observed;
-use plan::Plan;
 use setbacks::Setbacks;
 
 /// Catches what no watch or prober tells of, such as a template that was deleted.
@@ -40,27 +43,30 @@ const RESYNC: Duration = Duration::from_secs(600);
 /// What one cluster keeps between passes. Losing it costs nothing but a reconnection.
 #[derive(Default)]
 pub struct Memory {
-    dialler: Arc<Dialler>,
-    /// Dropping it stops the prober.
-    prober: Option<RemoteHandle<()>>,
+    pub dialler: Arc<Dialler>,
     setbacks: Setbacks,
 }
 
-pub struct Pass<'a, W> {
-    pub machines: Machines<'a>,
-    pub recorder: &'a Recorder,
-    pub memory: &'a mut Memory,
-    /// Asks for another pass.
-    pub wake: W,
+/// When the next pass is needed, if no watch asks for one sooner.
+#[derive(Default)]
+pub struct Next {
+    pub after: Option<Duration>,
+    /// Or as soon as this differs.
+    pub probe: Option<Probe>,
+    /// Whether it is expected to.
+    pub eager: bool,
 }
 
-impl<W: FnOnce() + Send + 'static> Pass<'_, W> {
-    pub async fn reconcile(self, name: &str) -> Result<Action, Error> {
-        let (namespace, now) = (self.machines.namespace, Timestamp::now());
-        self.memory.prober = None;
-        let Some(object) = namespace.objects::<EtcdadmCluster>().get(name).await? else {
-            return Ok(Action::await_change());
-        };
+pub struct Pass<'a> {
+    pub machines: Machines<'a>,
+    pub memory: &'a mut Memory,
+    pub now: Timestamp,
+}
+
+impl Pass<'_> {
+    pub async fn reconcile(self, name: &str) -> Result<Next, Error> {
+        let (namespace, now) = (self.machines.namespace, self.now);
+        let Some(object) = namespace.objects::<EtcdadmCluster>().get(name).await? else { return Ok(Next::default()) };
         let cluster = match capi::cluster_name(&object) {
             Some(name) => namespace.objects::<Cluster>().get(name).await?,
             None => None,
@@ -68,61 +74,45 @@ impl<W: FnOnce() + Send + 'static> Pass<'_, W> {
 
         let cluster_deleting = cluster.as_ref().is_some_and(capi::is_deleting);
         if capi::is_paused(&object, cluster.as_ref()) {
-            return self.rest(&object, status::paused(&object, now), Action::await_change()).await;
+            return self.rest(&object, status::paused(&object, now), None).await;
         }
         if cluster_deleting || capi::is_deleting(&object) {
             let Some(cause) = teardown::tear_down(&object, cluster_deleting, &self.machines).await? else {
-                return Ok(Action::await_change());
+                return Ok(Next::default());
             };
-            return self.rest(&object, status::unattended(&object, cause, now), Action::requeue(RESYNC)).await;
+            return self.rest(&object, status::unattended(&object, cause, now), Some(RESYNC)).await;
         }
         let Some(cluster) = cluster else {
-            return self
-                .rest(&object, status::unattended(&object, no_cluster(&object), now), Action::await_change())
-                .await;
+            return self.rest(&object, status::unattended(&object, no_cluster(&object), now), None).await;
         };
-        let observed = match observe::observe(&object, cluster, &self.machines, &self.memory.dialler, now).await? {
-            Ok(observed) => observed,
-            Err(cause) => {
-                return self.rest(&object, status::unattended(&object, cause, now), Action::requeue(UNWATCHED)).await;
-            }
-        };
+        match observe::observe(&object, cluster, &self.machines, &self.memory.dialler, now).await? {
+            Ok(observed) => self.advance(observed).await,
+            Err(cause) => self.rest(&object, status::unattended(&object, cause, now), Some(UNWATCHED)).await,
+        }
+    }
 
+    async fn advance(self, observed: Observed) -> Result<Next, Error> {
+        let (object, now, setbacks) = (&observed.object, self.now, &mut self.memory.setbacks);
         let plan = plan::plan(&observed, now);
-        let setbacks = &mut self.memory.setbacks;
-        if let Some(step) = setbacks.choose(&plan.steps, object.metadata.generation, Instant::now()) {
+        if let Some(step) = setbacks.choose(&plan.steps, object.metadata.generation, now) {
             let actor = Actor { observed: &observed, machines: &self.machines, dialler: &self.memory.dialler, now };
             let result = actor.take(step).await;
-            setbacks.note(step, &result, Instant::now());
+            setbacks.note(step, &result, now);
             match result {
                 Ok(()) if step.is_notable() => {
-                    announce(self.recorder, &object, EventType::Normal, step.reason(), step.to_string()).await;
+                    announce(self.machines.namespace, object, EventType::Normal, step.reason(), step.to_string()).await;
                 }
                 Ok(()) => {}
                 Err(error) => tracing::debug!(%step, %error, "step failed"),
             }
         }
-        let rest = rest_period(&observed, &plan, now);
-        let (delay, failure) =
-            (setbacks.delay(&plan.steps, Instant::now()).map_or(rest, |delay| delay.min(rest)), setbacks.cause());
-        self.report(&object, status::status(&observed, &plan, failure, now)).await?;
-        if !delay.is_zero() {
-            self.probe(observed, plan.membership != Ok(membership::Plan::Settled));
-        }
-        Ok(Action::requeue(delay))
-    }
-
-    /// Has the hosts watched until they look different.
-    fn probe(self, observed: Observed, eager: bool) {
-        let Observed { survey, sightings, membership: membership::Observed { members, .. }, .. } = observed;
-        let (dialler, wake) = (self.memory.dialler.clone(), self.wake);
-        let (prober, handle) = async move {
-            survey.changed(&dialler, &sightings, members.as_deref(), eager).await;
-            wake();
-        }
-        .remote_handle();
-        tokio::spawn(prober);
-        self.memory.prober = Some(handle);
+        let waits =
+            [setbacks.delay(&plan.steps, now), plan.deadline.map(|time| time.duration_since(now).unsigned_abs())];
+        let after = waits.into_iter().flatten().fold(rest_period(&observed), Duration::min);
+        let failure = setbacks.cause();
+        self.report(object, status::status(&observed, &plan, failure, now)).await?;
+        let eager = plan.membership != Ok(membership::Plan::Settled);
+        Ok(Next { after: Some(after), probe: (!after.is_zero()).then_some(observed.etcd), eager })
     }
 
     /// Ends a pass after which etcd is not looked at.
@@ -130,23 +120,18 @@ impl<W: FnOnce() + Send + 'static> Pass<'_, W> {
         self,
         object: &EtcdadmCluster,
         status: EtcdadmClusterStatus,
-        action: Action,
-    ) -> Result<Action, Error> {
+        after: Option<Duration>,
+    ) -> Result<Next, Error> {
         *self.memory = Memory::default();
-        self.report(object, status).await.map(|()| action)
+        self.report(object, status).await.map(|()| Next { after, ..Next::default() })
     }
 
     async fn report(&self, object: &EtcdadmCluster, new: EtcdadmClusterStatus) -> Result<(), Error> {
-        let old = object.status.clone().unwrap_or_default();
-        if new != old {
-            self.machines.namespace.objects().patch_status(object, &new).await?;
-            announce_trouble(
-                self.recorder,
-                object,
-                &[status::READY, status::SPEC_SUPPORTED],
-                [&old.conditions, &new.conditions],
-            )
-            .await;
+        if object.status.as_ref() != Some(&new) {
+            let (namespace, old) =
+                (self.machines.namespace, object.status.as_ref().map_or(&[][..], |old| &old.conditions));
+            namespace.objects().patch_status(object, &new).await?;
+            announce_trouble(namespace, object, &status::ANNOUNCED, [old, &new.conditions]).await;
         }
         Ok(())
     }
@@ -170,14 +155,10 @@ fn no_cluster(object: &EtcdadmCluster) -> Cause {
 }
 
 /// How long nothing needs doing, unless a watch or the prober says otherwise.
-fn rest_period(observed: &Observed, plan: &Plan, now: Timestamp) -> Duration {
-    let foreign = observed.ca.as_ref().is_ok_and(|ca| observed.secrets.misleading(ca).is_some());
-    let unwatched = foreign || observed.template.is_err() || observed.ca.is_err() || observed.peer_ca.is_err();
-    let period = if unwatched { UNWATCHED } else { RESYNC };
-    match &plan.membership {
-        Ok(membership::Plan::Wait(Wait::Founders { until: Some(until), .. })) => {
-            period.min(until.duration_since(now).unsigned_abs())
-        }
-        _ => period,
-    }
+fn rest_period(observed: &Observed) -> Duration {
+    let unwatched = observed.foreign_secret.is_some()
+        || observed.template.is_err()
+        || observed.ca.is_err()
+        || observed.peer_ca.is_err();
+    if unwatched { UNWATCHED } else { RESYNC }
 }

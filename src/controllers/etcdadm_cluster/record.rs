@@ -1,10 +1,11 @@
 //! What must outlive an EtcdadmCluster's status, which `clusterctl move` and restores drop. It is JSON in a Secret.
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::etcd::survey::Identity;
-use crate::membership::Formation;
+use crate::membership::{Formation, Patience};
 use crate::{objects, pki};
 
 pub const KEY: &str = "record";
@@ -22,6 +23,15 @@ pub struct Record {
     /// Set, in hexadecimal, when the proposal is committed.
     #[serde(default, rename = "clusterID", skip_serializing_if = "Option::is_none", with = "hex_id")]
     pub cluster_id: Option<u64>,
+    /// The last Machines that were given up, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub healed: Vec<Healed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Healed {
+    pub machine: String,
+    pub at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,7 +58,15 @@ pub enum RecordError {
 
 impl Record {
     pub fn new(etcd_version: String) -> Self {
-        Self { format: FORMAT, etcd_version, proposal: None, cluster_id: None }
+        Self { format: FORMAT, etcd_version, proposal: None, cluster_id: None, healed: Vec::new() }
+    }
+
+    /// Returns whether this is news.
+    pub fn note_failure(&mut self, machine: &str, at: Timestamp) -> bool {
+        let news = self.healed.iter().all(|earlier| earlier.machine != machine);
+        self.healed.extend(news.then(|| Healed { machine: machine.into(), at }));
+        self.healed.drain(..self.healed.len().saturating_sub(Patience::REMEMBERED));
+        news
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, RecordError> {
@@ -117,6 +135,18 @@ mod tests {
         assert_eq!((identity.cluster_id, identity.formation_id.as_str()), (0xfedc_ba98_7654_3210, "00ff"));
         let value = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
         assert_eq!(value(&record.to_json()), value(FORMAT_1));
+    }
+
+    #[test]
+    fn failures_are_stored_once_and_only_the_last_few() {
+        let mut record = Record::from_json(
+            r#"{"etcdVersion":"3.6.17","format":1,"healed":[{"at":"2026-12-25T10:00:00Z","machine":"a"}]}"#,
+        )
+        .unwrap();
+        assert!(!record.note_failure("a", Timestamp::UNIX_EPOCH));
+        assert_eq!(record.healed[0].at.to_string(), "2026-12-25T10:00:00Z");
+        assert!((0..20).all(|number| record.note_failure(&number.to_string(), Timestamp::UNIX_EPOCH)));
+        assert_eq!((record.healed.len(), record.healed[0].machine.as_str()), (10, "10"));
     }
 
     #[test]

@@ -1,15 +1,17 @@
 //! The Secrets of one etcd cluster, and the CAs in them.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::api::names::{self, ClusterSecret};
-use crate::etcd::dial::Credentials;
+use crate::etcd::endpoint::Credentials;
 use crate::objects::{self, ApiError, Namespace};
-use crate::pki::{Authority, KeyKind, Leaf, Pair, PkiError};
+use crate::pki::{Authority, Pair, PkiError};
 
-use ClusterSecret::{ApiServerClient, Ca, CaCertificate, Init, PeerCa, Record};
+use ClusterSecret::{ApiServerClient, Ca, CaCertificate, Follower, Init, PeerCa, Record};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CaError {
@@ -24,15 +26,18 @@ pub struct Secrets {
     /// Those with our label. We made them, and delete them with the cluster.
     pub ours: Vec<Secret>,
     /// Those that someone else made under one of our names. We use them as they are.
-    others: Vec<Secret>,
+    pub others: Vec<Secret>,
 }
 
 impl Secrets {
     pub async fn read(namespace: &Namespace, cluster: &str, etcd_cluster: &str) -> Result<Self, ApiError> {
         let api = namespace.objects::<Secret>();
-        let mut secrets =
-            Self { cluster: cluster.into(), ours: api.of_etcd_cluster(etcd_cluster).await?, others: Vec::new() };
-        for which in [Record, Ca, PeerCa, CaCertificate, ApiServerClient, Init] {
+        let mut secrets = Self {
+            cluster: cluster.into(),
+            ours: api.list(&objects::of_etcd_cluster(etcd_cluster)).await?,
+            others: Vec::new(),
+        };
+        for which in [Record, Ca, PeerCa, CaCertificate, ApiServerClient, Init, Follower] {
             if secrets.get(which).is_none() {
                 secrets.others.extend(api.get(&which.name(cluster)).await?);
             }
@@ -45,8 +50,11 @@ impl Secrets {
     }
 
     pub fn get(&self, which: ClusterSecret) -> Option<&Secret> {
-        let name = self.name(which);
-        self.ours.iter().chain(&self.others).find(|secret| secret.name_any() == name)
+        self.named(&self.name(which))
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Secret> {
+        self.ours.iter().chain(&self.others).find(|secret| secret.metadata.name.as_deref() == Some(name))
     }
 
     pub fn mailbox(&self, config: &str) -> Option<&Secret> {
@@ -54,25 +62,30 @@ impl Secrets {
         self.ours.iter().find(|secret| secret.name_any() == name)
     }
 
-    fn pair(&self, which: ClusterSecret) -> Option<Pair> {
+    pub fn pair(&self, which: ClusterSecret) -> Option<Pair> {
         self.get(which)
             .map(|secret| Pair { certificate: objects::text(secret, "tls.crt"), key: objects::text(secret, "tls.key") })
     }
 
-    pub fn authority(&self, which: ClusterSecret, now: Timestamp) -> Result<Authority, CaError> {
+    pub fn authority(&self, which: ClusterSecret, now: Timestamp) -> Result<Arc<Authority>, CaError> {
         let pair = self.pair(which).ok_or_else(|| CaError::Missing(self.name(which)))?;
         Authority::load(pair.certificate.as_bytes(), pair.key.as_bytes(), now)
+            .map(Arc::new)
             .map_err(|error| CaError::Unusable(self.name(which), error))
     }
 
-    /// How we reach members: with a certificate made for this pass and never stored. Without the CA, the API server's
-    /// still lets us report health and remove members.
-    pub fn credentials(&self, ca: Option<&Authority>, now: Timestamp) -> Option<Credentials> {
-        let (trust, client) = match ca {
-            Some(ca) => (ca.bundle(), ca.issue(&Leaf::client("quorate".into()), KeyKind::Ecdsa, now).ok()?),
-            None => (self.pair(CaCertificate)?.certificate, self.pair(ApiServerClient)?),
-        };
-        Credentials::for_members(&trust, &client).ok()
+    /// How we reach members. Without the CA, the API server's certificate still lets us report health and remove members.
+    pub fn credentials(&self, ca: Option<&Arc<Authority>>) -> Option<Credentials> {
+        Some(match ca {
+            Some(ca) => Credentials::Authority(ca.clone()),
+            None => {
+                Credentials::Client { ca: self.pair(CaCertificate)?.certificate, client: self.pair(ApiServerClient)? }
+            }
+        })
+    }
+
+    pub fn client_expiry(&self, ca: &Authority) -> Option<Timestamp> {
+        ca.leaf_expiry(&objects::text(self.get(ApiServerClient)?, "tls.crt"))
     }
 
     /// A Secret that a control plane would read and that would not let it in, such as one left by another etcd.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use k8s_openapi::jiff::Timestamp;
 
-use super::plan::Step;
+use super::step::Step;
 use crate::api::condition::{Cause, Severity};
 use crate::controllers::{Error, backoff};
 
@@ -23,21 +23,31 @@ pub struct Setbacks {
 
 struct Setback {
     count: u32,
-    until: Instant,
+    until: Timestamp,
     cause: Option<Cause>,
+}
+
+impl Setback {
+    /// A clock that is set back must not stop a step for longer than any wait.
+    fn left(&self, now: Timestamp) -> Duration {
+        Duration::try_from(self.until.duration_since(now))
+            .ok()
+            .filter(|left| *left <= backoff(u32::MAX))
+            .unwrap_or_default()
+    }
 }
 
 impl Setbacks {
     /// The first of the steps that is due, so that one which keeps failing holds up no other.
-    pub fn choose<'a>(&mut self, steps: &'a [Step], generation: Option<i64>, now: Instant) -> Option<&'a Step> {
+    pub fn choose<'a>(&mut self, steps: &'a [Step], generation: Option<i64>, now: Timestamp) -> Option<&'a Step> {
         // Clearing up after a failure does not end it. A new spec may.
         let wanted = |reason| steps.iter().any(|step| step.reason() == reason || matches!(step, Step::Sweep(_)));
         self.failed.retain(|reason, _| self.generation == generation && wanted(*reason));
         self.generation = generation;
-        steps.iter().find(|step| self.failed.get(step.reason()).is_none_or(|setback| setback.until <= now))
+        steps.iter().find(|step| self.failed.get(step.reason()).is_none_or(|setback| setback.left(now).is_zero()))
     }
 
-    pub fn note(&mut self, step: &Step, result: &Result<(), Error>, now: Instant) {
+    pub fn note(&mut self, step: &Step, result: &Result<(), Error>, now: Timestamp) {
         let earlier = self.failed.remove(step.reason());
         let Err(error) = result else { return };
         let count = earlier.map_or(0, |setback| setback.count) + 1;
@@ -50,8 +60,8 @@ impl Setbacks {
     }
 
     /// How long until one of the steps is due.
-    pub fn delay(&self, steps: &[Step], now: Instant) -> Option<Duration> {
-        let delay = |step: &Step| self.failed.get(step.reason()).map_or(Duration::ZERO, |setback| setback.until - now);
+    pub fn delay(&self, steps: &[Step], now: Timestamp) -> Option<Duration> {
+        let delay = |step: &Step| self.failed.get(step.reason()).map_or(Duration::ZERO, |setback| setback.left(now));
         steps.iter().map(delay).min()
     }
 
@@ -67,8 +77,8 @@ mod tests {
 
     #[test]
     fn a_failing_step_backs_off_and_lets_the_next_one_through() {
-        let steps = [Step::OwnTemplate, Step::Membership(membership::Step::Commit)];
-        let (mut setbacks, mut now) = (Setbacks::default(), Instant::now());
+        let steps = [Step::CloseMailbox("m1".into()), Step::Membership(membership::Step::Commit)];
+        let (mut setbacks, mut now) = (Setbacks::default(), Timestamp::UNIX_EPOCH);
         for milliseconds in [250, 500, 1000] {
             assert_eq!(setbacks.choose(&steps, Some(1), now), Some(&steps[0]));
             setbacks.note(&steps[0], &Err(Error::TimedOut), now);

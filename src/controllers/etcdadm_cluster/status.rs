@@ -5,21 +5,27 @@ use std::fmt::Display;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::members::members;
+use super::members::{clients, members, time};
 use super::observe::Observed;
-use super::plan::{self, Plan};
-use super::wish;
+use super::plan::Plan;
+use super::{control_plane, wish};
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions, Severity};
-use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus};
+use crate::api::etcdadm_cluster::{CertificateStatus, EtcdadmCluster, EtcdadmClusterStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::version::EtcdVersion;
-use crate::etcd::member::{Alarm, FORMATION_KEY};
+use crate::etcd::member::Alarm;
+use crate::etcd::notes::FORMATION_KEY;
 use crate::etcd::survey::{Ailment, Health, Sighting};
-use crate::membership::{self, Formation, Trouble, Wait};
+use crate::membership::{self, Formation, Host, Trouble, Wait};
 
-pub const READY: &str = "Ready";
-pub const SPEC_SUPPORTED: &str = "SpecSupported";
+/// The conditions whose troubles are also events.
+pub const ANNOUNCED: [&str; 4] = [READY, SPEC_SUPPORTED, CONTROL_PLANE, CA_LASTS];
+const READY: &str = "Ready";
+const SPEC_SUPPORTED: &str = "SpecSupported";
+const CONTROL_PLANE: &str = "ControlPlaneConnected";
+const CA_LASTS: &str = "CAOutlastsCertificates";
+const NONE_OUTDATED: &str = "EtcdClusterHasNoOutdatedMachines";
 const RESIZED: &str = "EtcdClusterResizeCompleted";
 
 /// While paused, the rest stays as it was.
@@ -33,7 +39,7 @@ pub fn paused(object: &EtcdadmCluster, now: Timestamp) -> EtcdadmClusterStatus {
 pub fn unattended(object: &EtcdadmCluster, cause: Cause, now: Timestamp) -> EtcdadmClusterStatus {
     let mut status = object.status.clone().unwrap_or_default();
     status.observed_generation = object.metadata.generation;
-    (status.ready, status.replicas) = (Some(false), Some(0));
+    (status.ready, status.replicas, status.up_to_date_replicas) = (Some(false), Some(0), Some(0));
     status.members.iter_mut().for_each(|member| (member.healthy, member.leader) = (false, false));
     let mut conditions = Conditions::new(&mut status.conditions, now);
     conditions.set(READY, Some(cause.clone()));
@@ -61,9 +67,14 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
 
     let healthy = status.members.iter().filter(|member| member.healthy && !member.learner).count();
     let whole = [healthy, status.members.len(), membership.staying().count()] == [membership.replicas; 3];
-    let published = observed.client_urls().is_some() && plan::publish(observed).is_none();
-    let ready = whole && published && membership.troubles().is_empty();
-    (status.replicas, status.ready) = (Some(healthy as i32), Some(ready));
+    let ready = observed.is_ready(now);
+    let up_to_date =
+        membership.staying().filter(|host| host.due.is_none() && membership.is_healthy_voter(host)).count();
+    (status.replicas, status.up_to_date_replicas, status.ready) =
+        (Some(healthy as i32), Some(up_to_date as i32), Some(ready));
+    status.control_plane = clients(observed, status.control_plane);
+    let (ca_expiry, client_expiry) = (observed.ca_expiry.map(time), observed.client_expiry.map(time));
+    status.certificates = Some(CertificateStatus { ca_expiry, client_expiry });
     status.creation_complete = Some(ready || status.creation_complete == Some(true));
 
     let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));
@@ -76,6 +87,11 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
 
     let unformed = |reason| Cause::new(Info, reason, "The cluster has not formed yet.");
 
+    // Cluster API deletes what a Machine was made from before the Machine, and then only the last status can tell.
+    let rolling = status.conditions.iter().any(|condition| condition.kind == NONE_OUTDATED && !condition.is_true());
+    let old = |host: &&Host| host.due.is_some() || (rolling && !host.stays());
+    let unfinished = membership.hosts.iter().filter(old).filter(|host| host.stays() || !observed.is_listed());
+
     let mut conditions = Conditions::new(&mut status.conditions, now);
     conditions.set(READY, summary.into_iter().flatten().next());
     conditions.set("Initialized", (!initialized).then(|| unformed("WaitingForEtcdadmInit")));
@@ -84,8 +100,11 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     conditions.set("EtcdEndpointsAvailable", endpoints);
     conditions.set(RESIZED, (!whole || membership.hosts.len() > healthy).then(|| resizing(membership, healthy)));
     conditions.set("EtcdMachinesReady", machines(observed));
-    conditions.set("EtcdMachinesSpecUpToDate", outdated(membership, Warning, "ReplacementNeeded"));
-    conditions.set("EtcdClusterHasNoOutdatedMachines", outdated(membership, Info, "EtcdClusterHasOutdatedMachines"));
+    conditions.set("EtcdMachinesSpecUpToDate", outdated(unfinished, Warning, "EtcdRollingUpdateInProgress"));
+    conditions
+        .set(NONE_OUTDATED, outdated(membership.hosts.iter().filter(old), Info, "EtcdClusterHasOutdatedMachines"));
+    conditions.set(CONTROL_PLANE, control_plane::condition(observed, now));
+    conditions.set(CA_LASTS, ca_expiring(observed, now));
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, wish::caveats(object, observed.wish.as_ref().ok()));
     conditions.set_paused(false);
@@ -99,7 +118,9 @@ fn progress(observed: &Observed, plan: &Plan) -> Option<Cause> {
         Ok(membership::Plan::Step(step)) => Some(in_progress(step)),
         Ok(membership::Plan::Wait(wait)) => Some(match wait {
             Wait::NoQuorum(_) => unmarked(observed).unwrap_or_else(|| Cause::new(Error, wait.reason(), wait)),
-            Wait::Unhealthy(_) | Wait::WouldLoseQuorum { .. } => Cause::new(Warning, wait.reason(), wait),
+            Wait::Unhealthy { .. } | Wait::WouldLoseQuorum { .. } | Wait::HiddenLeader(_) | Wait::Stray(_) => {
+                Cause::new(Warning, wait.reason(), wait)
+            }
             _ if has_refusal(observed) => Cause::new(Warning, "EnrolmentRefused", wait),
             _ => Cause::new(Info, wait.reason(), wait),
         }),
@@ -121,11 +142,21 @@ fn resizing(membership: &membership::Observed, healthy: usize) -> Cause {
     Cause::new(Warning, if surplus { "ScalingDown" } else { "ScalingUp" }, message)
 }
 
-fn outdated(membership: &membership::Observed, severity: Severity, reason: &'static str) -> Option<Cause> {
-    let names: Vec<_> = membership.staying().filter(|host| host.outdated).map(|host| host.name.as_str()).collect();
+fn outdated<'a>(hosts: impl Iterator<Item = &'a Host>, severity: Severity, reason: &'static str) -> Option<Cause> {
+    let describe = |host: &Host| match host.due.filter(|_| host.stays()) {
+        Some(due) => format!("{} ({due})", host.name),
+        None => format!("{} (it is being deleted)", host.name),
+    };
+    let hosts = hosts.map(describe).collect::<Vec<_>>().join(", ");
+    (!hosts.is_empty()).then(|| Cause::new(severity, reason, format!("These Machines are yet to go: {hosts}.")))
+}
+
+fn ca_expiring(observed: &Observed, now: Timestamp) -> Option<Cause> {
+    let validity = observed.policy.member_validity.max(observed.policy.client_validity);
+    let expiry = observed.ca_expiry.filter(|expiry| expiry.duration_since(now) < validity / 3)?;
     let message =
-        format!("{} came from an earlier spec. Delete them one at a time to have them replaced.", names.join(", "));
-    (!names.is_empty()).then(|| Cause::new(severity, reason, message))
+        format!("A CA expires at {expiry}, and no certificate can outlast it. Put a renewed one in its Secret.");
+    Some(Cause::new(Warning, "CAExpiring", message))
 }
 
 fn certificates(observed: &Observed) -> Option<Cause> {
@@ -136,7 +167,7 @@ fn certificates(observed: &Observed) -> Option<Cause> {
             Some(Cause::new(Info, "CreatingCA", "The CAs have not been created yet."))
         }
         (Err(error), _) | (_, Err(error)) => Some(Cause::new(Error, "CAUnavailable", format!("{error}."))),
-        (Ok(ca), _) => secrets.misleading(ca).map(|name| {
+        _ => observed.foreign_secret.as_ref().map(|name| {
             let message = format!("Secret {name} is not from this etcd's CA. Delete it to have it made anew.");
             Cause::new(Error, "ForeignSecret", message)
         }),
@@ -172,5 +203,5 @@ fn unmarked(observed: &Observed) -> Option<Cause> {
          hosts have formed an empty cluster. If this is the data you want, put proposal.id from Secret {} under that key.",
         observed.secrets.name(ClusterSecret::Record)
     );
-    observed.sightings.iter().any(leads).then(|| Cause::new(Error, "FormationKeyMissing", message))
+    observed.etcd.sightings.iter().any(leads).then(|| Cause::new(Error, "FormationKeyMissing", message))
 }

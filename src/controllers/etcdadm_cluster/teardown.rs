@@ -13,6 +13,7 @@ use crate::api::names::ClusterSecret;
 use crate::api::{capi, names};
 use crate::controllers::Error;
 use crate::machines::{self, Inventory, Machines};
+use crate::objects;
 
 /// Does all that can be done now, and returns what is being waited for.
 pub async fn tear_down(
@@ -22,7 +23,7 @@ pub async fn tear_down(
 ) -> Result<Option<Cause>, Error> {
     let Inventory { machines: parts, leftovers } = machines.list(&object.name_any()).await?;
     let api = machines.namespace.objects::<Secret>();
-    let secrets = api.of_etcd_cluster(&object.name_any()).await?;
+    let secrets = api.list(&objects::of_etcd_cluster(&object.name_any())).await?;
     // `kubectl delete --cascade=orphan` leaves this finalizer until it has taken our owner references away. The record
     // then tells, since it has no other owner: any other kind of deletion takes it along or leaves it ours.
     let orphaning = object.finalizers().iter().any(|name| name == "orphan");

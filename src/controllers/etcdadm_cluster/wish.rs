@@ -2,11 +2,13 @@
 
 use kube::ResourceExt;
 
+use super::policy;
 use crate::api::capi::ContractRef;
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, MAX_REPLICAS};
+use crate::api::policy::{Deletion, Metadata};
 use crate::api::settings::{self, Settings, SpecError};
-use crate::api::{given, version};
+use crate::api::{given, names, version};
 
 pub const TEMPLATE_FIELD: &str = "spec.infrastructureTemplate";
 pub const CONFIG_FIELD: &str = "spec.etcdadmConfigSpec";
@@ -15,6 +17,8 @@ pub struct Wish {
     pub settings: Settings,
     pub template: ContractRef,
     pub kubernetes_version: Option<String>,
+    pub inherited: Metadata,
+    pub deletion: Deletion,
 }
 
 pub fn replicas(object: &EtcdadmCluster) -> Result<usize, SpecError> {
@@ -33,7 +37,16 @@ impl Wish {
             version::kubernetes(text).ok_or_else(|| SpecError::new("spec.version", problem))
         };
         let config = object.spec.etcdadm_config_spec.clone().unwrap_or_default();
+        let machines = object.spec.machine_template.clone().unwrap_or_default();
+        let inherited = machines.metadata.unwrap_or_default();
+        if let Some(key) =
+            inherited.labels.keys().chain(inherited.annotations.keys()).find(|key| names::is_reserved(key))
+        {
+            return Err(SpecError::new("spec.machineTemplate.metadata", format!("may not set {key}")));
+        }
         Ok(Self {
+            inherited,
+            deletion: machines.spec.and_then(|spec| spec.deletion).unwrap_or_default().defaulted(),
             settings: Settings::new(&config, fallback).map_err(|error| error.under(CONFIG_FIELD))?,
             template: template(object).map_err(|error| error.under(TEMPLATE_FIELD))?,
             kubernetes_version: given(&object.spec.version).map(kubernetes_version).transpose()?,
@@ -91,6 +104,12 @@ pub fn caveats(object: &EtcdadmCluster, wish: Option<&Wish>) -> Option<Cause> {
     let untested = untested.map(|version| {
         ("UntestedVersion", format!("etcd {version} is untested; Quorate is tested with 3.5 and later."))
     });
-    let (reasons, sentences): (Vec<_>, Vec<_>) = untested.into_iter().chain(unused).unzip();
+    let retries = policy::retries(object).err().map(|_| {
+        (
+            "UnusedFields",
+            format!("Annotation {} is unused, since it is not a count.", names::HEALTHCHECK_RETRIES_ANNOTATION),
+        )
+    });
+    let (reasons, sentences): (Vec<_>, Vec<_>) = untested.into_iter().chain(unused).chain(retries).unzip();
     reasons.first().map(|reason| Cause::new(Severity::Warning, reason, sentences.join(" ")))
 }

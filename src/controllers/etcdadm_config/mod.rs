@@ -6,7 +6,6 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
-use kube::runtime::events::Recorder;
 use serde_json::json;
 
 use super::{Error, UNWATCHED, announce_trouble};
@@ -31,6 +30,8 @@ struct Observed {
     config: EtcdadmConfig,
     paused: bool,
     has_data: bool,
+    /// The data, if a restore has dropped its owner.
+    orphan: Option<Secret>,
 }
 
 enum Plan {
@@ -40,12 +41,18 @@ enum Plan {
     Render(Box<Settings>),
 }
 
-pub async fn reconcile(namespace: &Namespace, name: &str, recorder: &Recorder) -> Result<Action, Error> {
+pub async fn reconcile(namespace: &Namespace, name: &str) -> Result<Action, Error> {
     let Some(observed) = observe(namespace, name).await? else { return Ok(Action::await_change()) };
     let (config, mut action) = (&observed.config, Action::await_change());
     let outcome = match plan(&observed) {
         Plan::Paused => None,
-        Plan::Done => Some(Ok(())),
+        Plan::Done => {
+            if let Some(data) = &observed.orphan {
+                let patch = json!({"metadata": {"ownerReferences": [objects::reference(config, true)]}});
+                namespace.objects().patch(data, patch).await?;
+            }
+            Some(Ok(()))
+        }
         Plan::Wait(cause) => Some(Err(cause)),
         Plan::Render(settings) => match act(namespace, config, &settings).await {
             Ok(()) => Some(Ok(())),
@@ -61,7 +68,7 @@ pub async fn reconcile(namespace: &Namespace, name: &str, recorder: &Recorder) -
     let new = status(old.clone(), name, outcome, Timestamp::now());
     if new != old {
         namespace.objects().patch_status(config, &new).await?;
-        announce_trouble(recorder, config, &["Ready"], [&old.conditions, &new.conditions]).await;
+        announce_trouble(namespace, config, &["Ready"], [&old.conditions, &new.conditions]).await;
     }
     Ok(action)
 }
@@ -75,11 +82,12 @@ async fn observe(namespace: &Namespace, name: &str) -> Result<Option<Observed>, 
     };
     // A host has booted from the data, or soon will. If the Secret is lost, a new one would be of no use to it.
     let ready = config.status.as_ref().is_some_and(|status| status.ready == Some(true));
-    let has_data = ready || namespace.objects::<Secret>().get(name).await?.is_some();
-    Ok(Some(Observed { paused: capi::is_paused(&config, cluster.as_ref()), config, has_data }))
+    let data = if ready { None } else { namespace.objects::<Secret>().get(name).await? };
+    let (has_data, orphan) = (ready || data.is_some(), data.filter(|data| data.owner_references().is_empty()));
+    Ok(Some(Observed { paused: capi::is_paused(&config, cluster.as_ref()), config, has_data, orphan }))
 }
 
-fn plan(Observed { config, paused, has_data }: &Observed) -> Plan {
+fn plan(Observed { config, paused, has_data, .. }: &Observed) -> Plan {
     if *paused {
         Plan::Paused
     } else if *has_data {

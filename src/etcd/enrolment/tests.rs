@@ -68,6 +68,15 @@ fn format_1_of_an_enrolment_opens_whole() {
 }
 
 #[test]
+fn an_adopted_host_is_stored_with_its_member_and_gets_nothing_signed() {
+    let stored = r#"{"accepted":"2026-12-25T10:00:00Z","address":"192.0.2.1","adopted":{"etcdVersion":"3.5.7","memberID":"ff"},"format":1,"keySHA256":""}"#;
+    let adopted = Enrolment::from_json(stored).unwrap();
+    assert_eq!(adopted, Enrolment::adopt(ip("192.0.2.1"), 0xff, "3.5.7".into(), adopted.accepted));
+    let request = request(&KeyPair::generate().unwrap(), &["192.0.2.1"]);
+    assert_eq!(request.vet(&machine(&["192.0.2.1"]), &[], Some(&adopted), Timestamp::now()), Err(Refusal::SecondKey));
+}
+
+#[test]
 fn a_reply_certifies_the_providers_addresses_and_holds_no_key() {
     let now = Timestamp::now();
     let [ca, peer_ca] = ["ca", "peer"].map(|name| {
@@ -81,6 +90,7 @@ fn a_reply_certifies_the_providers_addresses_and_holds_no_key() {
         addresses: &machine(&["2001:db8::1"]),
         members: &[("m1".into(), "https://[2001:db8::1]:2380".into())],
         token: None,
+        lifetime: SignedDuration::from_mins(3),
         flags: &[("log-outputs".into(), r#"a "b" $c\"#.into())].into(),
     };
     let reply = reply(&request, &seat, &ca, &peer_ca, now).unwrap();
@@ -89,6 +99,10 @@ fn a_reply_certifies_the_providers_addresses_and_holds_no_key() {
         words.map(|(name, data)| (name, String::from_utf8(BASE64_STANDARD.decode(data).unwrap()).unwrap())).collect();
     assert!(files.values().all(|text| !text.contains("PRIVATE KEY")));
     assert!(peer_ca.vouches_for(files["peer.crt"].as_bytes()) && !ca.vouches_for(files["peer.crt"].as_bytes()));
+
+    let in_yaml = format!("content: |\n{}{}", ca.bundle(), files["server.crt"]).replace('\n', "\n    ");
+    assert_eq!(ca.leaf_expiry(&in_yaml).map(Timestamp::as_second), Some(now.as_second() + 180));
+    assert_eq!(peer_ca.leaf_expiry(&in_yaml), None);
 
     let der = pem::parse(&files["peer.crt"]).unwrap().into_contents();
     let (_, peer) = x509_parser::parse_x509_certificate(&der).unwrap();

@@ -21,7 +21,16 @@ pub fn check(before: &World, step: &Step, after: &World) -> Result<(), &'static 
     require(formed || !changes_members, "rule 3: membership changes only after the commit")?;
     require(!changes_members || has_quorum(after), "rule 1: the result has a quorum")?;
     match step {
-        Step::Create { .. } => require(after.machines.len() <= before.replicas + 1, "the limit on Machines"),
+        Step::Create { .. } => {
+            let listed = |seat: &Seat| before.dependants.iter().any(|it| it.fixed && it.knows.contains(&seat.id));
+            let counted = after.machines.keys().filter(|name| !seat_of(name).is_some_and(listed)).count();
+            require(counted <= before.replicas + before.observe().max_surge, "the limit on Machines")
+        }
+        Step::Drain { .. } => require(has_quorum(after), "rule 1: the rest keep a quorum"),
+        Step::Heal(trouble) => {
+            let serves = seat_of(&trouble.host).is_some_and(|seat| formed && !seat.learner && before.is_up(seat));
+            require(!serves, "only what has failed is given up")
+        }
         Step::Propose { .. } => require(before.formation == Formation::None, "rule 3: a cluster is formed once"),
         Step::Found { hosts } => {
             let (Formation::Proposed(founders) | Formation::Committed(founders)) = &before.formation else {
@@ -52,6 +61,11 @@ pub fn check(before: &World, step: &Step, after: &World) -> Result<(), &'static 
         Step::RemoveMember { id, .. } => {
             let seat = seat(id).ok_or("rule 2: only a member is removed")?;
             require(seat.learner || learners == 0, "rule 2: one change at a time")?;
+            let live = |world: &World, known: &[u64]| {
+                world.seats.iter().any(|seat| !seat.learner && world.is_up(seat) && known.contains(&seat.id))
+            };
+            let served = before.dependants.iter().all(|it| !live(before, &it.knows) || live(after, &it.knows));
+            require(served, "rule 6: everyone keeps a live voter")?;
             require(before.leader.as_ref() != Some(&seat.machine), "rule 4: a leader hands over first")
         }
         Step::Delete { .. } => Ok(()),

@@ -5,7 +5,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::world::World;
-use crate::membership::{Fate, Plan};
+use crate::membership::{Due, Fate, Plan};
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -15,6 +15,8 @@ enum Event {
     Scale(usize),
     Kill(Index),
     Revive(Index),
+    Surge(usize),
+    Edit,
     Mark(Index),
     Delete(Index),
 }
@@ -27,6 +29,8 @@ fn event() -> impl Strategy<Value = Event> {
         2 => (0..5_usize).prop_map(|half| Event::Scale(2 * half + 1)),
         2 => any::<Index>().prop_map(Event::Kill),
         3 => any::<Index>().prop_map(Event::Revive),
+        1 => (0..4_usize).prop_map(Event::Surge),
+        1 => Just(Event::Edit),
         1 => any::<Index>().prop_map(Event::Mark),
         2 => any::<Index>().prop_map(Event::Delete),
     ]
@@ -39,7 +43,9 @@ fn happen(world: &mut World, event: &Event) {
             world.progress();
             return;
         }
-        Event::Wait => return world.wait(20),
+        Event::Wait => return world.wait(100),
+        Event::Surge(surge) => return world.max_surge = *surge,
+        Event::Edit => return world.machines.values_mut().for_each(|machine| machine.due = Some(Due::Spec)),
         Event::Scale(replicas) => return world.replicas = *replicas,
         Event::Kill(index) | Event::Revive(index) | Event::Mark(index) | Event::Delete(index) => index,
     };

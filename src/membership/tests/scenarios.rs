@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::world::{Stage, World};
-use crate::membership::{Fate, Plan};
+use crate::membership::{Dependant, Due, Fate, Plan};
 
 /// Carries out one command, and returns what it prints.
 fn command(world: &mut World, line: &str) -> Vec<String> {
@@ -17,6 +17,15 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
             assert_eq!(world.run().last(), Some(&Plan::Settled));
         }
         ["replicas", replicas] => world.replicas = replicas.parse().unwrap(),
+        ["surge", surge] => world.max_surge = surge.parse().unwrap(),
+        ["drains"] => world.drains = true,
+        [verb @ ("follows" | "lists"), name, ref machines @ ..] => {
+            let seats = world.seats.iter().filter(|seat| machines.contains(&seat.machine.as_str()));
+            let dependant =
+                Dependant { name: name.into(), knows: seats.map(|seat| seat.id).collect(), fixed: verb == "lists" };
+            world.dependants.retain(|other| other.name != name);
+            world.dependants.push(dependant);
+        }
         ["domains", ref names @ ..] => world.domains = names.iter().map(ToString::to_string).collect(),
         ["obstacle", ref text @ ..] => world.obstacle = (!text.is_empty()).then(|| text.join(" ")),
         ["wait", seconds] => world.wait(seconds.parse().unwrap()),
@@ -39,7 +48,11 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
                     "kill" => machine.alive = false,
                     "revive" => machine.alive = true,
                     "mark" => machine.fate = Fate::Marked,
-                    "outdate" => machine.outdated = true,
+                    "outdate" => machine.due = Some(Due::Spec),
+                    "revert" => machine.due = None,
+                    "remediate" => machine.due = Some(Due::Remediation),
+                    "hide" => machine.hidden = true,
+                    "unhide" => machine.hidden = false,
                     "delete" => machine.fate = Fate::Leaving,
                     "force-delete" => machine.fate = Fate::Released,
                     "reboot-unenrolled" => machine.stage = Stage::Booting,

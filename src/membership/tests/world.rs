@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::invariants;
-use crate::membership::{Contact, Fate, Formation, Host, Member, Observed, Plan, Step, plan};
+use crate::membership::{
+    Contact, Dependant, Drain, Due, Fate, Formation, Host, Member, Observed, Patience, Plan, Step, Trouble, plan,
+};
 
 /// More steps than any convergence needs.
 const STEP_LIMIT: usize = 300;
@@ -21,12 +23,15 @@ pub enum Stage {
 
 #[derive(Clone, Debug)]
 pub struct Machine {
-    pub number: u64,
     pub domain: Option<String>,
     pub fate: Fate,
     pub stage: Stage,
     pub alive: bool,
-    pub outdated: bool,
+    pub due: Option<Due>,
+    /// Only the planner is cut off from it.
+    pub hidden: bool,
+    pub created: Timestamp,
+    pub ailing_since: Option<Timestamp>,
     pub address: u64,
     pub offered: Option<Timestamp>,
 }
@@ -44,6 +49,7 @@ pub struct Seat {
 pub struct World {
     pub now: Timestamp,
     pub replicas: usize,
+    pub max_surge: usize,
     pub domains: Vec<String>,
     pub obstacle: Option<String>,
     pub formation: Formation,
@@ -54,6 +60,11 @@ pub struct World {
     pub stalls: BTreeMap<String, Stage>,
     /// Addresses for Machines that are yet to be made.
     pub addresses: BTreeMap<String, u64>,
+    pub dependants: Vec<Dependant>,
+    /// Whether hosts stop etcd when asked to.
+    pub drains: bool,
+    drain: Option<Drain>,
+    healed: Vec<Timestamp>,
     made: u64,
     seated: u64,
 }
@@ -67,6 +78,7 @@ impl World {
         Self {
             now: Timestamp::UNIX_EPOCH,
             replicas: 1,
+            max_surge: 1,
             domains: Vec::new(),
             obstacle: None,
             formation: Formation::None,
@@ -75,6 +87,10 @@ impl World {
             leader: None,
             stalls: BTreeMap::new(),
             addresses: BTreeMap::new(),
+            dependants: Vec::new(),
+            drains: false,
+            drain: None,
+            healed: Vec::new(),
             made: 0,
             seated: 0,
         }
@@ -101,6 +117,7 @@ impl World {
             let seat = self.seats.iter().find(|seat| seat.machine == *name);
             let contact = match (machine.stage, seat, &self.leader) {
                 _ if !machine.alive => Contact::Unavailable("dead".into()),
+                _ if machine.hidden => Contact::Unavailable("no answer".into()),
                 (Stage::Booting, ..) => Contact::Unavailable("booting".into()),
                 (Stage::Offering, ..) => Contact::Offering { since: machine.offered.unwrap() },
                 (Stage::Starting, ..) => Contact::Unavailable("starting".into()),
@@ -114,10 +131,13 @@ impl World {
             };
             Host {
                 name: name.clone(),
-                created: Timestamp::from_second(machine.number as i64).unwrap(),
+                created: machine.created,
                 failure_domain: machine.domain.clone(),
                 fate: machine.fate,
-                outdated: machine.outdated,
+                due: machine.due,
+                member_id: None,
+                ailing_since: machine.ailing_since,
+                drains: self.drains,
                 peer_url: machine.offered.map(|_| url(machine.address)),
                 contact,
             }
@@ -127,12 +147,21 @@ impl World {
             name: if seat.named { seat.machine.clone() } else { String::new() },
             peer_url: url(seat.address),
             learner: seat.learner,
+            heard: !seat.learner && self.is_up(seat) && self.machines[&seat.machine].hidden,
         };
+        let minutes = |count| Some(SignedDuration::from_mins(count));
+        let spokesman =
+            self.seats.iter().any(|seat| !seat.learner && self.is_up(seat) && !self.machines[&seat.machine].hidden);
         Observed {
+            max_surge: self.max_surge.max((self.replicas < 3).into()),
+            patience: Patience { startup: minutes(20), unhealthy: minutes(5) },
+            healed: self.healed.clone(),
+            dependants: self.dependants.clone(),
+            drain: self.drain,
             replicas: self.replicas,
             formation: self.formation.clone(),
             hosts: self.machines.iter().map(host).collect(),
-            members: self.leader.as_ref().map(|_| self.seats.iter().map(member).collect()),
+            members: self.leader.as_ref().filter(|_| spokesman).map(|_| self.seats.iter().map(member).collect()),
             failure_domains: self.domains.clone(),
             obstacle: self.obstacle.clone(),
         }
@@ -141,6 +170,10 @@ impl World {
     /// Plans once, and takes the step if there is one.
     pub fn step(&mut self) -> Plan {
         self.elect();
+        let (observed, now) = (self.observe(), self.now);
+        for host in &observed.hosts {
+            self.machine(&host.name).ailing_since = observed.ailing_since(host, now);
+        }
         let plan = plan(&self.observe(), self.now);
         if let Plan::Step(step) = &plan {
             let before = self.clone();
@@ -206,11 +239,19 @@ impl World {
                 self.made += 1;
                 let (name, number) = (format!("m{}", self.made), self.made);
                 let address = self.addresses.get(&name).copied().unwrap_or(number);
-                let (domain, fate, stage) = (failure_domain.clone(), Fate::Staying, Stage::Booting);
-                self.machines.insert(
-                    name,
-                    Machine { number, domain, fate, stage, alive: true, outdated: false, address, offered: None },
-                );
+                let machine = Machine {
+                    domain: failure_domain.clone(),
+                    fate: Fate::Staying,
+                    stage: Stage::Booting,
+                    alive: true,
+                    due: None,
+                    hidden: false,
+                    created: self.now + SignedDuration::from_nanos(number as i64),
+                    ailing_since: None,
+                    address,
+                    offered: None,
+                };
+                self.machines.insert(name, machine);
             }
             Step::Propose { founders } => {
                 self.formation = Formation::Proposed(founders.clone());
@@ -230,7 +271,15 @@ impl World {
             }
             Step::MoveLeader { to, .. } => self.leader = Some(to.clone()),
             Step::RemoveMember { id, .. } => self.seats.retain(|seat| seat.id != *id),
-            Step::Delete { host } => self.machine(host).fate = Fate::Leaving,
+            Step::Drain { host, id } => {
+                self.drain = Some(Drain { id: *id, asked: self.now });
+                self.machine(host).alive = false;
+            }
+            Step::Delete { host, .. } => self.machine(host).fate = Fate::Leaving,
+            Step::Heal(Trouble { host, .. }) => {
+                self.healed.push(self.now);
+                self.machine(host).fate = Fate::Leaving;
+            }
             Step::Release { host } => self.machine(host).fate = Fate::Released,
         }
     }

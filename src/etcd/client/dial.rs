@@ -17,10 +17,11 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
-use super::EtcdError;
-use crate::api::network::client_socket;
-use crate::pki::{self, MAILBOX_NAME, MailboxCredentials, Pair, PkiError};
+use crate::etcd::endpoint::{Credentials, Endpoint};
+use crate::etcd::error::EtcdError;
+use crate::pki::{self, KeyKind, Leaf, MAILBOX_NAME, PkiError};
 
 /// The time for a look at a host, connecting included. Three of these in a row must fit in the 10 s within which
 /// status shows a failure.
@@ -28,55 +29,11 @@ pub const PROBE: Duration = Duration::from_secs(2);
 /// The time for a change. etcd gives up on one by itself after 7 s.
 pub const CHANGE: Duration = Duration::from_secs(8);
 
-/// Whom to trust, and who we are.
-#[derive(Clone)]
-pub struct Credentials {
-    tls: Arc<ClientConfig>,
-    /// The name that the server must prove, if not its address.
-    name: Option<&'static str>,
-    /// Tells connections to one address apart.
-    trust: Arc<str>,
-}
+/// The trusted CAs tell connections to one address apart.
+type Key = (IpAddr, String);
 
-impl Credentials {
-    pub fn for_members(ca: &str, client: &Pair) -> Result<Self, PkiError> {
-        let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect::<Vec<_>>();
-        let mut roots = RootCertStore::empty();
-        if roots.add_parsable_certificates(certificates(ca)).0 == 0 {
-            return Err(PkiError::NoCertificate);
-        }
-        let key = PrivateKeyDer::from_pem_slice(client.key.as_bytes()).map_err(|_| PkiError::NoKey)?;
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
-        let builder = builder.with_safe_default_protocol_versions().expect("the provider has suites for both versions");
-        let builder = builder.with_root_certificates(roots);
-        let mut tls =
-            builder.with_client_auth_cert(certificates(&client.certificate), key).map_err(|_| PkiError::KeyMismatch)?;
-        tls.alpn_protocols = vec![b"h2".to_vec()];
-        // A resumed session would report the certificate of the first connection.
-        tls.resumption = rustls::client::Resumption::disabled();
-        Ok(Self { tls: Arc::new(tls), name: None, trust: ca.into() })
-    }
-
-    pub fn for_mailbox(mailbox: &MailboxCredentials) -> Result<Self, PkiError> {
-        Ok(Self { name: Some(MAILBOX_NAME), ..Self::for_members(&mailbox.ca, &mailbox.client)? })
-    }
-}
-
-/// An etcd, and the credentials for it.
-#[derive(Clone)]
-pub struct Endpoint {
-    pub address: IpAddr,
-    pub credentials: Credentials,
-}
-
-impl Endpoint {
-    pub fn socket(&self) -> SocketAddr {
-        client_socket(self.address)
-    }
-
-    fn key(&self) -> (IpAddr, Arc<str>) {
-        (self.address, self.credentials.trust.clone())
-    }
+fn key(endpoint: &Endpoint) -> Key {
+    (endpoint.address, endpoint.credentials.trust())
 }
 
 #[derive(Clone)]
@@ -89,12 +46,12 @@ pub struct Connection {
 /// One cluster's connections. Each goes to exactly one etcd and is never redirected.
 #[derive(Default)]
 pub struct Dialler {
-    open: Mutex<HashMap<(IpAddr, Arc<str>), Connection>>,
+    open: Mutex<HashMap<Key, Connection>>,
 }
 
 impl Dialler {
     /// Runs `request` on a connection to `endpoint`. It is not repeated: the caller looks again first.
-    pub async fn call<T, F>(
+    pub(super) async fn call<T, F>(
         &self,
         endpoint: &Endpoint,
         limit: Duration,
@@ -104,7 +61,8 @@ impl Dialler {
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
         let (address, deadline) = (endpoint.socket(), Instant::now() + limit);
-        let kept = self.open.lock().await.get(&endpoint.key()).cloned();
+        let kept = self.open.lock().await.get(&key(endpoint)).cloned();
+        let unanswered = if kept.is_some() { EtcdError::Silent(address) } else { EtcdError::Stalled(address) };
         let connection = match kept {
             Some(connection) => connection,
             None => connect(endpoint, deadline).await?,
@@ -116,23 +74,49 @@ impl Dialler {
                 Err(EtcdError::Refused { address, code: status.code(), message: status.message().into() })
             }
             Ok(Err(_)) => Err(EtcdError::Lost(address)),
-            Err(_) => Err(EtcdError::Silent(address)),
+            Err(_) => Err(unanswered),
         };
         let mut open = self.open.lock().await;
         match result {
-            Ok(_) | Err(EtcdError::Refused { .. }) => open.insert(endpoint.key(), connection),
-            Err(_) => open.remove(&endpoint.key()),
+            Ok(_) | Err(EtcdError::Refused { .. }) => open.insert(key(endpoint), connection),
+            Err(_) => open.remove(&key(endpoint)),
         };
         result
     }
 
     /// Closes the connections to all other endpoints.
     pub async fn keep_only(&self, endpoints: &[&Endpoint]) {
-        self.open.lock().await.retain(|key, _| endpoints.iter().any(|endpoint| endpoint.key() == *key));
+        let keys: Vec<_> = endpoints.iter().copied().map(key).collect();
+        self.open.lock().await.retain(|open, _| keys.contains(open));
     }
 }
 
-async fn connect(endpoint: &Endpoint, deadline: Instant) -> Result<Connection, EtcdError> {
+fn tls_config(credentials: &Credentials, protocol: &[u8]) -> Result<ClientConfig, PkiError> {
+    let client = match credentials {
+        Credentials::Authority(ca) => &ca.issue(&Leaf::client("quorate".into()), KeyKind::Ecdsa, Timestamp::now())?,
+        Credentials::Client { client, .. } => client,
+        Credentials::Mailbox(mailbox) => &mailbox.client,
+    };
+    let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect::<Vec<_>>();
+    let mut roots = RootCertStore::empty();
+    if roots.add_parsable_certificates(certificates(&credentials.trust())).0 == 0 {
+        return Err(PkiError::NoCertificate);
+    }
+    let key = PrivateKeyDer::from_pem_slice(client.key.as_bytes()).map_err(|_| PkiError::NoKey)?;
+    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    let builder = builder.with_safe_default_protocol_versions().expect("the provider has suites for both versions");
+    let builder = builder.with_root_certificates(roots);
+    let mut tls =
+        builder.with_client_auth_cert(certificates(&client.certificate), key).map_err(|_| PkiError::KeyMismatch)?;
+    tls.alpn_protocols = vec![protocol.into()];
+    Ok(tls)
+}
+
+pub async fn stream(
+    endpoint: &Endpoint,
+    protocol: &[u8],
+    deadline: Instant,
+) -> Result<TlsStream<TcpStream>, EtcdError> {
     let address = endpoint.socket();
     let tcp = match timeout_at(deadline, TcpStream::connect(address)).await {
         Ok(Ok(tcp)) => tcp,
@@ -142,11 +126,20 @@ async fn connect(endpoint: &Endpoint, deadline: Instant) -> Result<Connection, E
     };
     tcp.set_nodelay(true).map_err(|_| EtcdError::Lost(address))?;
 
-    let name = endpoint.credentials.name.and_then(|name| ServerName::try_from(name).ok());
-    let handshake =
-        TlsConnector::from(endpoint.credentials.tls.clone()).connect(name.unwrap_or(address.ip().into()), tcp);
+    let config = tls_config(&endpoint.credentials, protocol);
+    let config =
+        config.map_err(|error| EtcdError::Tls(address, format!("our own credentials are unusable: {error}")))?;
+    let name = match *endpoint.credentials {
+        Credentials::Mailbox(_) => ServerName::try_from(MAILBOX_NAME).expect("it is a DNS name"),
+        _ => address.ip().into(),
+    };
+    let handshake = TlsConnector::from(Arc::new(config)).connect(name, tcp);
     let tls = timeout_at(deadline, handshake).await.map_err(|_| EtcdError::NotServing(address))?;
-    let tls = tls.map_err(|error| handshake_error(address, &error))?;
+    tls.map_err(|error| handshake_error(address, &error))
+}
+
+async fn connect(endpoint: &Endpoint, deadline: Instant) -> Result<Connection, EtcdError> {
+    let (address, tls) = (endpoint.socket(), stream(endpoint, b"h2", deadline).await?);
     let certificate_expiry = tls.get_ref().1.peer_certificates().and_then(|chain| pki::expiry(chain.first()?));
 
     // tonic would reconnect by itself and hide why that fails, so it gets this one stream and no other.

@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# The end of the script in Secret <cluster>-etcd-follower. It may be run again.
+: "${quorate_members:?}" "${quorate_formation:?}"
+state=/var/lib/quorate-follower
+mkdir -p $state
+echo "$quorate_formation" >$state/formation
+[ -s $state/voters ] || tr ',=' '\n ' <<<"$quorate_members" >$state/voters
+
+for proxy in /usr/lib/systemd/systemd-socket-proxyd /lib/systemd/systemd-socket-proxyd ''; do
+	[ ! -x "$proxy" ] || break
+done
+ln -sfn "${proxy:?quorate: this host has no systemd-socket-proxyd}" /opt/quorate/follower/proxy
+
+systemctl daemon-reload
+# The list may be older than this host, and kubeadm tries every port once.
+bash /opt/quorate/follower/follow.sh prepare
+systemctl enable --quiet --now quorate-port@{23791,23792,23793}.socket quorate-follow.service
+sync

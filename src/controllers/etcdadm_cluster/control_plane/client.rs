@@ -1,0 +1,165 @@
+//! What one control-plane Machine knows of etcd. No I/O.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use crate::api::capi::{self, Machine};
+use crate::api::names;
+use crate::api::network::{Addresses, host_of};
+use crate::cloudinit::follower;
+use crate::etcd::member::Roster;
+use crate::etcd::notes::FollowerReport;
+use crate::pki::Authority;
+
+const FORMAT: u32 = 1;
+
+/// Stored on the Machine, so that it outlives the host, its reports and its bootstrap data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Knowledge {
+    /// The version of this stored form.
+    format: u32,
+    /// What its API server was given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub endpoints: Vec<String>,
+    /// If it follows: the members that are on its disk, in hexadecimal. It may know later ones too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    members: Option<BTreeSet<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_expiry: Option<Timestamp>,
+}
+
+impl Knowledge {
+    pub fn stored(machine: &Machine) -> Option<Self> {
+        let stored: Self = serde_json::from_str(machine.annotations().get(names::CLIENT_ANNOTATION)?).ok()?;
+        (stored.format == FORMAT).then_some(stored)
+    }
+
+    /// `endpoints` are unknown unless kubeadm's provider made the data.
+    pub fn at_birth(data: &str, endpoints: Option<&[String]>, ca: Option<&Authority>) -> Self {
+        let members = follower::members(data).filter(|_| endpoints.is_none_or(are_local));
+        Self {
+            format: FORMAT,
+            endpoints: endpoints.unwrap_or_default().into(),
+            members: members.map(|members| members.iter().map(|id| format!("{id:x}")).collect()),
+            certificate_expiry: ca.and_then(|ca| ca.leaf_expiry(data)),
+        }
+    }
+
+    pub fn followed(&self) -> Option<Vec<u64>> {
+        Some(self.members.as_ref()?.iter().filter_map(|id| u64::from_str_radix(id, 16).ok()).collect())
+    }
+}
+
+pub fn are_local(endpoints: &[String]) -> bool {
+    let local =
+        |url: &String| host_of(url) == "localhost" || host_of(url).parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    !endpoints.is_empty() && endpoints.iter().all(local)
+}
+
+pub struct Client {
+    pub machine: Machine,
+    pub knowledge: Knowledge,
+    /// Whether the Machine's annotation says all that there is to store.
+    pub stored: bool,
+}
+
+impl Client {
+    pub fn new(machine: Machine, knowledge: Knowledge, stored: bool) -> Self {
+        Self { machine, knowledge, stored }
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        capi::is_deleting(&self.machine)
+    }
+
+    /// A follower takes whole lists of voters, so it knows a voter from any list that it ever had.
+    pub fn learn(&mut self, reported: &[u64], roster: &Roster) {
+        let Some(known) = &mut self.knowledge.members else { return };
+        let present = || roster.members.iter().map(|member| member.id);
+        let news: Vec<_> =
+            present().filter(|id| reported.contains(id) && !known.contains(&format!("{id:x}"))).collect();
+        if !news.is_empty() {
+            known.retain(|old| present().any(|id| format!("{id:x}") == *old));
+            known.extend(news.iter().map(|id| format!("{id:x}")));
+            self.stored = false;
+        }
+    }
+
+    fn addresses(&self) -> Addresses {
+        Addresses::of(self.machine.status.as_ref().map_or(&[], |status| &status.addresses))
+    }
+
+    fn is_called(&self, host_name: &str) -> bool {
+        let node =
+            self.machine.status.as_ref().and_then(|status| status.node_ref.as_ref()).map(|node| node.name.clone());
+        let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+        self.addresses()
+            .names
+            .into_iter()
+            .chain(node)
+            .chain([self.machine.name_any()])
+            .any(|name| short(&name) == short(host_name))
+    }
+}
+
+/// The Machine that a report is from. A host does not know its Machine's name, and a virtual address moves between hosts,
+/// so a report that could be from two counts for neither.
+pub fn author(clients: &[Client], report: &FollowerReport) -> Option<usize> {
+    let matching =
+        |matches: &dyn Fn(&Client) -> bool| (0..clients.len()).filter(|at| matches(&clients[*at])).collect::<Vec<_>>();
+    let mut found = matching(&|client| client.is_called(&report.host_name));
+    if found.len() != 1 {
+        found = matching(&|client| {
+            let ips = client.addresses().ips;
+            !ips.is_empty() && ips.iter().any(|ip| report.addresses.contains(ip))
+        });
+    }
+    found.pop().filter(|_| found.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn client(name: &str, addresses: &[&str], annotation: &str) -> Client {
+        let addresses: Vec<_> =
+            addresses.iter().map(|address| json!({"type": "InternalIP", "address": address})).collect();
+        let metadata = json!({"name": name, "annotations": {names::CLIENT_ANNOTATION: annotation}});
+        let machine =
+            serde_json::from_value(json!({"metadata": metadata, "spec": {}, "status": {"addresses": addresses}}))
+                .unwrap();
+        let knowledge = Knowledge::stored(&machine).unwrap_or_default();
+        Client::new(machine, knowledge, true)
+    }
+
+    #[test]
+    fn format_1_opens_whole() {
+        let stored = r#"{"format":1,"endpoints":["https://127.0.0.1:23791"],"members":["a0","ff"],"certificateExpiry":"2027-12-25T10:00:00Z"}"#;
+        let knowledge = client("a", &[], stored).knowledge;
+        assert_eq!(
+            (knowledge.followed(), serde_json::to_string(&knowledge).unwrap().as_str()),
+            (Some(vec![0xa0, 0xff]), stored)
+        );
+    }
+
+    #[test]
+    fn a_report_counts_for_the_one_machine_that_it_can_be_from() {
+        let clients = [client("a", &["192.0.2.1", "192.0.2.100", "vm-1.example"], ""), client("b", &["192.0.2.2"], "")];
+        let from = |host_name: &str, addresses: &[&str]| {
+            let addresses = addresses.iter().map(|address| address.parse().unwrap()).collect();
+            author(&clients, &FollowerReport { host_name: host_name.into(), members: Vec::new(), addresses })
+        };
+        assert_eq!(
+            [from("vm-1", &[]), from("b", &["192.0.2.100"]), from("other", &["192.0.2.2"])],
+            [Some(0), Some(1), Some(1)]
+        );
+        assert_eq!([from("other", &["192.0.2.2", "192.0.2.100"]), from("other", &[])], [None, None]);
+    }
+}

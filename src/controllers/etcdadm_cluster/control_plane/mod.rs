@@ -1,0 +1,79 @@
+//! The control plane that uses this etcd: which members its API servers know, and what they need from us.
+
+mod client;
+mod plan;
+
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+
+use crate::api::capi::{Cluster, Machine};
+use crate::api::kubeadm::{KubeadmConfig, KubeadmControlPlane};
+use crate::api::names;
+use crate::controllers::Error;
+use crate::etcd::member::Roster;
+use crate::machines::Machines;
+use crate::machines::provider::ProviderError;
+use crate::objects::{self, Namespace};
+use crate::pki::Authority;
+pub use client::Client;
+use client::Knowledge;
+pub use plan::{condition, lacks_endpoints, note_clients, repair, set_endpoints};
+
+pub struct ControlPlane {
+    pub kubeadm: Option<KubeadmControlPlane>,
+    /// Its Machines, once they have bootstrap data.
+    pub clients: Vec<Client>,
+    /// Whether one of its Machines is being made or deleted.
+    changing: bool,
+}
+
+impl ControlPlane {
+    pub async fn read(cluster: &Cluster, machines: &Machines<'_>, ca: Option<&Authority>) -> Result<Self, Error> {
+        let (namespace, name) = (machines.namespace, cluster.name_any());
+        let kubeadm = match cluster.spec.control_plane_ref.as_ref().filter(|to| to.is::<KubeadmControlPlane>()) {
+            // Resolving a kind has it watched.
+            Some(to) => match machines.providers.resolve(namespace, to).await {
+                Ok(_) => namespace.objects().get(&to.name).await?,
+                Err(ProviderError::Api(error)) => return Err(error.into()),
+                Err(_) => None,
+            },
+            None => None,
+        };
+        let selector = [(names::CLUSTER_NAME_LABEL, Some(name.as_str())), (names::CONTROL_PLANE_LABEL, None)];
+        let machines = namespace.objects::<Machine>().list(&selector).await?;
+        let clients = try_join_all(machines.into_iter().map(|machine| client(namespace, machine, ca))).await?;
+        let changing = clients.iter().any(|client| client.as_ref().is_none_or(Client::is_deleting));
+        Ok(Self { kubeadm, clients: clients.into_iter().flatten().collect(), changing })
+    }
+
+    /// Adds what followers have reported to what they are known to know.
+    pub fn credit(&mut self, roster: &Roster) {
+        for report in roster.followers() {
+            if let Some(index) = client::author(&self.clients, &report) {
+                self.clients[index].learn(&report.members, roster);
+            }
+        }
+    }
+}
+
+/// A Machine's bootstrap data is read once. It alone tells which members and which certificate its host was given.
+async fn client(namespace: &Namespace, machine: Machine, ca: Option<&Authority>) -> Result<Option<Client>, Error> {
+    if let Some(stored) = Knowledge::stored(&machine) {
+        return Ok(Some(Client::new(machine, stored, true)));
+    }
+    let bootstrap = &machine.spec.bootstrap;
+    let Some(name) = bootstrap.data_secret_name.as_deref().or(machine.config_name()) else { return Ok(None) };
+    let data = namespace.objects::<Secret>().get(name).await?.map(|secret| objects::text(&secret, "value"));
+    if data.is_none() && bootstrap.data_secret_name.is_none() {
+        return Ok(None);
+    }
+    let config = match bootstrap.config_ref.as_ref().filter(|to| to.is::<KubeadmConfig>()) {
+        Some(to) => namespace.objects::<KubeadmConfig>().get(&to.name).await?,
+        None => None,
+    };
+    let knowledge =
+        Knowledge::at_birth(&data.unwrap_or_default(), config.as_ref().map(|config| config.spec.endpoints()), ca);
+    // Without the CA its certificate cannot be found, so this is not the last word.
+    Ok(Some(Client::new(machine, knowledge, ca.is_none())))
+}

@@ -1,0 +1,216 @@
+//! What the control plane means for the planner, and the steps that we take on its objects. No I/O.
+
+use std::net::IpAddr;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::client::{self, Client, are_local};
+use crate::api::capi;
+use crate::api::condition::{Cause, Severity};
+use crate::api::kubeadm::KubeadmControlPlane;
+use crate::api::names::{self, ClusterSecret};
+use crate::api::network::{client_url, host_of};
+use crate::cloudinit::follower;
+use crate::controllers::etcdadm_cluster::observe::Observed;
+use crate::controllers::etcdadm_cluster::policy;
+use crate::controllers::etcdadm_cluster::step::{Purpose, Step, Subject};
+use crate::membership::{Dependant, Member};
+use crate::objects;
+
+/// KubeadmControlPlane refuses an empty list, so EKS Anywhere starts with this host.
+const PLACEHOLDER: &str = "placeholder";
+
+impl Observed {
+    /// The members at these URLs.
+    fn members_at(&self, endpoints: &[String]) -> Vec<u64> {
+        let listed = |member: &&Member| {
+            let site =
+                self.membership.host_of(member).and_then(|host| self.index_of(&host.name)).map(|at| &self.sites[at]);
+            let serves = |url: &String| {
+                host_of(url) == host_of(&member.peer_url) || site.is_some_and(|site| site.addresses.serve(url))
+            };
+            endpoints.iter().any(serves)
+        };
+        self.membership.members.iter().flatten().filter(listed).map(|member| member.id).collect()
+    }
+
+    /// Whether a list is of members, past or present, and not of a balancer, a name that the user keeps or another etcd.
+    fn is_direct(&self, endpoints: &[String]) -> bool {
+        let plain = |url: &String| {
+            let at_our_port = |ip: IpAddr| !ip.is_loopback() && client_url(ip) == url.trim().trim_end_matches('/');
+            host_of(url) == PLACEHOLDER || host_of(url).parse().is_ok_and(at_our_port)
+        };
+        let named = |url: &String| self.sites.iter().any(|site| site.addresses.serve(url));
+        self.foreign_secret.is_none()
+            && !endpoints.is_empty()
+            && (endpoints.iter().all(plain) || endpoints.iter().any(named))
+    }
+
+    /// The KubeadmControlPlane, if we keep its list.
+    fn lister(&self) -> Option<&KubeadmControlPlane> {
+        self.control_plane
+            .kubeadm
+            .as_ref()
+            .filter(|kubeadm| self.is_direct(kubeadm.spec.kubeadm_config_spec.endpoints()))
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.lister().is_some()
+    }
+
+    /// The present members that a control-plane Machine knows, if it uses this etcd in a way that we can tell.
+    pub fn known_to(&self, Client { knowledge, .. }: &Client) -> Option<Vec<u64>> {
+        let present = |id: &u64| self.membership.members.iter().flatten().any(|member| member.id == *id);
+        match knowledge.followed() {
+            Some(members) => Some(members.into_iter().filter(present).collect()),
+            None => self.is_direct(&knowledge.endpoints).then(|| self.members_at(&knowledge.endpoints)),
+        }
+    }
+
+    /// The next control-plane Machine counts too: it starts from the list that is published then.
+    pub fn dependants(&self) -> Vec<Dependant> {
+        let machines = self.control_plane.clients.iter().filter_map(|client| {
+            let fixed = client.knowledge.followed().is_none();
+            Some(Dependant { name: client.machine.name_any(), knows: self.known_to(client)?, fixed })
+        });
+        let lister = self.lister().map(|kubeadm| Dependant {
+            name: format!("KubeadmControlPlane {}", kubeadm.name_any()),
+            knows: self.members_at(kubeadm.spec.kubeadm_config_spec.endpoints()),
+            fixed: true,
+        });
+        let script = self.secrets.get(ClusterSecret::Follower).and_then(|secret| {
+            let knows = follower::members(&objects::text(secret, follower::KEY))?;
+            Some(Dependant { name: format!("Secret {}", secret.name_any()), knows, fixed: false })
+        });
+        machines.chain(lister).chain(script).collect()
+    }
+
+    /// When a control-plane Machine is to be replaced for its certificate.
+    pub fn renewal_of(&self, client: &Client) -> Option<Timestamp> {
+        policy::renewal(client.knowledge.certificate_expiry?, self.policy.client_validity / 3, self.client_expiry?)
+    }
+
+    fn clients(&self) -> impl Iterator<Item = &Client> {
+        self.control_plane.clients.iter().filter(|client| !client.is_deleting())
+    }
+
+    /// Those that know no member. Rule 6 leaves this to happen only when the last that they knew has died.
+    fn stranded(&self) -> impl Iterator<Item = &Client> {
+        let confirmed = self.is_committed() && self.membership.members.is_some();
+        let ours =
+            |client: &Client| client.knowledge.certificate_expiry.is_some() || client.knowledge.followed().is_some();
+        self.clients().filter(move |client| {
+            confirmed && ours(client) && self.known_to(client).is_some_and(|known| known.is_empty())
+        })
+    }
+
+    fn expiring(&self, now: Timestamp) -> impl Iterator<Item = &Client> {
+        self.clients().filter(move |client| self.renewal_of(client).is_some_and(|time| time <= now))
+    }
+}
+
+pub fn note_clients(observed: &Observed) -> Option<Step> {
+    let client = observed.control_plane.clients.iter().find(|client| !client.stored)?;
+    let patch = json!({"metadata": {"annotations": {names::CLIENT_ANNOTATION: json!(client.knowledge).to_string()}}});
+    let name = client.machine.name_any();
+    let note = format!("Note which members {name} knows");
+    Some(Step::edit(Purpose::NoteClient, Subject::Client(name), patch, note))
+}
+
+/// Whether the KubeadmControlPlane waits for its first list.
+pub fn lacks_endpoints(observed: &Observed) -> bool {
+    observed.lister().is_some_and(|kubeadm| {
+        kubeadm.spec.kubeadm_config_spec.endpoints().iter().any(|url| host_of(url) == PLACEHOLDER)
+    })
+}
+
+/// A new list replaces every control-plane Machine, so it waits until the members are the final ones, unless the old list
+/// has none left.
+pub fn set_endpoints(observed: &Observed) -> Option<Step> {
+    let endpoints = observed.lister()?.spec.kubeadm_config_spec.endpoints();
+    let (listed, voters) = (observed.members_at(endpoints), observed.voters()?);
+    let current = endpoints.len() == voters.len() && voters.iter().all(|(id, _)| listed.contains(id));
+    (!current && (observed.membership.is_whole() || listed.is_empty() || lacks_endpoints(observed))).then(|| {
+        let urls: Vec<_> = voters.iter().map(|(_, address)| client_url(*address)).collect();
+        let config = json!({"clusterConfiguration": {"etcd": {"external": {"endpoints": urls}}}});
+        let note = format!("Set the control plane's etcd endpoints to {}", urls.join(","));
+        Step::edit(Purpose::SetEndpoints, Subject::ControlPlane, json!({"spec": {"kubeadmConfigSpec": config}}), note)
+    })
+}
+
+pub fn repair(observed: &Observed, now: Timestamp) -> Option<Step> {
+    replace_stranded(observed).or_else(|| renew(observed, now)).or_else(|| forget(observed))
+}
+
+/// A replacement joins through an API server that works, so the last Machines are left to a person.
+fn replace_stranded(observed: &Observed) -> Option<Step> {
+    let served = observed.clients().any(|client| observed.known_to(client).is_some_and(|known| !known.is_empty()));
+    let owned = |client: &&Client| client.machine.owner_references().iter().any(|owner| owner.controller == Some(true));
+    let client = observed.stranded().find(owned).filter(|_| served && !observed.control_plane.changing)?;
+    Some(Step::ReplaceClient(client.machine.name_any()))
+}
+
+/// The earliest time that takes them all, so that no younger Machine is replaced.
+fn renew(observed: &Observed, now: Timestamp) -> Option<Step> {
+    let present = observed.control_plane.kubeadm.as_ref()?.spec.rollout.after.as_ref().map(|time| time.0);
+    let youngest = observed.expiring(now).max_by_key(|client| capi::created(&client.machine))?;
+    let after = capi::created(&youngest.machine) + SignedDuration::from_secs(1);
+    (after <= now && !present.is_some_and(|present| after <= present && present <= now)).then(|| {
+        let note = format!(
+            "Have {} and older Machines replaced before their etcd client certificates expire",
+            youngest.machine.name_any()
+        );
+        Step::edit(
+            Purpose::RenewControlPlane,
+            Subject::ControlPlane,
+            json!({"spec": {"rollout": {"after": Time(after)}}}),
+            note,
+        )
+    })
+}
+
+/// A live host would only report again, and its report always names a member.
+fn forget(observed: &Observed) -> Option<Step> {
+    let roster = observed.etcd.roster.as_ref().filter(|_| observed.alarms().is_some_and(|alarms| alarms.is_empty()))?;
+    let mut reports = roster.followers().into_iter();
+    let stale = reports.find(|report| {
+        client::author(&observed.control_plane.clients, report).is_none()
+            && roster.members.iter().all(|member| !report.members.contains(&member.id))
+    })?;
+    Some(Step::Forget(stale.key()))
+}
+
+/// Why the control plane is not, or soon will not be, able to use this etcd.
+pub fn condition(observed: &Observed, now: Timestamp) -> Option<Cause> {
+    let list = |clients: &mut dyn Iterator<Item = &Client>| {
+        Some(clients.map(|client| client.machine.name_any()).collect::<Vec<_>>().join(", "))
+            .filter(|names| !names.is_empty())
+    };
+    let unfollowed = |client: &&Client| are_local(&client.knowledge.endpoints) && client.knowledge.followed().is_none();
+    if let Some(names) = list(&mut observed.stranded()) {
+        let message = format!(
+            "These control-plane Machines know no present member: {names}. They are replaced one at a time, if another can \
+             reach etcd. If none can, give one the present endpoints by hand."
+        );
+        Some(Cause::new(Severity::Error, "NoKnownMember", message))
+    } else if let Some(names) = list(&mut observed.clients().filter(unfollowed)) {
+        let message = format!(
+            "These control-plane Machines have local etcd endpoints, and key {} of Secret {} is not among the files in their \
+             cloud-config: {names}. No member is held for them.",
+            follower::KEY,
+            observed.secrets.name(ClusterSecret::Follower)
+        );
+        Some(Cause::new(Severity::Warning, "FollowerMissing", message))
+    } else {
+        let message = |names| {
+            format!(
+                "These control-plane Machines must be replaced before their etcd client certificates expire: {names}."
+            )
+        };
+        list(&mut observed.expiring(now))
+            .map(|names| Cause::new(Severity::Warning, "CertificateExpiring", message(names)))
+    }
+}

@@ -1,0 +1,79 @@
+//! What clients are told: the endpoints, and the Secrets for the control plane. No I/O.
+
+use std::net::IpAddr;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::observe::Observed;
+use super::{control_plane, policy};
+use crate::api::names::ClusterSecret;
+use crate::api::network::client_url;
+use crate::cloudinit::follower;
+use crate::objects;
+
+impl Observed {
+    /// The voters that stay, or all voters while none does, in the order of their URLs.
+    /// Unknown before the commit and without a quorum.
+    pub fn voters(&self) -> Option<Vec<(u64, IpAddr)>> {
+        let of = |staying: bool| {
+            let hosts = self.hosts().filter(|(_, host)| host.stays() == staying);
+            let voters =
+                hosts.filter_map(|(site, host)| Some((self.membership.voter_of(host)?.id, site.enrolled()?.address)));
+            Some(voters.collect::<Vec<_>>()).filter(|voters| !voters.is_empty() && self.is_committed())
+        };
+        let mut voters = of(true).or_else(|| of(false))?;
+        voters.sort_by_cached_key(|(_, address)| client_url(*address));
+        Some(voters)
+    }
+
+    /// Each new list replaces a control plane that copies it, so such a one is shown none but the last of a rollout.
+    pub fn client_urls(&self) -> Option<String> {
+        let frozen = self.is_listed() && !self.membership.is_whole() && self.secrets.endpoints().is_some();
+        let urls: Vec<_> = self.voters().filter(|_| !frozen)?.iter().map(|(_, address)| client_url(*address)).collect();
+        Some(urls.join(","))
+    }
+
+    pub fn follower_script(&self) -> Option<String> {
+        Some(follower::script(&self.record.as_ref()?.proposal.as_ref()?.id, &self.voters()?))
+    }
+
+    /// `status.ready`.
+    pub fn is_ready(&self, now: Timestamp) -> bool {
+        let membership = &self.membership;
+        let alone = [membership.hosts.len(), membership.members.iter().flatten().count()] == [membership.replicas; 2];
+        membership.is_whole()
+            && membership.staying().all(|host| host.due.is_none())
+            // A control plane that lists the old members may be waiting for this before it lets them go.
+            && (alone || self.is_listed())
+            && self.is_committed()
+            && next(self, now).is_none_or(|which| which == ClusterSecret::ApiServerClient && self.client_expiry.is_some())
+    }
+}
+
+/// The first Secret that is missing or out of date. There are none before the commit.
+pub fn next(observed: &Observed, now: Timestamp) -> Option<ClusterSecret> {
+    let secrets = &observed.secrets;
+    if observed.client_urls().is_some_and(|urls| Some(urls) != secrets.endpoints()) {
+        return Some(ClusterSecret::Init);
+    }
+    let published = secrets.get(ClusterSecret::Follower).and_then(|secret| objects::bytes(secret, follower::KEY));
+    if observed.follower_script().is_some_and(|script| Some(script.as_bytes()) != published) {
+        return Some(ClusterSecret::Follower);
+    }
+    // A KubeadmControlPlane makes its first Machine as soon as it has these two, whatever its endpoints say.
+    let pair = [ClusterSecret::CaCertificate, ClusterSecret::ApiServerClient];
+    let missing = pair.into_iter().find(|which| secrets.get(*which).is_none());
+    let missing = missing.filter(|_| observed.voters().is_some() || secrets.endpoints().is_some());
+    let missing = missing.filter(|_| !control_plane::lacks_endpoints(observed));
+    let aged = renewal(observed).filter(|time| *time <= now).map(|_| ClusterSecret::ApiServerClient);
+    missing.or(aged).filter(|_| observed.is_committed() && observed.ca.is_ok())
+}
+
+/// A control-plane Machine keeps the certificate that it was made with, so the one on offer must have most of its life left.
+pub fn renewal(observed: &Observed) -> Option<Timestamp> {
+    policy::renewal(
+        observed.client_expiry?,
+        observed.policy.client_validity * 2 / 3,
+        observed.ca.as_ref().ok()?.expiry(),
+    )
+}

@@ -1,0 +1,36 @@
+//! Reading and answering a host's mailbox. `enrolment` has what goes through it.
+
+use etcd_client::GetOptions;
+
+use super::dial::{CHANGE, Connection, Dialler, PROBE};
+use crate::etcd::endpoint::Endpoint;
+use crate::etcd::enrolment::Contents;
+use crate::etcd::error::EtcdError;
+
+const REQUEST_KEY: &str = "/quorate/enrolment/request";
+const REPLY_KEY: &str = "/quorate/enrolment/reply";
+
+impl Dialler {
+    pub async fn read_mailbox(&self, mailbox: &Endpoint) -> Result<Contents, EtcdError> {
+        let request = |Connection { mut client, .. }| async move {
+            if client.get(REPLY_KEY, Some(GetOptions::new().with_count_only())).await?.count() > 0 {
+                return Ok(Contents::Answered);
+            }
+            let found = client.get(REQUEST_KEY, None).await?;
+            Ok(found
+                .kvs()
+                .first()
+                .map_or(Contents::Empty, |entry| Contents::Request(String::from_utf8_lossy(entry.value()).into())))
+        };
+        self.call(mailbox, PROBE, request).await
+    }
+
+    pub async fn answer_mailbox(&self, mailbox: &Endpoint, reply: String) -> Result<(), EtcdError> {
+        let request = |Connection { mut client, .. }| async move { client.put(REPLY_KEY, reply, None).await.map(drop) };
+        match self.call(mailbox, CHANGE, request).await {
+            // The host may see the reply and close its mailbox before that has acknowledged it. The next look tells.
+            Err(EtcdError::Lost(_)) => Ok(()),
+            result => result,
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Requests to one member of a cluster.
+
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Compare, CompareOp, GetOptions, MemberAddOptions, Txn, TxnOp};
+
+use super::dial::{CHANGE, Connection, Dialler, PROBE};
+use crate::etcd::endpoint::Endpoint;
+use crate::etcd::error::EtcdError;
+use crate::etcd::member::{Alarm, Change, FormationMark, NOSPACE, Report, Roster};
+use crate::etcd::notes::{FORMATION_KEY, MAX_NOTES, PREFIX};
+use crate::membership::Member;
+
+impl Dialler {
+    /// Does not go through raft, so it costs the cluster no write and works without a quorum.
+    pub async fn report(&self, member: &Endpoint) -> Result<Report, EtcdError> {
+        let request = |mut connection: Connection| async move {
+            let status = connection.client.status().await?;
+            let formation =
+                match connection.client.get(FORMATION_KEY, Some(GetOptions::new().with_serializable())).await {
+                    Ok(found) => found.kvs().first().map_or(FormationMark::Missing, |entry| {
+                        FormationMark::Holds(String::from_utf8_lossy(entry.value()).trim().into())
+                    }),
+                    Err(error) if is_corrupt(&error) => FormationMark::Unreadable,
+                    Err(error) => return Err(error),
+                };
+            let (cluster_id, member_id) =
+                status.header().map_or((0, 0), |header| (header.cluster_id(), header.member_id()));
+            let alarms = status.errors().iter().filter_map(|line| Alarm::parse(line)).collect();
+            Ok(Report {
+                address: member.address,
+                cluster_id,
+                member_id,
+                leader: status.leader(),
+                learner: status.is_learner(),
+                term: status.raft_term(),
+                committed: status.raft_index(),
+                applied: status.raft_applied_index(),
+                version: status.version().into(),
+                database_bytes: status.db_size().unsigned_abs(),
+                alarms,
+                formation,
+                certificate_expiry: connection.certificate_expiry,
+            })
+        };
+        self.call(member, PROBE, request).await
+    }
+
+    /// The member list and our keys, as of a moment at which this member was in touch with a quorum.
+    pub async fn roster(&self, member: &Endpoint) -> Result<Roster, EtcdError> {
+        let request = |Connection { mut client, .. }| async move {
+            let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+            // The list itself is read locally. A linearizable read first brings the member up to date, even if an
+            // alarm then withholds the values.
+            let keys = match client.get(PREFIX, Some(GetOptions::new().with_prefix().with_limit(MAX_NOTES))).await {
+                Ok(mut found) => found.take_kvs(),
+                Err(error) if is_corrupt(&error) => Vec::new(),
+                Err(error) => return Err(error),
+            };
+            let member = |member: &etcd_client::Member| Member {
+                id: member.id(),
+                name: member.name().into(),
+                peer_url: member.peer_urls().first().cloned().unwrap_or_default(),
+                learner: member.is_learner(),
+                heard: false,
+            };
+            Ok(Roster {
+                members: client.member_list().await?.members().iter().map(member).collect(),
+                keys: keys.iter().map(|entry| (text(entry.key()), text(entry.value()))).collect(),
+            })
+        };
+        self.call(member, PROBE, request).await
+    }
+
+    /// The names of etcd's roles. Unlike our other reads, this one adds an entry to etcd's log.
+    pub async fn roles(&self, member: &Endpoint) -> Result<Vec<String>, EtcdError> {
+        let request = |Connection { mut client, .. }| async move { Ok(client.role_list().await?.roles().to_vec()) };
+        self.call(member, PROBE, request).await
+    }
+
+    pub async fn change(&self, member: &Endpoint, change: Change) -> Result<(), EtcdError> {
+        let request = |Connection { mut client, .. }| async move {
+            match change {
+                Change::Mark(id) => {
+                    let absent = Compare::create_revision(FORMATION_KEY, CompareOp::Equal, 0);
+                    client
+                        .txn(Txn::new().when([absent]).and_then([TxnOp::put(FORMATION_KEY, id, None)]))
+                        .await
+                        .map(drop)
+                }
+                Change::Put { key, value } => client.put(key, value, None).await.map(drop),
+                Change::Delete { key } => client.delete(key, None).await.map(drop),
+                Change::AddLearner { peer_url } => {
+                    client.member_add([peer_url], Some(MemberAddOptions::new().with_is_learner())).await.map(drop)
+                }
+                Change::Promote(id) => client.member_promote(id).await.map(drop),
+                Change::Remove(id) => client.member_remove(id).await.map(drop),
+                Change::MoveLeader(id) => client.move_leader(id).await.map(drop),
+                Change::Disarm(Alarm { member_id, name }) => {
+                    let kind = if name == NOSPACE { AlarmType::Nospace } else { AlarmType::Corrupt };
+                    let mut options = AlarmOptions::new();
+                    options.with_member(member_id);
+                    client.alarm(AlarmAction::Deactivate, kind, Some(options)).await.map(drop)
+                }
+            }
+        };
+        self.call(member, CHANGE, request).await
+    }
+}
+
+fn is_corrupt(error: &etcd_client::Error) -> bool {
+    matches!(error, etcd_client::Error::GRpcStatus(status) if status.code() == tonic::Code::DataLoss)
+}

@@ -1,0 +1,8 @@
+//! Every request to an etcd, as a method of the `Dialler`.
+
+mod dial;
+mod mailbox;
+mod member;
+mod peers;
+
+pub use dial::Dialler;

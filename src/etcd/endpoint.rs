@@ -1,0 +1,41 @@
+//! An etcd's address, and the credentials for it.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use crate::api::network::client_socket;
+use crate::pki::{Authority, MailboxCredentials, Pair};
+
+/// Whom to trust, and who we are.
+pub enum Credentials {
+    /// For members: a certificate is made for each connection, and never stored.
+    Authority(Arc<Authority>),
+    /// For members while their CA's key is lost.
+    Client {
+        ca: String,
+        client: Pair,
+    },
+    Mailbox(MailboxCredentials),
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    pub credentials: Arc<Credentials>,
+}
+
+impl Credentials {
+    /// The CAs to trust, in PEM.
+    pub fn trust(&self) -> String {
+        match self {
+            Self::Authority(authority) => authority.bundle(),
+            Self::Client { ca, .. } | Self::Mailbox(MailboxCredentials { ca, .. }) => ca.clone(),
+        }
+    }
+}
+
+impl Endpoint {
+    pub fn socket(&self) -> SocketAddr {
+        client_socket(self.address)
+    }
+}

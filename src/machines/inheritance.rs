@@ -1,0 +1,67 @@
+//! Labels and annotations that flow from a template to objects that exist. No I/O.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::names::INHERITED_ANNOTATION;
+use crate::api::policy::Metadata;
+
+/// Stored on the object, so that a key which leaves the template is taken back, and nobody else's is.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Keys {
+    labels: Vec<String>,
+    annotations: Vec<String>,
+}
+
+/// The template's metadata, with the annotation that lists its keys.
+pub fn listed(template: &Metadata) -> Metadata {
+    let mut metadata = template.clone();
+    if *template != Metadata::default() {
+        let keys = |map: &BTreeMap<String, String>| map.keys().cloned().collect();
+        let keys = Keys { labels: keys(&template.labels), annotations: keys(&template.annotations) };
+        metadata.annotations.insert(INHERITED_ANNOTATION.into(), json!(keys).to_string());
+    }
+    metadata
+}
+
+/// The patch that brings an object in line with the template, if it needs one.
+pub fn patch(object: &impl ResourceExt, template: &Metadata) -> Option<Value> {
+    let stored = object.annotations().get(INHERITED_ANNOTATION);
+    let mut earlier: Keys = stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    earlier.annotations.extend(stored.map(|_| INHERITED_ANNOTATION.into()));
+    let changes = |present: &BTreeMap<String, String>, wanted: BTreeMap<String, String>, earlier: Vec<String>| {
+        let mut changes: BTreeMap<_, _> = earlier.into_iter().map(|key| (key, None)).collect();
+        changes.extend(wanted.into_iter().map(|(key, value)| (key, Some(value))));
+        changes.retain(|key, value| present.get(key) != value.as_ref());
+        changes
+    };
+    let wanted = listed(template);
+    let labels = changes(object.labels(), wanted.labels, earlier.labels);
+    let annotations = changes(object.annotations(), wanted.annotations, earlier.annotations);
+    (!labels.is_empty() || !annotations.is_empty())
+        .then(|| json!({"metadata": {"labels": labels, "annotations": annotations}}))
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::api::DynamicObject;
+
+    use super::*;
+
+    #[test]
+    fn only_what_came_from_the_template_is_taken_back() {
+        let annotations = json!({INHERITED_ANNOTATION: r#"{"annotations":[],"labels":["old"]}"#});
+        let object = json!({"metadata": {"labels": {"old": "1", "theirs": "2"}, "annotations": annotations}});
+        let object: DynamicObject = serde_json::from_value(object).unwrap();
+        let taken_back = json!({"labels": {"old": null}, "annotations": {INHERITED_ANNOTATION: null}});
+        assert_eq!(patch(&object, &Metadata::default()).unwrap()["metadata"], taken_back);
+        assert_eq!(
+            patch(&object, &Metadata { labels: [("old".into(), "1".into())].into(), ..Metadata::default() }),
+            None
+        );
+    }
+}

@@ -1,0 +1,116 @@
+//! Whether a voter may leave, and how it does (rules 1, 4 and 6).
+
+use std::cmp::Reverse;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::quorum::{Votes, majority};
+use super::{Dependant, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait};
+
+/// How long a host has to stop etcd before its member is removed anyway.
+const DRAIN: SignedDuration = SignedDuration::from_secs(3);
+/// By now the host has started etcd again, so the request no longer counts. `bootstrap/drain.sh` waits less than this.
+const DRAIN_OVER: SignedDuration = SignedDuration::from_secs(30);
+/// For rule 6, a voter that has failed for less than this may only be restarting.
+const DEAD_AFTER: SignedDuration = SignedDuration::from_secs(60);
+/// A restore brings Machines back one by one, and gives them new creation times.
+const RESTORE: SignedDuration = SignedDuration::from_mins(2);
+
+impl Observed {
+    /// Whether the host is deleted, and stays only because an API server lists it.
+    pub fn is_kept(&self, host: &Host) -> bool {
+        host.fate == Fate::Leaving && self.voter_of(host).is_some_and(|voter| !listers(self, voter).is_empty())
+    }
+}
+
+/// A dead voter is of no use to them.
+fn listers(observed: &Observed, voter: &Member) -> Vec<String> {
+    let live = is_held(observed, voter) && (observed.is_healthy(voter) || voter.heard);
+    let listers = observed.dependants.iter().filter(|it| live && it.fixed && it.knows.contains(&voter.id));
+    listers.map(|dependant| dependant.name.clone()).collect()
+}
+
+/// Whether the member's host keeps running for as long as we want it to.
+pub fn is_held(observed: &Observed, member: &Member) -> bool {
+    observed.host_of(member).is_some_and(|host| host.fate != Fate::Released)
+}
+
+pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<(), Wait> {
+    let name = || observed.host_of(voter).map_or_else(|| format!("member {:x}", voter.id), |host| host.name.clone());
+    let (left, listers) = (Votes::without(observed, voter), listers(observed, voter));
+    // Deleting every Machine at once must not shrink the cluster to one copy of the data.
+    let too_few = observed.is_healthy(voter) && is_held(observed, voter) && left.voters < majority(observed.replicas);
+    if left.voters == 0 || too_few {
+        return Err(Wait::Replacement { host: name(), pending: observed.troubles() });
+    }
+    if !left.has_quorum() {
+        return Err(Wait::WouldLoseQuorum { host: name(), unhealthy: unhealthy_voters(observed) });
+    }
+    if !listers.is_empty() {
+        return Err(Wait::Listed { host: name(), by: listers });
+    }
+    let stranded = stranded(observed, voter, now);
+    if !stranded.is_empty() {
+        return Err(Wait::LastKnown { host: name(), by: stranded });
+    }
+    match observed.host_of(voter) {
+        Some(host) if voter.heard && !observed.hosts.iter().any(Host::leads) => {
+            Err(Wait::HiddenLeader(Trouble::of(host)))
+        }
+        None if voter.heard && restored_until(observed).is_some_and(|until| now < until) => Err(Wait::Stray(voter.id)),
+        _ => Ok(()),
+    }
+}
+
+/// Rule 6: those who would know no live voter without this one.
+fn stranded(observed: &Observed, voter: &Member, now: Timestamp) -> Vec<String> {
+    let lives = match observed.host_of(voter) {
+        Some(host) if host.fate != Fate::Released => host.ailing_since.is_none_or(|since| now < since + DEAD_AFTER),
+        _ => voter.heard,
+    };
+    let lasts = |other: &Member| other.id != voter.id && observed.is_healthy(other) && is_held(observed, other);
+    let needs = |dependant: &&Dependant| {
+        let knows = |member: &Member| dependant.knows.contains(&member.id);
+        lives && knows(voter) && !observed.voters().any(|other| knows(other) && lasts(other))
+    };
+    observed.dependants.iter().filter(needs).map(|dependant| dependant.name.clone()).collect()
+}
+
+/// Rule 4: a leader hands over first, if it can to a host that will not be the next to go. Then the host stops etcd,
+/// if the rest keep a quorum meanwhile: requests in flight on a member fail if it is removed, and not if it is stopped.
+pub fn leave(observed: &Observed, member: &Member, now: Timestamp) -> Plan {
+    let remove = |host| Plan::Step(Step::RemoveMember { host, id: member.id });
+    let Some(host) = observed.host_of(member) else { return remove(None) };
+    let name = host.name.clone();
+    let heirs = observed.voters().filter(|heir| heir.id != member.id && observed.is_healthy(heir));
+    let heirs = heirs.filter_map(|heir| Some((observed.host_of(heir)?, heir.id)));
+    // etcd lets a leader change the membership only once it has known its peers for some seconds.
+    let heir = heirs.max_by_key(|(to, _)| (to.stays(), to.fate != Fate::Marked, to.due.is_none(), Reverse(to.created)));
+    if let Some((to, id)) = heir.filter(|_| host.leads()) {
+        return Plan::Step(Step::MoveLeader { from: name, to: to.name.clone(), id });
+    }
+
+    let running = !member.learner && observed.is_healthy(member);
+    let age = observed.drain.filter(|drain| drain.id == member.id).map(|drain| now.duration_since(drain.asked).abs());
+    match age {
+        _ if !(running && host.drains && Votes::of(observed).spare_one()) => remove(Some(name)),
+        Some(age) if age < DRAIN => Plan::Wait(Wait::Draining(name)),
+        Some(age) if age < DRAIN_OVER => remove(Some(name)),
+        _ => Plan::Step(Step::Drain { host: name, id: member.id }),
+    }
+}
+
+pub fn unhealthy_voters(observed: &Observed) -> Vec<Trouble> {
+    let unhealthy = observed.voters().filter(|member| !observed.is_healthy(member));
+    unhealthy.filter_map(|member| observed.host_of(member)).map(Trouble::of).collect()
+}
+
+fn restored_until(observed: &Observed) -> Option<Timestamp> {
+    observed.hosts.iter().map(|host| host.created + RESTORE).min()
+}
+
+pub fn deadlines(observed: &Observed) -> impl Iterator<Item = Timestamp> {
+    let dead = observed.hosts.iter().filter_map(|host| Some(host.ailing_since? + DEAD_AFTER));
+    let stray = observed.voters().any(|voter| observed.host_of(voter).is_none());
+    dead.chain(observed.drain.map(|drain| drain.asked + DRAIN)).chain(restored_until(observed).filter(|_| stray))
+}

@@ -1,0 +1,75 @@
+//! When a host is given up.
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::quorum::Votes;
+use super::{Due, Formation, Host, Observed, Step, Trouble};
+
+/// A host that fails this soon after its creation may have failed for the same reason as the one that it replaced.
+const INFANCY: SignedDuration = SignedDuration::from_hours(1);
+/// Failures this long before a host's creation count against it.
+const MEMORY: SignedDuration = SignedDuration::from_hours(24);
+const MAX_DOUBLINGS: usize = 4;
+
+/// How long to wait for a host. Without a time, it is waited for for ever.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// Until it has enrolled.
+    pub startup: Option<SignedDuration>,
+    /// From then on.
+    pub unhealthy: Option<SignedDuration>,
+}
+
+impl Patience {
+    /// How many entries of `Observed::healed` matter.
+    pub const REMEMBERED: usize = 2 * (MAX_DOUBLINGS + 1);
+}
+
+impl Observed {
+    /// What the host's `ailing_since` should be. The caller stores it, so that it outlives the process.
+    pub fn ailing_since(&self, host: &Host, now: Timestamp) -> Option<Timestamp> {
+        match is_ailing(self, host) {
+            Some(true) if host.peer_url.is_some() => host.ailing_since.or(Some(now)),
+            Some(_) => None,
+            None => host.ailing_since,
+        }
+    }
+}
+
+/// Unknown during an election. Time without a quorum counts against nobody: the fault may be in our own route, and after
+/// a power cut the last host back deserves its full time.
+fn is_ailing(observed: &Observed, host: &Host) -> Option<bool> {
+    match (&observed.formation, observed.member_of(host)) {
+        (Formation::Committed(_), _) if !Votes::of(observed).has_quorum() => {
+            (!observed.hosts.iter().any(Host::answers)).then_some(false)
+        }
+        (Formation::Committed(_), Some(member)) => {
+            Some(member.learner || !(observed.is_healthy(member) || member.heard))
+        }
+        (Formation::Proposed(founders), _) if founders.contains(&host.name) => Some(!host.answers()),
+        _ => Some(!host.offers()),
+    }
+}
+
+/// When the host is given up unless it recovers. Each replacement that has failed doubles the time for the next.
+pub fn deadline(observed: &Observed, host: &Host) -> Option<Timestamp> {
+    is_ailing(observed, host).filter(|ailing| *ailing && observed.obstacle.is_none())?;
+    let (since, patience) = match host.peer_url {
+        Some(_) => (host.ailing_since?, observed.patience.unhealthy),
+        None => (host.created, observed.patience.startup),
+    };
+    if host.due == Some(Due::Remediation) {
+        return Some(since);
+    }
+    let young = since.duration_since(host.created) < INFANCY;
+    // Creation times are whole seconds.
+    let before = |time: &&Timestamp| (-1..MEMORY.as_secs()).contains(&host.created.duration_since(**time).as_secs());
+    let failures = observed.healed.iter().filter(|_| young).filter(before).count();
+    since.checked_add(patience? * (1 << failures.saturating_sub(1).min(MAX_DOUBLINGS))).ok()
+}
+
+/// A host that has failed casts no vote, so its going cannot cost the quorum.
+pub fn heal(observed: &Observed, now: Timestamp) -> Option<Step> {
+    let failed = observed.staying().find(|host| deadline(observed, host).is_some_and(|deadline| deadline <= now))?;
+    Some(Step::Heal(Trouble::of(failed)))
+}

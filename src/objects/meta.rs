@@ -1,0 +1,68 @@
+//! Owners, and the contents of Secrets. No I/O.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+
+use crate::api::names;
+
+/// A reference to `owner`. A controller's also makes a foreground deletion of the owner wait.
+pub fn reference<K: Resource<DynamicType = ()>>(owner: &K, controller: bool) -> OwnerReference {
+    OwnerReference {
+        api_version: K::api_version(&()).into(),
+        kind: K::kind(&()).into(),
+        name: owner.name_any(),
+        uid: owner.uid().unwrap_or_default(),
+        controller: controller.then_some(true),
+        block_owner_deletion: controller.then_some(true),
+    }
+}
+
+pub fn is_owned_by(object: &impl ResourceExt, owner: &impl ResourceExt) -> bool {
+    object.owner_references().iter().any(|reference| Some(&reference.uid) == owner.meta().uid.as_ref())
+}
+
+/// The object's owners with `owner` among them, in place of any earlier object of that kind and name.
+/// If another controller has taken the object over, it stays the controller.
+pub fn owners_with(object: &impl ResourceExt, mut owner: OwnerReference) -> Vec<OwnerReference> {
+    let mut owners = object.owner_references().to_vec();
+    owners.retain(|old| (&old.kind, &old.name) != (&owner.kind, &owner.name));
+    if owners.iter().any(|old| old.controller == Some(true)) {
+        owner.controller = None;
+    }
+    owners.push(owner);
+    owners
+}
+
+/// A Secret of Cluster API's type.
+pub fn secret(name: String, labels: BTreeMap<String, String>, owner: OwnerReference, data: &[(&str, &str)]) -> Secret {
+    Secret {
+        metadata: ObjectMeta {
+            name: Some(name),
+            labels: Some(labels),
+            owner_references: Some(vec![owner]),
+            ..ObjectMeta::default()
+        },
+        type_: Some(names::SECRET_TYPE.into()),
+        data: Some(data.iter().map(|(key, value)| (key.to_string(), ByteString(value.as_bytes().into()))).collect()),
+        ..Secret::default()
+    }
+}
+
+pub fn bytes<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
+    Some(&secret.data.as_ref()?.get(key)?.0)
+}
+
+/// A Secret's value, or nothing if it has no such key.
+pub fn text(secret: &Secret, key: &str) -> String {
+    String::from_utf8_lossy(bytes(secret, key).unwrap_or_default()).into()
+}
+
+/// The selector of what belongs to an EtcdadmCluster.
+pub fn of_etcd_cluster(name: &str) -> [(&str, Option<&str>); 1] {
+    [(names::ETCD_CLUSTER_LABEL, Some(name))]
+}

@@ -1,0 +1,9 @@
+//! Kubernetes objects. The simulation puts a model in the place of `client`.
+
+mod client;
+mod error;
+mod meta;
+
+pub use client::Namespace;
+pub use error::ApiError;
+pub use meta::*;
