@@ -33,10 +33,12 @@ test: build ## Run the unit tests and the lab's main tests
 
 e2e: build ## Run all the lab's tests
 	cargo test --locked --test lab --no-run
+	@$(LAB) prepare
 	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 $(FILTER))
 
 bench: build ## Measure the release build against its targets
 	cargo test --locked --bench figures --no-run
+	@$(LAB) prepare
 	@$(call in_lab,bench,--release,cargo test --bench figures)
 
 lint: build ## Check formatting, clippy, shellcheck and the generated files

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use support::{Setup, Space, audited_writes, lab_path, run, try_run, until};
+use support::{Setup, Space, Writes, audited_writes, lab_path, run, try_run, until};
 
 const BOOT_DELAY: u64 = 30;
 const ROUNDS: usize = 3;
@@ -37,6 +37,10 @@ fn main() -> ExitCode {
 
     let (stopped, cut_off) = (notice(&space, "kill", "reboot"), notice(&space, "isolate", "rejoin"));
 
+    drop(space);
+    let (replacing, writes_meanwhile) = replace();
+    println!("{writes_meanwhile:?}");
+
     let figures = [
         (format!("time to ready over the floor ({ours:.1} s / {floor:.1} s)"), ours / floor, 1.25),
         ("resident memory with one cluster, MiB".into(), resident, 30.0),
@@ -44,6 +48,10 @@ fn main() -> ExitCode {
         (format!("API writes in {} idle seconds", IDLE.as_secs()), writes as f64, 0.0),
         ("seconds until status shows a killed leader".into(), stopped, 10.0),
         ("seconds until status shows a cut-off leader".into(), cut_off, 10.0),
+        (format!("replacement over creation ({replacing:.1} s / {ours:.1} s)"), replacing / ours, 2.0),
+        (format!("writes lost meanwhile, of {}", writes_meanwhile.acknowledged), writes_meanwhile.lost as f64, 0.0),
+        ("requests failed meanwhile".into(), writes_meanwhile.failures.len() as f64, 0.0),
+        ("longest pause meanwhile, seconds".into(), writes_meanwhile.pause.as_secs_f64(), 1.0),
     ];
     println!();
     for (name, value, target) in &figures {
@@ -73,6 +81,26 @@ fn create(space: &Space) -> f64 {
     space.apply(&[etcd]);
     space.ready();
     start.elapsed().as_secs_f64()
+}
+
+/// The median seconds from asking for three new members to the Ready condition, and how an API server's writes fared in all rounds.
+fn replace() -> (f64, Writes) {
+    let space = Space::new("replace");
+    let setup = Setup::of(3).hosts(json!({"bootDelaySeconds": BOOT_DELAY})).spec(json!({"rollout": {"maxSurge": 3}}));
+    space.apply(&setup.with_kubeadm(1));
+    space.ready();
+    space.control_plane();
+    let mut seconds = Vec::new();
+    let writes = space.while_creating(|| {
+        for round in 1..=ROUNDS {
+            let start = Instant::now();
+            space.roll();
+            space.ready();
+            seconds.push(start.elapsed().as_secs_f64());
+            println!("round {round}: replacement {:.1} s", seconds[round - 1]);
+        }
+    });
+    (median(seconds), writes)
 }
 
 /// Seconds from applying three Machines, with addresses, certificates and member list all settled beforehand, to three

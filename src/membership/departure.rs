@@ -102,7 +102,12 @@ pub fn leave(observed: &Observed, member: &Member, now: Timestamp) -> Plan {
 
 pub fn unhealthy_voters(observed: &Observed) -> Vec<Trouble> {
     let unhealthy = observed.voters().filter(|member| !observed.is_healthy(member));
-    unhealthy.filter_map(|member| observed.host_of(member)).map(Trouble::of).collect()
+    let trouble = |member: &Member| {
+        let mut trouble = Trouble::of(observed.host_of(member)?);
+        trouble.problem.extend(member.heard.then_some(", though its peers reach it"));
+        Some(trouble)
+    };
+    unhealthy.filter_map(trouble).collect()
 }
 
 fn restored_until(observed: &Observed) -> Option<Timestamp> {

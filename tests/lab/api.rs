@@ -31,6 +31,8 @@ fn what_can_never_work_is_refused_with_its_field() {
             "etcdReleaseSHA256 must be 64 hexadecimal digits",
         ),
         (config, json!({"format": "bottlerocket"}), "format must be cloud-config; bottlerocket is not supported"),
+        ("/spec/rollout", json!({"maxSurge": -1}), "spec.rollout.maxSurge"),
+        ("/spec/certificates", json!({"memberValiditySeconds": 5}), "spec.certificates.memberValiditySeconds"),
         ("/metadata/name", json!("a".repeat(64)), "metadata.name may have at most 63 characters"),
     ];
     for api_version in ["v1alpha3", "v1beta1"] {
@@ -42,6 +44,9 @@ fn what_can_never_work_is_refused_with_its_field() {
     }
     space.apply(&[etcd]);
     assert!(space.try_kubectl(&["scale", "eac", ETCD, "--replicas=4"], "").unwrap_err().contains(odd));
+    space.edit(json!({"rollout": {"maxSurge": 0}}));
+    let error = space.try_kubectl(&["scale", "eac", ETCD, "--replicas=1"], "").unwrap_err();
+    assert!(error.contains("spec.rollout.maxSurge can be 0 only from three replicas"), "{error}");
 }
 
 #[test]
@@ -62,7 +67,7 @@ fn an_old_manifest_gets_machines_and_hears_what_is_unused() {
         hostless(1).config(json!({"version": "v3.4.9", "etcdadmBuiltin": true})).objects();
     space.apply(&[cluster, lab, template]);
     etcd["apiVersion"] = json!("etcdcluster.cluster.x-k8s.io/v1alpha3");
-    etcd["spec"]["version"] = json!("1.34.3");
+    etcd["spec"]["version"] = json!("1.32.0");
     etcd["spec"]["infrastructureTemplate"]["apiVersion"] = json!("infrastructure.cluster.x-k8s.io/v1alpha3");
     let uid = &space.get("Cluster", "demo")["metadata"]["uid"];
     let owner = json!({"apiVersion": "cluster.x-k8s.io/v1alpha3", "kind": "Cluster", "name": "demo", "uid": uid});
@@ -72,7 +77,7 @@ fn an_old_manifest_gets_machines_and_hears_what_is_unused() {
     let message = space.reports("SpecSupported", "UntestedVersion", "etcd 3.4.9 is untested");
     assert!(message.ends_with("unused: spec.etcdadmConfigSpec.etcdadmBuiltin."), "{message}");
     until("there is a warning", || (space.events("UntestedVersion") == [message.clone()]).then_some(()));
-    assert_eq!(space.get("Machine", &space.machines(1)[0])["spec"]["version"], "v1.34.3");
+    assert_eq!(space.get("Machine", &space.machines(1)[0])["spec"]["version"], "v1.32.0");
 }
 
 #[test]

@@ -8,18 +8,10 @@ use std::time::Duration;
 
 use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
 
-use crate::support::{RUNTIME, Space, run, try_run, until};
+use crate::support::{RUNTIME, Space, Stop, run, try_run, until};
 
-/// Sets a flag when dropped, so that a failing test stops its writer too.
-struct Stop<'a>(&'a AtomicBool);
-
-impl Drop for Stop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Runs `changes` under constant writes, then checks that every member has every write that was acknowledged.
+/// Runs `changes` under constant writes, then checks that every member has every write that was acknowledged, and
+/// that their hashes agree.
 pub fn while_writing(space: &Space, changes: impl FnOnce()) {
     let [ca, certificate, key] = space.client_files().map(|path| std::fs::read(path).unwrap());
     let tls =
@@ -43,6 +35,13 @@ pub fn while_writing(space: &Space, changes: impl FnOnce()) {
         let lost: Vec<_> = acknowledged.iter().filter(|key| !held.contains(key.as_str())).collect();
         assert!(lost.is_empty(), "{} lacks {lost:?}", member["machine"]);
     }
+    until("the members' hashes agree", || {
+        let hashes: serde_json::Value =
+            space.try_etcdctl(&["endpoint", "hashkv", "-w", "json"], "").ok()?.parse().ok()?;
+        let hashes: Vec<_> =
+            hashes.as_array()?.iter().map(|answer| answer["HashKV"]["hash"].as_u64().unwrap()).collect();
+        (hashes.len() == space.members().len() && hashes.iter().all(|hash| *hash == hashes[0])).then_some(())
+    });
 }
 
 /// Looks the published endpoints up again whenever a write fails.
@@ -58,6 +57,7 @@ fn write(namespace: &str, options: &ConnectOptions, stop: &AtomicBool) -> (Vec<S
                 let key = format!("written/{}", acknowledged.len() + failed);
                 if client.put(key.as_str(), "value", None).await.is_err() {
                     failed += 1;
+                    tokio::time::sleep(Duration::from_millis(100)).await;
                     break;
                 }
                 acknowledged.push(key);

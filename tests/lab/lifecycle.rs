@@ -158,49 +158,4 @@ mod slow {
         assert_eq!(zones(&space), ["a", "a", "b", "b", "c"]);
         assert!(space.events("AddLearner").is_empty());
     }
-
-    #[test]
-    fn each_tested_minor_joins_and_leaves_and_a_skip_is_refused() {
-        let space = Space::new("minors");
-        let config = |version: &str| json!({"cloudInitConfig": {"version": version}});
-        let set = |config: Value| space.patch("eac/demo-etcd", json!({"spec": {"etcdadmConfigSpec": config}}));
-        let mut machine = space.start(Setup::of(1).config(config("v3.5.37"))).remove(0);
-        set(config("3.7.4"));
-        space.reports("SpecValid", "InvalidSpec", "first replace them all with 3.6.11");
-
-        // Without a version in the spec, the cluster keeps its own and does not take Quorate's default.
-        for (wanted, runs) in [("", "3.5.37"), ("3.6.17", "3.6.17"), ("3.7.4", "3.7.4"), ("", "3.7.4")] {
-            set(config(wanted));
-            space.ready();
-            assert_eq!(
-                space.condition("EtcdMachinesSpecUpToDate")["status"],
-                if wanted.is_empty() { "True" } else { "False" }
-            );
-            space.kubectl(&["delete", "machine", &machine, "--wait=false"]);
-            machine = space.replaced(&machine).remove(0);
-            assert_eq!(space.status()["etcdVersion"], runs);
-        }
-    }
-
-    #[test]
-    fn an_alarm_shows_and_leaves_the_member_healthy() {
-        for version in ["3.5.37", "3.7.4"] {
-            let space = Space::new("alarm");
-            space.start(Setup::of(1).config(json!({"version": version, "quota": "1Mi"})));
-            until("the quota is full", || space.try_etcdctl(&["put", "big"], &"x".repeat(400_000)).err());
-            space.reports("Ready", "AlarmRaised", "NOSPACE");
-            assert_eq!(
-                [&space.members()[0]["alarms"], &space.members()[0]["healthy"]],
-                [&json!(["NOSPACE"]), &json!(true)]
-            );
-
-            // The alarm outlives the member that raised it.
-            let (machine, id) = (space.machines(1).remove(0), space.members()[0]["id"].as_str().unwrap().to_string());
-            space.patch("eac/demo-etcd", json!({"spec": {"etcdadmConfigSpec": {"quota": "1Gi"}}}));
-            space.kubectl(&["delete", "machine", &machine, "--wait=false"]);
-            space.reports("Ready", "AlarmRaised", &format!("NOSPACE from member {id}"));
-            space.etcdctl(&["alarm", "disarm"]);
-            space.ready();
-        }
-    }
 }

@@ -4,14 +4,20 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod adoption;
 mod api;
 mod bootstrap;
+mod certificates;
+mod chaos;
 mod client;
+mod control_plane;
 mod download;
 mod enrolment;
+mod healing;
 mod lifecycle;
 mod manager;
 mod recovery;
+mod rollout;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;

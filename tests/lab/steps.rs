@@ -1,7 +1,5 @@
 //! Things that many tests do to their namespace.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use crate::support::{ETCD, Setup, Space, try_run, until};
@@ -19,12 +17,6 @@ impl Space {
         self.try_kubectl(arguments, "").unwrap()
     }
 
-    #[track_caller]
-    pub fn secret(&self, name: &str, key: &str) -> String {
-        String::from_utf8(BASE64_STANDARD.decode(self.get("Secret", name)["data"][key].as_str().unwrap()).unwrap())
-            .unwrap()
-    }
-
     /// Applies a cluster, waits for it, and returns its Machines.
     #[track_caller]
     pub fn start(&self, setup: Setup) -> Vec<String> {
@@ -35,11 +27,6 @@ impl Space {
     #[track_caller]
     pub fn exec(&self, machine: &str, script: &str) -> String {
         self.try_exec(machine, script).unwrap()
-    }
-
-    #[track_caller]
-    pub fn patch(&self, object: &str, patch: Value) {
-        self.kubectl(&["patch", object, "--type=merge", "--patch", &patch.to_string()]);
     }
 
     #[track_caller]
@@ -84,6 +71,21 @@ impl Space {
         self.ready()
     }
 
+    /// Waits for a rollout. Returns the Machines, and how many there were at most.
+    #[track_caller]
+    pub fn rolled(&self) -> (Vec<String>, usize) {
+        let mut most = 0;
+        until("the rollout is over", || {
+            most = most.max(self.labelled("etcd-cluster").len());
+            (self.condition("Ready")["status"] == "True").then(|| (self.labelled("etcd-cluster"), most))
+        })
+    }
+
+    /// A member's entry in status.
+    pub fn member(&self, machine: &str) -> Value {
+        self.members().into_iter().find(|member| member["machine"] == machine).unwrap_or_default()
+    }
+
     /// The notes of the events with a reason, oldest first.
     pub fn events(&self, reason: &str) -> Vec<String> {
         let mut events = self.list("Event");
@@ -115,4 +117,8 @@ impl Space {
 
 pub fn secret(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+}
+
+pub fn are_all_new(machines: &[String], old: &[String]) -> bool {
+    machines.len() == old.len() && machines.iter().all(|machine| !old.contains(machine))
 }

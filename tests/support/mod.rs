@@ -1,5 +1,6 @@
 //! What the lab's tests and the benchmark share: a namespace to work in, driven the way a user would.
 
+mod kubernetes;
 mod space;
 
 use std::io::Write;
@@ -8,11 +9,12 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use kubernetes::*;
 pub use space::*;
 use tokio::runtime::Runtime;
 
 /// How long anything may take before a test gives up. It is no target: it only ends a hang.
-const PATIENCE: Duration = Duration::from_secs(180);
+const PATIENCE: Duration = Duration::from_secs(360);
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 

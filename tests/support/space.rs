@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{LazyLock, RwLock};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -12,12 +14,13 @@ use super::{RUNTIME, lab_path, run, try_run, until};
 /// The EtcdadmCluster's name in the sample, and so in every test.
 pub const ETCD: &str = "demo-etcd";
 
-const KINDS: [(&str, &str, &str); 8] = [
+const KINDS: [(&str, &str, &str); 9] = [
     ("Secret", "", "v1"),
     ("Event", "", "v1"),
     ("Namespace", "", "v1"),
     ("Cluster", "cluster.x-k8s.io", "v1beta2"),
     ("Machine", "cluster.x-k8s.io", "v1beta2"),
+    ("KubeadmControlPlane", "controlplane.cluster.x-k8s.io", "v1beta2"),
     ("LabMachine", "infrastructure.cluster.x-k8s.io", "v1beta1"),
     ("EtcdadmConfig", "bootstrap.cluster.x-k8s.io", "v1beta1"),
     ("EtcdadmCluster", "etcdcluster.cluster.x-k8s.io", "v1beta1"),
@@ -37,6 +40,8 @@ pub struct Setup {
     pub replicas: usize,
     /// `spec.etcdadmConfigSpec`.
     pub config: Value,
+    /// More of the EtcdadmCluster's spec.
+    pub spec: Value,
     /// The LabMachines' spec.
     pub hosts: Value,
     /// Failure domains in which no host boots.
@@ -45,11 +50,15 @@ pub struct Setup {
 
 impl Setup {
     pub fn of(replicas: usize) -> Self {
-        Self { replicas, config: json!({}), hosts: json!({}), down: &[] }
+        Self { replicas, config: json!({}), spec: json!({}), hosts: json!({}), down: &[] }
     }
 
     pub fn config(self, config: Value) -> Self {
         Self { config, ..self }
+    }
+
+    pub fn spec(self, spec: Value) -> Self {
+        Self { spec, ..self }
     }
 
     pub fn hosts(self, hosts: Value) -> Self {
@@ -64,6 +73,7 @@ impl Setup {
         template["spec"]["template"]["spec"] = self.hosts;
         etcd["spec"]["replicas"] = json!(self.replicas);
         etcd["spec"]["etcdadmConfigSpec"] = self.config;
+        etcd["spec"].as_object_mut().unwrap().extend(self.spec.as_object().cloned().unwrap());
         [cluster, lab, template, etcd]
     }
 }
@@ -161,7 +171,37 @@ impl Space {
     /// Waits until the EtcdadmCluster is ready, and returns its Machines.
     #[track_caller]
     pub fn ready(&self) -> Vec<String> {
-        until("etcd is ready", || (self.condition("Ready")["status"] == "True").then(|| self.names("Machine")))
+        until("etcd is ready", || (self.condition("Ready")["status"] == "True").then(|| self.labelled("etcd-cluster")))
+    }
+
+    /// The Machines with one of Cluster API's labels.
+    pub fn labelled(&self, label: &str) -> Vec<String> {
+        let mut machines = self.list("Machine");
+        machines.retain(|machine| machine["metadata"]["labels"][format!("cluster.x-k8s.io/{label}")].is_string());
+        machines.iter().map(|machine| machine["metadata"]["name"].as_str().unwrap().into()).collect()
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &str, patch: Value) {
+        self.try_kubectl(&["patch", object, "--type=merge", "--patch", &patch.to_string()], "").unwrap();
+    }
+
+    /// Changes the EtcdadmCluster's spec.
+    #[track_caller]
+    pub fn edit(&self, spec: Value) {
+        self.patch(&format!("etcdadmcluster/{ETCD}"), json!({"spec": spec}));
+    }
+
+    /// Asks for every present Machine to be replaced. Creation times are whole seconds, so none may be that young.
+    #[track_caller]
+    pub fn roll(&self) {
+        self.edit(json!({"rollout": {"after": format!("{:.0}", k8s_openapi::jiff::Timestamp::now())}}));
+    }
+
+    #[track_caller]
+    pub fn secret(&self, name: &str, key: &str) -> String {
+        String::from_utf8(BASE64_STANDARD.decode(self.get("Secret", name)["data"][key].as_str().unwrap()).unwrap())
+            .unwrap()
     }
 
     /// Runs `kill`, `reboot`, `isolate` or `rejoin`.
@@ -182,7 +222,8 @@ impl Space {
             self.try_kubectl(&["get", "etcdadmclusters", "-o", "jsonpath={.items[*].status}"], "").unwrap_or_default()
         );
         for machine in self.names("Machine") {
-            let script = "tail -n 5 /var/log/cloud-init-output.log; journalctl -n 10 -o cat -u quorate-enrol -u etcd | cut -c-250";
+            let script =
+                "tail -n 5 /var/log/cloud-init-output.log; journalctl -n 10 -o cat -u quorate-* -u etcd | cut -c-250";
             eprintln!("--- {machine}\n{}", self.try_exec(&machine, script).unwrap_or_else(|error| error));
         }
     }

@@ -43,7 +43,7 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
         ["unstall", name] => drop(world.stalls.remove(name).unwrap()),
         [verb, ref names @ ..] => {
             for name in names {
-                let machine = world.machines.get_mut(*name).unwrap();
+                let machine = world.machines.get_mut(*name).unwrap_or_else(|| panic!("no {name} in: {line}"));
                 match verb {
                     "kill" => machine.alive = false,
                     "revive" => machine.alive = true,

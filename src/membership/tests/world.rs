@@ -246,7 +246,7 @@ impl World {
                     alive: true,
                     due: None,
                     hidden: false,
-                    created: self.now + SignedDuration::from_nanos(number as i64),
+                    created: self.now - SignedDuration::from_nanos(1_000_000 - number as i64),
                     ailing_since: None,
                     address,
                     offered: None,

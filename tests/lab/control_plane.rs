@@ -1,0 +1,148 @@
+//! Stock KubeadmControlPlane on our etcd.
+
+mod slow {
+    use serde_json::{Value, json};
+
+    use crate::steps::are_all_new;
+    use crate::support::{ETCD, RUNTIME, Setup, Space, until};
+
+    const ENDPOINTS: &str = "/spec/kubeadmConfigSpec/clusterConfiguration/etcd/external/endpoints";
+
+    fn surging(replicas: usize) -> Setup {
+        Setup::of(replicas).spec(json!({"rollout": {"maxSurge": 3}}))
+    }
+
+    fn api_server(space: &Space, machine: &str) -> String {
+        space.exec(machine, "pgrep -x kube-apiserver")
+    }
+
+    fn create(space: &Space, data: &str) -> Result<(), String> {
+        let object = serde_json::from_value(json!({"metadata": {"generateName": "a-"}, "data": {"a": data}})).unwrap();
+        let api = space.config_maps();
+        RUNTIME.block_on(api.create(&Default::default(), &object)).map(drop).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_sample_follows_a_whole_replacement_and_a_health_check_replaces_nothing() {
+        let space = Space::alone("follow");
+        space.kubectl(&["apply", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/config/samples/kubeadm-with-etcd.yaml")]);
+        let (old, control_plane) = (space.ready(), space.control_plane());
+        let process = api_server(&space, &control_plane[0]);
+        space.apply(&[json!({
+            "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "MachineHealthCheck", "metadata": {"name": "all"},
+            "spec": {
+                "clusterName": "demo", "checks": {"nodeStartupTimeoutSeconds": 30},
+                "selector": {"matchLabels": {"cluster.x-k8s.io/etcd-cluster": ETCD}},
+            },
+        })]);
+
+        let writes = space.while_creating(|| {
+            space.roll();
+            assert!(are_all_new(&space.ready(), &old));
+        });
+        println!("{writes:?}");
+        assert!(writes.acknowledged > 100 && writes.lost == 0);
+        assert_eq!((space.control_plane(), api_server(&space, &control_plane[0])), (control_plane.clone(), process));
+
+        let machines = space.ready();
+        std::thread::sleep(std::time::Duration::from_secs(35));
+        assert_eq!(space.ready(), machines);
+        let mut ids: Vec<_> = space.members().iter().map(|member| member["id"].as_str().unwrap().to_string()).collect();
+        ids.sort();
+        let client = space.status()["controlPlane"][0].take();
+        assert_eq!(
+            json!([client["machine"], client["following"], client["members"]]),
+            json!([control_plane[0], true, ids])
+        );
+        assert_eq!(client["certificateExpiry"], space.status()["certificates"]["clientExpiry"]);
+
+        // A port leaves a member that has fallen silent.
+        let address = space.member(&machines[0])["clientURL"].as_str().unwrap().replace("https://", "");
+        space.host("isolate", &machines[0]);
+        until("no port goes there", || {
+            space.try_exec(&control_plane[0], &format!("! grep -F {address} /var/lib/quorate-follower/port-*")).ok()
+        });
+        space.kubectl(&["delete", "cluster", "demo", "--timeout=300s"]);
+    }
+
+    #[test]
+    fn a_rollout_waits_for_a_silent_follower_and_finishes_under_nospace() {
+        let space = Space::alone("silent");
+        space.apply(&surging(3).config(json!({"quota": "8Mi"})).with_kubeadm(1));
+        let (old, silent) = (space.ready(), space.control_plane().remove(0));
+        let big = "x".repeat(900_000);
+        until("the quota is full", || create(&space, &big).err().filter(|error| error.contains("space exceeded")));
+        space.host("kill", &silent);
+
+        space.edit(json!({"etcdadmConfigSpec": {"quota": "1Gi"}}));
+        space.reports("Ready", "WaitingForFollower", &format!("last live member known to {silent}"));
+        until("the other two have gone", || (space.labelled("etcd-cluster").len() == 4).then_some(()));
+        std::thread::sleep(std::time::Duration::from_secs(5));
+        assert_eq!(
+            space.members().iter().filter(|member| old.iter().any(|name| member["machine"] == **name)).count(),
+            1
+        );
+
+        space.host("reboot", &silent);
+        assert!(are_all_new(&space.ready(), &old));
+        until("the API takes writes", || create(&space, &big).ok());
+        until("the follower's role is gone", || space.etcdctl(&["role", "list"]).is_empty().then_some(()));
+        assert_eq!(space.labelled("control-plane"), [silent]);
+    }
+
+    #[test]
+    fn a_control_plane_machine_is_replaced_before_its_certificate_expires() {
+        let space = Space::alone("expiring");
+        space.apply(&Setup::of(1).spec(json!({"certificates": {"clientValiditySeconds": 300}})).with_kubeadm(1));
+        let old = space.control_plane();
+        let expiry = |machine: &str| {
+            let clients = space.status()["controlPlane"].take();
+            let client =
+                clients.as_array().unwrap().iter().find(|client| client["machine"] == machine).unwrap().clone();
+            client["certificateExpiry"].as_str().unwrap().to_string()
+        };
+        let first = expiry(&old[0]);
+        space.reports("ControlPlaneConnected", "CertificateExpiring", &old[0]);
+        until("it is gone", || space.get("Machine", &old[0]).is_null().then_some(()));
+        let new = space.control_plane();
+        assert!(expiry(&new[0]) > first);
+        create(&space, "").unwrap();
+    }
+
+    #[test]
+    fn a_list_of_addresses_is_kept_current_and_its_members_are_held() {
+        let space = Space::alone("listed");
+        let mut objects = Setup::of(3).with_kubeadm(1);
+        *objects[5].pointer_mut(ENDPOINTS).unwrap() = json!(["https://placeholder:2379"]);
+        let config = &mut objects[5]["spec"]["kubeadmConfigSpec"];
+        *config = json!({"clusterConfiguration": config["clusterConfiguration"]});
+        space.apply(&objects);
+        let (old, first) = (space.ready(), space.control_plane());
+        let listed = || {
+            let object = space.get("KubeadmControlPlane", "demo");
+            let urls: Vec<_> =
+                object.pointer(ENDPOINTS).unwrap().as_array().unwrap().iter().filter_map(Value::as_str).collect();
+            json!(urls.join(","))
+        };
+        assert_eq!(listed(), space.status()["endpoints"]);
+
+        // As EKS Anywhere does it: the control plane stands still until the annotation is gone.
+        let upgrading = "etcdcluster.cluster.x-k8s.io/upgrading";
+        space.kubectl(&["annotate", "kubeadmcontrolplane", "demo", "cluster.x-k8s.io/paused="]);
+        let change = json!({"etcdadmConfigSpec": {"quota": "1Gi"}});
+        space.patch("eac/demo-etcd", json!({"metadata": {"annotations": {upgrading: "true"}}, "spec": change}));
+        until("the annotation is gone", || {
+            space.get("EtcdadmCluster", ETCD)["metadata"]["annotations"][upgrading].is_null().then_some(())
+        });
+        space.reports("Ready", "WaitingForControlPlane", &first[0]);
+        let status = space.status();
+        assert_eq!(json!([status["ready"], status["replicas"], status["endpoints"]]), json!([true, 6, listed()]));
+
+        space.kubectl(&["annotate", "kubeadmcontrolplane", "demo", "cluster.x-k8s.io/paused-"]);
+        until("an old member leaves", || (space.members().len() < 6).then_some(()));
+        assert!(space.get("Machine", &first[0]).is_null());
+        assert!(are_all_new(&space.ready(), &old) && are_all_new(&space.control_plane(), &first));
+        assert_eq!(space.events("SetEndpoints").len(), 2);
+        create(&space, "").unwrap();
+    }
+}
