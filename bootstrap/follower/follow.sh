@@ -26,11 +26,9 @@ ask() {
 	curl --fail-early "${requests[@]:1}" | tr -d ' '
 }
 
+# Some callers run where "set -e" is off, and a full disk must not leave an empty file.
 store() {
-	echo "$2" >"$state/new"
-	sync "$state/new"
-	mv "$state/new" "$state/$1"
-	sync $state
+	echo "$2" >"$state/new" && sync "$state/new" && mv "$state/new" "$state/$1" && sync $state || exit 1
 }
 
 # A member's word counts only if a quorum has just let it read our formation id. Sets $reported to our own key's value.
@@ -74,7 +72,8 @@ point() {
 			load[$address]=$((${load[$address]} - 1))
 		fi
 		load[$best]=$((${load[$best]} + 1))
-		store "port-$port" "target=$best"
+		# The proxy takes an IPv6 address without its brackets.
+		store "port-$port" "address=$best"$'\n'"target=${best//[][]/}"
 		systemctl try-restart "quorate-port@$port.service"
 		echo "quorate: port $port goes to $best"
 	done
@@ -104,12 +103,11 @@ drop_role() {
 visit() {
 	if consult "$1"; then
 		failures[$1]=0
+		# Only now, since no port must move while an election silences every member.
 		point
-		report "$1"
+		report "$1" || true
 	else
 		failures[$1]=$((${failures[$1]-0} + 1))
-		# When an election silences them all, none is at fault.
-		return 1
 	fi
 }
 
@@ -121,7 +119,7 @@ if [ "$1" = prepare ]; then
 	for _ in 1 2; do
 		mapfile -t voters <$state/voters
 		for voter in "${voters[@]}"; do
-			visit "${voter#* }" || true
+			visit "${voter#* }"
 		done
 	done
 	failures=()
@@ -132,7 +130,8 @@ fi
 while :; do
 	mapfile -t voters <$state/voters
 	for voter in "${voters[@]}"; do
-		visit "${voter#* }" || true
+		visit "${voter#* }"
 		sleep 0.7
 	done
+	[ -s $state/voters ]
 done

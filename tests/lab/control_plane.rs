@@ -24,7 +24,7 @@ mod slow {
 
     #[test]
     fn the_sample_follows_a_whole_replacement_and_a_health_check_replaces_nothing() {
-        let space = Space::alone("follow");
+        let space = Space::new("follow");
         space.kubectl(&["apply", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/config/samples/kubeadm-with-etcd.yaml")]);
         let (old, control_plane) = (space.ready(), space.control_plane());
         let process = api_server(&space, &control_plane[0]);
@@ -67,7 +67,7 @@ mod slow {
 
     #[test]
     fn a_rollout_waits_for_a_silent_follower_and_finishes_under_nospace() {
-        let space = Space::alone("silent");
+        let space = Space::new("silent");
         space.apply(&surging(3).config(json!({"quota": "8Mi"})).with_kubeadm(1));
         let (old, silent) = (space.ready(), space.control_plane().remove(0));
         let big = "x".repeat(900_000);
@@ -90,9 +90,29 @@ mod slow {
         assert_eq!(space.labelled("control-plane"), [silent]);
     }
 
+    /// The lab's nodes need IPv4, so the script is tried on an etcd host.
+    #[test]
+    fn the_follower_forwards_to_ipv6_and_survives_a_full_disk() {
+        let space = Space::new("follow-v6");
+        let machine =
+            space.start(Setup::of(1).hosts(json!({"ipFamily": "IPv6"})).config(json!({"version": "3.5.37"}))).remove(0);
+        let pki = "mkdir -p /etc/kubernetes; ln -s /etc/etcd/pki /etc/kubernetes/pki; ln -s . /etc/etcd/pki/etcd";
+        space.exec(&machine, &format!("{pki}\n{}", space.secret("demo-etcd-follower", "follow.sh")));
+        assert_eq!(space.exec(&machine, "/opt/bin/etcdctl.sh --endpoints https://127.0.0.1:23793 put key value"), "OK");
+
+        let voters = || space.exec(&machine, "wc -l </var/lib/quorate-follower/voters");
+        space.exec(&machine, "ln -s /dev/full /var/lib/quorate-follower/new");
+        space.scale(3);
+        space.ready();
+        assert_eq!(voters(), "1");
+        space.exec(&machine, "rm /var/lib/quorate-follower/new");
+        let ports = "cat /var/lib/quorate-follower/port-* | grep target | sort -u | wc -l";
+        until("each member has a port", || (voters() == "3" && space.exec(&machine, ports) == "3").then_some(()));
+    }
+
     #[test]
     fn a_control_plane_machine_is_replaced_before_its_certificate_expires() {
-        let space = Space::alone("expiring");
+        let space = Space::new("expiring");
         space.apply(&Setup::of(1).spec(json!({"certificates": {"clientValiditySeconds": 300}})).with_kubeadm(1));
         let old = space.control_plane();
         let expiry = |machine: &str| {
@@ -111,7 +131,7 @@ mod slow {
 
     #[test]
     fn a_list_of_addresses_is_kept_current_and_its_members_are_held() {
-        let space = Space::alone("listed");
+        let space = Space::new("listed");
         let mut objects = Setup::of(3).with_kubeadm(1);
         *objects[5].pointer_mut(ENDPOINTS).unwrap() = json!(["https://placeholder:2379"]);
         let config = &mut objects[5]["spec"]["kubeadmConfigSpec"];

@@ -158,15 +158,15 @@ mod slow {
             sleep(Duration::from_secs(20));
             assert_eq!((space.events("ReplaceFailedMachine"), space.events("RemoveMember")), (vec![], vec![]));
         };
-        let block = "nft add table inet cut; nft add chain inet cut in '{ type filter hook input priority 0; }'
-            nft add rule inet cut in iif != lo tcp dport 2379 drop";
+        // The manager is on the bridge.
+        let block = "ip route add blackhole 10.77.0.1";
         space.exec(&machines[0], block);
         space.reports("Ready", "MembersUnhealthy", "though its peers reach it");
         spared();
         machines[1..].iter().for_each(|machine| drop(space.exec(machine, block)));
         space.reports("Ready", "QuorumLost", "restore the manager's route");
         spared();
-        machines.iter().for_each(|machine| drop(space.exec(machine, "nft delete table inet cut")));
+        machines.iter().for_each(|machine| drop(space.exec(machine, "ip route delete blackhole 10.77.0.1")));
         space.ready();
 
         let retries = "etcdcluster.cluster.x-k8s.io/healthcheck-retries";

@@ -123,6 +123,12 @@ mod slow {
         space.edit(config(commands("true")));
         assert_eq!(space.rolled(), (old.clone(), 2));
 
+        // A version that does not exist is reverted by taking it out again.
+        space.edit(config(json!({"version": "3.6.71", "cloudInitConfig": {"etcdReleaseURL": "http://127.0.0.1:1"}})));
+        space.machines(2);
+        space.edit(config(json!({"version": null, "cloudInitConfig": null})));
+        assert_eq!(space.rolled().0, old);
+
         for command in ["flase", "echo one", "echo two"] {
             space.edit(config(commands(command)));
             std::thread::sleep(std::time::Duration::from_secs(2));

@@ -8,9 +8,10 @@ use super::observe::Observed;
 use super::record::Record;
 use super::step::{Purpose, Step, Subject};
 use super::{adoption, control_plane, publication, upkeep};
+use crate::api::capi;
 use crate::api::condition::Cause;
 use crate::api::names::{self, ClusterSecret};
-use crate::api::{capi, version};
+use crate::api::version::{self, EtcdVersion};
 use crate::etcd::member::{Alarm, NOSPACE};
 use crate::etcd::survey::Sighting;
 use crate::membership::{self, Formation};
@@ -94,22 +95,34 @@ fn set_up(observed: &Observed) -> Option<Step> {
         return Some(Step::edit(Purpose::Claim, Subject::EtcdadmCluster, json!({"metadata": metadata}), note));
     }
 
-    // The record follows a version that the spec names, so that taking the name out again changes nothing.
-    let vetted = !observed.is_committed() || observed.membership.members.is_some();
-    let usable = observed.wish.as_ref().ok().filter(|_| vetted && observed.template.is_ok());
-    let wanted = usable.map(|wish| wish.settings.version.to_string());
+    let usable = observed.wish.as_ref().ok().filter(|_| observed.template.is_ok()).map(|wish| &wish.settings.version);
     let Some(record) = &observed.record else {
-        return Some(Step::Record(Record::new(wanted.unwrap_or_else(|| version::DEFAULT.into()))));
+        return Some(Step::Record(Record::new(usable.map_or_else(|| version::DEFAULT.into(), ToString::to_string))));
     };
-    if let Some(etcd_version) = wanted.filter(|wanted| *wanted != record.etcd_version) {
+    if let Some(version) = version_to_record(observed, record, usable) {
         let mut record = record.clone();
-        record.etcd_version = etcd_version;
+        record.etcd_version = version;
         return Some(Step::Record(record));
     }
 
     // Rule 7. No certificate is signed before there is a proposal.
     let missing = [ClusterSecret::Ca, ClusterSecret::PeerCa].into_iter().find(|which| secrets.get(*which).is_none());
     missing.filter(|_| observed.membership.formation == Formation::None).map(Step::CreateCa)
+}
+
+/// The record follows the version that all voters run. So taking a version out of the spec reverts an upgrade that is under
+/// way, and changes nothing after one.
+fn version_to_record(observed: &Observed, record: &Record, wanted: Option<&EtcdVersion>) -> Option<String> {
+    let version = if observed.is_committed() {
+        let running = observed.versions.first().filter(|_| observed.membership.members.is_some())?;
+        let runs = |version: &&EtcdVersion| observed.versions.iter().all(|other| other.number() == version.number());
+        // Only the spec has a distributor's suffix.
+        let recorded = record.etcd_version.parse().ok();
+        [wanted, recorded.as_ref(), Some(running)].into_iter().flatten().find(runs)?.to_string()
+    } else {
+        wanted?.to_string()
+    };
+    (version != record.etcd_version).then_some(version)
 }
 
 fn leftover(observed: &Observed) -> Option<Step> {

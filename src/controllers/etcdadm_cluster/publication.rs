@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 
 use super::observe::Observed;
 use super::{control_plane, policy};
-use crate::api::names::ClusterSecret;
+use crate::api::names::{self, ClusterSecret};
 use crate::api::network::client_url;
 use crate::cloudinit::follower;
 use crate::objects;
@@ -46,6 +47,8 @@ impl Observed {
             // A control plane that lists the old members may be waiting for this before it lets them go.
             && (alone || self.is_listed())
             && self.is_committed()
+            // EKS Anywhere takes this for the end of its upgrade, and a spec that cannot be read makes no Machine due.
+            && (self.wish.is_ok() || !self.object.annotations().contains_key(names::UPGRADING_ANNOTATION))
             && next(self, now).is_none_or(|which| which == ClusterSecret::ApiServerClient && self.client_expiry.is_some())
     }
 }
@@ -66,7 +69,14 @@ pub fn next(observed: &Observed, now: Timestamp) -> Option<ClusterSecret> {
     let missing = missing.filter(|_| observed.voters().is_some() || secrets.endpoints().is_some());
     let missing = missing.filter(|_| !control_plane::lacks_endpoints(observed));
     let aged = renewal(observed).filter(|time| *time <= now).map(|_| ClusterSecret::ApiServerClient);
-    missing.or(aged).filter(|_| observed.is_committed() && observed.ca.is_ok())
+    let renewed = secrets.ours.iter().find(|secret| secret.name_any() == secrets.name(ClusterSecret::CaCertificate));
+    let renewed = renewed
+        .zip(observed.ca.as_ref().ok())
+        .filter(|(secret, ca)| !objects::text(secret, "tls.crt").split_whitespace().eq(ca.bundle().split_whitespace()));
+    missing
+        .or(renewed.map(|_| ClusterSecret::CaCertificate))
+        .or(aged)
+        .filter(|_| observed.is_committed() && observed.ca.is_ok())
 }
 
 /// A control-plane Machine keeps the certificate that it was made with, so the one on offer must have most of its life left.

@@ -121,6 +121,12 @@ fn progress(observed: &Observed, plan: &Plan) -> Option<Cause> {
             Wait::Unhealthy { .. } | Wait::WouldLoseQuorum { .. } | Wait::HiddenLeader(_) | Wait::Stray(_) => {
                 Cause::new(Warning, wait.reason(), wait)
             }
+            Wait::Listed { .. } if alarms(observed).is_some() => {
+                let advice = "The control plane cannot be replaced while etcd refuses writes. For NOSPACE, compact and \
+                              defragment, or raise ETCD_QUOTA_BACKEND_BYTES in /etc/etcd/etcd.env on each old host in turn \
+                              and restart etcd there. Then run etcdctl alarm disarm.";
+                Cause::new(Error, "AlarmRaised", format!("{wait} {advice}"))
+            }
             _ if has_refusal(observed) => Cause::new(Warning, "EnrolmentRefused", wait),
             _ => Cause::new(Info, wait.reason(), wait),
         }),

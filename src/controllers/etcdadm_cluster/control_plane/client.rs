@@ -77,6 +77,10 @@ impl Client {
         capi::is_deleting(&self.machine)
     }
 
+    pub fn has_joined(&self) -> bool {
+        self.machine.status.as_ref().is_some_and(|status| status.node_ref.is_some())
+    }
+
     /// A follower takes whole lists of voters, so it knows a voter from any list that it ever had.
     pub fn learn(&mut self, reported: &[u64], roster: &Roster) {
         let Some(known) = &mut self.knowledge.members else { return };

@@ -24,7 +24,7 @@ pub struct ControlPlane {
     pub kubeadm: Option<KubeadmControlPlane>,
     /// Its Machines, once they have bootstrap data.
     pub clients: Vec<Client>,
-    /// Whether one of its Machines is being made or deleted.
+    /// Whether one of its Machines has yet to join, or is being deleted.
     changing: bool,
 }
 
@@ -43,7 +43,9 @@ impl ControlPlane {
         let selector = [(names::CLUSTER_NAME_LABEL, Some(name.as_str())), (names::CONTROL_PLANE_LABEL, None)];
         let machines = namespace.objects::<Machine>().list(&selector).await?;
         let clients = try_join_all(machines.into_iter().map(|machine| client(namespace, machine, ca))).await?;
-        let changing = clients.iter().any(|client| client.as_ref().is_none_or(Client::is_deleting));
+        let changing = clients
+            .iter()
+            .any(|client| client.as_ref().is_none_or(|client| client.is_deleting() || !client.has_joined()));
         Ok(Self { kubeadm, clients: clients.into_iter().flatten().collect(), changing })
     }
 

@@ -37,16 +37,11 @@ impl Observed {
         self.membership.members.iter().flatten().filter(listed).map(|member| member.id).collect()
     }
 
-    /// Whether a list is of members, past or present, and not of a balancer, a name that the user keeps or another etcd.
+    /// Any other list may be of a balancer, of names that the user keeps, or of another etcd.
     fn is_direct(&self, endpoints: &[String]) -> bool {
-        let plain = |url: &String| {
-            let at_our_port = |ip: IpAddr| !ip.is_loopback() && client_url(ip) == url.trim().trim_end_matches('/');
-            host_of(url) == PLACEHOLDER || host_of(url).parse().is_ok_and(at_our_port)
-        };
-        let named = |url: &String| self.sites.iter().any(|site| site.addresses.serve(url));
-        self.foreign_secret.is_none()
-            && !endpoints.is_empty()
-            && (endpoints.iter().all(plain) || endpoints.iter().any(named))
+        let ours =
+            |url: &String| host_of(url) == PLACEHOLDER || self.sites.iter().any(|site| site.addresses.serve(url));
+        endpoints.iter().any(ours) || !self.members_at(endpoints).is_empty()
     }
 
     /// The KubeadmControlPlane, if we keep its list.
@@ -66,7 +61,9 @@ impl Observed {
         let present = |id: &u64| self.membership.members.iter().flatten().any(|member| member.id == *id);
         match knowledge.followed() {
             Some(members) => Some(members.into_iter().filter(present).collect()),
-            None => self.is_direct(&knowledge.endpoints).then(|| self.members_at(&knowledge.endpoints)),
+            None => (self.is_direct(&knowledge.endpoints)
+                || (self.is_listed() && knowledge.endpoints.iter().any(|url| is_address(url))))
+            .then(|| self.members_at(&knowledge.endpoints)),
         }
     }
 
@@ -112,6 +109,10 @@ impl Observed {
     }
 }
 
+fn is_address(url: &str) -> bool {
+    host_of(url).parse().is_ok_and(|ip: IpAddr| !ip.is_loopback())
+}
+
 pub fn note_clients(observed: &Observed) -> Option<Step> {
     let client = observed.control_plane.clients.iter().find(|client| !client.stored)?;
     let patch = json!({"metadata": {"annotations": {names::CLIENT_ANNOTATION: json!(client.knowledge).to_string()}}});
@@ -127,13 +128,12 @@ pub fn lacks_endpoints(observed: &Observed) -> bool {
     })
 }
 
-/// A new list replaces every control-plane Machine, so it waits until the members are the final ones, unless the old list
-/// has none left.
+/// A new list replaces every control-plane Machine, so it waits until the members are the final ones.
 pub fn set_endpoints(observed: &Observed) -> Option<Step> {
     let endpoints = observed.lister()?.spec.kubeadm_config_spec.endpoints();
     let (listed, voters) = (observed.members_at(endpoints), observed.voters()?);
     let current = endpoints.len() == voters.len() && voters.iter().all(|(id, _)| listed.contains(id));
-    (!current && (observed.membership.is_whole() || listed.is_empty() || lacks_endpoints(observed))).then(|| {
+    (!current && (observed.membership.is_whole() || lacks_endpoints(observed))).then(|| {
         let urls: Vec<_> = voters.iter().map(|(_, address)| client_url(*address)).collect();
         let config = json!({"clusterConfiguration": {"etcd": {"external": {"endpoints": urls}}}});
         let note = format!("Set the control plane's etcd endpoints to {}", urls.join(","));
@@ -147,7 +147,9 @@ pub fn repair(observed: &Observed, now: Timestamp) -> Option<Step> {
 
 /// A replacement joins through an API server that works, so the last Machines are left to a person.
 fn replace_stranded(observed: &Observed) -> Option<Step> {
-    let served = observed.clients().any(|client| observed.known_to(client).is_some_and(|known| !known.is_empty()));
+    let serves =
+        |client: &Client| client.has_joined() && observed.known_to(client).is_some_and(|known| !known.is_empty());
+    let served = observed.clients().any(serves);
     let owned = |client: &&Client| client.machine.owner_references().iter().any(|owner| owner.controller == Some(true));
     let client = observed.stranded().find(owned).filter(|_| served && !observed.control_plane.changing)?;
     Some(Step::ReplaceClient(client.machine.name_any()))
@@ -158,7 +160,10 @@ fn renew(observed: &Observed, now: Timestamp) -> Option<Step> {
     let present = observed.control_plane.kubeadm.as_ref()?.spec.rollout.after.as_ref().map(|time| time.0);
     let youngest = observed.expiring(now).max_by_key(|client| capi::created(&client.machine))?;
     let after = capi::created(&youngest.machine) + SignedDuration::from_secs(1);
-    (after <= now && !present.is_some_and(|present| after <= present && present <= now)).then(|| {
+    // A rollout that the user has set for later will do, if it leaves half the time that we would.
+    let latest = observed.expiring(now).filter_map(|client| client.knowledge.certificate_expiry).min()?
+        - observed.policy.client_validity / 6;
+    (after <= now && !present.is_some_and(|present| after <= present && present <= latest.max(now))).then(|| {
         let note = format!(
             "Have {} and older Machines replaced before their etcd client certificates expire",
             youngest.machine.name_any()
@@ -190,6 +195,9 @@ pub fn condition(observed: &Observed, now: Timestamp) -> Option<Cause> {
             .filter(|names| !names.is_empty())
     };
     let unfollowed = |client: &&Client| are_local(&client.knowledge.endpoints) && client.knowledge.followed().is_none();
+    let unread = |client: &&Client| {
+        observed.ca.is_ok() && client.knowledge.certificate_expiry.is_none() && observed.known_to(client).is_some()
+    };
     if let Some(names) = list(&mut observed.stranded()) {
         let message = format!(
             "These control-plane Machines know no present member: {names}. They are replaced one at a time, if another can \
@@ -204,6 +212,12 @@ pub fn condition(observed: &Observed, now: Timestamp) -> Option<Cause> {
             observed.secrets.name(ClusterSecret::Follower)
         );
         Some(Cause::new(Severity::Warning, "FollowerMissing", message))
+    } else if let Some(names) = list(&mut observed.clients().filter(unread)) {
+        let message = format!(
+            "No etcd client certificate of this cluster was found in the bootstrap data of {names}, so Quorate cannot have \
+             them replaced before theirs expire."
+        );
+        Some(Cause::new(Severity::Warning, "CertificateUnknown", message))
     } else {
         let message = |names| {
             format!(
