@@ -1,0 +1,146 @@
+//! Many histories on all cores, and what they covered.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use crate::checker::Violation;
+use crate::faults::{Edit, Outage};
+use crate::model::{self, World};
+use crate::{checker, history};
+
+/// So many failures are enough to look at.
+const MAX_FAILURES: u64 = 20;
+/// From so many histories on, everything in `EXPECTED` must have happened.
+const FULL_COVERAGE: u64 = 10_000;
+
+/// Beside every edit and outage.
+const EXPECTED: [&str; 32] = [
+    "edit: refused version corrected",
+    "end: converged",
+    "end: quorum lost for good",
+    "etcd: version raised",
+    "fault: crash after a write",
+    "fault: failed request",
+    "fault: lost reply",
+    "fault: outdated status",
+    "fault: reused address",
+    "host: drained",
+    "step: AddLearner",
+    "step: AdoptCluster",
+    "step: AdoptMachine",
+    "step: CommitCluster",
+    "step: CreateCA",
+    "step: DeleteMachine",
+    "step: DisarmAlarm",
+    "step: DrainMember",
+    "step: MoveLeader",
+    "step: PromoteLearner",
+    "step: RecoverRecord",
+    "step: ReleaseMachine",
+    "step: RemoveMember",
+    "step: RenewControlPlane",
+    "step: ReplaceFailedMachine",
+    "step: SetEndpoints",
+    "step: WithdrawProposal",
+    "wait: RemovalWouldLoseQuorum",
+    "wait: WaitingForControlPlane",
+    "wait: WaitingForFollower",
+    "wait: CAUnavailable",
+    "wait: QuorumLost",
+];
+
+#[derive(Default)]
+pub struct Tally {
+    pub counts: BTreeMap<String, u64>,
+    pub failures: BTreeMap<u64, Violation>,
+}
+
+impl Tally {
+    fn add(&mut self, other: Self) {
+        other.counts.into_iter().for_each(|(what, count)| *self.counts.entry(what).or_default() += count);
+        self.failures.extend(other.failures);
+    }
+}
+
+/// A panic in the product is a failure like any other.
+pub fn finish(world: World) -> World {
+    catch_unwind(AssertUnwindSafe(|| history::run(world))).unwrap_or_else(|_| {
+        let mut world = model::with(std::mem::take);
+        checker::fail(&mut world, "no panic", "see the message above".into());
+        world
+    })
+}
+
+/// The product hands the making of keys to tokio's blocking threads. It needs nothing else of a runtime.
+pub fn in_runtime<T>(work: impl FnOnce() -> T) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().expect("a runtime without drivers needs nothing");
+    let _entered = runtime.enter();
+    work()
+}
+
+/// Finishes the world for each number, until `enough` have failed.
+pub fn each(numbers: Range<u64>, threads: Option<usize>, enough: u64, make: impl Fn(u64) -> World + Sync) -> Tally {
+    let (next, failed) = (AtomicU64::new(numbers.start), AtomicU64::new(0));
+    let work = || {
+        let mut tally = Tally::default();
+        while failed.load(Ordering::Relaxed) < enough {
+            let number = next.fetch_add(1, Ordering::Relaxed);
+            if number >= numbers.end {
+                break;
+            }
+            if number > numbers.start && (number - numbers.start).is_multiple_of(100_000) {
+                eprintln!("at seed {number}");
+            }
+            let world = finish(make(number));
+            failed.fetch_add(u64::from(world.ledger.violation.is_some()), Ordering::Relaxed);
+            let failures = world.ledger.violation.map(|violation| (number, violation)).into_iter().collect();
+            tally.add(Tally { counts: world.counts, failures });
+        }
+        tally
+    };
+    let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)).max(1);
+    let mut total = Tally::default();
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(|| in_runtime(work))).collect();
+        workers.into_iter().for_each(|worker| total.add(worker.join().expect("histories catch their panics")));
+    });
+    total
+}
+
+pub fn run(seeds: Range<u64>, threads: Option<usize>) -> Result<(), String> {
+    let (start, histories) = (Instant::now(), seeds.end - seeds.start);
+    let Tally { counts, failures } = each(seeds.clone(), threads, MAX_FAILURES, |seed| history::draw(seed, false));
+    let seconds = start.elapsed().as_secs_f64();
+    counts.iter().for_each(|(what, count)| println!("{count:>12}  {what}"));
+    failures.iter().for_each(|(seed, Violation { rule, text })| println!("seed {seed}: {rule}: {text}"));
+    if let Some(seed) = failures.keys().next() {
+        return Err(format!("{} histories failed; see one with: cargo run -p simulation -- replay {seed}", failures.len()));
+    }
+
+    let edits = Edit::WEIGHTS.map(|(edit, _)| format!("edit: {edit:?}"));
+    let outages = Outage::WEIGHTS.map(|(outage, _)| format!("fault: {outage:?}"));
+    let expected = EXPECTED.map(String::from).into_iter().chain(edits).chain(outages);
+    let missing: Vec<_> = expected.filter(|what| !counts.contains_key(what)).collect();
+    if histories >= FULL_COVERAGE && !missing.is_empty() {
+        return Err(format!("no history came to these: {}", missing.join(", ")));
+    }
+    // A seed is of no use unless it brings the same history back.
+    let trace = |seed| in_runtime(|| finish(history::draw(seed, true)).trace);
+    if let Some(seed) = seeds.take(20).find(|seed| trace(*seed) != trace(*seed)) {
+        return Err(format!("seed {seed} gave two different histories"));
+    }
+    println!("{histories} histories passed in {seconds:.1} s, {:.0} a second", histories as f64 / seconds);
+    Ok(())
+}
+
+pub fn replay(seed: u64) -> Result<(), String> {
+    show(in_runtime(|| finish(history::draw(seed, true))))
+}
+
+pub fn show(world: World) -> Result<(), String> {
+    world.trace.iter().flatten().for_each(|line| println!("{line}"));
+    world.ledger.violation.map_or(Ok(()), |Violation { rule, text }| Err(format!("{rule}: {text}")))
+}

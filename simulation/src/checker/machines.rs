@@ -1,0 +1,96 @@
+//! Judges the creation and deletion of Machines.
+
+use kube::ResourceExt;
+
+use super::{Verdict, history, judge, require};
+use crate::api::capi::Machine;
+use crate::api::network::host_of;
+use crate::model::capi::{has_hook, is_deleted};
+use crate::model::hosts::Host;
+use crate::model::wish::{SHORT_LIFE, UNHEALTHY_TIMEOUT, Wish};
+use crate::model::{HOUR, World};
+
+/// Whether a deleted Machine has to stay for API servers that list its address.
+pub fn is_held(world: &World, machine: &Machine) -> bool {
+    let lists = world.control_plane.clients.iter().flat_map(|client| &client.endpoints).chain(world.listed_endpoints());
+    let listed = |host: &Host| lists.clone().any(|url| host_of(url).parse().ok() == host.seat().map(|seat| seat.address));
+    is_deleted(machine) && has_hook(machine) && world.host(&machine.name_any()).is_some_and(listed)
+}
+
+pub fn creation(world: &mut World) {
+    judge(world, |world| {
+        let ledger = &world.ledger;
+        let held = |machine: &&Machine| is_held(world, machine) || ledger.held.contains(&machine.name_any());
+        let count = world.etcd_machines().filter(|machine| !held(machine)).count() + 1;
+        // A single member cannot go before its replacement has come.
+        let room = |wish: &Wish| wish.replicas + wish.surge.max(usize::from(wish.replicas == 1));
+        require!(ledger.wishes.iter().any(|wish| count <= room(wish)), "limits", "there are {count} Machines");
+        Ok(())
+    });
+}
+
+pub fn deletion(world: &mut World, machine: &Machine) {
+    judge(world, |world| {
+        let (ledger, name) = (&world.ledger, machine.name_any());
+        if ledger.history.is_none() || is_deleted(machine) {
+            return Ok(());
+        }
+        require!(ledger.had_quorum(), "rule 5", "{name} was deleted without a quorum");
+        let Some(host) = world.host(&name) else { return Ok(()) };
+        if !has_hook(machine) {
+            has_left(world, host)?;
+        }
+        if ledger.wishes.iter().any(|wish| is_unwanted(world, machine, host, wish)) {
+            return Ok(());
+        }
+        let rule = if host.hidden { "healing" } else { "rule 8" };
+        if ledger.stayed_well(&host.notes) {
+            return Err((rule, format!("{name} was deleted, though it is healthy and as the user wants it")));
+        }
+        let failed = host.notes.suspect_since.is_some_and(|since| since + UNHEALTHY_TIMEOUT <= world.now + CLOCK_SLACK);
+        require!(failed, "healing", "{name} was given up before its time");
+        Ok(())
+    });
+}
+
+/// The controller dates a failure by the start of the pass that sees it, and requests can be slow.
+const CLOCK_SLACK: i64 = 30_000;
+
+fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bool {
+    let created = machine.creation_timestamp().map_or(0, |time| time.0.as_millisecond());
+    let life = if wish.short_lived { SHORT_LIFE } else { 365 * 24 * HOUR };
+    let current = |name: &&String| world.host(name).is_none_or(|host| host.build == wish.build);
+    host.build != wish.build
+        || wish.after.is_some_and(|after| created < after && after - 1000 <= world.now)
+        || host.expiry().is_some_and(|expiry| expiry - life / 3 <= world.now)
+        || machine.annotations().contains_key("cluster.x-k8s.io/remediate-machine")
+        || world.ledger.staying.iter().filter(current).count() > wish.replicas
+}
+
+fn has_left(world: &World, host: &Host) -> Verdict {
+    let Some(etcd) = history(world) else { return Ok(()) };
+    let runs = host.member.is_some_and(|(at, id)| Some(at) == world.ledger.history && etcd.node(id).is_some());
+    let awaited = etcd.nodes.iter().any(|node| node.name == host.name);
+    require!(!runs && !awaited, "rule 4", "the host of {} may go while it is a member", host.name);
+    Ok(())
+}
+
+pub fn release(world: &mut World, machine: &Machine) {
+    judge(world, |world| {
+        let name = machine.name_any();
+        require!(world.ledger.history.is_none() || world.ledger.had_quorum(), "rule 5", "{name} was let go without a quorum");
+        world.host(&name).map_or(Ok(()), |host| has_left(world, host))
+    });
+}
+
+/// The provider is about to destroy a host.
+pub fn termination(world: &mut World, name: &str) {
+    judge(world, |world| {
+        let (Some(etcd), Some(host)) = (history(world), world.host(name)) else { return Ok(()) };
+        let ours = host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history);
+        // One that is still a member goes by the user's hand, or else `release` has objected.
+        let copied = world.node_of(host).is_some() || etcd.nodes.iter().any(|node| node.stored >= world.ledger.acknowledged);
+        require!(!ours || copied, "rule 4", "{name} had the last copy of the data");
+        Ok(())
+    });
+}

@@ -1,0 +1,179 @@
+//! Holds the controller to the safety rules. It shares no code with the planner, and goes by what is true in the models.
+//!
+//! No controller can know of a fault that lands after it has looked. So a step is judged by what was true at some moment
+//! of its pass, and a member that still names a leader counts as healthy.
+
+mod machines;
+mod members;
+pub mod outcome;
+mod secrets;
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+
+use crate::api::condition::Condition;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::model::capi::is_deleted;
+use crate::model::etcd::{Etcd, Node};
+use crate::model::wish::Wish;
+use crate::model::{Time, World, note};
+pub use machines::{creation, deletion, release, termination};
+pub use members::{admission, change};
+pub use secrets::secret;
+
+/// A member that is further behind than this is not healthy.
+const MAX_LAG: u64 = 5000;
+
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub rule: &'static str,
+    pub text: String,
+}
+
+/// Until when something was true.
+#[derive(Clone, Copy, Default)]
+struct Lately(Time);
+
+impl Lately {
+    fn set(&mut self, holds: bool, now: Time) {
+        self.0 = if holds { Time::MAX } else { self.0.min(now) };
+    }
+}
+
+/// What the checker remembers of the world.
+#[derive(Clone, Default)]
+pub struct Ledger {
+    pub violation: Option<Violation>,
+    /// The cluster that has been committed or adopted.
+    pub history: Option<usize>,
+    /// Whether clients have been told of it. From then on they write.
+    pub published: bool,
+    pub record_lost: bool,
+    /// Whether any fault has struck but the passing of time.
+    pub disturbed: bool,
+    pub elected: Time,
+    /// The index of the last write that a client was told is safe.
+    acknowledged: u64,
+    recorded_tokens: Vec<String>,
+    quorum: Lately,
+    healthy: BTreeMap<u64, Lately>,
+    pub pass_start: Time,
+    /// All that the user has wanted during this pass.
+    pub wishes: Vec<Wish>,
+    /// At the start of the pass: the Machines that were not deleted, and those that were held for API servers.
+    staying: Vec<String>,
+    held: Vec<String>,
+}
+
+/// What it remembers of one host.
+#[derive(Clone, Default)]
+pub struct Notes {
+    /// Since when it has been a healthy voter.
+    well_since: Option<Time>,
+    /// The earliest that the controller could have begun to count against it.
+    suspect_since: Option<Time>,
+}
+
+impl Ledger {
+    fn was_healthy(&self, node: &Node) -> bool {
+        self.healthy.get(&node.id).is_some_and(|until| until.0 >= self.pass_start)
+    }
+
+    fn had_quorum(&self) -> bool {
+        self.quorum.0 >= self.pass_start
+    }
+
+    fn stayed_well(&self, notes: &Notes) -> bool {
+        notes.well_since.is_some_and(|since| since < self.pass_start)
+    }
+}
+
+pub fn fail(world: &mut World, rule: &'static str, text: String) {
+    if world.ledger.violation.is_none() {
+        note!(world, "VIOLATION of {rule}: {text}");
+        world.ledger.violation = Some(Violation { rule, text });
+    }
+}
+
+type Verdict = Result<(), (&'static str, String)>;
+
+fn judge(world: &mut World, verdict: impl FnOnce(&World) -> Verdict) {
+    if let Err((rule, text)) = verdict(world) {
+        fail(world, rule, text);
+    }
+}
+
+macro_rules! require {
+    ($holds:expr, $rule:literal, $($text:tt)*) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(($rule, format!($($text)*)));
+        }
+    };
+}
+use require;
+
+fn is_quorum(votes: usize, voters: usize) -> bool {
+    2 * votes > voters
+}
+
+fn history(world: &World) -> Option<&Etcd> {
+    world.ledger.history.map(|at| &world.clusters[at])
+}
+
+pub fn readiness(object: &EtcdadmCluster) -> Option<&Condition> {
+    object.status.as_ref()?.conditions.iter().find(|condition| condition.kind == "Ready")
+}
+
+pub fn begin_pass(world: &mut World) {
+    let staying = world.etcd_machines().filter(|machine| !is_deleted(machine)).map(ResourceExt::name_any).collect();
+    let held = world.etcd_machines().filter(|machine| machines::is_held(world, machine));
+    (world.ledger.held, world.ledger.staying) = (held.map(ResourceExt::name_any).collect(), staying);
+    (world.ledger.pass_start, world.ledger.wishes) = (world.now, vec![world.wish]);
+}
+
+/// The controller has found all well and has nothing to write, so it has forgiven every earlier failure.
+pub fn settled(world: &mut World) {
+    for host in world.hosts.iter_mut().filter(|host| world.ledger.stayed_well(&host.notes)) {
+        host.notes.suspect_since = None;
+    }
+}
+
+pub fn expiry(world: &mut World, host: &str) {
+    world.count("host: certificates expired");
+    if !world.ledger.disturbed {
+        fail(world, "renewal", format!("the certificates of {host} expired, though nothing stood in the way"));
+    }
+}
+
+/// Runs after every change in the world.
+pub fn state(world: &mut World) {
+    let World { hosts, clusters, ledger, now, .. } = world;
+    for host in hosts {
+        let well = host.member.filter(|(at, _)| ledger.history.is_none_or(|ours| ours == *at)).is_some_and(|(at, id)| {
+            clusters[at].node(id).is_some_and(|node| !node.learner && clusters[at].in_touch(node) && node.lag <= MAX_LAG)
+        });
+        host.notes.well_since = host.notes.well_since.or(Some(*now)).filter(|_| well);
+        host.notes.suspect_since = host.notes.suspect_since.or((!well).then_some(*now));
+    }
+    let Some(at) = ledger.history else { return };
+    let etcd = &mut clusters[at];
+    ledger.quorum.set(etcd.leader != 0, *now);
+    for node in &etcd.nodes {
+        ledger.healthy.entry(node.id).or_default().set(node.running && node.belief != 0 && node.lag <= MAX_LAG, *now);
+    }
+    let lost = etcd.leader != 0 && etcd.index < ledger.acknowledged;
+    if ledger.published && etcd.leader != 0 && etcd.alarms.is_empty() && !lost {
+        etcd.index += 1;
+        etcd.replicate();
+        ledger.acknowledged = etcd.index;
+    }
+    judge(world, |world| {
+        require!(!lost, "durability", "the leader lacks a write that was acknowledged");
+        let etcd = &world.clusters[at];
+        let undrained = etcd.voters().filter(|node| !world.host_of(at, node.id).is_some_and(|host| host.drained));
+        require!(is_quorum(undrained.count(), etcd.voters().count()), "rule 1", "draining has stopped a quorum");
+        Ok(())
+    });
+}

@@ -1,0 +1,84 @@
+//! Where a history must end once its faults have stopped.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use super::{Verdict, history, is_quorum, readiness, require};
+use crate::api::capi::{Machine, created};
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::model::World;
+use crate::model::capi::{ETCD, has_hook, is_deleted};
+use crate::model::etcd::{Etcd, Node};
+use crate::model::wish::TEMPLATES;
+
+/// Whether faults have taken half the voters or their Machines for good. Only a restore could help then.
+pub fn is_beyond_repair(world: &World) -> bool {
+    let (Some(at), Some(etcd)) = (world.ledger.history, history(world)) else { return false };
+    let managed = |node: &&Node| world.host_of(at, node.id).is_some_and(|host| world.api.get::<Machine>(&host.name).is_some());
+    !is_quorum(etcd.voters().filter(|node| etcd.in_touch(node)).filter(managed).count(), etcd.voters().count())
+}
+
+pub fn check(world: &World) -> Verdict {
+    let object = world.api.get::<EtcdadmCluster>(ETCD).expect("no history deletes it");
+    let ready = readiness(object).ok_or(("convergence", "there is no Ready condition".to_string()))?;
+    let said = ready.message.as_deref().unwrap_or_default();
+    if is_beyond_repair(world) {
+        let advises = said.contains("hosts back") || said.contains("cannot be taken over") || said.contains("put proposal.id");
+        require!(!ready.is_true() && advises, "rule 5", "the quorum is lost, and status says: {said}");
+        return Ok(());
+    }
+    require!(ready.is_true(), "convergence", "it is not ready: {said}");
+    require!(object.status.as_ref().is_some_and(|status| status.ready == Some(true)), "convergence", "status.ready is false");
+    let etcd = history(world).ok_or(("rule 3", "it is ready, and has not been committed".to_string()))?;
+    machines(world, object, etcd)?;
+    clients(world, etcd)
+}
+
+fn machines(world: &World, object: &EtcdadmCluster, etcd: &Etcd) -> Verdict {
+    let wish = world.wish;
+    let counts = [
+        etcd.nodes.len(),
+        world.etcd_machines().count(),
+        world.api.all::<EtcdadmConfig>().count(),
+        world.api.all::<DynamicObject>().count() - usize::from(TEMPLATES),
+    ];
+    require!(counts == [wish.replicas; 4], "convergence", "members, Machines, configs and hosts number {counts:?}");
+    require!(etcd.alarms.is_empty(), "convergence", "an alarm is left");
+    for machine in world.etcd_machines() {
+        let name = machine.name_any();
+        let host = world.host(&name).filter(|host| host.notes.well_since.is_some());
+        require!(host.is_some_and(|host| host.build == wish.build), "convergence", "{name} is unhealthy or outdated");
+        let old = wish.after.is_some_and(|after| created(machine).as_second() < after / 1000);
+        let marked = machine.annotations().contains_key("cluster.x-k8s.io/remediate-machine");
+        require!(!(old || marked || is_deleted(machine)), "convergence", "{name} should have gone");
+        let owned = machine.owner_references().iter().any(|owner| Some(&owner.uid) == object.metadata.uid.as_ref());
+        require!(owned && has_hook(machine), "convergence", "{name} lacks its owner or its hook");
+        require!(machine.labels().contains_key("team") == wish.respelled, "convergence", "{name} has the wrong labels");
+    }
+    let mailbox = world.api.all::<Secret>().find(|secret| secret.name_any().ends_with("-mailbox"));
+    require!(mailbox.is_none(), "convergence", "one-time credentials are left");
+    Ok(())
+}
+
+fn clients(world: &World, etcd: &Etcd) -> Verdict {
+    let mut urls: Vec<_> = etcd.nodes.iter().map(|node| format!("https://{}:2379", node.address)).collect();
+    urls.sort();
+    let published = world.secret_text("c-etcd-init", "clientUrls");
+    require!(published == Some(&urls.join(",")), "convergence", "the endpoints are {published:?}");
+    for name in ["c-etcd", "c-apiserver-etcd-client", "c-etcd-follower", "c-etcd-record"] {
+        require!(world.api.get::<Secret>(name).is_some(), "convergence", "Secret {name} is missing");
+    }
+    if !world.follows() && !world.listed_endpoints().is_empty() {
+        let mut listed = world.listed_endpoints().to_vec();
+        listed.sort();
+        require!(listed == urls, "convergence", "the control plane lists {listed:?}");
+    }
+    // A Machine that knows no member is replaced through one that does, so the last ones are left to a person.
+    let served = |knows: &[(u64, _)]| knows.iter().any(|(_, address)| etcd.nodes.iter().any(|node| node.address == *address));
+    let clients = &world.control_plane.clients;
+    let stranded = clients.iter().filter(|client| !served(&client.knows)).count();
+    require!(stranded == 0 || stranded == clients.len(), "convergence", "a control-plane Machine knows no member");
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! Judges the record, the CAs, and what is published.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use super::{fail, history, judge, require};
+use crate::api::network::host_of;
+use crate::model::World;
+use crate::model::etcd::Etcd;
+use crate::objects::text;
+
+pub fn secret(world: &mut World, secret: &Secret) {
+    let name = secret.name_any();
+    match name.as_str() {
+        "c-etcd-record" => record(world, &serde_json::from_str(&text(secret, "record")).unwrap_or_default()),
+        "c-managed-etcd" | "c-managed-etcd-peer" => judge(world, |world| {
+            let ours = world.hosts.iter().filter(|host| host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history));
+            let mut trusted = ours.filter_map(|host| host.seat()).map(|seat| if name.ends_with("peer") { &seat.peer_ca } else { &seat.ca });
+            let same = world.ledger.history.is_none() || trusted.any(|ca| *ca == text(secret, "tls.key"));
+            require!(same, "rule 7", "{name} was made anew");
+            Ok(())
+        }),
+        _ => {
+            judge(world, |world| {
+                let etcd = history(world).ok_or(("rule 3", format!("{name} was published before the commit")))?;
+                for url in text(secret, "clientUrls").split_terminator(',') {
+                    let votes = etcd.voters().any(|node| host_of(url).parse() == Ok(node.address));
+                    require!(votes, "rule 9", "{url} was published, and is no voter of our history");
+                }
+                Ok(())
+            });
+            world.ledger.published = true;
+        }
+    }
+}
+
+fn record(world: &mut World, record: &Value) {
+    let (token, ledger) = (record["proposal"]["id"].as_str(), &mut world.ledger);
+    ledger.recorded_tokens.extend(token.map(String::from));
+    let forgotten = std::mem::take(&mut ledger.record_lost) && !ledger.published;
+    let Some(id) = record["clusterID"].as_str() else {
+        // A commit that was lost before anyone heard of it is only a proposal again.
+        if ledger.history.take().is_some() && !forgotten {
+            fail(world, "rule 3", "the record no longer says that the cluster has formed".into());
+        }
+        return;
+    };
+    let named = |etcd: &Etcd| format!("{:x}", etcd.id) == id && etcd.keys.get("/quorate/formation").map(String::as_str) == token;
+    match (world.clusters.iter().position(named), ledger.history) {
+        (None, _) => fail(world, "rule 3", "the record names a formation that no quorum has stored".into()),
+        (Some(at), Some(ours)) if at != ours => fail(world, "rule 9", "the record names another history".into()),
+        (at, _) => ledger.history = at,
+    }
+}

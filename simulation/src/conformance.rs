@@ -1,0 +1,1 @@
+pub fn run(_: Vec<std::path::PathBuf>) -> Result<(), String> { Err("not written".into()) }

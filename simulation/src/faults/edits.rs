@@ -1,0 +1,174 @@
+//! What users and their tools do to objects.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use super::Repair;
+use crate::api::capi::{Cluster, Machine};
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::names;
+use crate::model::capi::CLUSTER;
+use crate::model::wish::TEMPLATES;
+use crate::model::{MINUTE, World, note};
+use crate::origin::VERSIONS;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edit {
+    Template,
+    /// Mostly the next one, and sometimes one that must be refused.
+    Version,
+    ScaleUp,
+    ScaleDown,
+    Surge,
+    RolloutAfter,
+    Revert,
+    Typo,
+    Respell,
+    Pause,
+    DeleteMachine,
+    DeleteAllMachines,
+    /// With its finalizer and hook taken off. Its host may live on.
+    ForceDelete,
+    Remediate,
+    MarkMachine,
+    DeleteClient,
+    DeleteSecret,
+    DeleteCa,
+    DeleteRecord,
+    /// Every object is made anew, without status, UID or owners.
+    Restore,
+}
+
+impl Edit {
+    /// Those that set the controller to work.
+    pub const OPENINGS: [(Self, u64); 8] = [
+        (Self::Template, 5),
+        (Self::Version, 3),
+        (Self::ScaleUp, 3),
+        (Self::ScaleDown, 3),
+        (Self::RolloutAfter, 1),
+        (Self::DeleteMachine, 6),
+        (Self::DeleteAllMachines, 1),
+        (Self::Remediate, 3),
+    ];
+
+    pub const WEIGHTS: [(Self, u64); 20] = [
+        (Self::Template, 2),
+        (Self::Version, 2),
+        (Self::ScaleUp, 2),
+        (Self::ScaleDown, 3),
+        (Self::Surge, 2),
+        (Self::RolloutAfter, 1),
+        (Self::Revert, 4),
+        (Self::Typo, 2),
+        (Self::Respell, 2),
+        (Self::Pause, 1),
+        (Self::DeleteMachine, 6),
+        (Self::DeleteAllMachines, 1),
+        (Self::ForceDelete, 2),
+        (Self::Remediate, 2),
+        (Self::MarkMachine, 1),
+        (Self::DeleteClient, 1),
+        (Self::DeleteSecret, 2),
+        (Self::DeleteCa, 2),
+        (Self::DeleteRecord, 3),
+        (Self::Restore, 3),
+    ];
+}
+
+impl World {
+    pub(super) fn edit(&mut self, edit: Edit) -> Option<()> {
+        let (now, wish) = (self.now, self.wish);
+        match edit {
+            Edit::Template => self.want(|wish| wish.build.template = (wish.build.template + 1) % TEMPLATES),
+            Edit::Version => {
+                let next = VERSIONS.into_iter().find(|version| *version > wish.build.version);
+                let version = next.filter(|_| !self.random.one_in(4)).unwrap_or(self.random.of(VERSIONS));
+                self.want(|wish| wish.build.version = version);
+            }
+            Edit::ScaleUp => (wish.replicas < 5).then(|| self.want(|wish| wish.replicas += 2))?,
+            Edit::ScaleDown => {
+                let replicas = if wish.replicas == 5 && !self.random.one_in(4) { 3 } else { 1 };
+                (wish.replicas > 1).then(|| self.want(|wish| wish.replicas = replicas))?;
+            }
+            Edit::Surge => {
+                let surge = self.random.of([0, 1, 2, 3]);
+                self.want(|wish| wish.surge = surge);
+            }
+            Edit::RolloutAfter => {
+                let after = now + self.random.of([0, 2 * MINUTE]);
+                self.want(|wish| wish.after = Some(after));
+            }
+            Edit::Revert => {
+                let earlier = self.script.earlier?;
+                self.want(|wish| *wish = crate::model::wish::Wish { unnamed: wish.unnamed, ..earlier });
+            }
+            Edit::Typo => self.want(|wish| wish.build.typo = true),
+            Edit::Respell => self.want(|wish| wish.respelled = !wish.respelled),
+            Edit::Pause => {
+                self.api.edit(CLUSTER, |cluster: &mut Cluster| cluster.spec.paused = true);
+                self.repair_later(Repair::Resume);
+            }
+            Edit::DeleteMachine => {
+                let at = self.victim(|_| true)?;
+                self.api.delete::<Machine>(&self.hosts[at].name, now);
+            }
+            Edit::DeleteAllMachines => self.hosts.iter().for_each(|host| self.api.delete::<Machine>(&host.name, now)),
+            Edit::ForceDelete => {
+                let at = self.spare(|_| true)?;
+                let name = self.hosts[at].name.clone();
+                self.remove_parts(&name);
+                self.api.remove::<Machine>(&name);
+                if self.random.one_in(2) {
+                    self.hosts.remove(at);
+                }
+            }
+            Edit::Remediate => self.annotate(names::REMEDIATE_ANNOTATION)?,
+            Edit::MarkMachine => self.annotate(names::DELETE_MACHINE_ANNOTATION)?,
+            Edit::DeleteClient => {
+                let client = self.random.pick(&self.control_plane.clients)?;
+                self.api.delete::<Machine>(&client.name, now);
+            }
+            Edit::DeleteSecret => {
+                let secrets: Vec<_> = self.api.all::<Secret>().map(ResourceExt::name_any).collect();
+                let secrets = secrets.into_iter().filter(|name| !name.contains("managed") && !name.contains("record"));
+                let name = self.random.pick(&secrets.filter(|name| !name.starts_with("cp-")).collect::<Vec<_>>())?;
+                note!(self, "! the victim is {name}");
+                self.api.remove::<Secret>(&name);
+            }
+            Edit::DeleteCa => {
+                let name = self.random.of(["c-managed-etcd", "c-managed-etcd-peer"]);
+                let backup = self.api.remove::<Secret>(name)?;
+                self.repair_later(Repair::PutBack(Box::new(backup.as_ref().clone())));
+            }
+            Edit::DeleteRecord => {
+                self.api.remove::<Secret>("c-etcd-record")?;
+                self.ledger.record_lost = true;
+            }
+            Edit::Restore => {
+                self.api.restore(now, |_: &mut Cluster| {});
+                self.api.restore(now, |object: &mut EtcdadmCluster| object.status = None);
+                self.api.restore(now, |_: &mut Secret| {});
+                self.api.restore(now, |_: &mut DynamicObject| {});
+                self.api.restore(now, |config: &mut EtcdadmConfig| config.status = None);
+                let owners: Vec<_> = self.api.all::<Machine>().map(|it| (it.name_any(), it.owner_references().to_vec())).collect();
+                self.api.restore(now, |machine: &mut Machine| machine.status = None);
+                // A KubeadmControlPlane takes its Machines back by itself.
+                for (name, owners) in owners.into_iter().filter(|(name, _)| name.starts_with("cp-")) {
+                    self.api.edit(&name, |machine: &mut Machine| machine.metadata.owner_references = Some(owners));
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn annotate(&mut self, key: &str) -> Option<()> {
+        let at = self.victim(|_| true)?;
+        self.api.edit(&self.hosts[at].name, |machine: &mut Machine| {
+            machine.annotations_mut().insert(key.into(), String::new());
+        });
+        Some(())
+    }
+}

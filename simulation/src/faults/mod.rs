@@ -1,0 +1,137 @@
+//! What goes wrong in a history, when, and when it is put right.
+
+mod edits;
+mod outages;
+
+use k8s_openapi::api::core::v1::Secret;
+
+use crate::api::capi::Cluster;
+use crate::model::capi::CLUSTER;
+use crate::model::hosts::Flaw;
+use crate::model::wish::Wish;
+use crate::model::{MINUTE, SECOND, Time, World, note};
+pub use edits::Edit;
+pub use outages::Outage;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Edit(Edit),
+    Outage(Outage),
+    /// Only time passes.
+    Nothing,
+}
+
+/// A fault strikes when so much time has passed since the one before or, sooner, after so many requests of the manager's.
+/// Counting requests puts faults in the middle of passes, where the clock would hardly ever find them.
+#[derive(Clone, Copy, Debug)]
+pub struct Cue {
+    pub time: Time,
+    pub requests: Option<u64>,
+    pub fault: Fault,
+}
+
+#[derive(Clone, Debug)]
+enum Repair {
+    PowerOn(String),
+    Rejoin(String),
+    Unhide(String),
+    Unblind,
+    Hear,
+    WakeClient(String),
+    PutBack(Box<Secret>),
+    Resume,
+}
+
+#[derive(Clone, Default)]
+pub struct Script {
+    /// The next one is last.
+    cues: Vec<Cue>,
+    /// The time and the number of requests at the last fault.
+    last: (Time, u64),
+    repairs: Vec<(Time, Repair)>,
+    /// For the next hosts.
+    pub flaws: Vec<Flaw>,
+    /// The manager has no route to any host, not even a new one.
+    pub blind: bool,
+    /// What a revert goes back to.
+    pub earlier: Option<Wish>,
+}
+
+impl Script {
+    pub fn is_over(&self) -> bool {
+        self.cues.is_empty() && self.repairs.is_empty()
+    }
+
+    fn cue_due(&self, now: Time, requests: u64) -> Time {
+        match self.cues.last() {
+            Some(cue) if cue.requests.is_some_and(|count| self.last.1 + count <= requests) => now,
+            Some(cue) => self.last.0 + cue.time,
+            None => Time::MAX,
+        }
+    }
+
+    pub fn due(&self, now: Time, requests: u64) -> Time {
+        self.repairs.iter().map(|repair| repair.0).fold(self.cue_due(now, requests), Time::min)
+    }
+}
+
+impl World {
+    pub fn play(&mut self, mut cues: Vec<Cue>) {
+        cues.reverse();
+        (self.script.cues, self.script.last) = (cues, (self.now, self.link.requests));
+    }
+
+    pub fn follow_script(&mut self) {
+        if let Some(at) = self.script.repairs.iter().position(|repair| repair.0 <= self.now) {
+            let (_, repair) = self.script.repairs.remove(at);
+            return self.repair(repair);
+        }
+        self.script.last = (self.now, self.link.requests);
+        let name = match self.script.cues.pop().map(|cue| cue.fault) {
+            Some(Fault::Edit(edit)) => self.edit(edit).map(|()| format!("edit: {edit:?}")),
+            Some(Fault::Outage(outage)) => self.strike(outage).map(|()| format!("fault: {outage:?}")),
+            _ => None,
+        };
+        if let Some(name) = name {
+            note!(self, "! {name}");
+            self.ledger.disturbed = true;
+            self.count(&name);
+        }
+    }
+
+    /// Some outages are over in a blink, some are forgiven, and some outlast the controller's patience.
+    fn repair_later(&mut self, repair: Repair) {
+        let limit = self.random.of([3 * SECOND, MINUTE, 4 * MINUTE, 12 * MINUTE]);
+        let due = self.now + self.random.within(limit / 10..limit);
+        self.script.repairs.push((due, repair));
+    }
+
+    fn repair(&mut self, repair: Repair) {
+        note!(self, "! {:.60}", format!("{repair:?}"));
+        match repair {
+            Repair::PowerOn(name) => self.host_mut(&name).into_iter().for_each(|host| host.off = false),
+            Repair::Rejoin(name) => self.host_mut(&name).into_iter().for_each(|host| host.side = 0),
+            Repair::Unhide(name) => self.host_mut(&name).into_iter().for_each(|host| host.hidden = false),
+            Repair::Unblind => {
+                self.script.blind = false;
+                self.hosts.iter_mut().for_each(|host| host.hidden = false);
+            }
+            Repair::Hear => self.api.deaf = false,
+            Repair::WakeClient(name) => {
+                let clients = self.control_plane.clients.iter_mut();
+                clients.filter(|client| client.name == name).for_each(|client| client.silent = false);
+            }
+            // Before the cluster has formed, the controller may have made another.
+            Repair::PutBack(secret) => {
+                if self.api.get::<Secret>(secret.metadata.name.as_deref().unwrap_or_default()).is_none() {
+                    self.api.create(*secret, self.now);
+                }
+            }
+            Repair::Resume => {
+                self.api.edit(CLUSTER, |cluster: &mut Cluster| cluster.spec.paused = false);
+                // Nothing else wakes a paused cluster. A watch that has missed an event lists again when it reconnects.
+                self.api.event = true;
+            }
+        }
+    }
+}

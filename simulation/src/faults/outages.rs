@@ -1,0 +1,186 @@
+//! What befalls hosts, the network and the manager.
+
+use super::Repair;
+use crate::api::capi::Machine;
+use crate::api::names;
+use crate::etcd::member::Alarm;
+use crate::model::etcd::Etcd;
+use crate::model::hosts::{Flaw, Host};
+use crate::model::{World, note};
+use crate::stand_in::Mishap;
+use kube::ResourceExt;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outage {
+    /// Between any two of its requests.
+    KillManager,
+    CrashAfterWrite,
+    LoseReply,
+    MissEvents,
+    Reboot,
+    PowerCut,
+    Kill,
+    Wipe,
+    Readdress,
+    Stranger,
+    Isolate,
+    Split,
+    /// The manager loses its route to one host, or to all.
+    Hide,
+    HideAll,
+    SlowDisk,
+    NeverBoots,
+    NeverStarts,
+    NeverCatchesUp,
+    NoSpace,
+    Corrupt,
+    SilenceClient,
+}
+
+impl Outage {
+    pub const WEIGHTS: [(Self, u64); 21] = [
+        (Self::KillManager, 3),
+        (Self::CrashAfterWrite, 3),
+        (Self::LoseReply, 3),
+        (Self::MissEvents, 3),
+        (Self::Reboot, 8),
+        (Self::PowerCut, 2),
+        (Self::Kill, 6),
+        (Self::Wipe, 2),
+        (Self::Readdress, 2),
+        (Self::Stranger, 2),
+        (Self::Isolate, 6),
+        (Self::Split, 2),
+        (Self::Hide, 6),
+        (Self::HideAll, 2),
+        (Self::SlowDisk, 2),
+        (Self::NeverBoots, 2),
+        (Self::NeverStarts, 2),
+        (Self::NeverCatchesUp, 2),
+        (Self::NoSpace, 1),
+        (Self::Corrupt, 1),
+        (Self::SilenceClient, 5),
+    ];
+}
+
+impl World {
+    /// Nothing, if there is nothing for it to strike.
+    pub(super) fn strike(&mut self, outage: Outage) -> Option<()> {
+        match outage {
+            Outage::KillManager => self.link.crashed = true,
+            Outage::CrashAfterWrite => self.link.armed = Some((0, Mishap::Crash)),
+            Outage::LoseReply => self.link.armed = Some((0, Mishap::LostReply)),
+            Outage::MissEvents => {
+                self.api.deaf = true;
+                self.repair_later(Repair::Hear);
+            }
+            Outage::Reboot => self.victim(|_| true).map(|at| self.reboot(at))?,
+            Outage::PowerCut => (0..self.hosts.len()).for_each(|at| self.reboot(at)),
+            Outage::Kill => {
+                let at = self.spare(|host| host.address.is_some())?;
+                self.power_off(at);
+                self.hosts[at].ruined = true;
+            }
+            Outage::Wipe => {
+                let at = self.spare(|host| host.member.is_some())?;
+                // Without the guard, the host that ran `etcdadm init` forms an empty cluster under the old id.
+                let founder = self.hosts[at].foreign && self.hosts[at].seat().is_some_and(|seat| seat.token.is_some());
+                if founder { self.estrange(at, true, false)? } else { self.hosts[at].ruined = true }
+            }
+            Outage::Readdress => {
+                let at = self.spare(|host| host.address.is_some())?;
+                self.reboot(at);
+                self.hosts[at].address = Some(self.allot_address());
+            }
+            Outage::Stranger => {
+                let at = self.spare(|host| host.member.is_some()).filter(|_| self.ledger.published)?;
+                let same_id = self.random.one_in(2);
+                self.estrange(at, same_id, true)?;
+            }
+            Outage::Isolate => self.victim(|_| true).map(|at| self.cut_off(at, 3 + at as u8))?,
+            Outage::Split => {
+                for at in 0..self.hosts.len() {
+                    let side = self.random.of([1, 2]);
+                    self.cut_off(at, side);
+                }
+            }
+            Outage::Hide => {
+                let at = self.victim(|_| true)?;
+                self.hosts[at].hidden = true;
+                self.repair_later(Repair::Unhide(self.hosts[at].name.clone()));
+            }
+            Outage::HideAll => {
+                self.script.blind = true;
+                self.hosts.iter_mut().for_each(|host| host.hidden = true);
+                self.repair_later(Repair::Unblind);
+            }
+            Outage::SlowDisk => {
+                let at = self.victim(|host| host.member.is_some())?;
+                let (cluster, id) = self.hosts[at].member?;
+                self.clusters[cluster].node_mut(id).filter(|node| !node.learner)?.lag = 20_000;
+            }
+            Outage::NeverBoots => self.script.flaws.push(Flaw::NeverBoots),
+            Outage::NeverStarts => self.script.flaws.push(Flaw::NeverStarts),
+            Outage::NeverCatchesUp => self.script.flaws.push(Flaw::NeverCatchesUp),
+            Outage::NoSpace => {
+                self.clusters[self.ledger.history.filter(|_| self.ledger.published)?].bytes = 3 << 30;
+                self.want(|wish| wish.build.large_quota = true);
+            }
+            Outage::Corrupt => {
+                let at = self.victim(|host| host.member.is_some())?;
+                let (cluster, member_id) = self.hosts[at].member.filter(|_| self.ledger.published)?;
+                self.clusters[cluster].alarms.insert(Alarm { member_id, name: "CORRUPT".into() });
+                self.api.edit(&self.hosts[at].name, |machine: &mut Machine| {
+                    machine.annotations_mut().insert(names::REMEDIATE_ANNOTATION.into(), String::new());
+                });
+            }
+            Outage::SilenceClient => {
+                let at = self.random.pick(&(0..self.control_plane.clients.len()).collect::<Vec<_>>())?;
+                self.control_plane.clients[at].silent = true;
+                self.repair_later(Repair::WakeClient(self.control_plane.clients[at].name.clone()));
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn victim(&mut self, fits: impl Fn(&Host) -> bool) -> Option<usize> {
+        let candidates: Vec<_> = (0..self.hosts.len()).filter(|at| fits(&self.hosts[*at])).collect();
+        let at = self.random.pick(&candidates)?;
+        note!(self, "! the victim is {}", self.hosts[at].name);
+        Some(at)
+    }
+
+    /// A victim to lose for good. Mostly the quorum survives that, since a history ends where it does not.
+    pub(super) fn spare(&mut self, fits: impl Fn(&Host) -> bool) -> Option<usize> {
+        let sound = self.hosts.iter().filter(|host| !host.ruined && self.node_of(host).is_some_and(|node| !node.learner));
+        let voters = self.ledger.history.map_or(0, |at| self.clusters[at].voters().count());
+        let affordable = voters == 0 || 2 * sound.count() > voters + 2;
+        (affordable || self.random.one_in(4)).then(|| self.victim(fits))?
+    }
+
+    fn reboot(&mut self, at: usize) {
+        if !self.hosts[at].off {
+            self.power_off(at);
+            self.repair_later(Repair::PowerOn(self.hosts[at].name.clone()));
+        }
+    }
+
+    fn cut_off(&mut self, at: usize, side: u8) {
+        self.hosts[at].side = side;
+        self.repair_later(Repair::Rejoin(self.hosts[at].name.clone()));
+    }
+
+    /// Has the host serve a cluster of its own, under our certificates.
+    fn estrange(&mut self, at: usize, same_id: bool, marked: bool) -> Option<()> {
+        let host = &self.hosts[at];
+        let (old, token) = (host.member?.0, format!("stranger-{}", self.clusters.len()));
+        let mut etcd = Etcd::new(&token, &[("stranger".into(), host.seat()?.address)], host.build.version);
+        if same_id {
+            (etcd.id, etcd.nodes[0].id) = (self.clusters[old].id, host.member?.1);
+        }
+        etcd.keys.extend(marked.then(|| ("/quorate/formation".into(), token)));
+        self.hosts[at].member = Some((self.clusters.len(), etcd.nodes[0].id));
+        self.clusters.push(etcd);
+        Some(())
+    }
+}

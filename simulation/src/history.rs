@@ -1,0 +1,147 @@
+//! One history: faults, then calm until the controller has converged, then a while in which it must write nothing.
+
+use crate::checker::{self, outcome};
+use crate::faults::{Cue, Edit, Fault, Outage};
+use crate::manager::{Manager, RESYNC};
+use crate::model::wish::SHORT_LIFE;
+use crate::model::{HOUR, MINUTE, SECOND, Time, World, note, with};
+use crate::origin::{Origin, Stage};
+use crate::random::Random;
+
+/// Far more than any history needs, even with the longest back-off between replacements.
+const PATIENCE: Time = 24 * HOUR;
+const MAX_REQUESTS: u64 = 100_000;
+
+/// The world at the start of the history with this seed.
+pub fn draw(seed: u64, traced: bool) -> World {
+    let mut random = Random(Random(seed).next());
+    let origin = Origin::draw(&mut random);
+    let mut world = origin.world();
+    world.trace = traced.then(Vec::new);
+    note!(world, "{origin:?}");
+    let surge = random.of([0, 1, 1, 2, 3]);
+    world.want(|wish| wish.surge = surge);
+    (world.exact, world.link.flakiness) = (random.one_in(16), random.of([0, 0, 0, 30]));
+    world.ledger.disturbed = world.link.flakiness != 0;
+
+    let mut cues = Vec::new();
+    if origin.stage == Stage::ShortLived {
+        cues.push(Cue { time: random.within(0..SHORT_LIFE), requests: None, fault: Fault::Nothing });
+    } else if origin.stage != Stage::New && !random.one_in(3) {
+        let fault = Fault::Edit(random.weighted(&Edit::OPENINGS));
+        cues.push(Cue { time: random.within(0..3 * SECOND), requests: None, fault });
+    }
+    for _ in 0..random.within(1..5) {
+        let fault = match random.one_in(3) {
+            true => Fault::Edit(random.weighted(&Edit::WEIGHTS)),
+            false => Fault::Outage(random.weighted(&Outage::WEIGHTS)),
+        };
+        let (time, requests) = (random.of([SECOND, 20 * SECOND, 7 * MINUTE]), random.of([10, 100, 400, 1000]));
+        let requests = (!random.one_in(4)).then(|| random.within(0..requests) as u64);
+        cues.push(Cue { time: random.within(0..time), requests, fault });
+    }
+    cues.push(Cue { time: random.of([0, MINUTE, 30 * MINUTE]), requests: None, fault: Fault::Nothing });
+    world.random = random;
+    world.play(cues);
+    world
+}
+
+/// Plays a world's script to the end. The verdict is in its ledger.
+pub fn run(world: World) -> World {
+    drive(world, |manager| {
+        while !with(|world| world.script.is_over() || has_failed(world)) {
+            manager.turn(Time::MAX);
+        }
+        with(calm);
+        converge(manager);
+        keep_quiet(manager);
+    })
+}
+
+pub fn settle(world: World) -> World {
+    drive(world, converge)
+}
+
+fn drive(world: World, story: impl FnOnce(&mut Manager)) -> World {
+    let mut manager = Manager::new(world.now);
+    with(|slot| *slot = world);
+    with(World::react);
+    story(&mut manager);
+    with(std::mem::take)
+}
+
+fn has_failed(world: &mut World) -> bool {
+    if world.link.requests > MAX_REQUESTS {
+        checker::fail(world, "convergence", "the controller never comes to rest".into());
+    }
+    world.ledger.violation.is_some()
+}
+
+/// Faults stop, and the user mends the spec. Hosts that are lost stay lost.
+fn calm(world: &mut World) {
+    note!(world, "! calm");
+    world.api.event |= std::mem::take(&mut world.link.flakiness) != 0;
+    let full = world.clusters.iter().any(|etcd| etcd.bytes > 2 << 30);
+    world.want(|wish| {
+        (wish.build.typo, wish.short_lived) = (false, false);
+        wish.build.large_quota |= full;
+    });
+    world.react();
+}
+
+/// What a user does about the two things that status leaves to a person.
+fn heed_status(world: &mut World) {
+    let Some(at) = world.ledger.history else { return };
+    let etcd = &mut world.clusters[at];
+    let alarms = etcd.alarms.clone();
+    let present: Vec<_> = etcd.nodes.iter().map(|node| node.id).collect();
+    etcd.alarms.retain(|alarm| alarm.name != "CORRUPT" || !present.contains(&alarm.member_id));
+    world.stirred |= alarms != etcd.alarms;
+
+    let object = world.api.get(crate::model::capi::ETCD);
+    let refused = object.and_then(checker::readiness).and_then(|ready| ready.message.as_ref());
+    if refused.is_some_and(|message| message.contains("cannot join members")) {
+        let running = world.hosts.iter().filter(|host| world.node_of(host).is_some_and(|node| !node.learner));
+        let newest = running.map(|host| host.build.version).max().unwrap_or(world.wish.build.version);
+        world.count("edit: refused version corrected");
+        world.want(|wish| wish.build.version = newest);
+    }
+    world.react();
+}
+
+fn converge(manager: &mut Manager) {
+    let limit = with(|world| world.now) + PATIENCE;
+    while manager.turn(limit) {
+        let over = with(|world| {
+            if world.is_still() && manager.rest(world).is_some() {
+                heed_status(world);
+            }
+            let resting = world.is_still() && manager.rest(world).is_some_and(|rest| rest > MINUTE);
+            let pending = world.wish.after.is_some_and(|after| after > world.ledger.pass_start);
+            has_failed(world) || (resting && !pending && outcome::check(world).is_ok())
+        });
+        if over {
+            return;
+        }
+    }
+    with(|world| {
+        let (rule, text) = outcome::check(world).err().unwrap_or(("convergence", "it never rests".into()));
+        checker::fail(world, rule, text);
+    });
+}
+
+fn keep_quiet(manager: &mut Manager) {
+    let (start, writes) = with(|world| {
+        world.count(if outcome::is_beyond_repair(world) { "end: quorum lost for good" } else { "end: converged" });
+        note!(world, "! converged");
+        (world.now, world.link.writes)
+    });
+    while with(|world| world.ledger.violation.is_none()) && manager.turn(start + RESYNC + 2 * MINUTE) {
+        // Without a quorum, certificates can still run out, and status says so.
+        with(|world| {
+            if world.link.writes > writes && !(outcome::is_beyond_repair(world) && world.last_moved > start) {
+                checker::fail(world, "quiet", "the controller wrote after it had converged".into());
+            }
+        });
+    }
+}

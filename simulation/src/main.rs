@@ -1,0 +1,103 @@
+//! Runs the product's controller against models, and judges what it does. `docs/simulation.md` is the manual.
+//!
+//! The first modules are the product's own files, under the names that they know each other by. Three parts that do I/O
+//! or cryptography have stand-ins with the same signatures, so the product needs no traits or switches for our sake.
+
+#[allow(dead_code)]
+#[path = "../../src/api/mod.rs"]
+mod api;
+#[allow(dead_code)]
+#[path = "../../src/cloudinit/mod.rs"]
+mod cloudinit;
+#[allow(dead_code)]
+#[path = "../../src/controllers/mod.rs"]
+mod controllers;
+#[allow(dead_code)]
+#[path = "../../src/etcd"]
+mod etcd {
+    pub use crate::stand_in::dialler as client;
+    pub mod endpoint;
+    pub mod enrolment;
+    pub mod error;
+    pub mod member;
+    pub mod notes;
+    pub mod survey;
+}
+#[path = "../../src/machines/mod.rs"]
+mod machines;
+mod membership {
+    pub use crate::planner::*;
+    pub use crate::sabotage::plan;
+}
+#[path = "../../src/objects"]
+mod objects {
+    mod error;
+    mod meta;
+    pub use crate::stand_in::objects::Namespace;
+    pub use error::ApiError;
+    pub use meta::*;
+}
+#[path = "../../src/membership/mod.rs"]
+mod planner;
+use stand_in::pki;
+
+mod campaign;
+mod checker;
+mod conformance;
+mod faults;
+mod history;
+mod manager;
+mod model;
+mod origin;
+mod random;
+mod sabotage;
+mod stand_in;
+mod sweep;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(about)]
+enum Command {
+    /// Run random histories
+    Run {
+        #[arg(default_value_t = 10_000)]
+        histories: u64,
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        from: u64,
+        /// By default, one for each core
+        #[arg(long)]
+        threads: Option<usize>,
+    },
+    /// Print one history, step by step
+    Replay { seed: u64 },
+    /// Crash the manager, and lose a reply, after every write of some fixed stories
+    Sweep,
+    /// Break the planner in several ways, and fail unless the checker catches each
+    Sabotage,
+    /// Compare the model of etcd with real ones on 127.0.0.1
+    Conform {
+        /// etcd programs. By default, those in the archives under $QUORATE_LAB_RELEASES
+        programs: Vec<std::path::PathBuf>,
+    },
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Run { histories, from, threads } => campaign::run(from..from.saturating_add(histories), threads),
+        Command::Replay { seed } => campaign::replay(seed),
+        Command::Sweep => sweep::run(),
+        Command::Sabotage => sabotage::run(),
+        Command::Conform { programs } => conformance::run(programs),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("quorate-simulation: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

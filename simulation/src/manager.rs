@@ -1,0 +1,128 @@
+//! Wakes the controller as `src/manager` does: for a watch event, for a probe that differs, or when it asked to be.
+
+use futures::channel::mpsc;
+use futures::executor::block_on;
+
+use crate::checker;
+use crate::controllers::backoff;
+use crate::controllers::etcdadm_cluster::{Memory, Next, Pass};
+use crate::machines::Machines;
+use crate::machines::provider::Providers;
+use crate::model::capi::ETCD;
+use crate::model::{self, MINUTE, SECOND, Time, World, note, with};
+use crate::objects::Namespace;
+
+/// The controller's longest rest.
+pub const RESYNC: Time = 10 * MINUTE;
+
+pub struct Manager {
+    memory: Memory,
+    providers: Providers,
+    next: Next,
+    failures: u32,
+    /// The process does nothing before this.
+    started: Time,
+    pass_due: Time,
+    probe_due: Time,
+    /// How long the last pass asked to rest, unless something has woken the controller since.
+    rest: Option<Time>,
+    /// Passes in a row that have changed nothing.
+    fruitless: u32,
+}
+
+impl Manager {
+    pub fn new(started: Time) -> Self {
+        Self {
+            memory: Memory::default(),
+            providers: Providers::new(mpsc::unbounded().0),
+            next: Next::default(),
+            failures: 0,
+            started,
+            pass_due: started,
+            probe_due: Time::MAX,
+            rest: None,
+            fruitless: 0,
+        }
+    }
+
+    /// How long the controller means to rest, if it has seen all that there is to see.
+    pub fn rest(&self, world: &World) -> Option<Time> {
+        let informed = !(world.api.event || world.api.untold || world.stirred || world.link.crashed);
+        self.rest.filter(|_| informed && self.probe_due == Time::MAX)
+    }
+
+    /// Lets the world, the prober or the controller do one thing. Returns false if none has anything to do by `limit`.
+    pub fn turn(&mut self, limit: Time) -> bool {
+        let (moved, now) = with(|world| {
+            self.listen(world);
+            (world.step(limit.min(self.pass_due).min(self.probe_due)), world.now)
+        });
+        match () {
+            () if moved => {}
+            () if self.pass_due <= now => self.pass(),
+            () if self.probe_due <= now => self.probe(),
+            () => return false,
+        }
+        true
+    }
+
+    fn wake(&mut self, time: Time) {
+        (self.pass_due, self.rest) = (self.pass_due.min(time.max(self.started)), None);
+    }
+
+    fn listen(&mut self, world: &mut World) {
+        if std::mem::take(&mut world.link.crashed) {
+            let outage = world.random.of([SECOND, SECOND, 20 * SECOND, 8 * MINUTE]);
+            *self = Self::new(world.now + world.random.within(0..outage));
+            note!(world, "! the manager is down");
+        }
+        if std::mem::take(&mut world.api.event) {
+            self.wake(world.now + world.random.within(1..200));
+        }
+        // The real prober asks all the time. Asking only after a change gives the same answers.
+        if std::mem::take(&mut world.stirred) && self.next.probe.is_some() {
+            let period = if self.next.eager { SECOND } else { 2 * SECOND };
+            self.probe_due = self.probe_due.min(world.now + world.random.within(1..period));
+        }
+    }
+
+    fn probe(&mut self) {
+        self.probe_due = Time::MAX;
+        with(|world| world.count("probes"));
+        if self.next.probe.take_if(|probe| block_on(probe.differs(&self.memory.dialler))).is_some() {
+            self.wake(with(|world| world.now));
+        }
+    }
+
+    fn pass(&mut self) {
+        let (now, before, unprompted) = with(|world| {
+            world.count("passes");
+            checker::begin_pass(world);
+            let unprompted = self.rest == Some(RESYNC) && self.rest(world).is_some();
+            (world.api.event, world.api.untold, world.stirred) = (false, false, false);
+            (world.now, world.link.clone(), unprompted)
+        });
+        let machines = Machines { namespace: &Namespace, providers: &self.providers };
+        let result = block_on(Pass { machines, memory: &mut self.memory, now: model::timestamp(now) }.reconcile(ETCD));
+        with(|world| {
+            let wrote = world.link.writes > before.writes;
+            if wrote && unprompted && world.last_moved < now && world.link.flakiness == 0 {
+                checker::fail(world, "waking", "the controller had work to do, and slept until its resync".into());
+            }
+            self.failures = if result.is_ok() { 0 } else { self.failures + 1 };
+            self.next = result.unwrap_or_else(|error| {
+                note!(world, "the pass failed: {error}");
+                Next { after: Some(backoff(self.failures - 1)), ..Next::default() }
+            });
+            if self.next.probe.is_some() && !self.next.eager && !wrote {
+                checker::settled(world);
+            }
+            self.fruitless = if world.link.applied > before.applied { 0 } else { self.fruitless + 1 };
+            let after = self.next.after.map(|after| after.as_micros().div_ceil(1000) as Time);
+            // A timer may be late. One that polls in vain is ever later, which saves most of a history's passes.
+            let late = if after == Some(0) { 2 } else { 500 << self.fruitless.min(7) };
+            self.pass_due = after.map_or(Time::MAX, |after| world.now + after + world.random.within(0..late));
+            (self.probe_due, self.rest) = (Time::MAX, after.filter(|_| !wrote));
+        });
+    }
+}

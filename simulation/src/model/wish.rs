@@ -1,0 +1,102 @@
+//! What the user means, apart from how the spec spells it. The checker goes by this, and the product by the spec.
+
+use serde_json::json;
+
+use super::api::stamp;
+use super::capi::ETCD;
+use super::etcd::Version;
+use super::{HOUR, MINUTE, SECOND, Time, World};
+use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec};
+use crate::api::etcdadm_config::{EtcdadmConfig, Quota};
+use crate::api::names;
+
+pub const TEMPLATES: u8 = 3;
+pub const SHORT_LIFE: Time = HOUR;
+/// The spec leaves this to its default.
+pub const UNHEALTHY_TIMEOUT: Time = 5 * MINUTE;
+
+/// What a host is made from. A difference here, and nothing else in the spec, calls for a new one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Build {
+    pub template: u8,
+    pub version: Version,
+    /// A pre-command fails, so the host never gets as far as its mailbox.
+    pub typo: bool,
+    pub large_quota: bool,
+}
+
+impl Build {
+    pub fn of(config: &EtcdadmConfig, template: &str) -> Option<Self> {
+        let named = config.spec.cloud_init_config.as_ref().and_then(|install| install.version.as_ref());
+        let annotated = || config.metadata.annotations.as_ref()?.get(names::ETCD_VERSION_ANNOTATION);
+        Some(Self {
+            template: template.strip_prefix("template-")?.parse().ok()?,
+            version: Version::parse(named.or_else(annotated)?)?,
+            typo: config.spec.pre_etcdadm_commands.as_ref().is_some_and(|commands| !commands.is_empty()),
+            large_quota: matches!(config.spec.quota, Some(Quota::Bytes(_) | Quota::Quantity(_))),
+        })
+    }
+
+    pub fn quota_bytes(self) -> u64 {
+        if self.large_quota { 8 << 30 } else { 2 << 30 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Wish {
+    pub replicas: usize,
+    pub surge: usize,
+    pub build: Build,
+    pub after: Option<Time>,
+    pub short_lived: bool,
+    /// The spec names no version, and the one in use is not this release's default: as if Quorate had been upgraded.
+    pub unnamed: bool,
+    /// The same in other words, with a label that changes in place.
+    pub respelled: bool,
+}
+
+impl Wish {
+    pub fn spec(self) -> EtcdadmClusterSpec {
+        let Self { build, respelled, .. } = self;
+        let version = if respelled { format!(" v{}", build.version) } else { build.version.to_string() };
+        let quota = if respelled { json!(build.quota_bytes()) } else { json!("8Gi") };
+        let life = self.short_lived.then_some(SHORT_LIFE / SECOND);
+        let spec = json!({
+            "replicas": self.replicas,
+            "infrastructureTemplate": {
+                "apiVersion": format!("infrastructure.cluster.x-k8s.io/v1beta{}", 1 + u8::from(respelled)),
+                "kind": "ModelMachineTemplate",
+                "name": format!("template-{}", build.template),
+            },
+            "etcdadmConfigSpec": {
+                "cloudInitConfig": {"version": (!self.unnamed).then_some(version)},
+                "preEtcdadmCommands": if build.typo { Some(vec!["ecoh"]) } else { respelled.then(Vec::new) },
+                "quota": build.large_quota.then_some(quota),
+                "etcdadmBuiltin": respelled.then_some(true),
+            },
+            "machineTemplate": respelled.then(|| json!({"metadata": {"labels": {"team": "storage"}}})),
+            "rollout": {"maxSurge": self.surge, "after": self.after.map(stamp)},
+            "certificates": {"memberValiditySeconds": life, "clientValiditySeconds": life},
+        });
+        serde_json::from_value(spec).expect("this is an EtcdadmCluster's spec")
+    }
+}
+
+impl World {
+    pub fn want(&mut self, change: impl FnOnce(&mut Wish)) {
+        let old = self.wish;
+        change(&mut self.wish);
+        // Once a version has been named, what its absence means would depend on how far the controller had got.
+        self.wish.unnamed &= self.wish.build.version == old.build.version;
+        let wish = self.wish;
+        if wish != old {
+            super::note!(self, "! the user wants {wish:?}");
+            self.script.earlier = Some(old);
+            self.ledger.wishes.push(wish);
+            self.api.edit(ETCD, |object: &mut EtcdadmCluster| {
+                object.spec = wish.spec();
+                object.metadata.generation = object.metadata.generation.map(|generation| generation + 1);
+            });
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! The worlds in which histories begin.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+
+use crate::api::capi::{Cluster, Machine};
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::kubeadm::KubeadmControlPlane;
+use crate::api::names;
+use crate::model::api::Kind;
+use crate::model::capi::{CLUSTER, ETCD};
+use crate::model::etcd::{Etcd, Version};
+use crate::model::hosts::{Host, Phase, Seat};
+use crate::model::wish::{Build, TEMPLATES, Wish};
+use crate::model::{EPOCH, HOUR, SECOND, World, control_plane, timestamp};
+use crate::pki::{Authority, KeyKind};
+use crate::random::Random;
+use crate::{history, objects};
+
+/// The first refuses a learner while any voter is down, and cannot be upgraded to 3.6.
+pub const VERSIONS: [Version; 4] = [Version(5, 21), Version(5, 37), Version(6, 17), Version(7, 4)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Just applied.
+    New,
+    Settled,
+    /// Settled, with certificates that last an hour.
+    ShortLived,
+    /// Settled, on a version that was the default once.
+    Upgraded,
+    /// As aws/etcdadm-controller leaves it.
+    Foreign,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Clients {
+    None,
+    Following,
+    Listing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub stage: Stage,
+    pub replicas: usize,
+    pub version: Version,
+    pub clients: Clients,
+}
+
+thread_local! {
+    static MADE: RefCell<BTreeMap<Origin, World>> = RefCell::default();
+}
+
+impl Origin {
+    pub fn draw(random: &mut Random) -> Self {
+        use Stage::*;
+        let stage = random.weighted(&[(New, 4), (Settled, 11), (ShortLived, 1), (Upgraded, 1), (Foreign, 3)]);
+        let clients = match random.weighted(&[(Clients::None, 5), (Clients::Following, 4), (Clients::Listing, 2)]) {
+            Clients::Following if stage == Foreign => Clients::Listing,
+            clients => clients,
+        };
+        Self { stage, replicas: random.weighted(&[(1, 3), (3, 10), (5, 1)]), version: random.of(VERSIONS), clients }
+    }
+
+    /// The same on every call, so a history does not depend on those before it.
+    pub fn world(self) -> World {
+        MADE.with_borrow_mut(|made| made.entry(self).or_insert_with(|| self.make()).clone())
+    }
+
+    fn make(self) -> World {
+        let mut world = self.applied();
+        match self.stage {
+            Stage::New => return world,
+            Stage::Foreign => {
+                run_by_etcdadm(&mut world);
+                return world;
+            }
+            _ => world = history::settle(world),
+        }
+        if self.stage == Stage::Upgraded {
+            world.want(|wish| wish.unnamed = true);
+            world = history::settle(world);
+        }
+        (world.counts, world.script) = Default::default();
+        world
+    }
+
+    fn applied(self) -> World {
+        let mut world = World::default();
+        let build = Build { version: self.version, ..Build::default() };
+        let short_lived = self.stage == Stage::ShortLived;
+        (world.now, world.wish) = (EPOCH, Wish { replicas: self.replicas, surge: 1, build, short_lived, ..Wish::default() });
+        let plane = (self.clients != Clients::None).then(
+            || json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": control_plane::NAME}),
+        );
+        let domains = ["a", "b", "c"].map(|name| json!({"name": name, "controlPlane": true}));
+        let status = json!({"initialization": {"infrastructureProvisioned": true}, "failureDomains": domains});
+        add::<Cluster>(&mut world, json!({"metadata": {"name": CLUSTER}, "spec": {"controlPlaneRef": plane}, "status": status}));
+        for template in 0..TEMPLATES {
+            add::<DynamicObject>(&mut world, json!({"metadata": {"name": format!("template-{template}")}}));
+        }
+        let (metadata, spec) = (json!({"name": ETCD, "labels": {names::CLUSTER_NAME_LABEL: CLUSTER}}), world.wish.spec());
+        add::<EtcdadmCluster>(&mut world, json!({"metadata": metadata, "spec": spec}));
+        if self.clients != Clients::None {
+            let endpoint = if self.clients == Clients::Following { "127.0.0.1:23791" } else { "placeholder:2379" };
+            let config = json!({"clusterConfiguration": {"etcd": {"external": {"endpoints": [format!("https://{endpoint}")]}}}});
+            let plane = json!({"metadata": {"name": control_plane::NAME}, "spec": {"kubeadmConfigSpec": config}});
+            add::<KubeadmControlPlane>(&mut world, plane);
+            world.control_plane.replicas = 2;
+        }
+        world
+    }
+}
+
+fn add<K: Kind>(world: &mut World, object: Value) {
+    world.api.create::<K>(serde_json::from_value(object).expect("the object is of its kind"), world.now);
+}
+
+/// Machines without our hook, whose parts and members have other names; one CA; and Secrets without our label.
+fn run_by_etcdadm(world: &mut World) {
+    let (wish, expiry) = (world.wish, EPOCH + 300 * 24 * HOUR);
+    let ca = Authority::generate("kubernetes", KeyKind::Rsa, timestamp(EPOCH - HOUR)).expect("the stand-in never fails");
+    let owner = objects::reference(world.api.get::<EtcdadmCluster>(ETCD).expect("it has been applied"), true);
+    let members: Vec<_> = (1..=wish.replicas as u8).map(|n| (format!("vm-{n}"), IpAddr::from([192, 0, 2, n]))).collect();
+    let etcd = Etcd::new("etcdadm", &members, wish.build.version);
+    let labels = json!({names::CLUSTER_NAME_LABEL: CLUSTER, names::ETCD_CLUSTER_LABEL: ETCD});
+    for (n, node) in etcd.nodes.iter().enumerate() {
+        let [name, config, infrastructure] = ["e-m", "e-c", "infra-"].map(|prefix| format!("{prefix}{n}"));
+        let metadata = |name: &str| json!({"name": name, "labels": labels, "ownerReferences": [owner]});
+        add::<EtcdadmConfig>(world, json!({"metadata": metadata(&config), "spec": wish.spec().etcdadm_config_spec}));
+        let mut cloned = metadata(&infrastructure);
+        cloned["annotations"] = json!({
+            names::CLONED_FROM_NAME_ANNOTATION: "template-0",
+            names::CLONED_FROM_KIND_ANNOTATION: "ModelMachineTemplate.infrastructure.cluster.x-k8s.io",
+        });
+        add::<DynamicObject>(world, json!({"metadata": cloned}));
+        let mut machine = json!({
+            "metadata": metadata(&name),
+            "spec": {
+                "bootstrap": {"configRef": {"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "EtcdadmConfig", "name": config}},
+                "infrastructureRef": {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "ModelMachine", "name": infrastructure},
+            },
+            "status": {"addresses": [{"type": "InternalIP", "address": node.address}]},
+        });
+        machine["metadata"]["labels"][names::ETCD_READY_LABEL] = json!("true");
+        add::<Machine>(world, machine);
+        let (token, members, address) = ((n == 0).then(|| etcd.token.clone()), members.clone(), node.address);
+        let seat = Seat { name: node.name.clone(), token, members, address, ca: ca.key.clone(), peer_ca: ca.key.clone(), expiry };
+        let (phase, member, address) = (Phase::Enrolled(seat), Some((0, node.id)), Some(address));
+        world.hosts.push(Host { name, build: wish.build, address, phase, member, foreign: true, ..Host::default() });
+    }
+    world.clusters.push(etcd);
+    (world.ledger.history, world.ledger.published) = (Some(0), true);
+
+    let urls: Vec<_> = members.iter().map(|(_, address)| format!("https://{address}:2379")).collect();
+    let (client, joined) = (format!("leaf {} {}\n", ca.key, expiry / SECOND), urls.join(","));
+    let secrets: [(&str, &[(&str, &str)]); 4] = [
+        ("c-managed-etcd", &[("tls.crt", &ca.certificate), ("tls.key", &ca.key)]),
+        ("c-etcd", &[("tls.crt", &ca.certificate)]),
+        ("c-apiserver-etcd-client", &[("tls.crt", &client), ("tls.key", "key")]),
+        ("c-etcd-init", &[("address", "192.0.2.1"), ("clientUrls", &joined)]),
+    ];
+    for (name, data) in secrets {
+        let labels = [(names::CLUSTER_NAME_LABEL.into(), CLUSTER.into())].into();
+        world.api.create::<Secret>(objects::secret(name.into(), labels, owner.clone(), data), world.now);
+    }
+    world.api.edit(ETCD, |object: &mut EtcdadmCluster| {
+        object.finalizers_mut().push(names::FINALIZER.into());
+        let status = object.status.get_or_insert_default();
+        (status.initialized, status.ready, status.endpoints) = (Some(true), Some(true), Some(joined));
+    });
+    world.api.edit(control_plane::NAME, |plane: &mut KubeadmControlPlane| {
+        plane.spec.kubeadm_config_spec.cluster_configuration.etcd.external.endpoints = urls;
+    });
+    world.react();
+    world.pass_time(HOUR);
+}

@@ -1,0 +1,100 @@
+//! Deliberately broken planners. A checker that lets one of them pass proves nothing about the real one.
+
+use k8s_openapi::jiff::Timestamp;
+
+use crate::planner::{self, Contact, Fate, Formation, Observed, Plan, Step, Wait};
+use crate::{campaign, history, model};
+
+/// Each must be caught within so many histories, which is what `make test` runs.
+const HISTORIES: u64 = 10_000;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Sabotage {
+    RemoveWithoutQuorum,
+    PromoteEarly,
+    FormAgain,
+    RemoveTheLeader,
+    ReleaseAMember,
+    DeleteWithoutQuorum,
+    ForgetFollowers,
+    ReplaceUnasked,
+    HealTheCutOff,
+    SurgeTooFar,
+}
+
+const EXPECTED: [(Sabotage, &str); 10] = [
+    (Sabotage::RemoveWithoutQuorum, "rule 1"),
+    (Sabotage::PromoteEarly, "rule 2"),
+    (Sabotage::FormAgain, "rule 3"),
+    (Sabotage::RemoveTheLeader, "rule 4"),
+    (Sabotage::ReleaseAMember, "rule 4"),
+    (Sabotage::DeleteWithoutQuorum, "rule 5"),
+    (Sabotage::ForgetFollowers, "rule 6"),
+    (Sabotage::ReplaceUnasked, "rule 8"),
+    (Sabotage::HealTheCutOff, "healing"),
+    (Sabotage::SurgeTooFar, "limits"),
+];
+
+/// What the controller gets when it calls the planner.
+pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
+    let honest = planner::plan(observed, now);
+    let sabotage = model::with(|world| world.sabotage);
+    sabotage.and_then(|sabotage| corrupt(sabotage, observed, &honest, now)).unwrap_or(honest)
+}
+
+fn corrupt(sabotage: Sabotage, observed: &Observed, honest: &Plan, now: Timestamp) -> Option<Plan> {
+    let host = |name: &str| observed.hosts.iter().find(|host| host.name == name);
+    let remove = |name: &str| Some(Step::RemoveMember { host: Some(name.into()), id: observed.member_of(host(name)?)?.id });
+    let misled = |change: fn(&mut Observed)| {
+        let mut observed = observed.clone();
+        change(&mut observed);
+        Some(planner::plan(&observed, now))
+    };
+    let step = match (sabotage, honest) {
+        (Sabotage::RemoveWithoutQuorum, Plan::Wait(Wait::WouldLoseQuorum { host, .. })) => remove(host)?,
+        (Sabotage::PromoteEarly, Plan::Wait(Wait::Learner(learner))) => match host(&learner.host)?.contact {
+            Contact::Healthy { id, .. } => Step::Promote { host: learner.host.clone(), id },
+            _ => return None,
+        },
+        (Sabotage::FormAgain, Plan::Wait(Wait::NoQuorum(_))) => {
+            let formed = matches!(observed.formation, Formation::Committed(_));
+            let founder = observed.staying().find(|host| formed && matches!(host.contact, Contact::Offering { .. }))?;
+            Step::Propose { founders: vec![founder.name.clone()] }
+        }
+        (Sabotage::RemoveTheLeader, Plan::Step(Step::MoveLeader { from, .. })) => remove(from)?,
+        (Sabotage::ReleaseAMember, Plan::Step(Step::RemoveMember { host: Some(name), .. })) => {
+            Step::Release { host: host(name).filter(|host| host.fate == Fate::Leaving)?.name.clone() }
+        }
+        (Sabotage::DeleteWithoutQuorum, Plan::Wait(Wait::NoQuorum(silent))) => Step::Heal(silent.first()?.clone()),
+        (Sabotage::ForgetFollowers, _) => return misled(|observed| observed.dependants.retain(|it| it.fixed)),
+        (Sabotage::ReplaceUnasked, Plan::Settled) => Step::Delete { host: observed.hosts.first()?.name.clone(), due: None },
+        (Sabotage::HealTheCutOff, _) => {
+            let hidden = observed.host_of(observed.voters().find(|voter| voter.heard)?)?;
+            Step::Delete { host: hidden.name.clone(), due: None }
+        }
+        (Sabotage::SurgeTooFar, _) => return misled(|observed| observed.max_surge += 1),
+        _ => return None,
+    };
+    Some(Plan::Step(step))
+}
+
+pub fn run() -> Result<(), String> {
+    for (sabotage, rule) in EXPECTED {
+        let sabotaged = |seed| {
+            let mut world = history::draw(seed, false);
+            world.sabotage = Some(sabotage);
+            world
+        };
+        // One broken rule can lead to the breaking of another, so this looks for the very one.
+        let caught = campaign::in_runtime(|| {
+            let verdict = |seed| Some((seed, campaign::finish(sabotaged(seed)).ledger.violation?));
+            (0..HISTORIES).filter_map(verdict).find(|(_, violation)| violation.rule == rule)
+        });
+        let (seed, violation) = caught.ok_or(format!("{sabotage:?} broke {rule} unnoticed in {HISTORIES} histories"))?;
+        if campaign::in_runtime(|| campaign::finish(history::draw(seed, false))).ledger.violation.is_some() {
+            return Err(format!("seed {seed} fails without sabotage too"));
+        }
+        println!("{sabotage:?}: caught at seed {seed}: {rule}: {}", violation.text);
+    }
+    Ok(())
+}

@@ -1,0 +1,176 @@
+//! The product's client of members and mailboxes, over `model::hosts` and `model::etcd`.
+
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::{pki, request};
+use crate::api::network::peer_url;
+use crate::checker;
+use crate::etcd::endpoint::{Credentials, Endpoint};
+use crate::etcd::enrolment::Contents;
+use crate::etcd::error::EtcdError;
+use crate::etcd::member::{Change, FormationMark, Report, Roster};
+use crate::membership::Member;
+use crate::model::etcd::{Refusal, TIMED_OUT};
+use crate::model::hosts::{Phase, Seat};
+use crate::model::{self, SECOND, World, note};
+
+#[derive(Default)]
+pub struct Dialler {}
+
+/// The host that accepts a connection with these credentials.
+fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, EtcdError> {
+    let socket = endpoint.socket();
+    let Some(at) = world.host_at(endpoint.address).filter(|at| !world.hosts[*at].hidden) else {
+        return Err(silence(world, endpoint));
+    };
+    let host = &world.hosts[at];
+    let other_ca = || EtcdError::Tls(socket, "its certificate is from another CA".into());
+    let trusted = match (&host.phase, endpoint.credentials.as_ref()) {
+        (Phase::Mailbox(_), Credentials::Mailbox(mailbox)) => mailbox.ca == host.name,
+        (Phase::Mailbox(_), _) => false,
+        (Phase::Enrolled(seat), credentials) => match (world.node_of(host).filter(|node| node.running), credentials) {
+            (None, _) => return Err(EtcdError::Closed(socket)),
+            (Some(node), _) if !node.serving => return Err(EtcdError::NotServing(socket)),
+            (_, Credentials::Authority(ca)) => ca.id() == seat.ca,
+            (_, Credentials::Client { client, .. }) => pki::parse(&client.certificate, "leaf")
+                .is_some_and(|(ca, expiry)| ca == seat.ca && world.now < expiry.as_millisecond()),
+            (_, Credentials::Mailbox(_)) => false,
+        },
+        _ => return Err(EtcdError::Closed(socket)),
+    };
+    trusted.then_some(at).ok_or_else(other_ca)
+}
+
+fn silence(world: &mut World, endpoint: &Endpoint) -> EtcdError {
+    if !std::mem::replace(&mut world.link.waited, true) {
+        world.pass_time(2 * SECOND);
+    }
+    EtcdError::Silent(endpoint.socket())
+}
+
+/// A request to a member, which is given by the index of its cluster and its id.
+fn ask<T>(
+    write: bool,
+    endpoint: &Endpoint,
+    serve: impl FnOnce(&mut World, usize, u64) -> Result<T, Refusal>,
+) -> Result<T, EtcdError> {
+    let address = endpoint.socket();
+    request(write, || EtcdError::Lost(address), |world| {
+        let at = connect(world, endpoint)?;
+        let (cluster, id) = world.hosts[at].member.ok_or(EtcdError::Closed(address))?;
+        // The real client keeps its connection, so within a pass it cannot take a new etcd at an address for the old.
+        let new = world.clusters[cluster].node(id).is_some_and(|node| node.linked >= world.ledger.pass_start);
+        if new && world.ledger.history.is_some_and(|ours| ours != cluster) {
+            return Err(EtcdError::Lost(address));
+        }
+        serve(world, cluster, id).map_err(|message| match message {
+            TIMED_OUT => silence(world, endpoint),
+            _ => EtcdError::Refused { address, code: tonic::Code::FailedPrecondition, message: message.into() },
+        })
+    })
+}
+
+impl Dialler {
+    pub async fn keep_only(&self, _: &[&Endpoint]) {
+        model::with(|world| world.link.waited = false);
+    }
+
+    pub async fn report(&self, member: &Endpoint) -> Result<Report, EtcdError> {
+        ask(false, member, |world, cluster, id| {
+            let etcd = &world.clusters[cluster];
+            let node = etcd.node(id).ok_or(TIMED_OUT)?;
+            let stale = node.belief != 0 && !etcd.in_touch(node);
+            let report = Report {
+                address: member.address,
+                cluster_id: etcd.id,
+                member_id: id,
+                leader: node.belief,
+                learner: node.learner,
+                term: node.term,
+                committed: node.stored,
+                applied: node.applied(),
+                version: node.version.to_string(),
+                database_bytes: etcd.bytes,
+                alarms: etcd.alarms.clone(),
+                formation: match etcd.formation_on(node) {
+                    Ok(Some(id)) => FormationMark::Holds(id.into()),
+                    Ok(None) => FormationMark::Missing,
+                    Err(_) => FormationMark::Unreadable,
+                },
+                certificate_expiry: world.host_of(cluster, id).and_then(|host| host.expiry()).map(model::timestamp),
+            };
+            if stale {
+                world.count("fault: outdated status");
+            }
+            Ok(report)
+        })
+    }
+
+    pub async fn roster(&self, member: &Endpoint) -> Result<Roster, EtcdError> {
+        ask(false, member, |world, cluster, id| {
+            let etcd = &world.clusters[cluster];
+            let keys = etcd.read(id)?.into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
+            let members = etcd.nodes.iter().map(|node| Member {
+                id: node.id,
+                name: if node.published { node.name.clone() } else { String::new() },
+                peer_url: peer_url(node.address),
+                learner: node.learner,
+                heard: false,
+            });
+            Ok(Roster { members: members.collect(), keys })
+        })
+    }
+
+    pub async fn roles(&self, member: &Endpoint) -> Result<Vec<String>, EtcdError> {
+        ask(false, member, |world, cluster, id| {
+            let etcd = &world.clusters[cluster];
+            etcd.read(id).map(|_| etcd.roles.values().cloned().collect())
+        })
+    }
+
+    pub async fn peers(&self, member: &Endpoint) -> Result<BTreeSet<u64>, EtcdError> {
+        ask(false, member, |world, cluster, id| Ok(world.clusters[cluster].peers(id)))
+    }
+
+    pub async fn change(&self, member: &Endpoint, change: Change) -> Result<(), EtcdError> {
+        ask(true, member, |world, cluster, id| {
+            // The attempt is judged, so that etcd's own checks cannot hide a fault of ours.
+            checker::change(world, cluster, &change);
+            let result = world.clusters[cluster].change(id, &change, world.now);
+            note!(world, "ask {id:x} to {change:x?}: {result:?}");
+            world.stirred = true;
+            result
+        })
+    }
+
+    pub async fn read_mailbox(&self, mailbox: &Endpoint) -> Result<Contents, EtcdError> {
+        request(false, || EtcdError::Lost(mailbox.socket()), |world| {
+            let at = connect(world, mailbox)?;
+            let host = &world.hosts[at];
+            Ok(match host.phase {
+                Phase::Mailbox(Some(_)) => Contents::Answered,
+                _ => {
+                    let key = BASE64_STANDARD.encode(&host.name);
+                    Contents::Request(format!("protocol 1\ncsr {key}\nunknown-flags\naddress {}\n", mailbox.address))
+                }
+            })
+        })
+    }
+
+    pub async fn answer_mailbox(&self, mailbox: &Endpoint, reply: String) -> Result<(), EtcdError> {
+        let result = request(true, || EtcdError::Lost(mailbox.socket()), |world| {
+            let at = connect(world, mailbox)?;
+            let seat = Seat::parse(&reply).expect("a host can read the product's reply");
+            note!(world, "answer {} with {seat:?}", world.hosts[at].name);
+            checker::admission(world, at, &seat);
+            world.hosts[at].phase = Phase::Mailbox(Some(seat));
+            world.stirred = true;
+            Ok(())
+        });
+        // As the real one does.
+        if matches!(result, Err(EtcdError::Lost(_))) { Ok(()) } else { result }
+    }
+}

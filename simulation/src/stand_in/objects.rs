@@ -1,0 +1,162 @@
+//! The product's client of the API server, over `model::api`.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::ResourceExt;
+use kube::api::{ApiResource, DynamicObject};
+use kube::core::Status;
+use kube::core::object::HasStatus;
+use kube::runtime::events::{Event, EventType};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::request;
+use crate::model::api::Kind;
+use crate::model::{self, World, note};
+use crate::objects::ApiError;
+
+pub struct Namespace;
+
+impl Namespace {
+    pub fn objects<K: Kind>(&self) -> Objects<K> {
+        Objects(PhantomData)
+    }
+
+    pub fn dynamic(&self, _: &ApiResource) -> Objects<DynamicObject> {
+        Objects(PhantomData)
+    }
+
+    /// The product caches this by the real clock, so it must not move the world.
+    pub async fn crd_labels(&self, _: &str) -> Result<Option<BTreeMap<String, String>>, ApiError> {
+        Ok(Some([("cluster.x-k8s.io/v1beta2".into(), "v1beta2".into())].into()))
+    }
+
+    pub async fn publish(&self, event: &Event, _: &ObjectReference) -> Result<(), ApiError> {
+        model::with(|world| {
+            if event.type_ == EventType::Normal {
+                world.count(&["step: ", &event.reason].concat());
+                note!(world, "step: {}", event.note.as_deref().unwrap_or_default());
+            }
+        });
+        Ok(())
+    }
+}
+
+pub struct Objects<K>(PhantomData<K>);
+
+fn failure(code: u16, reason: &str) -> ApiError {
+    ApiError::new("finish a request".into(), kube::Error::Api(Status::failure(reason, reason).with_code(code).boxed()))
+}
+
+fn lost() -> ApiError {
+    failure(504, "Timeout")
+}
+
+impl<K: Kind> Objects<K> {
+    pub async fn get(&self, name: &str) -> Result<Option<K>, ApiError> {
+        request(false, lost, |world| Ok(world.api.get::<K>(name).cloned()))
+    }
+
+    pub async fn list(&self, labels: &[(&str, Option<&str>)]) -> Result<Vec<K>, ApiError> {
+        let matches = |object: &&K| {
+            let has = |key: &str, value: Option<&str>| {
+                object.labels().get(key).is_some_and(|present| value.is_none_or(|value| value == present))
+            };
+            labels.iter().all(|(key, value)| has(key, *value))
+        };
+        request(false, lost, |world| Ok(world.api.all::<K>().filter(matches).cloned().collect()))
+    }
+
+    pub async fn create(&self, object: &K) -> Result<(), ApiError> {
+        request(true, lost, |world| {
+            if world.api.get::<K>(&object.name_any()).is_some() {
+                return Err(failure(409, "AlreadyExists"));
+            }
+            note!(world, "create {} {}", K::NAME, object.name_any());
+            K::written(world, None, object);
+            world.api.create(object.clone(), world.now);
+            Ok(())
+        })
+    }
+
+    pub async fn patch(&self, object: &K, patch: Value) -> Result<(), ApiError> {
+        request(true, lost, |world| {
+            let old = world.api.get::<K>(&object.name_any()).ok_or_else(|| failure(404, "NotFound"))?;
+            if old.meta().resource_version != object.meta().resource_version {
+                return Err(failure(409, "Conflict"));
+            }
+            let mut new = old.clone();
+            // Most patches touch nothing else, and the rest is slow to turn into JSON.
+            match patch.as_object().filter(|patch| patch.len() == 1).and_then(|patch| patch.get("metadata")) {
+                Some(metadata) => *new.meta_mut() = patched(new.meta(), metadata),
+                None => new = patched(&new, &patch),
+            }
+            note!(world, "patch {} {} {:.200}", K::NAME, object.name_any(), patch.to_string());
+            K::written(world, Some(object), &new);
+            world.api.put(new);
+            Ok(())
+        })
+    }
+
+    pub async fn patch_shared_status(&self, object: &K, status: Value) -> Result<(), ApiError> {
+        self.patch(object, json!({"status": status})).await
+    }
+
+    pub async fn patch_status(&self, object: &K, status: &K::Status) -> Result<(), ApiError>
+    where
+        K: HasStatus<Status: Clone + Serialize>,
+    {
+        request(true, lost, |world| {
+            let Some(mut new) = same(world, object)? else { return Ok(()) };
+            if world.exact {
+                new = patched(&new, &json!({"status": status}));
+            } else {
+                *new.status_mut() = Some(status.clone());
+            }
+            K::written(world, Some(object), &new);
+            world.api.put(new);
+            Ok(())
+        })
+    }
+
+    pub async fn delete(&self, object: &K) -> Result<(), ApiError> {
+        request(true, lost, |world| {
+            let Some(old) = same(world, object)? else { return Ok(()) };
+            note!(world, "delete {} {}", K::NAME, object.name_any());
+            K::deleted(world, &old);
+            world.api.delete::<K>(&object.name_any(), world.now);
+            Ok(())
+        })
+    }
+}
+
+/// The stored object, unless another has taken its name.
+fn same<K: Kind>(world: &World, object: &K) -> Result<Option<K>, ApiError> {
+    match world.api.get::<K>(&object.name_any()) {
+        Some(stored) if stored.meta().uid != object.meta().uid => Err(failure(409, "Conflict")),
+        stored => Ok(stored.cloned()),
+    }
+}
+
+fn patched<T: Serialize + DeserializeOwned>(object: &T, patch: &Value) -> T {
+    let mut value = json!(object);
+    merge(&mut value, patch);
+    serde_json::from_value(value).expect("the product's patches keep an object readable")
+}
+
+/// RFC 7386.
+fn merge(target: &mut Value, patch: &Value) {
+    let Value::Object(fields) = patch else { return *target = patch.clone() };
+    if !target.is_object() {
+        *target = json!({});
+    }
+    for (key, value) in fields {
+        match (value, target.as_object_mut()) {
+            (Value::Null, Some(target)) => drop(target.remove(key)),
+            _ => merge(&mut target[key], value),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Certificates as lines of text: `ca ID EXPIRY` and `leaf ID EXPIRY`, where the id is the CA's. Its key is that id.
+
+use std::net::IpAddr;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use crate::model;
+
+pub const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+#[derive(Debug, thiserror::Error)]
+#[error("tls.crt and tls.key are not a valid CA")]
+pub struct PkiError;
+
+#[derive(Clone)]
+pub struct Pair {
+    pub certificate: String,
+    pub key: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum KeyKind {
+    Rsa,
+    Ecdsa,
+}
+
+pub enum Usage {
+    Both,
+}
+
+#[derive(Clone)]
+pub struct Leaf {
+    pub names: Vec<String>,
+    pub addresses: Vec<IpAddr>,
+    pub lifetime: SignedDuration,
+}
+
+impl Leaf {
+    pub fn new(_name: String, _: Usage) -> Self {
+        Self { names: Vec::new(), addresses: Vec::new(), lifetime: YEAR }
+    }
+
+    pub fn client(name: String) -> Self {
+        Self::new(name, Usage::Both)
+    }
+
+    pub fn lasting(self, lifetime: SignedDuration) -> Self {
+        Self { lifetime, ..self }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RequestedKey(String);
+
+impl RequestedKey {
+    pub fn from_request(request: &[u8]) -> Result<Self, PkiError> {
+        String::from_utf8(request.into()).map(Self).map_err(|_| PkiError)
+    }
+
+    pub fn fingerprint(&self) -> String {
+        self.0.clone()
+    }
+}
+
+/// The CA's id and the expiry, of the first certificate of a kind in a text.
+pub fn parse<'a>(text: &'a str, kind: &str) -> Option<(&'a str, Timestamp)> {
+    let (id, expiry) = text.lines().find_map(|line| line.strip_prefix(kind)?.strip_prefix(' '))?.split_once(' ')?;
+    Some((id, Timestamp::from_second(expiry.parse().ok()?).ok()?))
+}
+
+pub struct Authority {
+    certificate: String,
+    id: String,
+    expiry: Timestamp,
+}
+
+impl Authority {
+    /// This runs on another thread, away from the seeded generator, so the time makes the id unique.
+    pub fn generate(name: &str, _: KeyKind, now: Timestamp) -> Result<Pair, PkiError> {
+        let key = format!("{name}-{}", now.as_millisecond());
+        Ok(Pair { certificate: format!("ca {key} {}\n", (now + YEAR * 10).as_second()), key })
+    }
+
+    pub fn load(certificate: &[u8], key: &[u8], now: Timestamp) -> Result<Self, PkiError> {
+        let certificate = str::from_utf8(certificate).map_err(|_| PkiError)?;
+        let valid = |(id, expiry): &(&str, Timestamp)| id.as_bytes() == key && now < *expiry;
+        let (id, expiry) = parse(certificate, "ca").filter(valid).ok_or(PkiError)?;
+        Ok(Self { certificate: certificate.into(), id: id.into(), expiry })
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn bundle(&self) -> String {
+        self.certificate.clone()
+    }
+
+    pub fn expiry(&self) -> Timestamp {
+        self.expiry
+    }
+
+    pub fn vouches_for(&self, certificate: &[u8]) -> bool {
+        String::from_utf8_lossy(certificate).split(' ').nth(1) == Some(&self.id)
+    }
+
+    pub fn leaf_expiry(&self, text: &str) -> Option<Timestamp> {
+        parse(text, "leaf").filter(|(id, _)| *id == self.id).map(|(_, expiry)| expiry)
+    }
+
+    pub fn issue(&self, leaf: &Leaf, _: KeyKind, now: Timestamp) -> Result<Pair, PkiError> {
+        Ok(Pair { certificate: self.sign(leaf, &RequestedKey(String::new()), now)?, key: "key".into() })
+    }
+
+    pub fn sign(&self, leaf: &Leaf, _: &RequestedKey, now: Timestamp) -> Result<String, PkiError> {
+        Ok(format!("leaf {} {}\n", self.id, self.expiry.min(now + leaf.lifetime).as_second()))
+    }
+}
+
+#[derive(Clone)]
+pub struct MailboxCredentials {
+    pub ca: String,
+    pub server: Pair,
+    pub client: Pair,
+}
+
+impl MailboxCredentials {
+    /// Only the EtcdadmConfig controller calls this, and `model::capi` plays its part.
+    pub fn generate(_: Timestamp) -> Result<Self, PkiError> {
+        Err(PkiError)
+    }
+}
+
+pub fn random<const N: usize>() -> [u8; N] {
+    model::with(|world| [(); N].map(|()| world.random.next() as u8))
+}

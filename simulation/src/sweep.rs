@@ -1,0 +1,63 @@
+//! A crash, and a lost reply, after every single write of some fixed stories.
+
+use crate::campaign::{self, finish, in_runtime};
+use crate::faults::{Cue, Edit, Fault, Outage};
+use crate::model::wish::SHORT_LIFE;
+use crate::model::{SECOND, Time, World};
+use crate::origin::{Clients, Origin, Stage, VERSIONS};
+use crate::random::Random;
+use crate::stand_in::Mishap;
+
+struct Story(&'static str, Stage, usize, Clients, Time, Fault);
+
+const STORIES: [Story; 11] = [
+    Story("create", Stage::New, 3, Clients::Following, 0, Fault::Nothing),
+    Story("rollout", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Template)),
+    Story("rollout under a listing control plane", Stage::Settled, 3, Clients::Listing, SECOND, Fault::Edit(Edit::Template)),
+    Story("rollout of one member", Stage::Settled, 1, Clients::Following, SECOND, Fault::Edit(Edit::Template)),
+    Story("heal", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::Kill)),
+    Story("adopt", Stage::Foreign, 3, Clients::Listing, 0, Fault::Nothing),
+    Story("scale down", Stage::Settled, 5, Clients::Following, SECOND, Fault::Edit(Edit::ScaleDown)),
+    Story("scale up", Stage::Settled, 1, Clients::None, SECOND, Fault::Edit(Edit::ScaleUp)),
+    Story("raise the quota", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::NoSpace)),
+    Story("restore objects", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Restore)),
+    Story("renew", Stage::ShortLived, 3, Clients::Following, SHORT_LIFE + 60 * SECOND, Fault::Nothing),
+];
+
+impl Story {
+    /// An even variant crashes after write `variant / 2`, and an odd one loses that write's reply.
+    fn world(&self, variant: Option<u64>) -> World {
+        let Self(_, stage, replicas, clients, time, fault) = *self;
+        let mut world = Origin { stage, replicas, version: VERSIONS[2], clients }.world();
+        let mishap = |variant: u64| (variant / 2 + 1, [Mishap::Crash, Mishap::LostReply][variant as usize % 2]);
+        (world.random, world.exact) = (Random(1), true);
+        (world.link.applied, world.link.armed) = (0, variant.map(mishap));
+        world.play(vec![Cue { time, requests: None, fault }]);
+        world
+    }
+}
+
+pub fn run() -> Result<(), String> {
+    for story in &STORIES {
+        let explain = |variant| {
+            let mut world = in_runtime(|| story.world(variant));
+            world.trace = Some(Vec::new());
+            campaign::show(in_runtime(|| finish(world))).map_err(|error| format!("story \"{}\": {error}", story.0))
+        };
+        let plain = in_runtime(|| finish(story.world(None)));
+        if plain.ledger.violation.is_some() {
+            return explain(None);
+        }
+        let writes = plain.link.applied;
+        let tally = campaign::each(0..2 * writes, None, 1, |variant| story.world(Some(variant)));
+        if let Some(variant) = tally.failures.keys().next() {
+            return explain(Some(*variant));
+        }
+        let struck = ["fault: crash after a write", "fault: lost reply", "end: converged"];
+        if writes == 0 || struck.map(|what| tally.counts.get(what).copied()) != [writes, writes, 2 * writes].map(Some) {
+            return Err(format!("story \"{}\" did not have a mishap after each of {writes} writes, and converge", story.0));
+        }
+        println!("{}: a crash and a lost reply after each of {writes} writes", story.0);
+    }
+    Ok(())
+}
