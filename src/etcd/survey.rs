@@ -101,7 +101,8 @@ impl Survey {
         let mut roster = dialler.roster(spokesman).await.ok()?;
         roster.members.sort_by_key(|member| member.id);
         if roster.members.iter().any(|member| self.is_unreached(member, sightings)) {
-            let peers = dialler.peers(spokesman).await.unwrap_or_default();
+            // Without this answer, a member that only we cannot reach would pass for dead.
+            let peers = dialler.peers(spokesman).await.ok()?;
             for member in &mut roster.members {
                 member.heard = peers.contains(&member.id) && self.is_unreached(member, sightings);
             }
