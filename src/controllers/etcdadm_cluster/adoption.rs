@@ -20,9 +20,7 @@ use crate::membership::{Member, Trouble};
 /// The step towards a record, if there is one, and what to say meanwhile.
 pub fn take_over(observed: &Observed, now: Timestamp) -> (Option<Step>, Cause) {
     // Only members that we never enrolled may lack a formation id with good reason. Ours would have been wiped.
-    let theirs = |site: &Site| site.is_foreign() || site.is_adopted();
-    let enrolled = observed.sites.iter().any(|site| site.enrolled().is_some() && !site.is_adopted());
-    if enrolled || !observed.sites.iter().any(theirs) {
+    if !is_theirs(observed) {
         let message = format!(
             "This etcd has formed, but Secret {} does not say so, and no quorum of members that Quorate enrolled is there \
              to ask. Nothing is changed and no new cluster is formed. Restore the Secret, or bring the hosts back.",
@@ -40,6 +38,12 @@ pub fn take_over(observed: &Observed, now: Timestamp) -> (Option<Step>, Cause) {
             (None, Cause::new(Severity::Error, "CannotAdopt", message))
         }
     }
+}
+
+/// Whether the other controller set up some hosts, and we none.
+pub fn is_theirs(observed: &Observed) -> bool {
+    let enrolled = observed.sites.iter().any(|site| site.enrolled().is_some() && !site.is_adopted());
+    !enrolled && observed.sites.iter().any(|site| site.is_foreign() || site.is_adopted())
 }
 
 fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {

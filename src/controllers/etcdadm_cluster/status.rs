@@ -8,7 +8,8 @@ use kube::ResourceExt;
 use super::members::{clients, members, time};
 use super::observe::Observed;
 use super::plan::Plan;
-use super::{control_plane, wish};
+use super::secrets::CaError;
+use super::{adoption, control_plane, wish};
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::etcdadm_cluster::{CertificateStatus, EtcdadmCluster, EtcdadmClusterStatus};
@@ -171,6 +172,10 @@ fn certificates(observed: &Observed) -> Option<Cause> {
     match (&observed.ca, &observed.peer_ca) {
         _ if absent && observed.membership.formation == Formation::None && !observed.has_history() => {
             Some(Cause::new(Info, "CreatingCA", "The CAs have not been created yet."))
+        }
+        // The other controller has no peer CA, so there is none to restore.
+        (Ok(_), Err(CaError::Missing(_))) if !observed.is_committed() && adoption::is_theirs(observed) => {
+            Some(Cause::new(Info, "CreatingCA", "The CA becomes the peer CA too when the cluster is taken over."))
         }
         (Err(error), _) | (_, Err(error)) => Some(Cause::new(Error, "CAUnavailable", format!("{error}."))),
         _ => observed.foreign_secret.as_ref().map(|name| {
