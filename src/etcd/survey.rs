@@ -173,6 +173,8 @@ async fn first_answer<T>(attempts: Vec<impl Future<Output = Result<T, EtcdError>
 
 /// Health needs all reports: a member cannot tell by itself that it is behind.
 fn judge(sightings: &mut [Sighting], identity: Option<&Identity>) {
+    let prevailing = identity.is_none().then(|| prevailing(sightings)).flatten();
+    let identity = identity.or(prevailing.as_ref());
     let stranger = |report: &Report| {
         identity.is_some_and(|identity| {
             let other_history = matches!(&report.formation, FormationMark::Holds(id) if *id != identity.formation_id);
@@ -199,6 +201,20 @@ fn judge(sightings: &mut [Sighting], identity: Option<&Identity>) {
             Health::Good { caught_up: !report.learner || lag <= CAUGHT_UP_LAG }
         };
     }
+}
+
+/// What most members say that they belong to. Without a record, one stranger could otherwise speak for them all.
+fn prevailing(sightings: &[Sighting]) -> Option<Identity> {
+    let reports = sightings.iter().filter_map(|sighting| match sighting {
+        Sighting::Member(report, _) => Some(report),
+        _ => None,
+    });
+    reports.clone().find_map(|report| {
+        let FormationMark::Holds(id) = &report.formation else { return None };
+        let agrees = |other: &&Report| other.cluster_id == report.cluster_id && other.formation == report.formation;
+        (2 * reports.clone().filter(agrees).count() > reports.clone().count())
+            .then(|| Identity { cluster_id: report.cluster_id, formation_id: id.clone() })
+    })
 }
 
 /// A database's size in MiB, rounded up to two digits, so that its steady growth rarely changes status.
@@ -269,6 +285,15 @@ mod tests {
         for (other, health) in cases {
             assert_eq!(judged(other), [good(true), health]);
         }
+    }
+
+    #[test]
+    fn without_a_record_the_majority_tells_who_is_a_stranger() {
+        let stranger = Report { formation: FormationMark::Holds("theirs".into()), committed: 1_000_000, ..report() };
+        let mut sightings = [stranger, report(), report()].map(|it| Sighting::Member(it, Health::Bad(Ailment::Behind)));
+        judge(&mut sightings, None);
+        assert!(matches!(sightings[0], Sighting::Member(_, Health::Bad(Ailment::Stranger))));
+        assert!(matches!(sightings[1], Sighting::Member(_, Health::Good { .. })));
     }
 
     #[test]

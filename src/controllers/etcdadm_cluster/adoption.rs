@@ -15,6 +15,7 @@ use crate::api::network::host_of;
 use crate::etcd::enrolment::Enrolment;
 use crate::etcd::member::FormationMark;
 use crate::etcd::survey::{Health, Sighting};
+use crate::machines;
 use crate::membership::{Member, Trouble};
 
 /// The step towards a record, if there is one, and what to say meanwhile.
@@ -53,11 +54,18 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
         Sighting::Member(report, _) => Some(report.cluster_id),
         _ => None,
     };
-    if observed.etcd.sightings.iter().filter_map(cluster).collect::<BTreeSet<_>>().len() > 1 {
+    // Once we hold the Machines, the user could not delete one before there is a record.
+    let loose = observed.sites.iter().any(|site| !machines::is_held(&site.parts.machine));
+    if loose && observed.etcd.sightings.iter().filter_map(cluster).collect::<BTreeSet<_>>().len() > 1 {
         return Err("its Machines run more than one etcd cluster; delete those whose data you do not want".into());
     }
     if membership.members.is_none() {
         return Err(format!("no quorum can be seen among {}", Trouble::list(&membership.troubles())));
+    }
+    if !is_of_most(observed) {
+        return Err(
+            "the etcd that answers is not that of most Machines; delete those whose data you do not want".into()
+        );
     }
     if let Some(step) = adopt(observed, now) {
         return Ok(step);
@@ -96,8 +104,23 @@ pub fn adopt(observed: &Observed, now: Timestamp) -> Option<Step> {
     })
 }
 
+/// Whether the member list accounts for most Machines that have run a member. While the others are down, one wiped or
+/// foreign host has a quorum of its own, and with its word in the record they would all be replaced.
+fn is_of_most(observed: &Observed) -> bool {
+    let Some(members) = &observed.membership.members else { return false };
+    let listed = |site: &Site, host| {
+        observed.membership.member_of(host).is_some()
+            || (site.is_foreign() && members.iter().any(|member| site.addresses.serve(&member.peer_url)))
+    };
+    // A deleted Machine's member may have left already.
+    let veterans = observed.hosts().filter(|(site, _)| site.has_been_ready() || site.is_foreign() || site.is_adopted());
+    let votes: Vec<_> = veterans.map(|(site, host)| (listed(site, host), host.stays())).collect();
+    let against = votes.iter().filter(|(listed, stays)| !listed && *stays).count();
+    against == 0 || votes.iter().filter(|(listed, _)| *listed).count() > against
+}
+
 fn recover(observed: &Observed) -> Option<Step> {
-    observed.membership.members.as_ref()?;
+    is_of_most(observed).then_some(())?;
     let (_, report) = observed.etcd.survey.spokesman(&observed.etcd.sightings)?;
     let FormationMark::Holds(id) = &report.formation else { return None };
     let mut record = Record::new(observed.versions.iter().min()?.to_string());
