@@ -80,15 +80,18 @@ fn stranded(observed: &Observed, voter: &Member, now: Timestamp) -> Vec<String> 
 /// if the rest keep a quorum meanwhile: requests in flight on a member fail if it is removed, and not if it is stopped.
 pub fn leave(observed: &Observed, member: &Member, now: Timestamp) -> Plan {
     let remove = |host| Plan::Step(Step::RemoveMember { host, id: member.id });
-    let Some(host) = observed.host_of(member) else { return remove(None) };
-    let name = host.name.clone();
+    let host = observed.host_of(member);
+    let name = host.map_or_else(|| format!("member {:x}", member.id), |host| host.name.clone());
+    // A member without a host is not looked at, so it is known to lead only in that no other does.
+    let leads = host.map_or(member.heard && !observed.hosts.iter().any(Host::leads), Host::leads);
     let heirs = observed.voters().filter(|heir| heir.id != member.id && observed.is_healthy(heir));
     let heirs = heirs.filter_map(|heir| Some((observed.host_of(heir)?, heir.id)));
     // etcd lets a leader change the membership only once it has known its peers for some seconds.
     let heir = heirs.max_by_key(|(to, _)| (to.stays(), to.fate != Fate::Marked, to.due.is_none(), Reverse(to.created)));
-    if let Some((to, id)) = heir.filter(|_| host.leads()) {
+    if let Some((to, id)) = heir.filter(|_| leads) {
         return Plan::Step(Step::MoveLeader { from: name, to: to.name.clone(), id });
     }
+    let Some(host) = host else { return remove(None) };
 
     let running = !member.learner && observed.is_healthy(member);
     let age = observed.drain.filter(|drain| drain.id == member.id).map(|drain| now.duration_since(drain.asked).abs());

@@ -15,7 +15,7 @@ use super::record::{self, Founder, Proposal, Record};
 use super::step::{Edit, Step, Subject};
 use crate::api::capi::Machine;
 use crate::api::names::{self, ClusterSecret};
-use crate::api::network::peer_url;
+use crate::api::network::{host_of, peer_url};
 use crate::cloudinit::follower;
 use crate::controllers::Error;
 use crate::etcd::client::Dialler;
@@ -140,7 +140,7 @@ impl Actor<'_> {
                 self.admit(host, &membership.members.iter().flatten().map(entry).collect::<Vec<_>>(), None).await
             }
             Promote { id, .. } => self.ask(Change::Promote(*id)).await,
-            MoveLeader { id, .. } => self.ask(Change::MoveLeader(*id)).await,
+            MoveLeader { id, .. } => Ok(self.dialler.change(&self.leader()?, Change::MoveLeader(*id)).await?),
             Drain { id, .. } => self.ask(notes::drain(membership::Drain { id: *id, asked: self.now })).await,
             RemoveMember { id, .. } => self.ask(Change::Remove(*id)).await,
             Delete { host, .. } => Ok(self.machines.delete(&self.site(host)?.parts.machine).await?),
@@ -249,6 +249,14 @@ impl Actor<'_> {
 
     fn spokesman(&self) -> Result<(&Endpoint, &Report), Error> {
         seen(self.observed.etcd.survey.spokesman(&self.observed.etcd.sightings), "a healthy voter")
+    }
+
+    /// A leader that has no Machine is at the address of its peer URL.
+    fn leader(&self) -> Result<Endpoint, Error> {
+        let (spokesman, report) = self.spokesman()?;
+        let other = self.observed.membership.voters().find(|it| it.id == report.leader && it.id != report.member_id);
+        let address = other.and_then(|leader| host_of(&leader.peer_url).parse().ok());
+        Ok(Endpoint { address: address.unwrap_or(spokesman.address), ..spokesman.clone() })
     }
 
     fn site(&self, host: &str) -> Result<&Site, Error> {
