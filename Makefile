@@ -4,11 +4,13 @@ SHELL := bash
 
 LAB := cargo run -q -p lab --
 QUORATE := cargo run -q --
+SIMULATION := cargo run -q --bin quorate-simulation --
+HISTORIES := 1000000
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
 
-.PHONY: help setup build demo down test e2e bench lint generate
+.PHONY: help setup build demo down test e2e soak bench lint generate
 
 help: ## List the targets
 	@sed -nE 's/^([a-z0-9]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 10
@@ -26,15 +28,22 @@ demo: build ## Bring up a three-member etcd in the lab, and leave it running
 down: ## Stop the demo
 	@$(LAB) down
 
-test: build ## Run the unit tests and the lab's main tests
+test: build ## Run the unit tests, the simulation and the lab's main tests
 	cargo test --locked
+	$(SIMULATION) run 10000
+	$(SIMULATION) sweep
+	$(SIMULATION) sabotage
 	cargo test --locked --test lab --no-run
 	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip slow::)
 
-e2e: build ## Run all the lab's tests
+e2e: build ## Run all the lab's tests, and hold the model of etcd against real ones
 	cargo test --locked --test lab --no-run
 	@$(LAB) prepare
 	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 $(FILTER))
+	@$(if $(FILTER),,$(call in_lab,test,,$(SIMULATION) conform))
+
+soak: setup ## Simulate a million histories
+	cargo run --locked --release --bin quorate-simulation -- run $(HISTORIES)
 
 bench: build ## Measure the release build against its targets
 	cargo test --locked --bench figures --no-run

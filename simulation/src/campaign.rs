@@ -76,13 +76,20 @@ pub fn finish(world: World) -> World {
 
 /// The product hands the making of keys to tokio's blocking threads. It needs nothing else of a runtime.
 pub fn in_runtime<T>(work: impl FnOnce() -> T) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread().build().expect("a runtime without drivers needs nothing");
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().build().expect("a runtime without drivers needs nothing");
     let _entered = runtime.enter();
     work()
 }
 
 /// Finishes the world for each number, until `enough` have failed.
-pub fn each(numbers: Range<u64>, threads: Option<usize>, enough: u64, make: impl Fn(u64) -> World + Sync) -> Tally {
+pub fn each(
+    numbers: Range<u64>,
+    threads: Option<usize>,
+    enough: u64,
+    noun: &str,
+    make: impl Fn(u64) -> World + Sync,
+) -> Tally {
     let (next, failed) = (AtomicU64::new(numbers.start), AtomicU64::new(0));
     let work = || {
         let mut tally = Tally::default();
@@ -92,10 +99,13 @@ pub fn each(numbers: Range<u64>, threads: Option<usize>, enough: u64, make: impl
                 break;
             }
             if number > numbers.start && (number - numbers.start).is_multiple_of(100_000) {
-                eprintln!("at seed {number}");
+                eprintln!("at {noun} {number}");
             }
             let world = finish(make(number));
-            failed.fetch_add(u64::from(world.ledger.violation.is_some()), Ordering::Relaxed);
+            if let Some(Violation { rule, text }) = &world.ledger.violation {
+                println!("{noun} {number}: {rule}: {text}");
+                failed.fetch_add(1, Ordering::Relaxed);
+            }
             let failures = world.ledger.violation.map(|violation| (number, violation)).into_iter().collect();
             tally.add(Tally { counts: world.counts, failures });
         }
@@ -112,12 +122,15 @@ pub fn each(numbers: Range<u64>, threads: Option<usize>, enough: u64, make: impl
 
 pub fn run(seeds: Range<u64>, threads: Option<usize>) -> Result<(), String> {
     let (start, histories) = (Instant::now(), seeds.end - seeds.start);
-    let Tally { counts, failures } = each(seeds.clone(), threads, MAX_FAILURES, |seed| history::draw(seed, false));
+    let Tally { counts, failures } =
+        each(seeds.clone(), threads, MAX_FAILURES, "seed", |seed| history::draw(seed, false));
     let seconds = start.elapsed().as_secs_f64();
     counts.iter().for_each(|(what, count)| println!("{count:>12}  {what}"));
-    failures.iter().for_each(|(seed, Violation { rule, text })| println!("seed {seed}: {rule}: {text}"));
     if let Some(seed) = failures.keys().next() {
-        return Err(format!("{} histories failed; see one with: cargo run -p simulation -- replay {seed}", failures.len()));
+        return Err(format!(
+            "{} histories failed; see one with: cargo run --bin quorate-simulation -- replay {seed}",
+            failures.len()
+        ));
     }
 
     let edits = Edit::WEIGHTS.map(|(edit, _)| format!("edit: {edit:?}"));

@@ -1,1 +1,203 @@
-pub fn run(_: Vec<std::path::PathBuf>) -> Result<(), String> { Err("not written".into()) }
+//! Gives the same operations to the model of etcd and to real ones, and compares the answers.
+
+mod real;
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::api::network::peer_url;
+use crate::etcd::member::{Alarm, Change};
+use crate::model::etcd::{Etcd, TIMED_OUT, Version};
+use crate::model::{EPOCH, Time};
+use real::Real;
+
+/// Members go by number. The first of two is the one that is asked.
+#[derive(Clone, Copy, Debug)]
+enum Operation {
+    Start(usize),
+    Kill(usize),
+    /// Long enough for an election, and for peers to count in the strict reconfiguration check.
+    Wait,
+    /// Whether it has a leader, is the leader and is a learner, with the alarms and the formation id.
+    Status(usize),
+    /// Which members vote and which have names, after a linearizable read.
+    List(usize),
+    Peers(usize),
+    Add(usize, usize),
+    Promote(usize, usize),
+    Remove(usize, usize),
+    MoveLeader(usize, usize),
+    /// Makes a member the leader, whoever has won the election.
+    Crown(usize),
+    Mark(usize, &'static str),
+    Put(usize),
+    Delete(usize),
+    Raise(usize, &'static str),
+    Disarm(usize, &'static str),
+}
+
+use Operation::*;
+
+const WAIT: Duration = Duration::from_millis(6500);
+
+/// The number of founders, and what happens to them.
+#[rustfmt::skip]
+const SCRIPTS: [(usize, &[Operation]); 3] = [
+    // From one member to three and back.
+    (1, &[
+        Wait, Status(0), Mark(0, "first"), Mark(0, "second"), Status(0), Remove(0, 0), Remove(0, 9), Promote(0, 9),
+        Add(0, 0), Add(0, 1), List(0), Add(0, 2), Promote(0, 1), Promote(0, 0), MoveLeader(0, 1), Remove(0, 1), Add(0, 1),
+        Start(1), Wait, Status(1), List(0), List(1), Put(1), Peers(0), Promote(0, 1), List(1), MoveLeader(1, 0), Add(0, 2),
+        Start(2), Wait, Promote(1, 2), MoveLeader(0, 2), Status(2), Remove(2, 0), Remove(2, 1), List(2), Put(2),
+    ]),
+    // A dead member, a restarted one, and a lost quorum.
+    (3, &[
+        Wait, Crown(0), Kill(2), Wait, Peers(0), Put(1), Add(0, 3), Remove(0, 1), Start(2), Add(0, 3), Remove(0, 1), Wait,
+        Peers(0), Kill(2), Wait, Remove(0, 2), List(0), Add(0, 3), Remove(0, 3), Kill(1), Wait, Status(0), List(0), Put(0),
+        Add(0, 3), Start(1), Wait, Crown(0), Status(0), List(1),
+    ]),
+    // Alarms, which outlive their member; and five voters, of which one may be down when a learner is added.
+    (5, &[
+        Wait, Crown(0), Mark(0, "first"), Kill(4), Wait, Add(0, 5), Remove(0, 5), Raise(3, "NOSPACE"), Status(0), Put(0),
+        Mark(0, "second"), Delete(0), List(0), Remove(0, 4), Remove(0, 3), Status(0), Disarm(3, "NOSPACE"), Put(0),
+        Raise(2, "CORRUPT"), Status(0), Put(0), Delete(0), List(0), Add(0, 5), Remove(0, 5), MoveLeader(0, 1), Remove(1, 2),
+        Status(1), Disarm(2, "CORRUPT"), Status(1), Put(0),
+    ]),
+];
+
+/// The model, with the same numbering.
+struct Model {
+    etcd: Etcd,
+    ids: [u64; 10],
+    version: Version,
+}
+
+fn address(member: usize) -> IpAddr {
+    [192, 0, 2, member as u8].into()
+}
+
+impl Model {
+    fn new(founders: usize, version: Version) -> Self {
+        let members: Vec<_> = (0..founders).map(|member| (format!("m{member}"), address(member))).collect();
+        let mut model = Self { etcd: Etcd::new("conformance", &members, version), ids: [1; 10], version };
+        for member in 0..founders {
+            model.ids[member] = model.etcd.nodes[member].id;
+            model.etcd.set_process(model.ids[member], true, 0, EPOCH);
+        }
+        model
+    }
+
+    fn answer(&mut self, operation: Operation, now: Time) -> Result<String, String> {
+        let Self { etcd, ids, version } = self;
+        let number = |id: u64| ids.iter().position(|known| *known == id).unwrap_or_default();
+        let alarm = |member: usize, name: &str| Alarm { member_id: ids[member], name: name.into() };
+        let (via, change) = match operation {
+            Status(via) => {
+                let node = etcd.node(ids[via]).ok_or(TIMED_OUT)?;
+                let alarms: Vec<_> = etcd.alarms.iter().map(|alarm| (number(alarm.member_id), &alarm.name)).collect();
+                let roles = (node.belief != 0, node.belief == node.id, node.learner);
+                return Ok(format!("{roles:?} {alarms:?} {:?}", etcd.formation_on(node)));
+            }
+            List(via) => {
+                let readable = etcd.read(ids[via])?.is_some();
+                let mut members: Vec<_> =
+                    etcd.nodes.iter().map(|it| (number(it.id), it.learner, it.published)).collect();
+                members.sort();
+                return Ok(format!("{readable} {members:?}"));
+            }
+            Peers(via) => {
+                let peers: std::collections::BTreeSet<_> = etcd.peers(ids[via]).into_iter().map(number).collect();
+                return Ok(format!("{peers:?}"));
+            }
+            Add(via, member) => (via, Change::AddLearner { peer_url: peer_url(address(member)) }),
+            Promote(via, member) => (via, Change::Promote(ids[member])),
+            Remove(via, member) => (via, Change::Remove(ids[member])),
+            MoveLeader(via, member) => (via, Change::MoveLeader(ids[member])),
+            Mark(via, id) => (via, Change::Mark(id.into())),
+            Put(via) => (via, Change::Put { key: "/quorate/key".into(), value: "value".into() }),
+            Delete(via) => (via, Change::Delete { key: "/quorate/key".into() }),
+            Disarm(member, name) => (0, Change::Disarm(alarm(member, name))),
+            Start(_) | Kill(_) | Wait | Crown(_) | Raise(..) => {
+                match operation {
+                    Start(member) | Kill(member) => {
+                        etcd.set_process(ids[member], matches!(operation, Start(_)), 0, now);
+                        etcd.node_mut(ids[member])
+                            .into_iter()
+                            .for_each(|node| (node.lag, node.version) = (0, *version));
+                    }
+                    Crown(member) => etcd.crown(ids[member]),
+                    Raise(member, name) => drop(etcd.alarms.insert(alarm(member, name))),
+                    _ => {
+                        etcd.nodes.iter_mut().for_each(|node| node.belief = 0);
+                        etcd.candidates().first().into_iter().for_each(|winner| etcd.crown(*winner));
+                    }
+                }
+                etcd.replicate();
+                return Ok(String::new());
+            }
+        };
+        etcd.change(ids[via], &change, now)?;
+        if let (Add(_, member), Some(node)) = (operation, etcd.nodes.last()) {
+            ids[member] = node.id;
+        }
+        Ok(String::new())
+    }
+}
+
+/// The differences.
+async fn compare(
+    program: &Path,
+    version: Version,
+    founders: usize,
+    script: &[Operation],
+) -> Result<Vec<String>, String> {
+    let (mut real, mut model) = (Real::new(program, founders)?, Model::new(founders, version));
+    let (mut now, mut differences) = (EPOCH, Vec::new());
+    for (step, operation) in script.iter().enumerate() {
+        let start = Instant::now();
+        let (expected, answer) = (model.answer(*operation, now), real.answer(*operation).await);
+        now += start.elapsed().as_millis() as Time;
+        if expected != answer {
+            let place = format!("etcd {version} with {founders} founders, step {step}, {operation:?}");
+            differences.push(format!("{place}: the model says {expected:?}, and etcd {answer:?}"));
+        }
+    }
+    Ok(differences)
+}
+
+/// Unpacks the lab's releases.
+fn unpack(into: &Path) -> Result<Vec<PathBuf>, String> {
+    let releases = std::env::var("QUORATE_LAB_RELEASES").map_err(|_| "name etcd programs, or use quorate-lab run")?;
+    let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let archives = entries(releases.as_ref()).flat_map(|release| entries(&release).collect::<Vec<_>>());
+    for archive in archives.filter(|path| path.extension().is_some_and(|extension| extension == "gz")) {
+        let status = Command::new("tar").arg("-xzf").arg(&archive).arg("-C").arg(into).status();
+        status.ok().filter(|status| status.success()).ok_or(format!("could not unpack {}", archive.display()))?;
+    }
+    let programs: Vec<_> = entries(into).map(|folder| folder.join("etcd")).collect();
+    if programs.len() < 3 { Err(format!("{releases} lacks some of etcd 3.5, 3.6 and 3.7")) } else { Ok(programs) }
+}
+
+pub fn run(programs: Vec<PathBuf>) -> Result<(), String> {
+    let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+    let programs = if programs.is_empty() { unpack(folder.path())? } else { programs };
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
+    let mut differences = Vec::new();
+    for program in &programs {
+        let output = Command::new(program)
+            .arg("--version")
+            .output()
+            .map_err(|error| format!("{}: {error}", program.display()))?;
+        let version = String::from_utf8_lossy(&output.stdout).split_whitespace().find_map(Version::parse);
+        let version = version.ok_or(format!("{} does not tell its version", program.display()))?;
+        let runs = SCRIPTS.map(|(founders, script)| compare(program, version, founders, script));
+        let found = runtime.block_on(futures::future::try_join_all(runs))?.concat();
+        let operations: usize = SCRIPTS.iter().map(|(_, script)| script.len()).sum();
+        println!("etcd {version}: {} differences in {operations} operations", found.len());
+        differences.extend(found);
+    }
+    if differences.is_empty() { Ok(()) } else { Err(differences.join("\n")) }
+}

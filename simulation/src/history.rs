@@ -1,8 +1,10 @@
 //! One history: faults, then calm until the controller has converged, then a while in which it must write nothing.
 
+use crate::api::capi::Machine;
 use crate::checker::{self, outcome};
 use crate::faults::{Cue, Edit, Fault, Outage};
 use crate::manager::{Manager, RESYNC};
+use crate::model::capi::{ETCD, is_deleted};
 use crate::model::wish::SHORT_LIFE;
 use crate::model::{HOUR, MINUTE, SECOND, Time, World, note, with};
 use crate::origin::{Origin, Stage};
@@ -54,7 +56,9 @@ pub fn run(world: World) -> World {
         }
         with(calm);
         converge(manager);
-        keep_quiet(manager);
+        if !with(has_failed) {
+            keep_quiet(manager);
+        }
     })
 }
 
@@ -89,7 +93,7 @@ fn calm(world: &mut World) {
     world.react();
 }
 
-/// What a user does about the two things that status leaves to a person.
+/// What a user does about what status leaves to a person.
 fn heed_status(world: &mut World) {
     let Some(at) = world.ledger.history else { return };
     let etcd = &mut world.clusters[at];
@@ -98,9 +102,23 @@ fn heed_status(world: &mut World) {
     etcd.alarms.retain(|alarm| alarm.name != "CORRUPT" || !present.contains(&alarm.member_id));
     world.stirred |= alarms != etcd.alarms;
 
-    let object = world.api.get(crate::model::capi::ETCD);
-    let refused = object.and_then(checker::readiness).and_then(|ready| ready.message.as_ref());
-    if refused.is_some_and(|message| message.contains("cannot join members")) {
+    let object = world.api.get(ETCD);
+    let said = object.and_then(checker::readiness).and_then(|ready| ready.message.clone()).unwrap_or_default();
+    if said.contains("delete those whose data you do not want") {
+        let strangers = world.hosts.iter().filter(|host| host.member.is_some_and(|(cluster, _)| cluster != at));
+        for host in strangers {
+            if world.api.get(&host.name).is_some_and(|machine| !is_deleted(machine)) {
+                world.api.delete::<Machine>(&host.name, world.now);
+            }
+        }
+    }
+    // As the message says: a control plane cannot be replaced while etcd is full.
+    if said.contains("compact and defragment") {
+        world.clusters[at].bytes = 1 << 20;
+        world.clusters[at].alarms.clear();
+        world.stirred = true;
+    }
+    if said.contains("cannot join members") {
         let running = world.hosts.iter().filter(|host| world.node_of(host).is_some_and(|node| !node.learner));
         let newest = running.map(|host| host.build.version).max().unwrap_or(world.wish.build.version);
         world.count("edit: refused version corrected");
@@ -116,7 +134,9 @@ fn converge(manager: &mut Manager) {
             if world.is_still() && manager.rest(world).is_some() {
                 heed_status(world);
             }
-            let resting = world.is_still() && manager.rest(world).is_some_and(|rest| rest > MINUTE);
+            // Without a quorum, it may poll for what it cannot watch. Anything shorter is a retry.
+            let long = |rest| rest > MINUTE || outcome::is_beyond_repair(world);
+            let resting = world.is_still() && manager.rest(world).is_some_and(long);
             let pending = world.wish.after.is_some_and(|after| after > world.ledger.pass_start);
             has_failed(world) || (resting && !pending && outcome::check(world).is_ok())
         });

@@ -58,6 +58,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// A third of the time went to the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(about)]
 enum Command {

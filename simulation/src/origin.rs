@@ -97,21 +97,27 @@ impl Origin {
         let mut world = World::default();
         let build = Build { version: self.version, ..Build::default() };
         let short_lived = self.stage == Stage::ShortLived;
-        (world.now, world.wish) = (EPOCH, Wish { replicas: self.replicas, surge: 1, build, short_lived, ..Wish::default() });
+        (world.now, world.wish) =
+            (EPOCH, Wish { replicas: self.replicas, surge: 1, build, short_lived, ..Wish::default() });
         let plane = (self.clients != Clients::None).then(
             || json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": control_plane::NAME}),
         );
         let domains = ["a", "b", "c"].map(|name| json!({"name": name, "controlPlane": true}));
         let status = json!({"initialization": {"infrastructureProvisioned": true}, "failureDomains": domains});
-        add::<Cluster>(&mut world, json!({"metadata": {"name": CLUSTER}, "spec": {"controlPlaneRef": plane}, "status": status}));
+        add::<Cluster>(
+            &mut world,
+            json!({"metadata": {"name": CLUSTER}, "spec": {"controlPlaneRef": plane}, "status": status}),
+        );
         for template in 0..TEMPLATES {
             add::<DynamicObject>(&mut world, json!({"metadata": {"name": format!("template-{template}")}}));
         }
-        let (metadata, spec) = (json!({"name": ETCD, "labels": {names::CLUSTER_NAME_LABEL: CLUSTER}}), world.wish.spec());
+        let (metadata, spec) =
+            (json!({"name": ETCD, "labels": {names::CLUSTER_NAME_LABEL: CLUSTER}}), world.wish.spec());
         add::<EtcdadmCluster>(&mut world, json!({"metadata": metadata, "spec": spec}));
         if self.clients != Clients::None {
             let endpoint = if self.clients == Clients::Following { "127.0.0.1:23791" } else { "placeholder:2379" };
-            let config = json!({"clusterConfiguration": {"etcd": {"external": {"endpoints": [format!("https://{endpoint}")]}}}});
+            let config =
+                json!({"clusterConfiguration": {"etcd": {"external": {"endpoints": [format!("https://{endpoint}")]}}}});
             let plane = json!({"metadata": {"name": control_plane::NAME}, "spec": {"kubeadmConfigSpec": config}});
             add::<KubeadmControlPlane>(&mut world, plane);
             world.control_plane.replicas = 2;
@@ -127,9 +133,11 @@ fn add<K: Kind>(world: &mut World, object: Value) {
 /// Machines without our hook, whose parts and members have other names; one CA; and Secrets without our label.
 fn run_by_etcdadm(world: &mut World) {
     let (wish, expiry) = (world.wish, EPOCH + 300 * 24 * HOUR);
-    let ca = Authority::generate("kubernetes", KeyKind::Rsa, timestamp(EPOCH - HOUR)).expect("the stand-in never fails");
+    let ca =
+        Authority::generate("kubernetes", KeyKind::Rsa, timestamp(EPOCH - HOUR)).expect("the stand-in never fails");
     let owner = objects::reference(world.api.get::<EtcdadmCluster>(ETCD).expect("it has been applied"), true);
-    let members: Vec<_> = (1..=wish.replicas as u8).map(|n| (format!("vm-{n}"), IpAddr::from([192, 0, 2, n]))).collect();
+    let members: Vec<_> =
+        (1..=wish.replicas as u8).map(|n| (format!("vm-{n}"), IpAddr::from([192, 0, 2, n]))).collect();
     let etcd = Etcd::new("etcdadm", &members, wish.build.version);
     let labels = json!({names::CLUSTER_NAME_LABEL: CLUSTER, names::ETCD_CLUSTER_LABEL: ETCD});
     for (n, node) in etcd.nodes.iter().enumerate() {
@@ -153,7 +161,15 @@ fn run_by_etcdadm(world: &mut World) {
         machine["metadata"]["labels"][names::ETCD_READY_LABEL] = json!("true");
         add::<Machine>(world, machine);
         let (token, members, address) = ((n == 0).then(|| etcd.token.clone()), members.clone(), node.address);
-        let seat = Seat { name: node.name.clone(), token, members, address, ca: ca.key.clone(), peer_ca: ca.key.clone(), expiry };
+        let seat = Seat {
+            name: node.name.clone(),
+            token,
+            members,
+            address,
+            ca: ca.key.clone(),
+            peer_ca: ca.key.clone(),
+            expiry,
+        };
         let (phase, member, address) = (Phase::Enrolled(seat), Some((0, node.id)), Some(address));
         world.hosts.push(Host { name, build: wish.build, address, phase, member, foreign: true, ..Host::default() });
     }

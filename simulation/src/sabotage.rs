@@ -44,7 +44,8 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
 
 fn corrupt(sabotage: Sabotage, observed: &Observed, honest: &Plan, now: Timestamp) -> Option<Plan> {
     let host = |name: &str| observed.hosts.iter().find(|host| host.name == name);
-    let remove = |name: &str| Some(Step::RemoveMember { host: Some(name.into()), id: observed.member_of(host(name)?)?.id });
+    let remove =
+        |name: &str| Some(Step::RemoveMember { host: Some(name.into()), id: observed.member_of(host(name)?)?.id });
     let misled = |change: fn(&mut Observed)| {
         let mut observed = observed.clone();
         change(&mut observed);
@@ -67,7 +68,9 @@ fn corrupt(sabotage: Sabotage, observed: &Observed, honest: &Plan, now: Timestam
         }
         (Sabotage::DeleteWithoutQuorum, Plan::Wait(Wait::NoQuorum(silent))) => Step::Heal(silent.first()?.clone()),
         (Sabotage::ForgetFollowers, _) => return misled(|observed| observed.dependants.retain(|it| it.fixed)),
-        (Sabotage::ReplaceUnasked, Plan::Settled) => Step::Delete { host: observed.hosts.first()?.name.clone(), due: None },
+        (Sabotage::ReplaceUnasked, Plan::Settled) => {
+            Step::Delete { host: observed.hosts.first()?.name.clone(), due: None }
+        }
         (Sabotage::HealTheCutOff, _) => {
             let hidden = observed.host_of(observed.voters().find(|voter| voter.heard)?)?;
             Step::Delete { host: hidden.name.clone(), due: None }
@@ -90,7 +93,8 @@ pub fn run() -> Result<(), String> {
             let verdict = |seed| Some((seed, campaign::finish(sabotaged(seed)).ledger.violation?));
             (0..HISTORIES).filter_map(verdict).find(|(_, violation)| violation.rule == rule)
         });
-        let (seed, violation) = caught.ok_or(format!("{sabotage:?} broke {rule} unnoticed in {HISTORIES} histories"))?;
+        let (seed, violation) =
+            caught.ok_or(format!("{sabotage:?} broke {rule} unnoticed in {HISTORIES} histories"))?;
         if campaign::in_runtime(|| campaign::finish(history::draw(seed, false))).ledger.violation.is_some() {
             return Err(format!("seed {seed} fails without sabotage too"));
         }

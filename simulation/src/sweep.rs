@@ -13,7 +13,14 @@ struct Story(&'static str, Stage, usize, Clients, Time, Fault);
 const STORIES: [Story; 11] = [
     Story("create", Stage::New, 3, Clients::Following, 0, Fault::Nothing),
     Story("rollout", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Template)),
-    Story("rollout under a listing control plane", Stage::Settled, 3, Clients::Listing, SECOND, Fault::Edit(Edit::Template)),
+    Story(
+        "rollout under a listing control plane",
+        Stage::Settled,
+        3,
+        Clients::Listing,
+        SECOND,
+        Fault::Edit(Edit::Template),
+    ),
     Story("rollout of one member", Stage::Settled, 1, Clients::Following, SECOND, Fault::Edit(Edit::Template)),
     Story("heal", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::Kill)),
     Story("adopt", Stage::Foreign, 3, Clients::Listing, 0, Fault::Nothing),
@@ -49,13 +56,16 @@ pub fn run() -> Result<(), String> {
             return explain(None);
         }
         let writes = plain.link.applied;
-        let tally = campaign::each(0..2 * writes, None, 1, |variant| story.world(Some(variant)));
+        let tally = campaign::each(0..2 * writes, None, 1, "variant", |variant| story.world(Some(variant)));
         if let Some(variant) = tally.failures.keys().next() {
             return explain(Some(*variant));
         }
         let struck = ["fault: crash after a write", "fault: lost reply", "end: converged"];
         if writes == 0 || struck.map(|what| tally.counts.get(what).copied()) != [writes, writes, 2 * writes].map(Some) {
-            return Err(format!("story \"{}\" did not have a mishap after each of {writes} writes, and converge", story.0));
+            return Err(format!(
+                "story \"{}\" did not have a mishap after each of {writes} writes, and converge",
+                story.0
+            ));
         }
         println!("{}: a crash and a lost reply after each of {writes} writes", story.0);
     }

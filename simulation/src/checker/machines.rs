@@ -13,7 +13,8 @@ use crate::model::{HOUR, World};
 /// Whether a deleted Machine has to stay for API servers that list its address.
 pub fn is_held(world: &World, machine: &Machine) -> bool {
     let lists = world.control_plane.clients.iter().flat_map(|client| &client.endpoints).chain(world.listed_endpoints());
-    let listed = |host: &Host| lists.clone().any(|url| host_of(url).parse().ok() == host.seat().map(|seat| seat.address));
+    let listed =
+        |host: &Host| lists.clone().any(|url| host_of(url).parse().ok() == host.seat().map(|seat| seat.address));
     is_deleted(machine) && has_hook(machine) && world.host(&machine.name_any()).is_some_and(listed)
 }
 
@@ -69,6 +70,10 @@ fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bo
 
 fn has_left(world: &World, host: &Host) -> Verdict {
     let Some(etcd) = history(world) else { return Ok(()) };
+    // If its address changed before it was adopted, its member is dead and nothing ties the two together.
+    if host.foreign && host.address != host.seat().map(|seat| seat.address) {
+        return Ok(());
+    }
     let runs = host.member.is_some_and(|(at, id)| Some(at) == world.ledger.history && etcd.node(id).is_some());
     let awaited = etcd.nodes.iter().any(|node| node.name == host.name);
     require!(!runs && !awaited, "rule 4", "the host of {} may go while it is a member", host.name);
@@ -78,7 +83,11 @@ fn has_left(world: &World, host: &Host) -> Verdict {
 pub fn release(world: &mut World, machine: &Machine) {
     judge(world, |world| {
         let name = machine.name_any();
-        require!(world.ledger.history.is_none() || world.ledger.had_quorum(), "rule 5", "{name} was let go without a quorum");
+        require!(
+            world.ledger.history.is_none() || world.ledger.had_quorum(),
+            "rule 5",
+            "{name} was let go without a quorum"
+        );
         world.host(&name).map_or(Ok(()), |host| has_left(world, host))
     });
 }
@@ -89,7 +98,8 @@ pub fn termination(world: &mut World, name: &str) {
         let (Some(etcd), Some(host)) = (history(world), world.host(name)) else { return Ok(()) };
         let ours = host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history);
         // One that is still a member goes by the user's hand, or else `release` has objected.
-        let copied = world.node_of(host).is_some() || etcd.nodes.iter().any(|node| node.stored >= world.ledger.acknowledged);
+        let copied =
+            world.node_of(host).is_some() || etcd.nodes.iter().any(|node| node.stored >= world.ledger.acknowledged);
         require!(!ours || copied, "rule 4", "{name} had the last copy of the data");
         Ok(())
     });

@@ -26,7 +26,11 @@ pub fn change(world: &mut World, cluster: usize, change: &Change) {
         match change {
             Change::AddLearner { .. } => {
                 require!(learner.is_none(), "rule 2", "a second learner was added");
-                require!(is_quorum(healthy_without(0), voters), "rule 1", "a learner was added with too few healthy voters");
+                require!(
+                    is_quorum(healthy_without(0), voters),
+                    "rule 1",
+                    "a learner was added with too few healthy voters"
+                );
             }
             Change::Promote(id) => {
                 let Some(node) = etcd.node(*id) else { return Ok(()) };
@@ -57,7 +61,9 @@ pub fn change(world: &mut World, cluster: usize, change: &Change) {
 /// Rules 4 and 6, for a voter that is about to be stopped or removed.
 fn departure(world: &World, cluster: usize, etcd: &Etcd, node: &Node) -> Verdict {
     let (ledger, name) = (&world.ledger, &node.name);
-    let Some(host) = world.host_of(cluster, node.id).filter(|host| ledger.stayed_well(&host.notes)) else { return Ok(()) };
+    let Some(host) = world.host_of(cluster, node.id).filter(|host| ledger.stayed_well(&host.notes)) else {
+        return Ok(());
+    };
     let leads = etcd.leader == node.id && ledger.elected < ledger.pass_start;
     require!(!leads, "rule 4", "{name} had to go while it was the leader");
 
@@ -91,9 +97,15 @@ pub fn admission(world: &mut World, host: usize, seat: &Seat) {
             }
             (None, ours) => {
                 let seated = |etcd: &&Etcd| etcd.nodes.iter().any(|node| node.learner && node.address == seat.address);
-                let etcd = ours.filter(seated).ok_or(("rule 2", format!("{name} was told to join, and is no learner")))?;
+                let etcd =
+                    ours.filter(seated).ok_or(("rule 2", format!("{name} was told to join, and is no learner")))?;
                 let version = world.hosts[host].build.version;
-                require!(etcd.admits(version), "limits", "etcd {version} was told to join a cluster of 3.{}", etcd.minor);
+                require!(
+                    etcd.admits(version),
+                    "limits",
+                    "etcd {version} was told to join a cluster of 3.{}",
+                    etcd.minor
+                );
             }
         }
         Ok(())

@@ -151,9 +151,12 @@ pub fn expiry(world: &mut World, host: &str) {
 pub fn state(world: &mut World) {
     let World { hosts, clusters, ledger, now, .. } = world;
     for host in hosts {
-        let well = host.member.filter(|(at, _)| ledger.history.is_none_or(|ours| ours == *at)).is_some_and(|(at, id)| {
-            clusters[at].node(id).is_some_and(|node| !node.learner && clusters[at].in_touch(node) && node.lag <= MAX_LAG)
-        });
+        let well =
+            host.member.filter(|(at, _)| ledger.history.is_none_or(|ours| ours == *at)).is_some_and(|(at, id)| {
+                clusters[at]
+                    .node(id)
+                    .is_some_and(|node| !node.learner && clusters[at].in_touch(node) && node.lag <= MAX_LAG)
+            });
         host.notes.well_since = host.notes.well_since.or(Some(*now)).filter(|_| well);
         host.notes.suspect_since = host.notes.suspect_since.or((!well).then_some(*now));
     }

@@ -16,7 +16,8 @@ use crate::model::wish::TEMPLATES;
 /// Whether faults have taken half the voters or their Machines for good. Only a restore could help then.
 pub fn is_beyond_repair(world: &World) -> bool {
     let (Some(at), Some(etcd)) = (world.ledger.history, history(world)) else { return false };
-    let managed = |node: &&Node| world.host_of(at, node.id).is_some_and(|host| world.api.get::<Machine>(&host.name).is_some());
+    let managed =
+        |node: &&Node| world.host_of(at, node.id).is_some_and(|host| world.api.get::<Machine>(&host.name).is_some());
     !is_quorum(etcd.voters().filter(|node| etcd.in_touch(node)).filter(managed).count(), etcd.voters().count())
 }
 
@@ -25,12 +26,17 @@ pub fn check(world: &World) -> Verdict {
     let ready = readiness(object).ok_or(("convergence", "there is no Ready condition".to_string()))?;
     let said = ready.message.as_deref().unwrap_or_default();
     if is_beyond_repair(world) {
-        let advises = said.contains("hosts back") || said.contains("cannot be taken over") || said.contains("put proposal.id");
+        let advises =
+            said.contains("hosts back") || said.contains("cannot be taken over") || said.contains("put proposal.id");
         require!(!ready.is_true() && advises, "rule 5", "the quorum is lost, and status says: {said}");
         return Ok(());
     }
     require!(ready.is_true(), "convergence", "it is not ready: {said}");
-    require!(object.status.as_ref().is_some_and(|status| status.ready == Some(true)), "convergence", "status.ready is false");
+    require!(
+        object.status.as_ref().is_some_and(|status| status.ready == Some(true)),
+        "convergence",
+        "status.ready is false"
+    );
     let etcd = history(world).ok_or(("rule 3", "it is ready, and has not been committed".to_string()))?;
     machines(world, object, etcd)?;
     clients(world, etcd)
@@ -76,7 +82,8 @@ fn clients(world: &World, etcd: &Etcd) -> Verdict {
         require!(listed == urls, "convergence", "the control plane lists {listed:?}");
     }
     // A Machine that knows no member is replaced through one that does, so the last ones are left to a person.
-    let served = |knows: &[(u64, _)]| knows.iter().any(|(_, address)| etcd.nodes.iter().any(|node| node.address == *address));
+    let served =
+        |knows: &[(u64, _)]| knows.iter().any(|(_, address)| etcd.nodes.iter().any(|node| node.address == *address));
     let clients = &world.control_plane.clients;
     let stranded = clients.iter().filter(|client| !served(&client.knows)).count();
     require!(stranded == 0 || stranded == clients.len(), "convergence", "a control-plane Machine knows no member");

@@ -15,8 +15,11 @@ pub fn secret(world: &mut World, secret: &Secret) {
     match name.as_str() {
         "c-etcd-record" => record(world, &serde_json::from_str(&text(secret, "record")).unwrap_or_default()),
         "c-managed-etcd" | "c-managed-etcd-peer" => judge(world, |world| {
-            let ours = world.hosts.iter().filter(|host| host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history));
-            let mut trusted = ours.filter_map(|host| host.seat()).map(|seat| if name.ends_with("peer") { &seat.peer_ca } else { &seat.ca });
+            let ours =
+                world.hosts.iter().filter(|host| host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history));
+            let mut trusted = ours
+                .filter_map(|host| host.seat())
+                .map(|seat| if name.ends_with("peer") { &seat.peer_ca } else { &seat.ca });
             let same = world.ledger.history.is_none() || trusted.any(|ca| *ca == text(secret, "tls.key"));
             require!(same, "rule 7", "{name} was made anew");
             Ok(())
@@ -46,7 +49,9 @@ fn record(world: &mut World, record: &Value) {
         }
         return;
     };
-    let named = |etcd: &Etcd| format!("{:x}", etcd.id) == id && etcd.keys.get("/quorate/formation").map(String::as_str) == token;
+    let named = |etcd: &Etcd| {
+        format!("{:x}", etcd.id) == id && etcd.keys.get("/quorate/formation").map(String::as_str) == token
+    };
     match (world.clusters.iter().position(named), ledger.history) {
         (None, _) => fail(world, "rule 3", "the record names a formation that no quorum has stored".into()),
         (Some(at), Some(ours)) if at != ours => fail(world, "rule 9", "the record names another history".into()),

@@ -153,11 +153,14 @@ impl World {
                 self.api.restore(now, |_: &mut Secret| {});
                 self.api.restore(now, |_: &mut DynamicObject| {});
                 self.api.restore(now, |config: &mut EtcdadmConfig| config.status = None);
-                let owners: Vec<_> = self.api.all::<Machine>().map(|it| (it.name_any(), it.owner_references().to_vec())).collect();
+                let clients = self.control_plane.clients.iter().filter_map(|client| self.api.get(&client.name));
+                let clients: Vec<Machine> = clients.cloned().collect();
                 self.api.restore(now, |machine: &mut Machine| machine.status = None);
-                // A KubeadmControlPlane takes its Machines back by itself.
-                for (name, owners) in owners.into_iter().filter(|(name, _)| name.starts_with("cp-")) {
-                    self.api.edit(&name, |machine: &mut Machine| machine.metadata.owner_references = Some(owners));
+                // A KubeadmControlPlane takes its Machines back by itself, and Cluster API finds their Nodes.
+                for old in clients {
+                    self.api.edit(&old.name_any(), |new: &mut Machine| {
+                        (new.metadata.owner_references, new.status) = (old.metadata.owner_references, old.status);
+                    });
                 }
             }
         }

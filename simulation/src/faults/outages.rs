@@ -85,7 +85,9 @@ impl World {
                 let at = self.spare(|host| host.member.is_some())?;
                 // Without the guard, the host that ran `etcdadm init` forms an empty cluster under the old id.
                 let founder = self.hosts[at].foreign && self.hosts[at].seat().is_some_and(|seat| seat.token.is_some());
-                if founder { self.estrange(at, true, false)? } else { self.hosts[at].ruined = true }
+                // If it was the only member, nothing is left to tell the two apart by.
+                let outnumbered = self.ledger.history.is_some_and(|ours| self.clusters[ours].voters().count() > 1);
+                if founder && outnumbered { self.estrange(at, true, false)? } else { self.hosts[at].ruined = true }
             }
             Outage::Readdress => {
                 let at = self.spare(|host| host.address.is_some())?;
@@ -93,7 +95,10 @@ impl World {
                 self.hosts[at].address = Some(self.allot_address());
             }
             Outage::Stranger => {
-                let at = self.spare(|host| host.member.is_some()).filter(|_| self.ledger.published)?;
+                let at = self.spare(|host| host.member.is_some())?;
+                self.ledger
+                    .history
+                    .filter(|ours| self.ledger.published && self.clusters[*ours].voters().count() > 1)?;
                 let same_id = self.random.one_in(2);
                 self.estrange(at, same_id, true)?;
             }
@@ -152,7 +157,8 @@ impl World {
 
     /// A victim to lose for good. Mostly the quorum survives that, since a history ends where it does not.
     pub(super) fn spare(&mut self, fits: impl Fn(&Host) -> bool) -> Option<usize> {
-        let sound = self.hosts.iter().filter(|host| !host.ruined && self.node_of(host).is_some_and(|node| !node.learner));
+        let sound =
+            self.hosts.iter().filter(|host| !host.ruined && self.node_of(host).is_some_and(|node| !node.learner));
         let voters = self.ledger.history.map_or(0, |at| self.clusters[at].voters().count());
         let affordable = voters == 0 || 2 * sound.count() > voters + 2;
         (affordable || self.random.one_in(4)).then(|| self.victim(fits))?

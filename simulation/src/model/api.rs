@@ -75,18 +75,28 @@ macro_rules! watched_kind {
 kind!(EtcdadmConfig, configs);
 kind!(DynamicObject, infrastructure);
 kind!(KubeadmConfig, kubeadm_configs);
-kind!(Secret, secrets, fn written(world: &mut World, old: Option<&Self>, new: &Self) {
-    if old.is_none_or(|old| old.data != new.data) {
-        checker::secret(world, new);
+kind!(
+    Secret,
+    secrets,
+    fn written(world: &mut World, old: Option<&Self>, new: &Self) {
+        if old.is_none_or(|old| old.data != new.data) {
+            checker::secret(world, new);
+        }
     }
-});
+);
 watched_kind!(Cluster, clusters);
 watched_kind!(KubeadmControlPlane, control_planes);
-watched_kind!(EtcdadmCluster, etcd_clusters, fn written(world: &mut World, _: Option<&Self>, new: &Self) {
-    let (reason, message) = checker::readiness(new).and_then(|it| it.reason.as_deref().zip(it.message.as_deref())).unwrap_or(("Ready", ""));
-    world.count(&["wait: ", reason].concat());
-    super::note!(world, "status: {reason} {message}");
-});
+watched_kind!(
+    EtcdadmCluster,
+    etcd_clusters,
+    fn written(world: &mut World, _: Option<&Self>, new: &Self) {
+        let (reason, message) = checker::readiness(new)
+            .and_then(|it| it.reason.as_deref().zip(it.message.as_deref()))
+            .unwrap_or(("Ready", ""));
+        world.count(&["wait: ", reason].concat());
+        super::note!(world, "status: {reason} {message}");
+    }
+);
 watched_kind!(
     Machine,
     machines,

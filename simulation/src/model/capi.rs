@@ -58,7 +58,9 @@ impl World {
                 None if is_deleted(machine) => Chore::Finalize,
                 Some(_) if is_deleted(machine) && !has_hook(machine) => Chore::Terminate,
                 Some(Host { phase: Phase::Ordered, .. }) if !is_deleted(machine) => Chore::Provision,
-                Some(host) if host.address != reported.and_then(|entry| entry.address.parse().ok()) => Chore::ReportAddress,
+                Some(host) if host.address != reported.and_then(|entry| entry.address.parse().ok()) => {
+                    Chore::ReportAddress
+                }
                 _ => continue,
             };
             add(chore, name);
@@ -70,7 +72,8 @@ impl World {
             Chore::Provision => self.provision(name),
             Chore::ReportAddress => {
                 let address = self.host(name).and_then(|host| host.address);
-                let entry = address.map(|address| MachineAddress { kind: "InternalIP".into(), address: address.to_string() });
+                let entry =
+                    address.map(|address| MachineAddress { kind: "InternalIP".into(), address: address.to_string() });
                 self.api.edit(name, |machine: &mut Machine| {
                     machine.status.get_or_insert_default().addresses = entry.into_iter().collect();
                 });

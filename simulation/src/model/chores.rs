@@ -51,11 +51,14 @@ impl World {
         let name = || host.name.clone();
         match (&host.phase, host.member) {
             _ if host.off || host.ruined => None,
-            (Phase::Booting, _) if host.flaw != Some(Flaw::NeverBoots) && !host.build.typo => Some(Chore::OpenMailbox(name())),
+            (Phase::Booting, _) if host.flaw != Some(Flaw::NeverBoots) && !host.build.typo => {
+                Some(Chore::OpenMailbox(name()))
+            }
             (Phase::Mailbox(Some(_)), _) => Some(Chore::TakeReply(name())),
             (Phase::Enrolled(seat), None) => {
                 let starts = host.can_run() && host.flaw != Some(Flaw::NeverStarts);
-                (starts && (seat.token.is_some() || self.vacancy(host, seat).is_some())).then(|| Chore::StartEtcd(name()))
+                (starts && (seat.token.is_some() || self.vacancy(host, seat).is_some()))
+                    .then(|| Chore::StartEtcd(name()))
             }
             _ if host.drained => Some(Chore::Undrain(name())),
             (_, Some((cluster, id))) => {
@@ -88,7 +91,8 @@ impl World {
     }
 
     pub(super) fn perform(&mut self, chore: Chore) {
-        let index = |name: &str| self.hosts.iter().position(|host| host.name == name).expect("a chore goes with its host");
+        let index =
+            |name: &str| self.hosts.iter().position(|host| host.name == name).expect("a chore goes with its host");
         match chore {
             Chore::Capi(chore, name) => self.perform_capi(chore, &name),
             Chore::ControlPlane(chore) => self.perform_control_plane(chore),

@@ -79,7 +79,8 @@ impl World {
             if is_deleted(machine) {
                 deleting = true;
                 add(Chore::Vanish(client.name.clone()));
-            } else if client.endpoints != self.listed_endpoints() || after.is_some_and(|after| created(machine) < after) {
+            } else if client.endpoints != self.listed_endpoints() || after.is_some_and(|after| created(machine) < after)
+            {
                 outdated = outdated.or(Some(&client.name));
             }
             match self.source(client) {
@@ -169,6 +170,7 @@ impl World {
                 "configRef": {"apiGroup": "bootstrap.cluster.x-k8s.io", "kind": "KubeadmConfig", "name": name},
                 "dataSecretName": name,
             }},
+            "status": {"nodeRef": {"name": name}},
         });
         let machine: Machine = serde_json::from_value(machine).expect("this is a Machine");
         self.api.create(KubeadmConfig::new(&name, config), self.now);

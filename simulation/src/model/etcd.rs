@@ -148,7 +148,8 @@ impl Etcd {
 
     /// Whether more than half the voters run, reach this one, and have no more of the log than it has.
     fn could_lead(&self, node: &Node) -> bool {
-        let votes = self.voters().filter(|other| other.running && other.side == node.side && other.stored <= node.stored);
+        let votes =
+            self.voters().filter(|other| other.running && other.side == node.side && other.stored <= node.stored);
         node.running && !node.learner && 2 * votes.count() > self.voters().count()
     }
 
@@ -165,7 +166,8 @@ impl Etcd {
 
     /// Deposes a leader that has lost its quorum, or else brings all whom it reaches up to date.
     pub fn replicate(&mut self) {
-        let Some(side) = self.node(self.leader).filter(|leader| self.could_lead(leader)).map(|leader| leader.side) else {
+        let Some(side) = self.node(self.leader).filter(|leader| self.could_lead(leader)).map(|leader| leader.side)
+        else {
             return self.leader = 0;
         };
         for node in self.nodes.iter_mut().filter(|node| node.running && node.side == side) {

@@ -33,7 +33,8 @@ impl Seat {
         };
         let (environment, server, peer) = (file("etcd.env")?, file("server.crt")?, file("peer.crt")?);
         let setting = |name| environment.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-        let member = |entry: &str| entry.split_once('=').and_then(|(name, url)| Some((name.into(), host_of(url).parse().ok()?)));
+        let member =
+            |entry: &str| entry.split_once('=').and_then(|(name, url)| Some((name.into(), host_of(url).parse().ok()?)));
         let (ca, expiry) = pki::parse(&server, "leaf")?;
         let founds = setting("ETCD_INITIAL_CLUSTER_STATE")? == "new";
         Some(Self {

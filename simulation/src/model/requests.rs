@@ -48,7 +48,8 @@ impl Etcd {
 
     /// The voters that a member has long been connected to, itself included.
     fn counted(&self, via: &Node, now: Time) -> usize {
-        let steady = |node: &Node| node.running && node.side == via.side && node.linked.max(via.linked) + HEALTH_INTERVAL <= now;
+        let steady =
+            |node: &Node| node.running && node.side == via.side && node.linked.max(via.linked) + HEALTH_INTERVAL <= now;
         self.voters().filter(|node| node.id == via.id || steady(node)).count()
     }
 
@@ -107,7 +108,9 @@ impl Etcd {
                     self.marked = self.index + 1;
                 }
             }
-            Change::Put { key, value } => self.may_put().map(|()| drop(self.keys.insert(key.clone(), value.clone())))?,
+            Change::Put { key, value } => {
+                self.may_put().map(|()| drop(self.keys.insert(key.clone(), value.clone())))?
+            }
             Change::Delete { .. } if self.has_alarm("CORRUPT") => return Err(CORRUPT),
             Change::Delete { key } => drop(self.keys.remove(key)),
             Change::AddLearner { peer_url } => {

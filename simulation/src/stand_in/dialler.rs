@@ -58,19 +58,23 @@ fn ask<T>(
     serve: impl FnOnce(&mut World, usize, u64) -> Result<T, Refusal>,
 ) -> Result<T, EtcdError> {
     let address = endpoint.socket();
-    request(write, || EtcdError::Lost(address), |world| {
-        let at = connect(world, endpoint)?;
-        let (cluster, id) = world.hosts[at].member.ok_or(EtcdError::Closed(address))?;
-        // The real client keeps its connection, so within a pass it cannot take a new etcd at an address for the old.
-        let new = world.clusters[cluster].node(id).is_some_and(|node| node.linked >= world.ledger.pass_start);
-        if new && world.ledger.history.is_some_and(|ours| ours != cluster) {
-            return Err(EtcdError::Lost(address));
-        }
-        serve(world, cluster, id).map_err(|message| match message {
-            TIMED_OUT => silence(world, endpoint),
-            _ => EtcdError::Refused { address, code: tonic::Code::FailedPrecondition, message: message.into() },
-        })
-    })
+    request(
+        write,
+        || EtcdError::Lost(address),
+        |world| {
+            let at = connect(world, endpoint)?;
+            let (cluster, id) = world.hosts[at].member.ok_or(EtcdError::Closed(address))?;
+            // The real client keeps its connection, so within a pass it cannot take a new etcd at an address for the old.
+            let new = world.clusters[cluster].node(id).is_some_and(|node| node.linked >= world.ledger.pass_start);
+            if new && world.ledger.history.is_some_and(|ours| ours != cluster) {
+                return Err(EtcdError::Lost(address));
+            }
+            serve(world, cluster, id).map_err(|message| match message {
+                TIMED_OUT => silence(world, endpoint),
+                _ => EtcdError::Refused { address, code: tonic::Code::FailedPrecondition, message: message.into() },
+            })
+        },
+    )
 }
 
 impl Dialler {
@@ -147,29 +151,40 @@ impl Dialler {
     }
 
     pub async fn read_mailbox(&self, mailbox: &Endpoint) -> Result<Contents, EtcdError> {
-        request(false, || EtcdError::Lost(mailbox.socket()), |world| {
-            let at = connect(world, mailbox)?;
-            let host = &world.hosts[at];
-            Ok(match host.phase {
-                Phase::Mailbox(Some(_)) => Contents::Answered,
-                _ => {
-                    let key = BASE64_STANDARD.encode(&host.name);
-                    Contents::Request(format!("protocol 1\ncsr {key}\nunknown-flags\naddress {}\n", mailbox.address))
-                }
-            })
-        })
+        request(
+            false,
+            || EtcdError::Lost(mailbox.socket()),
+            |world| {
+                let at = connect(world, mailbox)?;
+                let host = &world.hosts[at];
+                Ok(match host.phase {
+                    Phase::Mailbox(Some(_)) => Contents::Answered,
+                    _ => {
+                        let key = BASE64_STANDARD.encode(&host.name);
+                        Contents::Request(format!(
+                            "protocol 1\ncsr {key}\nunknown-flags\naddress {}\n",
+                            mailbox.address
+                        ))
+                    }
+                })
+            },
+        )
     }
 
     pub async fn answer_mailbox(&self, mailbox: &Endpoint, reply: String) -> Result<(), EtcdError> {
-        let result = request(true, || EtcdError::Lost(mailbox.socket()), |world| {
-            let at = connect(world, mailbox)?;
-            let seat = Seat::parse(&reply).expect("a host can read the product's reply");
-            note!(world, "answer {} with {seat:?}", world.hosts[at].name);
-            checker::admission(world, at, &seat);
-            world.hosts[at].phase = Phase::Mailbox(Some(seat));
-            world.stirred = true;
-            Ok(())
-        });
+        let result = request(
+            true,
+            || EtcdError::Lost(mailbox.socket()),
+            |world| {
+                let at = connect(world, mailbox)?;
+                let seat = Seat::parse(&reply).expect("a host can read the product's reply");
+                note!(world, "answer {} with {seat:?}", world.hosts[at].name);
+                checker::admission(world, at, &seat);
+                world.hosts[at].phase = Phase::Mailbox(Some(seat));
+                world.stirred = true;
+                Ok(())
+            },
+        );
         // As the real one does.
         if matches!(result, Err(EtcdError::Lost(_))) { Ok(()) } else { result }
     }
