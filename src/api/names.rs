@@ -26,6 +26,8 @@ pub const UNHEALTHY_SINCE_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/unhea
 pub const INHERITED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/inherited";
 /// On a control-plane Machine: what it knows of etcd.
 pub const CLIENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/client";
+/// On a KubeadmControlPlane: the etcd endpoints that we last gave it.
+pub const ENDPOINTS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/endpoints";
 /// On an EtcdadmConfig: the etcd version to install when its spec names none.
 pub const ETCD_VERSION_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/etcd-version";
 /// On an EtcdadmConfig from which no host has booted yet: the `Kind.group` of its infrastructure machine.

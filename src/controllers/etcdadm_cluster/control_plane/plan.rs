@@ -41,7 +41,15 @@ impl Observed {
     fn is_direct(&self, endpoints: &[String]) -> bool {
         let ours =
             |url: &String| host_of(url) == PLACEHOLDER || self.sites.iter().any(|site| site.addresses.serve(url));
-        endpoints.iter().any(ours) || !self.members_at(endpoints).is_empty()
+        endpoints.iter().any(ours) || !self.members_at(endpoints).is_empty() || self.came_from_us(endpoints)
+    }
+
+    /// Such a list is still ours to keep once the last member on it has died and gone.
+    fn came_from_us(&self, endpoints: &[String]) -> bool {
+        let kubeadm = self.control_plane.kubeadm.as_ref();
+        let written = kubeadm.and_then(|kubeadm| kubeadm.annotations().get(names::ENDPOINTS_ANNOTATION).cloned());
+        let covers = |list: String| endpoints.iter().all(|url| list.split(',').any(|ours| ours == url));
+        !endpoints.is_empty() && written.into_iter().chain(self.secrets.endpoints()).any(covers)
     }
 
     /// The KubeadmControlPlane, if we keep its list.
@@ -137,7 +145,9 @@ pub fn set_endpoints(observed: &Observed) -> Option<Step> {
         let urls: Vec<_> = voters.iter().map(|(_, address)| client_url(*address)).collect();
         let config = json!({"clusterConfiguration": {"etcd": {"external": {"endpoints": urls}}}});
         let note = format!("Set the control plane's etcd endpoints to {}", urls.join(","));
-        Step::edit(Purpose::SetEndpoints, Subject::ControlPlane, json!({"spec": {"kubeadmConfigSpec": config}}), note)
+        let metadata = json!({"annotations": {names::ENDPOINTS_ANNOTATION: urls.join(",")}});
+        let patch = json!({"metadata": metadata, "spec": {"kubeadmConfigSpec": config}});
+        Step::edit(Purpose::SetEndpoints, Subject::ControlPlane, patch, note)
     })
 }
 
