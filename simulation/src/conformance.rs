@@ -101,11 +101,11 @@ impl Model {
                 return Ok(format!("{roles:?} {alarms:?} {:?}", etcd.formation_on(node)));
             }
             List(via) => {
-                let readable = etcd.read(ids[via])?.is_some();
+                etcd.read(ids[via])?;
                 let mut members: Vec<_> =
                     etcd.nodes.iter().map(|it| (number(it.id), it.learner, it.published)).collect();
                 members.sort();
-                return Ok(format!("{readable} {members:?}"));
+                return Ok(format!("{members:?}"));
             }
             Peers(via) => {
                 let peers: std::collections::BTreeSet<_> = etcd.peers(ids[via]).into_iter().map(number).collect();

@@ -113,9 +113,14 @@ fn heed_status(world: &mut World) {
         }
     }
     // As the message says: a control plane cannot be replaced while etcd is full.
-    if said.contains("compact and defragment") {
+    // Nor can a cluster be taken over while it refuses writes.
+    if said.contains("compact and defragment") || said.starts_with("Give the running cluster a formation id: ") {
         world.clusters[at].bytes = 1 << 20;
         world.clusters[at].alarms.clear();
+        world.stirred = true;
+    }
+    if said.contains("no Machine answers for it") {
+        world.hosts.retain(|host| world.api.get::<Machine>(&host.name).is_some());
         world.stirred = true;
     }
     if said.contains("cannot join members") {
@@ -131,7 +136,9 @@ fn converge(manager: &mut Manager) {
     let limit = with(|world| world.now) + PATIENCE;
     while manager.turn(limit) {
         let over = with(|world| {
-            if world.is_still() && manager.rest(world).is_some() {
+            let ready = world.api.get(ETCD).and_then(checker::readiness);
+            let failing = ready.is_some_and(|ready| ready.reason.as_deref() == Some("StepFailed"));
+            if world.is_still() && (failing || manager.rest(world).is_some()) {
                 heed_status(world);
             }
             // Without a quorum, it may poll for what it cannot watch. Anything shorter is a retry.

@@ -125,22 +125,18 @@ impl Real {
                 let status = client.status().await?;
                 let alarms = status.errors().iter().filter_map(|line| Alarm::parse(line));
                 let alarms: Vec<_> = alarms.map(|alarm| (self.number(alarm.member_id), alarm.name)).collect();
-                let found = client.get(FORMATION_KEY, Some(GetOptions::new().with_serializable())).await.map_err(words);
-                let id = found
-                    .map(|found| found.kvs().first().map(|entry| String::from_utf8_lossy(entry.value()).into_owned()));
+                let found = client.get(FORMATION_KEY, Some(GetOptions::new().with_serializable())).await?;
+                let id = found.kvs().first().map(|entry| String::from_utf8_lossy(entry.value()));
                 let roles = (status.leader() != 0, status.leader() == self.ids[via], status.is_learner());
                 return Ok(format!("{roles:?} {alarms:?} {id:?}"));
             }
             List(via) => {
                 let mut client = self.client(via).await?;
-                let readable = match client.get("/quorate/", Some(GetOptions::new().with_prefix())).await {
-                    Err(Error::GRpcStatus(status)) if status.code() == tonic::Code::DataLoss => false,
-                    result => result.map(|_| true)?,
-                };
+                client.get("/quorate/", Some(GetOptions::new().with_prefix())).await?;
                 let list = client.member_list().await?;
                 let members =
                     list.members().iter().map(|it| (self.number(it.id()), it.is_learner(), !it.name().is_empty()));
-                return Ok(format!("{readable} {:?}", Vec::from_iter(members.collect::<BTreeSet<_>>())));
+                return Ok(format!("{:?}", Vec::from_iter(members.collect::<BTreeSet<_>>())));
             }
             Add(via, member) => {
                 let learner = Some(MemberAddOptions::new().with_is_learner());

@@ -64,8 +64,7 @@ impl World {
     fn source(&self, client: &Client) -> Option<(usize, u64)> {
         client.knows.iter().filter(|_| client.follows && !client.silent).find_map(|(_, address)| {
             let (cluster, id) = self.hosts[self.host_at(*address)?].member?;
-            (Some(cluster) == self.ledger.history && matches!(self.clusters[cluster].read(id), Ok(Some(_))))
-                .then_some((cluster, id))
+            (Some(cluster) == self.ledger.history && self.clusters[cluster].read(id).is_ok()).then_some((cluster, id))
         })
     }
 
@@ -83,15 +82,12 @@ impl World {
             {
                 outdated = outdated.or(Some(&client.name));
             }
-            match self.source(client) {
-                Some(_) if client.told != client.knows => add(Chore::Report(client.name.clone())),
-                _ => {}
+            let Some(etcd) = self.source(client).map(|(at, _)| &self.clusters[at]) else { continue };
+            if client.told != client.knows && !etcd.has_alarm("CORRUPT") {
+                add(Chore::Report(client.name.clone()));
             }
-            match self.source(client) {
-                Some((at, _)) if !voters(&self.clusters[at]).eq(client.knows.iter().copied()) => {
-                    add(Chore::Follow(client.name.clone()));
-                }
-                _ => {}
+            if !voters(etcd).eq(client.knows.iter().copied()) {
+                add(Chore::Follow(client.name.clone()));
             }
         }
         let supplied = ["c-etcd", "c-apiserver-etcd-client"].iter().all(|name| self.api.get::<Secret>(name).is_some())

@@ -24,16 +24,14 @@ impl Etcd {
         self.alarms.iter().any(|alarm| alarm.name == name)
     }
 
-    /// A serializable read.
-    pub fn formation_on(&self, node: &Node) -> Result<Option<&str>, Refusal> {
-        let id = self.keys.get(FORMATION_KEY).filter(|_| node.stored >= self.marked);
-        if self.has_alarm("CORRUPT") { Err(CORRUPT) } else { Ok(id.map(String::as_str)) }
+    /// A serializable read. No alarm refuses reads.
+    pub fn formation_on(&self, node: &Node) -> Option<&String> {
+        self.keys.get(FORMATION_KEY).filter(|_| node.stored >= self.marked)
     }
 
-    /// A linearizable read. A CORRUPT alarm withholds the values.
-    pub fn read(&self, via: u64) -> Result<Option<&BTreeMap<String, String>>, Refusal> {
-        self.proposes(self.voter(via)?)?;
-        Ok((!self.has_alarm("CORRUPT")).then_some(&self.keys))
+    /// A linearizable read.
+    pub fn read(&self, via: u64) -> Result<&BTreeMap<String, String>, Refusal> {
+        self.proposes(self.voter(via)?).map(|()| &self.keys)
     }
 
     fn voter(&self, id: u64) -> Result<&Node, Refusal> {

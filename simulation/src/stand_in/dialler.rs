@@ -99,11 +99,7 @@ impl Dialler {
                 version: node.version.to_string(),
                 database_bytes: etcd.bytes,
                 alarms: etcd.alarms.clone(),
-                formation: match etcd.formation_on(node) {
-                    Ok(Some(id)) => FormationMark::Holds(id.into()),
-                    Ok(None) => FormationMark::Missing,
-                    Err(_) => FormationMark::Unreadable,
-                },
+                formation: etcd.formation_on(node).cloned().map_or(FormationMark::Missing, FormationMark::Holds),
                 certificate_expiry: world.host_of(cluster, id).and_then(|host| host.expiry()).map(model::timestamp),
             };
             if stale {
@@ -116,7 +112,7 @@ impl Dialler {
     pub async fn roster(&self, member: &Endpoint) -> Result<Roster, EtcdError> {
         ask(false, member, |world, cluster, id| {
             let etcd = &world.clusters[cluster];
-            let keys = etcd.read(id)?.into_iter().flatten().map(|(key, value)| (key.clone(), value.clone())).collect();
+            let keys = etcd.read(id)?.iter().map(|(key, value)| (key.clone(), value.clone())).collect();
             let members = etcd.nodes.iter().map(|node| Member {
                 id: node.id,
                 name: if node.published { node.name.clone() } else { String::new() },
