@@ -52,6 +52,7 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
                     "revert" => machine.due = None,
                     "remediate" => machine.due = Some(Due::Remediation),
                     "hide" => machine.hidden = true,
+                    "orphan" => (machine.orphan, machine.hidden) = (true, true),
                     "unhide" => machine.hidden = false,
                     "delete" => machine.fate = Fate::Leaving,
                     "force-delete" => machine.fate = Fate::Released,

@@ -30,6 +30,8 @@ pub struct Machine {
     pub due: Option<Due>,
     /// Only the planner is cut off from it.
     pub hidden: bool,
+    /// Its host runs on, and the planner is not told of it.
+    pub orphan: bool,
     pub created: Timestamp,
     pub ailing_since: Option<Timestamp>,
     pub address: u64,
@@ -160,7 +162,7 @@ impl World {
             drain: self.drain,
             replicas: self.replicas,
             formation: self.formation.clone(),
-            hosts: self.machines.iter().map(host).collect(),
+            hosts: self.machines.iter().filter(|(_, machine)| !machine.orphan).map(host).collect(),
             members: self.leader.as_ref().filter(|_| spokesman).map(|_| self.seats.iter().map(member).collect()),
             failure_domains: self.domains.clone(),
             obstacle: self.obstacle.clone(),
@@ -246,6 +248,7 @@ impl World {
                     alive: true,
                     due: None,
                     hidden: false,
+                    orphan: false,
                     created: self.now - SignedDuration::from_nanos(1_000_000 - number as i64),
                     ailing_since: None,
                     address,
