@@ -149,7 +149,7 @@ impl Real {
                 self.client(via).await?.member_remove(self.ids[member]).await?;
                 self.members.remove(&member);
             }
-            MoveLeader(via, member) => drop(self.client(via).await?.move_leader(self.ids[member]).await?),
+            MoveLeader(via, member) => _ = self.client(via).await?.move_leader(self.ids[member]).await?,
             Crown(member) => {
                 let leader = self.number(self.client(member).await?.status().await?.leader());
                 self.client(leader).await?.move_leader(self.ids[member]).await?;

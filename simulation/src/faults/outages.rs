@@ -124,9 +124,9 @@ impl World {
                 let (cluster, id) = self.hosts[at].member?;
                 self.clusters[cluster].node_mut(id).filter(|node| !node.learner)?.lag = 20_000;
             }
-            Outage::NeverBoots => self.script.flaws.push(Flaw::NeverBoots),
-            Outage::NeverStarts => self.script.flaws.push(Flaw::NeverStarts),
-            Outage::NeverCatchesUp => self.script.flaws.push(Flaw::NeverCatchesUp),
+            Outage::NeverBoots => self.script.flaws.push(Flaw::NoBoot),
+            Outage::NeverStarts => self.script.flaws.push(Flaw::EtcdFails),
+            Outage::NeverCatchesUp => self.script.flaws.push(Flaw::StuckLearner),
             Outage::NoSpace => {
                 self.clusters[self.ledger.history.filter(|_| self.ledger.published)?].bytes = 3 << 30;
                 self.want(|wish| wish.build.large_quota = true);

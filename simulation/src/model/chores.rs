@@ -51,12 +51,12 @@ impl World {
         let name = || host.name.clone();
         match (&host.phase, host.member) {
             _ if host.off || host.ruined => None,
-            (Phase::Booting, _) if host.flaw != Some(Flaw::NeverBoots) && !host.build.typo => {
+            (Phase::Booting, _) if host.flaw != Some(Flaw::NoBoot) && !host.build.typo => {
                 Some(Chore::OpenMailbox(name()))
             }
             (Phase::Mailbox(Some(_)), _) => Some(Chore::TakeReply(name())),
             (Phase::Enrolled(seat), None) => {
-                let starts = host.can_run() && host.flaw != Some(Flaw::NeverStarts);
+                let starts = host.can_run() && host.flaw != Some(Flaw::EtcdFails);
                 (starts && (seat.token.is_some() || self.vacancy(host, seat).is_some()))
                     .then(|| Chore::StartEtcd(name()))
             }
@@ -64,7 +64,7 @@ impl World {
             (_, Some((cluster, id))) => {
                 let etcd = &self.clusters[cluster];
                 let node = etcd.node(id).filter(|node| etcd.in_touch(node))?;
-                let stuck = node.learner && host.flaw == Some(Flaw::NeverCatchesUp) && node.lag < 5000;
+                let stuck = node.learner && host.flaw == Some(Flaw::StuckLearner) && node.lag < 5000;
                 let full = etcd.bytes > host.build.quota_bytes() && !etcd.has_alarm("NOSPACE");
                 (self.drain_request(host).map(|_| Chore::Drain(name())))
                     .or((node.lag > 0 && !stuck).then(|| Chore::CatchUp(name(), node.lag)))

@@ -63,9 +63,9 @@ pub enum Phase {
 /// A fault that a host has from the start, and for good.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
-    NeverBoots,
-    NeverStarts,
-    NeverCatchesUp,
+    NoBoot,
+    EtcdFails,
+    StuckLearner,
 }
 
 #[derive(Clone, Default)]
