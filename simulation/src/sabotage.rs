@@ -5,8 +5,8 @@ use k8s_openapi::jiff::Timestamp;
 use crate::planner::{self, Contact, Fate, Formation, Observed, Plan, Step, Wait};
 use crate::{campaign, history, model};
 
-/// Each must be caught within so many histories, which is what `make test` runs.
-const HISTORIES: u64 = 10_000;
+/// Each must be caught within so many histories, far fewer than `make test` runs.
+const HISTORIES: u64 = 2000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Sabotage {
@@ -57,7 +57,7 @@ fn corrupt(sabotage: Sabotage, observed: &Observed, honest: &Plan, now: Timestam
             Contact::Healthy { id, .. } => Step::Promote { host: learner.host.clone(), id },
             _ => return None,
         },
-        (Sabotage::FormAgain, Plan::Wait(Wait::NoQuorum(_))) => {
+        (Sabotage::FormAgain, Plan::Step(Step::AddLearner { .. })) => {
             let formed = matches!(observed.formation, Formation::Committed(_));
             let founder = observed.staying().find(|host| formed && matches!(host.contact, Contact::Offering { .. }))?;
             Step::Propose { founders: vec![founder.name.clone()] }

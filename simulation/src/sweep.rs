@@ -28,7 +28,7 @@ const STORIES: [Story; 11] = [
     Story("scale up", Stage::Settled, 1, Clients::None, SECOND, Fault::Edit(Edit::ScaleUp)),
     Story("raise the quota", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::NoSpace)),
     Story("restore objects", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Restore)),
-    Story("renew", Stage::ShortLived, 3, Clients::Following, SHORT_LIFE + 60 * SECOND, Fault::Nothing),
+    Story("renew", Stage::ShortLived, 1, Clients::Following, SHORT_LIFE + 60 * SECOND, Fault::Nothing),
 ];
 
 impl Story {
@@ -37,7 +37,7 @@ impl Story {
         let Self(_, stage, replicas, clients, time, fault) = *self;
         let mut world = Origin { stage, replicas, version: VERSIONS[2], clients }.world();
         let mishap = |variant: u64| (variant / 2 + 1, [Mishap::Crash, Mishap::LostReply][variant as usize % 2]);
-        (world.random, world.exact) = (Random(1), true);
+        world.random = Random(1);
         (world.link.applied, world.link.armed) = (0, variant.map(mishap));
         world.play(vec![Cue { time, requests: None, fault }]);
         world

@@ -24,9 +24,9 @@ impl Etcd {
         self.alarms.iter().any(|alarm| alarm.name == name)
     }
 
-    /// A serializable read. No alarm refuses reads.
+    /// A serializable read. No alarm refuses reads, and a learner starts from a snapshot that has the key.
     pub fn formation_on(&self, node: &Node) -> Option<&String> {
-        self.keys.get(FORMATION_KEY).filter(|_| node.stored >= self.marked)
+        self.keys.get(FORMATION_KEY).filter(|_| node.learner || node.stored >= self.marked)
     }
 
     /// A linearizable read.
