@@ -128,7 +128,11 @@ impl fmt::Display for Wait {
                  Bring these hosts back, or restore the manager's route to them.",
                 detail(silent)
             ),
-            Self::Unconfirmed => write!(f, "Waiting for a quorum to confirm the member list."),
+            Self::Unconfirmed => write!(
+                f,
+                "Waiting for a quorum to confirm the member list. If this outlasts an election, too few voters answer: \
+                 bring their hosts back, or restore the manager's route to them."
+            ),
             Self::Joiners(hosts) => write!(f, "Waiting for hosts to join{}.", detail(hosts)),
             Self::Learner(learner) => {
                 write!(f, "Waiting for the learner on {learner}. If it is stuck, see journalctl -u etcd on its host.")
