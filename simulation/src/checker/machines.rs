@@ -60,7 +60,9 @@ const CLOCK_SLACK: i64 = 30_000;
 fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bool {
     let created = machine.creation_timestamp().map_or(0, |time| time.0.as_millisecond());
     let life = if wish.short_lived { SHORT_LIFE } else { 365 * 24 * HOUR };
-    let current = |name: &&String| world.host(name).is_none_or(|host| host.build == wish.build);
+    // One that was force-deleted during the pass may have been seen without the parts that tell what it was made from.
+    let vanished = |name: &str| world.api.get::<Machine>(name).is_none();
+    let current = |name: &&String| vanished(name) || world.host(name).is_none_or(|host| host.build == wish.build);
     host.build != wish.build
         || wish.after.is_some_and(|after| created < after && after - 1000 <= world.now)
         || host.expiry().is_some_and(|expiry| expiry - life / 3 <= world.now)
