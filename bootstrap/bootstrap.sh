@@ -1,6 +1,6 @@
 #!/bin/bash
-# Takes a host from its user data to a running etcd member. Every stage records that it is done, so this can be
-# run again at any point: "start" is cloud-init's entry, and "resume" the unit's, also after a reboot.
+# Takes a host from its user data to a running etcd member, control plane, or both. Every stage records that it is
+# done, so this can be run again at any point: "start" is cloud-init's entry, and "resume" the unit's, also after a reboot.
 set -euo pipefail
 umask 022
 here=/opt/quorate
@@ -50,16 +50,25 @@ start)
 	;;
 prepare)
 	stage pre-commands commands pre-commands
-	stage host bash "$here/host.sh"
-	stage install bash "$here/install.sh"
+	if [ -e $here/enrol.sh ]; then
+		stage host bash "$here/host.sh"
+		stage install bash "$here/install.sh"
+	fi
 	;;
 resume)
 	prepare
 	succeed
-	stage enrol bash "$here/enrol.sh"
-	rm -rf "$state/mailbox" "$state/host.key"
-	systemctl enable --quiet --no-reload etcd.service
-	systemctl start etcd.service
+	if [ -e $here/enrol.sh ]; then
+		stage enrol bash "$here/enrol.sh"
+		rm -rf "$state/mailbox" "$state/host.key"
+		systemctl enable --quiet --no-reload etcd.service
+		systemctl start etcd.service
+	fi
+	if [ -e $here/kubeadm.sh ]; then
+		for part in datastore preflight components node; do
+			stage $part bash "$here/kubeadm.sh" $part
+		done
+	fi
 	stage post-commands commands post-commands
 	;;
 esac

@@ -30,7 +30,7 @@ if [ -e $addition ] || [ -e /etc/systemd/system/containerd.service.d/http-proxy.
 fi
 
 # Cluster API's images carry a kubelet, which would crash over and over on a host that is no Node.
-if systemctl is-enabled --quiet kubelet.service 2>/dev/null; then
+if [ ! -e /opt/quorate/kubeadm.sh ] && systemctl is-enabled --quiet kubelet.service 2>/dev/null; then
 	systemctl disable --quiet --now kubelet.service
 fi
 

@@ -10,7 +10,7 @@ use tracing_subscriber::prelude::*;
 use crate::api::crds;
 use crate::manager::{self, ManagerError};
 
-/// A Cluster API provider for etcd.
+/// A Cluster API provider for etcd and Kubernetes control planes.
 #[derive(Parser)]
 #[command(name = "quorate", version)]
 pub enum Command {

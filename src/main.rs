@@ -1,15 +1,17 @@
-//! Quorate, a Cluster API provider for etcd. `docs/architecture.md` is the map.
+//! Quorate, a Cluster API provider for etcd and Kubernetes control planes. `docs/architecture.md` is the map.
 
 mod api;
 mod cli;
 mod cloudinit;
 mod controllers;
 mod etcd;
+mod kubeadm;
 mod machines;
 mod manager;
 mod membership;
 mod objects;
 mod pki;
+mod workload;
 
 use std::process::ExitCode;
 

@@ -189,7 +189,7 @@ spec:
                         maxLength: 128
                         type: string
                         x-kubernetes-validations:
-                        - message: cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits
+                        - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                       etcdReleaseURL:
                         description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
@@ -203,7 +203,7 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: >-
-                            cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or
+                            version must be an etcd version from 3.4 on, such as 3.6.17 or
                             v3.5.16-eks-1-31-7
                           rule: >-
                             self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
@@ -899,7 +899,7 @@ spec:
                         maxLength: 128
                         type: string
                         x-kubernetes-validations:
-                        - message: cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits
+                        - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                       etcdReleaseURL:
                         description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
@@ -913,7 +913,7 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: >-
-                            cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or
+                            version must be an etcd version from 3.4 on, such as 3.6.17 or
                             v3.5.16-eks-1-31-7
                           rule: >-
                             self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
@@ -1586,7 +1586,7 @@ spec:
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
-                    - message: cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits
+                    - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                       rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                   etcdReleaseURL:
                     description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
@@ -1600,7 +1600,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: >-
-                        cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or
+                        version must be an etcd version from 3.4 on, such as 3.6.17 or
                         v3.5.16-eks-1-31-7
                       rule: >-
                         self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
@@ -1986,7 +1986,7 @@ spec:
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
-                    - message: cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits
+                    - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                       rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                   etcdReleaseURL:
                     description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
@@ -2000,7 +2000,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: >-
-                        cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or
+                        version must be an etcd version from 3.4 on, such as 3.6.17 or
                         v3.5.16-eks-1-31-7
                       rule: >-
                         self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
@@ -2261,3 +2261,2891 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: quoratecontrolplanes.controlplane.cluster.x-k8s.io
+spec:
+  group: controlplane.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: QuorateControlPlane
+    plural: quoratecontrolplanes
+    shortNames:
+    - qcp
+    singular: quoratecontrolplane
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Available')].status
+      name: Available
+      type: string
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.replicas
+      name: Current
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Ready
+      type: integer
+    - jsonPath: .status.upToDateReplicas
+      name: Up-to-date
+      type: integer
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A Kubernetes control plane on Machines.
+        properties:
+          spec:
+            description: The control plane that is wanted.
+            properties:
+              addons:
+                description: CoreDNS and kube-proxy. A change replaces no Machine.
+                properties:
+                  coreDNS:
+                    description: >-
+                      The cluster's DNS. Once it is there, only its image and its role are kept in
+                      step.
+                    properties:
+                      enabled:
+                        description: The default is true.
+                        type: boolean
+                      imageRepository:
+                        description: Where the image called coredns is. The default is that of the other images.
+                        type: string
+                      imageTag:
+                        description: The default is the one that kubeadm has for the control plane's version.
+                        type: string
+                    type: object
+                  kubeProxy:
+                    description: The Service proxy. Its image follows the control plane's version.
+                    properties:
+                      configuration:
+                        description: Fields of a KubeProxyConfiguration, such as mode.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      enabled:
+                        description: The default is true.
+                        type: boolean
+                    type: object
+                type: object
+              etcd:
+                description: "Where the cluster's data is: in at most one of four places, which cannot be changed. The default is stacked."
+                maxProperties: 1
+                properties:
+                  clusterRef:
+                    description: An EtcdadmCluster of the same Cluster, which you create.
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  dedicated:
+                    description: An EtcdadmCluster that the control plane creates, keeps in step and deletes.
+                    properties:
+                      certificates:
+                        description: How long new certificates last.
+                        properties:
+                          clientValiditySeconds:
+                            description: >-
+                              For the API server. Its Secret is renewed when two thirds of this are left, and
+                              a control-plane Machine is replaced when one third is. The default is a year.
+                            format: int32
+                            minimum: 60.0
+                            type: integer
+                          memberValiditySeconds:
+                            description: >-
+                              For members. A Machine is replaced when a third of this is left. The default is
+                              a year.
+                            format: int32
+                            minimum: 60.0
+                            type: integer
+                        type: object
+                      etcdadmConfigSpec:
+                        description: How each host is set up.
+                        properties:
+                          advertiseNetworks:
+                            description: >-
+                              Networks in CIDR notation, best first. A member advertises its first address in
+                              one of them. By default it advertises the address of its default route.
+                            items:
+                              type: string
+                            maxItems: 16
+                            type: array
+                          bottlerocketConfig:
+                            description: "Unused: Bottlerocket is not supported."
+                            properties:
+                              adminImage:
+                                type: string
+                              boot:
+                                properties:
+                                  bootKernelParameters:
+                                    additionalProperties:
+                                      items:
+                                        type: string
+                                      type: array
+                                    type: object
+                                type: object
+                              bootstrapImage:
+                                type: string
+                              controlImage:
+                                type: string
+                              customBootstrapContainers:
+                                items:
+                                  properties:
+                                    essential:
+                                      type: boolean
+                                    image:
+                                      type: string
+                                    mode:
+                                      type: string
+                                    name:
+                                      type: string
+                                    superpowered:
+                                      type: boolean
+                                    userData:
+                                      type: string
+                                  type: object
+                                type: array
+                              customHostContainers:
+                                items:
+                                  properties:
+                                    essential:
+                                      type: boolean
+                                    image:
+                                      type: string
+                                    mode:
+                                      type: string
+                                    name:
+                                      type: string
+                                    superpowered:
+                                      type: boolean
+                                    userData:
+                                      type: string
+                                  type: object
+                                type: array
+                              etcdImage:
+                                type: string
+                              kernel:
+                                properties:
+                                  sysctlSettings:
+                                    additionalProperties:
+                                      type: string
+                                    type: object
+                                type: object
+                              pauseImage:
+                                type: string
+                            type: object
+                          certBundles:
+                            description: CAs to add to the host's trust store.
+                            items:
+                              description: CAs to trust.
+                              properties:
+                                data:
+                                  description: The certificates, in PEM.
+                                  type: string
+                                name:
+                                  description: A name for the bundle.
+                                  type: string
+                              required:
+                              - data
+                              - name
+                              type: object
+                            type: array
+                          cipherSuites:
+                            description: >-
+                              The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
+                              commas.
+                            type: string
+                          cloudInitConfig:
+                            description: Which etcd to install, from where and to where.
+                            properties:
+                              etcdReleaseSHA256:
+                                description: >-
+                                  The archive's SHA-256, in hexadecimal. Without it, a download is checked
+                                  against the SHA256SUMS beside it.
+                                maxLength: 128
+                                type: string
+                                x-kubernetes-validations:
+                                - message: etcdReleaseSHA256 must be 64 hexadecimal digits
+                                  rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
+                              etcdReleaseURL:
+                                description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                                type: string
+                              installDir:
+                                description: The folder for etcd's programs. The default is /opt/bin.
+                                type: string
+                              version:
+                                description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+                                maxLength: 128
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    version must be an etcd version from 3.4 on, such as 3.6.17 or
+                                    v3.5.16-eks-1-31-7
+                                  rule: >-
+                                    self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                            type: object
+                          etcdadmBuiltin:
+                            description: "Unused: Quorate does not run etcdadm."
+                            type: boolean
+                          etcdadmInstallCommands:
+                            description: "Unused: Quorate does not run etcdadm."
+                            items:
+                              type: string
+                            type: array
+                          extraArgs:
+                            additionalProperties:
+                              type: string
+                            description: >-
+                              More etcd settings, by flag name, such as heartbeat-interval. Those that
+                              Quorate manages are refused.
+                            maxProperties: 100
+                            type: object
+                          files:
+                            description: Files to write on the host.
+                            items:
+                              description: A file to write on the host.
+                              properties:
+                                append:
+                                  description: Add to the file if it exists.
+                                  type: boolean
+                                content:
+                                  description: The content. Jinja is expanded.
+                                  type: string
+                                contentFrom:
+                                  description: The content, from a Secret. It is written byte for byte.
+                                  properties:
+                                    secret:
+                                      description: A Secret in the same namespace.
+                                      properties:
+                                        key:
+                                          description: The key in its data.
+                                          type: string
+                                        name:
+                                          description: The Secret's name.
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secret
+                                  type: object
+                                encoding:
+                                  description: How the content is encoded. Encoded content is never taken for Jinja.
+                                  enum:
+                                  - base64
+                                  - gzip
+                                  - gzip+base64
+                                  type: string
+                                owner:
+                                  description: Its owner, such as root:root. It may be one of the users created here.
+                                  type: string
+                                path:
+                                  description: Its full path.
+                                  type: string
+                                permissions:
+                                  description: Its mode in octal, such as "0640".
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            type: array
+                          format:
+                            description: The format of the bootstrap data. Only cloud-config, the default, is supported.
+                            maxLength: 64
+                            type: string
+                            x-kubernetes-validations:
+                            - message: format must be cloud-config; bottlerocket is not supported
+                              rule: self in ['', 'cloud-config']
+                          ntp:
+                            description: Time synchronization.
+                            properties:
+                              enabled:
+                                description: Set up an NTP client. The default is true.
+                                type: boolean
+                              servers:
+                                description: The servers to ask.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          postEtcdadmCommands:
+                            description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
+                            items:
+                              type: string
+                            type: array
+                          preEtcdadmCommands:
+                            description: >-
+                              Shell commands that run, as one script, before etcd is installed. Jinja is
+                              expanded.
+                            items:
+                              type: string
+                            type: array
+                          proxy:
+                            description: The proxy for etcd's download and for containerd.
+                            properties:
+                              httpProxy:
+                                description: The proxy for http URLs.
+                                type: string
+                              httpsProxy:
+                                description: The proxy for https URLs.
+                                type: string
+                              noProxy:
+                                description: Hosts, domains and networks to reach directly.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          quota:
+                            description: >-
+                              The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                              as 8Gi. etcd's default is 2Gi.
+                            x-kubernetes-int-or-string: true
+                          registryMirror:
+                            description: A mirror of public.ecr.aws for containerd.
+                            properties:
+                              caCert:
+                                description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                                type: string
+                              endpoint:
+                                description: The mirror's host and port, and optionally a path.
+                                type: string
+                            type: object
+                          users:
+                            description: Users to create on the host.
+                            items:
+                              description: A user to create on the host.
+                              properties:
+                                gecos:
+                                  description: The full name or comment.
+                                  type: string
+                                groups:
+                                  description: Further groups, joined by commas.
+                                  type: string
+                                homeDir:
+                                  description: The home folder.
+                                  type: string
+                                inactive:
+                                  description: Create the account expired, so that nobody can log in to it.
+                                  type: boolean
+                                lockPassword:
+                                  description: Refuse logins by password. The default is true.
+                                  type: boolean
+                                name:
+                                  description: The login name.
+                                  type: string
+                                passwd:
+                                  description: The password's hash.
+                                  type: string
+                                passwdFrom:
+                                  description: The password's hash, from a Secret.
+                                  properties:
+                                    secret:
+                                      description: A Secret in the same namespace.
+                                      properties:
+                                        key:
+                                          description: The key in its data.
+                                          type: string
+                                        name:
+                                          description: The Secret's name.
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secret
+                                  type: object
+                                primaryGroup:
+                                  description: The primary group.
+                                  type: string
+                                shell:
+                                  description: The login shell.
+                                  type: string
+                                sshAuthorizedKeys:
+                                  description: Public keys that may log in.
+                                  items:
+                                    type: string
+                                  type: array
+                                sudo:
+                                  description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          version:
+                            description: etcd's version, if cloudInitConfig.version is not set.
+                            maxLength: 128
+                            type: string
+                            x-kubernetes-validations:
+                            - message: >-
+                                version must be an etcd version from 3.4 on, such as 3.6.17 or
+                                v3.5.16-eks-1-31-7
+                              rule: >-
+                                self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                        type: object
+                      infrastructureRef:
+                        description: The machine template. The default is the control plane's.
+                        properties:
+                          apiGroup:
+                            description: Its API group, without a version.
+                            type: string
+                          kind:
+                            description: Its kind.
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                        required:
+                        - apiGroup
+                        - kind
+                        - name
+                        type: object
+                      machineTemplate:
+                        description: Labels, annotations and timeouts for the Machines.
+                        properties:
+                          metadata:
+                            description: For each Machine, its infrastructure machine and its EtcdadmConfig.
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations. Those that Quorate or Cluster API set are refused.
+                                type: object
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels. Those that Quorate or Cluster API set are refused.
+                                type: object
+                            type: object
+                          spec:
+                            description: For each Machine's spec.
+                            properties:
+                              deletion:
+                                description: >-
+                                  Limits on Cluster API's steps in deleting a Machine. They matter only if you
+                                  make its host a Node.
+                                properties:
+                                  nodeDeletionTimeoutSeconds:
+                                    description: How long to try to delete it.
+                                    format: int32
+                                    minimum: 0.0
+                                    type: integer
+                                  nodeDrainTimeoutSeconds:
+                                    description: How long to drain the Node.
+                                    format: int32
+                                    minimum: 0.0
+                                    type: integer
+                                  nodeVolumeDetachTimeoutSeconds:
+                                    description: How long to wait for its volumes to be detached.
+                                    format: int32
+                                    minimum: 0.0
+                                    type: integer
+                                type: object
+                            type: object
+                        type: object
+                      remediation:
+                        description: When Machines that have failed are replaced.
+                        properties:
+                          startupTimeoutSeconds:
+                            description: >-
+                              How long a new Machine's host may take to appear. The default is 1200, and 0 is
+                              for ever.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          unhealthyTimeoutSeconds:
+                            description: >-
+                              How long a member may be unhealthy, or a joiner take to catch up. The default
+                              is 300, and 0 is for ever.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      replicas:
+                        description: "The number of members: 1, 3, 5, 7 or 9. The default is 3."
+                        enum:
+                        - 1
+                        - 3
+                        - 5
+                        - 7
+                        - 9
+                        format: int32
+                        type: integer
+                      rollout:
+                        description: How Machines are replaced.
+                        properties:
+                          after:
+                            description: Once this time has passed, Machines that were created before it are replaced.
+                            format: date-time
+                            type: string
+                          maxSurge:
+                            description: >-
+                              How many Machines may exist beyond spec.replicas. They boot together and join
+                              one at a time. The default is 1.
+                            format: int32
+                            maximum: 9.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      version:
+                        description: >-
+                          The Kubernetes version of the Machines, by which some providers pick an image.
+                          The default is the one that the control plane had when the template last changed,
+                          so that an upgrade of Kubernetes alone leaves etcd alone.
+                        type: string
+                    type: object
+                  external:
+                    description: An etcd that you run.
+                    properties:
+                      endpoints:
+                        description: >-
+                          The members' client URLs, such as https://etcd-1.example:2379. A change
+                          replaces the Machines.
+                        items:
+                          type: string
+                        maxItems: 9
+                        minItems: 1
+                        type: array
+                    required:
+                    - endpoints
+                    type: object
+                  stacked:
+                    description: A member on each control-plane host.
+                    properties:
+                      advertiseNetworks:
+                        description: >-
+                          Networks in CIDR notation, best first. A member advertises its first address in
+                          one of them.
+                        items:
+                          type: string
+                        maxItems: 16
+                        type: array
+                      cipherSuites:
+                        description: >-
+                          The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
+                          commas.
+                        type: string
+                      etcdReleaseSHA256:
+                        description: >-
+                          The archive's SHA-256, in hexadecimal. Without it, a download is checked
+                          against the SHA256SUMS beside it.
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: etcdReleaseSHA256 must be 64 hexadecimal digits
+                          rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
+                      etcdReleaseURL:
+                        description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                        type: string
+                      extraArgs:
+                        additionalProperties:
+                          type: string
+                        description: More etcd settings, by flag name. Those that Quorate manages are refused.
+                        maxProperties: 100
+                        type: object
+                      installDir:
+                        description: The folder for etcd's programs. The default is /opt/bin.
+                        type: string
+                      quota:
+                        description: >-
+                          The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                          as 8Gi. etcd's default is 2Gi.
+                        x-kubernetes-int-or-string: true
+                      version:
+                        description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+                        maxLength: 128
+                        type: string
+                        x-kubernetes-validations:
+                        - message: >-
+                            version must be an etcd version from 3.4 on, such as 3.6.17 or
+                            v3.5.16-eks-1-31-7
+                          rule: >-
+                            self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                    type: object
+                type: object
+              kubeadmConfigSpec:
+                description: How each host is set up. A change replaces the Machines.
+                properties:
+                  bootCommands:
+                    description: Shell commands that run early in every boot.
+                    items:
+                      type: string
+                    type: array
+                  clusterConfiguration:
+                    description: The components' settings. Networks and the endpoint come from the Cluster.
+                    properties:
+                      apiServer:
+                        description: The API server's.
+                        properties:
+                          certSANs:
+                            description: More names and addresses for its certificate.
+                            items:
+                              type: string
+                            type: array
+                          extraArgs:
+                            description: More flags, or other values for kubeadm's.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          extraEnvs:
+                            description: More environment variables.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          extraVolumes:
+                            description: Files and folders of the host for its pod.
+                            items:
+                              description: A file or folder of the host.
+                              properties:
+                                hostPath:
+                                  description: Where it is on the host.
+                                  type: string
+                                mountPath:
+                                  description: Where it is in the pod.
+                                  type: string
+                                name:
+                                  description: A name for it in the pod.
+                                  type: string
+                                pathType:
+                                  description: What must be there, such as File or DirectoryOrCreate.
+                                  type: string
+                                readOnly:
+                                  description: The default is false.
+                                  type: boolean
+                              required:
+                              - hostPath
+                              - mountPath
+                              - name
+                              type: object
+                            type: array
+                        type: object
+                      certificateValidityPeriodDays:
+                        description: How long a host's certificates last. The default is 365.
+                        format: int32
+                        maximum: 1095.0
+                        minimum: 1.0
+                        type: integer
+                      controllerManager:
+                        description: The controller manager's.
+                        properties:
+                          extraArgs:
+                            description: More flags, or other values for kubeadm's.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          extraEnvs:
+                            description: More environment variables.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          extraVolumes:
+                            description: Files and folders of the host for its pod.
+                            items:
+                              description: A file or folder of the host.
+                              properties:
+                                hostPath:
+                                  description: Where it is on the host.
+                                  type: string
+                                mountPath:
+                                  description: Where it is in the pod.
+                                  type: string
+                                name:
+                                  description: A name for it in the pod.
+                                  type: string
+                                pathType:
+                                  description: What must be there, such as File or DirectoryOrCreate.
+                                  type: string
+                                readOnly:
+                                  description: The default is false.
+                                  type: boolean
+                              required:
+                              - hostPath
+                              - mountPath
+                              - name
+                              type: object
+                            type: array
+                        type: object
+                      dns:
+                        description: "Refused: KubeadmControlPlane's dns is spec.addons.coreDNS here."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: KubeadmControlPlane's dns is spec.addons.coreDNS here
+                          rule: "false"
+                      encryptionAlgorithm:
+                        description: The kind of key for a host's certificates. The default is RSA-2048.
+                        enum:
+                        - ECDSA-P256
+                        - ECDSA-P384
+                        - RSA-2048
+                        - RSA-3072
+                        - RSA-4096
+                        type: string
+                      etcd:
+                        description: "Refused: KubeadmControlPlane's etcd is spec.etcd here."
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                        x-kubernetes-validations:
+                        - message: KubeadmControlPlane's etcd is spec.etcd here
+                          rule: "false"
+                      featureGates:
+                        additionalProperties:
+                          type: boolean
+                        description: kubeadm's own feature gates. A component's go in its extraArgs.
+                        type: object
+                      imageRepository:
+                        description: Where the images are. The default is registry.k8s.io.
+                        type: string
+                      scheduler:
+                        description: The scheduler's.
+                        properties:
+                          extraArgs:
+                            description: More flags, or other values for kubeadm's.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          extraEnvs:
+                            description: More environment variables.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          extraVolumes:
+                            description: Files and folders of the host for its pod.
+                            items:
+                              description: A file or folder of the host.
+                              properties:
+                                hostPath:
+                                  description: Where it is on the host.
+                                  type: string
+                                mountPath:
+                                  description: Where it is in the pod.
+                                  type: string
+                                name:
+                                  description: A name for it in the pod.
+                                  type: string
+                                pathType:
+                                  description: What must be there, such as File or DirectoryOrCreate.
+                                  type: string
+                                readOnly:
+                                  description: The default is false.
+                                  type: boolean
+                              required:
+                              - hostPath
+                              - mountPath
+                              - name
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                  diskSetup:
+                    description: Partitions and file systems to make.
+                    properties:
+                      filesystems:
+                        description: File systems.
+                        items:
+                          description: A file system.
+                          properties:
+                            device:
+                              description: The disk.
+                              type: string
+                            extraOpts:
+                              description: More arguments for mkfs.
+                              items:
+                                type: string
+                              type: array
+                            filesystem:
+                              description: Its type, such as ext4.
+                              type: string
+                            label:
+                              description: Its label.
+                              type: string
+                            overwrite:
+                              description: Replace a file system that is there already.
+                              type: boolean
+                            partition:
+                              description: A partition's number, or auto, any or none.
+                              type: string
+                            replaceFS:
+                              description: Replace only a file system of this type.
+                              type: string
+                          required:
+                          - device
+                          - filesystem
+                          type: object
+                        type: array
+                      partitions:
+                        description: Partition tables.
+                        items:
+                          description: A disk's partition table.
+                          properties:
+                            device:
+                              description: The disk.
+                              type: string
+                            layout:
+                              description: True for one partition over the whole disk, and false for none.
+                              type: boolean
+                            overwrite:
+                              description: Replace a table or file system that is there already.
+                              type: boolean
+                            tableType:
+                              description: mbr, the default, or gpt.
+                              enum:
+                              - mbr
+                              - gpt
+                              type: string
+                          required:
+                          - device
+                          - layout
+                          type: object
+                        type: array
+                    type: object
+                  files:
+                    description: Files to write on the host, such as static pods and kubeadm's patches.
+                    items:
+                      description: A file to write on the host.
+                      properties:
+                        append:
+                          description: Add to the file if it exists.
+                          type: boolean
+                        content:
+                          description: The content. Jinja is expanded.
+                          type: string
+                        contentFrom:
+                          description: The content, from a Secret. It is written byte for byte.
+                          properties:
+                            secret:
+                              description: A Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        encoding:
+                          description: How the content is encoded. Encoded content is never taken for Jinja.
+                          enum:
+                          - base64
+                          - gzip
+                          - gzip+base64
+                          type: string
+                        owner:
+                          description: Its owner, such as root:root. It may be one of the users created here.
+                          type: string
+                        path:
+                          description: Its full path.
+                          type: string
+                        permissions:
+                          description: Its mode in octal, such as "0640".
+                          type: string
+                      required:
+                      - path
+                      type: object
+                    type: array
+                  format:
+                    description: The format of the bootstrap data. Only cloud-config is supported.
+                    enum:
+                    - cloud-config
+                    type: string
+                  initConfiguration:
+                    description: Each host's own settings. Every host uses these, not only the first.
+                    properties:
+                      localAPIEndpoint:
+                        description: Where the host's API server listens.
+                        properties:
+                          advertiseAddress:
+                            description: The default is the address of the default route.
+                            type: string
+                          bindPort:
+                            description: The default is the Cluster's clusterNetwork.apiServerPort, or else 6443.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                        type: object
+                      nodeRegistration:
+                        description: How the host becomes a Node.
+                        properties:
+                          criSocket:
+                            description: The container runtime's socket, if kubeadm cannot tell.
+                            type: string
+                          ignorePreflightErrors:
+                            description: Checks of kubeadm's that may fail.
+                            items:
+                              type: string
+                            type: array
+                          imagePullPolicy:
+                            description: Always, IfNotPresent or Never.
+                            enum:
+                            - Always
+                            - IfNotPresent
+                            - Never
+                            type: string
+                          imagePullSerial:
+                            description: Pull one image at a time. The default is true.
+                            type: boolean
+                          kubeletExtraArgs:
+                            description: More flags for the kubelet.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          name:
+                            description: The Node's name. The default is the host's.
+                            type: string
+                          taints:
+                            description: In place of the control plane's usual taint. An empty list gives none.
+                            items:
+                              description: A Node's taint.
+                              properties:
+                                effect:
+                                  description: NoSchedule, PreferNoSchedule or NoExecute.
+                                  enum:
+                                  - NoSchedule
+                                  - PreferNoSchedule
+                                  - NoExecute
+                                  type: string
+                                key:
+                                  description: Its key.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - effect
+                              - key
+                              type: object
+                            type: array
+                        type: object
+                      patches:
+                        description: Patches for the static pods and the kubelet's configuration.
+                        properties:
+                          directory:
+                            description: The folder on the host that holds them. Put them there with files.
+                            type: string
+                        type: object
+                      skipPhases:
+                        description: Any of preflight, addon, addon/coredns and addon/kube-proxy.
+                        items:
+                          enum:
+                          - preflight
+                          - addon
+                          - addon/coredns
+                          - addon/kube-proxy
+                          type: string
+                        type: array
+                    type: object
+                  joinConfiguration:
+                    description: "Unused: no host runs kubeadm join."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  kubeletConfiguration:
+                    description: >-
+                      Fields of a KubeletConfiguration, for these hosts and for workers that join
+                      from now on.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  mounts:
+                    description: What to mount, each as the fields of an fstab line.
+                    items:
+                      items:
+                        type: string
+                      type: array
+                    type: array
+                  ntp:
+                    description: Time synchronization.
+                    properties:
+                      enabled:
+                        description: Set up an NTP client. The default is true.
+                        type: boolean
+                      servers:
+                        description: The servers to ask.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  postKubeadmCommands:
+                    description: Shell commands that run, as one script, once the host is a Node.
+                    items:
+                      type: string
+                    type: array
+                  preKubeadmCommands:
+                    description: Shell commands that run, as one script, before etcd and kubeadm.
+                    items:
+                      type: string
+                    type: array
+                  users:
+                    description: Users to create on the host.
+                    items:
+                      description: A user to create on the host.
+                      properties:
+                        gecos:
+                          description: The full name or comment.
+                          type: string
+                        groups:
+                          description: Further groups, joined by commas.
+                          type: string
+                        homeDir:
+                          description: The home folder.
+                          type: string
+                        inactive:
+                          description: Create the account expired, so that nobody can log in to it.
+                          type: boolean
+                        lockPassword:
+                          description: Refuse logins by password. The default is true.
+                          type: boolean
+                        name:
+                          description: The login name.
+                          type: string
+                        passwd:
+                          description: The password's hash.
+                          type: string
+                        passwdFrom:
+                          description: The password's hash, from a Secret.
+                          properties:
+                            secret:
+                              description: A Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key in its data.
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        primaryGroup:
+                          description: The primary group.
+                          type: string
+                        shell:
+                          description: The login shell.
+                          type: string
+                        sshAuthorizedKeys:
+                          description: Public keys that may log in.
+                          items:
+                            type: string
+                          type: array
+                        sudo:
+                          description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                type: object
+              machineTemplate:
+                description: What Machines are made from.
+                properties:
+                  metadata:
+                    description: For each Machine and its infrastructure machine. They change in place.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations. Those that Quorate or Cluster API set are refused.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels. Those that Quorate or Cluster API set are refused.
+                        type: object
+                    type: object
+                  spec:
+                    description: For each Machine's spec. All but infrastructureRef change in place.
+                    properties:
+                      deletion:
+                        description: Limits on Cluster API's steps in deleting a Machine.
+                        properties:
+                          nodeDeletionTimeoutSeconds:
+                            description: How long to try to delete it.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          nodeDrainTimeoutSeconds:
+                            description: How long to drain the Node.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          nodeVolumeDetachTimeoutSeconds:
+                            description: How long to wait for its volumes to be detached.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      infrastructureRef:
+                        description: The infrastructure provider's machine template, in this namespace.
+                        properties:
+                          apiGroup:
+                            description: Its API group, without a version.
+                            type: string
+                          kind:
+                            description: Its kind.
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                        required:
+                        - apiGroup
+                        - kind
+                        - name
+                        type: object
+                      readinessGates:
+                        description: More conditions that count towards a Machine's Ready.
+                        items:
+                          description: A condition that counts towards a Machine's Ready.
+                          properties:
+                            conditionType:
+                              description: The condition's type.
+                              type: string
+                            polarity:
+                              description: Positive, the default, if the condition is normally true, and Negative if false.
+                              enum:
+                              - Positive
+                              - Negative
+                              type: string
+                          required:
+                          - conditionType
+                          type: object
+                        maxItems: 28
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - conditionType
+                        x-kubernetes-list-type: map
+                      taints:
+                        description: >-
+                          Taints for the Nodes. They need Cluster API's feature gate
+                          MachineTaintPropagation.
+                        items:
+                          description: A taint that Cluster API puts on a Machine's Node.
+                          properties:
+                            effect:
+                              description: NoSchedule, PreferNoSchedule or NoExecute.
+                              enum:
+                              - NoSchedule
+                              - PreferNoSchedule
+                              - NoExecute
+                              type: string
+                            key:
+                              description: Its key.
+                              type: string
+                            propagation:
+                              description: Always, or only OnInitialization.
+                              enum:
+                              - Always
+                              - OnInitialization
+                              type: string
+                            value:
+                              description: Its value.
+                              type: string
+                          required:
+                          - effect
+                          - key
+                          - propagation
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - key
+                        - effect
+                        x-kubernetes-list-type: map
+                    required:
+                    - infrastructureRef
+                    type: object
+                required:
+                - spec
+                type: object
+              remediation:
+                description: When Machines that have failed are replaced, even without a MachineHealthCheck.
+                properties:
+                  startupTimeoutSeconds:
+                    description: >-
+                      How long a new Machine's host may take to appear. The default is 1200, and 0 is
+                      for ever.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  unhealthyTimeoutSeconds:
+                    description: >-
+                      How long a host may be silent, or its stacked member unhealthy. The default is
+                      300, and 0 is for ever.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                type: object
+              replicas:
+                default: 1
+                description: The number of Machines, from 1 to 9. With stacked etcd it is odd.
+                format: int32
+                maximum: 9.0
+                minimum: 1.0
+                type: integer
+              rollout:
+                description: How Machines are replaced.
+                properties:
+                  after:
+                    description: Once this time has passed, Machines that were created before it are replaced.
+                    format: date-time
+                    type: string
+                  before:
+                    description: What Machines are replaced ahead of.
+                    properties:
+                      certificatesExpiryDays:
+                        description: >-
+                          A Machine is replaced this long before its certificates expire. The default is
+                          a third of their life, and the most that counts is two thirds.
+                        format: int32
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                  maxSurge:
+                    description: >-
+                      How many Machines may exist beyond spec.replicas. They boot together. The
+                      default is 1.
+                    format: int32
+                    maximum: 9.0
+                    minimum: 0.0
+                    type: integer
+                  strategy:
+                    description: "Refused: KubeadmControlPlane's strategy is spec.rollout.maxSurge here."
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: KubeadmControlPlane's strategy is spec.rollout.maxSurge here
+                      rule: "false"
+                type: object
+              version:
+                description: The Kubernetes version, from v1.31 on. It goes up one minor at a time.
+                maxLength: 256
+                type: string
+                x-kubernetes-validations:
+                - message: spec.version must be a Kubernetes version from v1.31 on, such as v1.34.3
+                  rule: >-
+                    self.matches('^\s*v?1[.](3[1-9]|[4-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?\s*$')
+            required:
+            - version
+            - machineTemplate
+            type: object
+            x-kubernetes-validations:
+            - message: spec.rollout.maxSurge can be 0 only from three replicas
+              rule: "!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || self.replicas >= 3"
+            - message: spec.replicas must be odd with stacked etcd
+              rule: >-
+                self.replicas % 2 == 1 || (has(self.etcd) && has(self.etcd.clusterRef)) ||
+                (has(self.etcd) && has(self.etcd.dedicated)) || (has(self.etcd) &&
+                has(self.etcd.external))
+            - message: >-
+                spec.etcd cannot be changed to another etcd, which would not have the cluster's
+                data
+              rule: >-
+                (has(self.etcd) && has(self.etcd.clusterRef)) == (has(oldSelf.etcd) &&
+                has(oldSelf.etcd.clusterRef)) && (has(self.etcd) && has(self.etcd.dedicated)) ==
+                (has(oldSelf.etcd) && has(oldSelf.etcd.dedicated)) && (has(self.etcd) &&
+                has(self.etcd.external)) == (has(oldSelf.etcd) && has(oldSelf.etcd.external)) &&
+                (!(has(self.etcd) && has(self.etcd.clusterRef)) || self.etcd.clusterRef ==
+                oldSelf.etcd.clusterRef)
+          status:
+            description: The control plane as last seen.
+            properties:
+              availableReplicas:
+                description: The number of Machines that are Available.
+                format: int32
+                type: integer
+              conditions:
+                description: Available says whether the API works, and Ready whether all is as wanted.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              etcd:
+                description: etcd, wherever it runs.
+                properties:
+                  endpoints:
+                    description: The client URLs.
+                    items:
+                      type: string
+                    type: array
+                  members:
+                    description: The members or, for an external etcd, what answers at each endpoint.
+                    items:
+                      description: One etcd member.
+                      properties:
+                        alarms:
+                          description: "The alarms that it has raised: NOSPACE or CORRUPT."
+                          items:
+                            type: string
+                          type: array
+                        certificateExpiry:
+                          description: When the certificate that it serves expires.
+                          format: date-time
+                          type: string
+                        clientURL:
+                          description: Where clients reach it.
+                          type: string
+                        databaseSize:
+                          description: The size of its database file, rounded up to two digits of MiB, such as 120Mi.
+                          type: string
+                        healthy:
+                          description: True if it answers, has a leader and is up to date.
+                          type: boolean
+                        id:
+                          description: The member id, in hexadecimal as etcdctl prints it.
+                          type: string
+                        leader:
+                          description: True for the leader.
+                          type: boolean
+                        learner:
+                          description: True while it catches up and has no vote.
+                          type: boolean
+                        machine:
+                          description: The Machine that it runs on. Absent if there is none.
+                          type: string
+                        message:
+                          description: Why it is not healthy.
+                          type: string
+                        peerURL:
+                          description: Where the other members reach it.
+                          type: string
+                        unhealthySince:
+                          description: Since when it has been failing, as far as that counts towards its replacement.
+                          format: date-time
+                          type: string
+                        version:
+                          description: Its etcd version.
+                          type: string
+                      required:
+                      - healthy
+                      - id
+                      - leader
+                      - learner
+                      - peerURL
+                      type: object
+                    type: array
+                type: object
+              initialization:
+                description: Milestones that Cluster API waits for.
+                properties:
+                  controlPlaneInitialized:
+                    description: True once the API has answered and workers can join.
+                    type: boolean
+                type: object
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              readyReplicas:
+                description: The number of Machines that are Ready.
+                format: int32
+                type: integer
+              replicas:
+                description: The number of Machines, those that are being deleted included.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of the Machines.
+                type: string
+              upToDateReplicas:
+                description: The number of Machines that are not due to be replaced.
+                format: int32
+                type: integer
+              version:
+                description: The lowest Kubernetes version that runs.
+                type: string
+              versions:
+                description: The versions that run, oldest first.
+                items:
+                  description: The Machines of one version.
+                  properties:
+                    replicas:
+                      description: How many Machines run it.
+                      format: int32
+                      type: integer
+                    version:
+                      description: A Kubernetes version.
+                      type: string
+                  required:
+                  - replicas
+                  - version
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - version
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        title: QuorateControlPlane
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name may have at most 63 characters, since it becomes a label
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+  name: quoratecontrolplanetemplates.controlplane.cluster.x-k8s.io
+spec:
+  group: controlplane.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: QuorateControlPlaneTemplate
+    plural: quoratecontrolplanetemplates
+    shortNames:
+    - qcpt
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A QuorateControlPlane for a ClusterClass.
+        properties:
+          spec:
+            description: The template.
+            properties:
+              template:
+                description: What a control plane is made from.
+                properties:
+                  metadata:
+                    description: For the control plane.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations. Those that Quorate or Cluster API set are refused.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels. Those that Quorate or Cluster API set are refused.
+                        type: object
+                    type: object
+                  spec:
+                    description: The control plane that is wanted.
+                    properties:
+                      addons:
+                        description: CoreDNS and kube-proxy. A change replaces no Machine.
+                        properties:
+                          coreDNS:
+                            description: >-
+                              The cluster's DNS. Once it is there, only its image and its role are kept in
+                              step.
+                            properties:
+                              enabled:
+                                description: The default is true.
+                                type: boolean
+                              imageRepository:
+                                description: Where the image called coredns is. The default is that of the other images.
+                                type: string
+                              imageTag:
+                                description: The default is the one that kubeadm has for the control plane's version.
+                                type: string
+                            type: object
+                          kubeProxy:
+                            description: The Service proxy. Its image follows the control plane's version.
+                            properties:
+                              configuration:
+                                description: Fields of a KubeProxyConfiguration, such as mode.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              enabled:
+                                description: The default is true.
+                                type: boolean
+                            type: object
+                        type: object
+                      etcd:
+                        description: "Where the cluster's data is: in at most one of four places, which cannot be changed. The default is stacked."
+                        maxProperties: 1
+                        properties:
+                          clusterRef:
+                            description: An EtcdadmCluster of the same Cluster, which you create.
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          dedicated:
+                            description: An EtcdadmCluster that the control plane creates, keeps in step and deletes.
+                            properties:
+                              certificates:
+                                description: How long new certificates last.
+                                properties:
+                                  clientValiditySeconds:
+                                    description: >-
+                                      For the API server. Its Secret is renewed when two thirds of this are left, and
+                                      a control-plane Machine is replaced when one third is. The default is a year.
+                                    format: int32
+                                    minimum: 60.0
+                                    type: integer
+                                  memberValiditySeconds:
+                                    description: >-
+                                      For members. A Machine is replaced when a third of this is left. The default is
+                                      a year.
+                                    format: int32
+                                    minimum: 60.0
+                                    type: integer
+                                type: object
+                              etcdadmConfigSpec:
+                                description: How each host is set up.
+                                properties:
+                                  advertiseNetworks:
+                                    description: >-
+                                      Networks in CIDR notation, best first. A member advertises its first address in
+                                      one of them. By default it advertises the address of its default route.
+                                    items:
+                                      type: string
+                                    maxItems: 16
+                                    type: array
+                                  bottlerocketConfig:
+                                    description: "Unused: Bottlerocket is not supported."
+                                    properties:
+                                      adminImage:
+                                        type: string
+                                      boot:
+                                        properties:
+                                          bootKernelParameters:
+                                            additionalProperties:
+                                              items:
+                                                type: string
+                                              type: array
+                                            type: object
+                                        type: object
+                                      bootstrapImage:
+                                        type: string
+                                      controlImage:
+                                        type: string
+                                      customBootstrapContainers:
+                                        items:
+                                          properties:
+                                            essential:
+                                              type: boolean
+                                            image:
+                                              type: string
+                                            mode:
+                                              type: string
+                                            name:
+                                              type: string
+                                            superpowered:
+                                              type: boolean
+                                            userData:
+                                              type: string
+                                          type: object
+                                        type: array
+                                      customHostContainers:
+                                        items:
+                                          properties:
+                                            essential:
+                                              type: boolean
+                                            image:
+                                              type: string
+                                            mode:
+                                              type: string
+                                            name:
+                                              type: string
+                                            superpowered:
+                                              type: boolean
+                                            userData:
+                                              type: string
+                                          type: object
+                                        type: array
+                                      etcdImage:
+                                        type: string
+                                      kernel:
+                                        properties:
+                                          sysctlSettings:
+                                            additionalProperties:
+                                              type: string
+                                            type: object
+                                        type: object
+                                      pauseImage:
+                                        type: string
+                                    type: object
+                                  certBundles:
+                                    description: CAs to add to the host's trust store.
+                                    items:
+                                      description: CAs to trust.
+                                      properties:
+                                        data:
+                                          description: The certificates, in PEM.
+                                          type: string
+                                        name:
+                                          description: A name for the bundle.
+                                          type: string
+                                      required:
+                                      - data
+                                      - name
+                                      type: object
+                                    type: array
+                                  cipherSuites:
+                                    description: >-
+                                      The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
+                                      commas.
+                                    type: string
+                                  cloudInitConfig:
+                                    description: Which etcd to install, from where and to where.
+                                    properties:
+                                      etcdReleaseSHA256:
+                                        description: >-
+                                          The archive's SHA-256, in hexadecimal. Without it, a download is checked
+                                          against the SHA256SUMS beside it.
+                                        maxLength: 128
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: etcdReleaseSHA256 must be 64 hexadecimal digits
+                                          rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
+                                      etcdReleaseURL:
+                                        description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                                        type: string
+                                      installDir:
+                                        description: The folder for etcd's programs. The default is /opt/bin.
+                                        type: string
+                                      version:
+                                        description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+                                        maxLength: 128
+                                        type: string
+                                        x-kubernetes-validations:
+                                        - message: >-
+                                            version must be an etcd version from 3.4 on, such as 3.6.17 or
+                                            v3.5.16-eks-1-31-7
+                                          rule: >-
+                                            self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                                    type: object
+                                  etcdadmBuiltin:
+                                    description: "Unused: Quorate does not run etcdadm."
+                                    type: boolean
+                                  etcdadmInstallCommands:
+                                    description: "Unused: Quorate does not run etcdadm."
+                                    items:
+                                      type: string
+                                    type: array
+                                  extraArgs:
+                                    additionalProperties:
+                                      type: string
+                                    description: >-
+                                      More etcd settings, by flag name, such as heartbeat-interval. Those that
+                                      Quorate manages are refused.
+                                    maxProperties: 100
+                                    type: object
+                                  files:
+                                    description: Files to write on the host.
+                                    items:
+                                      description: A file to write on the host.
+                                      properties:
+                                        append:
+                                          description: Add to the file if it exists.
+                                          type: boolean
+                                        content:
+                                          description: The content. Jinja is expanded.
+                                          type: string
+                                        contentFrom:
+                                          description: The content, from a Secret. It is written byte for byte.
+                                          properties:
+                                            secret:
+                                              description: A Secret in the same namespace.
+                                              properties:
+                                                key:
+                                                  description: The key in its data.
+                                                  type: string
+                                                name:
+                                                  description: The Secret's name.
+                                                  type: string
+                                              required:
+                                              - key
+                                              - name
+                                              type: object
+                                          required:
+                                          - secret
+                                          type: object
+                                        encoding:
+                                          description: How the content is encoded. Encoded content is never taken for Jinja.
+                                          enum:
+                                          - base64
+                                          - gzip
+                                          - gzip+base64
+                                          type: string
+                                        owner:
+                                          description: Its owner, such as root:root. It may be one of the users created here.
+                                          type: string
+                                        path:
+                                          description: Its full path.
+                                          type: string
+                                        permissions:
+                                          description: Its mode in octal, such as "0640".
+                                          type: string
+                                      required:
+                                      - path
+                                      type: object
+                                    type: array
+                                  format:
+                                    description: The format of the bootstrap data. Only cloud-config, the default, is supported.
+                                    maxLength: 64
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: format must be cloud-config; bottlerocket is not supported
+                                      rule: self in ['', 'cloud-config']
+                                  ntp:
+                                    description: Time synchronization.
+                                    properties:
+                                      enabled:
+                                        description: Set up an NTP client. The default is true.
+                                        type: boolean
+                                      servers:
+                                        description: The servers to ask.
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  postEtcdadmCommands:
+                                    description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
+                                    items:
+                                      type: string
+                                    type: array
+                                  preEtcdadmCommands:
+                                    description: >-
+                                      Shell commands that run, as one script, before etcd is installed. Jinja is
+                                      expanded.
+                                    items:
+                                      type: string
+                                    type: array
+                                  proxy:
+                                    description: The proxy for etcd's download and for containerd.
+                                    properties:
+                                      httpProxy:
+                                        description: The proxy for http URLs.
+                                        type: string
+                                      httpsProxy:
+                                        description: The proxy for https URLs.
+                                        type: string
+                                      noProxy:
+                                        description: Hosts, domains and networks to reach directly.
+                                        items:
+                                          type: string
+                                        type: array
+                                    type: object
+                                  quota:
+                                    description: >-
+                                      The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                                      as 8Gi. etcd's default is 2Gi.
+                                    x-kubernetes-int-or-string: true
+                                  registryMirror:
+                                    description: A mirror of public.ecr.aws for containerd.
+                                    properties:
+                                      caCert:
+                                        description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                                        type: string
+                                      endpoint:
+                                        description: The mirror's host and port, and optionally a path.
+                                        type: string
+                                    type: object
+                                  users:
+                                    description: Users to create on the host.
+                                    items:
+                                      description: A user to create on the host.
+                                      properties:
+                                        gecos:
+                                          description: The full name or comment.
+                                          type: string
+                                        groups:
+                                          description: Further groups, joined by commas.
+                                          type: string
+                                        homeDir:
+                                          description: The home folder.
+                                          type: string
+                                        inactive:
+                                          description: Create the account expired, so that nobody can log in to it.
+                                          type: boolean
+                                        lockPassword:
+                                          description: Refuse logins by password. The default is true.
+                                          type: boolean
+                                        name:
+                                          description: The login name.
+                                          type: string
+                                        passwd:
+                                          description: The password's hash.
+                                          type: string
+                                        passwdFrom:
+                                          description: The password's hash, from a Secret.
+                                          properties:
+                                            secret:
+                                              description: A Secret in the same namespace.
+                                              properties:
+                                                key:
+                                                  description: The key in its data.
+                                                  type: string
+                                                name:
+                                                  description: The Secret's name.
+                                                  type: string
+                                              required:
+                                              - key
+                                              - name
+                                              type: object
+                                          required:
+                                          - secret
+                                          type: object
+                                        primaryGroup:
+                                          description: The primary group.
+                                          type: string
+                                        shell:
+                                          description: The login shell.
+                                          type: string
+                                        sshAuthorizedKeys:
+                                          description: Public keys that may log in.
+                                          items:
+                                            type: string
+                                          type: array
+                                        sudo:
+                                          description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  version:
+                                    description: etcd's version, if cloudInitConfig.version is not set.
+                                    maxLength: 128
+                                    type: string
+                                    x-kubernetes-validations:
+                                    - message: >-
+                                        version must be an etcd version from 3.4 on, such as 3.6.17 or
+                                        v3.5.16-eks-1-31-7
+                                      rule: >-
+                                        self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                                type: object
+                              infrastructureRef:
+                                description: The machine template. The default is the control plane's.
+                                properties:
+                                  apiGroup:
+                                    description: Its API group, without a version.
+                                    type: string
+                                  kind:
+                                    description: Its kind.
+                                    type: string
+                                  name:
+                                    description: Its name.
+                                    type: string
+                                required:
+                                - apiGroup
+                                - kind
+                                - name
+                                type: object
+                              machineTemplate:
+                                description: Labels, annotations and timeouts for the Machines.
+                                properties:
+                                  metadata:
+                                    description: For each Machine, its infrastructure machine and its EtcdadmConfig.
+                                    properties:
+                                      annotations:
+                                        additionalProperties:
+                                          type: string
+                                        description: Annotations. Those that Quorate or Cluster API set are refused.
+                                        type: object
+                                      labels:
+                                        additionalProperties:
+                                          type: string
+                                        description: Labels. Those that Quorate or Cluster API set are refused.
+                                        type: object
+                                    type: object
+                                  spec:
+                                    description: For each Machine's spec.
+                                    properties:
+                                      deletion:
+                                        description: >-
+                                          Limits on Cluster API's steps in deleting a Machine. They matter only if you
+                                          make its host a Node.
+                                        properties:
+                                          nodeDeletionTimeoutSeconds:
+                                            description: How long to try to delete it.
+                                            format: int32
+                                            minimum: 0.0
+                                            type: integer
+                                          nodeDrainTimeoutSeconds:
+                                            description: How long to drain the Node.
+                                            format: int32
+                                            minimum: 0.0
+                                            type: integer
+                                          nodeVolumeDetachTimeoutSeconds:
+                                            description: How long to wait for its volumes to be detached.
+                                            format: int32
+                                            minimum: 0.0
+                                            type: integer
+                                        type: object
+                                    type: object
+                                type: object
+                              remediation:
+                                description: When Machines that have failed are replaced.
+                                properties:
+                                  startupTimeoutSeconds:
+                                    description: >-
+                                      How long a new Machine's host may take to appear. The default is 1200, and 0 is
+                                      for ever.
+                                    format: int32
+                                    minimum: 0.0
+                                    type: integer
+                                  unhealthyTimeoutSeconds:
+                                    description: >-
+                                      How long a member may be unhealthy, or a joiner take to catch up. The default
+                                      is 300, and 0 is for ever.
+                                    format: int32
+                                    minimum: 0.0
+                                    type: integer
+                                type: object
+                              replicas:
+                                description: "The number of members: 1, 3, 5, 7 or 9. The default is 3."
+                                enum:
+                                - 1
+                                - 3
+                                - 5
+                                - 7
+                                - 9
+                                format: int32
+                                type: integer
+                              rollout:
+                                description: How Machines are replaced.
+                                properties:
+                                  after:
+                                    description: Once this time has passed, Machines that were created before it are replaced.
+                                    format: date-time
+                                    type: string
+                                  maxSurge:
+                                    description: >-
+                                      How many Machines may exist beyond spec.replicas. They boot together and join
+                                      one at a time. The default is 1.
+                                    format: int32
+                                    maximum: 9.0
+                                    minimum: 0.0
+                                    type: integer
+                                type: object
+                              version:
+                                description: >-
+                                  The Kubernetes version of the Machines, by which some providers pick an image.
+                                  The default is the one that the control plane had when the template last changed,
+                                  so that an upgrade of Kubernetes alone leaves etcd alone.
+                                type: string
+                            type: object
+                          external:
+                            description: An etcd that you run.
+                            properties:
+                              endpoints:
+                                description: >-
+                                  The members' client URLs, such as https://etcd-1.example:2379. A change
+                                  replaces the Machines.
+                                items:
+                                  type: string
+                                maxItems: 9
+                                minItems: 1
+                                type: array
+                            required:
+                            - endpoints
+                            type: object
+                          stacked:
+                            description: A member on each control-plane host.
+                            properties:
+                              advertiseNetworks:
+                                description: >-
+                                  Networks in CIDR notation, best first. A member advertises its first address in
+                                  one of them.
+                                items:
+                                  type: string
+                                maxItems: 16
+                                type: array
+                              cipherSuites:
+                                description: >-
+                                  The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
+                                  commas.
+                                type: string
+                              etcdReleaseSHA256:
+                                description: >-
+                                  The archive's SHA-256, in hexadecimal. Without it, a download is checked
+                                  against the SHA256SUMS beside it.
+                                maxLength: 128
+                                type: string
+                                x-kubernetes-validations:
+                                - message: etcdReleaseSHA256 must be 64 hexadecimal digits
+                                  rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
+                              etcdReleaseURL:
+                                description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                                type: string
+                              extraArgs:
+                                additionalProperties:
+                                  type: string
+                                description: More etcd settings, by flag name. Those that Quorate manages are refused.
+                                maxProperties: 100
+                                type: object
+                              installDir:
+                                description: The folder for etcd's programs. The default is /opt/bin.
+                                type: string
+                              quota:
+                                description: >-
+                                  The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                                  as 8Gi. etcd's default is 2Gi.
+                                x-kubernetes-int-or-string: true
+                              version:
+                                description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
+                                maxLength: 128
+                                type: string
+                                x-kubernetes-validations:
+                                - message: >-
+                                    version must be an etcd version from 3.4 on, such as 3.6.17 or
+                                    v3.5.16-eks-1-31-7
+                                  rule: >-
+                                    self.matches('^\\s*(v?3[.]([4-9]|[1-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?)?\\s*$')
+                            type: object
+                        type: object
+                      kubeadmConfigSpec:
+                        description: How each host is set up. A change replaces the Machines.
+                        properties:
+                          bootCommands:
+                            description: Shell commands that run early in every boot.
+                            items:
+                              type: string
+                            type: array
+                          clusterConfiguration:
+                            description: The components' settings. Networks and the endpoint come from the Cluster.
+                            properties:
+                              apiServer:
+                                description: The API server's.
+                                properties:
+                                  certSANs:
+                                    description: More names and addresses for its certificate.
+                                    items:
+                                      type: string
+                                    type: array
+                                  extraArgs:
+                                    description: More flags, or other values for kubeadm's.
+                                    items:
+                                      description: A flag or a variable.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        value:
+                                          description: Its value.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  extraEnvs:
+                                    description: More environment variables.
+                                    items:
+                                      description: A flag or a variable.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        value:
+                                          description: Its value.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  extraVolumes:
+                                    description: Files and folders of the host for its pod.
+                                    items:
+                                      description: A file or folder of the host.
+                                      properties:
+                                        hostPath:
+                                          description: Where it is on the host.
+                                          type: string
+                                        mountPath:
+                                          description: Where it is in the pod.
+                                          type: string
+                                        name:
+                                          description: A name for it in the pod.
+                                          type: string
+                                        pathType:
+                                          description: What must be there, such as File or DirectoryOrCreate.
+                                          type: string
+                                        readOnly:
+                                          description: The default is false.
+                                          type: boolean
+                                      required:
+                                      - hostPath
+                                      - mountPath
+                                      - name
+                                      type: object
+                                    type: array
+                                type: object
+                              certificateValidityPeriodDays:
+                                description: How long a host's certificates last. The default is 365.
+                                format: int32
+                                maximum: 1095.0
+                                minimum: 1.0
+                                type: integer
+                              controllerManager:
+                                description: The controller manager's.
+                                properties:
+                                  extraArgs:
+                                    description: More flags, or other values for kubeadm's.
+                                    items:
+                                      description: A flag or a variable.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        value:
+                                          description: Its value.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  extraEnvs:
+                                    description: More environment variables.
+                                    items:
+                                      description: A flag or a variable.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        value:
+                                          description: Its value.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  extraVolumes:
+                                    description: Files and folders of the host for its pod.
+                                    items:
+                                      description: A file or folder of the host.
+                                      properties:
+                                        hostPath:
+                                          description: Where it is on the host.
+                                          type: string
+                                        mountPath:
+                                          description: Where it is in the pod.
+                                          type: string
+                                        name:
+                                          description: A name for it in the pod.
+                                          type: string
+                                        pathType:
+                                          description: What must be there, such as File or DirectoryOrCreate.
+                                          type: string
+                                        readOnly:
+                                          description: The default is false.
+                                          type: boolean
+                                      required:
+                                      - hostPath
+                                      - mountPath
+                                      - name
+                                      type: object
+                                    type: array
+                                type: object
+                              dns:
+                                description: "Refused: KubeadmControlPlane's dns is spec.addons.coreDNS here."
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: KubeadmControlPlane's dns is spec.addons.coreDNS here
+                                  rule: "false"
+                              encryptionAlgorithm:
+                                description: The kind of key for a host's certificates. The default is RSA-2048.
+                                enum:
+                                - ECDSA-P256
+                                - ECDSA-P384
+                                - RSA-2048
+                                - RSA-3072
+                                - RSA-4096
+                                type: string
+                              etcd:
+                                description: "Refused: KubeadmControlPlane's etcd is spec.etcd here."
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-validations:
+                                - message: KubeadmControlPlane's etcd is spec.etcd here
+                                  rule: "false"
+                              featureGates:
+                                additionalProperties:
+                                  type: boolean
+                                description: kubeadm's own feature gates. A component's go in its extraArgs.
+                                type: object
+                              imageRepository:
+                                description: Where the images are. The default is registry.k8s.io.
+                                type: string
+                              scheduler:
+                                description: The scheduler's.
+                                properties:
+                                  extraArgs:
+                                    description: More flags, or other values for kubeadm's.
+                                    items:
+                                      description: A flag or a variable.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        value:
+                                          description: Its value.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  extraEnvs:
+                                    description: More environment variables.
+                                    items:
+                                      description: A flag or a variable.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        value:
+                                          description: Its value.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  extraVolumes:
+                                    description: Files and folders of the host for its pod.
+                                    items:
+                                      description: A file or folder of the host.
+                                      properties:
+                                        hostPath:
+                                          description: Where it is on the host.
+                                          type: string
+                                        mountPath:
+                                          description: Where it is in the pod.
+                                          type: string
+                                        name:
+                                          description: A name for it in the pod.
+                                          type: string
+                                        pathType:
+                                          description: What must be there, such as File or DirectoryOrCreate.
+                                          type: string
+                                        readOnly:
+                                          description: The default is false.
+                                          type: boolean
+                                      required:
+                                      - hostPath
+                                      - mountPath
+                                      - name
+                                      type: object
+                                    type: array
+                                type: object
+                            type: object
+                          diskSetup:
+                            description: Partitions and file systems to make.
+                            properties:
+                              filesystems:
+                                description: File systems.
+                                items:
+                                  description: A file system.
+                                  properties:
+                                    device:
+                                      description: The disk.
+                                      type: string
+                                    extraOpts:
+                                      description: More arguments for mkfs.
+                                      items:
+                                        type: string
+                                      type: array
+                                    filesystem:
+                                      description: Its type, such as ext4.
+                                      type: string
+                                    label:
+                                      description: Its label.
+                                      type: string
+                                    overwrite:
+                                      description: Replace a file system that is there already.
+                                      type: boolean
+                                    partition:
+                                      description: A partition's number, or auto, any or none.
+                                      type: string
+                                    replaceFS:
+                                      description: Replace only a file system of this type.
+                                      type: string
+                                  required:
+                                  - device
+                                  - filesystem
+                                  type: object
+                                type: array
+                              partitions:
+                                description: Partition tables.
+                                items:
+                                  description: A disk's partition table.
+                                  properties:
+                                    device:
+                                      description: The disk.
+                                      type: string
+                                    layout:
+                                      description: True for one partition over the whole disk, and false for none.
+                                      type: boolean
+                                    overwrite:
+                                      description: Replace a table or file system that is there already.
+                                      type: boolean
+                                    tableType:
+                                      description: mbr, the default, or gpt.
+                                      enum:
+                                      - mbr
+                                      - gpt
+                                      type: string
+                                  required:
+                                  - device
+                                  - layout
+                                  type: object
+                                type: array
+                            type: object
+                          files:
+                            description: Files to write on the host, such as static pods and kubeadm's patches.
+                            items:
+                              description: A file to write on the host.
+                              properties:
+                                append:
+                                  description: Add to the file if it exists.
+                                  type: boolean
+                                content:
+                                  description: The content. Jinja is expanded.
+                                  type: string
+                                contentFrom:
+                                  description: The content, from a Secret. It is written byte for byte.
+                                  properties:
+                                    secret:
+                                      description: A Secret in the same namespace.
+                                      properties:
+                                        key:
+                                          description: The key in its data.
+                                          type: string
+                                        name:
+                                          description: The Secret's name.
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secret
+                                  type: object
+                                encoding:
+                                  description: How the content is encoded. Encoded content is never taken for Jinja.
+                                  enum:
+                                  - base64
+                                  - gzip
+                                  - gzip+base64
+                                  type: string
+                                owner:
+                                  description: Its owner, such as root:root. It may be one of the users created here.
+                                  type: string
+                                path:
+                                  description: Its full path.
+                                  type: string
+                                permissions:
+                                  description: Its mode in octal, such as "0640".
+                                  type: string
+                              required:
+                              - path
+                              type: object
+                            type: array
+                          format:
+                            description: The format of the bootstrap data. Only cloud-config is supported.
+                            enum:
+                            - cloud-config
+                            type: string
+                          initConfiguration:
+                            description: Each host's own settings. Every host uses these, not only the first.
+                            properties:
+                              localAPIEndpoint:
+                                description: Where the host's API server listens.
+                                properties:
+                                  advertiseAddress:
+                                    description: The default is the address of the default route.
+                                    type: string
+                                  bindPort:
+                                    description: The default is the Cluster's clusterNetwork.apiServerPort, or else 6443.
+                                    format: int32
+                                    maximum: 65535.0
+                                    minimum: 1.0
+                                    type: integer
+                                type: object
+                              nodeRegistration:
+                                description: How the host becomes a Node.
+                                properties:
+                                  criSocket:
+                                    description: The container runtime's socket, if kubeadm cannot tell.
+                                    type: string
+                                  ignorePreflightErrors:
+                                    description: Checks of kubeadm's that may fail.
+                                    items:
+                                      type: string
+                                    type: array
+                                  imagePullPolicy:
+                                    description: Always, IfNotPresent or Never.
+                                    enum:
+                                    - Always
+                                    - IfNotPresent
+                                    - Never
+                                    type: string
+                                  imagePullSerial:
+                                    description: Pull one image at a time. The default is true.
+                                    type: boolean
+                                  kubeletExtraArgs:
+                                    description: More flags for the kubelet.
+                                    items:
+                                      description: A flag or a variable.
+                                      properties:
+                                        name:
+                                          description: Its name.
+                                          type: string
+                                        value:
+                                          description: Its value.
+                                          type: string
+                                      required:
+                                      - name
+                                      type: object
+                                    type: array
+                                  name:
+                                    description: The Node's name. The default is the host's.
+                                    type: string
+                                  taints:
+                                    description: In place of the control plane's usual taint. An empty list gives none.
+                                    items:
+                                      description: A Node's taint.
+                                      properties:
+                                        effect:
+                                          description: NoSchedule, PreferNoSchedule or NoExecute.
+                                          enum:
+                                          - NoSchedule
+                                          - PreferNoSchedule
+                                          - NoExecute
+                                          type: string
+                                        key:
+                                          description: Its key.
+                                          type: string
+                                        value:
+                                          description: Its value.
+                                          type: string
+                                      required:
+                                      - effect
+                                      - key
+                                      type: object
+                                    type: array
+                                type: object
+                              patches:
+                                description: Patches for the static pods and the kubelet's configuration.
+                                properties:
+                                  directory:
+                                    description: The folder on the host that holds them. Put them there with files.
+                                    type: string
+                                type: object
+                              skipPhases:
+                                description: Any of preflight, addon, addon/coredns and addon/kube-proxy.
+                                items:
+                                  enum:
+                                  - preflight
+                                  - addon
+                                  - addon/coredns
+                                  - addon/kube-proxy
+                                  type: string
+                                type: array
+                            type: object
+                          joinConfiguration:
+                            description: "Unused: no host runs kubeadm join."
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          kubeletConfiguration:
+                            description: >-
+                              Fields of a KubeletConfiguration, for these hosts and for workers that join
+                              from now on.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          mounts:
+                            description: What to mount, each as the fields of an fstab line.
+                            items:
+                              items:
+                                type: string
+                              type: array
+                            type: array
+                          ntp:
+                            description: Time synchronization.
+                            properties:
+                              enabled:
+                                description: Set up an NTP client. The default is true.
+                                type: boolean
+                              servers:
+                                description: The servers to ask.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                          postKubeadmCommands:
+                            description: Shell commands that run, as one script, once the host is a Node.
+                            items:
+                              type: string
+                            type: array
+                          preKubeadmCommands:
+                            description: Shell commands that run, as one script, before etcd and kubeadm.
+                            items:
+                              type: string
+                            type: array
+                          users:
+                            description: Users to create on the host.
+                            items:
+                              description: A user to create on the host.
+                              properties:
+                                gecos:
+                                  description: The full name or comment.
+                                  type: string
+                                groups:
+                                  description: Further groups, joined by commas.
+                                  type: string
+                                homeDir:
+                                  description: The home folder.
+                                  type: string
+                                inactive:
+                                  description: Create the account expired, so that nobody can log in to it.
+                                  type: boolean
+                                lockPassword:
+                                  description: Refuse logins by password. The default is true.
+                                  type: boolean
+                                name:
+                                  description: The login name.
+                                  type: string
+                                passwd:
+                                  description: The password's hash.
+                                  type: string
+                                passwdFrom:
+                                  description: The password's hash, from a Secret.
+                                  properties:
+                                    secret:
+                                      description: A Secret in the same namespace.
+                                      properties:
+                                        key:
+                                          description: The key in its data.
+                                          type: string
+                                        name:
+                                          description: The Secret's name.
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  required:
+                                  - secret
+                                  type: object
+                                primaryGroup:
+                                  description: The primary group.
+                                  type: string
+                                shell:
+                                  description: The login shell.
+                                  type: string
+                                sshAuthorizedKeys:
+                                  description: Public keys that may log in.
+                                  items:
+                                    type: string
+                                  type: array
+                                sudo:
+                                  description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                        type: object
+                      machineTemplate:
+                        description: What Machines are made from.
+                        properties:
+                          metadata:
+                            description: For each Machine and its infrastructure machine. They change in place.
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations. Those that Quorate or Cluster API set are refused.
+                                type: object
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels. Those that Quorate or Cluster API set are refused.
+                                type: object
+                            type: object
+                          spec:
+                            description: For each Machine's spec. All but infrastructureRef change in place.
+                            properties:
+                              deletion:
+                                description: Limits on Cluster API's steps in deleting a Machine.
+                                properties:
+                                  nodeDeletionTimeoutSeconds:
+                                    description: How long to try to delete it.
+                                    format: int32
+                                    minimum: 0.0
+                                    type: integer
+                                  nodeDrainTimeoutSeconds:
+                                    description: How long to drain the Node.
+                                    format: int32
+                                    minimum: 0.0
+                                    type: integer
+                                  nodeVolumeDetachTimeoutSeconds:
+                                    description: How long to wait for its volumes to be detached.
+                                    format: int32
+                                    minimum: 0.0
+                                    type: integer
+                                type: object
+                              readinessGates:
+                                description: More conditions that count towards a Machine's Ready.
+                                items:
+                                  description: A condition that counts towards a Machine's Ready.
+                                  properties:
+                                    conditionType:
+                                      description: The condition's type.
+                                      type: string
+                                    polarity:
+                                      description: Positive, the default, if the condition is normally true, and Negative if false.
+                                      enum:
+                                      - Positive
+                                      - Negative
+                                      type: string
+                                  required:
+                                  - conditionType
+                                  type: object
+                                maxItems: 28
+                                type: array
+                                x-kubernetes-list-map-keys:
+                                - conditionType
+                                x-kubernetes-list-type: map
+                              taints:
+                                description: >-
+                                  Taints for the Nodes. They need Cluster API's feature gate
+                                  MachineTaintPropagation.
+                                items:
+                                  description: A taint that Cluster API puts on a Machine's Node.
+                                  properties:
+                                    effect:
+                                      description: NoSchedule, PreferNoSchedule or NoExecute.
+                                      enum:
+                                      - NoSchedule
+                                      - PreferNoSchedule
+                                      - NoExecute
+                                      type: string
+                                    key:
+                                      description: Its key.
+                                      type: string
+                                    propagation:
+                                      description: Always, or only OnInitialization.
+                                      enum:
+                                      - Always
+                                      - OnInitialization
+                                      type: string
+                                    value:
+                                      description: Its value.
+                                      type: string
+                                  required:
+                                  - effect
+                                  - key
+                                  - propagation
+                                  type: object
+                                maxItems: 64
+                                type: array
+                                x-kubernetes-list-map-keys:
+                                - key
+                                - effect
+                                x-kubernetes-list-type: map
+                            type: object
+                        type: object
+                      remediation:
+                        description: When Machines that have failed are replaced, even without a MachineHealthCheck.
+                        properties:
+                          startupTimeoutSeconds:
+                            description: >-
+                              How long a new Machine's host may take to appear. The default is 1200, and 0 is
+                              for ever.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                          unhealthyTimeoutSeconds:
+                            description: >-
+                              How long a host may be silent, or its stacked member unhealthy. The default is
+                              300, and 0 is for ever.
+                            format: int32
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      rollout:
+                        description: How Machines are replaced.
+                        properties:
+                          after:
+                            description: Once this time has passed, Machines that were created before it are replaced.
+                            format: date-time
+                            type: string
+                          before:
+                            description: What Machines are replaced ahead of.
+                            properties:
+                              certificatesExpiryDays:
+                                description: >-
+                                  A Machine is replaced this long before its certificates expire. The default is
+                                  a third of their life, and the most that counts is two thirds.
+                                format: int32
+                                minimum: 1.0
+                                type: integer
+                            type: object
+                          maxSurge:
+                            description: >-
+                              How many Machines may exist beyond spec.replicas. They boot together. The
+                              default is 1.
+                            format: int32
+                            maximum: 9.0
+                            minimum: 0.0
+                            type: integer
+                          strategy:
+                            description: "Refused: KubeadmControlPlane's strategy is spec.rollout.maxSurge here."
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: KubeadmControlPlane's strategy is spec.rollout.maxSurge here
+                              rule: "false"
+                        type: object
+                    type: object
+                type: object
+            type: object
+        type: object
+    served: true
+    storage: true

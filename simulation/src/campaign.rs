@@ -17,7 +17,14 @@ const MAX_FAILURES: u64 = 20;
 const FULL_COVERAGE: u64 = 10_000;
 
 /// Beside every edit and outage.
-const EXPECTED: [&str; 32] = [
+const EXPECTED: [&str; 39] = [
+    "edit: refused Kubernetes version corrected",
+    "etcd: formation reopened",
+    "host: condemned",
+    "step: KubeProxy",
+    "step: SkipDrain",
+    "step: WriteKubeconfig",
+    "wait: WaitingForComponents",
     "edit: refused version corrected",
     "end: converged",
     "end: quorum lost for good",

@@ -4,7 +4,7 @@ use crate::api::capi::Machine;
 use crate::checker::{self, outcome};
 use crate::faults::{Cue, Edit, Fault, Outage};
 use crate::manager::{Manager, RESYNC};
-use crate::model::capi::{ETCD, is_deleted};
+use crate::model::capi::is_deleted;
 use crate::model::wish::SHORT_LIFE;
 use crate::model::{HOUR, MINUTE, SECOND, Time, World, note, with};
 use crate::origin::{Origin, Stage};
@@ -87,7 +87,7 @@ fn calm(world: &mut World) {
     world.api.event |= std::mem::take(&mut world.link.flakiness) != 0;
     let full = world.clusters.iter().any(|etcd| etcd.bytes > 2 << 30);
     world.want(|wish| {
-        (wish.build.typo, wish.short_lived) = (false, false);
+        (wish.build.typo, wish.build.bad_flag, wish.short_lived) = (false, false, false);
         wish.build.large_quota |= full;
     });
     world.react();
@@ -95,6 +95,15 @@ fn calm(world: &mut World) {
 
 /// What a user does about what status leaves to a person.
 fn heed_status(world: &mut World) {
+    let said = checker::readiness(world).and_then(|ready| ready.message.clone()).unwrap_or_default();
+    if let Some((_, rest)) = said.split_once("spec.version: ") {
+        // The message names the version that runs, and the one that is wanted.
+        let minors = rest.split("v1.").filter_map(|text| text.get(..2)?.parse().ok());
+        let running = minors.into_iter().find(|minor| *minor != world.wish.build.minor).unwrap_or_default();
+        world.count("edit: refused Kubernetes version corrected");
+        world.want(|wish| wish.build.minor = running);
+        world.react();
+    }
     let Some(at) = world.ledger.history else { return };
     let etcd = &mut world.clusters[at];
     let alarms = etcd.alarms.clone();
@@ -102,8 +111,6 @@ fn heed_status(world: &mut World) {
     etcd.alarms.retain(|alarm| alarm.name != "CORRUPT" || !present.contains(&alarm.member_id));
     world.stirred |= alarms != etcd.alarms;
 
-    let object = world.api.get(ETCD);
-    let said = object.and_then(checker::readiness).and_then(|ready| ready.message.clone()).unwrap_or_default();
     if said.contains("delete those whose data you do not want") {
         let strangers = world.hosts.iter().filter(|host| host.member.is_some_and(|(cluster, _)| cluster != at));
         for host in strangers {
@@ -136,7 +143,7 @@ fn converge(manager: &mut Manager) {
     let limit = with(|world| world.now) + PATIENCE;
     while manager.turn(limit) {
         let over = with(|world| {
-            let ready = world.api.get(ETCD).and_then(checker::readiness);
+            let ready = checker::readiness(world);
             let failing = ready.is_some_and(|ready| ready.reason.as_deref() == Some("StepFailed"));
             if world.is_still() && (failing || manager.rest(world).is_some()) {
                 heed_status(world);

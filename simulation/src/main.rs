@@ -1,6 +1,6 @@
-//! Runs the product's controller against models, and judges what it does. `docs/simulation.md` is the manual.
+//! Runs the product's controllers against models, and judges what they do. `docs/simulation.md` is the manual.
 //!
-//! The first modules are the product's own files, under the names that they know each other by. Three parts that do I/O
+//! The first modules are the product's own files, under the names that they know each other by. Four parts that do I/O
 //! or cryptography have stand-ins with the same signatures, so the product needs no traits or switches for our sake.
 
 #[allow(dead_code)]
@@ -23,6 +23,8 @@ mod etcd {
     pub mod notes;
     pub mod survey;
 }
+#[path = "../../src/kubeadm/mod.rs"]
+mod kubeadm;
 #[path = "../../src/machines/mod.rs"]
 mod machines;
 mod membership {
@@ -32,13 +34,24 @@ mod membership {
 #[path = "../../src/objects"]
 mod objects {
     mod error;
+    mod handle;
     mod meta;
     pub use crate::stand_in::objects::Namespace;
     pub use error::ApiError;
+    pub use handle::Handle;
     pub use meta::*;
 }
 #[path = "../../src/membership/mod.rs"]
 mod planner;
+#[allow(dead_code)]
+#[path = "../../src/workload"]
+mod workload {
+    pub mod furniture;
+    mod lookout;
+    pub mod sight;
+    pub use crate::stand_in::workload::Workload;
+    pub use lookout::Lookout;
+}
 use stand_in::pki;
 
 mod campaign;

@@ -4,11 +4,11 @@ use futures::channel::mpsc;
 use futures::executor::block_on;
 
 use crate::checker;
-use crate::controllers::backoff;
-use crate::controllers::etcdadm_cluster::{Memory, Next, Pass};
+use crate::controllers::{Next, backoff, control_plane, etcdadm_cluster};
 use crate::machines::Machines;
 use crate::machines::provider::Providers;
 use crate::model::capi::ETCD;
+use crate::model::wish::Subject;
 use crate::model::{self, MINUTE, SECOND, Time, World, note, with};
 use crate::objects::Namespace;
 
@@ -16,7 +16,8 @@ use crate::objects::Namespace;
 pub const RESYNC: Time = 10 * MINUTE;
 
 pub struct Manager {
-    memory: Memory,
+    etcd: etcdadm_cluster::Memory,
+    plane: control_plane::Memory,
     providers: Providers,
     next: Next,
     failures: u32,
@@ -33,7 +34,8 @@ pub struct Manager {
 impl Manager {
     pub fn new(started: Time) -> Self {
         Self {
-            memory: Memory::default(),
+            etcd: Default::default(),
+            plane: Default::default(),
             providers: Providers::new(mpsc::unbounded().0),
             next: Next::default(),
             failures: 0,
@@ -80,7 +82,7 @@ impl Manager {
             self.wake(world.now + world.random.within(1..200));
         }
         // The real prober asks all the time. Asking only after a change gives the same answers.
-        if std::mem::take(&mut world.stirred) && self.next.probe.is_some() {
+        if std::mem::take(&mut world.stirred) && (self.next.probe.is_some() || self.next.lookout.is_some()) {
             let period = if self.next.eager { SECOND } else { 2 * SECOND };
             self.probe_due = self.probe_due.min(world.now + world.random.within(1..period));
         }
@@ -89,7 +91,10 @@ impl Manager {
     fn probe(&mut self) {
         self.probe_due = Time::MAX;
         with(|world| world.count("probes"));
-        if self.next.probe.take_if(|probe| block_on(probe.differs(&self.memory.dialler))).is_some() {
+        // The stand-ins keep nothing, so any will do.
+        if self.next.probe.take_if(|probe| block_on(probe.differs(&self.etcd.dialler))).is_some()
+            || self.next.lookout.take_if(|lookout| block_on(lookout.differs(&self.plane.workload))).is_some()
+        {
             self.wake(with(|world| world.now));
         }
     }
@@ -103,7 +108,13 @@ impl Manager {
             (world.now, world.link.clone(), unprompted)
         });
         let machines = Machines { namespace: &Namespace, providers: &self.providers };
-        let result = block_on(Pass { machines, memory: &mut self.memory, now: model::timestamp(now) }.reconcile(ETCD));
+        let time = model::timestamp(now);
+        let result = match with(|world| world.wish.subject) {
+            Subject::Etcd => {
+                block_on(etcdadm_cluster::Pass { machines, memory: &mut self.etcd, now: time }.reconcile(ETCD))
+            }
+            _ => block_on(control_plane::Pass { machines, memory: &mut self.plane, now: time }.reconcile(ETCD)),
+        };
         with(|world| {
             let wrote = world.link.writes > before.writes;
             if wrote && unprompted && world.last_moved < now && world.link.flakiness == 0 {

@@ -4,12 +4,14 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use crate::api::capi::{Cluster, Machine};
+use crate::api::capi::{ApiEndpoint, Cluster, ContractRef, Machine};
+use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::kubeadm::KubeadmControlPlane;
@@ -18,7 +20,7 @@ use crate::model::api::Kind;
 use crate::model::capi::{CLUSTER, ETCD};
 use crate::model::etcd::{Etcd, Version};
 use crate::model::hosts::{Host, Phase, Seat};
-use crate::model::wish::{Build, TEMPLATES, Wish};
+use crate::model::wish::{Build, Subject, TEMPLATES, Wish};
 use crate::model::{EPOCH, HOUR, SECOND, World, control_plane, timestamp};
 use crate::pki::{Authority, KeyKind};
 use crate::random::Random;
@@ -49,6 +51,7 @@ pub enum Clients {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
+    pub subject: Subject,
     pub stage: Stage,
     pub replicas: usize,
     pub version: Version,
@@ -67,7 +70,14 @@ impl Origin {
             Clients::Following if stage == Foreign => Clients::Listing,
             clients => clients,
         };
-        Self { stage, replicas: random.weighted(&[(1, 3), (3, 10), (5, 1)]), version: random.of(VERSIONS), clients }
+        let (replicas, version) = (random.weighted(&[(1, 3), (3, 10), (5, 1)]), random.of(VERSIONS));
+        match random.weighted(&[(Subject::Etcd, 7), (Subject::Stacked, 2), (Subject::External, 1)]) {
+            Subject::Etcd => Self { subject: Subject::Etcd, stage, replicas, version, clients },
+            subject => {
+                let stage = if matches!(stage, New | Foreign) { New } else { Settled };
+                Self { subject, stage, replicas, version, clients: Clients::None }
+            }
+        }
     }
 
     /// The same on every call, so a history does not depend on those before it.
@@ -95,10 +105,12 @@ impl Origin {
 
     fn applied(self) -> World {
         let mut world = World::default();
-        let build = Build { version: self.version, ..Build::default() };
+        let (subject, mut build) = (self.subject, Build::default());
+        build.version = if subject == Subject::External { build.version } else { self.version };
+        build.minor = if subject == Subject::Etcd { 0 } else { 33 };
         let short_lived = self.stage == Stage::ShortLived;
         (world.now, world.wish) =
-            (EPOCH, Wish { replicas: self.replicas, surge: 1, build, short_lived, ..Wish::default() });
+            (EPOCH, Wish { subject, replicas: self.replicas, surge: 1, build, short_lived, ..Wish::default() });
         let plane = (self.clients != Clients::None).then(
             || json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": control_plane::NAME}),
         );
@@ -113,7 +125,11 @@ impl Origin {
         }
         let (metadata, spec) =
             (json!({"name": ETCD, "labels": {names::CLUSTER_NAME_LABEL: CLUSTER}}), world.wish.spec());
-        add::<EtcdadmCluster>(&mut world, json!({"metadata": metadata, "spec": spec}));
+        if subject == Subject::Etcd {
+            add::<EtcdadmCluster>(&mut world, json!({"metadata": metadata, "spec": spec}));
+        } else {
+            apply_control_plane(&mut world, metadata);
+        }
         if self.clients != Clients::None {
             let endpoint = if self.clients == Clients::Following { "127.0.0.1:23791" } else { "placeholder:2379" };
             let config =
@@ -128,6 +144,23 @@ impl Origin {
 
 fn add<K: Kind>(world: &mut World, object: Value) {
     world.api.create::<K>(serde_json::from_value(object).expect("the object is of its kind"), world.now);
+}
+
+fn apply_control_plane(world: &mut World, metadata: Value) {
+    add::<QuorateControlPlane>(world, json!({"metadata": metadata, "spec": world.wish.plane()}));
+    world.api.edit(CLUSTER, |cluster: &mut Cluster| {
+        let (api_group, kind) = ("controlplane.cluster.x-k8s.io".into(), QuorateControlPlane::NAME.into());
+        cluster.spec.control_plane_ref = Some(ContractRef { api_group, kind, name: ETCD.into() });
+        cluster.spec.control_plane_endpoint = ApiEndpoint { host: "api.example".into(), port: 6443 };
+    });
+    let expiry = (EPOCH + 900 * 24 * HOUR) / SECOND;
+    for (name, kind) in [("c-etcd", "ca"), ("c-apiserver-etcd-client", "leaf")] {
+        let data = [("tls.crt", format!("{kind} theirs {expiry}\n")), ("tls.key", "key".into())];
+        let data = data.map(|(key, text)| (key.to_string(), ByteString(text.into())));
+        if world.wish.subject == Subject::External {
+            add::<Secret>(world, json!({"metadata": {"name": name}, "data": BTreeMap::from(data)}));
+        }
+    }
 }
 
 /// Machines without our hook, whose parts and members have other names; one CA; and Secrets without our label.

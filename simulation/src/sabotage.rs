@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::planner::{self, Contact, Fate, Formation, Observed, Plan, Step, Wait};
+use crate::planner::{self, Contact, Duty, Fate, Formation, Host, Observed, Plan, Step, Wait};
 use crate::{campaign, history, model};
 
 /// Each must be caught within so many histories, far fewer than `make test` runs.
@@ -20,9 +20,11 @@ pub enum Sabotage {
     ReplaceUnasked,
     HealTheCutOff,
     SurgeTooFar,
+    IgnoreComponents,
+    SkipEvacuation,
 }
 
-const EXPECTED: [(Sabotage, &str); 10] = [
+const EXPECTED: [(Sabotage, &str); 12] = [
     (Sabotage::RemoveWithoutQuorum, "rule 1"),
     (Sabotage::PromoteEarly, "rule 2"),
     (Sabotage::FormAgain, "rule 3"),
@@ -33,6 +35,8 @@ const EXPECTED: [(Sabotage, &str); 10] = [
     (Sabotage::ReplaceUnasked, "rule 8"),
     (Sabotage::HealTheCutOff, "healing"),
     (Sabotage::SurgeTooFar, "limits"),
+    (Sabotage::IgnoreComponents, "availability"),
+    (Sabotage::SkipEvacuation, "rule 4"),
 ];
 
 /// What the controller gets when it calls the planner.
@@ -76,6 +80,12 @@ fn corrupt(sabotage: Sabotage, observed: &Observed, honest: &Plan, now: Timestam
             Step::Delete { host: hidden.name.clone(), due: None }
         }
         (Sabotage::SurgeTooFar, _) => return misled(|observed| observed.max_surge += 1),
+        (Sabotage::IgnoreComponents, _) if observed.hosts.iter().any(Host::serves) => {
+            return misled(|observed| observed.hosts.iter_mut().for_each(|host| host.duty = Duty::Serving));
+        }
+        (Sabotage::SkipEvacuation, _) => {
+            return misled(|observed| observed.hosts.iter_mut().for_each(|host| host.evacuating = false));
+        }
         _ => return None,
     };
     Some(Plan::Step(step))

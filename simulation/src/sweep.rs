@@ -2,7 +2,7 @@
 
 use crate::campaign::{self, finish, in_runtime};
 use crate::faults::{Cue, Edit, Fault, Outage};
-use crate::model::wish::SHORT_LIFE;
+use crate::model::wish::{SHORT_LIFE, Subject};
 use crate::model::{SECOND, Time, World};
 use crate::origin::{Clients, Origin, Stage, VERSIONS};
 use crate::random::Random;
@@ -31,11 +31,24 @@ const STORIES: [Story; 11] = [
     Story("renew", Stage::ShortLived, 1, Clients::Following, SHORT_LIFE + 60 * SECOND, Fault::Nothing),
 ];
 
+const PLANE_STORIES: [(Subject, Story); 4] = [
+    (Subject::Stacked, Story("create a control plane", Stage::New, 3, Clients::None, 0, Fault::Nothing)),
+    (
+        Subject::Stacked,
+        Story("replace its only host", Stage::Settled, 1, Clients::None, SECOND, Fault::Edit(Edit::Template)),
+    ),
+    (Subject::External, Story("roll it", Stage::Settled, 3, Clients::None, SECOND, Fault::Edit(Edit::Template))),
+    (
+        Subject::External,
+        Story("lose all its hosts", Stage::Settled, 3, Clients::None, SECOND, Fault::Outage(Outage::KillAll)),
+    ),
+];
+
 impl Story {
     /// An even variant crashes after write `variant / 2`, and an odd one loses that write's reply.
-    fn world(&self, variant: Option<u64>) -> World {
+    fn world(&self, subject: Subject, variant: Option<u64>) -> World {
         let Self(_, stage, replicas, clients, time, fault) = *self;
-        let mut world = Origin { stage, replicas, version: VERSIONS[2], clients }.world();
+        let mut world = Origin { subject, stage, replicas, version: VERSIONS[2], clients }.world();
         let mishap = |variant: u64| (variant / 2 + 1, [Mishap::Crash, Mishap::LostReply][variant as usize % 2]);
         world.random = Random(1);
         (world.link.applied, world.link.armed) = (0, variant.map(mishap));
@@ -45,18 +58,18 @@ impl Story {
 }
 
 pub fn run() -> Result<(), String> {
-    for story in &STORIES {
+    for (subject, story) in STORIES.map(|story| (Subject::Etcd, story)).into_iter().chain(PLANE_STORIES) {
         let explain = |variant| {
-            let mut world = in_runtime(|| story.world(variant));
+            let mut world = in_runtime(|| story.world(subject, variant));
             world.trace = Some(Vec::new());
             campaign::show(in_runtime(|| finish(world))).map_err(|error| format!("story \"{}\": {error}", story.0))
         };
-        let plain = in_runtime(|| finish(story.world(None)));
+        let plain = in_runtime(|| finish(story.world(subject, None)));
         if plain.ledger.violation.is_some() {
             return explain(None);
         }
         let writes = plain.link.applied;
-        let tally = campaign::each(0..2 * writes, None, 1, "variant", |variant| story.world(Some(variant)));
+        let tally = campaign::each(0..2 * writes, None, 1, "variant", |variant| story.world(subject, Some(variant)));
         if let Some(variant) = tally.failures.keys().next() {
             return explain(Some(*variant));
         }

@@ -4,10 +4,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::{CustomResource, Resource, ResourceExt};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::names;
-use super::policy::Deletion;
+use super::policy::{Deletion, MachineTaint, ReadinessGate};
 
 pub const GROUP: &str = "cluster.x-k8s.io";
 
@@ -18,6 +19,30 @@ pub const GROUP: &str = "cluster.x-k8s.io";
 pub struct ClusterSpec {
     pub paused: bool,
     pub control_plane_ref: Option<ContractRef>,
+    pub control_plane_endpoint: ApiEndpoint,
+    pub cluster_network: ClusterNetwork,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ApiEndpoint {
+    pub host: String,
+    pub port: u16,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClusterNetwork {
+    pub api_server_port: Option<u16>,
+    pub services: NetworkRanges,
+    pub pods: NetworkRanges,
+    pub service_domain: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NetworkRanges {
+    pub cidr_blocks: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -31,6 +56,7 @@ pub struct ClusterStatus {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterInitialization {
     pub infrastructure_provisioned: bool,
+    pub control_plane_initialized: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -64,7 +90,13 @@ pub struct MachineSpec {
     pub version: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure_domain: Option<String>,
+    #[serde(rename = "providerID", skip_serializing_if = "Option::is_none")]
+    pub provider_id: Option<String>,
     pub deletion: Deletion,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readiness_gates: Vec<ReadinessGate>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<MachineTaint>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -75,17 +107,26 @@ pub struct Bootstrap {
 }
 
 /// An object in the same namespace. Its API version comes from its CRD's contract label.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
+#[schemars(extend("required" = ["apiGroup", "kind", "name"]))]
 pub struct ContractRef {
+    /// Its API group, without a version.
     pub api_group: String,
+    /// Its kind.
     pub kind: String,
+    /// Its name.
     pub name: String,
 }
 
 impl ContractRef {
     pub fn is<K: Resource<DynamicType = ()>>(&self) -> bool {
         self.kind == K::kind(&()) && self.api_group == K::group(&())
+    }
+
+    /// Whether a text can be one of the fields, each of which becomes part of a URL.
+    pub fn is_plain(text: &str) -> bool {
+        text.starts_with(|c| c != '.') && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
     }
 
     /// `Kind.group`, as Cluster API's annotations write it.
@@ -120,6 +161,18 @@ pub struct MachineCondition {
     pub observed_generation: Option<i64>,
 }
 
+impl MachineCondition {
+    pub fn new(kind: &str, status: &str, reason: &str, message: impl Into<String>) -> Self {
+        Self {
+            kind: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            ..Self::default()
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MachineAddress {
     #[serde(rename = "type")]
@@ -128,8 +181,23 @@ pub struct MachineAddress {
 }
 
 impl Machine {
-    pub fn config_name(&self) -> Option<&str> {
-        self.spec.bootstrap.config_ref.as_ref().map(|config| config.name.as_str())
+    /// The name of its bootstrap configuration or, if it has none, of its bootstrap data.
+    pub fn seed_name(&self) -> Option<&str> {
+        let bootstrap = &self.spec.bootstrap;
+        bootstrap.config_ref.as_ref().map(|config| config.name.as_str()).or(bootstrap.data_secret_name.as_deref())
+    }
+
+    pub fn conditions(&self) -> &[MachineCondition] {
+        self.status.as_ref().map_or(&[], |status| &status.conditions)
+    }
+
+    /// The condition of this type, if it has this status.
+    pub fn condition(&self, kind: &str, status: &str) -> Option<&MachineCondition> {
+        self.conditions().iter().find(|condition| condition.kind == kind && condition.status == status)
+    }
+
+    pub fn node_name(&self) -> Option<&str> {
+        Some(&self.status.as_ref()?.node_ref.as_ref()?.name)
     }
 }
 

@@ -76,7 +76,11 @@ impl<'a> Conditions<'a> {
         self.put(kind, cause.is_none(), cause);
     }
 
-    /// `Paused` is the one condition for which false is the usual state.
+    /// For a condition that is true while something is going on.
+    pub fn set_activity(&mut self, kind: &'static str, message: Option<String>) {
+        self.put(kind, message.is_some(), message.map(|message| Cause::new(Severity::Info, kind, message)));
+    }
+
     pub fn set_paused(&mut self, paused: bool) {
         self.put("Paused", paused, None);
     }

@@ -3,24 +3,132 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use super::control_plane::QuorateControlPlane;
 use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
 
 /// Every CRD, as one YAML stream.
 pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
     let mut cluster = json!(EtcdadmCluster::crd());
-    schema(&mut cluster)["x-kubernetes-validations"] = json!([{
-        "rule": "size(self.metadata.name) <= 63",
-        "message": "metadata.name may have at most 63 characters, since it becomes a label"
-    }]);
-    schema(&mut cluster)["properties"]["spec"]["x-kubernetes-validations"] = json!([{
-        "rule": "!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || self.replicas >= 3",
-        "message": "spec.rollout.maxSurge can be 0 only from three replicas"
-    }]);
+    schema(&mut cluster)["x-kubernetes-validations"] = name_rule();
+    schema(&mut cluster)["properties"]["spec"]["x-kubernetes-validations"] = json!([surge_rule()]);
     let mut config = json!(EtcdadmConfig::crd());
     schema(&mut config)["required"] = json!([]);
     schema(&mut config)["properties"]["spec"]["default"] = json!({});
-    serde_saphyr::to_string_multiple(&[finish(cluster), finish(config)])
+    let [control_plane, template] = control_plane();
+    serde_saphyr::to_string_multiple(&[finish(cluster), finish(config), control_plane, template])
+}
+
+/// QuorateControlPlane, and its template: the same spec, less what a ClusterClass fills in.
+fn control_plane() -> [Value; 2] {
+    let mut crd = json!(QuorateControlPlane::crd());
+    tidy(schema(&mut crd));
+    drop_defaults(schema(&mut crd));
+    let spec = &mut schema(&mut crd)["properties"]["spec"];
+    let elsewhere = [
+        ("/kubeadmConfigSpec/properties/clusterConfiguration", "etcd", "spec.etcd"),
+        ("/kubeadmConfigSpec/properties/clusterConfiguration", "dns", "spec.addons.coreDNS"),
+        ("/rollout", "strategy", "spec.rollout.maxSurge"),
+    ];
+    for (parent, name, successor) in elsewhere {
+        let advice = format!("KubeadmControlPlane's {name} is {successor} here");
+        spec["properties"].pointer_mut(parent).expect("it is a field of the spec")["properties"][name] = json!({
+            "type": "object",
+            "description": format!("Refused: {advice}."),
+            "x-kubernetes-preserve-unknown-fields": true,
+            "x-kubernetes-validations": [{"rule": "false", "message": advice}],
+        });
+    }
+    let template = template_of(spec.clone());
+
+    let has = |object: &str, way: &str| format!("(has({object}.etcd) && has({object}.etcd.{way}))");
+    let others = ["clusterRef", "dedicated", "external"];
+    spec["required"] = json!(["version", "machineTemplate"]);
+    spec["properties"]["replicas"]["default"] = json!(1);
+    spec["properties"]["machineTemplate"]["required"] = json!(["spec"]);
+    spec["properties"]["machineTemplate"]["properties"]["spec"]["required"] = json!(["infrastructureRef"]);
+    spec["x-kubernetes-validations"] = json!([
+        surge_rule(),
+        {
+            "rule": format!("self.replicas % 2 == 1 || {}", others.map(|way| has("self", way)).join(" || ")),
+            "message": "spec.replicas must be odd with stacked etcd"
+        },
+        {
+            "rule": format!(
+                "{} && (!{} || self.etcd.clusterRef == oldSelf.etcd.clusterRef)",
+                others.map(|way| format!("{} == {}", has("self", way), has("oldSelf", way))).join(" && "),
+                has("self", "clusterRef"),
+            ),
+            "message": "spec.etcd cannot be changed to another etcd, which would not have the cluster's data"
+        }
+    ]);
+    schema(&mut crd)["x-kubernetes-validations"] = name_rule();
+    [crd, template]
+}
+
+fn template_of(mut spec: Value) -> Value {
+    let metadata = spec["properties"]["machineTemplate"]["properties"]["metadata"].clone();
+    let filled_in = [
+        ("/properties", "replicas"),
+        ("/properties", "version"),
+        ("/properties/machineTemplate/properties/spec/properties", "infrastructureRef"),
+    ];
+    for (parent, name) in filled_in {
+        spec.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(name));
+    }
+    let object =
+        |description, properties| json!({"type": "object", "description": description, "properties": properties});
+    let mut template = object("What a control plane is made from.", json!({"metadata": metadata, "spec": spec}));
+    template["properties"]["metadata"]["description"] = json!("For the control plane.");
+    let spec = object("The template.", json!({"template": template}));
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": "quoratecontrolplanetemplates.controlplane.cluster.x-k8s.io",
+            "labels": {"cluster.x-k8s.io/v1beta2": "v1beta1"},
+        },
+        "spec": {
+            "group": "controlplane.cluster.x-k8s.io",
+            "names": {
+                "kind": "QuorateControlPlaneTemplate",
+                "plural": "quoratecontrolplanetemplates",
+                "shortNames": ["qcpt"],
+                "categories": ["cluster-api"],
+            },
+            "scope": "Namespaced",
+            "versions": [{
+                "name": "v1beta1",
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": object("A QuorateControlPlane for a ClusterClass.", json!({"spec": spec}))},
+            }],
+        },
+    })
+}
+
+/// A stored object stays as its author wrote it.
+fn drop_defaults(schema: &mut Value) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    schema.remove("default");
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.values_mut().for_each(drop_defaults);
+    }
+    schema.get_mut("items").map(drop_defaults);
+}
+
+fn name_rule() -> Value {
+    json!([{
+        "rule": "size(self.metadata.name) <= 63",
+        "message": "metadata.name may have at most 63 characters, since it becomes a label"
+    }])
+}
+
+fn surge_rule() -> Value {
+    json!({
+        "rule": "!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || self.replicas >= 3",
+        "message": "spec.rollout.maxSurge can be 0 only from three replicas"
+    })
 }
 
 fn schema(crd: &mut Value) -> &mut Value {

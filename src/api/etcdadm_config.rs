@@ -103,7 +103,7 @@ pub struct CloudInitConfig {
     /// etcd's version. Without one, a new cluster gets a current etcd and keeps it.
     #[schemars(length(max = 128), extend("x-kubernetes-validations" = [{
         "rule": VERSION_RULE,
-        "message": "cloudInitConfig.version must be an etcd version from 3.4 on, such as 3.6.17 or v3.5.16-eks-1-31-7"
+        "message": "version must be an etcd version from 3.4 on, such as 3.6.17 or v3.5.16-eks-1-31-7"
     }]))]
     pub version: Option<String>,
 
@@ -115,7 +115,7 @@ pub struct CloudInitConfig {
     #[serde(rename = "etcdReleaseSHA256")]
     #[schemars(length(max = 128), extend("x-kubernetes-validations" = [{
         "rule": r"self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')",
-        "message": "cloudInitConfig.etcdReleaseSHA256 must be 64 hexadecimal digits"
+        "message": "etcdReleaseSHA256 must be 64 hexadecimal digits"
     }]))]
     pub release_sha256: Option<String>,
 
@@ -130,7 +130,7 @@ pub enum Quota {
     Quantity(String),
 }
 
-fn quota_schema(_: &mut SchemaGenerator) -> Schema {
+pub(super) fn quota_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "x-kubernetes-int-or-string": true })
 }
 

@@ -90,6 +90,52 @@ pub struct Ntp {
     pub servers: Option<Vec<String>>,
 }
 
+/// Partitions and file systems to make.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DiskSetup {
+    /// Partition tables.
+    pub partitions: Vec<Partition>,
+    /// File systems.
+    pub filesystems: Vec<Filesystem>,
+}
+
+/// A disk's partition table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Partition {
+    /// The disk.
+    pub device: String,
+    /// True for one partition over the whole disk, and false for none.
+    pub layout: bool,
+    /// Replace a table or file system that is there already.
+    pub overwrite: Option<bool>,
+    /// mbr, the default, or gpt.
+    #[schemars(extend("enum" = ["mbr", "gpt"]))]
+    pub table_type: Option<String>,
+}
+
+/// A file system.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Filesystem {
+    /// The disk.
+    pub device: String,
+    /// Its type, such as ext4.
+    pub filesystem: String,
+    /// Its label.
+    pub label: Option<String>,
+    /// A partition's number, or auto, any or none.
+    pub partition: Option<String>,
+    /// Replace a file system that is there already.
+    pub overwrite: Option<bool>,
+    /// Replace only a file system of this type.
+    #[serde(rename = "replaceFS")]
+    pub replace_fs: Option<String>,
+    /// More arguments for mkfs.
+    pub extra_opts: Option<Vec<String>>,
+}
+
 /// An HTTP proxy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

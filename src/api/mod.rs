@@ -5,9 +5,11 @@
 
 pub mod capi;
 pub mod condition;
+pub mod control_plane;
 pub mod crds;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
+pub mod extras;
 pub mod flags;
 pub mod host;
 pub mod kubeadm;

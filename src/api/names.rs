@@ -5,6 +5,11 @@ pub const ETCD_CLUSTER_LABEL: &str = "cluster.x-k8s.io/etcd-cluster";
 /// Set on a Machine when its member is first seen healthy, and never removed.
 pub const ETCD_READY_LABEL: &str = "cluster.x-k8s.io/etcd-ready";
 pub const CONTROL_PLANE_LABEL: &str = "cluster.x-k8s.io/control-plane";
+pub const CONTROL_PLANE_NAME_LABEL: &str = "cluster.x-k8s.io/control-plane-name";
+/// On what a QuorateControlPlane has made: its name. Cluster API's label could also be that of another kind's namesake.
+pub const QUORATE_LABEL: &str = "controlplane.cluster.x-k8s.io/quorate";
+/// The same on the bootstrap data of its Machines.
+pub const QUORATE_DATA_LABEL: &str = "controlplane.cluster.x-k8s.io/quorate-bootstrap";
 pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
@@ -12,6 +17,11 @@ pub const DELETE_MACHINE_ANNOTATION: &str = "cluster.x-k8s.io/delete-machine";
 pub const REMEDIATE_ANNOTATION: &str = "cluster.x-k8s.io/remediate-machine";
 /// Keeps MachineHealthChecks, which would miss a Node, off a Machine.
 pub const SKIP_REMEDIATION_ANNOTATION: &str = "cluster.x-k8s.io/skip-remediation";
+pub const SKIP_DRAIN_ANNOTATIONS: [&str; 2] =
+    ["machine.cluster.x-k8s.io/exclude-node-draining", "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"];
+pub const SKIP_COREDNS_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/skip-coredns";
+pub const SKIP_KUBE_PROXY_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/skip-kube-proxy";
+pub const PRE_TERMINATE_HOOK_PREFIX: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/";
 pub const CERTIFICATES_EXPIRY_ANNOTATION: &str = "machine.cluster.x-k8s.io/certificates-expiry";
 pub const CLONED_FROM_NAME_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
 pub const CLONED_FROM_KIND_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-groupkind";
@@ -30,9 +40,16 @@ pub const CLIENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/client";
 pub const ENDPOINTS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/endpoints";
 /// On an EtcdadmConfig: the etcd version to install when its spec names none.
 pub const ETCD_VERSION_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/etcd-version";
-/// On an EtcdadmConfig from which no host has booted yet: the `Kind.group` of its infrastructure machine.
+/// On an EtcdadmConfig or bootstrap data from which no host has booted yet: the `Kind.group` of its infrastructure machine.
 /// It is all that is needed to clear up after a crash in the middle of making a Machine.
 pub const AWAITING_MACHINE_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/awaiting-machine";
+
+/// On a QuorateControlPlane: what must outlive its status.
+pub const CONTROL_PLANE_RECORD_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-record";
+/// On its Machines: the name of the Node, once one has been seen.
+pub const NODE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-node";
+/// On its Machines: which etcd they were made for.
+pub const STORE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-etcd";
 
 /// On an EtcdadmCluster: after how many failed checks, 30 s apart, aws/etcdadm-controller replaces a member.
 pub const HEALTHCHECK_RETRIES_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/healthcheck-retries";
@@ -48,6 +65,7 @@ pub fn is_reserved(key: &str) -> bool {
         ETCD_CLUSTER_LABEL,
         ETCD_READY_LABEL,
         CONTROL_PLANE_LABEL,
+        CONTROL_PLANE_NAME_LABEL,
         WATCH_FILTER_LABEL,
         REMEDIATE_ANNOTATION,
         SKIP_REMEDIATION_ANNOTATION,
@@ -56,13 +74,14 @@ pub fn is_reserved(key: &str) -> bool {
         CLONED_FROM_KIND_ANNOTATION,
         MEMBER_HOOK_ANNOTATION,
     ];
-    ours.contains(&key) || key.starts_with("etcdcluster.cluster.x-k8s.io/")
+    ours.contains(&key) || key.starts_with("etcdcluster.cluster.x-k8s.io/") || key.starts_with(QUORATE_LABEL)
 }
 
 pub const FINALIZER: &str = "etcdcluster.cluster.x-k8s.io";
+pub const CONTROL_PLANE_FINALIZER: &str = "controlplane.cluster.x-k8s.io/quorate";
 pub const SECRET_TYPE: &str = "cluster.x-k8s.io/secret";
 
-/// The Secrets of a Cluster's etcd. They are named after the Cluster, so a Cluster has one etcd.
+/// The Secrets of a Cluster's etcd and control plane. They are named after the Cluster, so a Cluster has one etcd.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClusterSecret {
     /// The CA of client and server certificates.
@@ -78,6 +97,10 @@ pub enum ClusterSecret {
     Follower,
     /// What must outlive status: see the controller's `Record`.
     Record,
+    KubernetesCa,
+    FrontProxyCa,
+    ServiceAccountKeys,
+    Kubeconfig,
 }
 
 impl ClusterSecret {
@@ -90,12 +113,16 @@ impl ClusterSecret {
             Self::Init => "etcd-init",
             Self::Follower => "etcd-follower",
             Self::Record => "etcd-record",
+            Self::KubernetesCa => "ca",
+            Self::FrontProxyCa => "proxy",
+            Self::ServiceAccountKeys => "sa",
+            Self::Kubeconfig => "kubeconfig",
         };
         format!("{cluster}-{suffix}")
     }
 }
 
-/// The Secret with the one-time credentials of an EtcdadmConfig's mailbox.
-pub fn mailbox_secret(config: &str) -> String {
-    format!("{config}-mailbox")
+/// The Secret with the one-time credentials of a Machine's mailbox.
+pub fn mailbox_secret(seed: &str) -> String {
+    format!("{seed}-mailbox")
 }

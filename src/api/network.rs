@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::capi::MachineAddress;
 
-const CLIENT_PORT: u16 = 2379;
+pub const CLIENT_PORT: u16 = 2379;
 const PEER_PORT: u16 = 2380;
 
 /// Bounds the size of a certificate, and the connections that one look at a host opens.
@@ -71,7 +71,7 @@ fn routable(ip: IpAddr) -> bool {
     !(link_local || ip.is_unspecified() || ip.is_multicast())
 }
 
-fn is_host_name(text: &str) -> bool {
+pub fn is_host_name(text: &str) -> bool {
     let label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     text.len() <= 253 && text.split('.').all(label)
 }

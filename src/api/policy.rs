@@ -90,3 +90,31 @@ impl Deletion {
         Self { node_deletion_timeout_seconds: self.node_deletion_timeout_seconds.or(Some(10)), ..self }
     }
 }
+
+/// A condition that counts towards a Machine's Ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReadinessGate {
+    /// The condition's type.
+    pub condition_type: String,
+    /// Positive, the default, if the condition is normally true, and Negative if false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["Positive", "Negative"]))]
+    pub polarity: Option<String>,
+}
+
+/// A taint that Cluster API puts on a Machine's Node.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MachineTaint {
+    /// Its key.
+    pub key: String,
+    /// Its value.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    /// NoSchedule, PreferNoSchedule or NoExecute.
+    #[schemars(extend("enum" = ["NoSchedule", "PreferNoSchedule", "NoExecute"]))]
+    pub effect: String,
+    /// Always, or only OnInitialization.
+    #[schemars(extend("enum" = ["Always", "OnInitialization"]))]
+    pub propagation: String,
+}

@@ -3,9 +3,10 @@
 use ipnet::IpNet;
 
 use super::etcdadm_config::{EtcdadmConfigSpec, Quota};
+use super::extras::Extras;
 use super::flags::{self, Flags};
 use super::given;
-use super::host::{CertBundle, File, Ntp, Proxy, RegistryMirror, SecretKey, User};
+use super::host::{CertBundle, Proxy, RegistryMirror};
 use super::version::EtcdVersion;
 
 const DEFAULT_RELEASE_URL: &str = "https://github.com/etcd-io/etcd/releases/download";
@@ -33,7 +34,7 @@ impl SpecError {
     }
 }
 
-fn require(holds: bool, field: impl Into<String>, problem: &str) -> Result<(), SpecError> {
+pub(super) fn require(holds: bool, field: impl Into<String>, problem: &str) -> Result<(), SpecError> {
     if holds { Ok(()) } else { Err(SpecError::new(field, problem)) }
 }
 
@@ -51,11 +52,7 @@ pub struct Settings {
     /// etcd's settings by flag name: the extra ones, the quota and the cipher suites.
     pub flags: Flags,
     pub advertise_networks: Vec<IpNet>,
-    pub pre_commands: Vec<String>,
-    pub post_commands: Vec<String>,
-    pub files: Vec<File>,
-    pub users: Vec<User>,
-    pub ntp: Option<Ntp>,
+    pub extras: Extras,
     /// The proxy, as the upper-case environment variables that name it.
     pub proxy: Vec<(&'static str, String)>,
     pub registry_mirror: Option<Mirror>,
@@ -100,7 +97,6 @@ impl Settings {
             let problem = |_| SpecError::new("advertiseNetworks", format!("{text:?} is not in CIDR notation"));
             text.trim().parse::<IpNet>().map(|network| network.trunc()).map_err(problem)
         };
-        let commands = |list: &Option<Vec<String>>| list.iter().flatten().map(|c| c.replace("\r\n", "\n")).collect();
         let version = version.parse().map_err(|error| SpecError::new(field, error))?;
         let settings = Self {
             flags: flags(spec, &version)?,
@@ -109,52 +105,27 @@ impl Settings {
             release_sha256: sha256,
             install_dir: install_dir.into(),
             advertise_networks: spec.advertise_networks.iter().flatten().map(network).collect::<Result<_, _>>()?,
-            pre_commands: commands(&spec.pre_etcdadm_commands),
-            post_commands: commands(&spec.post_etcdadm_commands),
-            files: spec.files.clone().unwrap_or_default(),
-            users: spec.users.clone().unwrap_or_default(),
-            ntp: spec.ntp.clone(),
+            extras: Extras {
+                pre_commands: spec.pre_etcdadm_commands.clone().unwrap_or_default(),
+                post_commands: spec.post_etcdadm_commands.clone().unwrap_or_default(),
+                files: spec.files.clone().unwrap_or_default(),
+                users: spec.users.clone().unwrap_or_default(),
+                ntp: spec.ntp.clone(),
+            }
+            .checked()?,
             proxy: spec.proxy.as_ref().map_or(Ok(Vec::new()), proxy)?,
             registry_mirror: spec.registry_mirror.as_ref().map_or(Ok(None), mirror)?,
             cert_bundles: spec.cert_bundles.clone().unwrap_or_default(),
         };
-        settings.check_lists()?;
-        Ok(settings)
-    }
-
-    fn check_lists(&self) -> Result<(), SpecError> {
-        for (index, file) in self.files.iter().enumerate() {
-            let field = |name| format!("files[{index}].{name}");
-            require(!file.path.trim().is_empty(), field("path"), "must not be empty")?;
-            require(file.content.is_none() || file.content_from.is_none(), field("contentFrom"), "excludes content")?;
-            let octal =
-                given(&file.permissions).is_none_or(|mode| u32::from_str_radix(mode, 8).is_ok_and(|m| m <= 0o7777));
-            require(octal, field("permissions"), "must be an octal mode such as \"0640\"")?;
-        }
-        for (index, user) in self.users.iter().enumerate() {
-            let field = |name| format!("users[{index}].{name}");
-            require(!user.name.trim().is_empty(), field("name"), "must not be empty")?;
-            require(
-                given(&user.passwd).is_none() || user.passwd_from.is_none(),
-                field("passwdFrom"),
-                "excludes passwd",
-            )?;
-        }
-        for (index, bundle) in self.cert_bundles.iter().enumerate() {
+        for (index, bundle) in settings.cert_bundles.iter().enumerate() {
             let pem = bundle.data.contains("-----BEGIN CERTIFICATE-----");
             require(pem, format!("certBundles[{index}].data"), "must hold certificates in PEM")?;
         }
-        Ok(())
+        Ok(settings)
     }
 
     pub fn quota_bytes(&self) -> u64 {
         self.flags.get(QUOTA_FLAG).and_then(|bytes| bytes.parse().ok()).unwrap_or(DEFAULT_QUOTA)
-    }
-
-    /// The Secret values that rendering needs.
-    pub fn secret_keys(&self) -> impl Iterator<Item = &SecretKey> {
-        let files = self.files.iter().filter_map(|file| file.content_from.as_ref());
-        files.chain(self.users.iter().filter_map(|user| user.passwd_from.as_ref())).map(|source| &source.secret)
     }
 }
 

@@ -1,4 +1,4 @@
-//! etcd versions, and which of them may join which.
+//! etcd and Kubernetes versions, and which of them may join which.
 
 use std::fmt;
 use std::str::FromStr;
@@ -90,10 +90,37 @@ impl fmt::Display for EtcdVersion {
     }
 }
 
-/// A Kubernetes version as `Machine.spec.version` wants it, with a leading `v`.
-pub fn kubernetes(text: &str) -> Option<String> {
-    let ([major, minor, patch], suffix) = split(text)?;
-    (major == 1).then(|| format!("v1.{minor}.{patch}{suffix}"))
+/// A release of Kubernetes 1. It prints as `Machine.spec.version` wants it, with a leading `v`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KubernetesVersion {
+    pub minor: u32,
+    patch: u32,
+    suffix: String,
+}
+
+impl KubernetesVersion {
+    pub fn parse(text: &str) -> Option<Self> {
+        let ([major, minor, patch], suffix) = split(text)?;
+        (major == 1).then(|| Self { minor, patch, suffix: suffix.into() })
+    }
+
+    /// Checks that a control plane of this version may run beside, or after, one of the other.
+    pub fn may_follow(&self, running: &Self) -> Result<(), String> {
+        let next = running.minor + 1;
+        match self.minor {
+            minor if minor < running.minor => Err(format!("{self} is older than {running}, and minors cannot go back")),
+            minor if minor > next => {
+                Err(format!("{running} cannot go to {self} at once; first finish an upgrade to v1.{next}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for KubernetesVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "v1.{}.{}{}", self.minor, self.patch, self.suffix)
+    }
 }
 
 fn split(text: &str) -> Option<([u32; 3], &str)> {
@@ -153,7 +180,17 @@ mod tests {
     }
 
     #[test]
+    fn kubernetes_goes_up_one_minor_at_a_time() {
+        let parse = |text| KubernetesVersion::parse(text).unwrap();
+        let step = |wanted| parse(wanted).may_follow(&parse("v1.33.4"));
+        assert_eq!([step("v1.33.0"), step("v1.34.9")], [Ok(()), Ok(())]);
+        assert!(step("v1.35.0").unwrap_err().ends_with("upgrade to v1.34"));
+        assert!(step("v1.32.9").unwrap_err().contains("cannot go back"));
+    }
+
+    #[test]
     fn a_kubernetes_version_gains_its_v() {
+        let kubernetes = |text| KubernetesVersion::parse(text).map(|version| version.to_string());
         assert_eq!(kubernetes("1.34.3").as_deref(), Some("v1.34.3"));
         assert_eq!(kubernetes("v1.31.2-eks-1-31-7").as_deref(), Some("v1.31.2-eks-1-31-7"));
         assert_eq!(kubernetes("v3.5.16"), None);

@@ -9,29 +9,27 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 use serde_saphyr::LitString;
 
+use crate::kubeadm::yaml::{self, Templated, has_jinja};
+
 #[derive(Serialize)]
-pub struct CloudConfig {
+pub struct CloudConfig<'a> {
     pub write_files: Vec<WriteFile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub users: Vec<User>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ntp: Option<Ntp>,
+    /// The keys of further modules.
+    #[serde(flatten)]
+    pub more: Templated<'a>,
     pub runcmd: Vec<&'static str>,
 }
 
-impl CloudConfig {
-    pub fn to_text(&self) -> Result<String, serde_saphyr::ser::Error> {
-        // A folded line could break inside a Jinja expression.
-        let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX, min_fold_chars: 0 };
-        let yaml = serde_saphyr::to_string_with_options(self, options)?;
+impl CloudConfig<'_> {
+    pub fn to_text(&self) -> Result<String, yaml::Error> {
+        let yaml = yaml::to_text(self)?;
         let template = if has_jinja(&yaml) { "## template: jinja\n" } else { "" };
         Ok(format!("{template}#cloud-config\n{yaml}"))
     }
-}
-
-/// A comment alone does not count: `{#` is far more often the shell's `${#name}`.
-pub fn has_jinja(text: &str) -> bool {
-    text.contains("{{") || text.contains("{%")
 }
 
 /// Keeps Jinja from eating the line breaks that hold the YAML around a template together.

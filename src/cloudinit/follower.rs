@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use crate::api::network::client_socket;
 
 pub const KEY: &str = "follow.sh";
+/// As in `bootstrap/follower/`.
+pub const PORTS: [u16; 3] = [23791, 23792, 23793];
 const MARKER: &str = "quorate_members=";
 
 const INSTALL: &str = include_str!("../../bootstrap/follower/install.sh");

@@ -2,12 +2,15 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
 
-use super::document::{self, WriteFile, has_jinja};
+use super::document::{self, WriteFile};
 use super::{RenderError, SecretValues};
 use crate::api::given;
-use crate::api::host::{CertBundle, Encoding, File, Ntp, SecretSource, User};
+use crate::api::host::{CertBundle, DiskSetup, Encoding, File, Filesystem, Ntp, Partition, SecretSource, User};
 use crate::api::settings::Mirror;
+use crate::kubeadm::overlay;
+use crate::kubeadm::yaml::has_jinja;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -88,6 +91,31 @@ pub fn ntp(ntp: &Ntp) -> document::Ntp {
     document::Ntp { enabled: ntp.enabled.unwrap_or(true), servers }
 }
 
+/// The keys `disk_setup` and `fs_setup`, each null if it is not needed.
+pub fn disks(DiskSetup { partitions, filesystems }: &DiskSetup) -> Value {
+    let table = |disk: &Partition| {
+        (
+            disk.device.clone(),
+            json!({"layout": disk.layout, "overwrite": disk.overwrite, "table_type": disk.table_type}),
+        )
+    };
+    let filesystem = |it: &Filesystem| {
+        let partition = given(&it.partition).map(|text| text.parse().map_or(json!(text), |number: u32| json!(number)));
+        let optional = json!({
+            "label": it.label,
+            "partition": partition,
+            "overwrite": it.overwrite,
+            "replace_fs": it.replace_fs,
+            "extra_opts": it.extra_opts,
+        });
+        overlay(json!({"device": it.device, "filesystem": it.filesystem}), optional)
+    };
+    json!({
+        "disk_setup": (!partitions.is_empty()).then(|| Value::from_iter(partitions.iter().map(table))),
+        "fs_setup": (!filesystems.is_empty()).then(|| Value::from_iter(filesystems.iter().map(filesystem))),
+    })
+}
+
 /// The bundles, where `host.sh` looks for them.
 pub fn trust(state: &str, bundles: &[CertBundle]) -> impl Iterator<Item = WriteFile> {
     bundles.iter().enumerate().map(move |(index, bundle)| {
@@ -126,7 +154,7 @@ pub fn mirror(Mirror { endpoint, ca }: &Mirror) -> Vec<WriteFile> {
     files
 }
 
-fn pem(text: &str) -> String {
+pub fn pem(text: &str) -> String {
     text.lines().map(|line| format!("{}\n", line.trim())).collect()
 }
 

@@ -1,8 +1,9 @@
-//! An etcd host's user data: the files of `bootstrap/`, the mailbox's credentials and what the user asked for.
+//! A host's user data: the files of `bootstrap/`, the mailbox's credentials and what the user asked for.
 //!
 //! Our own needs are met by `write_files` and `runcmd` alone, and hold nothing that Jinja would touch, because some
 //! providers imitate only that much of cloud-init.
 
+pub mod control_plane;
 mod document;
 pub mod follower;
 mod host;
@@ -11,8 +12,12 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use serde_json::{Value, json};
+
+use crate::api::extras::Extras;
 use crate::api::host::SecretKey;
 use crate::api::settings::Settings;
+use crate::kubeadm::yaml::Templated;
 use crate::pki::MailboxCredentials;
 use document::{CloudConfig, WriteFile};
 
@@ -28,8 +33,12 @@ macro_rules! embed {
 }
 
 /// Path, mode and content.
-const FILES: [(&str, &str, &str); 11] = [
-    embed!("/opt/quorate", "bootstrap.sh", "0755"),
+type Embedded = (&'static str, &'static str, &'static str);
+
+const COMMON: [Embedded; 2] =
+    [embed!("/opt/quorate", "bootstrap.sh", "0755"), embed!("/etc/systemd/system", "quorate-enrol.service", "0644")];
+const KUBEADM: Embedded = embed!("/opt/quorate", "kubeadm.sh", "0755");
+const ETCD: [Embedded; 9] = [
     embed!("/opt/quorate", "host.sh", "0755"),
     embed!("/opt/quorate", "install.sh", "0755"),
     embed!("/opt/quorate", "enrol.sh", "0755"),
@@ -39,7 +48,6 @@ const FILES: [(&str, &str, &str); 11] = [
     embed!("/etc/etcd", "etcdctl.env", "0600"),
     embed!("/etc/systemd/system", "etcd.service", "0644"),
     embed!("/etc/systemd/system", "quorate-drain.service", "0644"),
-    embed!("/etc/systemd/system", "quorate-enrol.service", "0644"),
 ];
 
 /// The values of the Secret keys that the settings refer to.
@@ -61,32 +69,50 @@ pub enum RenderError {
     Yaml(#[from] serde_saphyr::ser::Error),
 }
 
+/// For a host that runs nothing but etcd.
 pub fn render(
     settings: &Settings,
     secrets: &SecretValues,
     mailbox: &MailboxCredentials,
 ) -> Result<String, RenderError> {
+    finish(etcd_files(settings, mailbox)?, &settings.extras, secrets, &json!({}))
+}
+
+/// Fails if no host could be given these.
+pub fn check(extras: &Extras, secrets: &SecretValues) -> Result<(), RenderError> {
+    finish(Vec::new(), extras, secrets, &json!({})).map(drop)
+}
+
+fn embedded((path, mode, text): Embedded) -> WriteFile {
+    WriteFile::exact(path, mode, text.as_bytes())
+}
+
+fn etcd_files(settings: &Settings, mailbox: &MailboxCredentials) -> Result<Vec<WriteFile>, RenderError> {
     let private = |name: &str, content: &str| WriteFile::exact(format!("{STATE}/{name}"), "0600", content.as_bytes());
-    // cloud-init stops at the first file that it cannot write, so ours come first.
-    let mut files: Vec<_> =
-        FILES.iter().map(|(path, mode, text)| WriteFile::exact(*path, mode, text.as_bytes())).collect();
+    let mut files = Vec::from(ETCD.map(embedded));
     files.push(private("settings", &script_settings(settings)?));
     files.push(private("mailbox/ca.crt", &mailbox.ca));
     files.push(private("mailbox/tls.crt", &mailbox.server.certificate));
     files.push(private("mailbox/tls.key", &mailbox.server.key));
-    files.extend(host::script(format!("{STATE}/pre-commands"), &settings.pre_commands));
-    files.extend(host::script(format!("{STATE}/post-commands"), &settings.post_commands));
     files.extend(host::trust(STATE, &settings.cert_bundles));
     files.extend(host::proxy(&settings.proxy));
     files.extend(settings.registry_mirror.iter().flat_map(host::mirror));
-    for file in &settings.files {
+    Ok(files)
+}
+
+fn finish(ours: Vec<WriteFile>, extras: &Extras, secrets: &SecretValues, more: &Value) -> Result<String, RenderError> {
+    // cloud-init stops at the first file that it cannot write, so ours come first.
+    let mut files: Vec<_> = COMMON.into_iter().map(embedded).chain(ours).collect();
+    files.extend(host::script(format!("{STATE}/pre-commands"), &extras.pre_commands));
+    files.extend(host::script(format!("{STATE}/post-commands"), &extras.post_commands));
+    for file in &extras.files {
         files.push(host::file(file, secrets)?);
     }
-
     let document = CloudConfig {
         write_files: files,
-        users: settings.users.iter().map(|user| host::user(user, secrets)).collect::<Result<_, _>>()?,
-        ntp: settings.ntp.as_ref().map(host::ntp),
+        users: extras.users.iter().map(|user| host::user(user, secrets)).collect::<Result<_, _>>()?,
+        ntp: extras.ntp.as_ref().map(host::ntp),
+        more: Templated(more),
         runcmd: vec!["bash /opt/quorate/bootstrap.sh start"],
     };
     let text = document.to_text()?;

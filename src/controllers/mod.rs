@@ -1,24 +1,45 @@
 //! A folder for each kind that we reconcile. Each observes, plans without I/O, takes one step, and reports.
 
+pub mod control_plane;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
+mod fleet;
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::events::{Event, EventType};
 use kube::{Resource, ResourceExt};
 
 use crate::api::condition::Condition;
-use crate::cloudinit::RenderError;
+use crate::api::extras::Extras;
+use crate::cloudinit::{RenderError, SecretValues};
 use crate::etcd::error::EtcdError;
+use crate::etcd::survey::Probe;
 use crate::machines::provider::ProviderError;
-use crate::objects::{ApiError, Namespace};
+use crate::objects::{self, ApiError, Namespace};
 use crate::pki::PkiError;
+use crate::workload::Lookout;
+use crate::workload::sight::WorkloadError;
 
 /// How soon to look again for something that we do not watch, such as a user's Secret or template.
 const UNWATCHED: Duration = Duration::from_secs(5);
 
+/// Catches what no watch or prober tells of, such as a template that was deleted.
+const RESYNC: Duration = Duration::from_secs(600);
+
 const MAX_EVENT_BYTES: usize = 1024;
+
+/// When the next pass is needed, if no watch asks for one sooner.
+#[derive(Default)]
+pub struct Next {
+    pub after: Option<Duration>,
+    /// Or as soon as one of these two differs.
+    pub probe: Option<Probe>,
+    pub lookout: Option<Lookout>,
+    /// Whether one is expected to.
+    pub eager: bool,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -28,6 +49,8 @@ pub enum Error {
     Provider(#[from] ProviderError),
     #[error(transparent)]
     Etcd(#[from] EtcdError),
+    #[error(transparent)]
+    Workload(#[from] WorkloadError),
     #[error("could not make a certificate: {0}")]
     Pki(#[from] PkiError),
     #[error(transparent)]
@@ -54,6 +77,18 @@ impl Error {
 /// The wait after a number of failures in a row.
 pub fn backoff(failures: u32) -> Duration {
     (Duration::from_millis(125) * 2_u32.pow(failures.min(10))).min(Duration::from_secs(30))
+}
+
+/// The values that a host's files and users take from Secrets, as far as those exist.
+async fn secret_values(namespace: &Namespace, extras: &Extras) -> Result<SecretValues, ApiError> {
+    let mut values = SecretValues::new();
+    for key in extras.secret_keys().cloned().collect::<Vec<_>>() {
+        let secret = namespace.objects::<Secret>().get(&key.name).await?;
+        if let Some(value) = secret.as_ref().and_then(|secret| objects::bytes(secret, &key.key)) {
+            values.insert(key, value.into());
+        }
+    }
+    Ok(values)
 }
 
 /// Logs an event and publishes it. An event that cannot be published, as in a namespace being deleted, fails nothing.

@@ -3,14 +3,14 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use crate::api::network::client_socket;
+use crate::api::network::CLIENT_PORT;
 use crate::pki::{Authority, MailboxCredentials, Pair};
 
 /// Whom to trust, and who we are.
 pub enum Credentials {
     /// For members: a certificate is made for each connection, and never stored.
     Authority(Arc<Authority>),
-    /// For members while their CA's key is lost.
+    /// For the user's own etcd, and for members while their CA's key is lost.
     Client {
         ca: String,
         client: Pair,
@@ -21,6 +21,9 @@ pub enum Credentials {
 #[derive(Clone)]
 pub struct Endpoint {
     pub address: IpAddr,
+    pub port: u16,
+    /// What its certificate must name, if not its address.
+    pub name: Option<String>,
     pub credentials: Arc<Credentials>,
 }
 
@@ -35,7 +38,12 @@ impl Credentials {
 }
 
 impl Endpoint {
+    /// On a host of ours.
+    pub fn new(address: IpAddr, credentials: Arc<Credentials>) -> Self {
+        Self { address, port: CLIENT_PORT, name: None, credentials }
+    }
+
     pub fn socket(&self) -> SocketAddr {
-        client_socket(self.address)
+        SocketAddr::new(self.address, self.port)
     }
 }

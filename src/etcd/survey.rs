@@ -84,6 +84,11 @@ impl Survey {
         sightings
     }
 
+    pub async fn probe(self, dialler: &Dialler) -> Probe {
+        let sightings = self.run(dialler).await;
+        Probe { roster: self.roster(dialler, &sightings).await, survey: self, sightings }
+    }
+
     /// The healthy voter to ask about the cluster: the leader if we can see it.
     pub fn spokesman<'a>(&'a self, sightings: &'a [Sighting]) -> Option<(&'a Endpoint, &'a Report)> {
         let voters = self.targets.iter().zip(sightings).filter_map(|(target, sighting)| match sighting {

@@ -1,4 +1,4 @@
-//! Labels and annotations that flow from a template to objects that exist. No I/O.
+//! What flows from a template to objects that exist. No I/O.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,40 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::names::INHERITED_ANNOTATION;
-use crate::api::policy::Metadata;
+use crate::api::capi::MachineSpec;
+use crate::api::names::{self, INHERITED_ANNOTATION};
+use crate::api::policy::{Deletion, MachineTaint, Metadata, ReadinessGate};
+use crate::api::settings::SpecError;
+
+pub struct Heritage {
+    pub metadata: Metadata,
+    pub deletion: Deletion,
+    /// For Machines that become Nodes.
+    pub node: Option<(Vec<ReadinessGate>, Vec<MachineTaint>)>,
+}
+
+impl Heritage {
+    pub fn new(metadata: Metadata, deletion: Deletion) -> Result<Self, SpecError> {
+        match metadata.labels.keys().chain(metadata.annotations.keys()).find(|key| names::is_reserved(key)) {
+            Some(key) => Err(SpecError::new("spec.machineTemplate.metadata", format!("may not set {key}"))),
+            None => Ok(Self { metadata, deletion: deletion.defaulted(), node: None }),
+        }
+    }
+
+    /// The patch for a Machine's spec, if it needs one.
+    pub fn spec_patch(&self, spec: &MachineSpec) -> Option<Value> {
+        match &self.node {
+            _ if spec.deletion.clone().defaulted() != self.deletion => {
+                Some(json!({"spec": {"deletion": self.deletion}}))
+            }
+            // Cluster API refuses empty lists.
+            Some((gates, taints)) if (gates, taints) != (&spec.readiness_gates, &spec.taints) => {
+                Some(json!({"spec": {"readinessGates": gates, "taints": (!taints.is_empty()).then_some(taints)}}))
+            }
+            _ => None,
+        }
+    }
+}
 
 /// Stored on the object, so that a key which leaves the template is taken back, and nobody else's is.
 #[derive(Default, Serialize, Deserialize)]

@@ -10,7 +10,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::api::capi::ContractRef;
-use crate::objects::{ApiError, Namespace};
+use crate::api::settings::SpecError;
+use crate::objects::{ApiError, Handle, Namespace};
 
 const CONTRACT_LABELS: [&str; 2] = ["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"];
 /// How long it may take to notice that a provider's upgrade has moved it to another API version.
@@ -35,6 +36,12 @@ pub struct Found {
     pub object: DynamicObject,
 }
 
+impl Found {
+    pub fn handle(&self) -> Handle {
+        Handle::at(self.resource.clone(), &self.object)
+    }
+}
+
 pub struct Providers {
     known: Mutex<HashMap<String, (ApiResource, Instant)>>,
     /// Hears of each kind of infrastructure machine and of control plane, so that it can be watched.
@@ -56,6 +63,19 @@ impl Providers {
             Err(ProviderError::Api(error)) if !error.is_forbidden() => Err(error),
             answer => Ok(answer),
         }
+    }
+
+    /// The same for a machine template that a spec names in `field`.
+    pub async fn template(
+        &self,
+        namespace: &Namespace,
+        field: &str,
+        reference: Result<&ContractRef, &SpecError>,
+    ) -> Result<Result<Found, SpecError>, ApiError> {
+        Ok(match reference {
+            Ok(reference) => self.look_up(namespace, reference).await?.map_err(|error| SpecError::new(field, error)),
+            Err(error) => Err(error.clone()),
+        })
     }
 
     pub async fn get(&self, namespace: &Namespace, reference: &ContractRef) -> Result<Found, ProviderError> {

@@ -20,11 +20,11 @@ use kube::{Client, Config};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::api::capi::{self, Cluster, Machine};
+use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
-use crate::controllers::etcdadm_cluster::{Memory, Next, Pass};
-use crate::controllers::etcdadm_config;
+use crate::controllers::{Next, control_plane, etcdadm_cluster, etcdadm_config};
 use crate::machines::Machines;
 use crate::machines::provider::Providers;
 use crate::objects::Namespace;
@@ -76,6 +76,7 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
     // A step that is cut short is harmless, so there is nothing to wait for on the way out.
     tokio::select! {
         () = etcd_clusters(&scope, recorder.clone()) => {}
+        () = control_planes(&scope, recorder.clone()) => {}
         () = configs(&scope, recorder) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -92,36 +93,82 @@ async fn etcd_clusters(scope: &Scope, recorder: Recorder) {
         scope.changes::<Machine>(Some(names::CONTROL_PLANE_LABEL)),
         scope.changes::<EtcdadmConfig>(label),
         scope.changes::<Secret>(label),
-        scope.providers(kinds),
+        scope.providers(kinds, names::ETCD_CLUSTER_LABEL),
     ]);
     let controller = controller::<EtcdadmCluster>(scope);
-    let store = controller.store();
-    // What belongs to no EtcdadmCluster belongs to a control plane, which concerns its Cluster's.
-    let concerned = move |part: ObjectMeta| {
-        let (labels, namespace) = (part.labels.unwrap_or_default(), part.namespace.unwrap_or_default());
-        stream::iter(match (labels.get(names::ETCD_CLUSTER_LABEL), labels.get(names::CLUSTER_NAME_LABEL)) {
-            (Some(owner), _) => vec![ObjectRef::new(owner).within(&namespace)],
-            (None, cluster) => members_of(&store, &namespace, cluster.map_or("", String::as_str)),
-        })
-    };
-
+    let concerned = concerned(controller.store(), names::ETCD_CLUSTER_LABEL);
     let shared = Arc::new((scope.client.clone(), Providers::new(discovered), recorder));
     let controller = controller.reconcile_on(parts.flat_map(concerned)).reconcile_on(wakes);
-    runner::run(controller, move |key: Key<EtcdadmCluster>, (memory, prober): &mut (Memory, Option<Prober>)| {
+    runner::run(
+        controller,
+        move |key: Key<EtcdadmCluster>, (memory, prober): &mut (etcdadm_cluster::Memory, Option<Prober>)| {
+            let (shared, wake) = (shared.clone(), wake.clone());
+            async move {
+                let (client, providers, recorder) = shared.as_ref();
+                let namespace = &namespace(client, recorder, &key);
+                *prober = None;
+                let pass = etcdadm_cluster::Pass {
+                    machines: Machines { namespace, providers },
+                    memory,
+                    now: Timestamp::now(),
+                };
+                let Next { after, probe, eager, .. } = pass.reconcile(&key.name).await?;
+                let wake = move || drop(wake.unbounded_send(key));
+                *prober = probe.map(|probe| Prober::of_etcd(probe, memory.dialler.clone(), eager, wake));
+                Ok(after.map_or_else(Action::await_change, Action::requeue))
+            }
+            .boxed()
+        },
+    )
+    .await;
+}
+
+async fn control_planes(scope: &Scope, recorder: Recorder) {
+    let ((discovered, kinds), (wake, wakes)) = (mpsc::unbounded(), mpsc::unbounded());
+    let label = Some(names::QUORATE_LABEL);
+    let parts = stream::select_all([
+        scope.changes::<Machine>(label),
+        scope.changes::<Secret>(label),
+        scope.changes::<EtcdadmCluster>(None),
+        scope.changes::<Secret>(Some(names::ETCD_CLUSTER_LABEL)),
+        scope.providers(kinds, names::QUORATE_LABEL),
+    ]);
+    let controller = controller::<QuorateControlPlane>(scope);
+    let concerned = concerned(controller.store(), names::QUORATE_LABEL);
+    let shared = Arc::new((scope.client.clone(), Providers::new(discovered), recorder));
+    let controller = controller.reconcile_on(parts.flat_map(concerned)).reconcile_on(wakes);
+    runner::run(controller, move |key: Key<_>, (memory, probers): &mut (control_plane::Memory, Vec<Prober>)| {
         let (shared, wake) = (shared.clone(), wake.clone());
         async move {
             let (client, providers, recorder) = shared.as_ref();
             let namespace = &namespace(client, recorder, &key);
-            *prober = None;
-            let pass = Pass { machines: Machines { namespace, providers }, memory, now: Timestamp::now() };
-            let Next { after, probe, eager } = pass.reconcile(&key.name).await?;
+            probers.clear();
+            let pass =
+                control_plane::Pass { machines: Machines { namespace, providers }, memory, now: Timestamp::now() };
+            let Next { after, probe, lookout, eager } = pass.reconcile(&key.name).await?;
             let wake = move || drop(wake.unbounded_send(key));
-            *prober = probe.map(|probe| Prober::start(probe, memory.dialler.clone(), eager, wake));
+            probers.extend(probe.map(|probe| Prober::of_etcd(probe, memory.dialler.clone(), eager, wake.clone())));
+            probers.extend(lookout.map(|lookout| Prober::of_api(lookout, memory.workload.clone(), eager, wake)));
             Ok(after.map_or_else(Action::await_change, Action::requeue))
         }
         .boxed()
     })
     .await;
+}
+
+/// Whom a change concerns: the owner that `label` names, or else those of its Cluster. So etcd hears of its control plane, and
+/// a control plane of its etcd.
+fn concerned<K: Kind>(
+    store: Store<PartialObjectMeta<K>>,
+    label: &'static str,
+) -> impl Fn(ObjectMeta) -> stream::Iter<std::vec::IntoIter<Key<K>>> {
+    move |part| {
+        let (labels, namespace) = (part.labels.unwrap_or_default(), part.namespace.unwrap_or_default());
+        stream::iter(match (labels.get(label), labels.get(names::CLUSTER_NAME_LABEL)) {
+            (Some(owner), _) => vec![ObjectRef::new(owner).within(&namespace)],
+            (None, cluster) => members_of(&store, &namespace, cluster.map_or("", String::as_str)),
+        })
+    }
 }
 
 async fn configs(scope: &Scope, recorder: Recorder) {

@@ -1,33 +1,57 @@
-//! Watches a cluster's hosts between passes.
+//! Watches a cluster's hosts, or its API, between passes.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::{FutureExt, RemoteHandle};
+use futures::future::{BoxFuture, FutureExt, RemoteHandle};
 use tokio::time::{Instant, sleep_until};
 
 use crate::etcd::client::Dialler;
 use crate::etcd::survey::Probe;
+use crate::workload::{Lookout, Workload};
 
 const SLOW: Duration = Duration::from_secs(2);
 const FAST: Duration = Duration::from_millis(100);
+/// A look at the API costs it two lists, and a kubelet takes this long to report a change anyway.
+const SLOW_API: Duration = Duration::from_secs(10);
+const FAST_API: Duration = Duration::from_millis(300);
 
-/// Dropping it stops it.
+/// It calls `wake` when what it watches no longer looks as it did. An `eager` one expects that: it starts fast, and slows
+/// down while nothing changes. Dropping it stops it.
 pub struct Prober {
     _task: RemoteHandle<()>,
 }
 
 impl Prober {
-    /// Calls `wake` when the cluster no longer looks as it did. An `eager` prober expects that: it starts fast, and slows
-    /// down while nothing changes.
-    pub fn start(probe: Probe, dialler: Arc<Dialler>, eager: bool, wake: impl FnOnce() + Send + 'static) -> Self {
+    pub fn of_etcd(probe: Probe, dialler: Arc<Dialler>, eager: bool, wake: impl FnOnce() + Send + 'static) -> Self {
+        let periods = if eager { FAST..=SLOW } else { SLOW..=SLOW };
+        Self::start((probe, dialler), |(probe, dialler)| probe.differs(dialler).boxed(), periods, wake)
+    }
+
+    pub fn of_api(
+        lookout: Lookout,
+        workload: Arc<Workload>,
+        eager: bool,
+        wake: impl FnOnce() + Send + 'static,
+    ) -> Self {
+        let periods = if eager { FAST_API..=SLOW } else { SLOW_API..=SLOW_API };
+        Self::start((lookout, workload), |(lookout, workload)| lookout.differs(workload).boxed(), periods, wake)
+    }
+
+    fn start<T: Send + Sync + 'static>(
+        subject: T,
+        differs: fn(&T) -> BoxFuture<'_, bool>,
+        periods: RangeInclusive<Duration>,
+        wake: impl FnOnce() + Send + 'static,
+    ) -> Self {
         let (task, handle) = async move {
             let start = Instant::now();
             let mut last = start;
             loop {
-                sleep_until(last + if eager { (start.elapsed() / 20).clamp(FAST, SLOW) } else { SLOW }).await;
+                sleep_until(last + (start.elapsed() / 20).clamp(*periods.start(), *periods.end())).await;
                 last = Instant::now();
-                if probe.differs(&dialler).await {
+                if differs(&subject).await {
                     return wake();
                 }
             }

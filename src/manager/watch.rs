@@ -65,19 +65,20 @@ impl Scope {
         metadata(watcher(self.api::<K>(), config(label)), K::kind(&()).into())
     }
 
-    /// Changes to etcd's infrastructure machines and to control planes, of each kind as it is discovered.
-    pub fn providers(&self, kinds: impl Stream<Item = ApiResource> + Send + 'static) -> BoxStream<'static, ObjectMeta> {
+    /// Changes to the infrastructure machines with a label and to control planes, of each kind as it is discovered.
+    pub fn providers(
+        &self,
+        kinds: impl Stream<Item = ApiResource> + Send + 'static,
+        label: &'static str,
+    ) -> BoxStream<'static, ObjectMeta> {
         let Self { client, namespace, .. } = self.clone();
         let watch = move |resource: ApiResource| {
             let api: Api<PartialObjectMeta<DynamicObject>> = match &namespace {
                 Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
                 None => Api::all_with(client.clone(), &resource),
             };
-            let label = if resource.group == KubeadmControlPlane::group(&()) {
-                names::CLUSTER_NAME_LABEL
-            } else {
-                names::ETCD_CLUSTER_LABEL
-            };
+            let label =
+                if resource.group == KubeadmControlPlane::group(&()) { names::CLUSTER_NAME_LABEL } else { label };
             metadata(watcher(api, config(Some(label))), resource.kind)
         };
         kinds.flat_map_unordered(None, watch).boxed()

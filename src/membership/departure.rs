@@ -35,6 +35,11 @@ pub fn is_held(observed: &Observed, member: &Member) -> bool {
     observed.host_of(member).is_some_and(|host| host.fate != Fate::Released)
 }
 
+/// Whether a member's host runs a working control plane, and will go on doing so until we let it go.
+pub fn serves(observed: &Observed, member: &Member) -> bool {
+    is_held(observed, member) && observed.is_healthy(member) && observed.host_of(member).is_some_and(Host::serves)
+}
+
 pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<(), Wait> {
     let name = || observed.host_of(voter).map_or_else(|| format!("member {:x}", voter.id), |host| host.name.clone());
     let (left, listers) = (Votes::without(observed, voter), listers(observed, voter));
@@ -53,7 +58,11 @@ pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<
     if !stranded.is_empty() {
         return Err(Wait::LastKnown { host: name(), by: stranded });
     }
+    let needed = |host: &Host| host.fate == Fate::Leaving && (observed.is_healthy(voter) || voter.heard);
+    let serves = |other: &Member| other.id != voter.id && serves(observed, other);
     match observed.host_of(voter) {
+        Some(host) if needed(host) && host.evacuating => Err(Wait::Evacuation(name())),
+        Some(host) if needed(host) && host.serves() && !observed.voters().any(serves) => Err(Wait::LastServing(name())),
         Some(host) if voter.heard && !observed.hosts.iter().any(Host::leads) => {
             Err(Wait::HiddenLeader(Trouble::of(host)))
         }

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::quorum::Votes;
-use super::{Due, Formation, Host, Observed, Step, Trouble};
+use super::{Due, Duty, Formation, Host, Observed, Step, Trouble};
 
 /// A host that fails this soon after its creation may have failed for the same reason as the one that it replaced.
 const INFANCY: SignedDuration = SignedDuration::from_hours(1);
@@ -23,16 +23,29 @@ pub struct Patience {
 impl Patience {
     /// How many entries of `Observed::healed` matter.
     pub const REMEMBERED: usize = 2 * (MAX_DOUBLINGS + 1);
+
+    /// From a spec's seconds, of which 0 is for ever.
+    pub fn new(startup: Option<i32>, unhealthy: Option<i32>) -> Self {
+        let time = |seconds: i32| (seconds > 0).then(|| SignedDuration::from_secs(seconds.into()));
+        Self { startup: time(startup.unwrap_or(1200)), unhealthy: time(unhealthy.unwrap_or(300)) }
+    }
 }
 
 impl Observed {
     /// What the host's `ailing_since` should be. The caller stores it, so that it outlives the process.
     pub fn ailing_since(&self, host: &Host, now: Timestamp) -> Option<Timestamp> {
         match is_ailing(self, host) {
-            Some(true) if host.peer_url.is_some() => host.ailing_since.or(Some(now)),
+            Some(true) if has_appeared(self, host) => host.ailing_since.or(Some(now)),
             Some(_) => None,
             None => host.ailing_since,
         }
+    }
+}
+
+fn has_appeared(observed: &Observed, host: &Host) -> bool {
+    match observed.formation {
+        Formation::Elsewhere => !matches!(host.duty, Duty::Absent(_)),
+        _ => host.peer_url.is_some(),
     }
 }
 
@@ -47,6 +60,11 @@ fn is_ailing(observed: &Observed, host: &Host) -> Option<bool> {
             Some(member.learner || !(observed.is_healthy(member) || member.heard))
         }
         (Formation::Proposed(founders), _) if founders.contains(&host.name) => Some(!host.answers()),
+        // A live host with a failing component is left to the user's MachineHealthCheck.
+        (Formation::Elsewhere, _) => Some(match host.duty {
+            Duty::Failing(_) => host.due == Some(Due::Remediation),
+            _ => !host.serves(),
+        }),
         _ => Some(!host.offers()),
     }
 }
@@ -54,9 +72,9 @@ fn is_ailing(observed: &Observed, host: &Host) -> Option<bool> {
 /// When the host is given up unless it recovers. Each replacement that has failed doubles the time for the next.
 pub fn deadline(observed: &Observed, host: &Host) -> Option<Timestamp> {
     is_ailing(observed, host).filter(|ailing| *ailing && observed.obstacle.is_none())?;
-    let (since, patience) = match host.peer_url {
-        Some(_) => (host.ailing_since?, observed.patience.unhealthy),
-        None => (host.created, observed.patience.startup),
+    let (since, patience) = match has_appeared(observed, host) {
+        true => (host.ailing_since?, observed.patience.unhealthy),
+        false => (host.created, observed.patience.startup),
     };
     if host.due == Some(Due::Remediation) {
         return Some(since);
@@ -68,8 +86,12 @@ pub fn deadline(observed: &Observed, host: &Host) -> Option<Timestamp> {
     since.checked_add(patience? * (1 << failures.saturating_sub(1).min(MAX_DOUBLINGS))).ok()
 }
 
+pub fn is_overdue(observed: &Observed, host: &Host, now: Timestamp) -> bool {
+    deadline(observed, host).is_some_and(|deadline| deadline <= now)
+}
+
 /// A host that has failed casts no vote, so its going cannot cost the quorum.
 pub fn heal(observed: &Observed, now: Timestamp) -> Option<Step> {
-    let failed = observed.staying().find(|host| deadline(observed, host).is_some_and(|deadline| deadline <= now))?;
+    let failed = observed.staying().find(|host| is_overdue(observed, host, now))?;
     Some(Step::Heal(Trouble::of(failed)))
 }

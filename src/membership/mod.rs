@@ -1,11 +1,13 @@
-//! Decides, one step at a time, who is a member of an etcd cluster.
+//! Decides, one step at a time, which hosts there are and which of them are members of an etcd cluster.
 //!
 //! It knows hosts and members, and nothing of Machines, clients or clocks, so that it can serve any etcd we run and
 //! be tested without one. `docs/architecture.md` lists the safety rules that the comments here cite by number.
 
 mod departure;
+mod duty;
 mod formation;
 mod healing;
+mod memberless;
 mod observed;
 mod placement;
 mod quorum;
@@ -17,6 +19,7 @@ mod wait;
 
 use k8s_openapi::jiff::Timestamp;
 
+pub use duty::Duty;
 pub use healing::Patience;
 pub use observed::{Contact, Dependant, Drain, Due, Fate, Formation, Host, Member, Observed};
 pub use step::Step;
@@ -35,13 +38,14 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
         Formation::None => formation::propose(observed, now),
         Formation::Proposed(founders) => formation::carry_out(observed, founders, now),
         Formation::Committed(founders) => resize::plan(observed, founders, now),
+        Formation::Elsewhere => memberless::plan(observed, now),
     };
     // Hosts are made last, so that a provider that refuses them holds up nothing else. They still boot together:
     // nothing waits for one before it asks for the next.
     match (plan, &observed.obstacle) {
         (plan @ (Plan::Step(_) | Plan::Wait(Wait::NoQuorum(_) | Wait::Unconfirmed)), _) => plan,
-        (_, Some(obstacle)) if is_short(observed) => Plan::Wait(Wait::Obstacle(obstacle.clone())),
-        (_, None) if is_short(observed) && has_room(observed) => {
+        (_, Some(obstacle)) if is_short(observed, now) => Plan::Wait(Wait::Obstacle(obstacle.clone())),
+        (_, None) if is_short(observed, now) && has_room(observed) => {
             Plan::Step(Step::Create { failure_domain: placement::failure_domain(observed) })
         }
         (plan, _) => plan,
@@ -54,9 +58,13 @@ pub fn deadline(observed: &Observed, now: Timestamp) -> Option<Timestamp> {
     healing.chain(formation::deadline(observed)).chain(departure::deadlines(observed)).filter(|time| *time > now).min()
 }
 
-fn is_short(observed: &Observed) -> bool {
-    let formed = matches!(observed.formation, Formation::Committed(_));
-    observed.staying().filter(|host| !formed || host.due.is_none()).count() < observed.replicas
+fn is_short(observed: &Observed, now: Timestamp) -> bool {
+    let counts = |host: &&Host| match observed.formation {
+        Formation::None | Formation::Proposed(_) => true,
+        Formation::Committed(_) => host.due.is_none(),
+        Formation::Elsewhere => memberless::lasts(observed, host, now),
+    };
+    observed.staying().filter(counts).count() < observed.replicas
 }
 
 /// Hosts that are being deleted count, but not those that API servers make us keep: these wait for the new ones.

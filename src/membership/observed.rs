@@ -4,7 +4,7 @@ use std::fmt;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Patience, Trouble};
+use super::{Duty, Patience, Trouble};
 
 #[derive(Clone, Debug)]
 pub struct Observed {
@@ -33,6 +33,8 @@ pub enum Formation {
     Proposed(Vec<String>),
     /// These founders formed it, and it may hold data.
     Committed(Vec<String>),
+    /// These hosts run no member.
+    Elsewhere,
 }
 
 #[derive(Clone, Debug)]
@@ -52,6 +54,9 @@ pub struct Host {
     pub ailing_since: Option<Timestamp>,
     /// Whether a request to drain would reach it.
     pub drains: bool,
+    pub duty: Duty,
+    /// It is leaving, and its Node, which needs its member until then, is still being emptied.
+    pub evacuating: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -185,7 +190,7 @@ impl Host {
 impl fmt::Display for Due {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Remediation => "it is annotated remediate-machine",
+            Self::Remediation => "it is marked for remediation",
             Self::Certificate => "its certificates are due for renewal",
             Self::Spec => "it came from an earlier spec",
             Self::Rollout => "it is older than rollout.after",

@@ -35,6 +35,7 @@ pub fn victim<'a>(observed: &Observed, candidates: impl Iterator<Item = &'a Host
             host.fate != Fate::Marked && host.due != Some(Due::Remediation),
             observed.is_healthy_voter(host) || host.offers(),
             votes,
+            host.duty.worth(),
             host.due.is_none(),
             Reverse(population(observed, host.failure_domain.as_ref(), peers)),
             host.leads(),

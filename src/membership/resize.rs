@@ -2,8 +2,8 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::departure::{is_held, leave, may_leave, unhealthy_voters};
-use super::quorum::Votes;
+use super::departure::{is_held, leave, may_leave, serves, unhealthy_voters};
+use super::quorum::{Votes, majority};
 use super::{Contact, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
 
 pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
@@ -35,8 +35,8 @@ pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
 
     let learner = members.iter().find(|member| member.learner);
     let mut departing: Vec<_> = members.iter().filter(|m| !observed.host_of(m).is_some_and(Host::stays)).collect();
-    let kept = |member: &&Member| observed.host_of(member).is_some_and(|host| observed.is_kept(host));
-    let quiet = learner.is_none() && departing.iter().all(kept);
+    let parked = |host: &Host| observed.is_kept(host) || (host.evacuating && observed.is_healthy_voter(host));
+    let quiet = learner.is_none() && departing.iter().all(|member| observed.host_of(member).is_some_and(parked));
     let mut blocked = match surplus(observed, quiet, now) {
         Ok(Some(host)) => return Plan::Step(Step::delete(host)),
         other => other.err(),
@@ -87,6 +87,7 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
 
     let mut blocked = None;
     let candidates = observed.staying().filter(|host| shrinking || (host.due.is_some() && replaced(host)));
+    let candidates = candidates.filter(|host| observed.can_spare(host, first));
     let free = candidates.filter(|host| match observed.voter_of(host).map(|voter| may_leave(observed, voter, now)) {
         None => true,
         Some(_) if !quiet => false,
@@ -106,7 +107,11 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
 fn joiner(observed: &Observed, quiet: bool) -> Option<&Host> {
     let (replicas, voters) = (observed.replicas, staying_voters(observed));
     let due = |host: &Host| host.due.is_some() && observed.voter_of(host).is_some();
-    let rolling = quiet && voters == replicas && observed.staying().any(due) && unhealthy_voters(observed).is_empty();
+    // A control plane starts only on a voter, and takes a while. So more hosts may join before an old one has gone, as long
+    // as those that are known to work are a quorum by themselves.
+    let proven = observed.voters().filter(|voter| serves(observed, voter)).count();
+    let room = voters == replicas || proven >= majority(observed.voters().count() + 1);
+    let rolling = quiet && room && observed.staying().any(due) && unhealthy_voters(observed).is_empty();
     // A new host can be given the address of a dead one whose member has not left yet.
     let taken = |host: &Host| observed.members.iter().flatten().any(|m| Some(&m.peer_url) == host.peer_url.as_ref());
     let ready = |host: &&Host| host.offers() && observed.member_of(host).is_none() && !taken(host);
@@ -130,12 +135,14 @@ fn advance(observed: &Observed, learner: &Member, now: Timestamp) -> Plan {
 
 /// What is left when there is no step to take.
 fn unfinished(observed: &Observed) -> Option<Wait> {
-    let (unhealthy, pending) = (unhealthy_voters(observed), observed.troubles());
+    let (unhealthy, pending, off_duty) = (unhealthy_voters(observed), observed.troubles(), observed.off_duty());
     if !unhealthy.is_empty() {
         let until = observed.staying().filter_map(|host| healing::deadline(observed, host)).min();
         Some(Wait::Unhealthy { members: unhealthy, until })
     } else if !pending.is_empty() {
         Some(Wait::Joiners(pending))
+    } else if !off_duty.is_empty() {
+        Some(Wait::Components(off_duty))
     } else {
         let going = names(observed.hosts.iter().filter(|host| !host.stays()));
         (!going.is_empty()).then_some(Wait::Deletion(going))

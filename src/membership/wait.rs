@@ -25,6 +25,10 @@ impl Trouble {
         Self { host: host.name.clone(), problem: problem.into() }
     }
 
+    pub fn of_duty(host: &Host) -> Option<Self> {
+        Some(Self { host: host.name.clone(), problem: host.duty.problem()?.into() })
+    }
+
     pub fn list(troubles: &[Self]) -> String {
         troubles.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
     }
@@ -76,6 +80,9 @@ pub enum Wait {
     HiddenLeader(Trouble),
     /// A live member has no host, and its host may be about to be restored.
     Stray(u64),
+    Components(Vec<Trouble>),
+    Evacuation(String),
+    LastServing(String),
     Draining(String),
     Deletion(Vec<String>),
 }
@@ -90,13 +97,14 @@ impl Wait {
             Self::Unconfirmed => "QuorumUnconfirmed",
             Self::Learner(_) => "WaitingForLearner",
             Self::Unhealthy { .. } | Self::HiddenLeader(_) => "MembersUnhealthy",
-            Self::Replacement { .. } => "WaitingForReplacement",
+            Self::Replacement { .. } | Self::LastServing(_) => "WaitingForReplacement",
             Self::WouldLoseQuorum { .. } => "RemovalWouldLoseQuorum",
             Self::Listed { .. } => "WaitingForControlPlane",
             Self::LastKnown { .. } => "WaitingForFollower",
             Self::Stray(_) => "MemberWithoutMachine",
             Self::Draining(_) => "InProgress",
-            Self::Deletion(_) => "WaitingForDeletion",
+            Self::Components(_) => "WaitingForComponents",
+            Self::Deletion(_) | Self::Evacuation(_) => "WaitingForDeletion",
         }
     }
 }
@@ -167,6 +175,9 @@ impl fmt::Display for Wait {
                 )
             }
             Self::Stray(id) => write!(f, "Member {id:x} has no Machine, and is removed unless one appears."),
+            Self::Components(hosts) => write!(f, "Waiting for the control plane on {}.", Trouble::list(hosts)),
+            Self::Evacuation(host) => write!(f, "Waiting for Cluster API to drain the Node of {host}."),
+            Self::LastServing(host) => write!(f, "{host} stays until another host's control plane works."),
             Self::Draining(host) => write!(f, "Waiting for {host} to stop etcd."),
             Self::Deletion(hosts) => write!(f, "Waiting for the deletion of {}.", hosts.join(", ")),
         }

@@ -83,8 +83,9 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Objects<K> {
     pub async fn patch(&self, object: &K, mut patch: Value) -> Result<(), ApiError> {
         patch["metadata"]["resourceVersion"] = json!(object.resource_version());
         let name = object.name_any();
+        // A field that an older CRD would drop in silence would be patched for ever.
         self.api
-            .patch(&name, &patch_params(), &Patch::Merge(patch))
+            .patch(&name, &patch_params().validation_strict(), &Patch::Merge(patch))
             .await
             .map(drop)
             .map_err(self.failed("update", &name))

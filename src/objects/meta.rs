@@ -61,8 +61,3 @@ pub fn bytes<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
 pub fn text(secret: &Secret, key: &str) -> String {
     String::from_utf8_lossy(bytes(secret, key).unwrap_or_default()).into()
 }
-
-/// The selector of what belongs to an EtcdadmCluster.
-pub fn of_etcd_cluster(name: &str) -> [(&str, Option<&str>); 1] {
-    [(names::ETCD_CLUSTER_LABEL, Some(name))]
-}

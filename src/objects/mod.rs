@@ -2,8 +2,10 @@
 
 mod client;
 mod error;
+mod handle;
 mod meta;
 
 pub use client::Namespace;
 pub use error::ApiError;
+pub use handle::Handle;
 pub use meta::*;

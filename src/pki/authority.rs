@@ -5,12 +5,12 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod,
     KeyPair, KeyUsagePurpose, PublicKeyData, SanType,
 };
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use time::OffsetDateTime;
 use x509_parser::prelude::{ParsedExtension, X509Certificate};
 
-use super::{KeyKind, Leaf, Pair, PkiError, RequestedKey, Usage, der, random};
+use super::{KeyKind, Leaf, Pair, PkiError, RequestedKey, Usage, der, private_key, random};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(3650 * 24);
 /// How far a host's clock may be behind ours.
@@ -37,8 +37,7 @@ impl Authority {
     pub fn load(certificates: &[u8], key: &[u8], now: Timestamp) -> Result<Self, PkiError> {
         let bundle = CertificateDer::pem_slice_iter(certificates).collect::<Result<Vec<_>, _>>();
         let bundle = bundle.ok().filter(|bundle| !bundle.is_empty()).ok_or(PkiError::NoCertificate)?;
-        let key = PrivateKeyDer::from_pem_slice(key).ok().and_then(|key| KeyPair::try_from(&key).ok());
-        let key = key.ok_or(PkiError::NoKey)?;
+        let key = private_key(key)?;
 
         // A CA that was renewed with the same key may be there twice.
         let mut candidates = bundle.iter().map(|der| Ok((parse(der)?, der))).collect::<Result<Vec<_>, PkiError>>()?;
@@ -62,6 +61,12 @@ impl Authority {
     /// The certificates to trust, in PEM. Whatever else stood in the Secret's `tls.crt`, a key included, is left out.
     pub fn bundle(&self) -> String {
         self.bundle.iter().map(|certificate| der::pem("CERTIFICATE", certificate.to_vec())).collect()
+    }
+
+    /// The same with the signer first, which is where kubeadm looks for it.
+    pub fn signer_first(&self) -> String {
+        let ordered = [&self.signer].into_iter().chain(self.bundle.iter().filter(|other| **other != self.signer));
+        ordered.map(|certificate| der::pem("CERTIFICATE", certificate.to_vec())).collect()
     }
 
     pub fn expiry(&self) -> Timestamp {

@@ -10,6 +10,8 @@ use std::net::IpAddr;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use rcgen::{CertificateSigningRequestParams, KeyPair, PublicKeyData};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 pub use authority::Authority;
 pub use mailbox::{MAILBOX_NAME, MailboxCredentials};
@@ -115,6 +117,28 @@ impl RequestedKey {
     pub fn fingerprint(&self) -> String {
         hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &self.0.subject_public_key_info()))
     }
+}
+
+/// A key for service accounts' tokens. The pair's `certificate` is the public key.
+pub fn service_account_keys() -> Result<Pair, PkiError> {
+    let (key, pem) = KeyKind::Rsa.generate()?;
+    Ok(Pair { certificate: key.public_key_pem(), key: pem })
+}
+
+/// Checks a pair such as `service_account_keys` makes. More public keys or certificates may stand beside the key's own.
+pub fn check_service_account_keys(pair: &Pair) -> Result<(), PkiError> {
+    let key = private_key(pair.key.as_bytes())?;
+    let holds = |block: &pem::Pem| block.contents().windows(key.der_bytes().len()).any(|part| part == key.der_bytes());
+    pem::parse_many(&pair.certificate).unwrap_or_default().iter().any(holds).then_some(()).ok_or(PkiError::KeyMismatch)
+}
+
+fn private_key(pem: &[u8]) -> Result<KeyPair, PkiError> {
+    PrivateKeyDer::from_pem_slice(pem).ok().and_then(|key| KeyPair::try_from(&key).ok()).ok_or(PkiError::NoKey)
+}
+
+/// When the first certificate in a PEM text expires.
+pub fn first_expiry(text: &str) -> Option<Timestamp> {
+    expiry(&CertificateDer::from_pem_slice(text.as_bytes()).ok()?)
 }
 
 /// When the certificate expires.

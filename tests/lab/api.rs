@@ -24,7 +24,7 @@ fn what_can_never_work_is_refused_with_its_field() {
         ("/spec/version", json!("newest"), "spec.version must be a Kubernetes version"),
         (config, json!({"version": "3.5"}), "spec.etcdadmConfigSpec.version: Invalid value"),
         (config, json!({"version": "3.3.27"}), "version must be an etcd version from 3.4 on"),
-        (config, json!({"cloudInitConfig": {"version": "latest"}}), "cloudInitConfig.version must be an etcd version"),
+        (config, json!({"cloudInitConfig": {"version": "latest"}}), "cloudInitConfig.version: Invalid value"),
         (
             config,
             json!({"cloudInitConfig": {"etcdReleaseSHA256": "abc"}}),

@@ -2,12 +2,12 @@
 
 use kube::ResourceExt;
 
-use super::{Verdict, history, judge, require};
+use super::{Verdict, history, judge, plane, require};
 use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::capi::{has_hook, is_deleted};
 use crate::model::hosts::Host;
-use crate::model::wish::{SHORT_LIFE, UNHEALTHY_TIMEOUT, Wish};
+use crate::model::wish::{SHORT_LIFE, Subject, UNHEALTHY_TIMEOUT, Wish};
 use crate::model::{HOUR, World};
 
 /// Whether a deleted Machine has to stay for API servers that list its address.
@@ -18,7 +18,7 @@ pub fn is_held(world: &World, machine: &Machine) -> bool {
     is_deleted(machine) && has_hook(machine) && world.host(&machine.name_any()).is_some_and(listed)
 }
 
-pub fn creation(world: &mut World) {
+pub fn creation(world: &mut World, machine: &Machine) {
     judge(world, |world| {
         let ledger = &world.ledger;
         let held = |machine: &&Machine| is_held(world, machine) || ledger.held.contains(&machine.name_any());
@@ -26,18 +26,20 @@ pub fn creation(world: &mut World) {
         // A single member cannot go before its replacement has come.
         let room = |wish: &Wish| wish.replicas + wish.surge.max(usize::from(wish.replicas == 1));
         require!(ledger.wishes.iter().any(|wish| count <= room(wish)), "limits", "there are {count} Machines");
-        Ok(())
+        plane::creation(world, machine)
     });
 }
 
 pub fn deletion(world: &mut World, machine: &Machine) {
     judge(world, |world| {
         let (ledger, name) = (&world.ledger, machine.name_any());
-        if ledger.history.is_none() || is_deleted(machine) {
+        let external = world.wish.subject == Subject::External;
+        if (ledger.history.is_none() && !external) || is_deleted(machine) {
             return Ok(());
         }
-        require!(ledger.had_quorum(), "rule 5", "{name} was deleted without a quorum");
+        require!(external || ledger.had_quorum(), "rule 5", "{name} was deleted without a quorum");
         let Some(host) = world.host(&name) else { return Ok(()) };
+        plane::deletion(world, host)?;
         if !has_hook(machine) {
             has_left(world, host)?;
         }
@@ -67,6 +69,7 @@ fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bo
         || wish.after.is_some_and(|after| created < after && after - 1000 <= world.now)
         || host.expiry().is_some_and(|expiry| expiry - life / 3 <= world.now)
         || machine.annotations().contains_key("cluster.x-k8s.io/remediate-machine")
+        || machine.condition("OwnerRemediated", "False").is_some()
         || world.ledger.staying.iter().filter(current).count() > wish.replicas
 }
 

@@ -6,6 +6,7 @@ use crate::model::World;
 use crate::model::capi::{has_hook, is_deleted};
 use crate::model::etcd::{Etcd, Node};
 use crate::model::hosts::Seat;
+use crate::model::kubernetes::is_drained;
 
 /// A learner that is further behind than this has not caught up.
 const CAUGHT_UP: u64 = 1000;
@@ -72,6 +73,8 @@ fn departure(world: &World, cluster: usize, etcd: &Etcd, node: &Node) -> Verdict
     if machine.is_some_and(|machine| is_deleted(machine) && !has_hook(machine)) {
         return Ok(());
     }
+    let needed = machine.is_some_and(|machine| machine.node_name().is_some() && !is_drained(machine));
+    require!(!needed, "rule 4", "{name} had to go before its Node was drained");
     for client in &world.control_plane.clients {
         let known = |(id, address): &(u64, _)| if client.follows { *id == node.id } else { *address == node.address };
         if !client.knows.iter().any(known) {

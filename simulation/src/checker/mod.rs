@@ -6,6 +6,7 @@
 mod machines;
 mod members;
 pub mod outcome;
+mod plane;
 mod secrets;
 
 use std::collections::BTreeMap;
@@ -13,13 +14,15 @@ use std::collections::BTreeMap;
 use kube::ResourceExt;
 
 use crate::api::condition::Condition;
+use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
-use crate::model::capi::is_deleted;
+use crate::model::capi::{ETCD, is_deleted};
 use crate::model::etcd::{Etcd, Node};
-use crate::model::wish::Wish;
+use crate::model::wish::{Subject, Wish};
 use crate::model::{Time, World, note};
 pub use machines::{creation, deletion, release, termination};
 pub use members::{admission, change};
+pub use plane::furniture;
 pub use secrets::secret;
 
 /// A member that is further behind than this is not healthy.
@@ -64,6 +67,11 @@ pub struct Ledger {
     /// At the start of the pass: the Machines that were not deleted, and those that were held for API servers.
     staying: Vec<String>,
     held: Vec<String>,
+    /// The lowest Kubernetes minors that Nodes have had since the controller last found all well.
+    lowest: Vec<u32>,
+    /// Whether it has found all well once.
+    informed: bool,
+    blind: Lately,
 }
 
 /// What it remembers of one host.
@@ -73,6 +81,9 @@ pub struct Notes {
     well_since: Option<Time>,
     /// The earliest that the controller could have begun to count against it.
     suspect_since: Option<Time>,
+    /// Its Node says that its control plane works, and since when that has also been true.
+    serving: Lately,
+    served_since: Option<Time>,
 }
 
 impl Ledger {
@@ -122,8 +133,12 @@ fn history(world: &World) -> Option<&Etcd> {
     world.ledger.history.map(|at| &world.clusters[at])
 }
 
-pub fn readiness(object: &EtcdadmCluster) -> Option<&Condition> {
-    object.status.as_ref()?.conditions.iter().find(|condition| condition.kind == "Ready")
+pub fn readiness(world: &World) -> Option<&Condition> {
+    let conditions = match world.api.get::<EtcdadmCluster>(ETCD) {
+        Some(object) => &object.status.as_ref()?.conditions,
+        None => &world.api.get::<QuorateControlPlane>(ETCD)?.status.as_ref()?.conditions,
+    };
+    conditions.iter().find(|condition| condition.kind == "Ready")
 }
 
 pub fn begin_pass(world: &mut World) {
@@ -135,6 +150,8 @@ pub fn begin_pass(world: &mut World) {
 
 /// The controller has found all well and has nothing to write, so it has forgiven every earlier failure.
 pub fn settled(world: &mut World) {
+    world.ledger.informed = true;
+    world.ledger.lowest.drain(..world.ledger.lowest.len().saturating_sub(1));
     for host in world.hosts.iter_mut().filter(|host| world.ledger.stayed_well(&host.notes)) {
         host.notes.suspect_since = None;
     }
@@ -149,14 +166,20 @@ pub fn expiry(world: &mut World, host: &str) {
 
 /// Runs after every change in the world.
 pub fn state(world: &mut World) {
-    let World { hosts, clusters, ledger, now, .. } = world;
-    for host in hosts {
-        let well =
+    let serving: Vec<_> = world.hosts.iter().map(|host| world.serves(host) && host.kube.seems_to_serve()).collect();
+    plane::note_versions(world);
+    let World { hosts, clusters, ledger, now, wish, script, .. } = world;
+    ledger.blind.set(script.blind, *now);
+    for (host, serves) in hosts.iter_mut().zip(serving) {
+        host.notes.serving.set(host.kube.seems_to_serve(), *now);
+        host.notes.served_since = host.notes.served_since.or(Some(*now)).filter(|_| serves);
+        let votes =
             host.member.filter(|(at, _)| ledger.history.is_none_or(|ours| ours == *at)).is_some_and(|(at, id)| {
                 clusters[at]
                     .node(id)
                     .is_some_and(|node| !node.learner && clusters[at].in_touch(node) && node.lag <= MAX_LAG)
             });
+        let well = if wish.subject == Subject::External { serves && !script.blind } else { votes };
         host.notes.well_since = host.notes.well_since.or(Some(*now)).filter(|_| well);
         host.notes.suspect_since = host.notes.suspect_since.or((!well).then_some(*now));
     }

@@ -4,14 +4,15 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use super::{Verdict, history, is_quorum, readiness, require};
+use super::{Verdict, history, is_quorum, plane, readiness, require};
 use crate::api::capi::{Machine, created};
+use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::model::World;
 use crate::model::capi::{ETCD, has_hook, is_deleted};
 use crate::model::etcd::{Etcd, Node};
-use crate::model::wish::TEMPLATES;
+use crate::model::wish::{Subject, TEMPLATES};
 
 /// Whether faults have taken half the voters or their Machines for good. Only a restore could help then.
 pub fn is_beyond_repair(world: &World) -> bool {
@@ -22,8 +23,7 @@ pub fn is_beyond_repair(world: &World) -> bool {
 }
 
 pub fn check(world: &World) -> Verdict {
-    let object = world.api.get::<EtcdadmCluster>(ETCD).expect("no history deletes it");
-    let ready = readiness(object).ok_or(("convergence", "there is no Ready condition".to_string()))?;
+    let ready = readiness(world).ok_or(("convergence", "there is no Ready condition".to_string()))?;
     let said = ready.message.as_deref().unwrap_or_default();
     if is_beyond_repair(world) {
         let advises =
@@ -32,17 +32,25 @@ pub fn check(world: &World) -> Verdict {
         return Ok(());
     }
     require!(ready.is_true(), "convergence", "it is not ready: {said}");
+    if let Some(object) = world.api.get::<QuorateControlPlane>(ETCD) {
+        let members = history(world).map_or(0, |etcd| etcd.nodes.len() + etcd.alarms.len());
+        let wanted = if world.wish.subject == Subject::Stacked { world.wish.replicas } else { 0 };
+        require!(members == wanted, "convergence", "members and alarms number {members}");
+        return plane::outcome(world, object).and_then(|()| machines(world, object));
+    }
+    let object = world.api.get::<EtcdadmCluster>(ETCD).expect("no history deletes it");
     require!(
         object.status.as_ref().is_some_and(|status| status.ready == Some(true)),
         "convergence",
         "status.ready is false"
     );
     let etcd = history(world).ok_or(("rule 3", "it is ready, and has not been committed".to_string()))?;
-    machines(world, object, etcd)?;
+    members(world, etcd)?;
+    machines(world, object)?;
     clients(world, etcd)
 }
 
-fn machines(world: &World, object: &EtcdadmCluster, etcd: &Etcd) -> Verdict {
+fn members(world: &World, etcd: &Etcd) -> Verdict {
     let wish = world.wish;
     let counts = [
         etcd.nodes.len(),
@@ -52,6 +60,11 @@ fn machines(world: &World, object: &EtcdadmCluster, etcd: &Etcd) -> Verdict {
     ];
     require!(counts == [wish.replicas; 4], "convergence", "members, Machines, configs and hosts number {counts:?}");
     require!(etcd.alarms.is_empty(), "convergence", "an alarm is left");
+    Ok(())
+}
+
+fn machines(world: &World, object: &impl ResourceExt) -> Verdict {
+    let wish = world.wish;
     for machine in world.etcd_machines() {
         let name = machine.name_any();
         let host = world.host(&name).filter(|host| host.notes.well_since.is_some());
@@ -59,8 +72,9 @@ fn machines(world: &World, object: &EtcdadmCluster, etcd: &Etcd) -> Verdict {
         let old = wish.after.is_some_and(|after| created(machine).as_second() < after / 1000);
         let marked = machine.annotations().contains_key("cluster.x-k8s.io/remediate-machine");
         require!(!(old || marked || is_deleted(machine)), "convergence", "{name} should have gone");
-        let owned = machine.owner_references().iter().any(|owner| Some(&owner.uid) == object.metadata.uid.as_ref());
-        require!(owned && has_hook(machine), "convergence", "{name} lacks its owner or its hook");
+        let owned = machine.owner_references().iter().any(|owner| Some(&owner.uid) == object.meta().uid.as_ref());
+        let hooked = has_hook(machine) == (wish.subject != Subject::External);
+        require!(owned && hooked, "convergence", "{name} lacks its owner or its hook");
         require!(machine.labels().contains_key("team") == wish.respelled, "convergence", "{name} has the wrong labels");
     }
     let mailbox = world.api.all::<Secret>().find(|secret| secret.name_any().ends_with("-mailbox"));

@@ -5,25 +5,42 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::{fail, history, judge, require};
+use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::World;
 use crate::model::etcd::Etcd;
+use crate::model::wish::Subject;
 use crate::objects::text;
 
 pub fn secret(world: &mut World, secret: &Secret) {
     let name = secret.name_any();
     match name.as_str() {
         "c-etcd-record" => record(world, &serde_json::from_str(&text(secret, "record")).unwrap_or_default()),
-        "c-managed-etcd" | "c-managed-etcd-peer" => judge(world, |world| {
-            let ours =
-                world.hosts.iter().filter(|host| host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history));
-            let mut trusted = ours
-                .filter_map(|host| host.seat())
-                .map(|seat| if name.ends_with("peer") { &seat.peer_ca } else { &seat.ca });
-            let same = world.ledger.history.is_none() || trusted.any(|ca| *ca == text(secret, "tls.key"));
-            require!(same, "rule 7", "{name} was made anew");
+        "c-ca" | "c-proxy" | "c-sa" => judge(world, |world| {
+            let given = world.ledger.staying.iter().any(|name| world.api.get::<Machine>(name).is_some());
+            require!(!given && !world.ledger.published, "rule 7", "{name} was made anew");
             Ok(())
         }),
+        "c-kubeconfig" => {
+            let formed = world.ledger.history.is_some() || world.wish.subject == Subject::External;
+            judge(world, |_| formed.then_some(()).ok_or(("rule 3", "the kubeconfig came before the commit".into())));
+            world.ledger.published = true;
+        }
+        _ if name.starts_with("e-") => {}
+        _ if name.starts_with("c-managed-etcd") || (name == "c-etcd" && world.wish.subject == Subject::Stacked) => {
+            judge(world, |world| {
+                let ours = world
+                    .hosts
+                    .iter()
+                    .filter(|host| host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history));
+                let mut trusted = ours
+                    .filter_map(|host| host.seat())
+                    .map(|seat| if name.ends_with("peer") { &seat.peer_ca } else { &seat.ca });
+                let same = world.ledger.history.is_none() || trusted.any(|ca| *ca == text(secret, "tls.key"));
+                require!(same, "rule 7", "{name} was made anew");
+                Ok(())
+            })
+        }
         _ => {
             judge(world, |world| {
                 let etcd = history(world).ok_or(("rule 3", format!("{name} was published before the commit")))?;
@@ -41,11 +58,15 @@ pub fn secret(world: &mut World, secret: &Secret) {
 fn record(world: &mut World, record: &Value) {
     let (token, ledger) = (record["proposal"]["id"].as_str(), &mut world.ledger);
     ledger.recorded_tokens.extend(token.map(String::from));
-    let forgotten = std::mem::take(&mut ledger.record_lost) && !ledger.published;
+    // Stacked etcd holds nothing of the user's until there is a kubeconfig.
+    let forgotten =
+        (std::mem::take(&mut ledger.record_lost) || world.wish.subject == Subject::Stacked) && !ledger.published;
     let Some(id) = record["clusterID"].as_str() else {
         // A commit that was lost before anyone heard of it is only a proposal again.
-        if ledger.history.take().is_some() && !forgotten {
-            fail(world, "rule 3", "the record no longer says that the cluster has formed".into());
+        match ledger.history.take() {
+            Some(_) if forgotten => world.count("etcd: formation reopened"),
+            Some(_) => fail(world, "rule 3", "the record no longer says that the cluster has formed".into()),
+            None => {}
         }
         return;
     };

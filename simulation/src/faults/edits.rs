@@ -6,11 +6,12 @@ use kube::api::DynamicObject;
 
 use super::Repair;
 use crate::api::capi::{Cluster, Machine};
+use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
 use crate::model::capi::CLUSTER;
-use crate::model::wish::TEMPLATES;
+use crate::model::wish::{Subject, TEMPLATES};
 use crate::model::{MINUTE, World, note};
 use crate::origin::VERSIONS;
 
@@ -19,6 +20,10 @@ pub enum Edit {
     Template,
     /// Mostly the next one, and sometimes one that must be refused.
     Version,
+    /// The same for Kubernetes.
+    Upgrade,
+    /// With which no API server starts.
+    BadFlag,
     ScaleUp,
     ScaleDown,
     Surge,
@@ -43,7 +48,8 @@ pub enum Edit {
 
 impl Edit {
     /// Those that set the controller to work.
-    pub const OPENINGS: [(Self, u64); 8] = [
+    pub const OPENINGS: [(Self, u64); 9] = [
+        (Self::Upgrade, 3),
         (Self::Template, 5),
         (Self::Version, 3),
         (Self::ScaleUp, 3),
@@ -54,7 +60,9 @@ impl Edit {
         (Self::Remediate, 3),
     ];
 
-    pub const WEIGHTS: [(Self, u64); 20] = [
+    pub const WEIGHTS: [(Self, u64); 22] = [
+        (Self::Upgrade, 3),
+        (Self::BadFlag, 4),
         (Self::Template, 2),
         (Self::Version, 2),
         (Self::ScaleUp, 2),
@@ -88,6 +96,12 @@ impl World {
                 let version = next.filter(|_| !self.random.one_in(4)).unwrap_or(self.random.of(VERSIONS));
                 self.want(|wish| wish.build.version = version);
             }
+            Edit::Upgrade | Edit::BadFlag if wish.subject == Subject::Etcd => return None,
+            Edit::Upgrade => {
+                let minor = wish.build.minor + self.random.of([2, 2, 2, 2, 0, 3]) - 1;
+                self.want(|wish| wish.build.minor = minor);
+            }
+            Edit::BadFlag => self.want(|wish| wish.build.bad_flag = true),
             Edit::ScaleUp => (wish.replicas < 5).then(|| self.want(|wish| wish.replicas += 2))?,
             Edit::ScaleDown => {
                 let replicas = if wish.replicas == 5 && !self.random.one_in(4) { 3 } else { 1 };
@@ -134,12 +148,19 @@ impl World {
             Edit::DeleteSecret => {
                 let secrets: Vec<_> = self.api.all::<Secret>().map(ResourceExt::name_any).collect();
                 let secrets = secrets.into_iter().filter(|name| !name.contains("managed") && !name.contains("record"));
-                let name = self.random.pick(&secrets.filter(|name| !name.starts_with("cp-")).collect::<Vec<_>>())?;
+                let renewable = |name: &String| match wish.subject {
+                    Subject::Etcd => !name.starts_with("cp-"),
+                    _ => name == "c-kubeconfig" || name.ends_with("-mailbox"),
+                };
+                let name = self.random.pick(&secrets.filter(renewable).collect::<Vec<_>>())?;
                 note!(self, "! the victim is {name}");
                 self.api.remove::<Secret>(&name);
             }
             Edit::DeleteCa => {
-                let name = self.random.of(["c-managed-etcd", "c-managed-etcd-peer"]);
+                let name = match wish.subject {
+                    Subject::Etcd => self.random.of(["c-managed-etcd", "c-managed-etcd-peer"]),
+                    _ => self.random.of(["c-etcd", "c-ca", "c-sa"]),
+                };
                 let backup = self.api.remove::<Secret>(name)?;
                 self.repair_later(Repair::PutBack(Box::new(backup.as_ref().clone())));
             }
@@ -148,7 +169,10 @@ impl World {
                 self.ledger.record_lost = true;
             }
             Edit::Restore => {
-                self.api.restore(now, |_: &mut Cluster| {});
+                self.api.restore(now, |cluster: &mut Cluster| {
+                    cluster.status.get_or_insert_default().initialization.control_plane_initialized = false;
+                });
+                self.api.restore(now, |object: &mut QuorateControlPlane| object.status = None);
                 self.api.restore(now, |object: &mut EtcdadmCluster| object.status = None);
                 self.api.restore(now, |_: &mut Secret| {});
                 self.api.restore(now, |_: &mut DynamicObject| {});

@@ -40,6 +40,7 @@ enum Repair {
     WakeClient(String),
     PutBack(Box<Secret>),
     Resume,
+    StoreUp,
 }
 
 #[derive(Clone, Default)]
@@ -116,6 +117,7 @@ impl World {
                 self.script.blind = false;
                 self.hosts.iter_mut().for_each(|host| host.hidden = false);
             }
+            Repair::StoreUp => self.kubernetes.store_down = false,
             Repair::Hear => self.api.deaf = false,
             Repair::WakeClient(name) => {
                 let clients = self.control_plane.clients.iter_mut();

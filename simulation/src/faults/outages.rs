@@ -6,6 +6,7 @@ use crate::api::names;
 use crate::etcd::member::Alarm;
 use crate::model::etcd::Etcd;
 use crate::model::hosts::{Flaw, Host};
+use crate::model::wish::Subject;
 use crate::model::{World, note};
 use crate::stand_in::Mishap;
 use kube::ResourceExt;
@@ -35,10 +36,17 @@ pub enum Outage {
     NoSpace,
     Corrupt,
     SilenceClient,
+    /// A control plane's: a component fails for good, every host dies, or the user's own etcd is down.
+    BreakComponent,
+    KillAll,
+    StoreDown,
 }
 
 impl Outage {
-    pub const WEIGHTS: [(Self, u64); 21] = [
+    pub const WEIGHTS: [(Self, u64); 24] = [
+        (Self::BreakComponent, 3),
+        (Self::KillAll, 4),
+        (Self::StoreDown, 3),
         (Self::KillManager, 3),
         (Self::CrashAfterWrite, 3),
         (Self::LoseReply, 3),
@@ -66,7 +74,27 @@ impl Outage {
 impl World {
     /// Nothing, if there is nothing for it to strike.
     pub(super) fn strike(&mut self, outage: Outage) -> Option<()> {
+        let subject = self.wish.subject;
         match outage {
+            Outage::BreakComponent => {
+                let at = self.victim(|_| subject != Subject::Etcd)?;
+                self.hosts[at].kube.broken = true;
+            }
+            Outage::KillAll
+                if subject == Subject::External || (subject == Subject::Stacked && !self.ledger.published) =>
+            {
+                for at in 0..self.hosts.len() {
+                    self.power_off(at);
+                    self.hosts[at].ruined = true;
+                }
+            }
+            Outage::StoreDown if subject == Subject::External => {
+                self.kubernetes.store_down = true;
+                self.repair_later(Repair::StoreUp);
+            }
+            Outage::KillAll | Outage::StoreDown => return None,
+            // An API server would serve the stranger's data, which is beyond any controller.
+            Outage::Stranger if subject != Subject::Etcd => return None,
             Outage::KillManager => self.link.crashed = true,
             Outage::CrashAfterWrite => self.link.armed = Some((0, Mishap::Crash)),
             Outage::LoseReply => self.link.armed = Some((0, Mishap::LostReply)),

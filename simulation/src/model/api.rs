@@ -12,6 +12,8 @@ use serde::de::DeserializeOwned;
 
 use super::{SECOND, Time, World, timestamp};
 use crate::api::capi::{Cluster, Machine};
+use crate::api::condition::Condition;
+use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::kubeadm::{KubeadmConfig, KubeadmControlPlane};
@@ -25,6 +27,7 @@ type Shelf<K> = BTreeMap<String, Rc<K>>;
 pub struct Api {
     clusters: Shelf<Cluster>,
     etcd_clusters: Shelf<EtcdadmCluster>,
+    planes: Shelf<QuorateControlPlane>,
     machines: Shelf<Machine>,
     configs: Shelf<EtcdadmConfig>,
     secrets: Shelf<Secret>,
@@ -46,7 +49,7 @@ pub trait Kind: Resource + Clone + Serialize + DeserializeOwned + 'static {
     fn shelf(api: &Api) -> &Shelf<Self>;
     fn shelf_mut(api: &mut Api) -> &mut Shelf<Self>;
     fn is_watched(&self) -> bool {
-        self.labels().contains_key(names::ETCD_CLUSTER_LABEL)
+        [names::ETCD_CLUSTER_LABEL, names::QUORATE_LABEL].iter().any(|label| self.labels().contains_key(*label))
     }
     /// Called just before a write of the controller's is applied.
     fn written(_: &mut World, _old: Option<&Self>, _new: &Self) {}
@@ -90,11 +93,14 @@ watched_kind!(
     EtcdadmCluster,
     etcd_clusters,
     fn written(world: &mut World, _: Option<&Self>, new: &Self) {
-        let (reason, message) = checker::readiness(new)
-            .and_then(|it| it.reason.as_deref().zip(it.message.as_deref()))
-            .unwrap_or(("Ready", ""));
-        world.count(&["wait: ", reason].concat());
-        super::note!(world, "status: {reason} {message}");
+        reported(world, new.status.as_ref().map(|status| &status.conditions));
+    }
+);
+watched_kind!(
+    QuorateControlPlane,
+    planes,
+    fn written(world: &mut World, _: Option<&Self>, new: &Self) {
+        reported(world, new.status.as_ref().map(|status| &status.conditions));
     }
 );
 watched_kind!(
@@ -103,7 +109,7 @@ watched_kind!(
     fn written(world: &mut World, old: Option<&Self>, new: &Self) {
         match old {
             None => {
-                checker::creation(world);
+                checker::creation(world, new);
                 world.order_host(new);
             }
             Some(old) if super::capi::has_hook(old) && !super::capi::has_hook(new) => checker::release(world, new),
@@ -115,6 +121,14 @@ watched_kind!(
     }
 );
 
+fn reported(world: &mut World, conditions: Option<&Vec<Condition>>) {
+    let ready = conditions.into_iter().flatten().find(|condition| condition.kind == "Ready");
+    let (reason, message) =
+        ready.and_then(|it| it.reason.as_deref().zip(it.message.as_deref())).unwrap_or(("Ready", ""));
+    world.count(&["wait: ", reason].concat());
+    super::note!(world, "status: {reason} {message}");
+}
+
 /// The API server keeps whole seconds.
 pub fn stamp(time: Time) -> v1::Time {
     v1::Time(timestamp(time - time % SECOND))
@@ -123,6 +137,10 @@ pub fn stamp(time: Time) -> v1::Time {
 impl Api {
     pub fn get<K: Kind>(&self, name: &str) -> Option<&K> {
         K::shelf(self).get(name).map(Rc::as_ref)
+    }
+
+    pub fn shared<K: Kind>(&self, name: &str) -> Option<Rc<K>> {
+        K::shelf(self).get(name).cloned()
     }
 
     pub fn all<K: Kind>(&self) -> impl Iterator<Item = &K> {

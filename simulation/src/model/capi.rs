@@ -1,4 +1,4 @@
-//! Cluster API, an infrastructure provider, and the EtcdadmConfig controller, as far as etcd Machines go.
+//! Cluster API, an infrastructure provider, and the EtcdadmConfig controller, as far as our Machines go.
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -6,13 +6,14 @@ use kube::api::DynamicObject;
 
 use super::World;
 use super::hosts::{Host, Phase};
-use super::wish::Build;
+use super::kubernetes::{Kube, is_drained};
+use super::wish::{Build, Subject};
 use crate::api::capi::{Machine, MachineAddress};
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
-use crate::{checker, objects};
+use crate::{checker, objects, pki};
 
-/// The names of the Cluster and of the EtcdadmCluster.
+/// The names of the Cluster and of the EtcdadmCluster or QuorateControlPlane.
 pub const CLUSTER: &str = "c";
 pub const ETCD: &str = "e";
 
@@ -36,27 +37,38 @@ pub fn is_deleted(machine: &Machine) -> bool {
 
 impl World {
     pub fn etcd_machines(&self) -> impl Iterator<Item = &Machine> {
-        self.api.all::<Machine>().filter(|machine| machine.labels().contains_key(names::ETCD_CLUSTER_LABEL))
+        let label = if self.wish.subject == Subject::Etcd { names::ETCD_CLUSTER_LABEL } else { names::QUORATE_LABEL };
+        self.api.all::<Machine>().filter(move |machine| machine.labels().contains_key(label))
     }
 
     pub(super) fn order_host(&mut self, machine: &Machine) {
-        let config = machine.config_name().and_then(|name| self.api.get::<EtcdadmConfig>(name));
+        let config = machine.seed_name().and_then(|name| self.api.get::<EtcdadmConfig>(name));
         let infrastructure = self.api.get::<DynamicObject>(&machine.spec.infrastructure_ref.name);
         let template = infrastructure.and_then(|object| object.annotations().get(names::CLONED_FROM_NAME_ANNOTATION));
-        let Some(build) = config.zip(template).and_then(|(config, template)| Build::of(config, template)) else {
+        let (name, data) = (machine.name_any(), self.secret_text(&machine.name_any(), "value"));
+        let build =
+            |template: &String| config.map_or_else(|| Build::booting(data?, template), |it| Build::of(it, template));
+        let Some(build) = template.and_then(build) else {
             return checker::fail(self, "limits", "a Machine was made before what it refers to".into());
         };
         let (flaw, hidden) = (self.script.flaws.pop(), self.script.blind);
-        self.hosts.push(Host { name: machine.name_any(), build, flaw, hidden, ..Host::default() });
+        let mailbox = self.secret_text(&names::mailbox_secret(&name), "ca.crt").unwrap_or(&name).into();
+        let mut kube = Kube::default();
+        let ca = self.secret_text(&name, "value").and_then(|data| pki::parse(data.split_once("ca.crt")?.1, "ca"));
+        kube.ca = ca.map(|(id, _)| id.into()).unwrap_or_default();
+        self.hosts.push(Host { name, build, flaw, hidden, mailbox, kube, ..Host::default() });
     }
 
     pub(super) fn capi_chores(&self, mut add: impl FnMut(Chore, &str)) {
         for machine in self.etcd_machines() {
             let name = machine.metadata.name.as_deref().unwrap_or_default();
             let reported = machine.status.as_ref().and_then(|status| status.addresses.first());
+            let drains = self.wish.subject != Subject::Etcd;
             let chore = match self.host(name) {
                 None if is_deleted(machine) => Chore::Finalize,
-                Some(_) if is_deleted(machine) && !has_hook(machine) => Chore::Terminate,
+                Some(_) if is_deleted(machine) && !has_hook(machine) && (!drains || is_drained(machine)) => {
+                    Chore::Terminate
+                }
                 Some(Host { phase: Phase::Ordered, .. }) if !is_deleted(machine) => Chore::Provision,
                 Some(host) if host.address != reported.and_then(|entry| entry.address.parse().ok()) => {
                     Chore::ReportAddress
@@ -90,20 +102,28 @@ impl World {
     /// What a Machine refers to, and what the garbage collector takes with that.
     pub fn remove_parts(&mut self, name: &str) {
         let Some(machine) = self.api.get::<Machine>(name).cloned() else { return };
-        let config = machine.config_name().unwrap_or_default();
+        let config = machine.seed_name().unwrap_or_default();
         self.api.remove::<DynamicObject>(&machine.spec.infrastructure_ref.name);
         self.api.remove::<EtcdadmConfig>(config);
-        self.api.remove::<Secret>(&names::mailbox_secret(config));
+        for name in [names::mailbox_secret(config), config.into()] {
+            // Those of a control plane are its own until it has handed them over.
+            let kept =
+                |secret: &Secret| secret.owner_references().iter().any(|owner| owner.kind == "QuorateControlPlane");
+            if !self.api.get(&name).is_some_and(kept) {
+                self.api.remove::<Secret>(&name);
+            }
+        }
     }
 
     fn provision(&mut self, name: &str) {
-        let Some(config) = self.api.get::<EtcdadmConfig>(name) else { return };
-        let (labels, owner) = (config.labels().clone(), objects::reference(config, true));
-        // The Machine's name stands for its one-time CA.
-        self.api.create(objects::secret(names::mailbox_secret(name), labels, owner, &[("ca.crt", name)]), self.now);
-        self.api.edit(name, |config: &mut EtcdadmConfig| {
-            config.annotations_mut().remove(names::AWAITING_MACHINE_ANNOTATION);
-        });
+        if let Some(config) = self.api.get::<EtcdadmConfig>(name) {
+            let (labels, owner) = (config.labels().clone(), objects::reference(config, true));
+            // The Machine's name stands for its one-time CA.
+            self.api.create(objects::secret(names::mailbox_secret(name), labels, owner, &[("ca.crt", name)]), self.now);
+            self.api.edit(name, |config: &mut EtcdadmConfig| {
+                config.annotations_mut().remove(names::AWAITING_MACHINE_ANNOTATION);
+            });
+        }
         let address = self.allot_address();
         if let Some(host) = self.host_mut(name) {
             (host.address, host.phase) = (Some(address), Phase::Booting);

@@ -1,13 +1,15 @@
 //! What the world does by itself. A chore is done after a random delay, if it has been possible all that time.
 
 use super::hosts::{Flaw, Host, Phase};
-use super::{SECOND, Time, World, capi, control_plane};
+use super::wish::Subject;
+use super::{SECOND, Time, World, capi, control_plane, kubernetes};
 use crate::etcd::member::Alarm;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Chore {
     Capi(capi::Chore, String),
     ControlPlane(control_plane::Chore),
+    Kubernetes(kubernetes::Chore, String),
     OpenMailbox(String),
     TakeReply(String),
     StartEtcd(String),
@@ -32,6 +34,7 @@ impl World {
         let mut chores = Vec::new();
         self.capi_chores(|chore, name| chores.push(Chore::Capi(chore, name.into())));
         self.control_plane_chores(|chore| chores.push(Chore::ControlPlane(chore)));
+        self.kubernetes_chores(|chore, name| chores.push(Chore::Kubernetes(chore, name.into())));
         for host in &self.hosts {
             chores.extend(self.host_chore(host));
             // Years away is as good as never, and a chore costs time.
@@ -50,7 +53,7 @@ impl World {
     fn host_chore(&self, host: &Host) -> Option<Chore> {
         let name = || host.name.clone();
         match (&host.phase, host.member) {
-            _ if host.off || host.ruined => None,
+            _ if host.off || host.ruined || self.wish.subject == Subject::External => None,
             (Phase::Booting, _) if host.flaw != Some(Flaw::NoBoot) && !host.build.typo => {
                 Some(Chore::OpenMailbox(name()))
             }
@@ -79,6 +82,10 @@ impl World {
             Chore::Expire(name) => return self.host(name).and_then(Host::expiry).unwrap_or_default() - self.now,
             Chore::Undrain(_) => return 16 * SECOND,
             Chore::Doubt(..) => return self.random.within(SECOND..DOUBT),
+            Chore::Kubernetes(chore, _) => match chore.delay() {
+                Ok(range) => range,
+                Err(fixed) => return fixed,
+            },
             Chore::OpenMailbox(_) => (10 * SECOND, 90 * SECOND),
             Chore::CatchUp(..) => (3 * SECOND, 40 * SECOND),
             Chore::Elect(_) | Chore::RaiseVersion(_) => (2 * SECOND, 4 * SECOND),
@@ -96,6 +103,7 @@ impl World {
         match chore {
             Chore::Capi(chore, name) => self.perform_capi(chore, &name),
             Chore::ControlPlane(chore) => self.perform_control_plane(chore),
+            Chore::Kubernetes(chore, name) => self.perform_kubernetes(chore, &name),
             Chore::OpenMailbox(name) => {
                 let at = index(&name);
                 self.hosts[at].phase = Phase::Mailbox(None);
@@ -122,8 +130,9 @@ impl World {
             }
             Chore::Undrain(name) => {
                 let at = index(&name);
+                let started = self.hosts[at].kube.started;
                 self.power_off(at);
-                self.hosts[at].off = false;
+                (self.hosts[at].off, self.hosts[at].kube.started) = (false, started);
             }
             Chore::Expire(name) => {
                 let at = index(&name);

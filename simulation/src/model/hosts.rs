@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::etcd::{Etcd, Node};
+use super::kubernetes::Kube;
 use super::wish::Build;
 use super::{Time, World};
 use crate::api::network::host_of;
@@ -89,6 +90,9 @@ pub struct Host {
     /// The last request to drain that its watch has seen.
     pub heard: Option<String>,
     pub drained: bool,
+    /// The CA of its mailbox.
+    pub mailbox: String,
+    pub kube: Kube,
     pub notes: Notes,
 }
 
@@ -203,6 +207,7 @@ impl World {
         let request = self.hosts[at].member.and_then(|(cluster, _)| self.clusters[cluster].keys.get("/quorate/drain"));
         let host = &mut self.hosts[at];
         (host.off, host.drained, host.heard) = (true, false, request.cloned());
+        host.kube.started = false;
         if matches!(host.phase, Phase::Mailbox(_)) {
             host.phase = Phase::Booting;
         }

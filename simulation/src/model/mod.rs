@@ -6,6 +6,7 @@ mod chores;
 pub mod control_plane;
 pub mod etcd;
 pub mod hosts;
+pub mod kubernetes;
 mod requests;
 pub mod wish;
 
@@ -42,6 +43,7 @@ pub struct World {
     /// Every etcd cluster that there has been: proposals that came to nothing, the real one, and strangers.
     pub clusters: Vec<etcd::Etcd>,
     pub control_plane: control_plane::ControlPlane,
+    pub kubernetes: kubernetes::Kubernetes,
     pub link: Link,
     pub script: Script,
     pub ledger: Ledger,

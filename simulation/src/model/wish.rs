@@ -6,14 +6,26 @@ use super::api::stamp;
 use super::capi::ETCD;
 use super::etcd::Version;
 use super::{HOUR, MINUTE, SECOND, Time, World};
+use crate::api::control_plane::{QuorateControlPlane, QuorateControlPlaneSpec};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec};
 use crate::api::etcdadm_config::{EtcdadmConfig, Quota};
 use crate::api::names;
+use crate::kubeadm::overlay;
 
 pub const TEMPLATES: u8 = 3;
 pub const SHORT_LIFE: Time = HOUR;
 /// The spec leaves this to its default.
 pub const UNHEALTHY_TIMEOUT: Time = 5 * MINUTE;
+
+/// What is under test.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    #[default]
+    Etcd,
+    /// A QuorateControlPlane with stacked etcd, or with the user's own.
+    Stacked,
+    External,
+}
 
 /// What a host is made from. A difference here, and nothing else in the spec, calls for a new one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -23,6 +35,9 @@ pub struct Build {
     /// A pre-command fails, so the host never gets as far as its mailbox.
     pub typo: bool,
     pub large_quota: bool,
+    /// For a control plane: its Kubernetes minor, and a flag with which its API server does not start.
+    pub minor: u32,
+    pub bad_flag: bool,
 }
 
 impl Build {
@@ -34,6 +49,20 @@ impl Build {
             version: Version::parse(named.or_else(annotated)?)?,
             typo: config.spec.pre_etcdadm_commands.as_ref().is_some_and(|commands| !commands.is_empty()),
             large_quota: matches!(config.spec.quota, Some(Quota::Bytes(_) | Quota::Quantity(_))),
+            ..Self::default()
+        })
+    }
+
+    /// What a control-plane host finds in its bootstrap data.
+    pub fn booting(data: &str, template: &str) -> Option<Self> {
+        let after = |prefix| data.lines().find_map(|line| line.trim().strip_prefix(prefix));
+        Some(Self {
+            template: template.strip_prefix("template-")?.parse().ok()?,
+            version: after("version=").and_then(Version::parse).unwrap_or_default(),
+            typo: data.contains("ecoh"),
+            large_quota: after("flags=").is_some_and(|flags| flags.contains("quota")),
+            minor: after("kubernetesVersion: v1.")?.split('.').next()?.parse().ok()?,
+            bad_flag: data.contains("no-such-flag"),
         })
     }
 
@@ -44,6 +73,7 @@ impl Build {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Wish {
+    pub subject: Subject,
     pub replicas: usize,
     pub surge: usize,
     pub build: Build,
@@ -80,6 +110,33 @@ impl Wish {
         });
         serde_json::from_value(spec).expect("this is an EtcdadmCluster's spec")
     }
+
+    pub fn plane(self) -> QuorateControlPlaneSpec {
+        let (Self { build, respelled, .. }, etcd) = (self, json!(self.spec()));
+        let config = &etcd["etcdadmConfigSpec"];
+        let flags = [("no-such-flag", build.bad_flag), (if respelled { "--v" } else { "v" }, true)];
+        let flags: Vec<_> =
+            flags.iter().filter(|flag| flag.1).map(|flag| json!({"name": flag.0, "value": "1"})).collect();
+        let template = format!("template-{}", build.template);
+        let spec = json!({
+            "replicas": self.replicas,
+            "version": format!("{}1.{}.0", if respelled { "" } else { "v" }, build.minor),
+            "machineTemplate": {
+                "metadata": etcd["machineTemplate"]["metadata"],
+                "spec": {"infrastructureRef": {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "ModelMachineTemplate", "name": template}},
+            },
+            "etcd": match self.subject {
+                Subject::External => json!({"external": {"endpoints": ["https://etcd.example:2379"]}}),
+                _ => json!({"stacked": {"version": config["cloudInitConfig"]["version"], "quota": config["quota"]}}),
+            },
+            "kubeadmConfigSpec": {
+                "preKubeadmCommands": config["preEtcdadmCommands"],
+                "clusterConfiguration": {"apiServer": {"extraArgs": flags}},
+            },
+            "rollout": etcd["rollout"],
+        });
+        serde_json::from_value(overlay(json!({}), spec)).expect("this is a QuorateControlPlane's spec")
+    }
 }
 
 impl World {
@@ -88,6 +145,9 @@ impl World {
         change(&mut self.wish);
         // Once a version has been named, what its absence means would depend on how far the controller had got.
         self.wish.unnamed &= self.wish.build.version == old.build.version;
+        if self.wish.subject == Subject::External {
+            (self.wish.build.version, self.wish.build.large_quota) = Default::default();
+        }
         let wish = self.wish;
         if wish != old {
             super::note!(self, "! the user wants {wish:?}");
@@ -95,6 +155,10 @@ impl World {
             self.ledger.wishes.push(wish);
             self.api.edit(ETCD, |object: &mut EtcdadmCluster| {
                 object.spec = wish.spec();
+                object.metadata.generation = object.metadata.generation.map(|generation| generation + 1);
+            });
+            self.api.edit(ETCD, |object: &mut QuorateControlPlane| {
+                object.spec = wish.plane();
                 object.metadata.generation = object.metadata.generation.map(|generation| generation + 1);
             });
         }

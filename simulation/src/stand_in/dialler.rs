@@ -1,6 +1,7 @@
 //! The product's client of members and mailboxes, over `model::hosts` and `model::etcd`.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -15,6 +16,7 @@ use crate::etcd::member::{Change, FormationMark, Report, Roster};
 use crate::membership::Member;
 use crate::model::etcd::{Refusal, TIMED_OUT};
 use crate::model::hosts::{Phase, Seat};
+use crate::model::kubernetes::EXTERNAL;
 use crate::model::{self, SECOND, World, note};
 
 #[derive(Default)]
@@ -29,7 +31,7 @@ fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, EtcdError> {
     let host = &world.hosts[at];
     let other_ca = || EtcdError::Tls(socket, "its certificate is from another CA".into());
     let trusted = match (&host.phase, endpoint.credentials.as_ref()) {
-        (Phase::Mailbox(_), Credentials::Mailbox(mailbox)) => mailbox.ca == host.name,
+        (Phase::Mailbox(_), Credentials::Mailbox(mailbox)) => mailbox.ca == host.mailbox,
         (Phase::Mailbox(_), _) => false,
         (Phase::Enrolled(seat), credentials) => match (world.node_of(host).filter(|node| node.running), credentials) {
             (None, _) => return Err(EtcdError::Closed(socket)),
@@ -77,12 +79,41 @@ fn ask<T>(
     )
 }
 
+/// The user's own etcd is one member, which is well or else silent.
+fn external(world: &mut World, endpoint: &Endpoint) -> Result<Report, EtcdError> {
+    if world.kubernetes.store_down || world.script.blind {
+        return Err(silence(world, endpoint));
+    }
+    Ok(Report {
+        address: EXTERNAL,
+        cluster_id: 1,
+        member_id: 1,
+        leader: 1,
+        learner: false,
+        term: 1,
+        committed: 1,
+        applied: 1,
+        version: "3.6.17".into(),
+        database_bytes: 1,
+        alarms: BTreeSet::new(),
+        formation: FormationMark::Missing,
+        certificate_expiry: None,
+    })
+}
+
 impl Dialler {
+    pub async fn resolve(&self, _: &str) -> Vec<IpAddr> {
+        vec![EXTERNAL]
+    }
+
     pub async fn keep_only(&self, _: &[&Endpoint]) {
         model::with(|world| world.link.waited = false);
     }
 
     pub async fn report(&self, member: &Endpoint) -> Result<Report, EtcdError> {
+        if member.address == EXTERNAL {
+            return request(false, || EtcdError::Lost(member.socket()), |world| external(world, member));
+        }
         ask(false, member, |world, cluster, id| {
             let etcd = &world.clusters[cluster];
             let node = etcd.node(id).ok_or(TIMED_OUT)?;
@@ -110,6 +141,9 @@ impl Dialler {
     }
 
     pub async fn roster(&self, member: &Endpoint) -> Result<Roster, EtcdError> {
+        if member.address == EXTERNAL {
+            return Ok(Roster { members: Vec::new(), keys: Vec::new() });
+        }
         ask(false, member, |world, cluster, id| {
             let etcd = &world.clusters[cluster];
             let keys = etcd.read(id)?.iter().map(|(key, value)| (key.clone(), value.clone())).collect();

@@ -1,8 +1,9 @@
-//! What the product finds in the place of its two clients and its cryptography.
+//! What the product finds in the place of its three clients and its cryptography.
 
 pub mod dialler;
 pub mod objects;
 pub mod pki;
+pub mod workload;
 
 use crate::model::{self, World, note};
 

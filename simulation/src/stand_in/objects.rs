@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::core::v1::{ObjectReference, Secret};
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use kube::core::Status;
@@ -14,6 +14,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::request;
+use crate::api::capi::Machine;
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::kubeadm::KubeadmControlPlane;
 use crate::model::api::Kind;
 use crate::model::{self, World, note};
 use crate::objects::ApiError;
@@ -25,8 +30,8 @@ impl Namespace {
         Objects(PhantomData)
     }
 
-    pub fn dynamic(&self, _: &ApiResource) -> Objects<DynamicObject> {
-        Objects(PhantomData)
+    pub fn dynamic(&self, resource: &ApiResource) -> Dynamic {
+        Dynamic(resource.kind.clone())
     }
 
     /// The product caches this by the real clock, so it must not move the world.
@@ -83,26 +88,26 @@ impl<K: Kind> Objects<K> {
     }
 
     pub async fn patch(&self, object: &K, patch: Value) -> Result<(), ApiError> {
+        self.change(object, patch).await
+    }
+
+    async fn change(&self, object: &impl ResourceExt, patch: Value) -> Result<(), ApiError> {
         request(true, lost, |world| {
-            let old = world.api.get::<K>(&object.name_any()).ok_or_else(|| failure(404, "NotFound"))?;
+            let old = world.api.shared::<K>(&object.name_any()).ok_or_else(|| failure(404, "NotFound"))?;
             if old.meta().resource_version != object.meta().resource_version {
                 return Err(failure(409, "Conflict"));
             }
-            let mut new = old.clone();
+            let mut new = K::clone(&old);
             // Most patches touch nothing else, and the rest is slow to turn into JSON.
             match patch.as_object().filter(|patch| patch.len() == 1).and_then(|patch| patch.get("metadata")) {
                 Some(metadata) => *new.meta_mut() = patched(new.meta(), metadata),
                 None => new = patched(&new, &patch),
             }
             note!(world, "patch {} {} {:.200}", K::NAME, object.name_any(), patch.to_string());
-            K::written(world, Some(object), &new);
+            K::written(world, Some(&old), &new);
             world.api.put(new);
             Ok(())
         })
-    }
-
-    pub async fn patch_shared_status(&self, object: &K, status: Value) -> Result<(), ApiError> {
-        self.patch(object, json!({"status": status})).await
     }
 
     pub async fn patch_status(&self, object: &K, status: &K::Status) -> Result<(), ApiError>
@@ -110,7 +115,7 @@ impl<K: Kind> Objects<K> {
         K: HasStatus<Status: Clone + Serialize>,
     {
         request(true, lost, |world| {
-            let Some(mut new) = same(world, object)? else { return Ok(()) };
+            let Some(mut new) = same::<K>(world, object)? else { return Ok(()) };
             if world.exact {
                 new = patched(&new, &json!({"status": status}));
             } else {
@@ -123,8 +128,12 @@ impl<K: Kind> Objects<K> {
     }
 
     pub async fn delete(&self, object: &K) -> Result<(), ApiError> {
+        self.remove(object).await
+    }
+
+    async fn remove(&self, object: &impl ResourceExt) -> Result<(), ApiError> {
         request(true, lost, |world| {
-            let Some(old) = same(world, object)? else { return Ok(()) };
+            let Some(old) = same::<K>(world, object)? else { return Ok(()) };
             note!(world, "delete {} {}", K::NAME, object.name_any());
             K::deleted(world, &old);
             world.api.delete::<K>(&object.name_any(), world.now);
@@ -133,8 +142,47 @@ impl<K: Kind> Objects<K> {
     }
 }
 
+/// The objects of the kind with this name.
+pub struct Dynamic(String);
+
+macro_rules! by_kind {
+    ($kind:expr, $($call:tt)*) => {
+        match $kind.as_str() {
+            Machine::NAME => Namespace.objects::<Machine>().$($call)*.await,
+            Secret::NAME => Namespace.objects::<Secret>().$($call)*.await,
+            EtcdadmCluster::NAME => Namespace.objects::<EtcdadmCluster>().$($call)*.await,
+            EtcdadmConfig::NAME => Namespace.objects::<EtcdadmConfig>().$($call)*.await,
+            KubeadmControlPlane::NAME => Namespace.objects::<KubeadmControlPlane>().$($call)*.await,
+            QuorateControlPlane::NAME => Namespace.objects::<QuorateControlPlane>().$($call)*.await,
+            _ => Namespace.objects::<DynamicObject>().$($call)*.await,
+        }
+    };
+}
+
+impl Dynamic {
+    pub async fn get(&self, name: &str) -> Result<Option<DynamicObject>, ApiError> {
+        Namespace.objects().get(name).await
+    }
+
+    pub async fn create(&self, object: &DynamicObject) -> Result<(), ApiError> {
+        Namespace.objects().create(object).await
+    }
+
+    pub async fn patch(&self, object: &DynamicObject, patch: Value) -> Result<(), ApiError> {
+        by_kind!(self.0, change(object, patch))
+    }
+
+    pub async fn patch_shared_status(&self, object: &DynamicObject, status: Value) -> Result<(), ApiError> {
+        self.patch(object, json!({"status": status})).await
+    }
+
+    pub async fn delete(&self, object: &DynamicObject) -> Result<(), ApiError> {
+        by_kind!(self.0, remove(object))
+    }
+}
+
 /// The stored object, unless another has taken its name.
-fn same<K: Kind>(world: &World, object: &K) -> Result<Option<K>, ApiError> {
+fn same<K: Kind>(world: &World, object: &impl ResourceExt) -> Result<Option<K>, ApiError> {
     match world.api.get::<K>(&object.name_any()) {
         Some(stored) if stored.meta().uid != object.meta().uid => Err(failure(409, "Conflict")),
         stored => Ok(stored.cloned()),
@@ -143,20 +191,6 @@ fn same<K: Kind>(world: &World, object: &K) -> Result<Option<K>, ApiError> {
 
 fn patched<T: Serialize + DeserializeOwned>(object: &T, patch: &Value) -> T {
     let mut value = json!(object);
-    merge(&mut value, patch);
+    json_patch::merge(&mut value, patch);
     serde_json::from_value(value).expect("the product's patches keep an object readable")
-}
-
-/// RFC 7386.
-fn merge(target: &mut Value, patch: &Value) {
-    let Value::Object(fields) = patch else { return *target = patch.clone() };
-    if !target.is_object() {
-        *target = json!({});
-    }
-    for (key, value) in fields {
-        match (value, target.as_object_mut()) {
-            (Value::Null, Some(target)) => drop(target.remove(key)),
-            _ => merge(&mut target[key], value),
-        }
-    }
 }

@@ -64,7 +64,8 @@ impl RequestedKey {
 
 /// The CA's id and the expiry, of the first certificate of a kind in a text.
 pub fn parse<'a>(text: &'a str, kind: &str) -> Option<(&'a str, Timestamp)> {
-    let (id, expiry) = text.lines().find_map(|line| line.strip_prefix(kind)?.strip_prefix(' '))?.split_once(' ')?;
+    let (id, expiry) =
+        text.lines().find_map(|line| line.trim().strip_prefix(kind)?.strip_prefix(' '))?.split_once(' ')?;
     Some((id, Timestamp::from_second(expiry.parse().ok()?).ok()?))
 }
 
@@ -96,6 +97,10 @@ impl Authority {
         self.certificate.clone()
     }
 
+    pub fn signer_first(&self) -> String {
+        self.bundle()
+    }
+
     pub fn expiry(&self) -> Timestamp {
         self.expiry
     }
@@ -125,10 +130,22 @@ pub struct MailboxCredentials {
 }
 
 impl MailboxCredentials {
-    /// Only the EtcdadmConfig controller calls this, and `model::capi` plays its part.
     pub fn generate(_: Timestamp) -> Result<Self, PkiError> {
-        Err(PkiError)
+        let empty = Pair { certificate: String::new(), key: String::new() };
+        Ok(Self { ca: hex::encode(random::<8>()), server: empty.clone(), client: empty })
     }
+}
+
+pub fn service_account_keys() -> Result<Pair, PkiError> {
+    Ok(Pair { certificate: "tokens".into(), key: "tokens".into() })
+}
+
+pub fn check_service_account_keys(pair: &Pair) -> Result<(), PkiError> {
+    (pair.certificate == pair.key).then_some(()).ok_or(PkiError)
+}
+
+pub fn first_expiry(text: &str) -> Option<Timestamp> {
+    parse(text, "leaf").or(parse(text, "ca")).map(|(_, expiry)| expiry)
 }
 
 pub fn random<const N: usize>() -> [u8; N] {

@@ -2,32 +2,27 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde_json::json;
 
-use super::hosts::Site;
 use super::observe::Observed;
-use super::record::{Proposal, Record};
-use super::step::{Purpose, Step, Subject};
+use super::step::{Own, Step};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
-use crate::api::network::host_of;
-use crate::etcd::enrolment::Enrolment;
-use crate::etcd::member::FormationMark;
-use crate::etcd::survey::{Health, Sighting};
+use crate::controllers::fleet::Site;
+use crate::controllers::fleet::recovery::{self, adopt, is_of_most, recover};
+use crate::etcd::survey::Sighting;
 use crate::machines;
-use crate::membership::{Member, Trouble};
+use crate::membership::Trouble;
+use crate::objects::{self, Handle};
 
 /// The step towards a record, if there is one, and what to say meanwhile.
 pub fn take_over(observed: &Observed, now: Timestamp) -> (Option<Step>, Cause) {
     // Only members that we never enrolled may lack a formation id with good reason. Ours would have been wiped.
     if !is_theirs(observed) {
-        let message = format!(
-            "This etcd has formed, but Secret {} does not say so, and no quorum of members that Quorate enrolled is there \
-             to ask. Nothing is changed and no new cluster is formed. Restore the Secret, or bring the hosts back.",
-            observed.secrets.name(ClusterSecret::Record)
-        );
-        return (recover(observed), Cause::new(Severity::Error, "RecordMissing", message));
+        return (recover(observed), recovery::record_missing(observed));
     }
     match next(observed, now) {
         Ok(step) => {
@@ -75,56 +70,22 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
         return Err(format!("member {:x} at {} is running, and no Machine answers for it", member.id, member.peer_url));
     }
     if observed.secrets.get(ClusterSecret::PeerCa).is_none() {
-        return Ok(Step::ShareCa);
+        return Ok(Step::Own(Own::ShareCa));
     }
-    Ok(recover(observed).unwrap_or(Step::Mark))
+    Ok(recover(observed).unwrap_or(Step::Own(Own::Mark)))
 }
 
-/// Ties a Machine to its member: the one that answers at its address or else, if none does, the one that claims to be there.
-pub fn adopt(observed: &Observed, now: Timestamp) -> Option<Step> {
-    let members = observed.membership.members.as_ref()?;
-    let free = |member: &&Member| observed.membership.hosts.iter().all(|host| host.member_id != Some(member.id));
-    let mut foreign = observed.sites.iter().zip(&observed.etcd.sightings).filter(|(site, _)| site.is_foreign());
-    foreign.find_map(|(site, sighting)| {
-        let (member, address, version) = match sighting {
-            Sighting::Member(report, Health::Good { .. }) => (
-                members.iter().filter(free).find(|member| member.id == report.member_id)?,
-                report.address,
-                report.version.clone(),
-            ),
-            _ => {
-                let member = members.iter().filter(free).find(|member| site.addresses.serve(&member.peer_url))?;
-                (member, host_of(&member.peer_url).parse().ok()?, observed.versions.iter().min()?.to_string())
-            }
-        };
-        let enrolment = Enrolment::adopt(address, member.id, version, now);
-        let patch = json!({"metadata": {"annotations": {names::ENROLMENT_ANNOTATION: enrolment.to_json()}}});
-        let note = format!("Adopt {}, which runs member {:x} at {address}", site.name(), member.id);
-        Some(Step::edit(Purpose::AdoptMachine, Subject::Machine(site.name()), patch, note))
-    })
+pub fn label_secret(observed: &Observed) -> Option<Step> {
+    let secret = observed.secrets.others.iter().find(|secret| comes_with_adoption(observed, secret))?;
+    let patch = json!({"metadata": {"labels": {names::ETCD_CLUSTER_LABEL: observed.object.name_any()}}});
+    Some(Step::patch("Own", Handle::of(secret), patch, format!("Own Secret {}", secret.name_any())))
 }
 
-/// Whether the member list accounts for most Machines that have run a member. While the others are down, one wiped or
-/// foreign host has a quorum of its own, and with its word in the record they would all be replaced.
-fn is_of_most(observed: &Observed) -> bool {
-    let Some(members) = &observed.membership.members else { return false };
-    let listed = |site: &Site, host| {
-        observed.membership.member_of(host).is_some()
-            || (site.is_foreign() && members.iter().any(|member| site.addresses.serve(&member.peer_url)))
-    };
-    // A deleted Machine's member may have left already.
-    let veterans = observed.hosts().filter(|(site, _)| site.has_been_ready() || site.is_foreign() || site.is_adopted());
-    let votes: Vec<_> = veterans.map(|(site, host)| (listed(site, host), host.stays())).collect();
-    let against = votes.iter().filter(|(listed, stays)| !listed && *stays).count();
-    against == 0 || votes.iter().filter(|(listed, _)| *listed).count() > against
-}
-
-fn recover(observed: &Observed) -> Option<Step> {
-    is_of_most(observed).then_some(())?;
-    let (_, report) = observed.etcd.survey.spokesman(&observed.etcd.sightings)?;
-    let FormationMark::Holds(id) = &report.formation else { return None };
-    let mut record = Record::new(observed.versions.iter().min()?.to_string());
-    record.proposal = Some(Proposal { id: id.clone(), founders: Vec::new() });
-    record.cluster_id = Some(report.cluster_id);
-    Some(Step::Recover(record))
+/// The other controller's Secrets lack our label. A CA that it did not own is the user's.
+fn comes_with_adoption(observed: &Observed, secret: &Secret) -> bool {
+    let is_ca = [ClusterSecret::Ca, ClusterSecret::PeerCa]
+        .iter()
+        .any(|which| observed.secrets.name(*which) == secret.name_any());
+    objects::is_owned_by(secret, &observed.object)
+        || (!is_ca && observed.foreign_secret.is_none() && observed.sites.iter().any(Site::is_adopted))
 }

@@ -3,58 +3,37 @@
 mod act;
 mod adoption;
 mod control_plane;
-mod hosts;
-mod members;
 mod observe;
 mod plan;
 mod policy;
 mod publication;
-mod record;
-mod secrets;
-mod setbacks;
 mod status;
 mod step;
-mod teardown;
-mod upkeep;
 mod wish;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kube::runtime::events::EventType;
 
-use super::{Error, UNWATCHED, announce, announce_trouble};
+use super::fleet::teardown::{Teardown, tear_down};
+use super::fleet::{Actor, Setbacks};
+use super::{Error, Next, RESYNC, UNWATCHED, announce_trouble};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus};
 use crate::api::names;
 use crate::etcd::client::Dialler;
-use crate::etcd::survey::Probe;
 use crate::machines::Machines;
-use crate::membership;
-use act::Actor;
+pub use control_plane::Knowledge;
 use observe::Observed;
-use setbacks::Setbacks;
-
-/// Catches what no watch or prober tells of, such as a template that was deleted.
-const RESYNC: Duration = Duration::from_secs(600);
+pub use policy::client_validity;
 
 /// What one cluster keeps between passes. Losing it costs nothing but a reconnection.
 #[derive(Default)]
 pub struct Memory {
     pub dialler: Arc<Dialler>,
     setbacks: Setbacks,
-}
-
-/// When the next pass is needed, if no watch asks for one sooner.
-#[derive(Default)]
-pub struct Next {
-    pub after: Option<Duration>,
-    /// Or as soon as this differs.
-    pub probe: Option<Probe>,
-    /// Whether it is expected to.
-    pub eager: bool,
 }
 
 pub struct Pass<'a> {
@@ -77,7 +56,11 @@ impl Pass<'_> {
             return self.rest(&object, status::paused(&object, now), None).await;
         }
         if cluster_deleting || capi::is_deleting(&object) {
-            let Some(cause) = teardown::tear_down(&object, cluster_deleting, &self.machines).await? else {
+            // A Cluster waits for all its Machines and deletes only those that it owns itself. The garbage collector would
+            // get to the EtcdadmCluster only once the Cluster is gone.
+            let owner = &observe::owner(&object);
+            let teardown = Teardown { owner, finalizer: names::FINALIZER, cluster_deleting, first: None, last: None };
+            let Some(cause) = tear_down(&object, teardown, &self.machines).await? else {
                 return Ok(Next::default());
             };
             return self.rest(&object, status::unattended(&object, cause, now), Some(RESYNC)).await;
@@ -94,25 +77,12 @@ impl Pass<'_> {
     async fn advance(self, observed: Observed) -> Result<Next, Error> {
         let (object, now, setbacks) = (&observed.object, self.now, &mut self.memory.setbacks);
         let plan = plan::plan(&observed, now);
-        if let Some(step) = setbacks.choose(&plan.steps, object.metadata.generation, now) {
-            let actor = Actor { observed: &observed, machines: &self.machines, dialler: &self.memory.dialler, now };
-            let result = actor.take(step).await;
-            setbacks.note(step, &result, now);
-            match result {
-                Ok(()) if step.is_notable() => {
-                    announce(self.machines.namespace, object, EventType::Normal, step.reason(), step.to_string()).await;
-                }
-                Ok(()) => {}
-                Err(error) => tracing::debug!(%step, %error, "step failed"),
-            }
-        }
-        let waits =
-            [setbacks.delay(&plan.steps, now), plan.deadline.map(|time| time.duration_since(now).unsigned_abs())];
-        let after = waits.into_iter().flatten().fold(rest_period(&observed), Duration::min);
-        let failure = setbacks.cause();
+        let actor = Actor { fleet: &observed, machines: &self.machines, dialler: &self.memory.dialler, now };
+        let (_, due) = actor.advance(object, &observed, &plan, setbacks).await;
+        let (after, failure) = (due.min(rest_period(&observed)), setbacks.cause());
         self.report(object, status::status(&observed, &plan, failure, now)).await?;
-        let eager = plan.membership != Ok(membership::Plan::Settled);
-        Ok(Next { after: Some(after), probe: (!after.is_zero()).then_some(observed.etcd), eager })
+        let probe = (!after.is_zero()).then_some(observed.fleet.etcd);
+        Ok(Next { after: Some(after), probe, lookout: None, eager: !plan.is_settled() })
     }
 
     /// Ends a pass after which etcd is not looked at.

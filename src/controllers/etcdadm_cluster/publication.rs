@@ -1,32 +1,18 @@
 //! What clients are told: the endpoints, and the Secrets for the control plane. No I/O.
 
-use std::net::IpAddr;
-
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::control_plane;
 use super::observe::Observed;
-use super::{control_plane, policy};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::client_url;
 use crate::cloudinit::follower;
+use crate::controllers::fleet::{self, Secrets};
 use crate::objects;
+use crate::pki::Authority;
 
 impl Observed {
-    /// The voters that stay, or all voters while none does, in the order of their URLs.
-    /// Unknown before the commit and without a quorum.
-    pub fn voters(&self) -> Option<Vec<(u64, IpAddr)>> {
-        let of = |staying: bool| {
-            let hosts = self.hosts().filter(|(_, host)| host.stays() == staying);
-            let voters =
-                hosts.filter_map(|(site, host)| Some((self.membership.voter_of(host)?.id, site.enrolled()?.address)));
-            Some(voters.collect::<Vec<_>>()).filter(|voters| !voters.is_empty() && self.is_committed())
-        };
-        let mut voters = of(true).or_else(|| of(false))?;
-        voters.sort_by_cached_key(|(_, address)| client_url(*address));
-        Some(voters)
-    }
-
     /// Each new list replaces a control plane that copies it, so such a one is shown none but the last of a rollout.
     pub fn client_urls(&self) -> Option<String> {
         let frozen = self.is_listed() && !self.membership.is_whole() && self.secrets.endpoints().is_some();
@@ -81,9 +67,26 @@ pub fn next(observed: &Observed, now: Timestamp) -> Option<ClusterSecret> {
 
 /// A control-plane Machine keeps the certificate that it was made with, so the one on offer must have most of its life left.
 pub fn renewal(observed: &Observed) -> Option<Timestamp> {
-    policy::renewal(
-        observed.client_expiry?,
-        observed.policy.client_validity * 2 / 3,
-        observed.ca.as_ref().ok()?.expiry(),
-    )
+    fleet::renewal(observed.client_expiry?, observed.client_validity * 2 / 3, observed.ca.as_ref().ok()?.expiry())
+}
+
+impl Secrets {
+    pub fn client_expiry(&self, ca: &Authority) -> Option<Timestamp> {
+        ca.leaf_expiry(&objects::text(self.get(ClusterSecret::ApiServerClient)?, "tls.crt"))
+    }
+
+    /// A Secret that a control plane would read and that would not let it in, such as one left by another etcd.
+    pub fn misleading(&self, ca: &Authority) -> Option<String> {
+        let wrong =
+            |which: &ClusterSecret| self.pair(*which).is_some_and(|pair| !ca.vouches_for(pair.certificate.as_bytes()));
+        [ClusterSecret::CaCertificate, ClusterSecret::ApiServerClient]
+            .into_iter()
+            .find(wrong)
+            .map(|which| self.name(which))
+    }
+
+    /// The client URLs as last published.
+    pub fn endpoints(&self) -> Option<String> {
+        self.get(ClusterSecret::Init).map(|secret| objects::text(secret, "clientUrls"))
+    }
 }

@@ -1,24 +1,21 @@
 //! An EtcdadmCluster's status, from what was observed and planned. No I/O.
 
-use std::fmt::Display;
-
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::members::{clients, members, time};
+use super::control_plane::Client;
 use super::observe::Observed;
 use super::plan::Plan;
-use super::secrets::CaError;
 use super::{adoption, control_plane, wish};
 use crate::api::condition::Severity::{Error, Info, Warning};
-use crate::api::condition::{Cause, Conditions, Severity};
-use crate::api::etcdadm_cluster::{CertificateStatus, EtcdadmCluster, EtcdadmClusterStatus};
+use crate::api::condition::{Cause, Conditions};
+use crate::api::etcdadm_cluster::{CertificateStatus, ClientStatus, EtcdadmCluster, EtcdadmClusterStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::version::EtcdVersion;
-use crate::etcd::member::Alarm;
-use crate::etcd::notes::FORMATION_KEY;
-use crate::etcd::survey::{Ailment, Health, Sighting};
-use crate::membership::{self, Formation, Host, Trouble, Wait};
+use crate::controllers::fleet::causes::{alarms, ca_expiring, has_refusal, in_progress, outdated, progress};
+use crate::controllers::fleet::members::{members, time};
+use crate::controllers::fleet::{CaError, Fleet};
+use crate::membership::{self, Formation, Host, Trouble};
 
 /// The conditions whose troubles are also events.
 pub const ANNOUNCED: [&str; 4] = [READY, SPEC_SUPPORTED, CONTROL_PLANE, CA_LASTS];
@@ -51,7 +48,7 @@ pub fn unattended(object: &EtcdadmCluster, cause: Cause, now: Timestamp) -> Etcd
 
 /// `failure` is that of a planned step.
 pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Timestamp) -> EtcdadmClusterStatus {
-    let Observed { object, cluster, secrets, membership, .. } = observed;
+    let Observed { object, fleet: Fleet { cluster, secrets, membership, .. }, .. } = observed;
     let mut status = object.status.clone().unwrap_or_default();
     status.observed_generation = object.metadata.generation;
     let (cluster_label, etcd_label) = (names::CLUSTER_NAME_LABEL, names::ETCD_CLUSTER_LABEL);
@@ -60,7 +57,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     let versions = status.members.iter().filter_map(|member| member.version.as_ref()?.parse::<EtcdVersion>().ok());
     status.etcd_version = versions.min().map(|version| version.to_string());
 
-    let initialized = observed.is_committed() || observed.has_history();
+    let initialized = observed.is_committed() || observed.history;
     status.initialized = Some(initialized);
     status.init_machine_address = secrets.get(ClusterSecret::Init).map(ResourceExt::name_any);
     status.endpoints = observed.client_urls().or_else(|| secrets.endpoints()).or(status.endpoints);
@@ -105,41 +102,12 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     conditions
         .set(NONE_OUTDATED, outdated(membership.hosts.iter().filter(old), Info, "EtcdClusterHasOutdatedMachines"));
     conditions.set(CONTROL_PLANE, control_plane::condition(observed, now));
-    conditions.set(CA_LASTS, ca_expiring(observed, now));
+    let validity = observed.policy.validity.max(observed.client_validity);
+    conditions.set(CA_LASTS, ca_expiring(observed.ca_expiry, validity, now));
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, wish::caveats(object, observed.wish.as_ref().ok()));
     conditions.set_paused(false);
     status
-}
-
-fn progress(observed: &Observed, plan: &Plan) -> Option<Cause> {
-    match &plan.membership {
-        Err(cause) => Some(cause.clone()),
-        Ok(membership::Plan::Settled) => None,
-        Ok(membership::Plan::Step(step)) => Some(in_progress(step)),
-        Ok(membership::Plan::Wait(wait)) => Some(match wait {
-            Wait::NoQuorum(_) => unmarked(observed).unwrap_or_else(|| Cause::new(Error, wait.reason(), wait)),
-            Wait::Unhealthy { .. } | Wait::WouldLoseQuorum { .. } | Wait::HiddenLeader(_) | Wait::Stray(_) => {
-                Cause::new(Warning, wait.reason(), wait)
-            }
-            Wait::Listed { .. } if alarms(observed).is_some() => {
-                let advice = "The control plane cannot be replaced while etcd refuses writes. For NOSPACE, compact and \
-                              defragment, or raise ETCD_QUOTA_BACKEND_BYTES in /etc/etcd/etcd.env on each old host in turn \
-                              and restart etcd there. Then run etcdctl alarm disarm.";
-                Cause::new(Error, "AlarmRaised", format!("{wait} {advice}"))
-            }
-            _ if has_refusal(observed) => Cause::new(Warning, "EnrolmentRefused", wait),
-            _ => Cause::new(Info, wait.reason(), wait),
-        }),
-    }
-}
-
-fn in_progress(step: &impl Display) -> Cause {
-    Cause::new(Info, "InProgress", format!("Next step: {step}."))
-}
-
-fn has_refusal(observed: &Observed) -> bool {
-    observed.sites.iter().any(|site| matches!(site.offer, Some(Err(_))))
 }
 
 fn resizing(membership: &membership::Observed, healthy: usize) -> Cause {
@@ -149,28 +117,11 @@ fn resizing(membership: &membership::Observed, healthy: usize) -> Cause {
     Cause::new(Warning, if surplus { "ScalingDown" } else { "ScalingUp" }, message)
 }
 
-fn outdated<'a>(hosts: impl Iterator<Item = &'a Host>, severity: Severity, reason: &'static str) -> Option<Cause> {
-    let describe = |host: &Host| match host.due.filter(|_| host.stays()) {
-        Some(due) => format!("{} ({due})", host.name),
-        None => format!("{} (it is being deleted)", host.name),
-    };
-    let hosts = hosts.map(describe).collect::<Vec<_>>().join(", ");
-    (!hosts.is_empty()).then(|| Cause::new(severity, reason, format!("These Machines are yet to go: {hosts}.")))
-}
-
-fn ca_expiring(observed: &Observed, now: Timestamp) -> Option<Cause> {
-    let validity = observed.policy.member_validity.max(observed.policy.client_validity);
-    let expiry = observed.ca_expiry.filter(|expiry| expiry.duration_since(now) < validity / 3)?;
-    let message =
-        format!("A CA expires at {expiry}, and no certificate can outlast it. Put a renewed one in its Secret.");
-    Some(Cause::new(Warning, "CAExpiring", message))
-}
-
 fn certificates(observed: &Observed) -> Option<Cause> {
     let secrets = &observed.secrets;
     let absent = [ClusterSecret::Ca, ClusterSecret::PeerCa].iter().any(|which| secrets.get(*which).is_none());
     match (&observed.ca, &observed.peer_ca) {
-        _ if absent && observed.membership.formation == Formation::None && !observed.has_history() => {
+        _ if absent && observed.membership.formation == Formation::None && !observed.history => {
             Some(Cause::new(Info, "CreatingCA", "The CAs have not been created yet."))
         }
         // The other controller has no peer CA, so there is none to restore.
@@ -193,26 +144,20 @@ fn machines(observed: &Observed) -> Option<Cause> {
         .then(|| Cause::new(severity, "MachinesNotReady", format!("{message}.")))
 }
 
-fn alarms(observed: &Observed) -> Option<Cause> {
-    let describe = |alarm: &Alarm| {
-        let member = observed.membership.members.iter().flatten().find(|member| member.id == alarm.member_id);
-        match member.and_then(|member| observed.membership.host_of(member)) {
-            Some(host) => format!("{} on {}", alarm.name, host.name),
-            None => format!("{} from member {:x}", alarm.name, alarm.member_id),
-        }
+/// Without a quorum, what was said last is the best there is.
+fn clients(observed: &Observed, before: Vec<ClientStatus>) -> Vec<ClientStatus> {
+    let describe = |client: &Client| {
+        let mut members: Vec<_> = observed.known_to(client)?.iter().map(|id| format!("{id:x}")).collect();
+        members.sort();
+        Some(ClientStatus {
+            machine: client.machine.name_any(),
+            following: client.knowledge.followed().is_some(),
+            members,
+            certificate_expiry: client.knowledge.certificate_expiry.map(time),
+        })
     };
-    let raised = observed.alarms()?.iter().map(describe).collect::<Vec<_>>().join(", ");
-    let message = format!("etcd refuses writes until these alarms are dealt with and disarmed: {raised}.");
-    (!raised.is_empty()).then(|| Cause::new(Warning, "AlarmRaised", message))
-}
-
-/// The members have a leader and our cluster id, and lack our formation id. Only a person can tell why.
-fn unmarked(observed: &Observed) -> Option<Cause> {
-    let leads = |sighting: &Sighting| matches!(sighting, Sighting::Member(report, Health::Bad(Ailment::Unmarked)) if report.leader == report.member_id);
-    let message = format!(
-        "etcd has a quorum, but key {FORMATION_KEY} is missing, so nothing is changed. Either the key was deleted, or wiped \
-         hosts have formed an empty cluster. If this is the data you want, put proposal.id from Secret {} under that key.",
-        observed.secrets.name(ClusterSecret::Record)
-    );
-    observed.etcd.sightings.iter().any(leads).then(|| Cause::new(Error, "FormationKeyMissing", message))
+    match observed.membership.members {
+        Some(_) => observed.control_plane.clients.iter().filter_map(describe).collect(),
+        None => before,
+    }
 }

@@ -6,9 +6,10 @@ use super::policy;
 use crate::api::capi::ContractRef;
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, MAX_REPLICAS};
-use crate::api::policy::{Deletion, Metadata};
 use crate::api::settings::{self, Settings, SpecError};
-use crate::api::{given, names, version};
+use crate::api::version::KubernetesVersion;
+use crate::api::{given, names};
+use crate::machines::inheritance::Heritage;
 
 pub const TEMPLATE_FIELD: &str = "spec.infrastructureTemplate";
 pub const CONFIG_FIELD: &str = "spec.etcdadmConfigSpec";
@@ -17,8 +18,7 @@ pub struct Wish {
     pub settings: Settings,
     pub template: ContractRef,
     pub kubernetes_version: Option<String>,
-    pub inherited: Metadata,
-    pub deletion: Deletion,
+    pub heritage: Heritage,
 }
 
 pub fn replicas(object: &EtcdadmCluster) -> Result<usize, SpecError> {
@@ -34,19 +34,15 @@ impl Wish {
         let kubernetes_version = |text| {
             let problem = "must be the Kubernetes version of the Machines; \
                            etcd's goes in spec.etcdadmConfigSpec.cloudInitConfig.version";
-            version::kubernetes(text).ok_or_else(|| SpecError::new("spec.version", problem))
+            KubernetesVersion::parse(text)
+                .map(|version| version.to_string())
+                .ok_or_else(|| SpecError::new("spec.version", problem))
         };
         let config = object.spec.etcdadm_config_spec.clone().unwrap_or_default();
         let machines = object.spec.machine_template.clone().unwrap_or_default();
-        let inherited = machines.metadata.unwrap_or_default();
-        if let Some(key) =
-            inherited.labels.keys().chain(inherited.annotations.keys()).find(|key| names::is_reserved(key))
-        {
-            return Err(SpecError::new("spec.machineTemplate.metadata", format!("may not set {key}")));
-        }
+        let deletion = machines.spec.and_then(|spec| spec.deletion).unwrap_or_default();
         Ok(Self {
-            inherited,
-            deletion: machines.spec.and_then(|spec| spec.deletion).unwrap_or_default().defaulted(),
+            heritage: Heritage::new(machines.metadata.unwrap_or_default(), deletion)?,
             settings: Settings::new(&config, fallback).map_err(|error| error.under(CONFIG_FIELD))?,
             template: template(object).map_err(|error| error.under(TEMPLATE_FIELD))?,
             kubernetes_version: given(&object.spec.version).map(kubernetes_version).transpose()?,
@@ -63,14 +59,11 @@ fn template(object: &EtcdadmCluster) -> Result<ContractRef, SpecError> {
             format!("is {other}, but the template must be in namespace {namespace}"),
         ));
     }
-    // Each of these becomes part of a URL.
-    let plain =
-        |text: &&str| !text.starts_with('.') && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
     let group =
         given(&reference.api_version).and_then(|text| text.split('/').next()).filter(|group| group.contains('.'));
     let kind = given(&reference.kind).filter(|kind| kind.ends_with("Template"));
     let required = |field, value: Option<&str>, problem| {
-        value.filter(plain).map(String::from).ok_or_else(|| SpecError::new(field, problem))
+        value.filter(|text| ContractRef::is_plain(text)).map(String::from).ok_or_else(|| SpecError::new(field, problem))
     };
     Ok(ContractRef {
         api_group: required(

@@ -1,6 +1,6 @@
 //! The one place where a connection to an etcd host is made.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::error::Error as _;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
@@ -13,7 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
@@ -30,10 +30,10 @@ pub const PROBE: Duration = Duration::from_secs(2);
 pub const CHANGE: Duration = Duration::from_secs(8);
 
 /// The trusted CAs tell connections to one address apart.
-type Key = (IpAddr, String);
+type Key = (SocketAddr, String);
 
 fn key(endpoint: &Endpoint) -> Key {
-    (endpoint.address, endpoint.credentials.trust())
+    (endpoint.socket(), endpoint.credentials.trust())
 }
 
 #[derive(Clone)]
@@ -84,6 +84,13 @@ impl Dialler {
         result
     }
 
+    /// A host's addresses, in a stable order. None if it does not resolve in time.
+    pub async fn resolve(&self, host: &str) -> Vec<IpAddr> {
+        let found = timeout_at(Instant::now() + PROBE, lookup_host((host, 0))).await;
+        let found: BTreeSet<_> = found.into_iter().flatten().flatten().map(|socket| socket.ip()).collect();
+        found.into_iter().collect()
+    }
+
     /// Closes the connections to all other endpoints.
     pub async fn keep_only(&self, endpoints: &[&Endpoint]) {
         let keys: Vec<_> = endpoints.iter().copied().map(key).collect();
@@ -130,9 +137,10 @@ pub async fn stream(
     let config =
         config.map_err(|error| EtcdError::Tls(address, format!("our own credentials are unusable: {error}")))?;
     let name = match *endpoint.credentials {
-        Credentials::Mailbox(_) => ServerName::try_from(MAILBOX_NAME).expect("it is a DNS name"),
-        _ => address.ip().into(),
+        Credentials::Mailbox(_) => Some(MAILBOX_NAME.into()),
+        _ => endpoint.name.clone(),
     };
+    let name = name.and_then(|name| ServerName::try_from(name).ok()).unwrap_or(address.ip().into());
     let handshake = TlsConnector::from(Arc::new(config)).connect(name, tcp);
     let tls = timeout_at(deadline, handshake).await.map_err(|_| EtcdError::NotServing(address))?;
     tls.map_err(|error| handshake_error(address, &error))

@@ -140,6 +140,8 @@ impl World {
                 member_id: None,
                 ailing_since: machine.ailing_since,
                 drains: self.drains,
+                duty: crate::membership::Duty::None,
+                evacuating: false,
                 peer_url: machine.offered.map(|_| url(machine.address)),
                 contact,
             }

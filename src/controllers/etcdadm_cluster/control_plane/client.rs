@@ -41,12 +41,17 @@ impl Knowledge {
 
     /// `endpoints` are unknown unless kubeadm's provider made the data.
     pub fn at_birth(data: &str, endpoints: Option<&[String]>, ca: Option<&Authority>) -> Self {
-        let members = follower::members(data).filter(|_| endpoints.is_none_or(are_local));
+        Self::new(data, endpoints, ca.and_then(|ca| ca.leaf_expiry(data)))
+    }
+
+    /// `text` holds the follower's script, if the Machine has one.
+    pub fn new(text: &str, endpoints: Option<&[String]>, certificate_expiry: Option<Timestamp>) -> Self {
+        let members = follower::members(text).filter(|_| endpoints.is_none_or(are_local));
         Self {
             format: FORMAT,
             endpoints: endpoints.unwrap_or_default().into(),
             members: members.map(|members| members.iter().map(|id| format!("{id:x}")).collect()),
-            certificate_expiry: ca.and_then(|ca| ca.leaf_expiry(data)),
+            certificate_expiry,
         }
     }
 

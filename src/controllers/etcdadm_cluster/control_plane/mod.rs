@@ -16,8 +16,7 @@ use crate::machines::Machines;
 use crate::machines::provider::ProviderError;
 use crate::objects::{self, Namespace};
 use crate::pki::Authority;
-pub use client::Client;
-use client::Knowledge;
+pub use client::{Client, Knowledge};
 pub use plan::{condition, lacks_endpoints, note_clients, repair, set_endpoints};
 
 pub struct ControlPlane {
@@ -65,7 +64,7 @@ async fn client(namespace: &Namespace, machine: Machine, ca: Option<&Authority>)
         return Ok(Some(Client::new(machine, stored, true)));
     }
     let bootstrap = &machine.spec.bootstrap;
-    let Some(name) = bootstrap.data_secret_name.as_deref().or(machine.config_name()) else { return Ok(None) };
+    let Some(name) = bootstrap.data_secret_name.as_deref().or(machine.seed_name()) else { return Ok(None) };
     let data = namespace.objects::<Secret>().get(name).await?.map(|secret| objects::text(&secret, "value"));
     if data.is_none() && bootstrap.data_secret_name.is_none() {
         return Ok(None);

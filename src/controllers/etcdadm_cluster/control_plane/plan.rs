@@ -15,10 +15,10 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::network::{client_url, host_of};
 use crate::cloudinit::follower;
 use crate::controllers::etcdadm_cluster::observe::Observed;
-use crate::controllers::etcdadm_cluster::policy;
-use crate::controllers::etcdadm_cluster::step::{Purpose, Step, Subject};
+use crate::controllers::etcdadm_cluster::step::{Own, Step};
+use crate::controllers::fleet;
 use crate::membership::{Dependant, Member};
-use crate::objects;
+use crate::objects::{self, Handle};
 
 /// KubeadmControlPlane refuses an empty list, so EKS Anywhere starts with this host.
 const PLACEHOLDER: &str = "placeholder";
@@ -95,7 +95,7 @@ impl Observed {
 
     /// When a control-plane Machine is to be replaced for its certificate.
     pub fn renewal_of(&self, client: &Client) -> Option<Timestamp> {
-        policy::renewal(client.knowledge.certificate_expiry?, self.policy.client_validity / 3, self.client_expiry?)
+        fleet::renewal(client.knowledge.certificate_expiry?, self.client_validity / 3, self.client_expiry?)
     }
 
     fn clients(&self) -> impl Iterator<Item = &Client> {
@@ -124,9 +124,8 @@ fn is_address(url: &str) -> bool {
 pub fn note_clients(observed: &Observed) -> Option<Step> {
     let client = observed.control_plane.clients.iter().find(|client| !client.stored)?;
     let patch = json!({"metadata": {"annotations": {names::CLIENT_ANNOTATION: json!(client.knowledge).to_string()}}});
-    let name = client.machine.name_any();
-    let note = format!("Note which members {name} knows");
-    Some(Step::edit(Purpose::NoteClient, Subject::Client(name), patch, note))
+    let note = format!("Note which members {} knows", client.machine.name_any());
+    Some(Step::patch("NoteClient", Handle::of(&client.machine), patch, note))
 }
 
 /// Whether the KubeadmControlPlane waits for its first list.
@@ -138,7 +137,8 @@ pub fn lacks_endpoints(observed: &Observed) -> bool {
 
 /// A new list replaces every control-plane Machine, so it waits until the members are the final ones.
 pub fn set_endpoints(observed: &Observed) -> Option<Step> {
-    let endpoints = observed.lister()?.spec.kubeadm_config_spec.endpoints();
+    let kubeadm = observed.lister()?;
+    let endpoints = kubeadm.spec.kubeadm_config_spec.endpoints();
     let (listed, voters) = (observed.members_at(endpoints), observed.voters()?);
     let current = endpoints.len() == voters.len() && voters.iter().all(|(id, _)| listed.contains(id));
     (!current && (observed.membership.is_whole() || lacks_endpoints(observed))).then(|| {
@@ -147,7 +147,7 @@ pub fn set_endpoints(observed: &Observed) -> Option<Step> {
         let note = format!("Set the control plane's etcd endpoints to {}", urls.join(","));
         let metadata = json!({"annotations": {names::ENDPOINTS_ANNOTATION: urls.join(",")}});
         let patch = json!({"metadata": metadata, "spec": {"kubeadmConfigSpec": config}});
-        Step::edit(Purpose::SetEndpoints, Subject::ControlPlane, patch, note)
+        Step::patch("SetEndpoints", Handle::of(kubeadm), patch, note).notable()
     })
 }
 
@@ -162,28 +162,26 @@ fn replace_stranded(observed: &Observed) -> Option<Step> {
     let served = observed.clients().any(serves);
     let owned = |client: &&Client| client.machine.owner_references().iter().any(|owner| owner.controller == Some(true));
     let client = observed.stranded().find(owned).filter(|_| served && !observed.control_plane.changing)?;
-    Some(Step::ReplaceClient(client.machine.name_any()))
+    let note = format!("Delete control-plane Machine {}, which knows no member", client.machine.name_any());
+    Some(Step::delete("ReplaceControlPlaneMachine", Handle::of(&client.machine), note).notable())
 }
 
 /// The earliest time that takes them all, so that no younger Machine is replaced.
 fn renew(observed: &Observed, now: Timestamp) -> Option<Step> {
-    let present = observed.control_plane.kubeadm.as_ref()?.spec.rollout.after.as_ref().map(|time| time.0);
+    let kubeadm = observed.control_plane.kubeadm.as_ref()?;
+    let present = kubeadm.spec.rollout.after.as_ref().map(|time| time.0);
     let youngest = observed.expiring(now).max_by_key(|client| capi::created(&client.machine))?;
     let after = capi::created(&youngest.machine) + SignedDuration::from_secs(1);
     // A rollout that the user has set for later will do, if it leaves half the time that we would.
     let latest = observed.expiring(now).filter_map(|client| client.knowledge.certificate_expiry).min()?
-        - observed.policy.client_validity / 6;
+        - observed.client_validity / 6;
     (after <= now && !present.is_some_and(|present| after <= present && present <= latest.max(now))).then(|| {
         let note = format!(
             "Have {} and older Machines replaced before their etcd client certificates expire",
             youngest.machine.name_any()
         );
-        Step::edit(
-            Purpose::RenewControlPlane,
-            Subject::ControlPlane,
-            json!({"spec": {"rollout": {"after": Time(after)}}}),
-            note,
-        )
+        let patch = json!({"spec": {"rollout": {"after": Time(after)}}});
+        Step::patch("RenewControlPlane", Handle::of(kubeadm), patch, note).notable()
     })
 }
 
@@ -195,7 +193,7 @@ fn forget(observed: &Observed) -> Option<Step> {
         client::author(&observed.control_plane.clients, report).is_none()
             && roster.members.iter().all(|member| !report.members.contains(&member.id))
     })?;
-    Some(Step::Forget(stale.key()))
+    Some(Step::Own(Own::Forget(stale.key())))
 }
 
 /// Why the control plane is not, or soon will not be, able to use this etcd.

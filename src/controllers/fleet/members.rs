@@ -1,23 +1,21 @@
-//! `status.members` and `status.controlPlane`. No I/O.
+//! The members, as status lists them. No I/O.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 
-use super::control_plane::Client;
-use super::observe::Observed;
-use crate::api::etcdadm_cluster::{ClientStatus, MemberStatus};
+use super::Fleet;
+use crate::api::etcdadm_cluster::MemberStatus;
 use crate::api::network::client_url;
 use crate::etcd::survey::coarse_mebibytes;
 use crate::membership::{Contact, Member};
 
 /// What a silent member last said stays, except for its health and its leadership.
-pub fn members(observed: &Observed, before: &[MemberStatus]) -> Vec<MemberStatus> {
-    if !observed.is_committed() {
+pub fn members(fleet: &Fleet, before: &[MemberStatus]) -> Vec<MemberStatus> {
+    if !fleet.is_committed() {
         return before.iter().map(|old| MemberStatus { healthy: false, leader: false, ..old.clone() }).collect();
     }
-    let roster = observed.membership.members.clone().unwrap_or_else(|| before.iter().filter_map(recall).collect());
-    let mut members: Vec<_> = roster.iter().map(|member| describe(observed, member, before)).collect();
+    let roster = fleet.membership.members.clone().unwrap_or_else(|| before.iter().filter_map(recall).collect());
+    let mut members: Vec<_> = roster.iter().map(|member| describe(fleet, member, before)).collect();
     members.sort_by(|a, b| (&a.machine, &a.id).cmp(&(&b.machine, &b.id)));
     members
 }
@@ -33,11 +31,11 @@ fn recall(status: &MemberStatus) -> Option<Member> {
     })
 }
 
-fn describe(observed: &Observed, member: &Member, before: &[MemberStatus]) -> MemberStatus {
+fn describe(fleet: &Fleet, member: &Member, before: &[MemberStatus]) -> MemberStatus {
     let id = format!("{:x}", member.id);
-    let host = observed.membership.host_of(member);
-    let site = host.and_then(|host| observed.index_of(&host.name)).map(|index| &observed.sites[index]);
-    let healthy = observed.membership.is_healthy(member);
+    let host = fleet.membership.host_of(member);
+    let site = host.and_then(|host| fleet.index_of(&host.name)).map(|index| &fleet.sites[index]);
+    let healthy = fleet.membership.is_healthy(member);
     let mut status = MemberStatus {
         machine: host.map(|host| host.name.clone()),
         client_url: site.and_then(|site| site.enrolled()).map(|enrolment| client_url(enrolment.address)),
@@ -59,35 +57,17 @@ fn describe(observed: &Observed, member: &Member, before: &[MemberStatus]) -> Me
         ..before.iter().find(|old| old.id == id).cloned().unwrap_or(MemberStatus { id, ..MemberStatus::default() })
     };
     if let Some(report) =
-        host.and_then(|host| observed.report_of(&host.name)).filter(|report| report.member_id == member.id)
+        host.and_then(|host| fleet.report_of(&host.name)).filter(|report| report.member_id == member.id)
     {
         status.version = Some(report.version.clone());
         status.database_size = Some(format!("{}Mi", coarse_mebibytes(report.database_bytes)));
         status.certificate_expiry = report.certificate_expiry.map(Time);
     }
-    if let Some(alarms) = observed.alarms() {
+    if let Some(alarms) = fleet.alarms() {
         status.alarms =
             alarms.iter().filter(|alarm| alarm.member_id == member.id).map(|alarm| alarm.name.clone()).collect();
     }
     status
-}
-
-/// Without a quorum, what was said last is the best there is.
-pub fn clients(observed: &Observed, before: Vec<ClientStatus>) -> Vec<ClientStatus> {
-    let describe = |client: &Client| {
-        let mut members: Vec<_> = observed.known_to(client)?.iter().map(|id| format!("{id:x}")).collect();
-        members.sort();
-        Some(ClientStatus {
-            machine: client.machine.name_any(),
-            following: client.knowledge.followed().is_some(),
-            members,
-            certificate_expiry: client.knowledge.certificate_expiry.map(time),
-        })
-    };
-    match observed.membership.members {
-        Some(_) => observed.control_plane.clients.iter().filter_map(describe).collect(),
-        None => before,
-    }
 }
 
 /// The API server keeps whole seconds, so anything finer would differ on every pass.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::step::Step;
+use super::{Kind, Step};
 use crate::api::condition::{Cause, Severity};
 use crate::controllers::{Error, backoff};
 
@@ -39,7 +39,12 @@ impl Setback {
 
 impl Setbacks {
     /// The first of the steps that is due, so that one which keeps failing holds up no other.
-    pub fn choose<'a>(&mut self, steps: &'a [Step], generation: Option<i64>, now: Timestamp) -> Option<&'a Step> {
+    pub fn choose<'a, T: Kind>(
+        &mut self,
+        steps: &'a [Step<T>],
+        generation: Option<i64>,
+        now: Timestamp,
+    ) -> Option<&'a Step<T>> {
         // Clearing up after a failure does not end it. A new spec may.
         let wanted = |reason| steps.iter().any(|step| step.reason() == reason || matches!(step, Step::Sweep(_)));
         self.failed.retain(|reason, _| self.generation == generation && wanted(*reason));
@@ -47,7 +52,7 @@ impl Setbacks {
         steps.iter().find(|step| self.failed.get(step.reason()).is_none_or(|setback| setback.left(now).is_zero()))
     }
 
-    pub fn note(&mut self, step: &Step, result: &Result<(), Error>, now: Timestamp) {
+    pub fn note(&mut self, step: &impl Kind, result: &Result<(), Error>, now: Timestamp) {
         let earlier = self.failed.remove(step.reason());
         let Err(error) = result else { return };
         let count = earlier.map_or(0, |setback| setback.count) + 1;
@@ -60,8 +65,8 @@ impl Setbacks {
     }
 
     /// How long until one of the steps is due.
-    pub fn delay(&self, steps: &[Step], now: Timestamp) -> Option<Duration> {
-        let delay = |step: &Step| self.failed.get(step.reason()).map_or(Duration::ZERO, |setback| setback.left(now));
+    pub fn delay<T: Kind>(&self, steps: &[T], now: Timestamp) -> Option<Duration> {
+        let delay = |step: &T| self.failed.get(step.reason()).map_or(Duration::ZERO, |setback| setback.left(now));
         steps.iter().map(delay).min()
     }
 
@@ -73,22 +78,36 @@ impl Setbacks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::membership;
+    use crate::api::names::ClusterSecret;
+
+    #[derive(PartialEq, Debug, thiserror::Error)]
+    #[error("Do something else")]
+    struct Other;
+
+    impl Kind for Other {
+        fn reason(&self) -> &'static str {
+            "Other"
+        }
+
+        fn is_notable(&self) -> bool {
+            false
+        }
+    }
 
     #[test]
     fn a_failing_step_backs_off_and_lets_the_next_one_through() {
-        let steps = [Step::CloseMailbox("m1".into()), Step::Membership(membership::Step::Commit)];
+        let steps = [Step::CreateCa(ClusterSecret::Ca), Step::Own(Other)];
         let (mut setbacks, mut now) = (Setbacks::default(), Timestamp::UNIX_EPOCH);
         for milliseconds in [250, 500, 1000] {
-            assert_eq!(setbacks.choose(&steps, Some(1), now), Some(&steps[0]));
+            assert!(setbacks.choose(&steps, Some(1), now) == Some(&steps[0]));
             setbacks.note(&steps[0], &Err(Error::TimedOut), now);
-            assert_eq!(setbacks.choose(&steps, Some(1), now), Some(&steps[1]));
+            assert!(setbacks.choose(&steps, Some(1), now) == Some(&steps[1]));
             assert_eq!(setbacks.delay(&steps[..1], now), Some(Duration::from_millis(milliseconds)));
             now += Duration::from_millis(milliseconds);
         }
         assert_eq!(setbacks.cause().unwrap().reason, "StepFailed");
 
         setbacks.note(&steps[0], &Err(Error::TimedOut), now);
-        assert_eq!((setbacks.choose(&steps, Some(2), now), setbacks.cause()), (Some(&steps[0]), None));
+        assert!(setbacks.choose(&steps, Some(2), now) == Some(&steps[0]) && setbacks.cause().is_none());
     }
 }

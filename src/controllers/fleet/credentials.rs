@@ -11,7 +11,7 @@ use crate::pki::{MailboxCredentials, Pair};
 
 pub fn to_secret(
     mailbox: &MailboxCredentials,
-    config: &str,
+    seed: &str,
     labels: BTreeMap<String, String>,
     owner: OwnerReference,
 ) -> Secret {
@@ -22,7 +22,7 @@ pub fn to_secret(
         ("client.crt", &mailbox.client.certificate),
         ("client.key", &mailbox.client.key),
     ];
-    objects::secret(names::mailbox_secret(config), labels, owner, &data)
+    objects::secret(names::mailbox_secret(seed), labels, owner, &data)
 }
 
 pub fn from_secret(secret: &Secret) -> MailboxCredentials {

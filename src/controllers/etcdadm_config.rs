@@ -1,24 +1,21 @@
 //! Turns an EtcdadmConfig into bootstrap data, once.
 
-mod credentials;
-
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use serde_json::json;
 
-use super::{Error, UNWATCHED, announce_trouble};
+use super::fleet::credentials;
+use super::{Error, UNWATCHED, announce_trouble, secret_values};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::etcdadm_config::{EtcdadmConfig, EtcdadmConfigStatus, Initialization};
 use crate::api::settings::{Settings, SpecError};
 use crate::api::{names, version};
-use crate::cloudinit::{self, SecretValues};
+use crate::cloudinit;
 use crate::objects::{self, Namespace};
 use crate::pki::MailboxCredentials;
-
-pub use credentials::from_secret as mailbox_credentials;
 
 /// The checked form of a config's spec.
 pub fn settings(config: &EtcdadmConfig) -> Result<Settings, SpecError> {
@@ -109,13 +106,7 @@ fn plan(Observed { config, paused, has_data, .. }: &Observed) -> Plan {
 /// The data is written last, so that the rest is there for any host that boots.
 async fn act(namespace: &Namespace, config: &EtcdadmConfig, settings: &Settings) -> Result<(), Error> {
     let (secrets, name) = (namespace.objects::<Secret>(), config.name_any());
-    let mut values = SecretValues::new();
-    for key in settings.secret_keys() {
-        if let Some(value) = secrets.get(&key.name).await?.as_ref().and_then(|secret| objects::bytes(secret, &key.key))
-        {
-            values.insert(key.clone(), value.into());
-        }
-    }
+    let values = secret_values(namespace, &settings.extras).await?;
     let stored = secrets.get(&names::mailbox_secret(&name)).await?.as_ref().map(credentials::from_secret);
     let mailbox = stored.clone().map_or_else(|| MailboxCredentials::generate(Timestamp::now()), Ok)?;
     let data = cloudinit::render(settings, &values, &mailbox)?;

@@ -1,7 +1,8 @@
-//! What must outlive an EtcdadmCluster's status, which `clusterctl move` and restores drop. It is JSON in a Secret.
+//! What must outlive the status of an etcd's owner, which `clusterctl move` and restores drop. It is JSON in a Secret.
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::etcd::survey::Identity;
@@ -63,10 +64,7 @@ impl Record {
 
     /// Returns whether this is news.
     pub fn note_failure(&mut self, machine: &str, at: Timestamp) -> bool {
-        let news = self.healed.iter().all(|earlier| earlier.machine != machine);
-        self.healed.extend(news.then(|| Healed { machine: machine.into(), at }));
-        self.healed.drain(..self.healed.len().saturating_sub(Patience::REMEMBERED));
-        news
+        Healed::note(&mut self.healed, machine, at)
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, RecordError> {
@@ -74,11 +72,7 @@ impl Record {
     }
 
     fn from_json(text: &str) -> Result<Self, RecordError> {
-        let value: serde_json::Value = serde_json::from_str(text)?;
-        match value["format"].as_u64() {
-            Some(format) if format > FORMAT => Err(RecordError::Newer(format)),
-            _ => Ok(serde_json::from_value(value)?),
-        }
+        read(text, FORMAT)
     }
 
     pub fn to_json(&self) -> String {
@@ -97,6 +91,25 @@ impl Record {
 
     pub fn identity(&self) -> Option<Identity> {
         Some(Identity { cluster_id: self.cluster_id?, formation_id: self.proposal.as_ref()?.id.clone() })
+    }
+}
+
+/// Reads JSON whose field `format` is at most `newest`.
+pub fn read<T: DeserializeOwned>(text: &str, newest: u64) -> Result<T, RecordError> {
+    let value: serde_json::Value = serde_json::from_str(text)?;
+    match value["format"].as_u64() {
+        Some(format) if format > newest => Err(RecordError::Newer(format)),
+        _ => Ok(serde_json::from_value(value)?),
+    }
+}
+
+impl Healed {
+    /// Returns whether this is news.
+    pub fn note(list: &mut Vec<Self>, machine: &str, at: Timestamp) -> bool {
+        let news = list.iter().all(|earlier| earlier.machine != machine);
+        list.extend(news.then(|| Self { machine: machine.into(), at }));
+        list.drain(..list.len().saturating_sub(Patience::REMEMBERED));
+        news
     }
 }
 

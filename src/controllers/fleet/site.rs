@@ -5,26 +5,22 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::policy::{self, Policy};
-use super::secrets::Secrets;
-use super::wish::Wish;
+use super::{Policy, Secrets, credentials, renewal};
 use crate::api::network::{Addresses, peer_url};
 use crate::api::settings::Settings;
 use crate::api::version::EtcdVersion;
 use crate::api::{capi, names};
-use crate::controllers::etcdadm_config;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::enrolment::{Contents, Enrolment, Refusal, Request};
 use crate::etcd::survey::{Health, Sighting, Target};
 use crate::machines::{self, Parts};
-use crate::membership::{Contact, Due, Fate, Host};
+use crate::membership::{Contact, Due, Duty, Fate, Host};
 
 /// What a Machine is held against.
 pub struct Standard<'a> {
-    pub wish: Option<&'a Wish>,
     pub policy: &'a Policy,
-    /// When the first of the CAs expires, if both can sign.
-    pub ca_expiry: Option<Timestamp>,
+    /// Whether both CAs can.
+    pub can_sign: bool,
     /// Those of the voters.
     pub versions: &'a [EtcdVersion],
     /// An alarm would refuse a request to drain.
@@ -36,23 +32,33 @@ pub struct Standard<'a> {
 pub struct Site {
     pub parts: Parts,
     pub addresses: Addresses,
-    /// What its host was set up with.
-    pub settings: Option<Settings>,
     pub enrolment: Result<Option<Enrolment>, Refusal>,
     /// The request that waits in its mailbox, and what we would agree to.
     pub offer: Option<Result<(Request, Enrolment), Refusal>>,
+    /// What its member was set up with. This and the rest are for its owner's controller to say.
+    pub settings: Option<Settings>,
+    /// It came from an earlier spec.
+    pub outdated: bool,
+    /// The user, or a MachineHealthCheck, says that it is broken.
+    pub condemned: bool,
+    pub duty: Duty,
+    pub evacuating: bool,
 }
 
 impl Site {
     pub fn new(parts: Parts) -> Self {
-        let stored = parts.machine.annotations().get(names::ENROLMENT_ANNOTATION);
-        let enrolment = stored.map(|text| Enrolment::from_json(text)).transpose();
-        let adopted = enrolment.iter().flatten().find_map(|enrolment| enrolment.adopted.as_ref());
-        let settings = parts.config.as_ref().and_then(|config| match adopted {
-            Some(adopted) => Settings::new(&config.spec, &adopted.etcd_version).ok(),
-            None => etcdadm_config::settings(config).ok(),
-        });
-        Self { addresses: parts.addresses(), settings, enrolment, parts, offer: None }
+        let annotations = parts.machine.annotations();
+        Self {
+            addresses: parts.addresses(),
+            enrolment: annotations.get(names::ENROLMENT_ANNOTATION).map(|text| Enrolment::from_json(text)).transpose(),
+            condemned: annotations.contains_key(names::REMEDIATE_ANNOTATION),
+            parts,
+            offer: None,
+            settings: None,
+            outdated: false,
+            duty: Duty::None,
+            evacuating: false,
+        }
     }
 
     pub fn name(&self) -> String {
@@ -69,8 +75,7 @@ impl Site {
 
     /// Whether another controller set its host up, and we have yet to adopt it.
     pub fn is_foreign(&self) -> bool {
-        let ours =
-            self.parts.config.as_ref().map(|config| config.annotations().contains_key(names::ETCD_VERSION_ANNOTATION));
+        let ours = self.parts.config().map(|config| config.annotations().contains_key(names::ETCD_VERSION_ANNOTATION));
         self.enrolment == Ok(None) && (ours == Some(false) || self.has_been_ready())
     }
 
@@ -93,17 +98,17 @@ impl Site {
     }
 
     /// It goes by the stored expiry, so that a member which is down for a moment does not seem renewed.
-    pub fn renewal(&self, policy: &Policy, ca_expiry: Option<Timestamp>) -> Option<Timestamp> {
-        policy::renewal(self.time(names::CERTIFICATES_EXPIRY_ANNOTATION)?, policy.member_validity / 3, ca_expiry?)
+    pub fn renewal(&self, policy: &Policy) -> Option<Timestamp> {
+        renewal(self.time(names::CERTIFICATES_EXPIRY_ANNOTATION)?, policy.lead, policy.ceiling?)
     }
 
     pub fn target(&self, secrets: &Secrets, members: Option<&Arc<Credentials>>) -> Target {
         let endpoints = |addresses: &[_], credentials: Option<&Arc<Credentials>>| {
-            let endpoint = |address| Some(Endpoint { address, credentials: credentials?.clone() });
+            let endpoint = |address| Some(Endpoint::new(address, credentials?.clone()));
             addresses.iter().copied().filter_map(endpoint).collect()
         };
-        let mailbox = self.parts.machine.config_name().and_then(|config| secrets.mailbox(config));
-        let mailbox = mailbox.map(|secret| Arc::new(Credentials::Mailbox(etcdadm_config::mailbox_credentials(secret))));
+        let mailbox =
+            secrets.mailbox(&self.parts.machine).map(credentials::from_secret).map(Credentials::Mailbox).map(Arc::new);
         Target {
             members: match self.enrolled() {
                 Some(enrolment) => endpoints(&[enrolment.address], members),
@@ -143,28 +148,20 @@ impl Site {
             contact: self.contact(sighting, standard),
             ailing_since: self.time(names::UNHEALTHY_SINCE_ANNOTATION),
             drains: !self.is_adopted() && !standard.alarmed,
+            duty: self.duty.clone(),
+            evacuating: self.evacuating,
         }
     }
 
-    fn due(&self, Standard { wish, policy, ca_expiry, now, .. }: &Standard) -> Option<Due> {
+    fn due(&self, Standard { policy, now, .. }: &Standard) -> Option<Due> {
         let machine = &self.parts.machine;
         let reasons = [
-            (Due::Remediation, machine.annotations().contains_key(names::REMEDIATE_ANNOTATION)),
-            (Due::Spec, wish.is_some_and(|wish| self.is_outdated(wish))),
-            (Due::Certificate, self.renewal(policy, *ca_expiry).is_some_and(|time| time <= *now)),
+            (Due::Remediation, self.condemned),
+            (Due::Spec, self.outdated),
+            (Due::Certificate, self.renewal(policy).is_some_and(|time| time <= *now)),
             (Due::Rollout, policy.rollout_after.is_some_and(|after| capi::created(machine) < after && after <= *now)),
         ];
         reasons.into_iter().find(|reason| reason.1).map(|reason| reason.0)
-    }
-
-    /// Both sides of each comparison are what the user asked for, so no change in Quorate itself can make one differ.
-    fn is_outdated(&self, wish: &Wish) -> bool {
-        let version = &self.parts.machine.spec.version;
-        // The other controller never set this, and some providers need it for the next Machine.
-        let unset = version.is_none() && self.is_adopted();
-        self.settings.as_ref().is_some_and(|settings| *settings != wish.settings)
-            || (*version != wish.kubernetes_version && !unset)
-            || self.parts.differs_from(&wish.template)
     }
 
     fn contact(&self, sighting: &Sighting, standard: &Standard) -> Contact {
@@ -180,7 +177,7 @@ impl Site {
             }
             (Sighting::Member(_, Health::Bad(ailment)), ..) => ailment.to_string(),
             (_, Some(Err(refusal)), _) => format!("not signed: {refusal}"),
-            (_, Some(Ok(_)), Some(enrolment)) if standard.ca_expiry.is_some() => {
+            (_, Some(Ok(_)), Some(enrolment)) if standard.can_sign => {
                 // The members may have moved on since this Machine was made.
                 match self.version(sighting).map(|version| version.may_join(standard.versions)) {
                     Some(Err(error)) => error.to_string(),
@@ -205,7 +202,7 @@ impl Site {
     /// Why there is no mailbox to look for.
     fn before_boot(&self) -> String {
         let conditions =
-            self.parts.config.iter().flat_map(|config| &config.status).flat_map(|status| &status.conditions);
+            self.parts.config().into_iter().flat_map(|config| &config.status).flat_map(|status| &status.conditions);
         let mut stuck =
             conditions.filter(|condition| condition.severity.as_deref().is_some_and(|severity| severity != "Info"));
         if let Some(message) = stuck.find_map(|condition| condition.message.as_ref()) {
@@ -214,10 +211,13 @@ impl Site {
             refusal.to_string()
         } else if !self.addresses.ips.is_empty() {
             "its mailbox's Secret is missing or damaged".into()
-        } else if let Err(error) = &self.parts.infrastructure {
-            error.to_string()
         } else {
-            "no IP address yet".into()
+            self.unprovisioned()
         }
+    }
+
+    /// Why it has no address.
+    pub fn unprovisioned(&self) -> String {
+        self.parts.infrastructure.as_ref().map_or_else(ToString::to_string, |_| "no IP address yet".into())
     }
 }

@@ -1,4 +1,4 @@
-//! The Secrets of one etcd cluster, and the CAs in them.
+//! The Secrets of one fleet, and the CAs in them.
 
 use std::sync::Arc;
 
@@ -6,12 +6,14 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use crate::api::capi::Machine;
 use crate::api::names::{self, ClusterSecret};
 use crate::etcd::endpoint::Credentials;
+use crate::machines::Owner;
 use crate::objects::{self, ApiError, Namespace};
 use crate::pki::{Authority, Pair, PkiError};
 
-use ClusterSecret::{ApiServerClient, Ca, CaCertificate, Follower, Init, PeerCa, Record};
+use ClusterSecret::{ApiServerClient, CaCertificate};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CaError {
@@ -30,15 +32,18 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    pub async fn read(namespace: &Namespace, cluster: &str, etcd_cluster: &str) -> Result<Self, ApiError> {
+    /// `named` are those that count whoever made them.
+    pub async fn read(
+        namespace: &Namespace,
+        cluster: &str,
+        owner: &Owner,
+        named: &[ClusterSecret],
+    ) -> Result<Self, ApiError> {
         let api = namespace.objects::<Secret>();
-        let mut secrets = Self {
-            cluster: cluster.into(),
-            ours: api.list(&objects::of_etcd_cluster(etcd_cluster)).await?,
-            others: Vec::new(),
-        };
-        for which in [Record, Ca, PeerCa, CaCertificate, ApiServerClient, Init, Follower] {
-            if secrets.get(which).is_none() {
+        let mut secrets =
+            Self { cluster: cluster.into(), ours: api.list(&owner.selector()).await?, others: Vec::new() };
+        for which in named {
+            if secrets.get(*which).is_none() {
                 secrets.others.extend(api.get(&which.name(cluster)).await?);
             }
         }
@@ -50,15 +55,16 @@ impl Secrets {
     }
 
     pub fn get(&self, which: ClusterSecret) -> Option<&Secret> {
-        self.named(&self.name(which))
+        let name = Some(self.name(which));
+        self.ours.iter().chain(&self.others).find(|secret| secret.metadata.name == name)
     }
 
-    pub fn named(&self, name: &str) -> Option<&Secret> {
-        self.ours.iter().chain(&self.others).find(|secret| secret.metadata.name.as_deref() == Some(name))
+    pub fn is_ours(&self, which: ClusterSecret) -> bool {
+        self.ours.iter().any(|secret| secret.name_any() == self.name(which))
     }
 
-    pub fn mailbox(&self, config: &str) -> Option<&Secret> {
-        let name = names::mailbox_secret(config);
+    pub fn mailbox(&self, machine: &Machine) -> Option<&Secret> {
+        let name = names::mailbox_secret(machine.seed_name()?);
         self.ours.iter().find(|secret| secret.name_any() == name)
     }
 
@@ -82,21 +88,5 @@ impl Secrets {
                 Credentials::Client { ca: self.pair(CaCertificate)?.certificate, client: self.pair(ApiServerClient)? }
             }
         })
-    }
-
-    pub fn client_expiry(&self, ca: &Authority) -> Option<Timestamp> {
-        ca.leaf_expiry(&objects::text(self.get(ApiServerClient)?, "tls.crt"))
-    }
-
-    /// A Secret that a control plane would read and that would not let it in, such as one left by another etcd.
-    pub fn misleading(&self, ca: &Authority) -> Option<String> {
-        let wrong =
-            |which: &ClusterSecret| self.pair(*which).is_some_and(|pair| !ca.vouches_for(pair.certificate.as_bytes()));
-        [CaCertificate, ApiServerClient].into_iter().find(wrong).map(|which| self.name(which))
-    }
-
-    /// The client URLs as last published.
-    pub fn endpoints(&self) -> Option<String> {
-        self.get(Init).map(|secret| objects::text(secret, "clientUrls"))
     }
 }

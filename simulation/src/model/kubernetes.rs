@@ -1,0 +1,195 @@
+//! A QuorateControlPlane's hosts as Kubernetes knows them: components, Nodes, and what Cluster API makes of those.
+//!
+//! A Node says what its kubelet last reported, through the API server on its own host.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
+use std::rc::Rc;
+
+use kube::ResourceExt;
+use serde_json::Value;
+
+use super::capi::{CLUSTER, ETCD, is_deleted};
+use super::hosts::{Flaw, Host, Phase};
+use super::wish::Subject;
+use super::{MINUTE, SECOND, Time, World};
+use crate::api::capi::{Cluster, Machine, MachineCondition, NodeRef};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::workload::sight::{Node, Sight};
+
+/// Where the user's own etcd is.
+pub const EXTERNAL: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 1));
+const HOOK_STAGE: &str = "WaitingForPreTerminateHook";
+
+#[derive(Clone, Default)]
+pub struct Kubernetes {
+    /// What the controller has put into the workload cluster, by kind and name.
+    pub objects: BTreeMap<String, Rc<Value>>,
+    /// The user's own etcd does not answer.
+    pub store_down: bool,
+}
+
+/// One host's part.
+#[derive(Clone, Default)]
+pub struct Kube {
+    /// The cluster's CA in its bootstrap data.
+    pub ca: String,
+    /// Its components have started since it booted.
+    pub started: bool,
+    /// Its scheduler crashes for good.
+    pub broken: bool,
+    /// Whether its Node says that all its pods are ready, once it has one.
+    pub node: Option<bool>,
+    /// Its Lease is old, and the cluster has given up on it.
+    lapsed: bool,
+    silent: bool,
+}
+
+impl Kube {
+    pub fn seems_to_serve(&self) -> bool {
+        self.node == Some(true) && !self.silent
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Chore {
+    Start,
+    Report,
+    Lapse,
+    GiveUp,
+    Initialize,
+    SetNodeRef,
+    /// A MachineHealthCheck's.
+    Condemn,
+    Drain,
+}
+
+impl Chore {
+    /// The usual delay and the longest, or else the only one.
+    pub fn delay(self) -> Result<(Time, Time), Time> {
+        match self {
+            Self::Start | Self::Drain => Ok((15 * SECOND, 2 * MINUTE)),
+            Self::Lapse => Err(MINUTE),
+            Self::GiveUp => Err(50 * SECOND),
+            Self::Condemn => Err(3 * MINUTE),
+            _ => Ok((SECOND, 30 * SECOND)),
+        }
+    }
+}
+
+pub fn is_drained(machine: &Machine) -> bool {
+    machine.condition("Deleting", "True").is_some_and(|condition| condition.reason == HOOK_STAGE)
+}
+
+impl World {
+    fn reaches_etcd(&self, host: &Host) -> bool {
+        match host.member {
+            _ if self.wish.subject == Subject::External => host.side == 0 && !self.kubernetes.store_down,
+            Some((at, id)) => self.clusters[at].read(id).is_ok_and(|keys| keys.contains_key("/quorate/formation")),
+            None => false,
+        }
+    }
+
+    fn has_api(&self, host: &Host) -> bool {
+        host.kube.started && !host.off && !host.ruined && !host.build.bad_flag && self.reaches_etcd(host)
+    }
+
+    pub fn serves(&self, host: &Host) -> bool {
+        self.has_api(host) && !host.kube.broken
+    }
+
+    /// A host to which the endpoint leads.
+    pub fn api_server(&self) -> Option<&Host> {
+        self.hosts.iter().find(|host| self.has_api(host))
+    }
+
+    pub fn nodes(&self, leases: bool) -> Sight {
+        let node = |host: &Host| {
+            let (ready, components) =
+                (host.kube.node?, ["kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
+            Some(Node {
+                name: format!("node-{}", host.name),
+                provider_id: None,
+                addresses: host.address.iter().map(IpAddr::to_string).collect(),
+                silent: host.kube.silent,
+                lapsed: leases && host.kube.lapsed,
+                pods: components.map(|name| (name.into(), (!ready).then(|| "not ready".into()))).into(),
+            })
+        };
+        self.hosts.iter().filter_map(node).collect()
+    }
+
+    pub(super) fn kubernetes_chores(&self, mut add: impl FnMut(Chore, &str)) {
+        let Some(plane) = self.api.get::<QuorateControlPlane>(ETCD) else { return };
+        let says = plane.status.as_ref().is_some_and(|it| it.initialization.control_plane_initialized == Some(true));
+        let status = self.api.get::<Cluster>(CLUSTER).and_then(|cluster| cluster.status.as_ref());
+        let initialized = status.is_some_and(|status| status.initialization.control_plane_initialized);
+        if says && !initialized {
+            add(Chore::Initialize, CLUSTER);
+        }
+        let api = self.api_server().is_some();
+        let others = self.etcd_machines().any(|machine| !is_deleted(machine));
+        for host in &self.hosts {
+            let (kube, reports) = (&host.kube, self.has_api(host));
+            let booted = !matches!(host.phase, Phase::Ordered) && !host.build.typo && host.flaw != Some(Flaw::NoBoot);
+            let stale = kube.node != Some(!kube.broken) || kube.lapsed || kube.silent;
+            let mut chores = vec![
+                (Chore::Start, booted && !kube.started && !host.off && !host.ruined && self.reaches_etcd(host)),
+                (Chore::Report, reports && stale),
+                (Chore::Lapse, !reports && kube.node.is_some() && !kube.lapsed),
+                (Chore::GiveUp, !reports && kube.node.is_some() && !kube.silent && api),
+            ];
+            if let Some(machine) = self.api.get::<Machine>(&host.name) {
+                let (linked, deleted) = (machine.node_name().is_some(), is_deleted(machine));
+                let skipped = machine.annotations().contains_key("machine.cluster.x-k8s.io/exclude-node-draining");
+                let condemned = machine.condition("HealthCheckSucceeded", "False").is_some();
+                chores.extend([
+                    (Chore::SetNodeRef, initialized && api && kube.node.is_some() && !linked && !deleted),
+                    (Chore::Condemn, api && kube.broken && kube.node.is_some() && !condemned && !deleted),
+                    (Chore::Drain, deleted && !is_drained(machine) && (api || !linked || !others || skipped)),
+                ]);
+            }
+            chores.into_iter().filter(|chore| chore.1).for_each(|(chore, _)| add(chore, &host.name));
+        }
+    }
+
+    pub(super) fn perform_kubernetes(&mut self, chore: Chore, name: &str) {
+        let mut set = |conditions: &[(&str, &str, &str)]| {
+            self.api.edit(name, |machine: &mut Machine| {
+                let list = &mut machine.status.get_or_insert_default().conditions;
+                list.retain(|old| conditions.iter().all(|new| new.0 != old.kind));
+                list.extend(
+                    conditions.iter().map(|(kind, status, reason)| MachineCondition::new(kind, status, reason, "")),
+                );
+            });
+        };
+        match chore {
+            Chore::Drain => set(&[("Deleting", "True", HOOK_STAGE)]),
+            Chore::Condemn => {
+                set(&[
+                    ("HealthCheckSucceeded", "False", "Unhealthy"),
+                    ("OwnerRemediated", "False", "WaitingForRemediation"),
+                ]);
+                self.count("host: condemned");
+            }
+            Chore::SetNodeRef => {
+                set(&[("Ready", "True", "Ready")]);
+                self.api.edit(name, |machine: &mut Machine| {
+                    machine.status.get_or_insert_default().node_ref = Some(NodeRef { name: format!("node-{name}") });
+                });
+            }
+            Chore::Initialize => self.api.edit(name, |cluster: &mut Cluster| {
+                cluster.status.get_or_insert_default().initialization.control_plane_initialized = true;
+            }),
+            _ => {
+                let Some(Host { kube, .. }) = self.host_mut(name) else { return };
+                match chore {
+                    Chore::Start => kube.started = true,
+                    Chore::Lapse => kube.lapsed = true,
+                    Chore::GiveUp => kube.silent = true,
+                    _ => (kube.node, kube.lapsed, kube.silent) = (Some(!kube.broken), false, false),
+                }
+            }
+        }
+    }
+}

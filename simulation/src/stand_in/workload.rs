@@ -1,0 +1,48 @@
+//! The product's client of a workload cluster, over `model::kubernetes`.
+
+use super::request;
+use crate::checker;
+use crate::model::{SECOND, World};
+use crate::workload::furniture::Piece;
+use crate::workload::sight::{Access, Sight, WorkloadError};
+
+#[derive(Default)]
+pub struct Workload {}
+
+fn ask<T>(write: bool, access: &Access, serve: impl FnOnce(&mut World) -> T) -> Result<T, WorkloadError> {
+    let silent = || WorkloadError::Silent(access.network.url());
+    request(write, silent, |world| match world.api_server().filter(|_| !world.script.blind) {
+        Some(host) if host.kube.ca != access.ca.id() => {
+            Err(WorkloadError::Tls(access.network.url(), "another CA".into()))
+        }
+        Some(_) => Ok(serve(world)),
+        None => {
+            let wait = world.random.of([10, 5 * SECOND]);
+            world.pass_time(wait);
+            Err(silent())
+        }
+    })
+}
+
+impl Workload {
+    pub async fn look(&self, access: &Access, leases: bool) -> Result<Sight, WorkloadError> {
+        ask(false, access, |world| world.nodes(leases))
+    }
+
+    pub async fn furnish(&self, access: &Access, pieces: &[Piece]) -> Result<Vec<String>, WorkloadError> {
+        let mut written = Vec::new();
+        for piece in pieces {
+            let key = format!("{} {}", piece.kind, piece.name);
+            // One look stands for all of a suite that is in place.
+            let met = |world: &mut World| world.kubernetes.objects.get(&key).is_some_and(|live| piece.is_met_by(live));
+            if !crate::model::with(met) {
+                ask(true, access, |world| {
+                    checker::furniture(world, piece);
+                    world.kubernetes.objects.insert(key.clone(), piece.object().into());
+                })?;
+                written.push(key);
+            }
+        }
+        ask(false, access, |_| written)
+    }
+}

@@ -1,0 +1,70 @@
+//! What one control plane keeps between passes. Losing it costs a reconnection and a check of the workload cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use crate::controllers::RESYNC;
+use crate::controllers::fleet::Setbacks;
+use crate::etcd::client::Dialler;
+use crate::kubeadm::Config;
+use crate::workload::furniture::Suite;
+use crate::workload::sight::{Access, WorkloadError};
+use crate::workload::{Lookout, Workload};
+
+/// How long a failed look stands for the next ones, in a run of steps.
+const STALE: SignedDuration = SignedDuration::from_secs(10);
+
+#[derive(Default)]
+pub struct Memory {
+    pub dialler: Arc<Dialler>,
+    pub workload: Arc<Workload>,
+    pub(super) setbacks: Setbacks,
+    pub(super) furnished: Furnished,
+    pub(super) outage: Option<Outage>,
+    /// The last pass has left a step to take at once.
+    pub(super) busy: bool,
+}
+
+pub struct Outage {
+    pub since: Timestamp,
+    asked: Timestamp,
+    error: WorkloadError,
+}
+
+impl Memory {
+    /// A look that fails can take seconds, and steps that bring the API back must not each wait for one. No step follows
+    /// from such a look that would not from none.
+    pub(super) async fn look(&mut self, access: Access, leases: bool, now: Timestamp) -> Lookout {
+        if let Some(outage) = self.outage.as_ref().filter(|it| self.busy && now.duration_since(it.asked).abs() < STALE)
+        {
+            return Lookout { access, leases, seen: Err(outage.error.clone()) };
+        }
+        let (seen, since) =
+            (self.workload.look(&access, leases).await, self.outage.as_ref().map_or(now, |it| it.since));
+        self.outage = seen.as_ref().err().map(|error| Outage { since, asked: now, error: error.clone() });
+        Lookout { access, leases, seen }
+    }
+}
+
+/// What each suite was last checked against, and when.
+#[derive(Default)]
+pub struct Furnished(BTreeMap<&'static str, ((Suite, Config), Timestamp)>);
+
+impl Furnished {
+    pub fn note(&mut self, job: &(Suite, Config), now: Timestamp) {
+        self.0.insert(job.0.name(), (job.clone(), now));
+    }
+
+    /// A pass that nothing prompts checks them all.
+    pub fn is_due(&self, job: &(Suite, Config), now: Timestamp) -> bool {
+        self.0
+            .get(job.0.name())
+            .is_none_or(|(done, at)| done != job || now.duration_since(*at).unsigned_abs() >= RESYNC)
+    }
+
+    pub fn lets_workers_join(&self) -> bool {
+        self.0.values().any(|((suite, _), _)| matches!(suite, Suite::Joining(_)))
+    }
+}

@@ -1,0 +1,142 @@
+//! Runs a Kubernetes control plane on Machines.
+
+mod act;
+mod dedicated;
+mod keys;
+mod memory;
+mod nodes;
+mod observe;
+mod origin;
+mod plan;
+mod record;
+mod status;
+mod step;
+mod store;
+mod upkeep;
+mod wish;
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::fleet::Actor;
+use super::fleet::teardown::{Teardown, tear_down};
+use super::{Error, Next, UNWATCHED, announce_trouble};
+use crate::api::capi::{self, Cluster, Machine};
+use crate::api::condition::{Cause, Severity};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::control_plane::status::QuorateControlPlaneStatus as Status;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::names;
+use crate::machines::Machines;
+use crate::objects::Handle;
+use act::Hands;
+pub use memory::Memory;
+use observe::Observed;
+use step::{Own, Step};
+use store::Way;
+
+pub struct Pass<'a> {
+    pub machines: Machines<'a>,
+    pub memory: &'a mut Memory,
+    pub now: Timestamp,
+}
+
+impl Pass<'_> {
+    pub async fn reconcile(self, name: &str) -> Result<Next, Error> {
+        let (namespace, now) = (self.machines.namespace, self.now);
+        let Some(object) = namespace.objects::<QuorateControlPlane>().get(name).await? else {
+            return Ok(Next::default());
+        };
+        let cluster = match capi::cluster_name(&object) {
+            Some(name) => namespace.objects::<Cluster>().get(name).await?,
+            None => None,
+        };
+        if capi::is_paused(&object, cluster.as_ref()) {
+            return self.rest(&object, status::paused(&object, now), None).await;
+        }
+
+        let names_us = |cluster: &Cluster| {
+            cluster.spec.control_plane_ref.as_ref().is_some_and(|to| to.is::<QuorateControlPlane>() && to.name == name)
+        };
+        let (cause, after) = match cluster {
+            _ if capi::is_deleting(&object) => match self.tear_down(&object, cluster.as_ref()).await? {
+                Some(cause) => (cause, Some(UNWATCHED)),
+                None => return Ok(Next::default()),
+            },
+            Some(cluster) if capi::is_deleting(&cluster) => {
+                (Cause::new(Severity::Info, "Deleting", "Waiting for Cluster API to delete the workers."), None)
+            }
+            Some(cluster) if names_us(&cluster) => {
+                match observe::observe(&object, cluster, &self.machines, self.memory, now).await? {
+                    Ok(observed) => return self.advance(observed).await,
+                    Err(cause) => (cause, Some(UNWATCHED)),
+                }
+            }
+            _ => (Cause::new(Severity::Info, "WaitingForCluster", "No Cluster has this as its controlPlaneRef."), None),
+        };
+        self.rest(&object, status::unattended(&object, cause, now), after).await
+    }
+
+    async fn advance(self, observed: Observed) -> Result<Next, Error> {
+        let (object, now, memory) = (&observed.object, self.now, &mut *self.memory);
+        let plan = plan::plan(&observed, &memory.furnished, now);
+        let actor = Actor { fleet: &observed, machines: &self.machines, dialler: &memory.dialler, now };
+        let hands = Hands { observed: &observed, workload: &memory.workload };
+        let (taken, due) = actor.advance(object, &hands, &plan, &mut memory.setbacks).await;
+        if let Some(Step::Own(Own::Furnish(job))) = taken {
+            memory.furnished.note(job, now);
+        }
+
+        // What is in the way may be a user's Secret or template, which no watch tells of.
+        let after = if observed.membership.obstacle.is_some() { due.min(UNWATCHED) } else { due };
+        memory.busy = after.is_zero();
+        let new = status::status(&observed, &plan, memory.setbacks.cause(), memory.furnished.lets_workers_join(), now);
+        self.report(object, new).await?;
+        let next = Next { after: Some(after), eager: !plan.is_settled(), ..Next::default() };
+        let probe = if observed.runs_etcd() { Some(observed.fleet.etcd) } else { observed.store.probe };
+        Ok(if after.is_zero() { next } else { Next { probe, lookout: observed.lookout, ..next } })
+    }
+
+    /// Workers need their API until they are gone, and the API its etcd.
+    async fn tear_down(&self, object: &QuorateControlPlane, cluster: Option<&Cluster>) -> Result<Option<Cause>, Error> {
+        let namespace = self.machines.namespace;
+        let selector = [(names::CLUSTER_NAME_LABEL, Some(capi::cluster_name(object).unwrap_or_default()))];
+        let is_worker = |machine: &&Machine| {
+            [names::CONTROL_PLANE_LABEL, names::ETCD_CLUSTER_LABEL]
+                .iter()
+                .all(|key| !machine.labels().contains_key(*key))
+        };
+        let worker =
+            namespace.objects::<Machine>().list(&selector).await?.iter().find(is_worker).map(Machine::name_any);
+        let etcd = match Way::of(object) {
+            Way::Cluster(name) => namespace.objects::<EtcdadmCluster>().get(&name).await?,
+            _ => None,
+        };
+        let teardown = Teardown {
+            owner: &observe::owner(object),
+            finalizer: names::CONTROL_PLANE_FINALIZER,
+            cluster_deleting: cluster.is_some_and(capi::is_deleting),
+            first: worker.map(|name| format!("the workers, such as {name}")),
+            last: etcd.as_ref().filter(|etcd| store::is_ours(etcd, object)).map(Handle::of),
+        };
+        tear_down(object, teardown, &self.machines).await
+    }
+
+    /// Ends a pass after which neither etcd nor the API is looked at.
+    async fn rest(self, object: &QuorateControlPlane, status: Status, after: Option<Duration>) -> Result<Next, Error> {
+        *self.memory = Memory::default();
+        self.report(object, status).await.map(|()| Next { after, ..Next::default() })
+    }
+
+    async fn report(&self, object: &QuorateControlPlane, new: Status) -> Result<(), Error> {
+        if object.status.as_ref() != Some(&new) {
+            let (namespace, old) =
+                (self.machines.namespace, object.status.as_ref().map_or(&[][..], |old| &old.conditions));
+            namespace.objects().patch_status(object, &new).await?;
+            announce_trouble(namespace, object, &status::ANNOUNCED, [old, &new.conditions]).await;
+        }
+        Ok(())
+    }
+}

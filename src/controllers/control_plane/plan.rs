@@ -1,0 +1,109 @@
+//! The next step for a QuorateControlPlane.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::memory::Furnished;
+use super::observe::Observed;
+use super::step::{Own, Step};
+use super::{dedicated, keys, upkeep};
+use crate::api::names;
+use crate::api::network::peer_url;
+use crate::controllers::fleet::plan::{self, claim, disarm, enrol, leftover, set_up};
+use crate::controllers::fleet::record::{Founder, Healed};
+use crate::controllers::fleet::{self, recovery};
+use crate::membership::{self, Wait};
+use crate::workload::furniture::Suite;
+
+pub type Plan = plan::Plan<Own>;
+
+pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan {
+    if observed.runs_etcd() && observed.history && !observed.is_committed() {
+        let steps = recovery::recover(observed).into_iter().collect();
+        return Plan { steps, membership: Err(recovery::record_missing(observed)), deadline: None };
+    }
+    let (membership, wish) = (membership::plan(&observed.membership, now), observed.wish.as_ref().ok());
+    let wanted = wish.and_then(|wish| Some(&wish.build.etcd.as_ref()?.version));
+    let first = claim(&observed.object, &observed.cluster, names::CONTROL_PLANE_FINALIZER)
+        .or_else(|| set_up(observed, wanted).filter(|_| observed.runs_etcd()))
+        .or_else(|| keys::create(observed))
+        .or_else(|| recovery::adopt(observed, now));
+
+    let steps = match first {
+        Some(step) => vec![step],
+        None => {
+            let mut furniture = furnish(observed, furnished, now);
+            let joining = furniture.extract_if(.., |job| is_joining(job)).next();
+            let steps = [
+                fleet::upkeep::own(observed),
+                leftover(observed),
+                enrol(observed),
+                record(observed),
+                keys::kubeconfig(observed, now),
+                joining,
+                upkeep::note_node(observed),
+                fleet::upkeep::note_health(observed, now),
+                dedicated::keep(observed),
+                change(observed, &membership, now),
+                disarm(observed),
+                upkeep::skip_drain(observed, now),
+                upkeep::hand_over(observed),
+                keys::label(observed),
+                wish.and_then(|wish| fleet::upkeep::inherit(observed, &wish.heritage)),
+                upkeep::report_machines(observed, &membership, now),
+            ];
+            steps.into_iter().flatten().chain(furniture).collect()
+        }
+    };
+    let others = [keys::kubeconfig_due(observed), observed.blip_until()].into_iter().flatten();
+    let deadline = plan::deadline(observed, others.chain(upkeep::drain_limits(observed).map(|(_, time)| time)), now);
+    Plan { steps, membership: Ok(membership), deadline }
+}
+
+fn is_joining(step: &Step) -> bool {
+    matches!(step, Step::Own(Own::Furnish(job)) if matches!(job.0, Suite::Joining(_)))
+}
+
+fn record(observed: &Observed) -> Option<Step> {
+    let mut ledger = observed.ledger.clone();
+    (ledger.initialized, ledger.version) = (observed.initialized, observed.floor.as_ref().map(ToString::to_string));
+    (ledger != observed.ledger).then(|| ledger.store(&observed.object, "Record that the API answers, and its version"))
+}
+
+/// No add-on may be newer than an API server, so all follow the lowest version.
+fn furnish(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Vec<Step> {
+    let jobs = || {
+        let (wish, access) = (observed.wish.as_ref().ok()?, observed.access.as_ref()?);
+        let config = observed.config(observed.floor.clone().unwrap_or_else(|| wish.version.clone()))?;
+        let suites = [Suite::Joining(access.ca.bundle())].into_iter().chain(wish.addons.iter().cloned());
+        Some(suites.map(move |suite| (suite, config.clone())))
+    };
+    let jobs = (observed.answers() && observed.ledger.initialized).then(jobs).flatten().into_iter().flatten();
+    jobs.filter(|job| furnished.is_due(job, now)).map(|job| Step::Own(Own::Furnish(Box::new(job)))).collect()
+}
+
+fn change(observed: &Observed, plan: &membership::Plan, now: Timestamp) -> Option<Step> {
+    let mut ledger = observed.ledger.clone();
+    match plan {
+        membership::Plan::Wait(Wait::NoQuorum(_)) if !observed.initialized => reopen(observed),
+        membership::Plan::Step(membership::Step::Heal(failed))
+            if !observed.runs_etcd() && Healed::note(&mut ledger.healed, &failed.host, now) =>
+        {
+            Some(ledger.store(&observed.object, format!("Record that {} has failed", failed.host)))
+        }
+        _ => plan::change(observed, plan),
+    }
+}
+
+/// Until an API server has answered, nobody has a kubeconfig and stacked etcd holds nothing of the user's. So a quorum that is
+/// lost by then makes it a proposal again: committed anew if the hosts return, and abandoned if they do not.
+fn reopen(observed: &Observed) -> Option<Step> {
+    let mut record = observed.record.clone()?;
+    let founders = &mut record.proposal.as_mut()?.founders;
+    let sites = observed.sites.iter();
+    let voted = sites.filter(|site| site.has_been_ready() || founders.iter().any(|it| it.machine == site.name()));
+    let founder =
+        |site: &fleet::Site| Some(Founder { machine: site.name(), peer_url: peer_url(site.enrolled()?.address) });
+    *founders = voted.filter_map(founder).collect();
+    record.cluster_id = None;
+    Some(Step::Record(record))
+}

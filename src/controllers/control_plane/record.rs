@@ -1,0 +1,62 @@
+//! What must outlive a QuorateControlPlane's status. It is JSON in an annotation.
+
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::step::Step;
+use crate::api::condition::{Cause, Severity};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::names::CONTROL_PLANE_RECORD_ANNOTATION as ANNOTATION;
+use crate::controllers::fleet::record::{self, Healed};
+use crate::objects::Handle;
+
+const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The version of this stored form.
+    format: u64,
+    /// The API has answered, so the cluster may hold data.
+    #[serde(default)]
+    pub initialized: bool,
+    /// The lowest Kubernetes version that ran when there last were Nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The last Machines that were given up, unless etcd's own record has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub healed: Vec<Healed>,
+}
+
+impl Record {
+    pub fn of(object: &QuorateControlPlane) -> Result<Self, Cause> {
+        let Some(text) = object.annotations().get(ANNOTATION) else {
+            return Ok(Self { format: FORMAT, initialized: false, version: None, healed: Vec::new() });
+        };
+        let unreadable =
+            |error| Cause::new(Severity::Error, "RecordUnreadable", format!("Annotation {ANNOTATION} {error}."));
+        record::read(text, FORMAT).map_err(unreadable)
+    }
+
+    pub fn store(&self, object: &QuorateControlPlane, note: impl Into<String>) -> Step {
+        let patch = json!({"metadata": {"annotations": {ANNOTATION: json!(self).to_string()}}});
+        Step::patch("Record", Handle::of(object), patch, note)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every later release must read this.
+    #[test]
+    fn format_1_opens_whole_and_a_later_one_is_refused() {
+        let read = |text: &str| {
+            let object = json!({"metadata": {"annotations": {ANNOTATION: text}}, "spec": {}});
+            Record::of(&serde_json::from_value(object).unwrap())
+        };
+        let stored = r#"{"format":1,"initialized":true,"version":"v1.33.4","healed":[{"machine":"a","at":"2026-12-25T10:00:00Z"}]}"#;
+        assert_eq!(serde_json::to_string(&read(stored).unwrap()).unwrap(), stored);
+        assert!(read(r#"{"format":2}"#).unwrap_err().message.contains("a later Quorate"));
+    }
+}

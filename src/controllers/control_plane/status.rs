@@ -1,0 +1,195 @@
+//! A QuorateControlPlane's status, from what was observed and planned. No I/O.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::observe::{self, Observed};
+use super::plan::Plan;
+use super::step::{Own, Step};
+use super::{keys, wish};
+use crate::api::condition::Severity::{Error, Info, Warning};
+use crate::api::condition::{Cause, Conditions};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::control_plane::status::{EtcdStatus, QuorateControlPlaneStatus as Status, VersionStatus};
+use crate::api::names::{self, ClusterSecret};
+use crate::api::network::client_url;
+use crate::controllers::fleet::causes::{alarms, ca_expiring, in_progress, outdated, progress};
+use crate::controllers::fleet::members::members;
+use crate::membership::{self, Due, Formation, Host, Trouble};
+
+/// The conditions whose troubles are also events.
+pub const ANNOUNCED: [&str; 4] = [READY, AVAILABLE, SPEC_SUPPORTED, CA_LASTS];
+const READY: &str = "Ready";
+const AVAILABLE: &str = "Available";
+const SPEC_SUPPORTED: &str = "SpecSupported";
+const CA_LASTS: &str = "CAOutlastsCertificates";
+const ROLLING: &str = "RollingOut";
+
+/// While paused, the rest stays as it was.
+pub fn paused(object: &QuorateControlPlane, now: Timestamp) -> Status {
+    let mut status = object.status.clone().unwrap_or_default();
+    Conditions::new(&mut status.conditions, now).set_paused(true);
+    status
+}
+
+/// For a control plane that we are not looking after, for this reason.
+pub fn unattended(object: &QuorateControlPlane, cause: Cause, now: Timestamp) -> Status {
+    let mut status = object.status.clone().unwrap_or_default();
+    status.observed_generation = object.metadata.generation;
+    let mut conditions = Conditions::new(&mut status.conditions, now);
+    conditions.set_activity("Deleting", (cause.reason == "Deleting").then(|| cause.message.clone()));
+    conditions.set(AVAILABLE, Some(cause.clone()));
+    conditions.set(READY, Some(cause));
+    conditions.set_paused(false);
+    status
+}
+
+/// `failure` is that of a planned step. `joinable` is whether the workload cluster is known to have what workers need.
+pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, joinable: bool, now: Timestamp) -> Status {
+    let (object, membership) = (&observed.object, &observed.membership);
+    let mut status = object.status.clone().unwrap_or_default();
+    status.observed_generation = object.metadata.generation;
+    count(observed, &mut status);
+    let initialized = status.initialization.control_plane_initialized == Some(true)
+        || (joinable && observed.secrets.get(ClusterSecret::Kubeconfig).is_some());
+    status.initialization.control_plane_initialized = Some(initialized);
+    status.etcd = match observed.runs_etcd() {
+        true => EtcdStatus {
+            members: members(observed, &status.etcd.members),
+            endpoints: observed
+                .voters()
+                .map_or(status.etcd.endpoints, |it| it.iter().map(|it| client_url(it.1)).collect()),
+        },
+        false => observed.store.status.clone(),
+    };
+
+    let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));
+    let (certificates, progress, etcd) = (certificates(observed), progress(observed, plan), etcd(observed, plan));
+    let unavailable = unavailable(observed, initialized);
+    // A check of the workload cluster nearly always finds nothing to do.
+    let bookkeeping = plan.steps.iter().find(|step| !matches!(step, Step::Own(Own::Furnish(_)))).map(in_progress);
+    // What stands in the way of everything else comes first.
+    let grave = |cause: &Option<Cause>| cause.clone().filter(|cause| cause.severity == Error);
+    let summary =
+        [grave(&progress), grave(&certificates), grave(&etcd), failure, invalid.clone(), progress, bookkeeping];
+    let summary = summary.into_iter().chain([unavailable.clone(), etcd.clone()]).flatten().next();
+
+    // Cluster API deletes what a Machine was made from before the Machine, and then only the last status can tell.
+    let rolling = status.conditions.iter().any(|condition| condition.kind == ROLLING && condition.is_true());
+    let old = |host: &&Host| host.due.is_some_and(|due| due != Due::Remediation) || (rolling && !host.stays());
+    let outdated = outdated(membership.hosts.iter().filter(old), Info, "NotUpToDate");
+    let (present, wanted) = (membership.hosts.len(), membership.replicas);
+    let scaling = || format!("Machines: {present}. Wanted: {wanted}.");
+    let unformed = Cause::new(Info, "NotInitialized", "The API has not answered yet.");
+    let ca_expiry = observed.ca_expiry.into_iter().chain(observed.keys.iter().map(|keys| keys.expiry)).min();
+
+    let mut conditions = Conditions::new(&mut status.conditions, now);
+    if observed.blip_until().is_none_or(|until| until <= now) {
+        conditions.set(AVAILABLE, unavailable);
+        conditions.set("ControlPlaneComponentsHealthy", components(observed));
+    }
+    conditions.set(READY, summary);
+    conditions.set("Initialized", (!initialized).then_some(unformed));
+    conditions.set("CertificatesAvailable", certificates);
+    conditions.set("EtcdClusterHealthy", etcd);
+    conditions.set("MachinesReady", machines(observed));
+    conditions.set_activity(ROLLING, outdated.as_ref().map(|cause| cause.message.clone()));
+    conditions.set("MachinesUpToDate", outdated.or_else(|| unjudged(observed)));
+    conditions.set_activity("ScalingUp", (present < wanted).then(scaling));
+    conditions.set_activity("ScalingDown", (present > wanted).then(scaling));
+    conditions.set_activity("Remediating", remediating(observed));
+    conditions.set_activity("Deleting", None);
+    conditions.set(CA_LASTS, ca_expiring(ca_expiry, observed.policy.validity, now));
+    conditions.set("SpecValid", invalid);
+    conditions.set(SPEC_SUPPORTED, wish::caveats(object));
+    conditions.set_paused(false);
+    status
+}
+
+fn count(observed: &Observed, status: &mut Status) {
+    let machines = || observed.sites.iter().map(|site| &site.parts.machine);
+    let with = |kind| Some(machines().filter(|machine| machine.condition(kind, "True").is_some()).count() as i32);
+    status.replicas = Some(observed.sites.len() as i32);
+    (status.ready_replicas, status.available_replicas) = (with("Ready"), with("Available"));
+    status.up_to_date_replicas = Some(observed.membership.staying().filter(|host| host.due.is_none()).count() as i32);
+    let (cluster, name) = (observed.cluster.name_any(), observed.object.name_any());
+    status.selector = Some(format!("{}={cluster},{}={name}", names::CLUSTER_NAME_LABEL, names::QUORATE_LABEL));
+
+    let mut versions = BTreeMap::new();
+    observe::running(&observed.sites, &observed.nodes).for_each(|version| *versions.entry(version).or_default() += 1);
+    let versions =
+        versions.into_iter().map(|(version, replicas)| VersionStatus { version: version.to_string(), replicas });
+    status.versions = Some(versions.collect::<Vec<_>>()).filter(|versions| !versions.is_empty());
+    status.version = observed.floor.as_ref().map(ToString::to_string);
+}
+
+/// Listing Nodes is a consistent read, so an API that answers has an etcd with a quorum, whether or not we can reach that.
+fn unavailable(observed: &Observed, initialized: bool) -> Option<Cause> {
+    let severity = if initialized { Warning } else { Info };
+    let problem = match observed.lookout.as_ref().map(|lookout| &lookout.seen) {
+        Some(Err(error)) => format!("The API does not work: {error}."),
+        None if initialized => "The API cannot be asked without the cluster's CA and endpoint.".into(),
+        _ if !initialized => "The control plane is not initialized yet.".into(),
+        _ if !observed.membership.hosts.iter().any(Host::serves) => "No host has all its components ready.".into(),
+        _ => return None,
+    };
+    Some(Cause::new(severity, "NotAvailable", problem))
+}
+
+fn components(observed: &Observed) -> Option<Cause> {
+    let (troubles, severity) = (observed.membership.off_duty(), if observed.initialized { Warning } else { Info });
+    let message = if troubles.is_empty() { "There is no Machine".into() } else { Trouble::list(&troubles) };
+    (!troubles.is_empty() || observed.sites.is_empty())
+        .then(|| Cause::new(severity, "NotHealthy", format!("{message}.")))
+}
+
+fn machines(observed: &Observed) -> Option<Cause> {
+    let unready = observed.sites.iter().filter(|site| site.parts.machine.condition("Ready", "True").is_none());
+    let unready = unready.map(|site| site.name()).collect::<Vec<_>>().join(", ");
+    let message = format!("These Machines are not Ready, which takes a pod network among other things: {unready}.");
+    (!unready.is_empty()).then(|| Cause::new(Info, "NotReady", message))
+}
+
+fn unjudged(observed: &Observed) -> Option<Cause> {
+    let (_, host) = observed.hosts().find(|(site, host)| host.stays() && site.parts.data().is_none())?;
+    let message = format!(
+        "Secret {0} is gone, so a change of kubeadmConfigSpec cannot replace Machine {0}. Delete that.",
+        host.name
+    );
+    Some(Cause::new(Warning, "OriginUnknown", message))
+}
+
+fn remediating(observed: &Observed) -> Option<String> {
+    let failed = |host: &&Host| host.due == Some(Due::Remediation) || (!host.stays() && host.ailing_since.is_some());
+    let failed = observed.membership.hosts.iter().filter(failed).map(|host| host.name.as_str());
+    Some(failed.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty()).map(|it| format!("Replacing {it}."))
+}
+
+fn certificates(observed: &Observed) -> Option<Cause> {
+    let etcd = [&observed.ca, &observed.peer_ca].into_iter().filter(|_| observed.runs_etcd());
+    let error = observed.keys.as_ref().err().or(etcd.filter_map(|ca| ca.as_ref().err()).next())?;
+    let absent = [observed.ca_secret, ClusterSecret::PeerCa].iter().any(|which| observed.secrets.get(*which).is_none());
+    let unborn = absent && observed.membership.formation == Formation::None && !observed.history;
+    Some(match unborn || keys::create(observed).is_some() {
+        true => Cause::new(Info, "CreatingCA", "The CAs have not been created yet."),
+        false => Cause::new(Error, "CAUnavailable", format!("{error}.")),
+    })
+}
+
+fn etcd(observed: &Observed, plan: &Plan) -> Option<Cause> {
+    let membership = &observed.membership;
+    if !observed.runs_etcd() {
+        return observed.store.trouble.clone();
+    }
+    if !observed.is_committed() || matches!(plan.membership, Ok(membership::Plan::Wait(membership::Wait::NoQuorum(_))))
+    {
+        return progress(observed, plan).or(Some(Cause::new(Info, "InProgress", "etcd has not formed yet.")));
+    }
+    let failing =
+        membership.staying().filter(|host| membership.voter_of(host).is_some_and(|it| !membership.is_healthy(it)));
+    let failing = Trouble::list(&failing.map(Trouble::of).collect::<Vec<_>>());
+    let cause = Cause::new(Warning, "MembersUnhealthy", format!("Members are unhealthy: {failing}."));
+    (!failing.is_empty()).then_some(cause).or_else(|| alarms(observed))
+}

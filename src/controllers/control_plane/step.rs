@@ -1,0 +1,47 @@
+//! The steps that only a QuorateControlPlane takes.
+
+use std::fmt;
+
+use kube::ResourceExt;
+
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::controllers::fleet::{self, Kind};
+use crate::kubeadm::Config;
+use crate::workload::furniture::Suite;
+
+pub type Step = fleet::Step<Own>;
+
+pub enum Own {
+    CreateEtcd(Box<EtcdadmCluster>),
+    Kubeconfig,
+    /// Check objects in the workload cluster, and write those that are not as wanted.
+    Furnish(Box<(Suite, Config)>),
+}
+
+impl Kind for Own {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::CreateEtcd(_) => "CreateEtcd",
+            Self::Kubeconfig => "WriteKubeconfig",
+            Self::Furnish(job) => job.0.name(),
+        }
+    }
+
+    fn is_notable(&self) -> bool {
+        !matches!(self, Self::Furnish(_))
+    }
+}
+
+impl fmt::Display for Own {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CreateEtcd(cluster) => write!(f, "Create EtcdadmCluster {}", cluster.name_any()),
+            Self::Kubeconfig => write!(f, "Write the kubeconfig"),
+            Self::Furnish(job) => f.write_str(match job.0 {
+                Suite::Joining(_) => "Keep what workers need to join",
+                Suite::CoreDns(_) => "Keep CoreDNS",
+                Suite::KubeProxy(_) => "Keep kube-proxy",
+            }),
+        }
+    }
+}

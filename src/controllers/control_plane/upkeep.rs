@@ -1,0 +1,114 @@
+//! Edits that keep a control plane's Machines true, and let them go. No I/O.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::nodes;
+use super::observe::Observed;
+use super::step::Step;
+use super::wish::{COMPONENTS, MEMBER_CONDITION};
+use crate::api::capi::{self, Machine, MachineCondition};
+use crate::api::names;
+use crate::controllers::fleet::upkeep::{report, up_to_date};
+use crate::membership::{self, Contact, Host, Trouble};
+use crate::objects::{self, Handle};
+use crate::workload::sight::Node;
+
+const REMEDIATED: &str = "OwnerRemediated";
+/// For a control plane whose hosts are waited for for ever.
+const DRAIN_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+
+/// Bootstrap data and a mailbox's credentials go with their Machine, which did not exist when they were made.
+pub fn hand_over(observed: &Observed) -> Option<Step> {
+    observed.sites.iter().find_map(|site| {
+        let machine = &site.parts.machine;
+        let mut secrets = observed.secrets.mailbox(machine).into_iter().chain(site.parts.data());
+        let secret = secrets.find(|secret| !objects::is_owned_by(*secret, machine))?;
+        let metadata = json!({
+            "ownerReferences": [objects::reference(machine, false)],
+            "annotations": {names::AWAITING_MACHINE_ANNOTATION: null},
+        });
+        let note = format!("Give Secret {} to its Machine", secret.name_any());
+        Some(Step::patch("HandOver", Handle::of(secret), json!({"metadata": metadata}), note))
+    })
+}
+
+/// While the API is silent, only this tells a host that may be serving from one that never has.
+pub fn note_node(observed: &Observed) -> Option<Step> {
+    observed.sites.iter().zip(&observed.nodes).find_map(|(site, node)| {
+        let (machine, name) = (&site.parts.machine, &node.as_ref()?.name);
+        (machine.annotations().get(names::NODE_ANNOTATION) != Some(name)).then(|| {
+            let patch = json!({"metadata": {"annotations": {names::NODE_ANNOTATION: name}}});
+            Step::patch("NoteNode", Handle::of(machine), patch, format!("Note the Node of {}", site.name()))
+        })
+    })
+}
+
+/// The deleted Machines whose Nodes cannot be drained for want of an API, and how long that is waited for.
+pub fn drain_limits(observed: &Observed) -> impl Iterator<Item = (&Machine, Timestamp)> {
+    let patience = observed.policy.patience.unhealthy.unwrap_or(DRAIN_PATIENCE);
+    observed.hosts().filter_map(move |(site, host)| {
+        let machine = &site.parts.machine;
+        let skipped = names::SKIP_DRAIN_ANNOTATIONS.iter().all(|key| machine.annotations().contains_key(*key));
+        let waits = capi::is_deleting(machine) && machine.node_name().is_some() && !skipped;
+        let since = observed.outage.filter(|_| waits)?;
+        Some((machine, host.ailing_since.map_or(since, |ailing| ailing.min(since)) + patience))
+    })
+}
+
+/// The API may be unable to come back until such a Machine has made room.
+pub fn skip_drain(observed: &Observed, now: Timestamp) -> Option<Step> {
+    let (machine, _) = drain_limits(observed).find(|(_, limit)| *limit <= now)?;
+    let patch =
+        json!({"metadata": {"annotations": BTreeMap::from(names::SKIP_DRAIN_ANNOTATIONS.map(|key| (key, "")))}});
+    let note = format!("Let {} go without a drain, since the API does not answer", machine.name_any());
+    Some(Step::patch("SkipDrain", Handle::of(machine), patch, note).notable())
+}
+
+pub fn report_machines(observed: &Observed, plan: &membership::Plan, now: Timestamp) -> Option<Step> {
+    let blip = observed.blip_until().is_some_and(|until| now < until);
+    observed.hosts().zip(&observed.nodes).find_map(|((site, host), node)| {
+        // Until Cluster API has written its own, it would only have to try again.
+        let machine = Some(&site.parts.machine).filter(|machine| !machine.conditions().is_empty())?;
+        let mut wanted = Vec::from_iter(nodes::is_condemned(machine).then(|| remedy(host, plan)));
+        if host.stays() {
+            wanted.push(up_to_date(host));
+            wanted.extend(COMPONENTS.iter().filter(|_| !blip).map(|component| pod(*component, host, node.as_ref())));
+            wanted.extend(observed.runs_etcd().then(|| member(&observed.membership, host)));
+        }
+        let recovered = host.stays() && machine.condition("HealthCheckSucceeded", "True").is_some();
+        report(machine, wanted, recovered.then_some(REMEDIATED), now)
+    })
+}
+
+fn remedy(host: &Host, plan: &membership::Plan) -> MachineCondition {
+    let (reason, message) = match plan {
+        _ if !host.stays() => ("MachineDeleting", "It is being deleted.".into()),
+        membership::Plan::Wait(wait) => ("RemediationDeferred", format!("It goes as soon as that is safe. {wait}")),
+        _ => ("RemediationDeferred", "It goes as soon as that is safe.".into()),
+    };
+    MachineCondition::new(REMEDIATED, "False", reason, message)
+}
+
+fn pod((component, kind): (&str, &str), host: &Host, node: Option<&Node>) -> MachineCondition {
+    match node.filter(|node| !node.silent && !node.lapsed).map(|node| nodes::problem(node, component)) {
+        Some(None) => MachineCondition::new(kind, "True", "Running", ""),
+        Some(Some(problem)) => MachineCondition::new(kind, "False", "NotRunning", format!("{component}: {problem}")),
+        None => MachineCondition::new(kind, "Unknown", "NotSeen", host.duty.problem().unwrap_or_default()),
+    }
+}
+
+/// An election leaves the member list unconfirmed for a moment, and says nothing against a member.
+fn member(membership: &membership::Observed, host: &Host) -> MachineCondition {
+    let unconfirmed = membership.members.is_none();
+    match host.contact {
+        Contact::Healthy { .. } if unconfirmed || membership.is_healthy_voter(host) => {
+            MachineCondition::new(MEMBER_CONDITION, "True", "Healthy", "")
+        }
+        _ if unconfirmed => MachineCondition::new(MEMBER_CONDITION, "Unknown", "NotSeen", Trouble::of(host).problem),
+        _ => MachineCondition::new(MEMBER_CONDITION, "False", "NotHealthy", Trouble::of(host).problem),
+    }
+}

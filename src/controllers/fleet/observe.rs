@@ -1,0 +1,182 @@
+//! A fresh look at a fleet's Secrets and at its etcd.
+
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::record::Record;
+use super::site::Standard;
+use super::{CaError, Fleet, Policy, Secrets, Site};
+use crate::api::capi::Cluster;
+use crate::api::condition::{Cause, Severity};
+use crate::api::names::{self, ClusterSecret};
+use crate::api::settings::SpecError;
+use crate::api::version::{self, EtcdVersion};
+use crate::etcd::client::Dialler;
+use crate::etcd::enrolment::Enrolment;
+use crate::etcd::member::Roster;
+use crate::etcd::survey::{Probe, Sighting, Survey, Target};
+use crate::machines::provider::Found;
+use crate::machines::{Owner, Seed};
+use crate::membership::{self, Formation, Member};
+use crate::pki::Authority;
+
+/// The Secrets, and what they hold for etcd.
+pub struct Vault {
+    pub secrets: Secrets,
+    pub record: Option<Record>,
+    ca_secret: ClusterSecret,
+    pub ca: Result<Arc<Authority>, CaError>,
+    peer_ca: Result<Arc<Authority>, CaError>,
+}
+
+impl Vault {
+    /// The error is a reason to leave the fleet entirely alone.
+    pub fn open(secrets: Secrets, owner: &Owner, ca_secret: ClusterSecret, now: Timestamp) -> Result<Self, Cause> {
+        let (ca, peer_ca) = (secrets.authority(ca_secret, now), secrets.authority(ClusterSecret::PeerCa, now));
+        Ok(Self { record: read_record(&secrets, owner)?, secrets, ca_secret, ca, peer_ca })
+    }
+
+    /// What new members run while the spec names no version.
+    pub fn etcd_version(&self) -> &str {
+        self.record.as_ref().map_or(version::DEFAULT, |record| &record.etcd_version)
+    }
+
+    pub fn ca_expiry(&self) -> Option<Timestamp> {
+        Some(self.ca.as_ref().ok()?.expiry().min(self.peer_ca.as_ref().ok()?.expiry()))
+    }
+}
+
+fn read_record(secrets: &Secrets, owner: &Owner) -> Result<Option<Record>, Cause> {
+    let Some(secret) = secrets.get(ClusterSecret::Record) else { return Ok(None) };
+    let name = secret.name_any();
+    for (label, kind) in [(names::ETCD_CLUSTER_LABEL, "EtcdadmCluster"), (names::QUORATE_LABEL, "QuorateControlPlane")]
+    {
+        if let Some(other) = secret.labels().get(label).filter(|other| owner.labels.get(label) != Some(other)) {
+            let message = format!("A Cluster has one etcd, and Secret {name} gives this one's to {kind} {other}.");
+            return Err(Cause::new(Severity::Error, "ClusterHasEtcd", message));
+        }
+    }
+    let unreadable = |error| Cause::new(Severity::Error, "RecordUnreadable", format!("Secret {name} {error}."));
+    Record::from_secret(secret).map(Some).map_err(unreadable)
+}
+
+/// All of a fleet that the API server tells.
+pub struct Draft<'a> {
+    pub owner: Owner,
+    pub cluster: Cluster,
+    pub vault: Vault,
+    pub policy: Policy,
+    pub template: Result<Found, SpecError>,
+    pub history: bool,
+    pub leftovers: Vec<Seed>,
+    pub sites: Vec<Site>,
+    /// Unknown if the spec's count cannot be used.
+    pub replicas: Option<usize>,
+    pub runs_etcd: bool,
+    /// The etcd version that is wanted, and the field that says so.
+    pub wanted: Option<(&'a EtcdVersion, &'static str)>,
+}
+
+impl Draft<'_> {
+    /// etcd is looked at last, since what it says ages fastest.
+    pub async fn survey(mut self, dialler: &Dialler, now: Timestamp) -> Fleet {
+        let Vault { secrets, record, ca, .. } = &self.vault;
+        let (etcd, formation) = if self.runs_etcd {
+            let credentials = secrets.credentials(ca.as_ref().ok()).map(Arc::new);
+            let survey = Survey {
+                targets: self.sites.iter().map(|site| site.target(secrets, credentials.as_ref())).collect(),
+                identity: record.as_ref().and_then(Record::identity),
+            };
+            (survey.probe(dialler).await, record.as_ref().map_or(Formation::None, Record::formation))
+        } else {
+            let survey = Survey { targets: vec![Target::default(); self.sites.len()], identity: None };
+            (Probe { survey, sightings: vec![Sighting::None; self.sites.len()], roster: None }, Formation::Elsewhere)
+        };
+        self.sites.iter_mut().zip(&etcd.sightings).for_each(|(site, sighting)| site.read_offer(sighting, now));
+
+        let membership = membership::Observed {
+            replicas: 0,
+            max_surge: self.policy.max_surge,
+            formation,
+            hosts: Vec::new(),
+            members: etcd.roster.as_ref().map(|roster| roster.members.clone()),
+            failure_domains: self.cluster.failure_domains(),
+            obstacle: None,
+            patience: self.policy.patience,
+            healed: record.iter().flat_map(|record| &record.healed).map(|healed| healed.at).collect(),
+            dependants: Vec::new(),
+            drain: etcd.roster.as_ref().and_then(Roster::drain),
+        };
+        let ca_expiry = self.vault.ca_expiry();
+        let Self { owner, cluster, vault, policy, template, history, leftovers, sites, replicas, wanted, .. } = self;
+        let Vault { secrets, record, ca_secret, ca, peer_ca } = vault;
+        let mut fleet = Fleet {
+            versions: Vec::new(),
+            owner,
+            cluster,
+            secrets,
+            record,
+            ca_secret,
+            ca,
+            peer_ca,
+            ca_expiry,
+            policy,
+            template,
+            history,
+            leftovers,
+            sites,
+            etcd,
+            membership,
+        };
+        fleet.interpret(replicas, wanted, now);
+        fleet
+    }
+}
+
+impl Fleet {
+    /// Fills in what follows from the rest. No I/O.
+    fn interpret(&mut self, replicas: Option<usize>, wanted: Option<(&EtcdVersion, &str)>, now: Timestamp) {
+        let votes = |site: &Site, sighting: &Sighting| match (&self.membership.members, sighting) {
+            (_, Sighting::Member(report, _)) if report.learner => false,
+            (Some(members), _) => members.iter().any(|member| !member.learner && runs(site, sighting, member)),
+            (None, sighting) => matches!(sighting, Sighting::Member(..)),
+        };
+        let seen = || self.sites.iter().zip(&self.etcd.sightings);
+        // Founders that have yet to be committed hold nothing, and go if the spec has changed.
+        if self.is_committed() || self.history {
+            let voters = seen().filter(|(site, sighting)| votes(site, sighting));
+            self.versions = voters.filter_map(|(site, sighting)| site.version(sighting)).collect();
+        }
+        if let Some((Err(error), field)) = wanted.map(|(version, field)| (version.may_join(&self.versions), field)) {
+            self.template = Err(SpecError::new(field, error));
+        }
+
+        let standard = Standard {
+            policy: &self.policy,
+            can_sign: self.ca_expiry.is_some(),
+            versions: &self.versions,
+            alarmed: self.alarms().is_some_and(|alarms| !alarms.is_empty()),
+            now,
+        };
+        self.membership.hosts = seen().map(|(site, sighting)| site.host(sighting, &standard)).collect();
+        // A count that cannot be used must not shrink the cluster.
+        self.membership.replicas = replicas.unwrap_or_else(|| self.membership.staying().count().max(1));
+
+        let unprovisioned =
+            || format!("the infrastructure of Cluster {} is not provisioned yet", self.cluster.name_any());
+        let ca = self.ca.as_ref().err().or(self.peer_ca.as_ref().err()).filter(|_| self.runs_etcd());
+        self.membership.obstacle = (self.template.as_ref().err().map(ToString::to_string))
+            .or_else(|| ca.map(ToString::to_string))
+            .or_else(|| (!self.cluster.infrastructure_provisioned()).then(unprovisioned));
+    }
+}
+
+fn runs(site: &Site, sighting: &Sighting, member: &Member) -> bool {
+    match (site.enrolled().and_then(Enrolment::adopted_member), sighting) {
+        (Some(id), _) => id == member.id,
+        (None, Sighting::Member(report, _)) if site.is_foreign() => report.member_id == member.id,
+        _ => Some(&member.name) == site.parts.machine.metadata.name.as_ref(),
+    }
+}

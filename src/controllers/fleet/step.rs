@@ -1,0 +1,131 @@
+//! What a pass can do.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use super::record::Record;
+use crate::api::names::ClusterSecret;
+use crate::etcd::member::Alarm;
+use crate::membership;
+use crate::objects::Handle;
+
+/// `T` is what only one kind of owner does.
+#[derive(Clone, PartialEq)]
+pub enum Step<T> {
+    Edit(Box<Edit>),
+    Record(Record),
+    /// Put a lost record together from what a quorum of members says.
+    Recover(Record),
+    CreateCa(ClusterSecret),
+    Sweep(String),
+    Disarm(Alarm),
+    Membership(membership::Step),
+    Own(T),
+}
+
+/// A change that holds only if its subject is still as it was observed.
+#[derive(Clone, PartialEq)]
+pub struct Edit {
+    reason: &'static str,
+    notable: bool,
+    pub subject: Handle,
+    pub verb: Verb,
+    /// What it does, as a sentence.
+    note: String,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Verb {
+    Patch(Value),
+    PatchStatus(Value),
+    Delete,
+}
+
+pub trait Kind: fmt::Display {
+    /// The step's kind in one word: the reason of its event.
+    fn reason(&self) -> &'static str;
+
+    /// Whether a user would want an event for it.
+    fn is_notable(&self) -> bool;
+}
+
+impl<T> Step<T> {
+    pub fn patch(reason: &'static str, subject: Handle, patch: Value, note: impl Into<String>) -> Self {
+        Self::edit(reason, subject, Verb::Patch(patch), note.into())
+    }
+
+    pub fn delete(reason: &'static str, subject: Handle, note: String) -> Self {
+        Self::edit(reason, subject, Verb::Delete, note)
+    }
+
+    pub(super) fn edit(reason: &'static str, subject: Handle, verb: Verb, note: String) -> Self {
+        Self::Edit(Box::new(Edit { reason, notable: false, subject, verb, note }))
+    }
+
+    /// The same edit, with an event.
+    pub fn notable(mut self) -> Self {
+        if let Self::Edit(edit) = &mut self {
+            edit.notable = true;
+        }
+        self
+    }
+}
+
+impl<T: Kind> Kind for Step<T> {
+    fn reason(&self) -> &'static str {
+        use membership::Step as Change;
+        match self {
+            Self::Edit(edit) => edit.reason,
+            Self::Record(_) => "Record",
+            Self::Recover(_) => "RecoverRecord",
+            Self::CreateCa(_) => "CreateCA",
+            Self::Sweep(_) => "Sweep",
+            Self::Disarm(_) => "DisarmAlarm",
+            Self::Membership(Change::Create { .. }) => "CreateMachine",
+            Self::Membership(Change::Propose { .. }) => "ProposeCluster",
+            Self::Membership(Change::Found { .. } | Change::Join { .. }) => "EnrolHost",
+            Self::Membership(Change::Commit) => "CommitCluster",
+            Self::Membership(Change::Withdraw) => "WithdrawProposal",
+            Self::Membership(Change::AddLearner { .. }) => "AddLearner",
+            Self::Membership(Change::Promote { .. }) => "PromoteLearner",
+            Self::Membership(Change::MoveLeader { .. }) => "MoveLeader",
+            Self::Membership(Change::Drain { .. }) => "DrainMember",
+            Self::Membership(Change::RemoveMember { .. }) => "RemoveMember",
+            Self::Membership(Change::Delete { .. }) => "DeleteMachine",
+            Self::Membership(Change::Heal(_)) => "ReplaceFailedMachine",
+            Self::Membership(Change::Release { .. }) => "ReleaseMachine",
+            Self::Own(step) => step.reason(),
+        }
+    }
+
+    fn is_notable(&self) -> bool {
+        match self {
+            Self::Edit(edit) => edit.notable,
+            Self::Record(_) | Self::Sweep(_) => false,
+            Self::Own(step) => step.is_notable(),
+            _ => true,
+        }
+    }
+}
+
+impl<T: Kind> fmt::Display for Step<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Edit(edit) => f.write_str(&edit.note),
+            Self::Record(record) => write!(f, "Record etcd version {}", record.etcd_version),
+            Self::Recover(_) => write!(f, "Write the record from what the members say"),
+            Self::CreateCa(ClusterSecret::PeerCa) => write!(f, "Create the peer CA"),
+            Self::CreateCa(ClusterSecret::KubernetesCa) => write!(f, "Create the cluster's CA"),
+            Self::CreateCa(ClusterSecret::FrontProxyCa) => write!(f, "Create the front proxy's CA"),
+            Self::CreateCa(ClusterSecret::ServiceAccountKeys) => write!(f, "Create the service accounts' keys"),
+            Self::CreateCa(_) => write!(f, "Create etcd's CA"),
+            Self::Sweep(name) => write!(f, "Delete the unfinished Machine {name}"),
+            Self::Disarm(alarm) => {
+                write!(f, "Disarm the {} alarm of member {:x}, which has left", alarm.name, alarm.member_id)
+            }
+            Self::Membership(step) => step.fmt(f),
+            Self::Own(step) => step.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The documents that kubeadm and kubectl read. Hosts and the workload cluster get the same ones. No I/O.
+
+mod network;
+pub mod yaml;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+
+use crate::api::control_plane::Document;
+use crate::api::control_plane::kubeadm::{ClusterConfiguration, InitConfiguration};
+use crate::api::version::KubernetesVersion;
+use crate::pki::Pair;
+pub use network::Network;
+
+pub const PKI: &str = "/etc/kubernetes/pki";
+const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+
+/// What all hosts of a control plane have in common.
+#[derive(Clone, PartialEq)]
+pub struct Config {
+    pub network: Network,
+    pub version: KubernetesVersion,
+    pub cluster: ClusterConfiguration,
+    pub kubelet: Document,
+    pub etcd_endpoints: Vec<String>,
+}
+
+impl Config {
+    pub fn image_repository(&self) -> &str {
+        self.cluster.image_repository.as_deref().unwrap_or("registry.k8s.io")
+    }
+
+    /// To kubeadm, every etcd is external.
+    pub fn cluster_configuration(&self) -> Value {
+        let (network, mut user) = (&self.network, self.cluster.clone());
+        let days = user.certificate_validity_period_days.take();
+        let ours = json!({
+            "apiVersion": API_VERSION,
+            "kind": "ClusterConfiguration",
+            "clusterName": network.cluster,
+            "kubernetesVersion": self.version.to_string(),
+            "controlPlaneEndpoint": network.endpoint,
+            "certificateValidityPeriod": days.map(|days| format!("{}h", i64::from(days) * 24)),
+            "networking": {
+                "dnsDomain": network.domain,
+                "serviceSubnet": network.service_subnets(),
+                "podSubnet": network.pod_subnets(),
+            },
+            "etcd": {"external": {
+                "endpoints": self.etcd_endpoints,
+                "caFile": format!("{PKI}/etcd/ca.crt"),
+                "certFile": format!("{PKI}/apiserver-etcd-client.crt"),
+                "keyFile": format!("{PKI}/apiserver-etcd-client.key"),
+            }},
+        });
+        overlay(json!(user), ours)
+    }
+
+    pub fn init_configuration(&self, init: &InitConfiguration, patches: &str) -> Value {
+        let ours = json!({
+            "apiVersion": API_VERSION,
+            "kind": "InitConfiguration",
+            "localAPIEndpoint": {"bindPort": init.local_api_endpoint.bind_port.unwrap_or(self.network.port.into())},
+            "patches": {"directory": patches},
+        });
+        overlay(json!(init), ours)
+    }
+
+    /// kubeadm adds its other defaults on each host.
+    pub fn kubelet_configuration(&self) -> Value {
+        let defaults = json!({
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "authentication": {"x509": {"clientCAFile": format!("{PKI}/ca.crt")}},
+            "cgroupDriver": "systemd",
+            "clusterDNS": [self.network.dns],
+            "clusterDomain": self.network.domain,
+            "rotateCertificates": true,
+            "staticPodPath": "/etc/kubernetes/manifests",
+        });
+        overlay(defaults, json!(self.kubelet))
+    }
+}
+
+/// An administrator's kubeconfig, with the names that KubeadmControlPlane gives its own.
+pub fn kubeconfig(network: &Network, ca: &str, admin: &Pair) -> Value {
+    let (cluster, encode) = (&network.cluster, |text: &str| BASE64_STANDARD.encode(text));
+    let (user, context) = (format!("{cluster}-admin"), format!("{cluster}-admin@{cluster}"));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": cluster, "cluster": server(network, ca)}],
+        "users": [{
+            "name": user,
+            "user": {"client-certificate-data": encode(&admin.certificate), "client-key-data": encode(&admin.key)},
+        }],
+        "contexts": [{"name": context, "context": {"cluster": cluster, "user": user}}],
+        "current-context": context,
+    })
+}
+
+/// A kubeconfig's entry for the cluster.
+pub fn server(network: &Network, ca: &str) -> Value {
+    json!({"server": network.url(), "certificate-authority-data": BASE64_STANDARD.encode(ca)})
+}
+
+/// `top` over `base`, object by object, without the nulls of either.
+pub fn overlay(base: Value, top: Value) -> Value {
+    let mut merged = json!({});
+    json_patch::merge(&mut merged, &base);
+    json_patch::merge(&mut merged, &top);
+    merged
+}

@@ -1,0 +1,118 @@
+//! A Cluster's endpoint and networks, checked and with kubeadm's defaults.
+
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::{IpAdd, IpNet};
+use kube::ResourceExt;
+
+use crate::api::capi::{Cluster, NetworkRanges};
+use crate::api::given;
+use crate::api::network::is_host_name;
+
+/// The cluster's DNS has this place in the first range of Services.
+const DNS_INDEX: u8 = 10;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Network {
+    pub cluster: String,
+    /// Host and port.
+    pub endpoint: String,
+    /// The port of each API server.
+    pub port: u16,
+    pub domain: String,
+    pub dns: IpAddr,
+    services: Vec<IpNet>,
+    pods: Vec<IpNet>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum NetworkError {
+    #[error("the Cluster has no controlPlaneEndpoint yet")]
+    NoEndpoint,
+    #[error("the Cluster's controlPlaneEndpoint.host, {0:?}, is no name or address")]
+    Host(String),
+    #[error("{1:?} in the Cluster's clusterNetwork.{0} is not in CIDR notation")]
+    Range(&'static str, String),
+    #[error("{0} in the Cluster's clusterNetwork.services is too small")]
+    Small(IpNet),
+}
+
+impl Network {
+    pub fn of(cluster: &Cluster) -> Result<Self, NetworkError> {
+        let (endpoint, network) = (&cluster.spec.control_plane_endpoint, &cluster.spec.cluster_network);
+        let host = endpoint.host.trim().trim_matches(['[', ']']);
+        let endpoint = match host.parse() {
+            _ if host.is_empty() || endpoint.port == 0 => return Err(NetworkError::NoEndpoint),
+            Ok(address) => SocketAddr::new(address, endpoint.port).to_string(),
+            Err(_) if is_host_name(host) => format!("{host}:{}", endpoint.port),
+            Err(_) => return Err(NetworkError::Host(host.into())),
+        };
+        let mut services = ranges("services", &network.services)?;
+        if services.is_empty() {
+            services.push(IpNet::new_assert([10, 96, 0, 0].into(), 12));
+        }
+        let dns = match services[0].network() {
+            IpAddr::V4(first) => first.saturating_add(u32::from(DNS_INDEX)).into(),
+            IpAddr::V6(first) => first.saturating_add(u128::from(DNS_INDEX)).into(),
+        };
+        Ok(Self {
+            cluster: cluster.name_any(),
+            endpoint,
+            port: network.api_server_port.unwrap_or(6443),
+            domain: given(&network.service_domain).unwrap_or("cluster.local").into(),
+            dns: Some(dns).filter(|dns| services[0].contains(dns)).ok_or(NetworkError::Small(services[0]))?,
+            services,
+            pods: ranges("pods", &network.pods)?,
+        })
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.endpoint)
+    }
+
+    pub fn service_subnets(&self) -> String {
+        joined(&self.services)
+    }
+
+    pub fn pod_subnets(&self) -> String {
+        joined(&self.pods)
+    }
+}
+
+fn ranges(field: &'static str, ranges: &NetworkRanges) -> Result<Vec<IpNet>, NetworkError> {
+    let parse = |text: &String| text.trim().parse().map_err(|_| NetworkError::Range(field, text.clone()));
+    ranges.cidr_blocks.iter().map(parse).collect()
+}
+
+fn joined(ranges: &[IpNet]) -> String {
+    ranges.iter().map(|range| range.trunc().to_string()).collect::<Vec<_>>().join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn network(host: &str, services: &[&str]) -> Result<Network, NetworkError> {
+        let endpoint = json!({"host": host, "port": 443});
+        let spec = json!({"controlPlaneEndpoint": endpoint, "clusterNetwork": {"services": {"cidrBlocks": services}}});
+        Network::of(&serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap())
+    }
+
+    #[test]
+    fn dns_is_the_tenth_address_of_the_first_range() {
+        let dual = network("2001:db8::1", &[" fd00:1::5/112", "10.128.0.0/12"]).unwrap();
+        assert_eq!(dual.url(), "https://[2001:db8::1]:443");
+        assert_eq!([dual.dns.to_string(), dual.service_subnets()], ["fd00:1::a", "fd00:1::/112,10.128.0.0/12"]);
+        assert_eq!(network("api.example", &[]).unwrap().dns.to_string(), "10.96.0.10");
+    }
+
+    #[test]
+    fn what_cannot_work_is_named() {
+        assert_eq!(network("", &[]), Err(NetworkError::NoEndpoint));
+        assert!(matches!(network("https://api.example", &[]), Err(NetworkError::Host(_))));
+        assert!(matches!(network("a", &["10.0.0.0"]), Err(NetworkError::Range("services", _))));
+        assert!(matches!(network("a", &["10.0.0.0/29"]), Err(NetworkError::Small(_))));
+    }
+}

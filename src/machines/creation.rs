@@ -1,0 +1,182 @@
+//! Making a Machine, and clearing up after one that was not finished.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{DynamicObject, ObjectMeta};
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::inheritance::{self, Heritage};
+use super::provider::{Found, ProviderError};
+use super::{Machines, Owner, Seed};
+use crate::api::capi::{Bootstrap, ContractRef, Machine, MachineSpec};
+use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::names;
+use crate::api::policy::Metadata;
+use crate::pki;
+
+/// A Machine's name becomes a host name and a label.
+const MAX_NAME: usize = 63;
+const SUFFIX_LENGTH: usize = 5;
+
+/// What a new Machine is made from.
+pub struct Blueprint<'a> {
+    pub name: String,
+    pub owner: &'a Owner,
+    pub cluster: String,
+    pub heritage: &'a Heritage,
+    pub template: &'a Found,
+    /// Of its metadata, only the annotations count.
+    pub seed: Seed,
+    /// The credentials that go with bootstrap data.
+    pub mailbox: Option<Secret>,
+    /// More labels for the Machine and its infrastructure machine, and more annotations for the Machine.
+    pub marks: Metadata,
+    pub kubernetes_version: Option<String>,
+    pub failure_domain: Option<String>,
+}
+
+impl Blueprint<'_> {
+    /// Cluster API makes the Machine the controller of its parts, and fails if they have one.
+    fn metadata(&self, controller: bool, annotations: impl IntoIterator<Item = (String, String)>) -> ObjectMeta {
+        let mut metadata = inheritance::listed(&self.heritage.metadata);
+        metadata.labels.extend(self.owner.labels.clone().into_iter().chain(self.marks.labels.clone()));
+        metadata.annotations.extend(annotations);
+        let flag = controller.then_some(true);
+        let owner = OwnerReference { controller: flag, block_owner_deletion: flag, ..self.owner.reference.clone() };
+        ObjectMeta {
+            name: Some(self.name.clone()),
+            labels: Some(metadata.labels),
+            annotations: Some(metadata.annotations),
+            owner_references: Some(vec![owner]),
+            ..ObjectMeta::default()
+        }
+    }
+}
+
+impl Machines<'_> {
+    /// Makes the Machine last: Cluster API waits half a minute before it looks for a missing reference again.
+    pub async fn create(&self, blueprint: Blueprint<'_>) -> Result<(), ProviderError> {
+        let Found { resource: template_kind, object: template } = blueprint.template;
+        let kind = template_kind.kind.strip_suffix("Template").unwrap_or(&template_kind.kind);
+        let infrastructure_ref =
+            ContractRef { api_group: template_kind.group.clone(), kind: kind.into(), name: blueprint.name.clone() };
+        let resource = self.providers.resolve(self.namespace, &infrastructure_ref).await?;
+        let bootstrap = self.sow(&blueprint, &infrastructure_ref).await?;
+
+        let annotations = [
+            (names::CLONED_FROM_NAME_ANNOTATION.into(), template.name_any()),
+            (names::CLONED_FROM_KIND_ANNOTATION.into(), format!("{}.{}", template_kind.kind, template_kind.group)),
+        ];
+        let mut infrastructure = DynamicObject::new(&blueprint.name, &resource);
+        infrastructure.metadata = blueprint.metadata(false, annotations);
+        fill_from_template(&mut infrastructure, &template.data["spec"]["template"]);
+        self.namespace.dynamic(&resource).create(&infrastructure).await?;
+
+        let guards = blueprint.owner.guards.iter().map(|key| (key.to_string(), String::new()));
+        let (readiness_gates, taints) = blueprint.heritage.node.clone().unwrap_or_default();
+        let machine = Machine {
+            metadata: blueprint.metadata(true, guards.chain(blueprint.marks.annotations.clone())),
+            spec: MachineSpec {
+                cluster_name: blueprint.cluster,
+                bootstrap,
+                infrastructure_ref,
+                version: blueprint.kubernetes_version,
+                failure_domain: blueprint.failure_domain,
+                provider_id: None,
+                deletion: blueprint.heritage.deletion.clone(),
+                readiness_gates,
+                taints,
+            },
+            status: None,
+        };
+        Ok(self.namespace.objects().create(&machine).await?)
+    }
+
+    async fn sow(&self, blueprint: &Blueprint<'_>, infrastructure: &ContractRef) -> Result<Bootstrap, ProviderError> {
+        let mut annotations = blueprint.seed.meta().annotations.clone().unwrap_or_default();
+        annotations.insert(names::AWAITING_MACHINE_ANNOTATION.into(), infrastructure.group_kind());
+        let (mut metadata, name) = (blueprint.metadata(false, annotations.clone()), blueprint.name.clone());
+        match &blueprint.seed {
+            Seed::Config(config) => {
+                self.namespace.objects().create(&EtcdadmConfig { metadata, ..*config.clone() }).await?;
+                let (api_group, kind) = (EtcdadmConfig::group(&()).into(), EtcdadmConfig::kind(&()).into());
+                Ok(Bootstrap { config_ref: Some(ContractRef { api_group, kind, name }), data_secret_name: None })
+            }
+            Seed::Data(data) => {
+                let mut labels = blueprint.owner.labels.clone();
+                labels.remove(blueprint.owner.label);
+                labels.insert(names::QUORATE_DATA_LABEL.into(), blueprint.owner.reference.name.clone());
+                (metadata.labels, metadata.annotations) = (Some(labels), Some(annotations));
+                self.namespace.objects().create(&Secret { metadata, ..*data.clone() }).await?;
+                if let Some(mailbox) = &blueprint.mailbox {
+                    self.namespace.objects().create(mailbox).await?;
+                }
+                Ok(Bootstrap { config_ref: None, data_secret_name: Some(name) })
+            }
+        }
+    }
+
+    /// Deletes a leftover, its seed last because that is how it is found.
+    pub async fn sweep(&self, seed: &Seed) -> Result<(), ProviderError> {
+        if let Some((kind, group)) = seed.awaited().and_then(|group_kind| group_kind.split_once('.')) {
+            let reference = ContractRef { api_group: group.into(), kind: kind.into(), name: seed.name().into() };
+            match self.providers.get(self.namespace, &reference).await {
+                Ok(found) => self.namespace.dynamic(&found.resource).delete(&found.object).await?,
+                Err(ProviderError::NotFound(_) | ProviderError::NoKind(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let secrets = self.namespace.objects::<Secret>();
+        match seed {
+            Seed::Config(config) => Ok(self.namespace.objects().delete(config.as_ref()).await?),
+            Seed::Data(data) => {
+                if let Some(mailbox) = secrets.get(&names::mailbox_secret(seed.name())).await? {
+                    secrets.delete(&mailbox).await?;
+                }
+                Ok(secrets.delete(data).await?)
+            }
+        }
+    }
+}
+
+/// Copies a template's spec, and those of its labels and annotations that are not set already.
+fn fill_from_template(object: &mut DynamicObject, template: &Value) {
+    let inherit = |own: &mut BTreeMap<String, String>, key: &str| {
+        for (name, value) in template["metadata"][key].as_object().into_iter().flatten() {
+            own.entry(name.clone()).or_insert_with(|| value.as_str().unwrap_or_default().into());
+        }
+    };
+    inherit(object.labels_mut(), "labels");
+    inherit(object.annotations_mut(), "annotations");
+    object.data = json!({"spec": template["spec"].as_object().cloned().unwrap_or_default()});
+}
+
+pub fn new_name(prefix: &str) -> String {
+    // No vowels, so that no word is spelled by chance.
+    const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz23456789";
+    let prefix: String = prefix.chars().take(MAX_NAME - SUFFIX_LENGTH - 1).collect();
+    let suffix = pki::random::<SUFFIX_LENGTH>().map(|byte| char::from(LETTERS[usize::from(byte) % LETTERS.len()]));
+    format!("{}-{}", prefix.trim_end_matches('.'), String::from_iter(suffix))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_is_cut_to_a_valid_one() {
+        let name = new_name(&format!("{}.bcdef", "a".repeat(56)));
+        assert_eq!(name[..57], format!("{}-", "a".repeat(56)));
+        assert_eq!(new_name(&"a".repeat(63)).len(), 63);
+    }
+
+    #[test]
+    fn a_template_cannot_relabel_its_clone() {
+        let mut object: DynamicObject = serde_json::from_value(json!({"metadata": {"labels": {"ours": "1"}}})).unwrap();
+        fill_from_template(&mut object, &json!({"metadata": {"labels": {"ours": "2", "theirs": "3"}}}));
+        assert_eq!((json!(object.labels()), object.data), (json!({"ours": "1", "theirs": "3"}), json!({"spec": {}})));
+    }
+}

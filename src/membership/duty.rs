@@ -1,0 +1,70 @@
+//! Hosts that also run a control plane: whether one can be spared.
+
+use super::{Due, Host, Observed, Trouble};
+
+/// How the control plane on a host is doing. Each text says what is amiss.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Duty {
+    /// It runs nothing but etcd.
+    None,
+    /// It has never been seen as a Node.
+    Absent(String),
+    Serving,
+    /// Its Node reports, and a component is not ready.
+    Failing(String),
+    /// Its Node has stopped reporting, or is gone.
+    Dead(String),
+    /// It has been a Node, and we cannot tell. It may well be serving.
+    Unknown(String),
+}
+
+impl Duty {
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::None | Self::Serving => None,
+            Self::Absent(problem) | Self::Failing(problem) | Self::Dead(problem) | Self::Unknown(problem) => {
+                Some(problem)
+            }
+        }
+    }
+
+    /// The lowest is missed the least.
+    pub(super) fn worth(&self) -> u8 {
+        match self {
+            Self::None | Self::Dead(_) => 0,
+            Self::Absent(_) => 1,
+            Self::Failing(_) => 2,
+            Self::Unknown(_) => 3,
+            Self::Serving => 4,
+        }
+    }
+}
+
+impl Host {
+    pub fn serves(&self) -> bool {
+        self.duty == Duty::Serving
+    }
+}
+
+impl Observed {
+    /// What keeps each staying host from serving.
+    pub fn off_duty(&self) -> Vec<Trouble> {
+        self.staying().filter_map(Trouble::of_duty).collect()
+    }
+
+    /// Whether the control plane can do without this host. `first` is whether one must go before its replacement can come.
+    pub(super) fn can_spare(&self, host: &Host, first: bool) -> bool {
+        let others = || self.staying().filter(|other| other.name != host.name);
+        let serving = others().filter(|other| other.serves()).count();
+        match host.duty {
+            Duty::None | Duty::Absent(_) | Duty::Dead(_) => true,
+            // Its API server may work, and those of a new spec may not.
+            Duty::Failing(_) => {
+                matches!(host.due, None | Some(Due::Remediation))
+                    || others().all(|other| other.due.is_some() || other.serves())
+            }
+            Duty::Serving if first => serving + 1 >= self.replicas,
+            Duty::Serving | Duty::Unknown(_) => serving >= self.replicas,
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Control-plane hosts whose etcd is elsewhere. They hold no data, so all that is at stake is that enough of them serve.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Duty, Host, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
+
+pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
+    if let Some(step) = give_up(observed, now).or_else(|| surplus(observed, now).map(Step::delete)) {
+        return Plan::Step(step);
+    }
+    let (troubles, going) = (observed.off_duty(), names(observed.hosts.iter().filter(|host| !host.stays())));
+    match () {
+        () if !troubles.is_empty() => Plan::Wait(Wait::Components(troubles)),
+        () if !going.is_empty() => Plan::Wait(Wait::Deletion(going)),
+        () => Plan::Settled,
+    }
+}
+
+/// Whether a host needs no replacement.
+pub fn lasts(observed: &Observed, host: &Host, now: Timestamp) -> bool {
+    host.due.is_none() && !healing::is_overdue(observed, host, now)
+}
+
+/// With the API silent, the hosts may all be dead, or only we cut off. So they stay, and a new host comes beside them and
+/// shows which it is. If there is no room for that one, one of them makes it.
+fn give_up(observed: &Observed, now: Timestamp) -> Option<Step> {
+    let overdue = || observed.staying().filter(|host| healing::is_overdue(observed, host, now));
+    let stuck = !super::has_room(observed)
+        && observed.hosts.iter().all(|host| host.stays() && !host.serves() && !lasts(observed, host, now));
+    let failed = overdue().find(|host| !matches!(host.duty, Duty::Unknown(_)));
+    let host = failed.or_else(|| placement::victim(observed, overdue().filter(|_| stuck)))?;
+    Trouble::of_duty(host).map(Step::Heal)
+}
+
+fn surplus(observed: &Observed, now: Timestamp) -> Option<&Host> {
+    let (replicas, replaceable) = (observed.replicas, observed.obstacle.is_none());
+    let shrinking = observed.staying().filter(|host| lasts(observed, host, now)).count() > replicas;
+    let covered = observed.staying().count() > replicas;
+    let first = observed.max_surge == 0
+        && replaceable
+        && observed.hosts.len() == replicas
+        && observed.hosts.iter().all(Host::stays);
+    let idle = |host: &Host| replaceable && matches!(host.duty, Duty::Absent(_) | Duty::Dead(_));
+    let replaced = |host: &Host| !lasts(observed, host, now) && (covered || first || idle(host));
+    let candidates = observed.staying().filter(|host| shrinking || replaced(host));
+    placement::victim(observed, candidates.filter(|host| observed.can_spare(host, first)))
+}

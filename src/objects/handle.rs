@@ -1,0 +1,24 @@
+//! An object of any kind, as it was read.
+
+use kube::api::{ApiResource, DynamicObject};
+use kube::{Resource, ResourceExt};
+
+/// Enough to change or delete an object, and to tell whether it is still the same.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Handle {
+    pub resource: ApiResource,
+    /// With nothing but its name, UID and version.
+    pub object: DynamicObject,
+}
+
+impl Handle {
+    pub fn of<K: Resource<DynamicType = ()>>(object: &K) -> Self {
+        Self::at(ApiResource::erase::<K>(&()), object)
+    }
+
+    pub fn at(resource: ApiResource, read: &impl ResourceExt) -> Self {
+        let mut object = DynamicObject::new(&read.name_any(), &resource);
+        (object.metadata.uid, object.metadata.resource_version) = (read.uid(), read.resource_version());
+        Self { resource, object }
+    }
+}

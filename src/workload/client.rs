@@ -1,0 +1,164 @@
+//! Every request to a workload cluster.
+
+use std::error::Error;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams};
+use kube::config::KubeConfigOptions;
+use kube::{Api, Client, Config, ResourceExt};
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+
+use super::furniture::Piece;
+use super::sight::{Access, Node, Sight, WorkloadError};
+use crate::kubeadm;
+use crate::pki::{KeyKind, Leaf};
+
+const LOOK: Duration = Duration::from_secs(5);
+const FURNISH: Duration = Duration::from_secs(15);
+const LEASE: SignedDuration = SignedDuration::from_secs(60);
+
+/// One cluster's connection.
+#[derive(Default)]
+pub struct Workload {
+    /// With the endpoint and the CAs that it was made for.
+    open: Mutex<Option<([String; 2], Client)>>,
+}
+
+impl Workload {
+    pub async fn look(&self, access: &Access, leases: bool) -> Result<Sight, WorkloadError> {
+        self.call(access, LOOK, |client| look(client, leases)).await
+    }
+
+    /// Returns the objects that had to be made or changed.
+    pub async fn furnish(&self, access: &Access, pieces: &[Piece]) -> Result<Vec<String>, WorkloadError> {
+        let all = |client: Client| try_join_all(pieces.iter().map(|piece| put(client.clone(), piece)));
+        Ok(self.call(access, FURNISH, all).await?.into_iter().flatten().collect())
+    }
+
+    /// A connection that fails is not used again, so that the next may reach another API server.
+    async fn call<T, F>(
+        &self,
+        access: &Access,
+        limit: Duration,
+        request: impl FnOnce(Client) -> F,
+    ) -> Result<T, WorkloadError>
+    where
+        F: Future<Output = Result<T, kube::Error>>,
+    {
+        let (url, key) = (access.network.url(), [access.network.url(), access.ca.bundle()]);
+        let kept = self.open.lock().await.clone().filter(|(kept, _)| *kept == key);
+        let client = match kept {
+            Some((_, client)) => client,
+            None => connect(access).await.map_err(|error| WorkloadError::Tls(url.clone(), error.to_string()))?,
+        };
+        let result = match tokio::time::timeout(limit, request(client.clone())).await {
+            Ok(result) => result.map_err(|error| explain(url, &error)),
+            Err(_) => Err(WorkloadError::Silent(url)),
+        };
+        *self.open.lock().await = result.is_ok().then_some((key, client));
+        result
+    }
+}
+
+async fn connect(Access { network, ca }: &Access) -> Result<Client, Box<dyn Error + Send + Sync>> {
+    let admin = ca.issue(&Leaf::client("quorate".into()), KeyKind::Ecdsa, Timestamp::now())?;
+    let kubeconfig = serde_json::from_value(kubeadm::kubeconfig(network, &ca.bundle(), &admin))?;
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+    (config.default_retry, config.proxy_url) = (false, None);
+    Ok(config.try_into()?)
+}
+
+fn explain(url: String, error: &kube::Error) -> WorkloadError {
+    // An I/O error does not give what it wraps as its source.
+    fn next<'a>(error: &&'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+        let wrapped = error.downcast_ref::<std::io::Error>().and_then(|io| io.get_ref());
+        wrapped.map(|inner| inner as _).or_else(|| (*error).source())
+    }
+    let certificate = std::iter::successors(Some(error as _), next).find_map(|cause| match cause.downcast_ref()? {
+        rustls::Error::InvalidCertificate(_) => {
+            Some("its certificate is out of date, or not for this cluster and name")
+        }
+        _ => None,
+    });
+    match (error, certificate) {
+        (kube::Error::Api(status), _) if [400, 401, 403, 422].contains(&status.code) => {
+            WorkloadError::Refused(url, status.message.clone())
+        }
+        (kube::Error::Api(_), _) => WorkloadError::Unready(url),
+        (_, Some(problem)) => WorkloadError::Tls(url, problem.into()),
+        _ => WorkloadError::Silent(url),
+    }
+}
+
+fn api(client: Client, api_version: &str, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+        None => Api::all_with(client, &resource),
+    }
+}
+
+async fn look(client: Client, leases: bool) -> Result<Sight, kube::Error> {
+    let list = async |kind, namespace, label| {
+        api(client.clone(), "v1", kind, namespace).list(&ListParams::default().labels(label)).await
+    };
+    let nodes = list("Node", None, "node-role.kubernetes.io/control-plane").await?;
+    let pods = list("Pod", Some("kube-system"), "tier=control-plane").await?;
+    let mut sight: Sight = nodes.iter().map(|node| describe(node, &pods.items)).collect();
+    for node in sight.iter_mut().filter(|_| leases) {
+        let lease = api(client.clone(), "coordination.k8s.io/v1", "Lease", Some("kube-node-lease"));
+        let lease = lease.get_opt(&node.name).await?;
+        let renewed = lease.and_then(|lease| lease.data["spec"]["renewTime"].as_str()?.parse::<Timestamp>().ok());
+        node.lapsed = renewed.is_none_or(|renewed| Timestamp::now().duration_since(renewed) > LEASE);
+    }
+    sight.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(sight)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn readiness(object: &DynamicObject) -> Option<&str> {
+    items(&object.data["status"]["conditions"]).find(|condition| condition["type"] == "Ready")?["status"].as_str()
+}
+
+fn describe(node: &DynamicObject, pods: &[DynamicObject]) -> Node {
+    let (name, text) = (node.name_any(), |value: &Value| value.as_str().map(String::from));
+    let component = |pod: &DynamicObject| {
+        let component =
+            pod.labels().get("component").filter(|component| pod.name_any() == format!("{component}-{name}"))?;
+        let waiting = pod.data["status"]["containerStatuses"][0]["state"]["waiting"]["reason"].as_str();
+        let problem = (readiness(pod) != Some("True")).then(|| waiting.unwrap_or("not ready").into());
+        Some((component.clone(), problem))
+    };
+    Node {
+        provider_id: text(&node.data["spec"]["providerID"]),
+        addresses: items(&node.data["status"]["addresses"]).filter_map(|entry| text(&entry["address"])).collect(),
+        silent: readiness(node) == Some("Unknown"),
+        lapsed: false,
+        pods: pods.iter().filter_map(component).collect(),
+        name,
+    }
+}
+
+async fn put(client: Client, piece: &Piece) -> Result<Option<String>, kube::Error> {
+    let api = api(client, piece.api_version, piece.kind, piece.namespace);
+    let manager = Some("quorate".to_string());
+    match api.get_opt(piece.name).await? {
+        Some(live) if piece.is_met_by(&json!(live)) => return Ok(None),
+        Some(_) => {
+            let params = PatchParams { field_manager: manager, ..PatchParams::default() };
+            api.patch(piece.name, &params, &Patch::Strategic(&piece.kept)).await?
+        }
+        None => {
+            let object = serde_json::from_value(piece.object()).map_err(kube::Error::SerdeError)?;
+            api.create(&PostParams { field_manager: manager, ..PostParams::default() }, &object).await?
+        }
+    };
+    Ok(Some(format!("{} {}", piece.kind, piece.name)))
+}

@@ -1,0 +1,50 @@
+//! What a look at a workload cluster finds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::kubeadm::Network;
+use crate::pki::Authority;
+
+/// How to reach a cluster. A certificate is made for each client and never stored, so a kubeconfig that a user has put in its
+/// place is never run.
+#[derive(Clone)]
+pub struct Access {
+    pub network: Network,
+    pub ca: Arc<Authority>,
+}
+
+/// The control plane's Nodes, by name.
+pub type Sight = Vec<Node>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub provider_id: Option<String>,
+    pub addresses: Vec<String>,
+    /// The cluster has given up hearing from its kubelet.
+    pub silent: bool,
+    /// Its kubelet's Lease is over a minute old. This is looked at only on request.
+    pub lapsed: bool,
+    /// Its static pods by component, each with what is wrong with it.
+    pub pods: BTreeMap<String, Option<String>>,
+}
+
+/// Its text is stable while the cause is, so it can stand in status.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum WorkloadError {
+    #[error("no answer from {0}")]
+    Silent(String),
+    #[error("{0} answers with errors, as it does while it starts or lacks etcd")]
+    Unready(String),
+    #[error("TLS with {0} failed: {1}")]
+    Tls(String, String),
+    #[error("{0} answered: {1}")]
+    Refused(String, String),
+}
+
+impl WorkloadError {
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Silent(_) | Self::Unready(_))
+    }
+}
