@@ -6,6 +6,7 @@ LAB := cargo run -q -p lab --
 QUORATE := cargo run -q --
 SIMULATION := cargo run -q --bin quorate-simulation --
 HISTORIES := 1000000
+BENCHES := $(foreach name,$(or $(FILTER),etcd control_plane),--bench $(name))
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
@@ -46,9 +47,9 @@ soak: setup ## Simulate a million histories
 	cargo run --locked --release --bin quorate-simulation -- run $(HISTORIES)
 
 bench: build ## Measure the release build against its targets
-	cargo test --locked --bench figures --no-run
+	cargo test --locked $(BENCHES) --no-run
 	@$(LAB) prepare
-	@$(call in_lab,bench,--release,cargo test --bench figures)
+	@$(call in_lab,bench,--release,cargo test --no-fail-fast $(BENCHES))
 
 lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo fmt --all --check

@@ -19,10 +19,18 @@ stage() {
 }
 
 # As in cloud-init's runcmd, one failing command does not stop the rest; "set -e" or "exit 1" among them does.
+# And what they export, such as a proxy, holds for all that follows.
 commands() {
-	if [ -e "$state/$1" ] && ! sh -c '. "$0"; exit 0' "$state/$1"; then
+	if [ -e "$state/$1" ] && ! sh -c '. "$0"; umask 077; export -p >"$0.env"; exit 0' "$state/$1"; then
 		echo "quorate: the $1 failed" >&2
 		exit 78
+	fi
+}
+
+inherit() {
+	if [ -e "$state/pre-commands.env" ]; then
+		# shellcheck source=/dev/null
+		. "$state/pre-commands.env"
 	fi
 }
 
@@ -50,6 +58,7 @@ start)
 	;;
 prepare)
 	stage pre-commands commands pre-commands
+	inherit
 	if [ -e $here/enrol.sh ]; then
 		stage host bash "$here/host.sh"
 		stage install bash "$here/install.sh"
@@ -58,6 +67,7 @@ prepare)
 resume)
 	prepare
 	succeed
+	inherit
 	if [ -e $here/enrol.sh ]; then
 		stage enrol bash "$here/enrol.sh"
 		rm -rf "$state/mailbox" "$state/host.key"

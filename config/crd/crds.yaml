@@ -3630,7 +3630,7 @@ spec:
                 x-kubernetes-validations:
                 - message: spec.version must be a Kubernetes version from v1.31 on, such as v1.34.3
                   rule: >-
-                    self.matches('^\s*v?1[.](3[1-9]|[4-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?\s*$')
+                    self.matches('^\\s*v?1[.](3[1-9]|[4-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?\\s*$')
             required:
             - version
             - machineTemplate

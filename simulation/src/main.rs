@@ -1,14 +1,22 @@
 //! Runs the product's controllers against models, and judges what they do. `docs/simulation.md` is the manual.
 //!
-//! The first modules are the product's own files, under the names that they know each other by. Four parts that do I/O
-//! or cryptography have stand-ins with the same signatures, so the product needs no traits or switches for our sake.
+//! The first modules are the product's own files, under the names that they know each other by. The parts that do I/O,
+//! cryptography or compression have stand-ins with the same signatures, so the product needs no traits or switches for our sake.
 
 #[allow(dead_code)]
 #[path = "../../src/api/mod.rs"]
 mod api;
 #[allow(dead_code)]
 #[path = "../../src/cloudinit/mod.rs"]
-mod cloudinit;
+mod rendering;
+mod cloudinit {
+    pub use crate::rendering::*;
+    pub use crate::stand_in::user_data::check;
+    pub mod control_plane {
+        pub use crate::rendering::control_plane::{Etcd, Host};
+        pub use crate::stand_in::user_data::render;
+    }
+}
 #[allow(dead_code)]
 #[path = "../../src/controllers/mod.rs"]
 mod controllers;

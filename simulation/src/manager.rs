@@ -125,6 +125,9 @@ impl Manager {
                 note!(world, "the pass failed: {error}");
                 Next { after: Some(backoff(self.failures - 1)), ..Next::default() }
             });
+            // A pass may go by a look that failed before it began.
+            let failed = self.next.lookout.as_ref().is_some_and(|lookout| lookout.seen.is_err());
+            world.stirred |= failed && world.api_server().is_some() && !world.script.blind;
             if self.next.probe.is_some() && !self.next.eager && !wrote {
                 checker::settled(world);
             }

@@ -21,6 +21,7 @@ pub struct ClusterSpec {
     pub control_plane_ref: Option<ContractRef>,
     pub control_plane_endpoint: ApiEndpoint,
     pub cluster_network: ClusterNetwork,
+    pub topology: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,6 +51,7 @@ pub struct NetworkRanges {
 pub struct ClusterStatus {
     pub initialization: ClusterInitialization,
     pub failure_domains: Vec<FailureDomain>,
+    pub conditions: Vec<MachineCondition>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -69,6 +71,14 @@ pub struct FailureDomain {
 impl Cluster {
     pub fn infrastructure_provisioned(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.initialization.infrastructure_provisioned)
+    }
+
+    /// Whether its deletion has got past the hooks of its ClusterClass, which may use the workload cluster.
+    pub fn is_past_hooks(&self) -> bool {
+        let mut conditions = self.status.iter().flat_map(|status| &status.conditions);
+        self.spec.topology.is_none()
+            || conditions
+                .any(|it| it.kind == "Deleting" && it.status == "True" && it.reason != "WaitingForBeforeDeleteHook")
     }
 
     /// The failure domains that the provider deems fit for a control plane, and so for its etcd.

@@ -56,6 +56,12 @@ impl Addresses {
         addresses
     }
 
+    /// Whether a host name is one of these, or the Machine's own. Hosts and providers differ on domains and case.
+    pub fn name(&self, machine: &str, host_name: &str) -> bool {
+        let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+        self.names.iter().map(String::as_str).chain([machine]).any(|name| short(name) == short(host_name))
+    }
+
     /// Whether a URL's host is one of these.
     pub fn serve(&self, url: &str) -> bool {
         let host = host_of(url);

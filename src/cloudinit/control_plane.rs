@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::document::WriteFile;
 use super::{KUBEADM, RenderError, STATE, SecretValues, embedded, etcd_files, finish, host};
+use crate::api::control_plane::kubeadm::NamedValue;
 use crate::api::control_plane::settings::NodeSettings;
 use crate::api::settings::Settings;
 use crate::kubeadm::yaml::{self, Templated};
@@ -33,7 +34,7 @@ pub enum Etcd<'a> {
 }
 
 pub fn render(host: &Host, secrets: &SecretValues) -> Result<String, RenderError> {
-    let Host { config, settings, .. } = host;
+    let (mut config, settings) = (host.config.clone(), host.settings);
     let pem = |name: &str, text: &str| {
         let mode = if name.ends_with(".crt") { "0644" } else { "0600" };
         WriteFile::exact(format!("{PKI}/{name}"), mode, host::pem(text).as_bytes())
@@ -43,6 +44,13 @@ pub fn render(host: &Host, secrets: &SecretValues) -> Result<String, RenderError
     };
     let mut files = vec![embedded(KUBEADM)];
     files.extend(pair("ca", "crt", &host.ca));
+    // The controller manager refuses to sign with a bundle.
+    let flags = &mut config.cluster.controller_manager.extra_args;
+    let first = host.ca.certificate.split_inclusive("-----END CERTIFICATE-----").next().unwrap_or_default();
+    if first.trim() != host.ca.certificate.trim() && flags.iter().all(|flag| flag.name != "cluster-signing-cert-file") {
+        files.push(pem("ca-signer.crt", first));
+        flags.push(NamedValue { name: "cluster-signing-cert-file".into(), value: format!("{PKI}/ca-signer.crt") });
+    }
     files.extend(pair("front-proxy-ca", "crt", &host.front_proxy_ca));
     files.extend(pair("sa", "pub", &host.service_account));
     match &host.etcd {

@@ -35,6 +35,10 @@ impl Config {
     pub fn cluster_configuration(&self) -> Value {
         let (network, mut user) = (&self.network, self.cluster.clone());
         let days = user.certificate_validity_period_days.take();
+        // No kubelet may talk to an older API server, so each keeps to its own. Later versions do that by default.
+        if self.version.minor < 33 {
+            user.feature_gates.entry("ControlPlaneKubeletLocalMode".into()).or_insert(true);
+        }
         let ours = json!({
             "apiVersion": API_VERSION,
             "kind": "ClusterConfiguration",

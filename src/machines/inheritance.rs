@@ -19,7 +19,12 @@ pub struct Heritage {
 }
 
 impl Heritage {
-    pub fn new(metadata: Metadata, deletion: Deletion) -> Result<Self, SpecError> {
+    /// A ClusterClass repeats the owner's own labels in the template.
+    pub fn new(owner: &impl ResourceExt, mut metadata: Metadata, deletion: Deletion) -> Result<Self, SpecError> {
+        let passed_on = [names::CLUSTER_NAME_LABEL, names::WATCH_FILTER_LABEL];
+        metadata
+            .labels
+            .retain(|key, value| !passed_on.contains(&key.as_str()) || owner.labels().get(key) != Some(value));
         match metadata.labels.keys().chain(metadata.annotations.keys()).find(|key| names::is_reserved(key)) {
             Some(key) => Err(SpecError::new("spec.machineTemplate.metadata", format!("may not set {key}"))),
             None => Ok(Self { metadata, deletion: deletion.defaulted(), node: None }),

@@ -56,13 +56,12 @@ impl Observed {
     pub(super) fn can_spare(&self, host: &Host, first: bool) -> bool {
         let others = || self.staying().filter(|other| other.name != host.name);
         let serving = others().filter(|other| other.serves()).count();
+        // Its API server may work, and those of a new spec may not.
+        let none_better = || others().all(|other| other.due.is_some() || other.serves());
         match host.duty {
-            Duty::None | Duty::Absent(_) | Duty::Dead(_) => true,
-            // Its API server may work, and those of a new spec may not.
-            Duty::Failing(_) => {
-                matches!(host.due, None | Some(Due::Remediation))
-                    || others().all(|other| other.due.is_some() || other.serves())
-            }
+            Duty::None | Duty::Absent(_) => true,
+            Duty::Dead(_) => serving > 0 || none_better(),
+            Duty::Failing(_) => (serving > 0 && matches!(host.due, None | Some(Due::Remediation))) || none_better(),
             Duty::Serving if first => serving + 1 >= self.replicas,
             Duty::Serving | Duty::Unknown(_) => serving >= self.replicas,
         }

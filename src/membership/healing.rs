@@ -60,6 +60,8 @@ fn is_ailing(observed: &Observed, host: &Host) -> Option<bool> {
             Some(member.learner || !(observed.is_healthy(member) || member.heard))
         }
         (Formation::Proposed(founders), _) if founders.contains(&host.name) => Some(!host.answers()),
+        // What is in the way may be etcd, and then the last host back deserves its full time too.
+        (Formation::Elsewhere, _) if observed.obstacle.is_some() => Some(false),
         // A live host with a failing component is left to the user's MachineHealthCheck.
         (Formation::Elsewhere, _) => Some(match host.duty {
             Duty::Failing(_) => host.due == Some(Due::Remediation),

@@ -21,14 +21,20 @@ pub fn lasts(observed: &Observed, host: &Host, now: Timestamp) -> bool {
     host.due.is_none() && !healing::is_overdue(observed, host, now)
 }
 
-/// With the API silent, the hosts may all be dead, or only we cut off. So they stay, and a new host comes beside them and
-/// shows which it is. If there is no room for that one, one of them makes it.
+/// While no other host shows that it works, the failed ones may hold the last API server, or we may only be cut off. So they
+/// stay, and a new host comes beside them. If there is no room for that one, one of them makes it.
 fn give_up(observed: &Observed, now: Timestamp) -> Option<Step> {
     let overdue = || observed.staying().filter(|host| healing::is_overdue(observed, host, now));
-    let stuck = !super::has_room(observed)
-        && observed.hosts.iter().all(|host| host.stays() && !host.serves() && !lasts(observed, host, now));
-    let failed = overdue().find(|host| !matches!(host.duty, Duty::Unknown(_)));
-    let host = failed.or_else(|| placement::victim(observed, overdue().filter(|_| stuck)))?;
+    let calm = observed.hosts.iter().all(Host::stays);
+    let dispensable = |host: &&Host| match host.duty {
+        Duty::Unknown(_) => false,
+        Duty::Failing(_) => calm && observed.staying().any(Host::serves),
+        // A kubelet reports through the API server beside it.
+        _ => observed.staying().any(|other| matches!(other.duty, Duty::Serving | Duty::Failing(_))),
+    };
+    let hopeless = observed.hosts.iter().all(|host| !host.serves() && !lasts(observed, host, now));
+    let stuck = calm && hopeless && !super::has_room(observed);
+    let host = overdue().find(dispensable).or_else(|| placement::victim(observed, overdue().filter(|_| stuck)))?;
     Trouble::of_duty(host).map(Step::Heal)
 }
 
@@ -40,8 +46,10 @@ fn surplus(observed: &Observed, now: Timestamp) -> Option<&Host> {
         && replaceable
         && observed.hosts.len() == replicas
         && observed.hosts.iter().all(Host::stays);
-    let idle = |host: &Host| replaceable && matches!(host.duty, Duty::Absent(_) | Duty::Dead(_));
-    let replaced = |host: &Host| !lasts(observed, host, now) && (covered || first || idle(host));
+    let idle = |host: &Host| replaceable && matches!(host.duty, Duty::Absent(_));
+    let served = observed.staying().any(Host::serves);
+    let spent = |host: &Host| host.due.is_some() || (served && !lasts(observed, host, now));
+    let replaced = |host: &Host| spent(host) && (covered || first || idle(host));
     let candidates = observed.staying().filter(|host| shrinking || replaced(host));
     placement::victim(observed, candidates.filter(|host| observed.can_spare(host, first)))
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::furniture::Piece;
-use super::sight::{Access, Node, Sight, WorkloadError};
+use super::sight::{Access, Focus, Node, Sight, WorkloadError};
 use crate::kubeadm;
 use crate::pki::{KeyKind, Leaf};
 
@@ -28,8 +28,8 @@ pub struct Workload {
 }
 
 impl Workload {
-    pub async fn look(&self, access: &Access, leases: bool) -> Result<Sight, WorkloadError> {
-        self.call(access, LOOK, |client| look(client, leases)).await
+    pub async fn look(&self, access: &Access, focus: &Focus) -> Result<Sight, WorkloadError> {
+        self.call(access, LOOK, |client| look(client, focus)).await
     }
 
     /// Returns the objects that had to be made or changed.
@@ -102,14 +102,19 @@ fn api(client: Client, api_version: &str, kind: &str, namespace: Option<&str>) -
     }
 }
 
-async fn look(client: Client, leases: bool) -> Result<Sight, kube::Error> {
+async fn look(client: Client, focus: &Focus) -> Result<Sight, kube::Error> {
     let list = async |kind, namespace, label| {
         api(client.clone(), "v1", kind, namespace).list(&ListParams::default().labels(label)).await
     };
-    let nodes = list("Node", None, "node-role.kubernetes.io/control-plane").await?;
+    let mut nodes = list("Node", None, "node-role.kubernetes.io/control-plane").await?.items;
+    for name in &focus.names {
+        if nodes.iter().all(|node| node.name_any() != *name) {
+            nodes.extend(api(client.clone(), "v1", "Node", None).get_opt(name).await?);
+        }
+    }
     let pods = list("Pod", Some("kube-system"), "tier=control-plane").await?;
     let mut sight: Sight = nodes.iter().map(|node| describe(node, &pods.items)).collect();
-    for node in sight.iter_mut().filter(|_| leases) {
+    for node in sight.iter_mut().filter(|_| focus.leases) {
         let lease = api(client.clone(), "coordination.k8s.io/v1", "Lease", Some("kube-node-lease"));
         let lease = lease.get_opt(&node.name).await?;
         let renewed = lease.and_then(|lease| lease.data["spec"]["renewTime"].as_str()?.parse::<Timestamp>().ok());
@@ -123,8 +128,9 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn readiness(object: &DynamicObject) -> Option<&str> {
-    items(&object.data["status"]["conditions"]).find(|condition| condition["type"] == "Ready")?["status"].as_str()
+/// Its Ready condition, if that has this status.
+fn readiness<'a>(object: &'a DynamicObject, status: &str) -> Option<&'a Value> {
+    items(&object.data["status"]["conditions"]).find(|it| it["type"] == "Ready" && it["status"] == status)
 }
 
 fn describe(node: &DynamicObject, pods: &[DynamicObject]) -> Node {
@@ -133,13 +139,13 @@ fn describe(node: &DynamicObject, pods: &[DynamicObject]) -> Node {
         let component =
             pod.labels().get("component").filter(|component| pod.name_any() == format!("{component}-{name}"))?;
         let waiting = pod.data["status"]["containerStatuses"][0]["state"]["waiting"]["reason"].as_str();
-        let problem = (readiness(pod) != Some("True")).then(|| waiting.unwrap_or("not ready").into());
+        let problem = readiness(pod, "True").is_none().then(|| waiting.unwrap_or("not ready").into());
         Some((component.clone(), problem))
     };
     Node {
         provider_id: text(&node.data["spec"]["providerID"]),
         addresses: items(&node.data["status"]["addresses"]).filter_map(|entry| text(&entry["address"])).collect(),
-        silent: readiness(node) == Some("Unknown"),
+        silent: readiness(node, "Unknown").and_then(|ready| ready["lastTransitionTime"].as_str()?.parse().ok()),
         lapsed: false,
         pods: pods.iter().filter_map(component).collect(),
         name,

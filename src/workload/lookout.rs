@@ -1,16 +1,16 @@
 //! A look and what it found, to be repeated between passes.
 
 use super::Workload;
-use super::sight::{Access, Sight, WorkloadError};
+use super::sight::{Access, Focus, Sight, WorkloadError};
 
 pub struct Lookout {
     pub access: Access,
-    pub leases: bool,
+    pub focus: Focus,
     pub seen: Result<Sight, WorkloadError>,
 }
 
 impl Lookout {
     pub async fn differs(&self, workload: &Workload) -> bool {
-        workload.look(&self.access, self.leases).await != self.seen
+        workload.look(&self.access, &self.focus).await != self.seen
     }
 }

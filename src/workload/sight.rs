@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
+
 use crate::kubeadm::Network;
 use crate::pki::Authority;
 
@@ -14,6 +16,14 @@ pub struct Access {
     pub ca: Arc<Authority>,
 }
 
+/// What a look takes in, beyond the Nodes that have the control plane's label.
+#[derive(Clone, Default)]
+pub struct Focus {
+    /// Nodes that count even without it. kubeadm sets it last.
+    pub names: Vec<String>,
+    pub leases: bool,
+}
+
 /// The control plane's Nodes, by name.
 pub type Sight = Vec<Node>;
 
@@ -22,8 +32,8 @@ pub struct Node {
     pub name: String,
     pub provider_id: Option<String>,
     pub addresses: Vec<String>,
-    /// The cluster has given up hearing from its kubelet.
-    pub silent: bool,
+    /// When the cluster gave up hearing from its kubelet.
+    pub silent: Option<Timestamp>,
     /// Its kubelet's Lease is over a minute old. This is looked at only on request.
     pub lapsed: bool,
     /// Its static pods by component, each with what is wrong with it.

@@ -13,6 +13,7 @@ mod client;
 mod control_plane;
 mod download;
 mod enrolment;
+mod following;
 mod healing;
 mod lifecycle;
 mod manager;

@@ -55,8 +55,13 @@ impl Space {
     /// Waits until a condition has this reason and its message holds this text. Returns the message.
     #[track_caller]
     pub fn reports(&self, kind: &str, reason: &str, text: &str) -> String {
+        self.reports_on(("EtcdadmCluster", ETCD), kind, reason, text)
+    }
+
+    #[track_caller]
+    pub fn reports_on(&self, object: (&str, &str), kind: &str, reason: &str, text: &str) -> String {
         until(&format!("{kind} is {reason} with {text:?}"), || {
-            let condition = self.condition(kind);
+            let condition = self.condition_of(&self.get(object.0, object.1), kind);
             condition["message"]
                 .as_str()
                 .filter(|message| condition["reason"] == reason && message.contains(text))

@@ -1,4 +1,4 @@
-//! A KubeadmControlPlane on our etcd, and a client that writes to it all the time.
+//! Control planes, and a client that writes to it all the time.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -41,17 +41,30 @@ impl Setup {
     }
 }
 
+/// The Cluster, LabCluster, LabMachineTemplate and QuorateControlPlane of `config/samples/control-plane.yaml`, with this
+/// merged into the last one's spec.
+pub fn quorate(spec: Value) -> [Value; 4] {
+    let mut sample: Vec<Value> =
+        serde_saphyr::from_multiple(include_str!("../../config/samples/control-plane.yaml")).unwrap();
+    sample.truncate(4);
+    json_patch::merge(&mut sample[3]["spec"], &spec);
+    sample.try_into().unwrap()
+}
+
 impl Space {
     /// Waits until the control plane has its replicas, all ready and up to date, and returns them.
     #[track_caller]
     pub fn control_plane(&self) -> Vec<String> {
         until("the control plane is ready", || {
-            let object = self.get("KubeadmControlPlane", "demo");
+            let reference = self.get("Cluster", "demo")["spec"]["controlPlaneRef"].take();
+            let object = self.get(reference["kind"].as_str()?, reference["name"].as_str()?);
+            let settled =
+                reference["kind"] == "KubeadmControlPlane" || self.condition_of(&object, "Ready")["status"] == "True";
             let (status, machines) = (&object["status"], self.labelled("control-plane"));
             let counts =
                 [&status["replicas"], &status["readyReplicas"], &status["upToDateReplicas"], &json!(machines.len())];
             let current = status["observedGeneration"] == object["metadata"]["generation"];
-            (current && counts == [&object["spec"]["replicas"]; 4]).then_some(machines)
+            (current && settled && counts == [&object["spec"]["replicas"]; 4]).then_some(machines)
         })
     }
 

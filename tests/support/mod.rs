@@ -14,7 +14,7 @@ pub use space::*;
 use tokio::runtime::Runtime;
 
 /// How long anything may take before a test gives up. It is no target: it only ends a hang.
-const PATIENCE: Duration = Duration::from_secs(360);
+const PATIENCE: Duration = Duration::from_secs(600);
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 

@@ -14,13 +14,14 @@ use super::{RUNTIME, lab_path, run, try_run, until};
 /// The EtcdadmCluster's name in the sample, and so in every test.
 pub const ETCD: &str = "demo-etcd";
 
-const KINDS: [(&str, &str, &str); 9] = [
+const KINDS: [(&str, &str, &str); 10] = [
     ("Secret", "", "v1"),
     ("Event", "", "v1"),
     ("Namespace", "", "v1"),
     ("Cluster", "cluster.x-k8s.io", "v1beta2"),
     ("Machine", "cluster.x-k8s.io", "v1beta2"),
     ("KubeadmControlPlane", "controlplane.cluster.x-k8s.io", "v1beta2"),
+    ("QuorateControlPlane", "controlplane.cluster.x-k8s.io", "v1beta1"),
     ("LabMachine", "infrastructure.cluster.x-k8s.io", "v1beta1"),
     ("EtcdadmConfig", "bootstrap.cluster.x-k8s.io", "v1beta1"),
     ("EtcdadmCluster", "etcdcluster.cluster.x-k8s.io", "v1beta1"),
@@ -162,7 +163,10 @@ impl Space {
 
     /// One of the EtcdadmCluster's conditions, if its status is about the present spec.
     pub fn condition(&self, kind: &str) -> Value {
-        let object = self.get("EtcdadmCluster", ETCD);
+        self.condition_of(&self.get("EtcdadmCluster", ETCD), kind)
+    }
+
+    pub fn condition_of(&self, object: &Value, kind: &str) -> Value {
         let current = kind == "Paused" || object["status"]["observedGeneration"] == object["metadata"]["generation"];
         let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
         conditions.find(|condition| current && condition["type"] == kind).cloned().unwrap_or_default()
@@ -219,11 +223,12 @@ impl Space {
     fn post_mortem(&self) {
         eprintln!(
             "{}",
-            self.try_kubectl(&["get", "etcdadmclusters", "-o", "jsonpath={.items[*].status}"], "").unwrap_or_default()
+            self.try_kubectl(&["get", "etcdadmclusters,qcp", "-o", "jsonpath={.items[*].status}"], "")
+                .unwrap_or_default()
         );
         for machine in self.names("Machine") {
             let script =
-                "tail -n 5 /var/log/cloud-init-output.log; journalctl -n 10 -o cat -u quorate-* -u etcd | cut -c-250";
+                "tail -n 5 /var/log/cloud-init-output.log; journalctl -n 15 -o cat -u quorate-* -u etcd | cut -c-250";
             eprintln!("--- {machine}\n{}", self.try_exec(&machine, script).unwrap_or_else(|error| error));
         }
     }

@@ -64,6 +64,7 @@ impl Manager {
         manager.arg(format!("--webhook-port={}", self.webhook_port));
         manager.arg(format!("--health-addr=127.0.0.1:{}", self.health_port));
         manager.args(["--diagnostics-address=0", "--webhook-cert-dir"]).arg(lab.path("pki"));
+        manager.args((self.name == "cluster-api").then_some("--feature-gates=ClusterTopology=true"));
         manager
     }
 }

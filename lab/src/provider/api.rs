@@ -109,13 +109,21 @@ pub struct Condition {
 #[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1beta1", kind = "LabMachineTemplate", namespaced)]
 #[kube(category = "cluster-api")]
 pub struct LabMachineTemplateSpec {
-    pub template: Template,
+    pub template: Template<LabMachineSpec>,
+}
+
+/// A pattern for LabClusters, for a ClusterClass.
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1beta1", kind = "LabClusterTemplate", namespaced)]
+#[kube(category = "cluster-api")]
+pub struct LabClusterTemplateSpec {
+    pub template: Template<LabClusterSpec>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Template {
+pub struct Template<S> {
     pub metadata: Option<TemplateMetadata>,
-    pub spec: LabMachineSpec,
+    pub spec: S,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -125,7 +133,7 @@ pub struct TemplateMetadata {
 }
 
 pub fn crds() -> Result<Vec<Value>> {
-    let definitions = [LabCluster::crd(), LabMachine::crd(), LabMachineTemplate::crd()];
+    let definitions = [LabCluster::crd(), LabClusterTemplate::crd(), LabMachine::crd(), LabMachineTemplate::crd()];
     let finish = |definition| {
         let mut crd = serde_json::to_value(definition)?;
         crd["metadata"]["labels"] = json!({"cluster.x-k8s.io/v1beta2": "v1beta1", "clusterctl.cluster.x-k8s.io": ""});

@@ -39,7 +39,7 @@ pub fn deletion(world: &mut World, machine: &Machine) {
         }
         require!(external || ledger.had_quorum(), "rule 5", "{name} was deleted without a quorum");
         let Some(host) = world.host(&name) else { return Ok(()) };
-        plane::deletion(world, host)?;
+        plane::deletion(world, machine, host)?;
         if !has_hook(machine) {
             has_left(world, host)?;
         }
@@ -66,6 +66,7 @@ fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bo
     let vanished = |name: &str| world.api.get::<Machine>(name).is_none();
     let current = |name: &&String| vanished(name) || world.host(name).is_none_or(|host| host.build == wish.build);
     host.build != wish.build
+        || host.build.bad_flag
         || wish.after.is_some_and(|after| created < after && after - 1000 <= world.now)
         || host.expiry().is_some_and(|expiry| expiry - life / 3 <= world.now)
         || machine.annotations().contains_key("cluster.x-k8s.io/remediate-machine")

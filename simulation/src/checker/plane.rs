@@ -1,6 +1,7 @@
 //! Judges what only a QuorateControlPlane does.
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
@@ -51,7 +52,11 @@ pub fn furniture(world: &mut World, piece: &Piece) {
 }
 
 /// A host that serves goes only if enough others do.
-pub fn deletion(world: &World, host: &Host) -> Verdict {
+pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
+    // One that has only just come up may be taken for one that never will.
+    if !machine.annotations().contains_key("controlplane.cluster.x-k8s.io/quorate-node") {
+        return Ok(());
+    }
     let ledger = &world.ledger;
     let stays = |other: &&Host| other.name != host.name && ledger.staying.contains(&other.name);
     let others = world.hosts.iter().filter(stays).filter(|other| other.notes.serving.0 >= ledger.pass_start).count();
@@ -74,6 +79,9 @@ pub fn deletion(world: &World, host: &Host) -> Verdict {
 pub fn outcome(world: &World, object: &QuorateControlPlane) -> Verdict {
     let (wish, status) = (world.wish, object.status.clone().unwrap_or_default());
     let data = world.api.all::<Secret>().filter(|secret| secret.name_any().starts_with(&format!("{ETCD}-")));
+    // The garbage collector takes those whose Machine is gone.
+    let kept = |owner: &OwnerReference| owner.kind != "Machine" || world.api.get::<Machine>(&owner.name).is_some();
+    let data = data.filter(|secret| secret.owner_references().iter().all(kept));
     let counts = [
         world.etcd_machines().filter(|machine| !is_deleted(machine)).count(),
         data.count(),

@@ -54,7 +54,7 @@ impl World {
         let (flaw, hidden) = (self.script.flaws.pop(), self.script.blind);
         let mailbox = self.secret_text(&names::mailbox_secret(&name), "ca.crt").unwrap_or(&name).into();
         let mut kube = Kube::default();
-        let ca = self.secret_text(&name, "value").and_then(|data| pki::parse(data.split_once("ca.crt")?.1, "ca"));
+        let ca = self.secret_text(&name, "value").and_then(|data| pki::parse(data, "ca"));
         kube.ca = ca.map(|(id, _)| id.into()).unwrap_or_default();
         self.hosts.push(Host { name, build, flaw, hidden, mailbox, kube, ..Host::default() });
     }

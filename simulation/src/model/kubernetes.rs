@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::capi::{CLUSTER, ETCD, is_deleted};
 use super::hosts::{Flaw, Host, Phase};
 use super::wish::Subject;
-use super::{MINUTE, SECOND, Time, World};
+use super::{MINUTE, SECOND, Time, World, timestamp};
 use crate::api::capi::{Cluster, Machine, MachineCondition, NodeRef};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::workload::sight::{Node, Sight};
@@ -42,12 +42,12 @@ pub struct Kube {
     pub node: Option<bool>,
     /// Its Lease is old, and the cluster has given up on it.
     lapsed: bool,
-    silent: bool,
+    silent: Option<Time>,
 }
 
 impl Kube {
     pub fn seems_to_serve(&self) -> bool {
-        self.node == Some(true) && !self.silent
+        self.node == Some(true) && self.silent.is_none()
     }
 }
 
@@ -111,7 +111,7 @@ impl World {
                 name: format!("node-{}", host.name),
                 provider_id: None,
                 addresses: host.address.iter().map(IpAddr::to_string).collect(),
-                silent: host.kube.silent,
+                silent: host.kube.silent.map(timestamp),
                 lapsed: leases && host.kube.lapsed,
                 pods: components.map(|name| (name.into(), (!ready).then(|| "not ready".into()))).into(),
             })
@@ -132,12 +132,12 @@ impl World {
         for host in &self.hosts {
             let (kube, reports) = (&host.kube, self.has_api(host));
             let booted = !matches!(host.phase, Phase::Ordered) && !host.build.typo && host.flaw != Some(Flaw::NoBoot);
-            let stale = kube.node != Some(!kube.broken) || kube.lapsed || kube.silent;
+            let stale = kube.node != Some(!kube.broken) || kube.lapsed || kube.silent.is_some();
             let mut chores = vec![
                 (Chore::Start, booted && !kube.started && !host.off && !host.ruined && self.reaches_etcd(host)),
                 (Chore::Report, reports && stale),
                 (Chore::Lapse, !reports && kube.node.is_some() && !kube.lapsed),
-                (Chore::GiveUp, !reports && kube.node.is_some() && !kube.silent && api),
+                (Chore::GiveUp, !reports && kube.node.is_some() && kube.silent.is_none() && api),
             ];
             if let Some(machine) = self.api.get::<Machine>(&host.name) {
                 let (linked, deleted) = (machine.node_name().is_some(), is_deleted(machine));
@@ -182,12 +182,13 @@ impl World {
                 cluster.status.get_or_insert_default().initialization.control_plane_initialized = true;
             }),
             _ => {
+                let now = self.now;
                 let Some(Host { kube, .. }) = self.host_mut(name) else { return };
                 match chore {
                     Chore::Start => kube.started = true,
                     Chore::Lapse => kube.lapsed = true,
-                    Chore::GiveUp => kube.silent = true,
-                    _ => (kube.node, kube.lapsed, kube.silent) = (Some(!kube.broken), false, false),
+                    Chore::GiveUp => kube.silent = Some(now),
+                    _ => (kube.node, kube.lapsed, kube.silent) = (Some(!kube.broken), false, None),
                 }
             }
         }

@@ -55,13 +55,13 @@ impl Build {
 
     /// What a control-plane host finds in its bootstrap data.
     pub fn booting(data: &str, template: &str) -> Option<Self> {
-        let after = |prefix| data.lines().find_map(|line| line.trim().strip_prefix(prefix));
+        let after = |prefix| data.lines().find_map(|line| line.strip_prefix(prefix));
         Some(Self {
             template: template.strip_prefix("template-")?.parse().ok()?,
-            version: after("version=").and_then(Version::parse).unwrap_or_default(),
+            version: after("etcd=").and_then(Version::parse).unwrap_or_default(),
             typo: data.contains("ecoh"),
-            large_quota: after("flags=").is_some_and(|flags| flags.contains("quota")),
-            minor: after("kubernetesVersion: v1.")?.split('.').next()?.parse().ok()?,
+            large_quota: after("quota=") == Some(&(8_u64 << 30).to_string()),
+            minor: after("minor=")?.parse().ok()?,
             bad_flag: data.contains("no-such-flag"),
         })
     }

@@ -1,8 +1,9 @@
-//! What the product finds in the place of its three clients and its cryptography.
+//! What the product finds in the place of its three clients, its cryptography and a control plane's user data.
 
 pub mod dialler;
 pub mod objects;
 pub mod pki;
+pub mod user_data;
 pub mod workload;
 
 use crate::model::{self, World, note};

@@ -64,8 +64,7 @@ impl RequestedKey {
 
 /// The CA's id and the expiry, of the first certificate of a kind in a text.
 pub fn parse<'a>(text: &'a str, kind: &str) -> Option<(&'a str, Timestamp)> {
-    let (id, expiry) =
-        text.lines().find_map(|line| line.trim().strip_prefix(kind)?.strip_prefix(' '))?.split_once(' ')?;
+    let (id, expiry) = text.lines().find_map(|line| line.strip_prefix(kind)?.strip_prefix(' '))?.split_once(' ')?;
     Some((id, Timestamp::from_second(expiry.parse().ok()?).ok()?))
 }
 

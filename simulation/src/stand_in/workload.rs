@@ -4,7 +4,7 @@ use super::request;
 use crate::checker;
 use crate::model::{SECOND, World};
 use crate::workload::furniture::Piece;
-use crate::workload::sight::{Access, Sight, WorkloadError};
+use crate::workload::sight::{Access, Focus, Sight, WorkloadError};
 
 #[derive(Default)]
 pub struct Workload {}
@@ -25,8 +25,8 @@ fn ask<T>(write: bool, access: &Access, serve: impl FnOnce(&mut World) -> T) -> 
 }
 
 impl Workload {
-    pub async fn look(&self, access: &Access, leases: bool) -> Result<Sight, WorkloadError> {
-        ask(false, access, |world| world.nodes(leases))
+    pub async fn look(&self, access: &Access, focus: &Focus) -> Result<Sight, WorkloadError> {
+        ask(false, access, |world| world.nodes(focus.leases))
     }
 
     pub async fn furnish(&self, access: &Access, pieces: &[Piece]) -> Result<Vec<String>, WorkloadError> {

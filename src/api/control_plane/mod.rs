@@ -49,7 +49,7 @@ pub struct QuorateControlPlaneSpec {
     pub replicas: Option<i32>,
     /// The Kubernetes version, from v1.31 on. It goes up one minor at a time.
     #[schemars(length(max = 256), extend("x-kubernetes-validations" = [{
-        "rule": r"self.matches('^\s*v?1[.](3[1-9]|[4-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?\s*$')",
+        "rule": r"self.matches('^\\s*v?1[.](3[1-9]|[4-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?\\s*$')",
         "message": "spec.version must be a Kubernetes version from v1.31 on, such as v1.34.3"
     }]))]
     pub version: String,

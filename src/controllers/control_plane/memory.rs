@@ -10,7 +10,7 @@ use crate::controllers::fleet::Setbacks;
 use crate::etcd::client::Dialler;
 use crate::kubeadm::Config;
 use crate::workload::furniture::Suite;
-use crate::workload::sight::{Access, WorkloadError};
+use crate::workload::sight::{Access, Focus, WorkloadError};
 use crate::workload::{Lookout, Workload};
 
 /// How long a failed look stands for the next ones, in a run of steps.
@@ -36,15 +36,15 @@ pub struct Outage {
 impl Memory {
     /// A look that fails can take seconds, and steps that bring the API back must not each wait for one. No step follows
     /// from such a look that would not from none.
-    pub(super) async fn look(&mut self, access: Access, leases: bool, now: Timestamp) -> Lookout {
+    pub(super) async fn look(&mut self, access: Access, focus: Focus, now: Timestamp) -> Lookout {
         if let Some(outage) = self.outage.as_ref().filter(|it| self.busy && now.duration_since(it.asked).abs() < STALE)
         {
-            return Lookout { access, leases, seen: Err(outage.error.clone()) };
+            return Lookout { access, focus, seen: Err(outage.error.clone()) };
         }
         let (seen, since) =
-            (self.workload.look(&access, leases).await, self.outage.as_ref().map_or(now, |it| it.since));
+            (self.workload.look(&access, &focus).await, self.outage.as_ref().map_or(now, |it| it.since));
         self.outage = seen.as_ref().err().map(|error| Outage { since, asked: now, error: error.clone() });
-        Lookout { access, leases, seen }
+        Lookout { access, focus, seen }
     }
 }
 

@@ -18,12 +18,11 @@ mod wish;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 
 use super::fleet::Actor;
-use super::fleet::teardown::{Teardown, tear_down};
+use super::fleet::teardown::{Teardown, tear_down, workers};
 use super::{Error, Next, UNWATCHED, announce_trouble};
-use crate::api::capi::{self, Cluster, Machine};
+use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::status::QuorateControlPlaneStatus as Status;
@@ -99,17 +98,8 @@ impl Pass<'_> {
         Ok(if after.is_zero() { next } else { Next { probe, lookout: observed.lookout, ..next } })
     }
 
-    /// Workers need their API until they are gone, and the API its etcd.
     async fn tear_down(&self, object: &QuorateControlPlane, cluster: Option<&Cluster>) -> Result<Option<Cause>, Error> {
         let namespace = self.machines.namespace;
-        let selector = [(names::CLUSTER_NAME_LABEL, Some(capi::cluster_name(object).unwrap_or_default()))];
-        let is_worker = |machine: &&Machine| {
-            [names::CONTROL_PLANE_LABEL, names::ETCD_CLUSTER_LABEL]
-                .iter()
-                .all(|key| !machine.labels().contains_key(*key))
-        };
-        let worker =
-            namespace.objects::<Machine>().list(&selector).await?.iter().find(is_worker).map(Machine::name_any);
         let etcd = match Way::of(object) {
             Way::Cluster(name) => namespace.objects::<EtcdadmCluster>().get(&name).await?,
             _ => None,
@@ -118,7 +108,7 @@ impl Pass<'_> {
             owner: &observe::owner(object),
             finalizer: names::CONTROL_PLANE_FINALIZER,
             cluster_deleting: cluster.is_some_and(capi::is_deleting),
-            first: worker.map(|name| format!("the workers, such as {name}")),
+            first: workers(object, &self.machines).await?,
             last: etcd.as_ref().filter(|etcd| store::is_ours(etcd, object)).map(Handle::of),
         };
         tear_down(object, teardown, &self.machines).await

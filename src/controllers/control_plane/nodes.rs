@@ -1,12 +1,13 @@
 //! Which Node is which Machine's, and how its control plane is doing. No I/O.
 
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::wish::COMPONENTS;
 use crate::api::capi::{self, Machine};
 use crate::api::names;
 use crate::controllers::fleet::Site;
-use crate::membership::Duty;
+use crate::membership::{Duty, Patience};
 use crate::workload::sight::{Node, Sight, WorkloadError};
 
 /// The Node that a Machine is known to have had.
@@ -20,10 +21,13 @@ pub fn assign(sites: &[Site], sight: &[Node]) -> Vec<Option<Node>> {
         machine.spec.provider_id.as_ref().zip(node.provider_id.as_ref()).map(|(ours, theirs)| ours == theirs)
     };
     let named = |site: &Site, node: &Node| known_name(&site.parts.machine) == Some(&node.name);
-    // An address can pass to a new host while the old one's Node is still there.
+    // An address can pass to a new host while the old one's Node is still there. And until a cloud controller has seen it, a
+    // Node may have nothing but a name.
     let addressed = |site: &Site, node: &Node| {
         let shared = site.addresses.ips.iter().any(|ip| node.addresses.contains(&ip.to_string()));
-        shared && !node.silent && known_name(&site.parts.machine).is_none()
+        (shared || site.addresses.name(&site.name(), &node.name))
+            && node.silent.is_none()
+            && known_name(&site.parts.machine).is_none()
     };
     let identified = |site: &Site, node: &Node| agrees(&site.parts.machine, node) == Some(true);
 
@@ -46,7 +50,7 @@ pub fn problem<'a>(node: &'a Node, component: &str) -> Option<&'a str> {
 pub fn duty(site: &Site, node: Option<&Node>, sight: Option<&Result<Sight, WorkloadError>>) -> Duty {
     let known = known_name(&site.parts.machine).is_some();
     match (node, sight) {
-        (Some(node), _) if node.silent => Duty::Dead("its Node has stopped reporting".into()),
+        (Some(node), _) if node.silent.is_some() => Duty::Dead("its Node has stopped reporting".into()),
         (Some(node), _) if node.lapsed => Duty::Unknown("its Node has not reported for a while".into()),
         (Some(node), _) => {
             let amiss = COMPONENTS.iter().filter_map(|(name, _)| Some(format!("{name}: {}", problem(node, name)?)));
@@ -60,6 +64,15 @@ pub fn duty(site: &Site, node: Option<&Node>, sight: Option<&Result<Sight, Workl
         (None, Some(Err(error))) => Duty::Absent(error.to_string()),
         (None, _) => Duty::Absent("it is not a Node yet; see journalctl -u quorate-enrol on it".into()),
     }
+}
+
+/// When a stacked host is replaced for its Node alone, though its member may be well. The API must answer for that.
+pub fn deadline(site: &Site, node: Option<&Node>, patience: Patience) -> Option<Timestamp> {
+    match (&site.duty, node) {
+        (Duty::Absent(_), _) => capi::created(&site.parts.machine).checked_add(patience.startup?).ok(),
+        (_, node) => node?.silent?.checked_add(patience.unhealthy?).ok(),
+    }
+    .filter(|_| site.has_been_ready())
 }
 
 /// A stacked member outlasts its Node's drain and every other hook, since the kubelet talks to the API server beside it.

@@ -23,7 +23,7 @@ use crate::controllers::{Error, etcdadm_cluster, secret_values};
 use crate::kubeadm::{Config, Network};
 use crate::machines::{Inventory, Machines, Owner, Parts};
 use crate::workload::Lookout;
-use crate::workload::sight::{Access, Node};
+use crate::workload::sight::{Access, Focus, Node};
 
 /// An API that has been silent for less than this may only be changing hands.
 const BLIP: SignedDuration = SignedDuration::from_secs(15);
@@ -43,6 +43,8 @@ pub struct Observed {
     pub outage: Option<Timestamp>,
     /// In the order of the sites.
     pub nodes: Vec<Option<Node>>,
+    /// When hosts are replaced unless their Nodes report.
+    pub deadlines: Vec<Timestamp>,
     /// Empty for stacked etcd, which is the fleet's.
     pub store: Store,
     /// Whether the API has ever answered.
@@ -109,7 +111,8 @@ pub async fn observe(
     let lookout = match access.clone().filter(|_| known || started) {
         Some(access) => {
             let leases = sites.iter().any(|site| site.time(names::UNHEALTHY_SINCE_ANNOTATION).is_some());
-            Some(memory.look(access, leases, now).await)
+            let names = sites.iter().filter_map(|site| nodes::known_name(&site.parts.machine)).map(String::from);
+            Some(memory.look(access, Focus { names: names.collect(), leases }, now).await)
         }
         None => None,
     };
@@ -126,9 +129,15 @@ pub async fn observe(
     }
 
     let ceiling = if way == Way::Stacked { vault.ca_expiry() } else { store::client_expiry(&vault.secrets) };
+    let policy = wish::policy(object, ceiling, store.cluster.as_ref().map(etcdadm_cluster::client_validity));
+    let mut deadlines = Vec::new();
+    for (site, node) in sites.iter_mut().zip(&nodes).filter(|_| seen.is_some_and(Result::is_ok)) {
+        let deadline = nodes::deadline(site, node.as_ref(), policy.patience);
+        site.condemned |= deadline.is_some_and(|time| time <= now);
+        deadlines.extend(deadline);
+    }
     let etcd = wish.as_ref().ok().and_then(|wish| wish.build.etcd.as_ref());
     let draft = Draft {
-        policy: wish::policy(object, ceiling, store.cluster.as_ref().map(etcdadm_cluster::client_validity)),
         history: initialized || (vault.record.is_none() && sites.iter().any(Site::has_been_ready)),
         replicas: wish::replicas(object).ok(),
         runs_etcd: way == Way::Stacked,
@@ -136,6 +145,7 @@ pub async fn observe(
         owner,
         cluster,
         vault,
+        policy,
         template,
         leftovers,
         sites,
@@ -154,6 +164,7 @@ pub async fn observe(
         access,
         lookout,
         nodes,
+        deadlines,
         store,
         initialized,
         floor,

@@ -6,7 +6,7 @@ use super::memory::Furnished;
 use super::observe::Observed;
 use super::step::{Own, Step};
 use super::{dedicated, keys, upkeep};
-use crate::api::names;
+use crate::api::names::{self, ClusterSecret};
 use crate::api::network::peer_url;
 use crate::controllers::fleet::plan::{self, claim, disarm, enrol, leftover, set_up};
 use crate::controllers::fleet::record::{Founder, Healed};
@@ -55,6 +55,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
         }
     };
     let others = [keys::kubeconfig_due(observed), observed.blip_until()].into_iter().flatten();
+    let others = others.chain(observed.deadlines.iter().copied());
     let deadline = plan::deadline(observed, others.chain(upkeep::drain_limits(observed).map(|(_, time)| time)), now);
     Plan { steps, membership: Ok(membership), deadline }
 }
@@ -97,7 +98,7 @@ fn change(observed: &Observed, plan: &membership::Plan, now: Timestamp) -> Optio
 /// Until an API server has answered, nobody has a kubeconfig and stacked etcd holds nothing of the user's. So a quorum that is
 /// lost by then makes it a proposal again: committed anew if the hosts return, and abandoned if they do not.
 fn reopen(observed: &Observed) -> Option<Step> {
-    let mut record = observed.record.clone()?;
+    let mut record = observed.record.clone().filter(|_| observed.secrets.get(ClusterSecret::Kubeconfig).is_none())?;
     let founders = &mut record.proposal.as_mut()?.founders;
     let sites = observed.sites.iter();
     let voted = sites.filter(|site| site.has_been_ready() || founders.iter().any(|it| it.machine == site.name()));

@@ -15,6 +15,7 @@ use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::status::{EtcdStatus, QuorateControlPlaneStatus as Status, VersionStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::client_url;
+use crate::api::version::KubernetesVersion;
 use crate::controllers::fleet::causes::{alarms, ca_expiring, in_progress, outdated, progress};
 use crate::controllers::fleet::members::members;
 use crate::membership::{self, Due, Formation, Host, Trouble};
@@ -67,13 +68,13 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, joinable
 
     let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));
     let (certificates, progress, etcd) = (certificates(observed), progress(observed, plan), etcd(observed, plan));
-    let unavailable = unavailable(observed, initialized);
+    let unavailable = unavailable(observed, initialized, &status);
     // A check of the workload cluster nearly always finds nothing to do.
     let bookkeeping = plan.steps.iter().find(|step| !matches!(step, Step::Own(Own::Furnish(_)))).map(in_progress);
     // What stands in the way of everything else comes first.
     let grave = |cause: &Option<Cause>| cause.clone().filter(|cause| cause.severity == Error);
-    let summary =
-        [grave(&progress), grave(&certificates), grave(&etcd), failure, invalid.clone(), progress, bookkeeping];
+    let unkeyed = certificates.clone().filter(|cause| cause.severity == Error || failure.is_none());
+    let summary = [grave(&progress), unkeyed, grave(&etcd), failure, invalid.clone(), progress, bookkeeping];
     let summary = summary.into_iter().chain([unavailable.clone(), etcd.clone()]).flatten().next();
 
     // Cluster API deletes what a Machine was made from before the Machine, and then only the last status can tell.
@@ -122,12 +123,16 @@ fn count(observed: &Observed, status: &mut Status) {
     let versions =
         versions.into_iter().map(|(version, replicas)| VersionStatus { version: version.to_string(), replicas });
     status.versions = Some(versions.collect::<Vec<_>>()).filter(|versions| !versions.is_empty());
-    status.version = observed.floor.as_ref().map(ToString::to_string);
+    // Workers wait for this, and a cloud controller may need one before any Node can be told from another.
+    let lowest = || machines().filter_map(|machine| KubernetesVersion::parse(machine.spec.version.as_ref()?)).min();
+    let version = observed.floor.clone().or_else(|| lowest().filter(|_| observed.initialized));
+    status.version = version.map(|version| version.to_string());
 }
 
 /// Listing Nodes is a consistent read, so an API that answers has an etcd with a quorum, whether or not we can reach that.
-fn unavailable(observed: &Observed, initialized: bool) -> Option<Cause> {
-    let severity = if initialized { Warning } else { Info };
+fn unavailable(observed: &Observed, initialized: bool, before: &Status) -> Option<Cause> {
+    let earlier = before.conditions.iter().find(|condition| condition.kind == AVAILABLE);
+    let severity = if earlier.is_some_and(|it| it.severity.as_deref() != Some("Info")) { Warning } else { Info };
     let problem = match observed.lookout.as_ref().map(|lookout| &lookout.seen) {
         Some(Err(error)) => format!("The API does not work: {error}."),
         None if initialized => "The API cannot be asked without the cluster's CA and endpoint.".into(),

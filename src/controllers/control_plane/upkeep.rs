@@ -50,11 +50,13 @@ pub fn note_node(observed: &Observed) -> Option<Step> {
 /// The deleted Machines whose Nodes cannot be drained for want of an API, and how long that is waited for.
 pub fn drain_limits(observed: &Observed) -> impl Iterator<Item = (&Machine, Timestamp)> {
     let patience = observed.policy.patience.unhealthy.unwrap_or(DRAIN_PATIENCE);
+    // Without etcd, no other host could bring the API back either.
+    let possible = observed.membership.members.is_some() || observed.store.status.members.iter().any(|it| it.healthy);
     observed.hosts().filter_map(move |(site, host)| {
         let machine = &site.parts.machine;
         let skipped = names::SKIP_DRAIN_ANNOTATIONS.iter().all(|key| machine.annotations().contains_key(*key));
         let waits = capi::is_deleting(machine) && machine.node_name().is_some() && !skipped;
-        let since = observed.outage.filter(|_| waits)?;
+        let since = observed.outage.filter(|_| waits && possible)?;
         Some((machine, host.ailing_since.map_or(since, |ailing| ailing.min(since)) + patience))
     })
 }
@@ -94,7 +96,7 @@ fn remedy(host: &Host, plan: &membership::Plan) -> MachineCondition {
 }
 
 fn pod((component, kind): (&str, &str), host: &Host, node: Option<&Node>) -> MachineCondition {
-    match node.filter(|node| !node.silent && !node.lapsed).map(|node| nodes::problem(node, component)) {
+    match node.filter(|node| node.silent.is_none() && !node.lapsed).map(|node| nodes::problem(node, component)) {
         Some(None) => MachineCondition::new(kind, "True", "Running", ""),
         Some(Some(problem)) => MachineCondition::new(kind, "False", "NotRunning", format!("{component}: {problem}")),
         None => MachineCondition::new(kind, "Unknown", "NotSeen", host.duty.problem().unwrap_or_default()),

@@ -59,7 +59,7 @@ impl Wish {
             gates.map(|kind| ReadinessGate { condition_type: kind.into(), polarity: None }).collect();
         gates.retain(|ours| machines.spec.readiness_gates.iter().all(|it| it.condition_type != ours.condition_type));
         gates.extend(machines.spec.readiness_gates.clone());
-        let heritage = Heritage::new(machines.metadata.clone(), machines.spec.deletion.clone())?;
+        let heritage = Heritage::new(object, machines.metadata.clone(), machines.spec.deletion.clone())?;
 
         let version = KubernetesVersion::parse(&spec.version);
         Ok(Self {

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::fleet::teardown::{Teardown, tear_down};
+use super::fleet::teardown::{Teardown, tear_down, workers};
 use super::fleet::{Actor, Setbacks};
 use super::{Error, Next, RESYNC, UNWATCHED, announce_trouble};
 use crate::api::capi::{self, Cluster};
@@ -58,12 +58,17 @@ impl Pass<'_> {
         if cluster_deleting || capi::is_deleting(&object) {
             // A Cluster waits for all its Machines and deletes only those that it owns itself. The garbage collector would
             // get to the EtcdadmCluster only once the Cluster is gone.
+            let first = match &cluster {
+                Some(cluster) if cluster_deleting && !cluster.is_past_hooks() => Some("the Cluster to begin".into()),
+                _ if cluster_deleting => workers(&object, &self.machines).await?,
+                _ => None,
+            };
             let owner = &observe::owner(&object);
-            let teardown = Teardown { owner, finalizer: names::FINALIZER, cluster_deleting, first: None, last: None };
+            let teardown = Teardown { owner, finalizer: names::FINALIZER, cluster_deleting, first, last: None };
             let Some(cause) = tear_down(&object, teardown, &self.machines).await? else {
                 return Ok(Next::default());
             };
-            return self.rest(&object, status::unattended(&object, cause, now), Some(RESYNC)).await;
+            return self.rest(&object, status::unattended(&object, cause, now), Some(UNWATCHED)).await;
         }
         let Some(cluster) = cluster else {
             return self.rest(&object, status::unattended(&object, no_cluster(&object), now), None).await;

@@ -80,7 +80,8 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     let bookkeeping = plan.steps.first().map(in_progress);
     // What stands in the way of everything else comes first.
     let quorum = progress.clone().filter(|cause| cause.severity == Error);
-    let unusable = certificates.clone().filter(|cause| cause.severity == Error);
+    let unusable =
+        certificates.clone().filter(|cause| cause.severity == Error || (!observed.history && failure.is_none()));
     let summary = [quorum, unusable, failure, invalid.clone(), progress, bookkeeping, alarms(observed)];
 
     let unformed = |reason| Cause::new(Info, reason, "The cluster has not formed yet.");

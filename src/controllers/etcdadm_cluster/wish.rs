@@ -42,7 +42,7 @@ impl Wish {
         let machines = object.spec.machine_template.clone().unwrap_or_default();
         let deletion = machines.spec.and_then(|spec| spec.deletion).unwrap_or_default();
         Ok(Self {
-            heritage: Heritage::new(machines.metadata.unwrap_or_default(), deletion)?,
+            heritage: Heritage::new(object, machines.metadata.unwrap_or_default(), deletion)?,
             settings: Settings::new(&config, fallback).map_err(|error| error.under(CONFIG_FIELD))?,
             template: template(object).map_err(|error| error.under(TEMPLATE_FIELD))?,
             kubernetes_version: given(&object.spec.version).map(kubernetes_version).transpose()?,

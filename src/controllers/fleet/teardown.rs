@@ -4,8 +4,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
-use crate::api::capi;
+use crate::api::capi::{self, Machine};
 use crate::api::condition::{Cause, Severity};
+use crate::api::names::{self, ClusterSecret};
 use crate::controllers::Error;
 use crate::machines::{self, Inventory, Machines, Owner};
 use crate::objects::Handle;
@@ -20,6 +21,15 @@ pub struct Teardown<'a> {
     pub last: Option<Handle>,
 }
 
+/// The Cluster's workers, if it has any. They need their API until they are gone, and the API its etcd.
+pub async fn workers(object: &impl ResourceExt, machines: &Machines<'_>) -> Result<Option<String>, Error> {
+    let selector = [(names::CLUSTER_NAME_LABEL, Some(capi::cluster_name(object).unwrap_or_default()))];
+    let roles = [names::CONTROL_PLANE_LABEL, names::ETCD_CLUSTER_LABEL];
+    let is_worker = |machine: &&Machine| roles.iter().all(|key| !machine.labels().contains_key(*key));
+    let all = machines.namespace.objects::<Machine>().list(&selector).await?;
+    Ok(all.iter().find(is_worker).map(|worker| format!("the workers, such as {}", worker.name_any())))
+}
+
 /// Does all that can be done now, and returns what is being waited for.
 pub async fn tear_down(
     object: &impl Resource<DynamicType = ()>,
@@ -28,10 +38,13 @@ pub async fn tear_down(
 ) -> Result<Option<Cause>, Error> {
     let Inventory { machines: parts, leftovers } = machines.list(owner).await?;
     let secrets = machines.namespace.objects::<Secret>().list(&owner.selector()).await?;
-    // `kubectl delete --cascade=orphan` leaves this finalizer until it has taken our owner references away. The Secrets
+    // `kubectl delete --cascade=orphan` leaves this finalizer until it has taken our owner references away. These Secrets
     // then tell, since they have no other owner: any other kind of deletion takes them along or leaves them ours.
     let orphaning = object.finalizers().iter().any(|name| name == "orphan");
-    let keep = !cluster_deleting && (orphaning || secrets.iter().any(|secret| secret.owner_references().is_empty()));
+    let telling = [ClusterSecret::Record, ClusterSecret::KubernetesCa, ClusterSecret::Kubeconfig];
+    let telling = telling.map(|which| capi::cluster_name(object).map(|cluster| which.name(cluster)));
+    let disowned = |secret: &Secret| telling.contains(&secret.metadata.name) && secret.owner_references().is_empty();
+    let keep = !cluster_deleting && (orphaning || secrets.iter().any(disowned));
     let waiting =
         |what: &str| Ok(Some(Cause::new(Severity::Info, "Deleting", format!("Waiting for the deletion of {what}."))));
     if let Some(first) = first.filter(|_| !keep && !parts.is_empty()) {

@@ -104,15 +104,9 @@ impl Client {
     }
 
     fn is_called(&self, host_name: &str) -> bool {
-        let node =
-            self.machine.status.as_ref().and_then(|status| status.node_ref.as_ref()).map(|node| node.name.clone());
-        let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
-        self.addresses()
-            .names
-            .into_iter()
-            .chain(node)
-            .chain([self.machine.name_any()])
-            .any(|name| short(&name) == short(host_name))
+        let mut addresses = self.addresses();
+        addresses.names.extend(self.machine.node_name().map(String::from));
+        addresses.name(&self.machine.name_any(), host_name)
     }
 }
 

@@ -1,17 +1,19 @@
-//! `make bench`: the release build against its targets, in the lab. `docs/performance.md` has the method.
+//! `make bench`: EtcdadmCluster against its targets, in the lab. `docs/performance.md` has the method.
 
 #![allow(clippy::unwrap_used)]
 
+mod figures;
+#[allow(dead_code)]
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use figures::{BOOT_DELAY, judge, memory, provision};
 use serde_json::{Value, json};
-use support::{Setup, Space, Writes, audited_writes, lab_path, run, try_run, until};
+use support::{Setup, Space, Writes, audited_writes, run, try_run, until};
 
-const BOOT_DELAY: u64 = 30;
 const ROUNDS: usize = 3;
 const IDLE: Duration = Duration::from_secs(60);
 
@@ -33,7 +35,7 @@ fn main() -> ExitCode {
     let before = audited_writes().len();
     std::thread::sleep(IDLE);
     let writes = audited_writes().len() - before;
-    let (resident, peak) = (memory("VmRSS:"), memory("VmHWM:"));
+    let (resident, peak) = (memory("quorate", "VmRSS:"), memory("quorate", "VmHWM:"));
 
     let (stopped, cut_off) = (notice(&space, "kill", "reboot"), notice(&space, "isolate", "rejoin"));
 
@@ -53,23 +55,12 @@ fn main() -> ExitCode {
         ("requests failed meanwhile".into(), writes_meanwhile.failures.len() as f64, 0.0),
         ("longest pause meanwhile, seconds".into(), writes_meanwhile.pause.as_secs_f64(), 1.0),
     ];
-    println!();
-    for (name, value, target) in &figures {
-        println!("{name:52} {value:7.2}   target {target:5}   {}", if value <= target { "met" } else { "MISSED" });
-    }
-    if figures.iter().all(|(_, value, target)| value <= target) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    judge(&figures)
 }
 
 fn median(mut seconds: Vec<f64>) -> f64 {
     seconds.sort_by(f64::total_cmp);
     seconds[seconds.len() / 2]
-}
-
-/// Both contestants start with a provisioned Cluster, so neither is timed on that.
-fn provision(space: &Space, objects: &[Value]) {
-    space.apply(objects);
-    let provisioned = || space.get("Cluster", "demo")["status"]["initialization"]["infrastructureProvisioned"] == true;
-    until("the Cluster is provisioned", || provisioned().then_some(()));
 }
 
 /// Seconds from applying an EtcdadmCluster to its Ready condition.
@@ -173,14 +164,6 @@ fn static_host(address: &str, all: &[String], certificate: &str, key: &str) -> [
         json!({"apiVersion": format!("{group}/v1beta1"), "kind": "LabMachine", "metadata": metadata, "spec": host}),
         json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": metadata, "spec": machine}),
     ]
-}
-
-/// A line of the manager's `/proc` status, in MiB.
-fn memory(field: &str) -> f64 {
-    let pid = std::fs::read_to_string(lab_path("QUORATE_LAB_STATE").join("pids/quorate.pid")).unwrap();
-    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.split_whitespace().next().unwrap())).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().trim_end_matches(" kB");
-    kibibytes.parse::<f64>().unwrap() / 1024.0
 }
 
 /// The longest time from a fault of the leader to its showing in status, with the fault at different points of the prober's cycle.

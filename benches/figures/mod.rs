@@ -1,0 +1,33 @@
+//! What the benchmarks share.
+
+use std::process::ExitCode;
+
+use serde_json::Value;
+
+use crate::support::{Space, lab_path, until};
+
+pub const BOOT_DELAY: u64 = 30;
+
+/// Prints each figure beside its target, which is the most that it may be.
+pub fn judge(figures: &[(String, f64, f64)]) -> ExitCode {
+    println!();
+    for (name, value, target) in figures {
+        println!("{name:60} {value:7.3}   target {target:6.3}   {}", if value <= target { "met" } else { "MISSED" });
+    }
+    if figures.iter().all(|(_, value, target)| value <= target) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Both contestants start with a provisioned Cluster, so neither is timed on that.
+pub fn provision(space: &Space, objects: &[Value]) {
+    space.apply(objects);
+    let provisioned = || space.get("Cluster", "demo")["status"]["initialization"]["infrastructureProvisioned"] == true;
+    until("the Cluster is provisioned", || provisioned().then_some(()));
+}
+
+/// A line of a manager's `/proc` status, in MiB.
+pub fn memory(manager: &str, field: &str) -> f64 {
+    let pid = std::fs::read_to_string(lab_path("QUORATE_LAB_STATE").join(format!("pids/{manager}.pid"))).unwrap();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.split_whitespace().next().unwrap())).unwrap();
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().trim_end_matches(" kB");
+    kibibytes.parse::<f64>().unwrap() / 1024.0
+}
