@@ -105,13 +105,10 @@ impl World {
         let config = machine.seed_name().unwrap_or_default();
         self.api.remove::<DynamicObject>(&machine.spec.infrastructure_ref.name);
         self.api.remove::<EtcdadmConfig>(config);
-        for name in [names::mailbox_secret(config), config.into()] {
-            // Those of a control plane are its own until it has handed them over.
-            let kept =
-                |secret: &Secret| secret.owner_references().iter().any(|owner| owner.kind == "QuorateControlPlane");
-            if !self.api.get(&name).is_some_and(kept) {
-                self.api.remove::<Secret>(&name);
-            }
+        // Those of a control plane are its own until it has handed them over.
+        if !self.api.get::<Secret>(config).is_some_and(|it| it.annotations().contains_key(names::AWAITING_MACHINE_ANNOTATION)) {
+            self.api.remove::<Secret>(&names::mailbox_secret(config));
+            self.api.remove::<Secret>(config);
         }
     }
 

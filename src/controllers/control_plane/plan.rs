@@ -19,7 +19,8 @@ pub type Plan = plan::Plan<Own>;
 pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan {
     if observed.runs_etcd() && observed.history && !observed.is_committed() {
         let steps = recovery::recover(observed).into_iter().collect();
-        return Plan { steps, membership: Err(recovery::record_missing(observed)), deadline: None };
+        let deadline = observed.blip_until().filter(|until| now < *until);
+        return Plan { steps, membership: Err(recovery::record_missing(observed)), deadline };
     }
     let (membership, wish) = (membership::plan(&observed.membership, now), observed.wish.as_ref().ok());
     let wanted = wish.and_then(|wish| Some(&wish.build.etcd.as_ref()?.version));
