@@ -11,7 +11,11 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::api::control_plane::settings::NodeSettings;
 use crate::api::settings::tests::settings;
+use crate::api::version::KubernetesVersion;
+use crate::kubeadm::{Config, Network};
+use crate::pki::Pair;
 
 fn try_render(spec: Value, secret: &[u8]) -> Result<String, RenderError> {
     let secrets = [(SecretKey { name: "s".into(), key: "k".into() }, secret.to_vec())].into();
@@ -114,4 +118,51 @@ proptest! {
         let content = format!("{before}{}{after}", if jinja { "{{ a }}" } else { "" });
         prop_assert_eq!(text(&rendered(json!({"files": [{"path": "/f", "content": content}]})), "/f"), content);
     }
+}
+
+/// The cloud-config of a control-plane host with this CA.
+fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
+    let settings = NodeSettings::new(&serde_json::from_value(spec).unwrap()).unwrap();
+    let cluster = json!({"metadata": {"name": "c"}, "spec": {"controlPlaneEndpoint": {"host": "a", "port": 1}}});
+    let config = Config {
+        network: Network::of(&serde_json::from_value(cluster).unwrap()).unwrap(),
+        version: KubernetesVersion::parse(version).unwrap(),
+        cluster: settings.cluster.clone(),
+        kubelet: settings.kubelet.clone(),
+        etcd_endpoints: Vec::new(),
+    };
+    let pair = Pair { certificate: ca.into(), key: "key".into() };
+    let etcd = control_plane::Etcd::Elsewhere { ca: ca.into(), client: pair.clone(), follower: None };
+    let (front_proxy_ca, service_account) = (pair.clone(), pair.clone());
+    let host =
+        control_plane::Host { config: &config, settings: &settings, ca: pair, front_proxy_ca, service_account, etcd };
+    serde_saphyr::from_str(&control_plane::render(&host, &SecretValues::new()).unwrap()).unwrap()
+}
+
+#[test]
+fn disks_reach_cloud_init_under_its_own_names() {
+    let disks = json!({
+        "partitions": [{"device": "/dev/sdb", "layout": true, "tableType": "gpt"}],
+        "filesystems": [{"device": "/dev/sdb", "filesystem": "ext4", "label": "etcd", "partition": "1"}],
+    });
+    let document =
+        control_plane_host(json!({"diskSetup": disks, "mounts": [["LABEL=etcd", "/var/lib/etcd"]]}), "1.34.3", "");
+    assert_eq!(document["disk_setup"], json!({"/dev/sdb": {"layout": true, "table_type": "gpt"}}));
+    assert_eq!(
+        document["fs_setup"],
+        json!([{"device": "/dev/sdb", "filesystem": "ext4", "label": "etcd", "partition": 1}])
+    );
+    assert_eq!(document["mounts"], json!([["LABEL=etcd", "/var/lib/etcd"]]));
+}
+
+#[test]
+fn kubeadm_is_told_of_a_bundles_signer_and_of_the_local_api_server_only_where_needed() {
+    let told = |version, ca: &str| {
+        // With Jinja in it, the file is not encoded.
+        let spec = json!({"initConfiguration": {"nodeRegistration": {"name": "{{ name }}"}}});
+        let text = control_plane_host(spec, version, ca).to_string();
+        ["cluster-signing-cert-file", "ControlPlaneKubeletLocalMode"].map(|word| text.contains(word))
+    };
+    let one = "-----BEGIN CERTIFICATE-----\nAA==\n-----END CERTIFICATE-----\n";
+    assert_eq!([told("1.33.0", one), told("1.32.9", &one.repeat(2))], [[false; 2], [true; 2]]);
 }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams};
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config, ResourceExt};
@@ -18,7 +18,6 @@ use crate::pki::{KeyKind, Leaf};
 
 const LOOK: Duration = Duration::from_secs(5);
 const FURNISH: Duration = Duration::from_secs(15);
-const LEASE: SignedDuration = SignedDuration::from_secs(60);
 
 /// One cluster's connection.
 #[derive(Default)]
@@ -114,11 +113,11 @@ async fn look(client: Client, focus: &Focus) -> Result<Sight, kube::Error> {
     }
     let pods = list("Pod", Some("kube-system"), "tier=control-plane").await?;
     let mut sight: Sight = nodes.iter().map(|node| describe(node, &pods.items)).collect();
-    for node in sight.iter_mut().filter(|_| focus.leases) {
+    for (node, lapse) in sight.iter_mut().filter_map(|node| Some((node, focus.lapse?))) {
         let lease = api(client.clone(), "coordination.k8s.io/v1", "Lease", Some("kube-node-lease"));
         let lease = lease.get_opt(&node.name).await?;
         let renewed = lease.and_then(|lease| lease.data["spec"]["renewTime"].as_str()?.parse::<Timestamp>().ok());
-        node.lapsed = renewed.is_none_or(|renewed| Timestamp::now().duration_since(renewed) > LEASE);
+        node.lapsed = renewed.is_none_or(|renewed| Timestamp::now().duration_since(renewed) > lapse);
     }
     sight.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(sight)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use crate::kubeadm::Network;
 use crate::pki::Authority;
@@ -21,7 +21,8 @@ pub struct Access {
 pub struct Focus {
     /// Nodes that count even without it. kubeadm sets it last.
     pub names: Vec<String>,
-    pub leases: bool,
+    /// The age at which a kubelet's Lease has lapsed, if Leases are to be read.
+    pub lapse: Option<SignedDuration>,
 }
 
 /// The control plane's Nodes, by name.
@@ -34,7 +35,7 @@ pub struct Node {
     pub addresses: Vec<String>,
     /// When the cluster gave up hearing from its kubelet.
     pub silent: Option<Timestamp>,
-    /// Its kubelet's Lease is over a minute old. This is looked at only on request.
+    /// Its kubelet's Lease is older than the look's `Focus` allows.
     pub lapsed: bool,
     /// Its static pods by component, each with what is wrong with it.
     pub pods: BTreeMap<String, Option<String>>,

@@ -84,6 +84,8 @@ pub struct Notes {
     /// Its Node says that its control plane works, and since when that has also been true.
     serving: Lately,
     served_since: Option<Time>,
+    /// Its API server works, or its Node says so.
+    answering: Lately,
 }
 
 impl Ledger {
@@ -167,10 +169,12 @@ pub fn expiry(world: &mut World, host: &str) {
 /// Runs after every change in the world.
 pub fn state(world: &mut World) {
     let serving: Vec<_> = world.hosts.iter().map(|host| world.serves(host) && host.kube.seems_to_serve()).collect();
+    let answering: Vec<_> = world.hosts.iter().map(|host| world.has_api(host) || host.kube.seems_to_answer()).collect();
     plane::note_versions(world);
     let World { hosts, clusters, ledger, now, wish, script, .. } = world;
     ledger.blind.set(script.blind, *now);
-    for (host, serves) in hosts.iter_mut().zip(serving) {
+    for ((host, serves), answers) in hosts.iter_mut().zip(serving).zip(answering) {
+        host.notes.answering.set(answers, *now);
         host.notes.serving.set(host.kube.seems_to_serve(), *now);
         host.notes.served_since = host.notes.served_since.or(Some(*now)).filter(|_| serves);
         let votes =

@@ -62,6 +62,9 @@ pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
     let others = world.hosts.iter().filter(stays).filter(|other| other.notes.serving.0 >= ledger.pass_start).count();
     let vanished = ledger.staying.iter().filter(|name| world.host(name).is_none()).count();
     let enough = |wish: &Wish| others + vanished + usize::from(wish.surge == 0 && wish.replicas >= 3) >= wish.replicas;
+    let alone = world.hosts.iter().filter(stays).all(|other| other.notes.answering.0 < ledger.pass_start);
+    let needed = host.kube.broken && world.has_api(host) && host.kube.seems_to_answer() && alone && vanished == 0;
+    require!(!needed, "availability", "{} had the last API server", host.name);
     // With no route to the API, hosts that serve look like dead ones.
     let serves = ledger.stayed_well(&host.notes) && host.notes.served_since.is_some_and(|it| it < ledger.pass_start);
     let blind = ledger.blind.0 >= ledger.pass_start;

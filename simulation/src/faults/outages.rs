@@ -78,7 +78,8 @@ impl World {
         match outage {
             Outage::BreakComponent => {
                 let at = self.victim(|_| subject != Subject::Etcd)?;
-                self.hosts[at].kube.broken = true;
+                let all = self.random.one_in(3);
+                self.hosts.iter_mut().enumerate().for_each(|(index, host)| host.kube.broken |= all || index == at);
             }
             Outage::KillAll
                 if subject == Subject::External || (subject == Subject::Stacked && !self.ledger.published) =>

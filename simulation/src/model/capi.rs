@@ -106,7 +106,11 @@ impl World {
         self.api.remove::<DynamicObject>(&machine.spec.infrastructure_ref.name);
         self.api.remove::<EtcdadmConfig>(config);
         // Those of a control plane are its own until it has handed them over.
-        if !self.api.get::<Secret>(config).is_some_and(|it| it.annotations().contains_key(names::AWAITING_MACHINE_ANNOTATION)) {
+        if !self
+            .api
+            .get::<Secret>(config)
+            .is_some_and(|it| it.annotations().contains_key(names::AWAITING_MACHINE_ANNOTATION))
+        {
             self.api.remove::<Secret>(&names::mailbox_secret(config));
             self.api.remove::<Secret>(config);
         }

@@ -46,6 +46,10 @@ pub struct Kube {
 }
 
 impl Kube {
+    pub fn seems_to_answer(&self) -> bool {
+        self.node.is_some() && self.silent.is_none()
+    }
+
     pub fn seems_to_serve(&self) -> bool {
         self.node == Some(true) && self.silent.is_none()
     }
@@ -90,7 +94,7 @@ impl World {
         }
     }
 
-    fn has_api(&self, host: &Host) -> bool {
+    pub fn has_api(&self, host: &Host) -> bool {
         host.kube.started && !host.off && !host.ruined && !host.build.bad_flag && self.reaches_etcd(host)
     }
 

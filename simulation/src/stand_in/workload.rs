@@ -26,7 +26,7 @@ fn ask<T>(write: bool, access: &Access, serve: impl FnOnce(&mut World) -> T) -> 
 
 impl Workload {
     pub async fn look(&self, access: &Access, focus: &Focus) -> Result<Sight, WorkloadError> {
-        ask(false, access, |world| world.nodes(focus.leases))
+        ask(false, access, |world| world.nodes(focus.lapse.is_some()))
     }
 
     pub async fn furnish(&self, access: &Access, pieces: &[Piece]) -> Result<Vec<String>, WorkloadError> {

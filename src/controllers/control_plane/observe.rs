@@ -27,6 +27,7 @@ use crate::workload::sight::{Access, Focus, Node};
 
 /// An API that has been silent for less than this may only be changing hands.
 const BLIP: SignedDuration = SignedDuration::from_secs(15);
+const LAPSE: SignedDuration = SignedDuration::from_secs(60);
 
 pub struct Observed {
     pub fleet: Fleet,
@@ -99,6 +100,9 @@ pub async fn observe(
     };
     let mut sites: Vec<_> = parts.into_iter().map(|parts| site(parts, wish.as_ref().ok())).collect();
 
+    let ceiling = if way == Way::Stacked { vault.ca_expiry() } else { store::client_expiry(&vault.secrets) };
+    let policy = wish::policy(object, ceiling, store.cluster.as_ref().map(etcdadm_cluster::client_validity));
+
     let network = Network::of(&cluster);
     let ca = vault.secrets.authority(ClusterSecret::KubernetesCa, now);
     let access = network.clone().ok().zip(ca.ok()).map(|(network, ca)| Access { network, ca });
@@ -110,9 +114,11 @@ pub async fn observe(
     };
     let lookout = match access.clone().filter(|_| known || started) {
         Some(access) => {
-            let leases = sites.iter().any(|site| site.time(names::UNHEALTHY_SINCE_ANNOTATION).is_some());
+            // When the API comes back, the Nodes of dead hosts still say that all is well. Kubelets renew every 10 s.
+            let ailing = sites.iter().any(|site| site.time(names::UNHEALTHY_SINCE_ANNOTATION).is_some());
+            let lapse = ailing.then(|| policy.patience.unhealthy.unwrap_or(LAPSE).clamp(LAPSE / 3, LAPSE));
             let names = sites.iter().filter_map(|site| nodes::known_name(&site.parts.machine)).map(String::from);
-            Some(memory.look(access, Focus { names: names.collect(), leases }, now).await)
+            Some(memory.look(access, Focus { names: names.collect(), lapse }, now).await)
         }
         None => None,
     };
@@ -128,8 +134,6 @@ pub async fn observe(
         template = Err(SpecError::new("spec.version", problem));
     }
 
-    let ceiling = if way == Way::Stacked { vault.ca_expiry() } else { store::client_expiry(&vault.secrets) };
-    let policy = wish::policy(object, ceiling, store.cluster.as_ref().map(etcdadm_cluster::client_validity));
     let mut deadlines = Vec::new();
     for (site, node) in sites.iter_mut().zip(&nodes).filter(|_| seen.is_some_and(Result::is_ok)) {
         let deadline = nodes::deadline(site, node.as_ref(), policy.patience);

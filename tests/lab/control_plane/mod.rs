@@ -57,11 +57,10 @@ impl Space {
         self.control_plane()
     }
 
-    /// Drops the manager's packets to a host's etcd, and nobody else's.
+    /// Drops what a host's etcd sends to the manager, and to nobody else.
     #[track_caller]
     fn block_etcd(&self, machine: &str) {
-        let chain = "type filter hook input priority 0; ip saddr 10.77.0.1 tcp dport 2379 drop;";
-        self.exec(machine, &format!("nft 'table inet test {{ chain in {{ {chain} }}; }}'"));
+        self.exec(machine, "ip rule add priority 7 to 10.77.0.1 ipproto tcp sport 2379 blackhole");
     }
 
     #[track_caller]

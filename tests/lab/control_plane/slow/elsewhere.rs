@@ -22,8 +22,10 @@ fn dedicated_etcd_outlives_every_host_and_is_replaced_under_them() {
 
     old.iter().for_each(|machine| space.host("kill", machine));
     space.plane_reports("Available", "NotAvailable", "no answer from https://");
+    let third = until("a new host comes", || space.labelled("control-plane").into_iter().find(|it| !old.contains(it)));
     until("they are gone", || old.iter().all(|machine| space.get("Machine", machine).is_null()).then_some(()));
     let new = space.control_plane();
+    assert!(new.contains(&third), "the host that brought the API back was taken for a surplus one");
     space.inside("get configmap kept");
 
     space.edit_plane(json!({"etcd": {"dedicated": {"etcdadmConfigSpec": {"quota": "1Gi"}}}}));

@@ -73,8 +73,9 @@ fn every_kind_of_setting_takes_effect_and_a_health_check_replaces_the_only_host(
     space.apply(&objects);
     let machine = space.control_plane().remove(0);
 
-    let node = space.inside("get nodes -l a=b -o jsonpath={.items[*].metadata.name},{..capacity.pods},{..taints}");
-    assert_eq!(node, format!("node-{machine},42,"));
+    let node = space.inside("get nodes -l a=b -o jsonpath={.items[*].metadata.name},{..capacity.pods}");
+    assert_eq!(node, format!("node-{machine},42"));
+    assert!(!space.inside("get nodes -o jsonpath={..taints}").contains("control-plane"));
     assert_eq!(space.inside("get service kubernetes -o jsonpath={.spec.clusterIP}"), "10.100.0.1");
     let pods = space.inside("-n kube-system get pods -l tier=control-plane -o yaml");
     for text in ["--event-ttl=2h", "mountPath: /extra", "it''s: $here", "--v=1", "patched: \"yes\"", "svc.k.example"] {
