@@ -40,6 +40,11 @@ pub fn serves(observed: &Observed, member: &Member) -> bool {
     is_held(observed, member) && observed.is_healthy(member) && observed.host_of(member).is_some_and(Host::serves)
 }
 
+pub fn is_last_serving(observed: &Observed, host: &Host) -> bool {
+    let own = observed.member_of(host);
+    host.serves() && !observed.voters().any(|other| Some(other) != own && serves(observed, other))
+}
+
 pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<(), Wait> {
     let name = || observed.host_of(voter).map_or_else(|| format!("member {:x}", voter.id), |host| host.name.clone());
     let (left, listers) = (Votes::without(observed, voter), listers(observed, voter));
@@ -59,10 +64,9 @@ pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<
         return Err(Wait::LastKnown { host: name(), by: stranded });
     }
     let needed = |host: &Host| host.fate == Fate::Leaving && (observed.is_healthy(voter) || voter.heard);
-    let serves = |other: &Member| other.id != voter.id && serves(observed, other);
     match observed.host_of(voter) {
         Some(host) if needed(host) && host.evacuating => Err(Wait::Evacuation(name())),
-        Some(host) if needed(host) && host.serves() && !observed.voters().any(serves) => Err(Wait::LastServing(name())),
+        Some(host) if needed(host) && is_last_serving(observed, host) => Err(Wait::LastServing(name())),
         Some(host) if voter.heard && !observed.hosts.iter().any(Host::leads) => {
             Err(Wait::HiddenLeader(Trouble::of(host)))
         }

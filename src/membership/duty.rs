@@ -56,8 +56,9 @@ impl Observed {
     pub(super) fn can_spare(&self, host: &Host, first: bool) -> bool {
         let others = || self.staying().filter(|other| other.name != host.name);
         let serving = others().filter(|other| other.serves()).count();
-        // Its API server may work, and those of a new spec may not.
-        let none_better = || others().all(|other| other.due.is_some() || other.serves());
+        // Its API server may work, and those of a new spec may not. A host that waits for its seat cannot show it.
+        let unseated = |other: &Host| self.members.is_some() && self.voter_of(other).is_none();
+        let none_better = || others().all(|other| other.due.is_some() || other.serves() || unseated(other));
         match host.duty {
             Duty::None | Duty::Absent(_) => true,
             Duty::Dead(_) => serving > 0 || none_better(),

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::departure::{is_held, leave, may_leave, serves, unhealthy_voters};
+use super::departure::{is_held, is_last_serving, leave, may_leave, serves, unhealthy_voters};
 use super::quorum::{Votes, majority};
 use super::{Contact, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
 
@@ -35,7 +35,10 @@ pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
 
     let learner = members.iter().find(|member| member.learner);
     let mut departing: Vec<_> = members.iter().filter(|m| !observed.host_of(m).is_some_and(Host::stays)).collect();
-    let parked = |host: &Host| observed.is_kept(host) || (host.evacuating && observed.is_healthy_voter(host));
+    let parked = |host: &Host| {
+        observed.is_kept(host)
+            || (observed.is_healthy_voter(host) && (host.evacuating || is_last_serving(observed, host)))
+    };
     let quiet = learner.is_none() && departing.iter().all(|member| observed.host_of(member).is_some_and(parked));
     let mut blocked = match surplus(observed, quiet, now) {
         Ok(Some(host)) => return Plan::Step(Step::delete(host)),

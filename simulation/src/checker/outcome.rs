@@ -77,7 +77,7 @@ fn machines(world: &World, object: &impl ResourceExt) -> Verdict {
         require!(owned && hooked, "convergence", "{name} lacks its owner or its hook");
         require!(machine.labels().contains_key("team") == wish.respelled, "convergence", "{name} has the wrong labels");
     }
-    let mailbox = world.api.all::<Secret>().find(|secret| secret.name_any().ends_with("-mailbox"));
+    let mailbox = world.secrets().find(|secret| secret.name_any().ends_with("-mailbox"));
     require!(mailbox.is_none(), "convergence", "one-time credentials are left");
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! Judges what only a QuorateControlPlane does.
 
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
@@ -81,10 +80,7 @@ pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
 
 pub fn outcome(world: &World, object: &QuorateControlPlane) -> Verdict {
     let (wish, status) = (world.wish, object.status.clone().unwrap_or_default());
-    let data = world.api.all::<Secret>().filter(|secret| secret.name_any().starts_with(&format!("{ETCD}-")));
-    // The garbage collector takes those whose Machine is gone.
-    let kept = |owner: &OwnerReference| owner.kind != "Machine" || world.api.get::<Machine>(&owner.name).is_some();
-    let data = data.filter(|secret| secret.owner_references().iter().all(kept));
+    let data = world.secrets().filter(|secret| secret.name_any().starts_with(&format!("{ETCD}-")));
     let counts = [
         world.etcd_machines().filter(|machine| !is_deleted(machine)).count(),
         data.count(),

@@ -1,6 +1,7 @@
 //! Cluster API, an infrastructure provider, and the EtcdadmConfig controller, as far as our Machines go.
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
@@ -39,6 +40,12 @@ impl World {
     pub fn etcd_machines(&self) -> impl Iterator<Item = &Machine> {
         let label = if self.wish.subject == Subject::Etcd { names::ETCD_CLUSTER_LABEL } else { names::QUORATE_LABEL };
         self.api.all::<Machine>().filter(move |machine| machine.labels().contains_key(label))
+    }
+
+    /// Those that the garbage collector leaves.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let kept = |owner: &OwnerReference| owner.kind != "Machine" || self.api.get::<Machine>(&owner.name).is_some();
+        self.api.all::<Secret>().filter(move |secret| secret.owner_references().iter().all(kept))
     }
 
     pub(super) fn order_host(&mut self, machine: &Machine) {
