@@ -71,7 +71,7 @@ impl Origin {
             clients => clients,
         };
         let (replicas, version) = (random.weighted(&[(1, 3), (3, 10), (5, 1)]), random.of(VERSIONS));
-        match random.weighted(&[(Subject::Etcd, 7), (Subject::Stacked, 2), (Subject::External, 1)]) {
+        match random.weighted(&[(Subject::Etcd, 12), (Subject::Stacked, 2), (Subject::External, 1)]) {
             Subject::Etcd => Self { subject: Subject::Etcd, stage, replicas, version, clients },
             subject => {
                 let stage = if matches!(stage, New | Foreign) { New } else { Settled };

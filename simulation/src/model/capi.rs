@@ -9,7 +9,7 @@ use super::World;
 use super::hosts::{Host, Phase};
 use super::kubernetes::{Kube, is_drained};
 use super::wish::{Build, Subject};
-use crate::api::capi::{Machine, MachineAddress};
+use crate::api::capi::{Machine, MachineAddress, MachineCondition};
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
 use crate::{checker, objects, pki};
@@ -94,7 +94,11 @@ impl World {
                 let entry =
                     address.map(|address| MachineAddress { kind: "InternalIP".into(), address: address.to_string() });
                 self.api.edit(name, |machine: &mut Machine| {
-                    machine.status.get_or_insert_default().addresses = entry.into_iter().collect();
+                    let status = machine.status.get_or_insert_default();
+                    status.addresses = entry.into_iter().collect();
+                    if status.conditions.is_empty() {
+                        status.conditions.push(MachineCondition::new("Ready", "Unknown", "NoNode", ""));
+                    }
                 });
             }
             Chore::Terminate => {

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::observe::Observed;
-use super::step::{Own, Step};
+use super::step::Step;
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::fleet::{self, CaError, Secrets};
 use crate::kubeadm;
@@ -70,8 +70,4 @@ pub fn kubeconfig_due(observed: &Observed) -> Option<Timestamp> {
     };
     let due = || expiry().map_or(Some(Timestamp::MIN), |expiry| fleet::renewal(expiry, YEAR / 2, access.ca.expiry()));
     observed.secrets.is_ours(Kubeconfig).then(due)?
-}
-
-pub fn kubeconfig(observed: &Observed, now: Timestamp) -> Option<Step> {
-    kubeconfig_due(observed).filter(|due| *due <= now).map(|_| Step::Own(Own::Kubeconfig))
 }

@@ -57,6 +57,11 @@ impl Furnished {
         self.0.insert(job.0.name(), (job.clone(), now));
     }
 
+    /// A write that fails may have been applied.
+    pub fn doubt(&mut self, job: &(Suite, Config)) {
+        self.0.remove(job.0.name());
+    }
+
     /// A pass that nothing prompts checks them all.
     pub fn is_due(&self, job: &(Suite, Config), now: Timestamp) -> bool {
         self.0

@@ -81,6 +81,11 @@ impl Pass<'_> {
     async fn advance(self, observed: Observed) -> Result<Next, Error> {
         let (object, now, memory) = (&observed.object, self.now, &mut *self.memory);
         let plan = plan::plan(&observed, &memory.furnished, now);
+        for step in &plan.steps {
+            if let Step::Own(Own::Furnish(job)) = step {
+                memory.furnished.doubt(job);
+            }
+        }
         let actor = Actor { fleet: &observed, machines: &self.machines, dialler: &memory.dialler, now };
         let hands = Hands { observed: &observed, workload: &memory.workload };
         let (taken, due) = actor.advance(object, &hands, &plan, &mut memory.setbacks).await;

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::wish::COMPONENTS;
+use super::wish::{COMPONENTS, MEMBER_CONDITION};
 use crate::api::capi::{self, Machine};
 use crate::api::names;
 use crate::controllers::fleet::Site;
@@ -68,11 +68,12 @@ pub fn duty(site: &Site, node: Option<&Node>, sight: Option<&Result<Sight, Workl
 
 /// When a stacked host is replaced for its Node alone, though its member may be well. The API must answer for that.
 pub fn deadline(site: &Site, node: Option<&Node>, patience: Patience) -> Option<Timestamp> {
+    // Its control plane could not start before its member voted.
+    let voted = site.parts.machine.condition(MEMBER_CONDITION, "True")?.last_transition_time.as_ref()?.0;
     match (&site.duty, node) {
-        (Duty::Absent(_), _) => capi::created(&site.parts.machine).checked_add(patience.startup?).ok(),
-        (_, node) => node?.silent?.checked_add(patience.unhealthy?).ok(),
+        (Duty::Absent(_), _) => voted.checked_add(patience.startup?).ok(),
+        (_, node) => node?.silent?.max(voted).checked_add(patience.unhealthy?).ok(),
     }
-    .filter(|_| site.has_been_ready())
 }
 
 /// A stacked member outlasts its Node's drain and every other hook, since the kubelet talks to the API server beside it.

@@ -29,6 +29,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
         .or_else(|| keys::create(observed))
         .or_else(|| recovery::adopt(observed, now));
 
+    let kubeconfig = keys::kubeconfig_due(observed);
     let steps = match first {
         Some(step) => vec![step],
         None => {
@@ -39,7 +40,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
                 leftover(observed),
                 enrol(observed),
                 record(observed),
-                keys::kubeconfig(observed, now),
+                kubeconfig.filter(|due| *due <= now).map(|_| Step::Own(Own::Kubeconfig)),
                 joining,
                 upkeep::note_node(observed),
                 fleet::upkeep::note_health(observed, now),
@@ -55,7 +56,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
             steps.into_iter().flatten().chain(furniture).collect()
         }
     };
-    let others = [keys::kubeconfig_due(observed), observed.blip_until()].into_iter().flatten();
+    let others = [kubeconfig, observed.blip_until()].into_iter().flatten();
     let others = others.chain(observed.deadlines.iter().copied());
     let deadline = plan::deadline(observed, others.chain(upkeep::drain_limits(observed).map(|(_, time)| time)), now);
     Plan { steps, membership: Ok(membership), deadline }
