@@ -33,9 +33,14 @@ fn give_up(observed: &Observed, now: Timestamp) -> Option<Step> {
         _ => observed.staying().any(|other| matches!(other.duty, Duty::Serving | Duty::Failing(_))),
     };
     let hopeless = observed.hosts.iter().all(|host| !host.serves() && !lasts(observed, host, now));
-    let stuck = calm && hopeless && !super::has_room(observed);
-    let host = overdue().find(dispensable).or_else(|| placement::victim(observed, overdue().filter(|_| stuck)))?;
-    Trouble::of_duty(host).map(Step::Heal)
+    let stuck = calm && hopeless && !super::has_room(observed) && overdue().next().is_some();
+    let host =
+        overdue().find(dispensable).or_else(|| placement::victim(observed, observed.staying().filter(|_| stuck)))?;
+    if healing::is_overdue(observed, host, now) {
+        Trouble::of_duty(host).map(Step::Heal)
+    } else {
+        Some(Step::delete(host))
+    }
 }
 
 fn surplus(observed: &Observed, now: Timestamp) -> Option<&Host> {

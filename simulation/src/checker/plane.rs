@@ -8,7 +8,7 @@ use super::{Verdict, judge, require};
 use crate::api::capi::Machine;
 use crate::api::control_plane::QuorateControlPlane;
 use crate::model::World;
-use crate::model::capi::{ETCD, is_deleted};
+use crate::model::capi::{ETCD, has_hook, is_deleted};
 use crate::model::hosts::Host;
 use crate::model::wish::{TEMPLATES, Wish};
 use crate::workload::furniture::Piece;
@@ -61,7 +61,12 @@ pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
     let others = world.hosts.iter().filter(stays).filter(|other| other.notes.serving.0 >= ledger.pass_start).count();
     let vanished = ledger.staying.iter().filter(|name| world.host(name).is_none()).count();
     let enough = |wish: &Wish| others + vanished + usize::from(wish.surge == 0 && wish.replicas >= 3) >= wish.replicas;
-    let alone = world.hosts.iter().filter(stays).all(|other| other.notes.answering.0 < ledger.pass_start);
+    let held = |other: &&Host| other.name != host.name && world.api.get(&other.name).is_some_and(has_hook);
+    let alone = world
+        .hosts
+        .iter()
+        .filter(|other| stays(other) || held(other))
+        .all(|other| other.notes.answering.0 < ledger.pass_start);
     let needed = host.kube.broken && world.has_api(host) && host.kube.seems_to_answer() && alone && vanished == 0;
     require!(!needed, "availability", "{} had the last API server", host.name);
     // With no route to the API, hosts that serve look like dead ones.
