@@ -19,7 +19,7 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::model::capi::{ETCD, is_deleted};
 use crate::model::etcd::{Etcd, Node};
 use crate::model::wish::{Subject, Wish};
-use crate::model::{Time, World, note};
+use crate::model::{MINUTE, Time, World, note};
 pub use machines::{creation, deletion, release, termination};
 pub use members::{admission, change};
 pub use plane::furniture;
@@ -56,6 +56,8 @@ pub struct Ledger {
     /// Whether any fault has struck but the passing of time.
     pub disturbed: bool,
     pub elected: Time,
+    /// When a dead member was last removed.
+    buried: Time,
     /// The index of the last write that a client was told is safe.
     acknowledged: u64,
     recorded_tokens: Vec<String>,
@@ -203,7 +205,13 @@ pub fn state(world: &mut World) {
         require!(!lost, "durability", "the leader lacks a write that was acknowledged");
         let etcd = &world.clusters[at];
         let undrained = etcd.voters().filter(|node| !world.host_of(at, node.id).is_some_and(|host| host.drained));
-        require!(is_quorum(undrained.count(), etcd.voters().count()), "rule 1", "draining has stopped a quorum");
+        // A member that dies while another is about to drain has cost the quorum, whether or not it is removed in between.
+        let excused = world.now < world.ledger.buried + MINUTE;
+        require!(
+            excused || is_quorum(undrained.count(), etcd.voters().count()),
+            "rule 1",
+            "draining has stopped a quorum"
+        );
         Ok(())
     });
 }

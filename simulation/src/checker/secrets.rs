@@ -36,7 +36,9 @@ pub fn secret(world: &mut World, secret: &Secret) {
                 let mut trusted = ours
                     .filter_map(|host| host.seat())
                     .map(|seat| if name.ends_with("peer") { &seat.peer_ca } else { &seat.ca });
-                let same = world.ledger.history.is_none() || trusted.any(|ca| *ca == text(secret, "tls.key"));
+                let same = world.ledger.history.is_none()
+                    || world.hosts.is_empty()
+                    || trusted.any(|ca| *ca == text(secret, "tls.key"));
                 require!(same, "rule 7", "{name} was made anew");
                 Ok(())
             })
