@@ -3,6 +3,7 @@
 pub mod control_plane;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
+pub mod explain;
 mod fleet;
 
 use std::time::Duration;

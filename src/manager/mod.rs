@@ -1,5 +1,6 @@
 //! `quorate manager`: connects the controllers to the API server's watches.
 
+mod logging;
 mod prober;
 mod runner;
 mod watch;
@@ -57,6 +58,7 @@ pub enum ManagerError {
 const CONCURRENCY: u16 = 64;
 
 pub async fn run(options: Options) -> Result<(), ManagerError> {
+    logging::start();
     let mut config = Config::infer().await?;
     // The client would repeat a write long after the look that it was planned from.
     config.default_retry = false;

@@ -2,6 +2,7 @@
 
 mod act;
 mod dedicated;
+pub mod explain;
 mod keys;
 mod memory;
 mod nodes;

@@ -3,6 +3,7 @@
 mod act;
 mod adoption;
 mod control_plane;
+pub mod explain;
 mod observe;
 mod plan;
 mod policy;

@@ -1,0 +1,3 @@
+//! What a fleet of clusters costs the manager.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! What the controllers would do, for `quorate explain`.

@@ -1,0 +1,1 @@
+//! The known habits of real infrastructure providers.

@@ -1,0 +1,1 @@
+//! Installing and upgrading Quorate as pods.

@@ -1,0 +1,1 @@
+//! Cluster API v1.14.

@@ -1,0 +1,1 @@
+//! Hosts that only a proxy reaches.
