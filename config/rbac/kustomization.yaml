@@ -3,3 +3,6 @@ kind: Kustomization
 resources:
   - service-account.yaml
   - role.yaml
+  - leader-election.yaml
+  - metrics-reader.yaml
+  - kubeadm-bootstrap.yaml
