@@ -15,18 +15,10 @@ mod workload;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 // The work is nearly all waiting, and each further thread would bring an allocator arena of its own.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     // This fails only if there is a provider already.
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
-    match cli::Command::parse().run().await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("quorate: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    cli::run().await
 }

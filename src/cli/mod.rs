@@ -1,8 +1,14 @@
 //! The command line.
 
-use std::io::{self, Write};
+mod arguments;
+mod connection;
+mod moving;
+mod terminal;
 
-use clap::Parser;
+use std::io;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
 
 use crate::api::crds;
 use crate::manager::{self, ManagerError};
@@ -10,31 +16,47 @@ use crate::manager::{self, ManagerError};
 /// A Cluster API provider for etcd and Kubernetes control planes.
 #[derive(Parser)]
 #[command(name = "quorate", version)]
-pub enum Command {
+enum Command {
+    /// Run `clusterctl move`, and get it past etcd's Machines, which have no Node
+    Move(moving::Options),
     /// Run the controllers, against the cluster in KUBECONFIG or the one that this pod runs in
-    Manager(manager::Options),
+    Manager(Box<manager::Options>),
     /// Print the CustomResourceDefinitions
     Crds,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum CommandError {
+enum CommandError {
     #[error(transparent)]
     Manager(#[from] ManagerError),
     #[error(transparent)]
-    Yaml(#[from] serde_saphyr::ser::Error),
+    Move(#[from] moving::MoveError),
     #[error(transparent)]
+    Yaml(#[from] serde_saphyr::ser::Error),
+    #[error("could not write the output: {0}")]
     Output(#[from] io::Error),
 }
 
-impl Command {
-    pub async fn run(self) -> Result<(), CommandError> {
-        match self {
-            Self::Manager(options) => Ok(manager::run(options).await?),
-            Self::Crds => match io::stdout().write_all(crds::yaml()?.as_bytes()) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-                result => Ok(result?),
-            },
+pub async fn run() -> ExitCode {
+    let arguments = arguments::arrange(std::env::args_os().collect(), &Command::command());
+    match Command::parse_from(arguments).run().await {
+        Ok(code) => code,
+        // The reader has seen enough, as `head` has.
+        Err(CommandError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::complain(error);
+            ExitCode::FAILURE
         }
+    }
+}
+
+impl Command {
+    async fn run(self) -> Result<ExitCode, CommandError> {
+        match self {
+            Self::Move(options) => return Ok(moving::run(options).await?),
+            Self::Manager(options) => manager::run(*options).await?,
+            Self::Crds => terminal::print(&crds::yaml()?)?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
 }
