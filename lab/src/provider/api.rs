@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::legacy::{LegacyLabCluster, LegacyLabMachine, LegacyLabMachineTemplate};
 use crate::error::Result;
 use crate::host::IpFamily;
 
@@ -75,8 +76,14 @@ pub struct LabMachineSpec {
     /// A fixed primary address, from 10.77.200.0/24.
     #[schemars(regex(pattern = r"^10\.77\.200\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])$"))]
     pub address: Option<Ipv4Addr>,
-    /// Boots the host and lists its addresses here, but never reports it as provisioned.
+    /// Boots the host and lists its addresses here, but never reports it as provisioned. The Metal3 provider, and the
+    /// Docker provider before v1.14, do that until the host is a Node.
     pub never_provisioned: Option<bool>,
+    /// Reports nothing until cloud-init has finished and the success file is there, as the Docker provider does before v1.14.
+    pub addresses_after_bootstrap: Option<bool>,
+    /// Reports an `InternalDNS` name that does not resolve in place of the `Hostname`, and every address as `ExternalIP`,
+    /// as the vSphere provider does.
+    pub report_unresolvable_name: Option<bool>,
     /// Reports only an address that reaches the host through NAT.
     pub report_translated_address: Option<bool>,
 }
@@ -133,14 +140,16 @@ pub struct TemplateMetadata {
 }
 
 pub fn crds() -> Result<Vec<Value>> {
-    let definitions = [LabCluster::crd(), LabClusterTemplate::crd(), LabMachine::crd(), LabMachineTemplate::crd()];
-    let finish = |definition| {
+    let current = [LabCluster::crd(), LabClusterTemplate::crd(), LabMachine::crd(), LabMachineTemplate::crd()];
+    let legacy = [LegacyLabCluster::crd(), LegacyLabMachine::crd(), LegacyLabMachineTemplate::crd()];
+    let finish = |(definition, contract)| {
         let mut crd = serde_json::to_value(definition)?;
-        crd["metadata"]["labels"] = json!({"cluster.x-k8s.io/v1beta2": "v1beta1", "clusterctl.cluster.x-k8s.io": ""});
+        crd["metadata"]["labels"] =
+            json!({format!("cluster.x-k8s.io/{contract}"): "v1beta1", "clusterctl.cluster.x-k8s.io": ""});
         default_to_empty(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
         Ok(crd)
     };
-    definitions.into_iter().map(finish).collect()
+    current.map(|crd| (crd, "v1beta2")).into_iter().chain(legacy.map(|crd| (crd, "v1beta1"))).map(finish).collect()
 }
 
 /// Has the API server fill in an absent `spec`, down to the one inside a template.
@@ -161,7 +170,9 @@ mod tests {
     #[test]
     fn every_kind_names_its_contract_and_needs_no_spec() {
         for crd in crds().unwrap() {
-            assert_eq!(crd["metadata"]["labels"]["cluster.x-k8s.io/v1beta2"], crd["spec"]["versions"][0]["name"]);
+            let legacy = crd["spec"]["names"]["kind"].as_str().unwrap().starts_with("Legacy");
+            let contract = if legacy { "cluster.x-k8s.io/v1beta1" } else { "cluster.x-k8s.io/v1beta2" };
+            assert_eq!(crd["metadata"]["labels"][contract], crd["spec"]["versions"][0]["name"]);
             let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
             assert_eq!(schema["required"], json!([]));
             assert_eq!(schema["properties"]["spec"]["default"], json!({}));

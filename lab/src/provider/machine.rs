@@ -1,5 +1,6 @@
 //! The LabMachine controller. Status is derived from the host's folder on every pass, never the other way round.
 
+use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,7 +9,7 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use serde_json::json;
 
-use super::api::{Address, Condition, Initialization, LabCluster, LabMachine, LabMachineStatus};
+use super::api::{Address, Condition, Initialization, LabCluster, LabMachine, LabMachineSpec, LabMachineStatus};
 use super::capi::{self, CONTROL_PLANE_LABEL, Cluster, Machine};
 use super::{Context, blocking, objects};
 use crate::builder;
@@ -16,8 +17,10 @@ use crate::cache::NODE_VERSIONS;
 use crate::error::{Error, Result};
 use crate::host::{Host, Record, Wiring};
 use crate::network::Slot;
+use crate::system::command::Run;
 
-const IMAGE_POLL: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_secs(1);
+const BOOTSTRAPPED: &str = "test -e /run/cloud-init/result.json -a -e /run/cluster-api/bootstrap-success.complete";
 
 enum Progress {
     /// Waiting for another object to change, for this reason.
@@ -39,7 +42,10 @@ pub async fn reconcile(cached: Arc<LabMachine>, context: Arc<Context>) -> Result
         return Ok(Action::await_change());
     }
 
-    let progress = advance(&object, host, &context).await;
+    let progress = match advance(&object, host, &context).await {
+        Ok(Progress::Booted(host)) => await_bootstrap(&object, host, &context).await,
+        other => other,
+    };
     let status = match &progress {
         Ok(Progress::Blocked(reason) | Progress::Delayed(reason, _)) => not_ready(reason, String::new()),
         Ok(Progress::Booted(host)) => {
@@ -47,7 +53,7 @@ pub async fn reconcile(cached: Arc<LabMachine>, context: Arc<Context>) -> Result
             if provisioned && object.spec.provider_id.is_none() {
                 objects::patch(client, &object, json!({"spec": {"providerID": host.record.provider_id()}})).await?;
             }
-            booted(&host.record, provisioned)
+            booted(&host.record, &object.spec, provisioned)
         }
         // Mostly a lost race with Cluster API's own writes, which says nothing about the host.
         Err(Error::Kube(_)) => return progress.map(|_| Action::await_change()),
@@ -82,7 +88,7 @@ async fn advance(object: &LabMachine, host: Option<Host>, context: &Context) -> 
     let host = match host {
         Some(host) => host,
         None if image_version(&machine).is_some() && !builder::request(&context.lab)? => {
-            return Ok(Progress::Delayed("BuildingImage", IMAGE_POLL));
+            return Ok(Progress::Delayed("BuildingImage", POLL));
         }
         None => order(object, &machine, secret, context).await?,
     };
@@ -91,6 +97,19 @@ async fn advance(object: &LabMachine, host: Option<Host>, context: &Context) -> 
     }
     tracing::info!(machine = host.record.qualified_name(), host = host.record.wiring.id(), "booting host");
     blocking(move || host.reboot().map(|()| Progress::Booted(host))).await
+}
+
+/// Holds back the report of a booted host, if `addressesAfterBootstrap` asks for that.
+async fn await_bootstrap(object: &LabMachine, host: Host, context: &Context) -> Result<Progress> {
+    let reported = object.status.as_ref().is_some_and(|status| status.addresses.is_some());
+    if reported || object.spec.addresses_after_bootstrap != Some(true) {
+        return Ok(Progress::Booted(host));
+    }
+    let mut check = Command::new(context.lab.bin("quorate-lab"));
+    check.arg(format!("--name={}", context.lab.name())).args(["exec", &host.record.qualified_name(), "--"]);
+    check.args(BOOTSTRAPPED.split(' '));
+    blocking(move || Ok(check.capture().map_or(Progress::Delayed("Bootstrapping", POLL), |_| Progress::Booted(host))))
+        .await
 }
 
 /// The Machine's Kubernetes version, if the lab has an image for it.
@@ -156,15 +175,19 @@ fn not_ready(reason: &str, message: String) -> LabMachineStatus {
     LabMachineStatus { conditions: Some(vec![ready]), ..LabMachineStatus::default() }
 }
 
-fn booted(record: &Record, provisioned: bool) -> LabMachineStatus {
-    let hostname = Address { r#type: "Hostname".into(), address: record.hostname().into() };
-    let internal = |ip: std::net::IpAddr| Address { r#type: "InternalIP".into(), address: ip.to_string() };
+fn booted(record: &Record, spec: &LabMachineSpec, provisioned: bool) -> LabMachineStatus {
+    let (name, ip_type) = if spec.report_unresolvable_name == Some(true) {
+        (Address { r#type: "InternalDNS".into(), address: format!("{}.invalid", record.hostname()) }, "ExternalIP")
+    } else {
+        (Address { r#type: "Hostname".into(), address: record.hostname().into() }, "InternalIP")
+    };
+    let address = |ip: std::net::IpAddr| Address { r#type: ip_type.into(), address: ip.to_string() };
     let (status, reason) = if provisioned { ("True", "Booted") } else { ("False", "NeverProvisioned") };
     let ready =
         Condition { r#type: "Ready".into(), status: status.into(), reason: reason.into(), message: String::new() };
     LabMachineStatus {
         initialization: provisioned.then_some(Initialization { provisioned: Some(true) }),
-        addresses: Some(std::iter::once(hostname).chain(record.wiring.reported().into_iter().map(internal)).collect()),
+        addresses: Some(std::iter::once(name).chain(record.wiring.reported().into_iter().map(address)).collect()),
         failure_domain: record.failure_domain.clone(),
         conditions: Some(vec![ready]),
     }

@@ -4,6 +4,7 @@ mod api;
 mod balancer;
 mod capi;
 mod cluster;
+mod legacy;
 mod machine;
 mod objects;
 
@@ -65,6 +66,7 @@ async fn serve(lab: Lab) -> Result<()> {
     tokio::join!(
         clusters.run(cluster::reconcile, retry, context.clone()).for_each(|_| async {}),
         machines.run(machine::reconcile, retry, context.clone()).for_each(|_| async {}),
+        legacy::serve(context.clone()),
         sweep_forever(&context),
     );
     Ok(())
