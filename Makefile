@@ -5,13 +5,14 @@ SHELL := bash
 LAB := cargo run -q -p lab --
 QUORATE := cargo run -q --
 SIMULATION := cargo run -q --bin quorate-simulation --
+DOCKER := docker
 HISTORIES := 1000000
 BENCHES := $(foreach name,$(or $(FILTER),etcd control_plane),--bench $(name))
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
 
-.PHONY: help setup build demo down test e2e soak bench lint generate
+.PHONY: help setup build demo down test e2e soak bench lint generate release image
 
 help: ## List the targets
 	@sed -nE 's/^([a-z0-9]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 10
@@ -54,8 +55,14 @@ bench: build ## Measure the release build against its targets
 lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo fmt --all --check
 	cargo clippy --locked --all-targets --test lab -- -D warnings
-	shellcheck .ci/run bootstrap/*.sh bootstrap/*/*.sh lab/*.sh lab/assets/*/*.sh
+	shellcheck .ci/run bootstrap/*.sh bootstrap/*/*.sh config/*.sh lab/*.sh lab/assets/*/*.sh
 	$(QUORATE) crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
 
 generate: ## Write config/crd from the types in src/api
 	crds=$$($(QUORATE) crds) && echo "$$crds" >config/crd/crds.yaml
+
+release: ## Write a clusterctl repository in dist. Takes REGISTRY, TAG, VERSION and DIST
+	@config/release.sh
+
+image: ## Build the image that the release names. Also takes DOCKER, BUILDER and BASE
+	image=$$(config/release.sh image) && $(DOCKER) build --tag "$$image" $(if $(BUILDER),--build-arg BUILDER) $(if $(BASE),--build-arg BASE) .

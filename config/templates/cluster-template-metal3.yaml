@@ -1,0 +1,107 @@
+# For the Metal3 provider, on which it has never been run. See docs/providers.md.
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks: ["${POD_CIDR:=192.168.0.0/16}"]
+  infrastructureRef:
+    apiGroup: infrastructure.cluster.x-k8s.io
+    kind: Metal3Cluster
+    name: "${CLUSTER_NAME}"
+  controlPlaneRef:
+    apiGroup: controlplane.cluster.x-k8s.io
+    kind: QuorateControlPlane
+    name: "${CLUSTER_NAME}"
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: Metal3Cluster
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  # A load balancer of yours, in front of port 6443 of the control-plane hosts.
+  controlPlaneEndpoint:
+    host: "${CLUSTER_APIENDPOINT_HOST}"
+    port: ${CLUSTER_APIENDPOINT_PORT:=6443}
+  # The provider then finds each Node by its label metal3.io/uuid, and gives it its provider ID.
+  cloudProviderEnabled: false
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
+kind: Metal3MachineTemplate
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  template:
+    spec:
+      image:
+        url: "${IMAGE_URL}"
+        checksum: "${IMAGE_CHECKSUM}"
+        checksumType: ${IMAGE_CHECKSUM_TYPE:=sha256}
+        diskFormat: ${IMAGE_FORMAT:=raw}
+---
+apiVersion: controlplane.cluster.x-k8s.io/v1beta1
+kind: QuorateControlPlane
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+  version: "${KUBERNETES_VERSION}"
+  etcd:
+    ${ETCD_PLACEMENT:=stacked}: {}
+  machineTemplate:
+    spec:
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: Metal3MachineTemplate
+        name: "${CLUSTER_NAME}"
+  rollout:
+    # 0 does without a spare host, and needs three replicas.
+    maxSurge: ${MAX_SURGE:=1}
+  remediation:
+    # Cleaning, writing an image and booting can outlast the default of 20 minutes.
+    startupTimeoutSeconds: 3600
+  kubeadmConfigSpec:
+    initConfiguration:
+      nodeRegistration:
+        name: "{{ ds.meta_data.name }}"
+        kubeletExtraArgs:
+          - name: node-labels
+            value: "metal3.io/uuid={{ ds.meta_data.uuid }}"
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: "${CLUSTER_NAME}-workers"
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          name: "{{ ds.meta_data.name }}"
+          kubeletExtraArgs:
+            - name: node-labels
+              value: "metal3.io/uuid={{ ds.meta_data.uuid }}"
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineDeployment
+metadata:
+  name: "${CLUSTER_NAME}-workers"
+spec:
+  clusterName: "${CLUSTER_NAME}"
+  replicas: ${WORKER_MACHINE_COUNT}
+  selector: {}
+  template:
+    spec:
+      clusterName: "${CLUSTER_NAME}"
+      version: "${KUBERNETES_VERSION}"
+      bootstrap:
+        configRef:
+          apiGroup: bootstrap.cluster.x-k8s.io
+          kind: KubeadmConfigTemplate
+          name: "${CLUSTER_NAME}-workers"
+      infrastructureRef:
+        apiGroup: infrastructure.cluster.x-k8s.io
+        kind: Metal3MachineTemplate
+        name: "${CLUSTER_NAME}"
