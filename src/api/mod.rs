@@ -16,6 +16,7 @@ pub mod kubeadm;
 pub mod names;
 pub mod network;
 pub mod policy;
+pub mod route;
 pub mod settings;
 pub mod version;
 

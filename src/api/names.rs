@@ -51,6 +51,11 @@ pub const NODE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-node";
 /// On its Machines: which etcd they were made for.
 pub const STORE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-etcd";
 
+/// On a Cluster: the URL of the proxy through which its etcd hosts are reached.
+pub const PROXY_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/proxy";
+/// On a Cluster: the Secret with that proxy's `username` and `password`.
+pub const PROXY_SECRET_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/proxy-secret";
+
 /// On an EtcdadmCluster: after how many failed checks, 30 s apart, aws/etcdadm-controller replaces a member.
 pub const HEALTHCHECK_RETRIES_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/healthcheck-retries";
 /// EKS Anywhere sets this with a change of an EtcdadmCluster, and keeps the old endpoints until it is gone.

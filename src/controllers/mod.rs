@@ -5,6 +5,8 @@ pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod explain;
 mod fleet;
+mod route;
+pub mod vitals;
 
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::events::{Event, EventType};
 use kube::{Resource, ResourceExt};
 
+use self::vitals::Vitals;
 use crate::api::condition::Condition;
 use crate::api::extras::Extras;
 use crate::cloudinit::{RenderError, SecretValues};
@@ -40,6 +43,22 @@ pub struct Next {
     pub lookout: Option<Lookout>,
     /// Whether one is expected to.
     pub eager: bool,
+    /// Absent once the object is gone.
+    pub vitals: Option<Vitals>,
+}
+
+impl Next {
+    /// After a pass that has looked at its hosts. One that is followed at once leaves nothing to probe.
+    fn watching(after: Duration, probe: Option<Probe>, lookout: Option<Lookout>, eager: bool, vitals: Vitals) -> Self {
+        // The proxy's Secret is not watched.
+        let after = if probe.as_ref().is_some_and(Probe::needs_login) { after.min(UNWATCHED) } else { after };
+        let (probe, lookout) = if after.is_zero() { (None, None) } else { (probe, lookout) };
+        Self { after: Some(after), probe, lookout, eager, vitals: Some(vitals) }
+    }
+
+    fn resting(after: Option<Duration>, vitals: Vitals) -> Self {
+        Self { after, vitals: Some(vitals), ..Self::default() }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -19,6 +19,19 @@ pub enum EtcdError {
     Tls(SocketAddr, String),
     #[error("{address} answered: {message}")]
     Refused { address: SocketAddr, code: tonic::Code, message: String },
+    #[error("proxy {proxy} for {address} {fault}")]
+    Proxy { address: SocketAddr, proxy: String, fault: ProxyFault },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum ProxyFault {
+    #[error("cannot be reached")]
+    Unreachable,
+    #[error("wants another login")]
+    Login,
+    /// For a dead host, proxies give errors and time-outs by turns.
+    #[error("gets no answer from there, or does not allow it")]
+    NoWay,
 }
 
 impl EtcdError {
@@ -30,6 +43,6 @@ impl EtcdError {
 
     /// Whether a firewall or a lost route between us and a sound member would look the same.
     pub fn may_be_the_route(&self) -> bool {
-        matches!(self, Self::Silent(_) | Self::Closed(_) | Self::Lost(_))
+        matches!(self, Self::Silent(_) | Self::Closed(_) | Self::Lost(_) | Self::Proxy { .. })
     }
 }

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryFutureExt};
 use super::client::Dialler;
 use super::endpoint::Endpoint;
 use super::enrolment::Contents;
-use super::error::EtcdError;
+use super::error::{EtcdError, ProxyFault};
 use super::member::{FormationMark, NOSPACE, Report, Roster};
 use super::notes::{self, FORMATION_KEY};
 use crate::api::network::peer_url;
@@ -138,6 +138,12 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// Whether a proxy has turned us away.
+    pub fn needs_login(&self) -> bool {
+        let denied = |error: &EtcdError| matches!(error, EtcdError::Proxy { fault: ProxyFault::Login, .. });
+        self.sightings.iter().any(|it| matches!(it, Sighting::Unreachable(errors) if errors.iter().any(denied)))
+    }
+
     /// Whether the cluster no longer looks as it did, in any way that status or the planner would notice.
     pub async fn differs(&self, dialler: &Dialler) -> bool {
         let sightings = self.survey.run(dialler).await;

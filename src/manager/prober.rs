@@ -24,8 +24,14 @@ pub struct Prober {
 }
 
 impl Prober {
-    pub fn of_etcd(probe: Probe, dialler: Arc<Dialler>, eager: bool, wake: impl FnOnce() + Send + 'static) -> Self {
-        let periods = if eager { FAST..=SLOW } else { SLOW..=SLOW };
+    pub fn of_etcd(
+        probe: Probe,
+        dialler: Arc<Dialler>,
+        period: Duration,
+        eager: bool,
+        wake: impl FnOnce() + Send + 'static,
+    ) -> Self {
+        let periods = if eager { FAST..=period.min(SLOW) } else { period..=period };
         Self::start((probe, dialler), |(probe, dialler)| probe.differs(dialler).boxed(), periods, wake)
     }
 

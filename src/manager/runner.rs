@@ -10,9 +10,11 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::Controller;
 use kube::runtime::controller::{self, Action};
 use kube::runtime::reflector::ObjectRef;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
-use super::watch::Kind;
+use super::election::Term;
+use super::metrics::{self, Counted, METRICS};
+use super::watch::{self, Kind};
 use crate::controllers::{Error, backoff};
 
 /// The client has no time-out for a read, and a pass that hangs would stall its object for good.
@@ -20,30 +22,53 @@ const PASS_LIMIT: Duration = Duration::from_secs(60);
 
 pub type Key<K> = ObjectRef<PartialObjectMeta<K>>;
 
-/// Runs until the process is told to stop. Each object has a memory of type `M`, which is dropped when the object goes.
+/// Kind, namespace and name.
+pub fn id<K: Kind>(key: &Key<K>) -> [String; 3] {
+    [K::kind(&()).into(), key.namespace.clone().unwrap_or_default(), key.name.clone()]
+}
+
+/// Runs until it is dropped, `slots` passes at a time. Each object has a memory of type `M`, which goes when it does.
 pub async fn run<K: Kind + Unpin, M: Default + Send + 'static>(
     controller: Controller<PartialObjectMeta<K>>,
+    (term, slots): (&Term, usize),
     reconcile: impl for<'a> Fn(Key<K>, &'a mut M) -> BoxFuture<'a, Result<Action, Error>> + Send + Sync + 'static,
 ) {
     let kind = K::kind(&()).into_owned();
-    // By namespace and name: the memory, and the number of failed passes in a row.
-    let memories = Arc::new(Mutex::new(HashMap::<(Option<String>, String), (M, u32)>::new()));
-    let reconcile = Arc::new(reconcile);
+    // An error that has never happened must be a zero, or no rate could show the first.
+    for result in ["success", "retry", "error"] {
+        METRICS.passes.with_label_values(&[&kind, result]);
+    }
+    // Each with the number of failed passes in a row.
+    let memories = Arc::new(Mutex::new(HashMap::<[String; 3], (M, u32)>::new()));
+    // The controller could limit its passes by itself, but would not tell how many wait.
+    let shared = Arc::new((reconcile, Semaphore::new(slots), term.clone()));
     let pass = |object: Arc<PartialObjectMeta<K>>, _| {
-        let (memories, reconcile, kind) = (memories.clone(), reconcile.clone(), kind.clone());
+        let (memories, shared, key) = (memories.clone(), shared.clone(), ObjectRef::from_obj(object.as_ref()));
         async move {
-            let key = ObjectRef::from_obj(object.as_ref());
-            let id = (key.namespace.clone(), key.name.clone());
+            let ((reconcile, slots, term), id) = (shared.as_ref(), id(&key));
+            let [kind, namespace, name] = &id;
+            let queued = (
+                Counted::in_gauge(&METRICS.queued, kind),
+                METRICS.queue_seconds.with_label_values(&[kind]).start_timer(),
+            );
+            let _slot = slots.acquire().await;
+            drop(queued);
+            let _running = (
+                Counted::in_gauge(&METRICS.running, kind),
+                METRICS.pass_seconds.with_label_values(&[kind]).start_timer(),
+            );
+
             let (mut memory, failures) = memories.lock().await.remove(&id).unwrap_or_default();
-            let result =
-                tokio::time::timeout(PASS_LIMIT, reconcile(key, &mut memory)).await.unwrap_or(Err(Error::TimedOut));
-            let (action, failures) = result.map(|action| (action, 0)).unwrap_or_else(|error| {
-                if !error.is_routine() {
-                    let object = format!("{kind} {}/{}", id.0.as_deref().unwrap_or_default(), id.1);
-                    tracing::warn!(object, "{error}");
+            let result = term.confine(tokio::time::timeout(PASS_LIMIT, reconcile(key, &mut memory))).await;
+            let (result, action, failures) = match result.unwrap_or(Err(Error::TimedOut)) {
+                Ok(action) => ("success", action, 0),
+                Err(error) if error.is_routine() => ("retry", Action::requeue(backoff(failures)), failures + 1),
+                Err(error) => {
+                    tracing::warn!(object = format!("{kind} {namespace}/{name}"), "{error}");
+                    ("error", Action::requeue(backoff(failures)), failures + 1)
                 }
-                (Action::requeue(backoff(failures)), failures + 1)
-            });
+            };
+            METRICS.passes.with_label_values(&[kind, result]).inc();
             memories.lock().await.insert(id, (memory, failures));
             Ok::<_, std::convert::Infallible>(action)
         }
@@ -52,9 +77,12 @@ pub async fn run<K: Kind + Unpin, M: Default + Send + 'static>(
     results
         .for_each(async |result| match result {
             Err(controller::Error::ObjectNotFound(gone)) => {
-                drop(memories.lock().await.remove(&(gone.namespace, gone.name)))
+                let id = [kind.clone(), gone.namespace.unwrap_or_default(), gone.name];
+                metrics::forget(&id);
+                memories.lock().await.remove(&id);
             }
-            Err(error) => tracing::warn!(kind, ?error, "watch failed"),
+            Err(controller::Error::QueueError(error)) => watch::failed(&kind, &error),
+            Err(error) => tracing::warn!(kind, ?error, "the controller failed"),
             Ok(_) => {}
         })
         .await;

@@ -12,6 +12,7 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
+use super::metrics::METRICS;
 use crate::api::kubeadm::KubeadmControlPlane;
 use crate::api::names;
 
@@ -85,6 +86,11 @@ impl Scope {
     }
 }
 
+pub fn failed(kind: &str, error: &watcher::Error) {
+    METRICS.watch_errors.with_label_values(&[kind]).inc();
+    tracing::warn!(kind, %error, "watch failed");
+}
+
 fn config(selector: Option<&str>) -> watcher::Config {
     watcher::Config { label_selector: selector.map(String::from), ..watcher::Config::default() }
 }
@@ -94,9 +100,7 @@ fn metadata<K: Send + 'static>(
     kind: String,
 ) -> BoxStream<'static, ObjectMeta> {
     let keep = move |event: Result<PartialObjectMeta<K>, _>| {
-        stream::iter(
-            event.inspect_err(|error| tracing::warn!(kind, %error, "watch failed")).map(|object| object.metadata),
-        )
+        stream::iter(event.inspect_err(|error| failed(&kind, error)).map(|object| object.metadata))
     };
     events.default_backoff().touched_objects().flat_map(keep).boxed()
 }

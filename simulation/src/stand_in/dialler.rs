@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::{pki, request};
 use crate::api::network::peer_url;
+use crate::api::route::Route;
 use crate::checker;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::enrolment::Contents;
@@ -102,6 +103,8 @@ fn external(world: &mut World, endpoint: &Endpoint) -> Result<Report, EtcdError>
 }
 
 impl Dialler {
+    pub async fn go_by(&self, _: Option<Route>) {}
+
     pub async fn resolve(&self, _: &str) -> Vec<IpAddr> {
         vec![EXTERNAL]
     }

@@ -22,6 +22,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::fleet::Actor;
 use super::fleet::teardown::{Teardown, tear_down, workers};
+use super::vitals::Vitals;
 use super::{Error, Next, UNWATCHED, announce_trouble};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
@@ -98,10 +99,13 @@ impl Pass<'_> {
         let after = if observed.membership.obstacle.is_some() { due.min(UNWATCHED) } else { due };
         memory.busy = after.is_zero();
         let new = status::status(&observed, &plan, memory.setbacks.cause(), memory.furnished.lets_workers_join(), now);
-        self.report(object, new).await?;
-        let next = Next { after: Some(after), eager: !plan.is_settled(), ..Next::default() };
+        self.report(object, &new).await?;
+        let members = if matches!(observed.way, Way::Cluster(_)) { &[][..] } else { &new.etcd.members };
+        let vitals = Vitals::of(object, new.conditions).with_members(&observed, members);
+        let vitals =
+            vitals.with_certificates(&observed, ("kubernetes-ca", observed.keys.as_ref().ok().map(|keys| keys.expiry)));
         let probe = if observed.runs_etcd() { Some(observed.fleet.etcd) } else { observed.store.probe };
-        Ok(if after.is_zero() { next } else { Next { probe, lookout: observed.lookout, ..next } })
+        Ok(Next::watching(after, probe, observed.lookout, !plan.is_settled(), vitals))
     }
 
     async fn tear_down(&self, object: &QuorateControlPlane, cluster: Option<&Cluster>) -> Result<Option<Cause>, Error> {
@@ -123,14 +127,15 @@ impl Pass<'_> {
     /// Ends a pass after which neither etcd nor the API is looked at.
     async fn rest(self, object: &QuorateControlPlane, status: Status, after: Option<Duration>) -> Result<Next, Error> {
         *self.memory = Memory::default();
-        self.report(object, status).await.map(|()| Next { after, ..Next::default() })
+        self.report(object, &status).await?;
+        Ok(Next::resting(after, Vitals::of(object, status.conditions)))
     }
 
-    async fn report(&self, object: &QuorateControlPlane, new: Status) -> Result<(), Error> {
-        if object.status.as_ref() != Some(&new) {
+    async fn report(&self, object: &QuorateControlPlane, new: &Status) -> Result<(), Error> {
+        if object.status.as_ref() != Some(new) {
             let (namespace, old) =
                 (self.machines.namespace, object.status.as_ref().map_or(&[][..], |old| &old.conditions));
-            namespace.objects().patch_status(object, &new).await?;
+            namespace.objects().patch_status(object, new).await?;
             announce_trouble(namespace, object, &status::ANNOUNCED, [old, &new.conditions]).await;
         }
         Ok(())

@@ -19,7 +19,7 @@ use crate::api::settings::SpecError;
 use crate::api::version::KubernetesVersion;
 use crate::cloudinit::{self, SecretValues, follower};
 use crate::controllers::fleet::{CaError, Draft, Fleet, Secrets, Site, Vault};
-use crate::controllers::{Error, etcdadm_cluster, secret_values};
+use crate::controllers::{Error, etcdadm_cluster, route, secret_values};
 use crate::kubeadm::{Config, Network};
 use crate::machines::{Inventory, Machines, Owner, Parts};
 use crate::workload::Lookout;
@@ -79,7 +79,10 @@ pub async fn observe(
     let (name, named) = (cluster.name_any(), named_secrets(&way));
     let (secrets, Inventory { machines: parts, leftovers }) =
         futures::try_join!(Secrets::read(namespace, &name, &owner, &named), machines.list(&owner))?;
-    let refusal = conflict(&way, &name, &parts, machines).await?;
+    let refusal = match conflict(&way, &name, &parts, machines).await? {
+        None if !matches!(way, Way::Cluster(_)) => route::set(&memory.dialler, &cluster, namespace).await?,
+        refusal => refusal,
+    };
     let opened = refusal.map_or_else(|| Vault::open(secrets, &owner, ClusterSecret::CaCertificate, now), Err);
     let (vault, ledger) = match opened.and_then(|vault| Ok((vault, Record::of(object)?))) {
         Ok(both) => both,

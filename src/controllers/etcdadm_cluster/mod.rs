@@ -19,6 +19,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::fleet::teardown::{Teardown, tear_down, workers};
 use super::fleet::{Actor, Setbacks};
+use super::vitals::Vitals;
 use super::{Error, Next, RESYNC, UNWATCHED, announce_trouble};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
@@ -86,9 +87,11 @@ impl Pass<'_> {
         let actor = Actor { fleet: &observed, machines: &self.machines, dialler: &self.memory.dialler, now };
         let (_, due) = actor.advance(object, &observed, &plan, setbacks).await;
         let (after, failure) = (due.min(rest_period(&observed)), setbacks.cause());
-        self.report(object, status::status(&observed, &plan, failure, now)).await?;
-        let probe = (!after.is_zero()).then_some(observed.fleet.etcd);
-        Ok(Next { after: Some(after), probe, lookout: None, eager: !plan.is_settled() })
+        let status = status::status(&observed, &plan, failure, now);
+        self.report(object, &status).await?;
+        let vitals = Vitals::of(object, status.conditions).with_members(&observed, &status.members);
+        let vitals = vitals.with_certificates(&observed, ("etcd-client", observed.client_expiry));
+        Ok(Next::watching(after, Some(observed.fleet.etcd), None, !plan.is_settled(), vitals))
     }
 
     /// Ends a pass after which etcd is not looked at.
@@ -99,14 +102,15 @@ impl Pass<'_> {
         after: Option<Duration>,
     ) -> Result<Next, Error> {
         *self.memory = Memory::default();
-        self.report(object, status).await.map(|()| Next { after, ..Next::default() })
+        self.report(object, &status).await?;
+        Ok(Next::resting(after, Vitals::of(object, status.conditions)))
     }
 
-    async fn report(&self, object: &EtcdadmCluster, new: EtcdadmClusterStatus) -> Result<(), Error> {
-        if object.status.as_ref() != Some(&new) {
+    async fn report(&self, object: &EtcdadmCluster, new: &EtcdadmClusterStatus) -> Result<(), Error> {
+        if object.status.as_ref() != Some(new) {
             let (namespace, old) =
                 (self.machines.namespace, object.status.as_ref().map_or(&[][..], |old| &old.conditions));
-            namespace.objects().patch_status(object, &new).await?;
+            namespace.objects().patch_status(object, new).await?;
             announce_trouble(namespace, object, &status::ANNOUNCED, [old, &new.conditions]).await;
         }
         Ok(())

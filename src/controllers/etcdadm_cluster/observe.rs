@@ -14,7 +14,7 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::{Settings, SpecError};
 use crate::controllers::fleet::{Draft, Fleet, Secrets, Site, Vault};
-use crate::controllers::{Error, etcdadm_config};
+use crate::controllers::{Error, etcdadm_config, route};
 use crate::etcd::client::Dialler;
 use crate::machines::{Inventory, Machines, Owner, Parts};
 
@@ -53,6 +53,9 @@ pub async fn observe(
 ) -> Result<Result<Observed, Cause>, Error> {
     use ClusterSecret::{ApiServerClient, Ca, CaCertificate, Follower, Init, PeerCa, Record};
     let (namespace, owner) = (machines.namespace, owner(object));
+    if let Some(cause) = route::set(dialler, &cluster, namespace).await? {
+        return Ok(Err(cause));
+    }
     let named = [Record, Ca, PeerCa, CaCertificate, ApiServerClient, Init, Follower];
     let vault = match Vault::open(Secrets::read(namespace, &cluster.name_any(), &owner, &named).await?, &owner, Ca, now)
     {

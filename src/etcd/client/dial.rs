@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use etcd_client::{Channel, Client};
+use hyper::Uri;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::jiff::Timestamp;
 use rustls::pki_types::pem::PemObject;
@@ -18,7 +19,10 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use tower::Service;
 
+use super::tunnel;
+use crate::api::route::Route;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::error::EtcdError;
 use crate::pki::{self, KeyKind, Leaf, MAILBOX_NAME, PkiError};
@@ -41,15 +45,44 @@ pub struct Connection {
     pub client: Client,
     /// When the server's certificate expires.
     pub certificate_expiry: Option<Timestamp>,
+    /// The member's id and the size of its database, as of its last report.
+    pub size: Arc<Mutex<Option<(u64, u64)>>>,
 }
 
 /// One cluster's connections. Each goes to exactly one etcd and is never redirected.
 #[derive(Default)]
 pub struct Dialler {
     open: Mutex<HashMap<Key, Connection>>,
+    route: Mutex<Option<Route>>,
 }
 
 impl Dialler {
+    /// Makes all further connections through this proxy, or directly.
+    pub async fn go_by(&self, route: Option<Route>) {
+        if std::mem::replace(&mut *self.route.lock().await, route.clone()) != route {
+            self.open.lock().await.clear();
+        }
+    }
+
+    /// By member id, for the members that answered when last asked.
+    pub async fn database_sizes(&self) -> HashMap<u64, u64> {
+        let mut sizes = HashMap::new();
+        for connection in self.open.lock().await.values() {
+            sizes.extend(*connection.size.lock().await);
+        }
+        sizes
+    }
+
+    pub(super) async fn stream(
+        &self,
+        endpoint: &Endpoint,
+        protocol: &[u8],
+        deadline: Instant,
+    ) -> Result<TlsStream<TcpStream>, EtcdError> {
+        let route = self.route.lock().await.clone();
+        stream(endpoint, route.as_ref(), protocol, deadline).await
+    }
+
     /// Runs `request` on a connection to `endpoint`. It is not repeated: the caller looks again first.
     pub(super) async fn call<T, F>(
         &self,
@@ -65,7 +98,7 @@ impl Dialler {
         let unanswered = if kept.is_some() { EtcdError::Silent(address) } else { EtcdError::Stalled(address) };
         let connection = match kept {
             Some(connection) => connection,
-            None => connect(endpoint, deadline).await?,
+            None => connect(address, self.stream(endpoint, b"h2", deadline).await?).await?,
         };
         let result = match timeout_at(deadline, request(connection.clone())).await {
             Ok(Ok(answer)) => Ok(answer),
@@ -119,18 +152,14 @@ fn tls_config(credentials: &Credentials, protocol: &[u8]) -> Result<ClientConfig
     Ok(tls)
 }
 
-pub async fn stream(
+async fn stream(
     endpoint: &Endpoint,
+    route: Option<&Route>,
     protocol: &[u8],
     deadline: Instant,
 ) -> Result<TlsStream<TcpStream>, EtcdError> {
     let address = endpoint.socket();
-    let tcp = match timeout_at(deadline, TcpStream::connect(address)).await {
-        Ok(Ok(tcp)) => tcp,
-        Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => return Err(EtcdError::Closed(address)),
-        // A dead host gives time-outs and "no route" by turns; telling them apart would rewrite status for ever.
-        Ok(Err(_)) | Err(_) => return Err(EtcdError::Silent(address)),
-    };
+    let tcp = tunnel::open(address, route, deadline).await?;
     tcp.set_nodelay(true).map_err(|_| EtcdError::Lost(address))?;
 
     let config = tls_config(&endpoint.credentials, protocol);
@@ -146,19 +175,21 @@ pub async fn stream(
     tls.map_err(|error| handshake_error(address, &error))
 }
 
-async fn connect(endpoint: &Endpoint, deadline: Instant) -> Result<Connection, EtcdError> {
-    let (address, tls) = (endpoint.socket(), stream(endpoint, b"h2", deadline).await?);
+/// A connector that hands out this one stream and no other.
+pub fn once<T: Send>(stream: T) -> impl Service<Uri, Response = TokioIo<T>, Error = io::Error, Future: Send> + Send {
+    let mut stream = Some(TokioIo::new(stream));
+    tower::service_fn(move |_| std::future::ready(stream.take().ok_or(io::Error::from(ErrorKind::NotConnected))))
+}
+
+async fn connect(address: SocketAddr, tls: TlsStream<TcpStream>) -> Result<Connection, EtcdError> {
     let certificate_expiry = tls.get_ref().1.peer_certificates().and_then(|chain| pki::expiry(chain.first()?));
 
-    // tonic would reconnect by itself and hide why that fails, so it gets this one stream and no other.
-    let mut stream = Some(TokioIo::new(tls));
-    let once =
-        tower::service_fn(move |_| std::future::ready(stream.take().ok_or(io::Error::from(ErrorKind::NotConnected))));
+    // tonic would reconnect by itself and hide why that fails.
     let lost = |_| EtcdError::Lost(address);
     let uri = tonic::transport::Endpoint::from_shared(format!("http://{address}")).map_err(lost)?;
-    let channel = uri.connect_with_connector(once).await.map_err(lost)?;
+    let channel = uri.connect_with_connector(once(tls)).await.map_err(lost)?;
     let client = Client::from_channel(Channel::Tonic(channel), None).await.map_err(|_| EtcdError::Lost(address))?;
-    Ok(Connection { client, certificate_expiry })
+    Ok(Connection { client, certificate_expiry, size: Arc::default() })
 }
 
 fn handshake_error(address: SocketAddr, error: &io::Error) -> EtcdError {

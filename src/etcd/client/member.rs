@@ -25,6 +25,8 @@ impl Dialler {
             let (cluster_id, member_id) =
                 status.header().map_or((0, 0), |header| (header.cluster_id(), header.member_id()));
             let alarms = status.errors().iter().filter_map(|line| Alarm::parse(line)).collect();
+            let database_bytes = status.db_size().unsigned_abs();
+            *connection.size.lock().await = Some((member_id, database_bytes));
             Ok(Report {
                 address: member.address,
                 cluster_id,
@@ -35,7 +37,7 @@ impl Dialler {
                 committed: status.raft_index(),
                 applied: status.raft_applied_index(),
                 version: status.version().into(),
-                database_bytes: status.db_size().unsigned_abs(),
+                database_bytes,
                 alarms,
                 formation,
                 certificate_expiry: connection.certificate_expiry,

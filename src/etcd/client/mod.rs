@@ -4,5 +4,6 @@ mod dial;
 mod mailbox;
 mod member;
 mod peers;
+mod tunnel;
 
 pub use dial::Dialler;

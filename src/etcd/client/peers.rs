@@ -8,7 +8,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, timeout_at};
 
-use super::dial::{self, Dialler, PROBE};
+use super::dial::{Dialler, PROBE};
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
 
@@ -18,7 +18,7 @@ impl Dialler {
     /// The ids of the members that have a raft stream open with this one.
     pub async fn peers(&self, member: &Endpoint) -> Result<BTreeSet<u64>, EtcdError> {
         let (address, deadline) = (member.socket(), Instant::now() + PROBE);
-        let stream = TokioIo::new(dial::stream(member, b"http/1.1", deadline).await?);
+        let stream = TokioIo::new(self.stream(member, b"http/1.1", deadline).await?);
         let fetch = async {
             let (mut sender, connection) = http1::handshake(stream).await.ok()?;
             let request = Request::get("/metrics").header("host", address.to_string()).body(String::new()).ok()?;

@@ -1,0 +1,82 @@
+//! What a pass leaves for the metrics. No I/O.
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::fleet::Fleet;
+use crate::api::condition::Condition;
+use crate::api::etcdadm_cluster::MemberStatus;
+use crate::api::{capi, names};
+
+/// The conditions that say the most.
+const TOLD: [&str; 3] = ["Ready", "Available", "Paused"];
+
+#[derive(Default)]
+pub struct Vitals {
+    pub cluster: String,
+    /// Without their messages.
+    pub conditions: Vec<Condition>,
+    /// Empty unless this object is the one that looks at etcd.
+    pub members: Vec<MemberVitals>,
+    pub certificates: Vec<Expiry>,
+}
+
+pub struct MemberVitals {
+    /// Its Machine, or else its URL or its id.
+    pub name: String,
+    pub id: Option<u64>,
+    pub healthy: bool,
+    pub leader: bool,
+    pub learner: bool,
+    pub alarms: Vec<String>,
+    pub quota_bytes: Option<u64>,
+}
+
+pub struct Expiry {
+    pub certificate: &'static str,
+    /// Empty if it is the whole cluster's.
+    pub machine: String,
+    pub time: Timestamp,
+}
+
+impl Vitals {
+    pub(super) fn of(object: &impl ResourceExt, conditions: Vec<Condition>) -> Self {
+        let told = conditions.into_iter().filter(|condition| TOLD.contains(&condition.kind.as_str()));
+        let mut conditions: Vec<_> = told.map(|condition| Condition { message: None, ..condition }).collect();
+        conditions.shrink_to_fit();
+        Self { cluster: capi::cluster_name(object).unwrap_or_default().into(), conditions, ..Self::default() }
+    }
+
+    pub(super) fn with_members(mut self, fleet: &Fleet, members: &[MemberStatus]) -> Self {
+        let quota = |machine: &String| Some(fleet.sites[fleet.index_of(machine)?].settings.as_ref()?.quota_bytes());
+        let describe = |member: &MemberStatus| MemberVitals {
+            name: member.machine.as_ref().or(member.client_url.as_ref()).unwrap_or(&member.id).clone(),
+            id: u64::from_str_radix(&member.id, 16).ok(),
+            healthy: member.healthy,
+            leader: member.leader,
+            learner: member.learner,
+            alarms: member.alarms.clone(),
+            quota_bytes: member.machine.as_ref().and_then(quota),
+        };
+        self.members = members.iter().map(describe).collect();
+        self
+    }
+
+    /// Those of the fleet's Machines and etcd's CAs, and one more.
+    pub(super) fn with_certificates(mut self, fleet: &Fleet, own: (&'static str, Option<Timestamp>)) -> Self {
+        let shared = [("etcd-ca", fleet.ca_expiry), own].map(|(certificate, time)| (certificate, String::new(), time));
+        let machines =
+            fleet.sites.iter().map(|site| ("machine", site.name(), site.time(names::CERTIFICATES_EXPIRY_ANNOTATION)));
+        let known =
+            |(certificate, machine, time): (_, _, Option<_>)| Some(Expiry { certificate, machine, time: time? });
+        self.certificates = shared.into_iter().chain(machines).filter_map(known).collect();
+        self
+    }
+
+    /// How many more voters can fail before the quorum is lost. Negative once it is.
+    pub fn quorum_margin(&self) -> Option<i64> {
+        let voters = || self.members.iter().filter(|member| !member.learner);
+        let (all, healthy) = (voters().count() as i64, voters().filter(|voter| voter.healthy).count() as i64);
+        (all > 0).then_some(healthy - (all / 2 + 1))
+    }
+}

@@ -1,0 +1,80 @@
+//! Prometheus metrics. Their names and labels are a released interface; `docs/operating.md` lists them.
+
+mod clusters;
+
+use std::sync::LazyLock;
+
+pub use clusters::{forget, note};
+use prometheus::{
+    HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder, register_histogram_vec, register_int_counter_vec,
+    register_int_gauge, register_int_gauge_vec,
+};
+
+const SECONDS: [f64; 9] = [0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
+
+/// Those of the manager itself.
+pub struct Metrics {
+    pub leader: IntGauge,
+    pub passes: IntCounterVec,
+    pub pass_seconds: HistogramVec,
+    pub running: IntGaugeVec,
+    pub queued: IntGaugeVec,
+    pub queue_seconds: HistogramVec,
+    pub watch_errors: IntCounterVec,
+}
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| register().expect("the names are valid, and differ"));
+
+fn register() -> prometheus::Result<Metrics> {
+    let (kind, build) = (&["kind"], register_int_gauge_vec!("quorate_build_info", "Always 1.", &["version"])?);
+    build.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
+    Ok(Metrics {
+        leader: register_int_gauge!("quorate_leader", "1 while this process runs the controllers.")?,
+        passes: register_int_counter_vec!("quorate_reconciles_total", "Finished passes.", &["kind", "result"])?,
+        pass_seconds: register_histogram_vec!(
+            "quorate_reconcile_duration_seconds",
+            "The time of a pass.",
+            kind,
+            SECONDS.into()
+        )?,
+        running: register_int_gauge_vec!("quorate_reconciles_running", "Passes under way.", kind)?,
+        queued: register_int_gauge_vec!("quorate_queue_depth", "Passes that are due and wait for a slot.", kind)?,
+        queue_seconds: register_histogram_vec!(
+            "quorate_queue_duration_seconds",
+            "The wait for a slot.",
+            kind,
+            SECONDS.into()
+        )?,
+        watch_errors: register_int_counter_vec!("quorate_watch_errors_total", "Failed lists and watches.", kind)?,
+    })
+}
+
+/// Counts one in a gauge for as long as it lives.
+pub struct Counted(IntGauge);
+
+impl Counted {
+    pub fn in_gauge(gauges: &IntGaugeVec, kind: &str) -> Self {
+        let gauge = gauges.with_label_values(&[kind]);
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+/// Only the leader knows how the clusters are.
+pub fn stand_by() {
+    METRICS.leader.set(0);
+    clusters::forget_all();
+}
+
+pub async fn render() -> prometheus::Result<String> {
+    LazyLock::force(&METRICS);
+    let mut text = TextEncoder.encode_to_string(&prometheus::gather())?;
+    clusters::render(&mut text).await?;
+    Ok(text)
+}

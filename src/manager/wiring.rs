@@ -1,0 +1,202 @@
+//! Which changes wake each controller, and what goes on between its passes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::channel::mpsc;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, stream};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::ObjectMeta;
+use kube::core::PartialObjectMeta;
+use kube::runtime::Controller;
+use kube::runtime::controller::Action;
+use kube::runtime::events::Recorder;
+use kube::runtime::reflector::{ObjectRef, Store};
+
+use super::election::Term;
+use super::metrics::{self, METRICS};
+use super::prober::Prober;
+use super::runner::{self, Key};
+use super::watch::{Kind, Scope};
+use crate::api::capi::{self, Cluster, Machine};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::names;
+use crate::controllers::{Error, Next, control_plane, etcdadm_cluster, etcdadm_config};
+use crate::etcd::client::Dialler;
+use crate::machines::Machines;
+use crate::machines::provider::Providers;
+use crate::objects::Namespace;
+use crate::workload::Workload;
+
+#[derive(Clone)]
+pub struct Controllers {
+    pub scope: Scope,
+    pub recorder: Recorder,
+    /// How many objects of a kind are reconciled at once.
+    pub slots: usize,
+    pub probe_period: Duration,
+    pub sync_period: Duration,
+}
+
+/// A kind whose objects own Machines.
+trait Owner: Kind + Unpin {
+    /// On its parts: its name.
+    const LABEL: &str;
+    type Memory: Default + Send + 'static;
+
+    /// Changes that may concern it, beyond those of its own Machines, their infrastructure and its Secrets.
+    fn others(scope: &Scope) -> [BoxStream<'static, ObjectMeta>; 2];
+
+    fn pass<'a>(
+        machines: Machines<'a>,
+        memory: &'a mut Self::Memory,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<Next, Error>>;
+
+    fn clients(memory: &Self::Memory) -> (&Arc<Dialler>, Option<&Arc<Workload>>);
+}
+
+impl Owner for EtcdadmCluster {
+    const LABEL: &str = names::ETCD_CLUSTER_LABEL;
+    type Memory = etcdadm_cluster::Memory;
+
+    fn others(scope: &Scope) -> [BoxStream<'static, ObjectMeta>; 2] {
+        [scope.changes::<Machine>(Some(names::CONTROL_PLANE_LABEL)), scope.changes::<EtcdadmConfig>(Some(Self::LABEL))]
+    }
+
+    fn pass<'a>(
+        machines: Machines<'a>,
+        memory: &'a mut Self::Memory,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<Next, Error>> {
+        etcdadm_cluster::Pass { machines, memory, now: Timestamp::now() }.reconcile(name).boxed()
+    }
+
+    fn clients(memory: &Self::Memory) -> (&Arc<Dialler>, Option<&Arc<Workload>>) {
+        (&memory.dialler, None)
+    }
+}
+
+impl Owner for QuorateControlPlane {
+    const LABEL: &str = names::QUORATE_LABEL;
+    type Memory = control_plane::Memory;
+
+    fn others(scope: &Scope) -> [BoxStream<'static, ObjectMeta>; 2] {
+        [scope.changes::<EtcdadmCluster>(None), scope.changes::<Secret>(Some(names::ETCD_CLUSTER_LABEL))]
+    }
+
+    fn pass<'a>(
+        machines: Machines<'a>,
+        memory: &'a mut Self::Memory,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<Next, Error>> {
+        control_plane::Pass { machines, memory, now: Timestamp::now() }.reconcile(name).boxed()
+    }
+
+    fn clients(memory: &Self::Memory) -> (&Arc<Dialler>, Option<&Arc<Workload>>) {
+        (&memory.dialler, Some(&memory.workload))
+    }
+}
+
+impl Controllers {
+    /// Runs until it is dropped. A step that is cut short is harmless.
+    pub async fn run(&self, term: Term) {
+        METRICS.leader.set(1);
+        tokio::select! {
+            () = self.owners::<EtcdadmCluster>(&term) => {}
+            () = self.owners::<QuorateControlPlane>(&term) => {}
+            () = self.configs(&term) => {}
+        }
+    }
+
+    async fn owners<K: Owner>(&self, term: &Term) {
+        let ((discovered, kinds), (wake, wakes)) = (mpsc::unbounded(), mpsc::unbounded());
+        let (scope, label) = (&self.scope, Some(K::LABEL));
+        let own = [scope.changes::<Machine>(label), scope.changes::<Secret>(label), scope.providers(kinds, K::LABEL)];
+        let parts = stream::select_all(own.into_iter().chain(K::others(scope)));
+        let controller = self.controller::<K>();
+        let concerned = concerned(controller.store(), K::LABEL);
+        let controller = controller.reconcile_on(parts.flat_map(concerned)).reconcile_on(wakes);
+        let shared = Arc::new((self.clone(), Providers::new(discovered)));
+        runner::run(
+            controller,
+            (term, self.slots),
+            move |key: Key<K>, (memory, probers): &mut (K::Memory, Vec<Prober>)| {
+                let (shared, wake) = (shared.clone(), wake.clone());
+                async move {
+                    let (this, providers) = shared.as_ref();
+                    probers.clear();
+                    let machines = Machines { namespace: &this.namespace(&key), providers };
+                    let Next { after, probe, lookout, eager, vitals } = K::pass(machines, memory, &key.name).await?;
+                    let (dialler, workload) = K::clients(memory);
+                    match vitals {
+                        Some(vitals) => metrics::note(runner::id(&key), vitals, dialler.clone()),
+                        None => metrics::forget(&runner::id(&key)),
+                    }
+                    let wake = move || drop(wake.unbounded_send(key));
+                    probers.extend(
+                        probe.map(|it| Prober::of_etcd(it, dialler.clone(), this.probe_period, eager, wake.clone())),
+                    );
+                    probers.extend(
+                        lookout.zip(workload).map(|(it, client)| Prober::of_api(it, client.clone(), eager, wake)),
+                    );
+                    Ok(after.map_or_else(Action::await_change, |after| Action::requeue(after.min(this.sync_period))))
+                }
+                .boxed()
+            },
+        )
+        .await;
+    }
+
+    async fn configs(&self, term: &Term) {
+        let this = self.clone();
+        runner::run(self.controller::<EtcdadmConfig>(), (term, self.slots), move |key, (): &mut ()| {
+            let namespace = this.namespace(&key);
+            async move { etcdadm_config::reconcile(&namespace, &key.name).await }.boxed()
+        })
+        .await;
+    }
+
+    /// A controller that wakes for an object's own changes and for its Cluster's, which may pause or delete it.
+    fn controller<K: Kind>(&self) -> Controller<PartialObjectMeta<K>> {
+        let (store, events) = self.scope.primary::<K>();
+        let known = store.clone();
+        let clusters = self.scope.changes::<Cluster>(None).flat_map(move |cluster| {
+            stream::iter(members_of(&known, &cluster.namespace.unwrap_or_default(), &cluster.name.unwrap_or_default()))
+        });
+        Controller::for_stream(events, store).reconcile_on(clusters)
+    }
+
+    fn namespace<K: Kind>(&self, key: &Key<K>) -> Namespace {
+        let name = key.namespace.clone().unwrap_or_default();
+        Namespace { client: self.scope.client.clone(), recorder: self.recorder.clone(), name }
+    }
+}
+
+/// Whom a change concerns: the owner that `label` names, or else those of its Cluster. So etcd hears of its control plane, and
+/// a control plane of its etcd.
+fn concerned<K: Kind>(
+    store: Store<PartialObjectMeta<K>>,
+    label: &'static str,
+) -> impl Fn(ObjectMeta) -> stream::Iter<std::vec::IntoIter<Key<K>>> {
+    move |part| {
+        let (labels, namespace) = (part.labels.unwrap_or_default(), part.namespace.unwrap_or_default());
+        stream::iter(match (labels.get(label), labels.get(names::CLUSTER_NAME_LABEL)) {
+            (Some(owner), _) => vec![ObjectRef::new(owner).within(&namespace)],
+            (None, cluster) => members_of(&store, &namespace, cluster.map_or("", String::as_str)),
+        })
+    }
+}
+
+fn members_of<K: Kind>(store: &Store<PartialObjectMeta<K>>, namespace: &str, cluster: &str) -> Vec<Key<K>> {
+    let mut objects = store.state();
+    objects.retain(|object| {
+        object.metadata.namespace.as_deref() == Some(namespace) && capi::cluster_name(object.as_ref()) == Some(cluster)
+    });
+    objects.iter().map(|object| ObjectRef::from_obj(object.as_ref())).collect()
+}
