@@ -60,7 +60,7 @@ pub fn keep(observed: &Observed) -> Option<Step> {
 }
 
 /// The merge patch that turns `old` into `new`.
-fn replacing(old: &Value, mut new: Value) -> Value {
+pub fn replacing(old: &Value, mut new: Value) -> Value {
     if let (Value::Object(old), Value::Object(fields)) = (old, &mut new) {
         for (key, value) in old {
             let field = fields.entry(key).or_insert(Value::Null);

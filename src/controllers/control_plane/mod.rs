@@ -1,7 +1,7 @@
 //! Runs a Kubernetes control plane on Machines.
 
 mod act;
-mod dedicated;
+pub mod dedicated;
 pub mod explain;
 mod keys;
 mod memory;

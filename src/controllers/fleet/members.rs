@@ -21,7 +21,7 @@ pub fn members(fleet: &Fleet, before: &[MemberStatus]) -> Vec<MemberStatus> {
 }
 
 /// Without a quorum, the last member list that had one is the best there is.
-fn recall(status: &MemberStatus) -> Option<Member> {
+pub fn recall(status: &MemberStatus) -> Option<Member> {
     Some(Member {
         id: u64::from_str_radix(&status.id, 16).ok()?,
         heard: false,

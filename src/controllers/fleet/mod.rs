@@ -12,7 +12,7 @@ pub mod recovery;
 mod secrets;
 mod setbacks;
 mod site;
-mod step;
+pub mod step;
 pub mod teardown;
 pub mod upkeep;
 
