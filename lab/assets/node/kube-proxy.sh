@@ -9,6 +9,8 @@ for argument; do
     --config=*)
         sed -E -e '/^mode: ""$/d' -e 's/^(  maxPerCore:) .*/\1 0/' \
             -e 's/^(  tcp(CloseWait|Established)Timeout:) null$/\1 0s/' "${argument#*=}" >/tmp/config.conf
+        # kubeadm's file does not end its last line.
+        echo >>/tmp/config.conf
         grep -q '^mode:' /tmp/config.conf || echo 'mode: nftables' >>/tmp/config.conf
         grep -q '^conntrack:' /tmp/config.conf ||
             echo 'conntrack: {maxPerCore: 0, tcpCloseWaitTimeout: 0s, tcpEstablishedTimeout: 0s}' >>/tmp/config.conf
