@@ -33,6 +33,10 @@ pub fn forget(lab: &Lab) -> Result<()> {
     [IMAGE, FAILED].iter().try_for_each(|name| files::remove(&lab.path(name)))
 }
 
+pub fn build(lab: &Lab) -> Result<()> {
+    files::link(&cache::node_image()?, &lab.path(IMAGE))
+}
+
 /// Returns only on failure.
 pub fn run(lab: &Lab) -> Result<()> {
     loop {
@@ -41,7 +45,7 @@ pub fn run(lab: &Lab) -> Result<()> {
             continue;
         }
         files::remove(&lab.path(FAILED))?;
-        let built = cache::node_image().and_then(|image| files::link(&image, &lab.path(IMAGE)));
+        let built = build(lab);
         files::remove(&lab.path(WANTED))?;
         if let Err(error) = built {
             eprintln!("lab: {error}");

@@ -15,6 +15,14 @@ pub enum Error {
     BadLabName(String),
     #[error("lab {0:?} is not up: run `quorate-lab up`")]
     LabDown(String),
+    #[error("the lab is up with another choice of {0}: repeat that one, or run `quorate-lab down` first")]
+    MadeDifferently(&'static str),
+    #[error("the management cluster has no node: run `quorate-lab up --full`")]
+    NoNode,
+    #[error("the lab was brought up --without-quorate, so it runs no manager")]
+    NoManager,
+    #[error("{0:?} is not an image's NAME:TAG")]
+    BadImageName(String),
     #[error("there is no cache folder: set HOME or XDG_CACHE_HOME")]
     NoCacheFolder,
     #[error("the lab runs on x86_64 and aarch64, not on {0}")]

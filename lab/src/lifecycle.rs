@@ -8,42 +8,50 @@ use std::path::Path;
 use crate::cache::Artifacts;
 use crate::error::{At, Error, Result};
 use crate::lab::Lab;
-use crate::management::{self, pki, quorate};
+use crate::management::{self, clusterctl, pki, quorate};
+use crate::settings::Settings;
 use crate::system::command::{Run, without_cargo_run_variables};
 use crate::system::files;
 use crate::{builder, network};
 
 /// Brings the lab to the wanted state from any other, leaving alone whatever already runs as it should.
-pub fn up(lab: &Lab, release: bool) -> Result<()> {
-    let artifacts = Artifacts::ensure()?;
+pub fn up(lab: &Lab, release: bool, wanted: Settings) -> Result<()> {
+    let artifacts = Artifacts::ensure(wanted.capi)?;
     let manager = quorate::build(release)?;
     let _lock = lab.lock()?;
     if !lab.is_up() {
-        found(lab)?;
+        found(lab, wanted)?;
     }
+    let settings = Settings::of(lab)?.changed_to(wanted)?;
+    settings.save(lab)?;
     for (name, program) in artifacts.programs() {
         files::link(&program, &lab.bin(name))?;
     }
     files::link(&artifacts.releases, &lab.path("releases"))?;
     files::link(&artifacts.image.base, &lab.path("image/base"))?;
     files::link(&artifacts.image.layer, &lab.path("image/layer"))?;
+    clusterctl::configure(lab, &artifacts)?;
     builder::forget(lab)?;
+    if settings.full {
+        builder::build(lab)?;
+    }
     // Copies, so that the lab outlives a rebuild or the removal of the checkout.
     files::install(Path::new("/proc/self/exe"), &lab.bin("quorate-lab"))?;
     files::install(&manager, &lab.bin("quorate"))?;
-    management::start(lab, &artifacts)?;
+    management::start(lab, &artifacts, settings)?;
     eprintln!("lab: up; logs are in {}", lab.path("logs").display());
     Ok(())
 }
 
 /// Makes the parts that last as long as the lab does, after clearing what an earlier one left.
-fn found(lab: &Lab) -> Result<()> {
+fn found(lab: &Lab, settings: Settings) -> Result<()> {
     dismantle(lab)?;
     files::remove(&lab.state())?;
     files::make_dir(&lab.state())?;
     fs::set_permissions(lab.state(), Permissions::from_mode(0o700)).at(lab.state())?;
     network::create(lab)?;
     pki::create(lab)?;
+    settings.save(lab)?;
     files::write(&lab.foundation_marker(), "")
 }
 

@@ -9,6 +9,7 @@ mod lifecycle;
 mod management;
 mod network;
 mod provider;
+mod settings;
 mod system;
 
 use std::ffi::OsString;
@@ -21,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::lab::Lab;
 use crate::management::quorate;
+use crate::settings::Settings;
 
 /// Real hosts and real Cluster API on one Linux machine.
 #[derive(Parser)]
@@ -40,9 +42,17 @@ enum Action {
         /// Use the release build of Quorate.
         #[arg(long)]
         release: bool,
+        #[command(flatten)]
+        settings: Settings,
     },
     /// Build the image for Kubernetes nodes now, rather than when the first Machine needs it.
     Prepare,
+    /// Make a container image of the lab's Quorate, and load it on the management cluster's node.
+    Image {
+        /// NAME:TAG, as a pod would ask for it.
+        #[arg(value_name = "NAME:TAG")]
+        image: String,
+    },
     /// Remove every process, mount, namespace and cgroup of the lab. Keeps the cache and the logs.
     Down,
     /// Run a command on the lab's network, with KUBECONFIG set and the lab's programs on PATH.
@@ -115,7 +125,8 @@ fn dispatch(cli: Cli) -> Result<()> {
     }
     let host = |target: &Target| Host::of_machine(&lab, &target.machine);
     match cli.action {
-        Action::Up { release } => lifecycle::up(&lab, release),
+        Action::Up { release, settings } => lifecycle::up(&lab, release, settings),
+        Action::Image { image } => management::image::load(&lab, &image),
         Action::Prepare => cache::node_image().map(drop),
         Action::Down => lifecycle::down(&lab),
         Action::Run(argv) => Err(lifecycle::run(&lab, &argv.command)),

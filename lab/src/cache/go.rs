@@ -7,16 +7,11 @@ use std::process::Command;
 use super::{Cache, architecture};
 use crate::error::{At, Result};
 use crate::lab::checkout;
+use crate::settings::Capi;
 use crate::system::command::Run;
 use crate::system::files;
 
 const CAPI_MODULE: &str = "sigs.k8s.io/cluster-api";
-/// Each manager's name, and its package within the module.
-const CAPI_MANAGERS: [(&str, &str); 3] = [
-    ("cluster-api", ""),
-    ("kubeadm-bootstrap", "bootstrap/kubeadm"),
-    ("kubeadm-control-plane", "controlplane/kubeadm"),
-];
 const ETCD_MODULE: &str = "go.etcd.io/etcd/server/v3";
 const ETCD_TOOLS: [&str; 3] = ["etcd-3.5", "etcd-3.6", "etcd-3.7"];
 pub const DEFAULT_ETCD: &str = "etcd-3.6";
@@ -51,16 +46,25 @@ impl Tool {
 }
 
 /// `clusterctl`, and each manager as `NAME` with its manifests as `NAME.yaml`.
-pub fn capi(cache: &Cache, kubectl: &Path) -> Result<PathBuf> {
-    let tool = Tool::named("capi")?;
-    cache.entry("cluster-api", &[&tool.pins, BUILD, STRIP], |draft| {
+pub fn capi(cache: &Cache, release: Capi, kubectl: &Path) -> Result<PathBuf> {
+    let (entry, tool, core) = match release {
+        Capi::V1_13 => ("cluster-api", Tool::named("capi")?, ""),
+        Capi::V1_14 => ("cluster-api-1.14", Tool::named("capi-1.14")?, "core"),
+    };
+    // Each manager's name, and its package within the module.
+    let managers = [
+        ("cluster-api", core),
+        ("kubeadm-bootstrap", "bootstrap/kubeadm"),
+        ("kubeadm-control-plane", "controlplane/kubeadm"),
+    ];
+    cache.entry(entry, &[&tool.pins, BUILD, STRIP], |draft| {
         let ldflags = capi_ldflags(&tool.describe(CAPI_MODULE, "{{.Version}}")?);
         // One at a time, because two of the packages would give their programs the same name.
-        for (name, package) in CAPI_MANAGERS.into_iter().chain([("clusterctl", "cmd/clusterctl")]) {
+        for (name, package) in managers.into_iter().chain([("clusterctl", "cmd/clusterctl")]) {
             tool.build(format!("{CAPI_MODULE}/{package}").trim_end_matches('/'), &ldflags, &draft.join(name))?;
         }
         let module = PathBuf::from(tool.describe(CAPI_MODULE, "{{.Dir}}")?);
-        for (name, package) in CAPI_MANAGERS {
+        for (name, package) in managers {
             let manifests = module.join(package).join("config/default");
             let components = Command::new(kubectl).arg("kustomize").arg(manifests).capture()?;
             files::write(&draft.join(format!("{name}.yaml")), components)?;

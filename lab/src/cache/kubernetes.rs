@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::system::command::Run;
 use crate::system::files;
 
-const VERSION: &str = "1.34.3";
+pub const VERSION: &str = "v1.34.3";
 const PROGRAMS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kubectl"];
 const NODE_PROGRAMS: [&str; 7] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubeadm", "kubelet", "kubectl"];
@@ -21,12 +21,12 @@ pub fn programs(cache: &Cache) -> Result<PathBuf> {
 
 /// What nodes run, on the host or in containers.
 pub fn node_programs(cache: &Cache, version: &str) -> Result<PathBuf> {
-    let number = version.trim_start_matches('v');
-    fetch(cache, &format!("kubernetes-{version}"), number, &NODE_PROGRAMS, &["server", "node", "client"])
+    fetch(cache, &format!("kubernetes-{version}"), version, &NODE_PROGRAMS, &["server", "node", "client"])
 }
 
 /// `parts` name the conda-forge packages that hold the programs.
 fn fetch(cache: &Cache, name: &str, version: &str, programs: &[&str], parts: &[&str]) -> Result<PathBuf> {
+    let version = version.trim_start_matches('v');
     cache.entry(name, &[version, &programs.join(" ")], |draft| {
         let scratch = draft.join("scratch");
         let path = env::var_os("PATH").unwrap_or_default();

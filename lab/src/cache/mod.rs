@@ -10,8 +10,10 @@ use std::time::Instant;
 use std::{env, fs, panic, thread};
 
 use crate::error::{At, Error, Result};
+use crate::settings::Capi;
 use crate::system::files;
 pub use image::Image;
+pub use kubernetes::VERSION as MANAGEMENT_VERSION;
 pub use node::VERSIONS as NODE_VERSIONS;
 
 /// Folders in the cache. Each path changes whenever its recipe does.
@@ -25,13 +27,13 @@ pub struct Artifacts {
 }
 
 impl Artifacts {
-    pub fn ensure() -> Result<Self> {
+    pub fn ensure(capi: Capi) -> Result<Self> {
         let cache = Cache::of_user()?;
         thread::scope(|scope| {
             // Installing packages mostly waits for the network and the disk, while Go keeps the cores busy.
             let base = scope.spawn(|| image::base(&cache));
             let kubernetes = kubernetes::programs(&cache)?;
-            let capi = go::capi(&cache, &kubernetes.join("kubectl"))?;
+            let capi = go::capi(&cache, capi, &kubernetes.join("kubectl"))?;
             let etcd = go::etcd(&cache, go::DEFAULT_ETCD)?;
             let releases = go::etcd_releases(&cache)?;
             let layer = image::layer(&cache, &releases)?;
@@ -40,12 +42,11 @@ impl Artifacts {
         })
     }
 
-    /// What `run` puts on PATH, besides Quorate and the lab itself.
+    /// What `run` puts on PATH, besides clusterctl, Quorate and the lab itself.
     pub fn programs(&self) -> impl Iterator<Item = (&'static str, PathBuf)> {
         [
             ("kubectl", &self.kubernetes),
             ("kube-apiserver", &self.kubernetes),
-            ("clusterctl", &self.capi),
             ("etcd", &self.etcd),
             ("etcdctl", &self.etcd),
             ("etcdutl", &self.etcd),
@@ -58,6 +59,11 @@ impl Artifacts {
 /// Not among the artifacts, so that a lab without nodes does not pay for it.
 pub fn node_image() -> Result<PathBuf> {
     node::image(&Cache::of_user()?)
+}
+
+/// It comes with the nodes' programs, which only a full lab fetches.
+pub fn scheduler() -> Result<PathBuf> {
+    Ok(kubernetes::node_programs(&Cache::of_user()?, MANAGEMENT_VERSION)?.join("kube-scheduler"))
 }
 
 struct Cache {
@@ -90,7 +96,7 @@ impl Cache {
 }
 
 /// This machine's architecture as Go, Kubernetes and etcd spell it.
-fn architecture() -> Result<&'static str> {
+pub fn architecture() -> Result<&'static str> {
     match env::consts::ARCH {
         "x86_64" => Ok("amd64"),
         "aarch64" => Ok("arm64"),

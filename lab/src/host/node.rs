@@ -36,6 +36,15 @@ impl Host {
         files::write(&self.path("disk/etc/cni/net.d/10-lab.conflist"), serde_json::to_vec_pretty(&network)?)
     }
 
+    /// Takes the archive, which must lie in the state folder, and makes its image known to the kubelet.
+    pub fn import_image(&self, archive: &Path) -> Result<()> {
+        let shared = self.path("containerd/import.tar");
+        fs::rename(archive, &shared).at(archive)?;
+        let import = ["ctr", "--namespace=k8s.io", "images", "import", "/var/lib/containerd/import.tar"];
+        self.enter()?.args(import).capture()?;
+        files::remove(&shared)
+    }
+
     /// For systemd-nspawn. containerd's store is a plain folder, because an overlay cannot write to an overlay.
     pub(super) fn node_flags(&self) -> [String; 2] {
         ["--capability=all".to_owned(), format!("--bind={}:/var/lib/containerd", self.path("containerd").display())]

@@ -28,6 +28,10 @@ impl Host {
         self.path("booted").exists()
     }
 
+    pub fn is_running(&self) -> Result<bool> {
+        Ok(self.daemon()?.is_running())
+    }
+
     /// Powers the host off, if it is on, and on again. Returns once its systemd runs.
     pub fn reboot(&self) -> Result<()> {
         let (_lock, host) = self.lock()?;
@@ -69,18 +73,22 @@ impl Host {
 
     /// Becomes the command, inside the host. It needs no network. Returns only on failure.
     pub fn exec(&self, argv: &[OsString]) -> Error {
-        let pid = match self.running_init() {
-            Ok(pid) => pid,
-            Err(error) => return error,
-        };
-        Command::new("nsenter")
-            .arg(format!("--target={pid}"))
+        match self.enter() {
+            Ok(mut command) => command.args(argv).replace_process(),
+            Err(error) => error,
+        }
+    }
+
+    /// A command that runs its arguments inside the host.
+    pub fn enter(&self) -> Result<Command> {
+        let mut command = Command::new("nsenter");
+        command
+            .arg(format!("--target={}", self.running_init()?))
             .args(["--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--root", "--wd", "--"])
-            .args(argv)
             .env_clear()
             .envs([("PATH", SYSTEM_PATH), ("HOME", "/root"), ("LANG", "C.UTF-8")])
-            .envs(std::env::var_os("TERM").map(|term| ("TERM", term)))
-            .replace_process()
+            .envs(std::env::var_os("TERM").map(|term| ("TERM", term)));
+        Ok(command)
     }
 
     /// Taking the lock waits out a reboot that is under way.

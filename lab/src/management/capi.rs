@@ -10,21 +10,44 @@ use crate::error::Result;
 use crate::lab::Lab;
 use crate::system::files;
 
-struct Manager {
+pub struct Manager {
     /// Of its program, manifests, log and kubeconfig.
     name: &'static str,
     /// What its manifests put before the names of its namespace and its ServiceAccount.
     prefix: &'static str,
+    /// Its name, type and label as a provider of clusterctl.
+    pub provider: &'static str,
+    pub kind: &'static str,
+    pub label: &'static str,
     webhook_port: u16,
     health_port: u16,
 }
 
-const MANAGERS: [Manager; 3] = [
-    Manager { name: "cluster-api", prefix: "capi", webhook_port: 16444, health_port: 16445 },
-    Manager { name: "kubeadm-bootstrap", prefix: "capi-kubeadm-bootstrap", webhook_port: 16446, health_port: 16447 },
+pub const MANAGERS: [Manager; 3] = [
+    Manager {
+        name: "cluster-api",
+        prefix: "capi",
+        provider: "cluster-api",
+        kind: "CoreProvider",
+        label: "cluster-api",
+        webhook_port: 16444,
+        health_port: 16445,
+    },
+    Manager {
+        name: "kubeadm-bootstrap",
+        prefix: "capi-kubeadm-bootstrap",
+        provider: "kubeadm",
+        kind: "BootstrapProvider",
+        label: "bootstrap-kubeadm",
+        webhook_port: 16446,
+        health_port: 16447,
+    },
     Manager {
         name: "kubeadm-control-plane",
         prefix: "capi-kubeadm-control-plane",
+        provider: "kubeadm",
+        kind: "ControlPlaneProvider",
+        label: "control-plane-kubeadm",
         webhook_port: 16448,
         health_port: 16449,
     },
@@ -41,9 +64,7 @@ pub fn install(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
             continue;
         }
         eprintln!("lab: installing {name}");
-        let components = files::read(&artifacts.capi.join(format!("{name}.yaml")))?;
-        let objects = serde_saphyr::from_multiple(&components).map_err(Box::new)?;
-        apply(lab, without_pods(objects, manager.webhook_port, &pki::ca_bundle(lab)?))?;
+        apply(lab, manager.manifests(lab, artifacts)?)?;
         log_in(lab, name, &format!("{prefix}-system"), &format!("{prefix}-manager"))?;
     }
     Ok(())
@@ -58,6 +79,12 @@ pub fn start(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
 }
 
 impl Manager {
+    pub fn manifests(&self, lab: &Lab, artifacts: &Artifacts) -> Result<Vec<Value>> {
+        let components = files::read(&artifacts.capi.join(format!("{}.yaml", self.name)))?;
+        let objects = serde_saphyr::from_multiple(&components).map_err(Box::new)?;
+        Ok(without_pods(objects, self.webhook_port, &pki::ca_bundle(lab)?))
+    }
+
     fn command(&self, lab: &Lab, artifacts: &Artifacts) -> Command {
         let mut manager = lab.netns().enter();
         manager.arg(artifacts.capi.join(self.name)).env("KUBECONFIG", lab.kubeconfig(self.name));

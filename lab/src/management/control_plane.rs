@@ -1,16 +1,28 @@
-//! etcd, the API server and the few built-in controllers that Cluster API relies on.
+//! etcd, the API server and the few built-in controllers that Cluster API relies on. A full lab has all, and a scheduler.
 
-use super::pki::{CA, SERVING_CERT, SERVING_KEY, TOKEN_KEY, TOKEN_PUBLIC_KEY};
+use std::net::SocketAddr;
+
+use super::pki::{self, CA, SERVING_CERT, SERVING_KEY, TOKEN_KEY, TOKEN_PUBLIC_KEY};
 use super::{keep_running, wait_until_healthy};
-use crate::cache::Artifacts;
+use crate::cache::{self, Artifacts};
 use crate::error::Result;
 use crate::lab::Lab;
 use crate::network::GATEWAY;
+use crate::settings::Settings;
 use crate::system::files;
 
 const ETCD_URL: &str = "http://127.0.0.1:16379";
 const ETCD_PEER_URL: &str = "http://127.0.0.1:16380";
 const API_PORT: u16 = 16443;
+pub const SERVICES: &str = "10.96.0.0/16";
+/// Of the Services `kubernetes` and `kube-dns`.
+pub const API_SERVICE_ADDRESS: &str = "10.96.0.1";
+pub const DNS_ADDRESS: &str = "10.96.0.10";
+
+/// Open only in a full lab.
+pub fn address_for_hosts() -> SocketAddr {
+    (GATEWAY, API_PORT).into()
+}
 
 pub fn api_url() -> String {
     format!("https://127.0.0.1:{API_PORT}")
@@ -25,7 +37,7 @@ pub fn start_etcd(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
     wait_until_healthy(lab, &keep_running(lab, "etcd", &etcd)?, &format!("{ETCD_URL}/health"))
 }
 
-pub fn start_api_server(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
+pub fn start_api_server(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()> {
     let policy = include_str!("../../assets/audit-policy.yaml");
     // The name carries the contents, so a new policy changes the command line and restarts the server.
     let policy_file = format!("audit-policy-{}.yaml", &files::sha256(policy)[..8]);
@@ -36,11 +48,8 @@ pub fn start_api_server(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
         &format!("--etcd-servers={ETCD_URL}"),
         &format!("--secure-port={API_PORT}"),
         &format!("--advertise-address={GATEWAY}"),
-        "--bind-address=127.0.0.1",
-        "--endpoint-reconciler-type=none",
-        "--service-cluster-ip-range=10.96.0.0/16",
+        &format!("--service-cluster-ip-range={SERVICES}"),
         "--service-account-issuer=https://kubernetes.default.svc",
-        "--authorization-mode=RBAC",
         "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
         // Never rotated, because readers keep an offset into it.
         "--audit-log-maxsize=100000",
@@ -56,19 +65,36 @@ pub fn start_api_server(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
     ] {
         server.arg(flag).arg(lab.path(file));
     }
+    if settings.full {
+        server.args(["--authorization-mode=Node,RBAC", "--allow-privileged"]);
+        // Neither the node's name nor a Service's address means anything where the API server runs.
+        server.args(["--kubelet-preferred-address-types=InternalIP", "--enable-aggregator-routing"]);
+        let [certificate, key] = pki::files_of(lab, pki::ADMIN);
+        server.arg("--kubelet-client-certificate").arg(certificate).arg("--kubelet-client-key").arg(key);
+    } else {
+        server.args(["--authorization-mode=RBAC", "--bind-address=127.0.0.1", "--endpoint-reconciler-type=none"]);
+    }
     wait_until_healthy(lab, &keep_running(lab, "kube-apiserver", &server)?, &format!("{}/readyz", api_url()))
 }
 
 /// It needs no check of its own: Cluster API has no rights, and so cannot start, until it has aggregated them.
-pub fn start_controller_manager(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
+pub fn start_controller_manager(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()> {
     let mut manager = lab.netns().enter();
     manager.arg(artifacts.kubernetes.join("kube-controller-manager")).arg("--kubeconfig").arg(lab.kubeconfig("admin"));
-    manager.args([
-        "--controllers=garbagecollector,namespace,clusterrole-aggregation,serviceaccount",
-        "--leader-elect=false",
-        "--secure-port=0",
-        "--kube-api-qps=200",
-        "--kube-api-burst=400",
-    ]);
+    manager.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"]);
+    if settings.full {
+        manager.arg("--root-ca-file").arg(lab.path(CA));
+        manager.arg("--service-account-private-key-file").arg(lab.path(TOKEN_KEY));
+        // It would make the default folder, on the real machine.
+        manager.arg("--flex-volume-plugin-dir").arg(lab.path("volume-plugins"));
+    } else {
+        manager.arg("--controllers=garbagecollector,namespace,clusterrole-aggregation,serviceaccount");
+    }
     keep_running(lab, "kube-controller-manager", &manager).map(drop)
+}
+
+pub fn start_scheduler(lab: &Lab) -> Result<()> {
+    let mut scheduler = lab.netns().enter();
+    scheduler.arg(cache::scheduler()?).arg("--kubeconfig").arg(lab.kubeconfig("admin"));
+    keep_running(lab, "kube-scheduler", scheduler.args(["--leader-elect=false", "--secure-port=0"])).map(drop)
 }

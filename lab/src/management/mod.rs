@@ -2,7 +2,10 @@
 //! Their ports are unusual ones, which leaves the defaults to commands under `run`.
 
 mod capi;
+pub mod clusterctl;
 mod control_plane;
+pub mod image;
+pub mod node;
 pub mod pki;
 pub mod quorate;
 
@@ -15,25 +18,40 @@ use crate::error::Result;
 use crate::host::Record;
 use crate::lab::Lab;
 use crate::provider;
+use crate::settings::Settings;
 use crate::system::command::Run;
 use crate::system::daemon::Daemon;
 use crate::system::files;
 
 const APPLY: [&str; 3] = ["apply", "--server-side", "--force-conflicts"];
 
-pub fn start(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
+pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()> {
     control_plane::start_etcd(lab, artifacts)?;
-    control_plane::start_api_server(lab, artifacts)?;
+    control_plane::start_api_server(lab, artifacts, settings)?;
     capi::install(lab, artifacts)?;
     apply(lab, provider::crds()?)?;
-    quorate::install(lab)?;
+    if !settings.without_quorate {
+        quorate::install(lab)?;
+    }
+    if settings.full {
+        apply(lab, clusterctl::cert_manager_crds())?;
+        node::boot(lab)?;
+    }
     // The garbage collector looks for new kinds only twice a minute, so it starts after all of them exist.
     kubectl(lab).args(["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"]).capture()?;
-    control_plane::start_controller_manager(lab, artifacts)?;
+    if settings.full {
+        clusterctl::init(lab, artifacts)?;
+        control_plane::start_scheduler(lab)?;
+    }
+    control_plane::start_controller_manager(lab, artifacts, settings)?;
     capi::start(lab, artifacts)?;
     start_builder(lab)?;
     start_provider(lab)?;
-    quorate::start(lab)
+    if settings.full {
+        node::finish(lab)?;
+        clusterctl::wait_until_usable(lab)?;
+    }
+    if settings.without_quorate { Ok(()) } else { quorate::start(lab) }
 }
 
 pub fn provider_daemon(lab: &Lab) -> Result<Daemon> {

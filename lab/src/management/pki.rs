@@ -1,13 +1,17 @@
 //! The management cluster's keys. The CA's own key is never stored, as nothing is signed later.
 
+use std::path::PathBuf;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use super::control_plane::api_url;
+use super::control_plane::{API_SERVICE_ADDRESS, api_url};
+use super::node;
 use crate::error::Result;
 use crate::lab::Lab;
+use crate::network::GATEWAY;
 use crate::system::files;
 
 pub const CA: &str = "pki/ca.crt";
@@ -16,6 +20,8 @@ pub const SERVING_CERT: &str = "pki/tls.crt";
 pub const SERVING_KEY: &str = "pki/tls.key";
 pub const TOKEN_KEY: &str = "pki/token.key";
 pub const TOKEN_PUBLIC_KEY: &str = "pki/token.pub";
+pub const ADMIN: &str = "admin";
+pub const KUBELET: &str = "kubelet";
 
 pub fn create(lab: &Lab) -> Result<()> {
     let mut authority = subject("quorate-lab", &[])?;
@@ -24,7 +30,11 @@ pub fn create(lab: &Lab) -> Result<()> {
     files::write(&lab.path(CA), authority.pem())?;
 
     let key = KeyPair::generate()?;
-    let serving = subject("management", &["127.0.0.1", "localhost"])?.signed_by(&key, &authority)?;
+    let gateway = GATEWAY.to_string();
+    let service =
+        ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
+    let names = [["127.0.0.1", "localhost", &gateway, API_SERVICE_ADDRESS], service].concat();
+    let serving = subject("management", &names)?.signed_by(&key, &authority)?;
     files::write(&lab.path(SERVING_CERT), serving.pem())?;
     files::write_secret(&lab.path(SERVING_KEY), key.serialize_pem())?;
 
@@ -32,14 +42,26 @@ pub fn create(lab: &Lab) -> Result<()> {
     files::write(&lab.path(TOKEN_PUBLIC_KEY), key.public_key_pem())?;
     files::write_secret(&lab.path(TOKEN_KEY), key.serialize_pem())?;
 
-    let key = KeyPair::generate()?;
-    let mut admin = subject("admin", &[])?;
-    admin.distinguished_name.push(DnType::OrganizationName, "system:masters");
-    let credentials = json!({
-        "client-certificate-data": BASE64_STANDARD.encode(admin.signed_by(&key, &authority)?.pem()),
-        "client-key-data": BASE64_STANDARD.encode(key.serialize_pem()),
-    });
-    write_kubeconfig(lab, "admin", "default", credentials)
+    let kubelet = format!("system:node:{}", node::NAME);
+    for (user, name, group) in [(ADMIN, ADMIN, "system:masters"), (KUBELET, &kubelet, "system:nodes")] {
+        let (key, mut client) = (KeyPair::generate()?, subject(name, &[])?);
+        client.distinguished_name.push(DnType::OrganizationName, group);
+        let [certificate_file, key_file] = files_of(lab, user);
+        files::write(&certificate_file, client.signed_by(&key, &authority)?.pem())?;
+        files::write_secret(&key_file, key.serialize_pem())?;
+    }
+    write_kubeconfig(lab, ADMIN, "default", credentials(lab, ADMIN)?)
+}
+
+/// The certificate and the key of `ADMIN` or `KUBELET`.
+pub fn files_of(lab: &Lab, user: &str) -> [PathBuf; 2] {
+    ["crt", "key"].map(|ending| lab.path(format!("pki/{user}.{ending}")))
+}
+
+/// The same, as a kubeconfig carries them.
+pub fn credentials(lab: &Lab, user: &str) -> Result<Value> {
+    let [certificate, key] = files_of(lab, user).map(|file| files::read(&file).map(|pem| BASE64_STANDARD.encode(pem)));
+    Ok(json!({"client-certificate-data": certificate?, "client-key-data": key?}))
 }
 
 fn subject(common_name: &str, hosts: &[&str]) -> Result<CertificateParams> {
@@ -54,13 +76,17 @@ pub fn ca_bundle(lab: &Lab) -> Result<String> {
 }
 
 pub fn write_kubeconfig(lab: &Lab, user: &str, namespace: &str, credentials: Value) -> Result<()> {
+    files::write_secret(&lab.kubeconfig(user), kubeconfig(lab, &api_url(), user, namespace, credentials)?)
+}
+
+pub fn kubeconfig(lab: &Lab, server: &str, user: &str, namespace: &str, credentials: Value) -> Result<String> {
     let config = json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "lab", "cluster": {"server": api_url(), "certificate-authority-data": ca_bundle(lab)?}}],
+        "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority-data": ca_bundle(lab)?}}],
         "users": [{"name": user, "user": credentials}],
         "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user, "namespace": namespace}}],
         "current-context": "lab",
     });
-    files::write_secret(&lab.kubeconfig(user), serde_json::to_vec_pretty(&config)?)
+    Ok(serde_json::to_string_pretty(&config)?)
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::{APPLY, daemon, kubectl, log_in};
 use crate::error::{Error, Result};
 use crate::lab::{Lab, checkout};
+use crate::settings::Settings;
 use crate::system::command::{Run, without_cargo_run_variables};
 use crate::system::files;
 
@@ -54,6 +55,9 @@ pub(super) fn start(lab: &Lab) -> Result<()> {
 
 pub fn restart(lab: &Lab, flags: &[String]) -> Result<()> {
     let _lock = lab.lock()?;
+    if Settings::of(lab)?.without_quorate {
+        return Err(Error::NoManager);
+    }
     // Before anything slow, because callers time the kill to hit a certain moment.
     daemon(lab, NAME)?.stop()?;
     launch(lab, flags)

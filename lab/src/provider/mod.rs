@@ -20,6 +20,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::lab::Lab;
+use crate::management::node;
 pub use api::crds;
 use api::{LabCluster, LabMachine};
 use balancer::Balancers;
@@ -101,7 +102,8 @@ async fn sweep_forever(context: &Context) {
 /// Removes what belonged to objects whose finalizers were stripped by hand. Looking at the lab
 /// before asking the API server ensures that nothing new is taken for an orphan.
 async fn sweep(context: &Context) -> Result<()> {
-    let hosts = Host::all(&context.lab)?;
+    let mut hosts = Host::all(&context.lab)?;
+    hosts.retain(|host| host.record.uid != node::NAME);
     if !hosts.is_empty() {
         let alive = objects::uids::<LabMachine>(&context.client).await?;
         for orphan in hosts.into_iter().filter(|host| !alive.contains(&host.record.uid)) {

@@ -39,6 +39,10 @@ pub fn write_secret(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     write_with_mode(path, contents.as_ref(), 0o600)
 }
 
+pub fn write_program(path: &Path, script: &str) -> Result<()> {
+    write_with_mode(path, script.as_bytes(), 0o755)
+}
+
 /// Copies a program. Processes that run the old copy are not disturbed.
 pub fn install(program: &Path, path: &Path) -> Result<()> {
     let contents = fs::read(program).at(program)?;

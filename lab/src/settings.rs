@@ -1,0 +1,75 @@
+//! How a lab is made. `up` records it in the state folder, where later commands and tests read it.
+
+use std::fs;
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{At, Error, Result};
+use crate::lab::Lab;
+use crate::system::files;
+
+const FILE: &str = "settings.json";
+
+#[derive(Args, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// Give the management cluster a node, so that it runs pods, and let clusterctl install providers there.
+    #[arg(long)]
+    pub full: bool,
+    /// Leave out Quorate's process, CRDs and RBAC.
+    #[arg(long)]
+    pub without_quorate: bool,
+    /// The minor release of Cluster API.
+    #[arg(long, value_enum, default_value_t)]
+    pub capi: Capi,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Capi {
+    #[default]
+    #[value(name = "v1.13")]
+    #[serde(rename = "v1.13")]
+    V1_13,
+    #[value(name = "v1.14")]
+    #[serde(rename = "v1.14")]
+    V1_14,
+}
+
+impl Settings {
+    pub fn of(lab: &Lab) -> Result<Self> {
+        let json = files::if_present(fs::read(lab.path(FILE))).at(lab.path(FILE))?;
+        Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?.unwrap_or_default())
+    }
+
+    pub fn save(self, lab: &Lab) -> Result<()> {
+        files::write(&lab.path(FILE), serde_json::to_vec(&self)?)
+    }
+
+    /// What a running lab becomes. It can gain a node, which it then keeps. Nothing else can change under its objects.
+    pub fn changed_to(self, wanted: Self) -> Result<Self> {
+        if self.capi != wanted.capi {
+            return Err(Error::MadeDifferently("--capi"));
+        }
+        if self.without_quorate != wanted.without_quorate {
+            return Err(Error::MadeDifferently("--without-quorate"));
+        }
+        Ok(Self { full: self.full || wanted.full, ..self })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_running_lab_can_only_gain_a_node() {
+        let plain = Settings::default();
+        let full = Settings { full: true, ..plain };
+        assert_eq!(plain.changed_to(full).unwrap(), full);
+        assert_eq!(full.changed_to(plain).unwrap(), full);
+        for other in [Settings { capi: Capi::V1_14, ..plain }, Settings { without_quorate: true, ..plain }] {
+            assert!(plain.changed_to(other).is_err() && other.changed_to(plain).is_err(), "{other:?}");
+        }
+    }
+}
