@@ -15,6 +15,8 @@ use crate::system::files;
 
 const NAME: &str = "quorate";
 const STARTED: &str = "manager started";
+const HEALTH_PORT: u16 = 16450;
+const DIAGNOSTICS_PORT: u16 = 16451;
 
 /// Returns the path of an up-to-date binary.
 pub fn build(release: bool) -> Result<PathBuf> {
@@ -74,7 +76,10 @@ fn launch(lab: &Lab, flags: &[String]) -> Result<()> {
 
 fn command(lab: &Lab, flags: &[String]) -> Command {
     let mut manager = lab.netns().enter();
-    manager.arg(lab.bin(NAME)).arg("manager").args(flags).env("KUBECONFIG", lab.kubeconfig(NAME));
+    manager.arg(lab.bin(NAME)).arg("manager").env("KUBECONFIG", lab.kubeconfig(NAME));
+    manager.arg(format!("--health-addr=127.0.0.1:{HEALTH_PORT}"));
+    // The last of a repeated flag counts.
+    manager.arg(format!("--diagnostics-address=127.0.0.1:{DIAGNOSTICS_PORT}")).args(flags);
     manager.envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
     manager
 }
