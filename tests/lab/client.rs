@@ -1,7 +1,7 @@
 //! Users of an etcd cluster: a client that writes all the time, and a real API server.
 
 use std::collections::BTreeSet;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -68,23 +68,59 @@ fn write(namespace: &str, options: &ConnectOptions, stop: &AtomicBool) -> (Vec<S
     (acknowledged, failed)
 }
 
-/// A kube-apiserver on the published endpoints and client Secret.
+/// A child that is killed when this is dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        Self(
+            command
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap_or_else(|error| panic!("{command:?}: {error}")),
+        )
+    }
+
+    pub fn kill(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// An address on loopback that was free a moment ago.
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
+/// A kube-apiserver of a test's own.
 pub struct ApiServer {
-    process: Child,
+    pub process: Process,
+    command: Command,
     kubeconfig: String,
 }
 
 impl ApiServer {
+    /// On the published endpoints and client Secret.
     pub fn start(space: &Space) -> Self {
-        let [ca, certificate, key] = space.client_files();
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let ([ca, certificate, key], endpoints) = (space.client_files(), space.status()["endpoints"].take());
+        let servers = endpoints.as_str().unwrap().into();
+        Self::with(
+            space,
+            &[("etcd-servers", servers), ("etcd-cafile", ca), ("etcd-certfile", certificate), ("etcd-keyfile", key)],
+        )
+    }
+
+    pub fn with(space: &Space, more: &[(&str, String)]) -> Self {
+        let port = free_address().port();
         let signer = space.file("service-account.key", &run("openssl", &["genrsa", "2048"]));
         let token = run("openssl", &["rand", "-hex", "16"]);
         let flags = [
-            ("etcd-servers", space.status()["endpoints"].as_str().unwrap().to_string()),
-            ("etcd-cafile", ca),
-            ("etcd-certfile", certificate),
-            ("etcd-keyfile", key),
             ("bind-address", "127.0.0.1".into()),
             ("advertise-address", "10.77.0.1".into()),
             ("secure-port", port.to_string()),
@@ -94,27 +130,30 @@ impl ApiServer {
             ("service-account-key-file", signer.clone()),
             ("service-account-signing-key-file", signer),
         ];
-        let flags = flags.map(|(name, value)| format!("--{name}={value}"));
-        let process =
-            Command::new("kube-apiserver").args(flags).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut command = Command::new("kube-apiserver");
+        command.args(flags.iter().chain(more).map(|(name, value)| format!("--{name}={value}")));
         let kubeconfig = serde_json::json!({
             "clusters": [{"name": "it", "cluster": {"server": format!("https://127.0.0.1:{port}"), "insecure-skip-tls-verify": true}}],
             "users": [{"name": "it", "user": {"token": token}}],
             "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
             "current-context": "it",
         });
-        let server = Self { process, kubeconfig: space.file("kubeconfig", &kubeconfig.to_string()) };
-        until("the API server is ready", || server.kubectl(&["get", "--raw", "/readyz"]).ok());
+        let kubeconfig = space.file("kubeconfig", &kubeconfig.to_string());
+        let server = Self { process: Process::start(&mut command), command, kubeconfig };
+        server.wait();
         server
+    }
+
+    pub fn start_again(&mut self) {
+        self.process = Process::start(&mut self.command);
+        self.wait();
+    }
+
+    fn wait(&self) {
+        until("the API server is ready", || self.kubectl(&["get", "--raw", "/readyz"]).ok());
     }
 
     pub fn kubectl(&self, arguments: &[&str]) -> Result<String, String> {
         try_run("kubectl", &[&["--kubeconfig", &self.kubeconfig], arguments].concat(), "")
-    }
-}
-
-impl Drop for ApiServer {
-    fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).ok();
     }
 }
