@@ -69,6 +69,8 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error("invalid YAML: {0}")]
     Yaml(#[from] Box<serde_saphyr::Error>),
+    #[error("the other management cluster's kubeconfig: {0}")]
+    Kubeconfig(#[from] Box<kube::config::KubeconfigError>),
     #[error("the management cluster: {0}")]
     Kube(#[from] Box<kube::Error>),
 }

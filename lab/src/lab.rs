@@ -11,9 +11,14 @@ use crate::system::netns::Netns;
 
 const STATE_ROOT: &str = "/var/lib/quorate-lab";
 
+/// How far the second management cluster's ports lie above the first one's.
+const SECOND_PORTS: u16 = 100;
+
+/// A lab, as seen from one of its two management clusters. They share the hosts, the network and the keys.
 #[derive(Clone, Debug)]
 pub struct Lab {
     name: String,
+    second: bool,
 }
 
 impl Lab {
@@ -23,7 +28,35 @@ impl Lab {
         if !(1..=32).contains(&name.len()) || !name.chars().all(allowed) {
             return Err(Error::BadLabName(name.to_owned()));
         }
-        Ok(Self { name: name.to_owned() })
+        Ok(Self { name: name.to_owned(), second: false })
+    }
+
+    /// The same lab, as seen from its other management cluster.
+    pub fn other(&self) -> Self {
+        Self { name: self.name.clone(), second: !self.second }
+    }
+
+    pub fn is_second(&self) -> bool {
+        self.second
+    }
+
+    /// The name of a process or file of which each management cluster has one.
+    pub fn own(&self, name: &str) -> String {
+        if self.second { format!("second-{name}") } else { name.to_owned() }
+    }
+
+    /// The same for a port.
+    pub fn port(&self, first: u16) -> u16 {
+        if self.second { first + SECOND_PORTS } else { first }
+    }
+
+    /// Written once this management cluster serves the lab's kinds.
+    pub fn presence_marker(&self) -> PathBuf {
+        self.path(self.own("present"))
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.presence_marker().exists()
     }
 
     pub fn name(&self) -> &str {
@@ -43,7 +76,7 @@ impl Lab {
     }
 
     pub fn kubeconfig(&self, user: &str) -> PathBuf {
-        self.path(format!("pki/{user}.kubeconfig"))
+        self.path(format!("pki/{}.kubeconfig", self.own(user)))
     }
 
     /// The namespace that holds the bridges and the management cluster.
@@ -54,6 +87,11 @@ impl Lab {
     /// The parent of the cgroups of all daemons and hosts.
     pub fn cgroup(&self) -> Result<Cgroup> {
         Cgroup::top_level(&format!("quorate-lab.{}", self.name))
+    }
+
+    /// The parent of the cgroups of this management cluster's daemons.
+    pub fn management_cgroup(&self) -> Result<Cgroup> {
+        Ok(if self.second { self.cgroup()?.child("second") } else { self.cgroup()? })
     }
 
     /// Written once the network and the keys are complete.

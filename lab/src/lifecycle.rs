@@ -1,4 +1,4 @@
-//! The commands that act on a whole lab: `up`, `down` and `run`.
+//! The commands that act on a whole lab: `up`, `down` and `run`, and those for its second management cluster.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -43,6 +43,26 @@ pub fn up(lab: &Lab, release: bool, wanted: Settings) -> Result<()> {
     Ok(())
 }
 
+/// It is made like the first one, from the programs that `up` installed, so this also works under `run`.
+pub fn up_second(second: &Lab) -> Result<()> {
+    let _lock = second.lock()?;
+    let settings = Settings::of(second)?;
+    let artifacts = Artifacts::ensure(settings.capi)?;
+    pki::write_admin_kubeconfig(second)?;
+    clusterctl::configure(second, &artifacts)?;
+    management::start(second, &artifacts, settings)?;
+    println!("{}", second.kubeconfig(pki::ADMIN).display());
+    Ok(())
+}
+
+/// The first cluster's provider then finds that the second one's hosts are orphans.
+pub fn down_second(second: &Lab) -> Result<()> {
+    let _lock = second.lock()?;
+    files::remove(&second.presence_marker())?;
+    second.management_cgroup()?.destroy()?;
+    files::remove(&second.path(second.own("etcd")))
+}
+
 /// Makes the parts that last as long as the lab does, after clearing what an earlier one left.
 fn found(lab: &Lab, settings: Settings) -> Result<()> {
     dismantle(lab)?;
@@ -65,8 +85,9 @@ pub fn down(lab: &Lab) -> Result<()> {
 /// Hosts' mounts are private to their processes and so go with them. Logs stay, to explain a failed run.
 fn dismantle(lab: &Lab) -> Result<()> {
     files::remove(&lab.foundation_marker())?;
-    // The provider goes first, or it could start a host behind our back.
+    // The providers go first, or they could start a host behind our back.
     management::provider_daemon(lab)?.stop()?;
+    management::provider_daemon(&lab.other())?.stop()?;
     lab.cgroup()?.destroy()?;
     for netns in lab.netns().children()? {
         netns.delete()?;

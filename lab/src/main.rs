@@ -55,6 +55,10 @@ enum Action {
     },
     /// Remove every process, mount, namespace and cgroup of the lab. Keeps the cache and the logs.
     Down,
+    /// Start a second management cluster over the same hosts, and print the path of its kubeconfig.
+    UpSecond,
+    /// Remove the second management cluster. Its hosts follow.
+    DownSecond,
     /// Run a command on the lab's network, with KUBECONFIG set and the lab's programs on PATH.
     Run(Argv),
     /// Run a command on a Machine's host.
@@ -84,7 +88,11 @@ enum Action {
     },
     /// Run the infrastructure provider. `up` starts it.
     #[command(hide = true)]
-    Provider,
+    Provider {
+        /// Serve the second management cluster.
+        #[arg(long)]
+        second: bool,
+    },
     /// Build the image for Kubernetes nodes when the provider asks. `up` starts it.
     #[command(hide = true)]
     Builder,
@@ -129,6 +137,8 @@ fn dispatch(cli: Cli) -> Result<()> {
         Action::Image { image } => management::image::load(&lab, &image),
         Action::Prepare => cache::node_image().map(drop),
         Action::Down => lifecycle::down(&lab),
+        Action::UpSecond => lifecycle::up_second(&lab.other()),
+        Action::DownSecond => lifecycle::down_second(&lab.other()),
         Action::Run(argv) => Err(lifecycle::run(&lab, &argv.command)),
         Action::Exec { target, argv } => Err(host(&target)?.exec(&argv.command)),
         Action::Kill(target) => host(&target)?.kill(),
@@ -143,7 +153,7 @@ fn dispatch(cli: Cli) -> Result<()> {
         Action::Rejoin(target) => host(&target)?.set_isolated(false),
         Action::StopManager => quorate::stop(&lab),
         Action::RestartManager { flags } => quorate::restart(&lab, &flags),
-        Action::Provider => provider::run(lab),
+        Action::Provider { second } => provider::run(if second { lab.other() } else { lab }),
         Action::Builder => builder::run(&lab),
     }
 }

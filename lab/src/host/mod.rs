@@ -23,7 +23,7 @@ const RECORD: &str = "host.json";
 /// What is fixed about a host from the moment that it is ordered. Only `readdress` changes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
-    /// The UID of the LabMachine.
+    /// The UID of the LabMachine, or after a move that of its original.
     pub uid: String,
     pub namespace: String,
     pub machine: String,

@@ -74,7 +74,7 @@ pub fn start(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
     let launch = |manager: &Manager| keep_running(lab, manager.name, &manager.command(lab, artifacts));
     let daemons = MANAGERS.iter().map(launch).collect::<Result<Vec<_>>>()?;
     MANAGERS.iter().zip(&daemons).try_for_each(|(manager, daemon)| {
-        wait_until_healthy(lab, daemon, &format!("http://127.0.0.1:{}/readyz", manager.health_port))
+        wait_until_healthy(lab, daemon, &format!("http://127.0.0.1:{}/readyz", lab.port(manager.health_port)))
     })
 }
 
@@ -82,14 +82,14 @@ impl Manager {
     pub fn manifests(&self, lab: &Lab, artifacts: &Artifacts) -> Result<Vec<Value>> {
         let components = files::read(&artifacts.capi.join(format!("{}.yaml", self.name)))?;
         let objects = serde_saphyr::from_multiple(&components).map_err(Box::new)?;
-        Ok(without_pods(objects, self.webhook_port, &pki::ca_bundle(lab)?))
+        Ok(without_pods(objects, lab.port(self.webhook_port), &pki::ca_bundle(lab)?))
     }
 
     fn command(&self, lab: &Lab, artifacts: &Artifacts) -> Command {
         let mut manager = lab.netns().enter();
         manager.arg(artifacts.capi.join(self.name)).env("KUBECONFIG", lab.kubeconfig(self.name));
-        manager.arg(format!("--webhook-port={}", self.webhook_port));
-        manager.arg(format!("--health-addr=127.0.0.1:{}", self.health_port));
+        manager.arg(format!("--webhook-port={}", lab.port(self.webhook_port)));
+        manager.arg(format!("--health-addr=127.0.0.1:{}", lab.port(self.health_port)));
         manager.args(["--diagnostics-address=0", "--webhook-cert-dir"]).arg(lab.path("pki"));
         manager.args((self.name == "cluster-api").then_some("--feature-gates=ClusterTopology=true"));
         manager

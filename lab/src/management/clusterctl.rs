@@ -12,15 +12,18 @@ use crate::lab::{Lab, checkout};
 use crate::system::command::Run;
 use crate::system::files;
 
-/// Only clusterctl gets this configuration folder. Other commands under `run` keep the user's.
+/// Only clusterctl gets this configuration folder, which is named like the script. Other commands under `run` keep the user's.
 const WRAPPER: &str = r#"#!/bin/sh
-folder=${0%/*}/../clusterctl
+folder=${0%/*}/../${0##*/}
 XDG_CONFIG_HOME=$(realpath "$folder") CLUSTERCTL_DISABLE_VERSIONCHECK=true exec "$folder/clusterctl" "$@"
 "#;
 
 pub fn configure(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
-    let provider = |name: &str, kind: &str, repository: &Path, label: &str, file: &str| json!({"name": name, "type": kind, "url": repository.join(label).join("latest").join(file)});
-    let folder = lab.path("clusterctl");
+    let provider = |name: &str, kind: &str, repository: &Path, label: &str, file: &str| {
+        let url = repository.join(label).join("latest").join(file);
+        json!({"name": name, "type": kind, "url": url})
+    };
+    let folder = lab.path(lab.own("clusterctl"));
     let mut providers: Vec<_> = MANAGERS
         .iter()
         .map(|manager| provider(manager.provider, manager.kind, &folder, manager.label, "components.yaml"))
@@ -31,7 +34,7 @@ pub fn configure(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
     providers.push(provider("quorate", "ControlPlaneProvider", Path::new(&dist), "control-plane-quorate", file));
     files::write(&folder.join("cluster-api/clusterctl.yaml"), json!({"providers": providers}).to_string())?;
     files::link(&artifacts.capi.join("clusterctl"), &folder.join("clusterctl"))?;
-    files::write_program(&lab.bin("clusterctl"), WRAPPER)
+    files::write_program(&lab.bin(&lab.own("clusterctl")), WRAPPER)
 }
 
 /// clusterctl takes cert-manager for installed if it can create these two kinds.
@@ -63,7 +66,7 @@ pub(super) fn init(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
     eprintln!("lab: running clusterctl init");
     let clusterctl = || {
         let mut clusterctl = lab.netns().enter();
-        clusterctl.arg(lab.bin("clusterctl")).env("KUBECONFIG", lab.kubeconfig("admin"));
+        clusterctl.arg(lab.bin(&lab.own("clusterctl"))).env("KUBECONFIG", lab.kubeconfig("admin"));
         clusterctl
     };
     let version = clusterctl().args(["version", "--output=short"]).capture()?;
@@ -74,7 +77,7 @@ pub(super) fn init(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
         "releaseSeries": [{"major": series.first(), "minor": series.get(1), "contract": "v1beta2"}],
     });
     for manager in &MANAGERS {
-        let release = lab.path("clusterctl").join(manager.label).join(&version);
+        let release = lab.path(lab.own("clusterctl")).join(manager.label).join(&version);
         let documents: Vec<_> = manager.manifests(lab, artifacts)?.iter().map(Value::to_string).collect();
         files::write(&release.join("components.yaml"), format!("---\n{}", documents.join("\n---\n")))?;
         files::write(&release.join("metadata.yaml"), metadata.to_string())?;

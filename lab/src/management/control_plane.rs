@@ -8,11 +8,10 @@ use crate::cache::{self, Artifacts};
 use crate::error::Result;
 use crate::lab::Lab;
 use crate::network::GATEWAY;
-use crate::settings::Settings;
 use crate::system::files;
 
-const ETCD_URL: &str = "http://127.0.0.1:16379";
-const ETCD_PEER_URL: &str = "http://127.0.0.1:16380";
+const ETCD_PORT: u16 = 16379;
+const ETCD_PEER_PORT: u16 = 16380;
 const API_PORT: u16 = 16443;
 pub const SERVICES: &str = "10.96.0.0/16";
 /// Of the Services `kubernetes` and `kube-dns`.
@@ -24,20 +23,25 @@ pub fn address_for_hosts() -> SocketAddr {
     (GATEWAY, API_PORT).into()
 }
 
-pub fn api_url() -> String {
-    format!("https://127.0.0.1:{API_PORT}")
+pub fn api_url(lab: &Lab) -> String {
+    format!("https://127.0.0.1:{}", lab.port(API_PORT))
+}
+
+fn etcd_url(lab: &Lab, port: u16) -> String {
+    format!("http://127.0.0.1:{}", lab.port(port))
 }
 
 pub fn start_etcd(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
+    let (url, peer_url) = (etcd_url(lab, ETCD_PORT), etcd_url(lab, ETCD_PEER_PORT));
     let mut etcd = lab.netns().enter();
-    etcd.arg(artifacts.etcd.join("etcd")).arg("--data-dir").arg(lab.path("etcd"));
-    etcd.args(["--listen-client-urls", ETCD_URL, "--advertise-client-urls", ETCD_URL]);
+    etcd.arg(artifacts.etcd.join("etcd")).arg("--data-dir").arg(lab.path(lab.own("etcd")));
+    etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
     // A lab does not survive the machine, so there is no point in waiting for its disk.
-    etcd.args(["--listen-peer-urls", ETCD_PEER_URL, "--unsafe-no-fsync", "--log-level=warn"]);
-    wait_until_healthy(lab, &keep_running(lab, "etcd", &etcd)?, &format!("{ETCD_URL}/health"))
+    etcd.args(["--listen-peer-urls", &peer_url, "--unsafe-no-fsync", "--log-level=warn"]);
+    wait_until_healthy(lab, &keep_running(lab, "etcd", &etcd)?, &format!("{url}/health"))
 }
 
-pub fn start_api_server(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()> {
+pub fn start_api_server(lab: &Lab, artifacts: &Artifacts, pods: bool) -> Result<()> {
     let policy = include_str!("../../assets/audit-policy.yaml");
     // The name carries the contents, so a new policy changes the command line and restarts the server.
     let policy_file = format!("audit-policy-{}.yaml", &files::sha256(policy)[..8]);
@@ -45,8 +49,8 @@ pub fn start_api_server(lab: &Lab, artifacts: &Artifacts, settings: Settings) ->
 
     let mut server = lab.netns().enter();
     server.arg(artifacts.kubernetes.join("kube-apiserver")).args([
-        &format!("--etcd-servers={ETCD_URL}"),
-        &format!("--secure-port={API_PORT}"),
+        &format!("--etcd-servers={}", etcd_url(lab, ETCD_PORT)),
+        &format!("--secure-port={}", lab.port(API_PORT)),
         &format!("--advertise-address={GATEWAY}"),
         &format!("--service-cluster-ip-range={SERVICES}"),
         "--service-account-issuer=https://kubernetes.default.svc",
@@ -61,11 +65,11 @@ pub fn start_api_server(lab: &Lab, artifacts: &Artifacts, settings: Settings) ->
         ("--service-account-key-file", TOKEN_PUBLIC_KEY),
         ("--service-account-signing-key-file", TOKEN_KEY),
         ("--audit-policy-file", &policy_file),
-        ("--audit-log-path", "logs/audit.log"),
+        ("--audit-log-path", &format!("logs/{}.log", lab.own("audit"))),
     ] {
         server.arg(flag).arg(lab.path(file));
     }
-    if settings.full {
+    if pods {
         server.args(["--authorization-mode=Node,RBAC", "--allow-privileged"]);
         // Neither the node's name nor a Service's address means anything where the API server runs.
         server.args(["--kubelet-preferred-address-types=InternalIP", "--enable-aggregator-routing"]);
@@ -74,15 +78,15 @@ pub fn start_api_server(lab: &Lab, artifacts: &Artifacts, settings: Settings) ->
     } else {
         server.args(["--authorization-mode=RBAC", "--bind-address=127.0.0.1", "--endpoint-reconciler-type=none"]);
     }
-    wait_until_healthy(lab, &keep_running(lab, "kube-apiserver", &server)?, &format!("{}/readyz", api_url()))
+    wait_until_healthy(lab, &keep_running(lab, "kube-apiserver", &server)?, &format!("{}/readyz", api_url(lab)))
 }
 
 /// It needs no check of its own: Cluster API has no rights, and so cannot start, until it has aggregated them.
-pub fn start_controller_manager(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()> {
+pub fn start_controller_manager(lab: &Lab, artifacts: &Artifacts, pods: bool) -> Result<()> {
     let mut manager = lab.netns().enter();
     manager.arg(artifacts.kubernetes.join("kube-controller-manager")).arg("--kubeconfig").arg(lab.kubeconfig("admin"));
     manager.args(["--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400"]);
-    if settings.full {
+    if pods {
         manager.arg("--root-ca-file").arg(lab.path(CA));
         manager.arg("--service-account-private-key-file").arg(lab.path(TOKEN_KEY));
         // It would make the default folder, on the real machine.

@@ -26,8 +26,9 @@ use crate::system::files;
 const APPLY: [&str; 3] = ["apply", "--server-side", "--force-conflicts"];
 
 pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()> {
+    let pods = settings.full && !lab.is_second();
     control_plane::start_etcd(lab, artifacts)?;
-    control_plane::start_api_server(lab, artifacts, settings)?;
+    control_plane::start_api_server(lab, artifacts, pods)?;
     capi::install(lab, artifacts)?;
     apply(lab, provider::crds()?)?;
     if !settings.without_quorate {
@@ -35,20 +36,28 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
     }
     if settings.full {
         apply(lab, clusterctl::cert_manager_crds())?;
-        node::boot(lab)?;
     }
     // The garbage collector looks for new kinds only twice a minute, so it starts after all of them exist.
     kubectl(lab).args(["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"]).capture()?;
-    if settings.full {
-        clusterctl::init(lab, artifacts)?;
+    files::write(&lab.presence_marker(), "")?;
+    if pods {
+        node::boot(lab)?;
         control_plane::start_scheduler(lab)?;
     }
-    control_plane::start_controller_manager(lab, artifacts, settings)?;
-    capi::start(lab, artifacts)?;
-    start_builder(lab)?;
-    start_provider(lab)?;
+    // Also in the second cluster: a move's target must have the source's inventory.
     if settings.full {
+        clusterctl::init(lab, artifacts)?;
+    }
+    control_plane::start_controller_manager(lab, artifacts, pods)?;
+    capi::start(lab, artifacts)?;
+    if !lab.is_second() {
+        start_builder(lab)?;
+    }
+    start_provider(lab)?;
+    if pods {
         node::finish(lab)?;
+    }
+    if settings.full {
         clusterctl::wait_until_usable(lab)?;
     }
     if settings.without_quorate { Ok(()) } else { quorate::start(lab) }
@@ -61,7 +70,10 @@ pub fn provider_daemon(lab: &Lab) -> Result<Daemon> {
 fn start_provider(lab: &Lab) -> Result<()> {
     let (daemon, binary) = (provider_daemon(lab)?, lab.bin("quorate-lab"));
     let mut command = lab.netns().enter();
-    command.arg(&binary).args([&format!("--name={}", lab.name()), "provider"]);
+    command
+        .arg(&binary)
+        .args([&format!("--name={}", lab.name()), "provider"])
+        .args(lab.is_second().then_some("--second"));
     command.env("KUBECONFIG", lab.kubeconfig("admin"));
     let version = files::sha256_of(&binary)?;
     if !daemon.is_current(&command, &version) {
@@ -86,25 +98,30 @@ fn start_builder(lab: &Lab) -> Result<()> {
 /// Has the provider look at a host again, and waits until its LabMachine lists the host's addresses.
 pub fn announce(lab: &Lab, record: &Record) -> Result<()> {
     let Some(address) = record.wiring.reported().into_iter().next() else { return Ok(()) };
-    let in_namespace = || {
-        let mut kubectl = kubectl(lab);
-        kubectl.args(["--namespace", &record.namespace]);
-        kubectl
-    };
-    let by_uid = format!(r#"--output=jsonpath={{.items[?(@.metadata.uid=="{}")].metadata.name}}"#, record.uid);
-    let object = format!("labmachine/{}", in_namespace().args(["get", "labmachines", &by_uid]).capture()?);
+    let identity = provider::IDENTITY_ANNOTATION.replace('.', r"\.");
+    let name = format!(
+        r#"--output=jsonpath={{.items[?(@.metadata.annotations.{identity}=="{}")].metadata.name}}"#,
+        record.uid
+    );
     let note = format!("infrastructure.cluster.x-k8s.io/readdressed={address}");
-    in_namespace().args(["annotate", "--overwrite", &object, &note]).capture()?;
     let listed = format!("--for=jsonpath={{.status.addresses[1].address}}={address}");
-    in_namespace().args(["wait", "--timeout=120s", &listed, &object]).capture().map(drop)
+    for cluster in [lab, &lab.other()].into_iter().filter(|cluster| cluster.is_present()) {
+        let kubectl = |words: &[&str]| kubectl(cluster).args(["--namespace", &record.namespace]).args(words).capture();
+        for name in kubectl(&["get", "labmachines", &name])?.split_whitespace() {
+            kubectl(&["annotate", "--overwrite", "labmachine", name, &note])?;
+            kubectl(&["wait", "--timeout=120s", &listed, "labmachine", name])?;
+        }
+    }
+    Ok(())
 }
 
 fn daemon(lab: &Lab, name: &str) -> Result<Daemon> {
+    let name = lab.own(name);
     Ok(Daemon {
-        name: name.to_owned(),
-        cgroup: lab.cgroup()?.child(name),
+        cgroup: lab.management_cgroup()?.child(&name),
         log: lab.path(format!("logs/{name}.log")),
         pid_file: lab.path(format!("pids/{name}.pid")),
+        name,
     })
 }
 
@@ -112,7 +129,7 @@ fn daemon(lab: &Lab, name: &str) -> Result<Daemon> {
 fn keep_running(lab: &Lab, name: &str, command: &Command) -> Result<Daemon> {
     let daemon = daemon(lab, name)?;
     if !daemon.is_current(command, "") {
-        eprintln!("lab: starting {name}");
+        eprintln!("lab: starting {}", daemon.name);
         daemon.restart(command, "")?;
     }
     Ok(daemon)

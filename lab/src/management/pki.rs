@@ -50,6 +50,10 @@ pub fn create(lab: &Lab) -> Result<()> {
         files::write(&certificate_file, client.signed_by(&key, &authority)?.pem())?;
         files::write_secret(&key_file, key.serialize_pem())?;
     }
+    write_admin_kubeconfig(lab)
+}
+
+pub fn write_admin_kubeconfig(lab: &Lab) -> Result<()> {
     write_kubeconfig(lab, ADMIN, "default", credentials(lab, ADMIN)?)
 }
 
@@ -76,7 +80,7 @@ pub fn ca_bundle(lab: &Lab) -> Result<String> {
 }
 
 pub fn write_kubeconfig(lab: &Lab, user: &str, namespace: &str, credentials: Value) -> Result<()> {
-    files::write_secret(&lab.kubeconfig(user), kubeconfig(lab, &api_url(), user, namespace, credentials)?)
+    files::write_secret(&lab.kubeconfig(user), kubeconfig(lab, &api_url(lab), user, namespace, credentials)?)
 }
 
 pub fn kubeconfig(lab: &Lab, server: &str, user: &str, namespace: &str, credentials: Value) -> Result<String> {

@@ -42,7 +42,9 @@ pub(super) fn install(lab: &Lab) -> Result<()> {
     for folder in ["config/crd", "config/rbac"] {
         kubectl(lab).args(APPLY).arg("--kustomize").arg(checkout().join(folder)).capture()?;
     }
-    Ok(())
+    // Either way of installing Quorate adds this label, without which `clusterctl move` leaves a kind behind.
+    let label = ["label", "--overwrite", "clusterctl.cluster.x-k8s.io=", "--kustomize"];
+    kubectl(lab).args(label).arg(checkout().join("config/crd")).capture().map(drop)
 }
 
 /// Leaves the manager alone if it runs the installed binary with no extra flags.
@@ -77,9 +79,9 @@ fn launch(lab: &Lab, flags: &[String]) -> Result<()> {
 fn command(lab: &Lab, flags: &[String]) -> Command {
     let mut manager = lab.netns().enter();
     manager.arg(lab.bin(NAME)).arg("manager").env("KUBECONFIG", lab.kubeconfig(NAME));
-    manager.arg(format!("--health-addr=127.0.0.1:{HEALTH_PORT}"));
+    manager.arg(format!("--health-addr=127.0.0.1:{}", lab.port(HEALTH_PORT)));
     // The last of a repeated flag counts.
-    manager.arg(format!("--diagnostics-address=127.0.0.1:{DIAGNOSTICS_PORT}")).args(flags);
+    manager.arg(format!("--diagnostics-address=127.0.0.1:{}", lab.port(DIAGNOSTICS_PORT))).args(flags);
     manager.envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
     manager
 }

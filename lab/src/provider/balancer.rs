@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, JoinSet};
 
@@ -37,7 +37,7 @@ impl Backends {
     }
 }
 
-/// The open endpoints, by the UID of their LabCluster.
+/// The open endpoints, by the identity of their LabCluster.
 pub struct Balancers {
     lab: Lab,
     open: Mutex<HashMap<String, (Ipv4Addr, JoinHandle<()>)>>,
@@ -64,7 +64,7 @@ impl Balancers {
         }
         self.ip(format!("address replace {host}/32 dev lo")).await?;
         let address = SocketAddr::from((host, API_PORT));
-        let listener = TcpListener::bind(address).await.map_err(|source| Error::Listen { address, source })?;
+        let listener = share(address).map_err(|source| Error::Listen { address, source })?;
         let lab = self.lab.clone();
         open.insert(uid, (host, tokio::spawn(balance(listener, move || backends.addresses(&lab)))));
         Ok(())
@@ -73,13 +73,23 @@ impl Balancers {
     pub async fn close(&self, uid: &str) -> Result<()> {
         let Some((host, task)) = self.open.lock().await.remove(uid) else { return Ok(()) };
         task.abort();
-        self.ip(format!("address delete {host}/32 dev lo")).await
+        // The other management cluster's provider may have taken it away already.
+        self.ip(format!("address replace {host}/32 dev lo\naddress delete {host}/32 dev lo")).await
     }
 
     async fn ip(&self, script: String) -> Result<()> {
         let netns = self.lab.netns();
         blocking(move || netns.ip(&script)).await
     }
+}
+
+/// After a move, the providers of both management clusters listen here.
+fn share(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseport(true)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(1024)
 }
 
 async fn balance(listener: TcpListener, backends: impl Fn() -> Result<Vec<SocketAddr>>) {
@@ -117,7 +127,6 @@ async fn forward(mut client: TcpStream, addresses: Vec<SocketAddr>) -> std::io::
 #[cfg(test)]
 mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    use tokio::net::TcpSocket;
 
     use super::*;
 

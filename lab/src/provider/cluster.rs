@@ -9,7 +9,7 @@ use serde_json::json;
 use super::api::{FailureDomain, Initialization, LabCluster, LabClusterStatus};
 use super::balancer::{API_PORT, Backends};
 use super::capi::{self, Cluster, MANAGED_BY_ANNOTATION};
-use super::{Context, objects};
+use super::{Context, moves, objects};
 use crate::error::Result;
 use crate::network::ENDPOINTS;
 
@@ -18,7 +18,10 @@ const FAILURE_DOMAINS: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 pub async fn reconcile(cached: Arc<LabCluster>, context: Arc<Context>) -> Result<Action> {
     match objects::fresh(&context.client, cached.as_ref()).await? {
         Some(object) if object.metadata.deletion_timestamp.is_some() => {
-            context.balancers.close(&object.uid().unwrap_or_default()).await?;
+            // After a move the endpoint stays open here too, so that its connections last.
+            if !moves::lives_on(&object, &context).await? {
+                context.balancers.close(&moves::identity(&object)).await?;
+            }
             objects::set_finalizer(&context.client, &object, false).await?;
         }
         Some(object) if !object.annotations().contains_key(MANAGED_BY_ANNOTATION) => provide(&object, &context).await?,
@@ -36,7 +39,7 @@ async fn provide(object: &LabCluster, context: &Context) -> Result<()> {
     let ours = endpoint.and_then(|endpoint| endpoint.host.parse().ok()).filter(|host| ENDPOINTS.contains(*host));
     if let Some(address) = ours {
         let backends = Backends { namespace: object.namespace().unwrap_or_default(), cluster: name.to_owned() };
-        context.balancers.open(object.uid().unwrap_or_default(), address, backends).await?;
+        context.balancers.open(moves::identity(object), address, backends).await?;
     }
     if objects::beside::<Cluster>(client, object).get_opt(name).await?.is_none_or(|cluster| cluster.pauses(object)) {
         return Ok(());

@@ -1,6 +1,5 @@
 //! The LabMachine controller. Status is derived from the host's folder on every pass, never the other way round.
 
-use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +10,7 @@ use serde_json::json;
 
 use super::api::{Address, Condition, Initialization, LabCluster, LabMachine, LabMachineSpec, LabMachineStatus};
 use super::capi::{self, CONTROL_PLANE_LABEL, Cluster, Machine};
-use super::{Context, blocking, objects};
+use super::{Context, blocking, moves, objects};
 use crate::builder;
 use crate::cache::NODE_VERSIONS;
 use crate::error::{Error, Result};
@@ -33,9 +32,11 @@ enum Progress {
 pub async fn reconcile(cached: Arc<LabMachine>, context: Arc<Context>) -> Result<Action> {
     let client = &context.client;
     let Some(object) = objects::fresh(client, cached.as_ref()).await? else { return Ok(Action::await_change()) };
-    let host = Host::with_uid(&context.lab, &object.uid().unwrap_or_default())?;
+    let host = Host::with_uid(&context.lab, &moves::identity(&object))?;
     if object.metadata.deletion_timestamp.is_some() {
-        if let Some(host) = host {
+        if let Some(host) = host
+            && !moves::lives_on(&object, &context).await?
+        {
             destroy(host).await?;
         }
         objects::set_finalizer(client, &object, false).await?;
@@ -43,7 +44,7 @@ pub async fn reconcile(cached: Arc<LabMachine>, context: Arc<Context>) -> Result
     }
 
     let progress = match advance(&object, host, &context).await {
-        Ok(Progress::Booted(host)) => await_bootstrap(&object, host, &context).await,
+        Ok(Progress::Booted(host)) => await_bootstrap(&object, host).await,
         other => other,
     };
     let status = match &progress {
@@ -100,16 +101,16 @@ async fn advance(object: &LabMachine, host: Option<Host>, context: &Context) -> 
 }
 
 /// Holds back the report of a booted host, if `addressesAfterBootstrap` asks for that.
-async fn await_bootstrap(object: &LabMachine, host: Host, context: &Context) -> Result<Progress> {
+async fn await_bootstrap(object: &LabMachine, host: Host) -> Result<Progress> {
     let reported = object.status.as_ref().is_some_and(|status| status.addresses.is_some());
     if reported || object.spec.addresses_after_bootstrap != Some(true) {
         return Ok(Progress::Booted(host));
     }
-    let mut check = Command::new(context.lab.bin("quorate-lab"));
-    check.arg(format!("--name={}", context.lab.name())).args(["exec", &host.record.qualified_name(), "--"]);
-    check.args(BOOTSTRAPPED.split(' '));
-    blocking(move || Ok(check.capture().map_or(Progress::Delayed("Bootstrapping", POLL), |_| Progress::Booted(host))))
-        .await
+    blocking(move || {
+        let checked = host.enter().and_then(|mut command| command.args(BOOTSTRAPPED.split(' ')).capture());
+        Ok(checked.map_or(Progress::Delayed("Bootstrapping", POLL), |_| Progress::Booted(host)))
+    })
+    .await
 }
 
 /// The Machine's Kubernetes version, if the lab has an image for it.
@@ -149,7 +150,7 @@ async fn order(object: &LabMachine, machine: &Machine, secret: &str, context: &C
         None => Host::free_slot(&lab)?,
     };
     let record = Record {
-        uid: object.uid().unwrap_or_default(),
+        uid: moves::identity(object),
         namespace: object.namespace().unwrap_or_default(),
         machine: machine.name_any(),
         failure_domain: machine.spec.failure_domain.clone(),

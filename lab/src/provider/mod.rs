@@ -6,6 +6,7 @@ mod capi;
 mod cluster;
 mod legacy;
 mod machine;
+mod moves;
 mod objects;
 
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub use api::crds;
 use api::{LabCluster, LabMachine};
 use balancer::Balancers;
 use capi::{Cluster, Machine, Reference};
+pub use moves::IDENTITY_ANNOTATION;
 
 /// The log line that `up` waits for.
 pub const STARTED: &str = "provider started";
@@ -105,14 +107,14 @@ async fn sweep(context: &Context) -> Result<()> {
     let mut hosts = Host::all(&context.lab)?;
     hosts.retain(|host| host.record.uid != node::NAME);
     if !hosts.is_empty() {
-        let alive = objects::uids::<LabMachine>(&context.client).await?;
+        let alive = moves::alive::<LabMachine>(context).await?;
         for orphan in hosts.into_iter().filter(|host| !alive.contains(&host.record.uid)) {
             machine::destroy(orphan).await?;
         }
     }
     let balanced = context.balancers.uids().await;
     if !balanced.is_empty() {
-        let alive = objects::uids::<LabCluster>(&context.client).await?;
+        let alive = moves::alive::<LabCluster>(context).await?;
         for orphan in balanced.iter().filter(|uid| !alive.contains(*uid)) {
             context.balancers.close(orphan).await?;
         }

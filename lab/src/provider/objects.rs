@@ -1,15 +1,15 @@
 //! Reads and writes that both controllers make.
 
-use std::collections::HashSet;
 use std::fmt::Debug;
 
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{ListParams, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::moves::{IDENTITY_ANNOTATION, identity};
 use crate::error::Result;
 
 const FINALIZER: &str = "infrastructure.cluster.x-k8s.io/lab";
@@ -30,11 +30,6 @@ pub async fn fresh<K: Object>(client: &Client, cached: &K) -> Result<Option<K>> 
     Ok(beside(client, cached).get_opt(&cached.name_any()).await?)
 }
 
-pub async fn uids<K: Object>(client: &Client) -> Result<HashSet<String>> {
-    let listed = Api::<K>::all(client.clone()).list_metadata(&ListParams::default()).await?;
-    Ok(listed.iter().filter_map(ResourceExt::uid).collect())
-}
-
 pub async fn patch<K: Object>(client: &Client, object: &K, change: Value) -> Result<()> {
     beside::<K>(client, object).patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(change)).await?;
     Ok(())
@@ -46,7 +41,8 @@ pub async fn set_status<K: Object>(client: &Client, object: &K, status: &impl Se
     Ok(())
 }
 
-/// Adds or removes the lab's finalizer. A merge patch replaces the whole list, hence the version check.
+/// Adds or removes the lab's finalizer, and records the identity that it guards.
+/// A merge patch replaces the whole list, hence the version check.
 pub async fn set_finalizer<K: Object>(client: &Client, object: &K, wanted: bool) -> Result<()> {
     let mut finalizers: Vec<_> = object.finalizers().iter().map(String::as_str).collect();
     if finalizers.contains(&FINALIZER) == wanted {
@@ -54,6 +50,8 @@ pub async fn set_finalizer<K: Object>(client: &Client, object: &K, wanted: bool)
     }
     finalizers.retain(|name| *name != FINALIZER);
     finalizers.extend(wanted.then_some(FINALIZER));
-    let metadata = json!({"finalizers": finalizers, "resourceVersion": object.resource_version()});
+    let annotations = json!({IDENTITY_ANNOTATION: identity(object)});
+    let metadata =
+        json!({"finalizers": finalizers, "annotations": annotations, "resourceVersion": object.resource_version()});
     patch(client, object, json!({"metadata": metadata})).await
 }
