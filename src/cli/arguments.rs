@@ -64,6 +64,8 @@ mod tests {
             ("/manager/quorate crds", "/manager/quorate crds"),
             ("quorate --namespace crds move --dry-run", "quorate move --namespace crds --dry-run"),
             ("quorate --namespace=a manager", "quorate manager --namespace=a"),
+            ("quorate -n status -A -ojson --watch status a", "quorate status -n status -A -ojson --watch a"),
+            ("quorate --kubeconfig a -f - explain", "quorate explain --kubeconfig a -f -"),
             ("quorate --help", "quorate --help"),
             ("quorate --version", "quorate --version"),
             ("quorate", "quorate"),

@@ -5,9 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::runtime::events::Recorder;
 use kube::{Client, Config};
 
-/// How long an API server may take to accept a connection.
+use crate::objects::Namespace;
+
+/// How long an API server may take to give its first answer.
 const CONNECTING: Duration = Duration::from_secs(5);
 /// How long it may then say nothing.
 const SILENCE: Duration = Duration::from_secs(15);
@@ -39,11 +42,24 @@ pub enum ConnectionError {
     Namespace(String),
     #[error("could not make a client from the kubeconfig: {0}")]
     Client(#[from] kube::Error),
+    #[error("could not reach the API server at {0}: {1}")]
+    Unreachable(String, String),
+    #[error("the API server at {0} does not accept the kubeconfig's credentials")]
+    Unauthorized(String),
 }
 
 pub struct Connection {
     pub client: Client,
     pub namespace: String,
+}
+
+pub fn namespace(client: Client, name: String) -> Namespace {
+    Namespace { recorder: Recorder::new(client.clone(), "quorate".into()), client, name }
+}
+
+/// The outer errors of a failed request name only the layers that it went through.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// Scripts pass `--namespace=` when they mean none.
@@ -55,12 +71,24 @@ impl Target {
     pub async fn connect(&self) -> Result<Connection, ConnectionError> {
         let mut config = self.config().await?;
         (config.connect_timeout, config.read_timeout, config.default_retry) = (Some(CONNECTING), Some(SILENCE), false);
-        let namespace = given(&self.namespace).unwrap_or(&config.default_namespace);
+        let namespace = self.namespace().unwrap_or(&config.default_namespace);
         let namespace = if namespace.is_empty() { "default".into() } else { namespace.clone() };
         if !namespace.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             return Err(ConnectionError::Namespace(namespace));
         }
-        Ok(Connection { client: Client::try_from(config)?, namespace })
+        let server = config.cluster_url.to_string();
+        let client = Client::try_from(config)?;
+        match tokio::time::timeout(CONNECTING, client.apiserver_version()).await {
+            Ok(Err(kube::Error::Api(status))) if status.code == 401 => Err(ConnectionError::Unauthorized(server)),
+            Ok(Ok(_) | Err(kube::Error::Api(_))) => Ok(Connection { client, namespace }),
+            Ok(Err(error)) => Err(ConnectionError::Unreachable(server, root_cause(&error))),
+            Err(_) => Err(ConnectionError::Unreachable(server, format!("no answer in {} s", CONNECTING.as_secs()))),
+        }
+    }
+
+    /// The one that was asked for, if any.
+    pub fn namespace(&self) -> Option<&String> {
+        given(&self.namespace)
     }
 
     async fn config(&self) -> Result<Config, ConnectionError> {

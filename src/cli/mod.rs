@@ -2,7 +2,11 @@
 
 mod arguments;
 mod connection;
+mod explain;
 mod moving;
+mod reference;
+mod status;
+mod subject;
 mod terminal;
 
 use std::io;
@@ -12,17 +16,28 @@ use clap::{CommandFactory, Parser};
 
 use crate::api::crds;
 use crate::manager::{self, ManagerError};
+use crate::objects::ApiError;
 
 /// A Cluster API provider for etcd and Kubernetes control planes.
 #[derive(Parser)]
 #[command(name = "quorate", version)]
 enum Command {
+    /// Show etcd clusters and control planes, with their members
+    Status(status::Options),
+    /// Print the next step or the reason for waiting; with -f, the steps that a change would cause
+    Explain(explain::Options),
     /// Run `clusterctl move`, and get it past etcd's Machines, which have no Node
     Move(moving::Options),
     /// Run the controllers, against the cluster in KUBECONFIG or the one that this pod runs in
     Manager(Box<manager::Options>),
     /// Print the CustomResourceDefinitions
-    Crds,
+    Crds {
+        /// Print a reference of their fields instead
+        #[arg(long)]
+        markdown: bool,
+    },
+    /// Print a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +46,20 @@ enum CommandError {
     Manager(#[from] ManagerError),
     #[error(transparent)]
     Move(#[from] moving::MoveError),
+    #[error(transparent)]
+    Connection(#[from] connection::ConnectionError),
+    #[error(transparent)]
+    Subject(#[from] subject::SubjectError),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("could not read {0}: {1}")]
+    Manifest(String, explain::ManifestError),
+    #[error("the file puts {0} in namespace {1}, and --namespace says {2}")]
+    OtherNamespace(String, String, String),
+    #[error("the file has no {0}")]
+    NotInFile(subject::Name),
+    #[error(transparent)]
+    Crds(#[from] Box<serde_saphyr::Error>),
     #[error(transparent)]
     Yaml(#[from] serde_saphyr::ser::Error),
     #[error("could not write the output: {0}")]
@@ -53,9 +82,20 @@ pub async fn run() -> ExitCode {
 impl Command {
     async fn run(self) -> Result<ExitCode, CommandError> {
         match self {
+            Self::Status(options) => return status::run(options).await,
+            Self::Explain(options) => return explain::run(options).await,
             Self::Move(options) => return Ok(moving::run(options).await?),
             Self::Manager(options) => manager::run(*options).await?,
-            Self::Crds => terminal::print(&crds::yaml()?)?,
+            Self::Crds { markdown: false } => terminal::print(&crds::yaml()?)?,
+            Self::Crds { markdown: true } => {
+                terminal::print(&reference::markdown(&serde_saphyr::from_multiple(&crds::yaml()?).map_err(Box::new)?))?;
+            }
+            Self::Completions { shell } => {
+                // It would panic on a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "quorate", &mut script);
+                terminal::print(&String::from_utf8_lossy(&script))?;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }

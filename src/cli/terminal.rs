@@ -3,12 +3,16 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+/// Control characters, and those that reorder text.
+pub fn is_obeyed(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Text from elsewhere, on one line and without anything that a terminal would obey.
 pub fn plain(text: impl Display) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let shown = |c: char| match c {
         '\n' | '\r' | '\t' => " ".into(),
-        c if c.is_control() || reorders(c) => c.escape_unicode().to_string(),
+        c if is_obeyed(c) => c.escape_unicode().to_string(),
         c => c.to_string(),
     };
     text.to_string().chars().map(shown).collect()

@@ -10,12 +10,11 @@ use std::time::Duration;
 
 use futures::future::{select_all, try_join_all};
 use kube::ResourceExt;
-use kube::runtime::events::Recorder;
 use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::connection::ConnectionError;
+use super::connection::{self, ConnectionError};
 use super::terminal::complain;
 use crate::api::capi::{self, Machine};
 use crate::api::names;
@@ -56,8 +55,7 @@ pub async fn run(options: Options) -> Result<ExitCode, MoveError> {
         return clusterctl(&flags.arguments, &mut Interruptions::listen()?).await;
     }
     let connection = flags.source.connect().await?;
-    let recorder = Recorder::new(connection.client.clone(), "quorate".into());
-    let namespace = &Namespace { client: connection.client, recorder, name: connection.namespace };
+    let namespace = &connection::namespace(connection.client, connection.namespace);
     // A run that was killed may have left a name on a Machine that should now hold up the move.
     take_back(namespace).await?;
 

@@ -1,1 +1,118 @@
-//! What a pass would do, without doing it.
+//! What a pass would find of a QuorateControlPlane.
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::observe::{self, Observed};
+use super::step::{Own, Step};
+use super::store::Way;
+use super::wish::{self, COMPONENTS, Wish};
+use super::{Memory, dedicated, nodes, origin, plan, status};
+use crate::api::capi::{self, Cluster, Machine};
+use crate::api::condition::{Cause, Severity};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::version;
+use crate::controllers::Error;
+use crate::controllers::explain::{self, Blindness, Explanation, Finding, Onlooker, Scene};
+use crate::controllers::fleet::step::Verb;
+use crate::membership::{Due, Duty};
+
+/// `object` need not be as it is `stored`.
+pub async fn explain(
+    object: QuorateControlPlane,
+    stored: Option<&QuorateControlPlane>,
+    onlooker: &Onlooker<'_>,
+) -> Result<Explanation, Error> {
+    let (cluster, now, mut memory) = (onlooker.cluster(&object).await?, onlooker.now, Memory::default());
+    let pause = explain::pause(&object, cluster.as_ref());
+    let found = |finding| Ok(Explanation { pause, finding });
+    if capi::is_deleting(&object) || cluster.as_ref().is_some_and(capi::is_deleting) {
+        return found(Finding::Deleting);
+    }
+    let Some(cluster) = cluster.filter(|cluster| is_named_by(cluster, &object.name_any())) else {
+        let cause = Cause::new(Severity::Info, "WaitingForCluster", "No Cluster has this as its controlPlaneRef.");
+        return found(Finding::Unattended(cause));
+    };
+    let mut observed = match observe::observe(&object, cluster, &onlooker.machines, &mut memory, now).await? {
+        Ok(observed) => observed,
+        Err(cause) => return found(Finding::Unattended(cause)),
+    };
+
+    let reported = object.status.clone().unwrap_or_default();
+    let silent = observed.lookout.is_some() && !observed.answers();
+    let blindness = onlooker.blindness(&observed, &reported.etcd.members);
+    let conditions = match blindness.or(silent.then(|| Blindness::NoRoute("the cluster's API".into()))) {
+        None => {
+            let plan = plan::plan(&observed, &memory.furnished, now);
+            Ok(status::status(&observed, &plan, None, true, now).conditions)
+        }
+        Some(blindness) => {
+            recall(&mut observed, stored, onlooker);
+            Err(blindness)
+        }
+    };
+    let mut scene = Scene::new(&observed, conditions, &reported.conditions, wish::caveats(&object), now);
+    scene.start.iter_mut().for_each(|start| start.duties = true);
+    scene.etcd = own_etcd(&observed);
+    found(Finding::Seen(Box::new(scene)))
+}
+
+pub fn is_named_by(cluster: &Cluster, name: &str) -> bool {
+    cluster.spec.control_plane_ref.as_ref().is_some_and(|to| to.is::<QuorateControlPlane>() && to.name == name)
+}
+
+fn recall(observed: &mut Observed, stored: Option<&QuorateControlPlane>, onlooker: &Onlooker<'_>) {
+    let members = observed.object.status.as_ref().map(|status| status.etcd.members.clone()).unwrap_or_default();
+    // For a spec that names none.
+    let running = explain::versions(&members).into_iter().min().map(|version| version.to_string());
+    let recorded = observed.record.as_ref().map(|record| record.etcd_version.clone());
+    let fallback = recorded.or(running).unwrap_or(version::DEFAULT.into());
+    let [new, old] = [Some(&observed.object), stored].map(|object| Wish::new(object?, &fallback).ok());
+
+    let wanted = new.as_ref().and_then(|wish| Some((&wish.build.etcd.as_ref()?.version, origin::STACKED_FIELD)));
+    onlooker.recall(&mut observed.fleet, &members, wanted);
+    let fleet = &mut observed.fleet;
+    // An etcd of the user's that does not answer us is no obstacle to the manager.
+    if observed.way == Way::External && observed.store.obstacle.is_none() {
+        fleet.membership.obstacle = None;
+    }
+    for (site, host) in fleet.sites.iter().zip(&mut fleet.membership.hosts) {
+        let machine = &site.parts.machine;
+        host.duty = duty(machine);
+        // What a host was made from is in a Secret. If the manager finds nothing against it, that was the stored spec.
+        if let (true, Some(new), Some(old)) = (onlooker.sealed, &new, &old) {
+            let said = machine.condition("UpToDate", "False");
+            let outdated = said.is_some_and(|it| it.message.contains(&Due::Spec.to_string()));
+            let explained =
+                machine.spec.version != Some(old.version.to_string()) || site.parts.differs_from(&old.template);
+            if new.build != old.build || (outdated && !explained) {
+                host.due =
+                    host.due.into_iter().chain([Due::Spec]).find(|due| matches!(due, Due::Remediation | Due::Spec));
+            }
+        }
+    }
+}
+
+/// As the manager has reported it on the Machine.
+fn duty(machine: &Machine) -> Duty {
+    let amiss = COMPONENTS.iter().find(|(_, condition)| machine.condition(condition, "True").is_none());
+    match amiss {
+        None => Duty::Serving,
+        Some(_) if nodes::known_name(machine).is_none() => Duty::Absent("it is not a Node yet".into()),
+        Some((component, _)) => Duty::Failing(format!("{component} is not known to be ready")),
+    }
+}
+
+fn own_etcd(observed: &Observed) -> Option<EtcdadmCluster> {
+    match dedicated::keep(observed)? {
+        Step::Own(Own::CreateEtcd(new)) => Some(*new),
+        Step::Edit(edit) => {
+            let Verb::Patch(patch) = &edit.verb else { return None };
+            let mut etcd = json!(observed.store.cluster);
+            json_patch::merge(&mut etcd, patch);
+            serde_json::from_value(etcd).ok().filter(|_| patch.get("spec").is_some())
+        }
+        _ => None,
+    }
+}

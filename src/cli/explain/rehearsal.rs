@@ -1,0 +1,238 @@
+//! The planner, rolled forward over hosts that do as they are told. No I/O.
+
+use std::fmt;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use crate::controllers::explain::Start;
+use crate::membership::{
+    self, Contact, Drain, Duty, Fate, Formation, Host, Member, Observed, Plan, Step, Trouble, Wait,
+};
+
+/// Several times what replacing nine members takes.
+const MAX_TURNS: usize = 2000;
+
+#[derive(Debug, PartialEq)]
+pub enum Event {
+    /// With the name that it goes by here.
+    Create(Step, String),
+    Step(Step),
+    /// Nothing happens until then, unless the cause goes away.
+    Until(Timestamp, Wait),
+    NewEndpoints,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum End {
+    Settled,
+    Stuck(Wait),
+    Unknown,
+}
+
+pub fn rehearse(start: Start, now: Timestamp) -> (Vec<Event>, End) {
+    let Start { membership: world, duties, listed } = start;
+    let mut stage = Stage { world, duties, listed, now, events: Vec::new(), made: 0 };
+    for _ in 0..MAX_TURNS {
+        let ailing: Vec<_> = stage.world.hosts.iter().map(|host| stage.world.ailing_since(host, stage.now)).collect();
+        stage.world.hosts.iter_mut().zip(ailing).for_each(|(host, since)| host.ailing_since = since);
+        match membership::plan(&stage.world, stage.now) {
+            Plan::Step(step) => stage.take(step),
+            _ if stage.progress() => {}
+            Plan::Settled => return (stage.events, End::Settled),
+            Plan::Wait(wait) => match membership::deadline(&stage.world, stage.now) {
+                Some(deadline) => stage.wait(deadline, wait),
+                None => {
+                    stage.events.pop_if(|last| matches!(last, Event::Until(..)));
+                    return (stage.events, End::Stuck(wait));
+                }
+            },
+        }
+    }
+    (stage.events, End::Unknown)
+}
+
+struct Stage {
+    world: Observed,
+    duties: bool,
+    listed: bool,
+    now: Timestamp,
+    events: Vec<Event>,
+    made: usize,
+}
+
+impl Stage {
+    fn wait(&mut self, deadline: Timestamp, wait: Wait) {
+        self.events.pop_if(|last| matches!(last, Event::Until(..)));
+        self.events.push(Event::Until(deadline, wait));
+        self.now = deadline;
+    }
+
+    fn edit(&mut self, name: &str, change: impl FnOnce(&mut Host)) {
+        self.world.hosts.iter_mut().find(|host| host.name == name).map(change);
+    }
+
+    fn seat(&mut self, name: &str, learner: bool) {
+        let members = self.world.members.get_or_insert_default();
+        // Counting down, to stay clear of the real ones and of those that have left.
+        let id = u64::MAX - (self.events.len() * 16 + members.len()) as u64;
+        let peer_url = self.world.hosts.iter().find(|host| host.name == name).and_then(|host| host.peer_url.clone());
+        members.push(Member { id, name: name.into(), peer_url: peer_url.unwrap_or_default(), learner, heard: false });
+    }
+
+    fn start(&mut self, name: &str) {
+        let member = self.world.hosts.iter().find(|host| host.name == name).and_then(|it| self.world.member_of(it));
+        let (id, leader) = (member.map_or(0, |member| member.id), !self.world.hosts.iter().any(Host::leads));
+        self.edit(name, |host| host.contact = Contact::Healthy { id, leader, caught_up: true });
+    }
+
+    fn create(&mut self, failure_domain: Option<String>) -> String {
+        self.made += 1;
+        let name = format!("new-{}", self.made);
+        self.world.hosts.push(Host {
+            name: name.clone(),
+            created: self.now + SignedDuration::from_millis(self.made as i64),
+            failure_domain,
+            fate: Fate::Staying,
+            due: None,
+            peer_url: None,
+            member_id: None,
+            contact: Contact::Unavailable("booting".into()),
+            ailing_since: None,
+            drains: true,
+            duty: if self.duties { Duty::Absent("booting".into()) } else { Duty::None },
+            evacuating: false,
+        });
+        name
+    }
+
+    fn take(&mut self, step: Step) {
+        let (held, duties) = (self.world.formation != Formation::Elsewhere, self.duties);
+        match &step {
+            Step::Create { failure_domain } => {
+                let name = self.create(failure_domain.clone());
+                return self.events.push(Event::Create(step, name));
+            }
+            Step::Propose { founders } => {
+                self.world.formation = Formation::Proposed(founders.clone());
+                founders.iter().for_each(|name| self.seat(name, false));
+            }
+            Step::Found { hosts } => hosts.iter().for_each(|name| self.start(name)),
+            Step::Commit => self.world.formation = Formation::Committed(Vec::new()),
+            Step::Withdraw => (self.world.formation, self.world.members) = (Formation::None, None),
+            Step::AddLearner { host } => self.seat(host, true),
+            Step::Join { host } => self.start(host),
+            Step::Promote { id, .. } => {
+                self.world.members.iter_mut().flatten().for_each(|member| member.learner &= member.id != *id);
+            }
+            Step::MoveLeader { to, .. } => {
+                for host in &mut self.world.hosts {
+                    if let Contact::Healthy { leader, .. } = &mut host.contact {
+                        *leader = host.name == *to;
+                    }
+                }
+            }
+            Step::Drain { host, id } => {
+                self.world.drain = Some(Drain { id: *id, asked: self.now });
+                self.edit(host, |host| host.contact = Contact::Unavailable("stopped".into()));
+            }
+            Step::RemoveMember { id, .. } => {
+                self.world.members.iter_mut().for_each(|members| members.retain(|member| member.id != *id));
+            }
+            Step::Delete { host, .. } | Step::Heal(Trouble { host, .. }) => {
+                self.world.healed.extend(matches!(step, Step::Heal(_)).then_some(self.now));
+                let fate = if held { Fate::Leaving } else { Fate::Released };
+                self.edit(host, |host| (host.fate, host.evacuating) = (fate, duties));
+            }
+            Step::Release { host } => self.edit(host, |host| host.fate = Fate::Released),
+        }
+        self.events.push(Event::Step(step));
+    }
+
+    /// Lets the quickest thing happen that takes no step of ours. Returns whether there was one.
+    fn progress(&mut self) -> bool {
+        self.catch_up() || self.follow() || self.boot() || self.depart() || self.serve() || self.relist()
+    }
+
+    fn staying(&self, matches: impl Fn(&Host) -> bool) -> Vec<String> {
+        self.world.staying().filter(|host| matches(host)).map(|host| host.name.clone()).collect()
+    }
+
+    /// A voter that is down stays down.
+    fn catch_up(&mut self) -> bool {
+        let learns = |host: &Host| self.world.member_of(host).is_some_and(|member| member.learner);
+        let late =
+            self.staying(|host| learns(host) && !matches!(host.contact, Contact::Healthy { caught_up: true, .. }));
+        late.iter().for_each(|name| self.start(name));
+        !late.is_empty()
+    }
+
+    fn boot(&mut self) -> bool {
+        let (since, runs_etcd) = (self.now, self.world.formation != Formation::Elsewhere);
+        let booting = self.staying(|host| {
+            runs_etcd && matches!(host.contact, Contact::Unavailable(_)) && self.world.member_of(host).is_none()
+        });
+        for name in &booting {
+            self.edit(name, |host| {
+                (host.contact, host.member_id) = (Contact::Offering { since }, None);
+                host.peer_url.get_or_insert(name.clone());
+            });
+        }
+        !booting.is_empty()
+    }
+
+    fn depart(&mut self) -> bool {
+        let going = self.world.hosts.iter().any(|host| host.evacuating || host.fate == Fate::Released);
+        self.world.hosts.retain(|host| host.fate != Fate::Released);
+        self.world.hosts.iter_mut().for_each(|host| host.evacuating = false);
+        going
+    }
+
+    /// A component that is not ready on a host of the present spec is taken to be starting.
+    fn serve(&mut self) -> bool {
+        let starting = self.staying(|host| {
+            let seated = self.world.formation == Formation::Elsewhere || self.world.is_healthy_voter(host);
+            seated && host.due.is_none() && matches!(host.duty, Duty::Absent(_) | Duty::Failing(_))
+        });
+        starting.iter().for_each(|name| self.edit(name, |host| host.duty = Duty::Serving));
+        !starting.is_empty()
+    }
+
+    fn follow(&mut self) -> bool {
+        let voters = self.world.voters().map(|voter| voter.id).collect();
+        self.teach(false, voters)
+    }
+
+    fn relist(&mut self) -> bool {
+        let voters = self.world.staying().filter_map(|host| Some(self.world.voter_of(host)?.id)).collect();
+        let news = self.listed && self.world.is_whole() && self.teach(true, voters);
+        self.events.extend(news.then_some(Event::NewEndpoints));
+        news
+    }
+
+    /// Returns whether any of the API servers of this sort had another list.
+    fn teach(&mut self, fixed: bool, mut voters: Vec<u64>) -> bool {
+        voters.sort();
+        let mut news = false;
+        for dependant in self.world.dependants.iter_mut().filter(|it| it.fixed == fixed) {
+            dependant.knows.sort();
+            news |= std::mem::replace(&mut dependant.knows, voters.clone()) != voters;
+        }
+        news
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Create(step, name) => write!(f, "{step} ({name})"),
+            Self::Step(step) => step.fmt(f),
+            Self::Until(time, wait) => write!(f, "Wait until {time:.0}. {wait}"),
+            Self::NewEndpoints => {
+                write!(f, "Set the KubeadmControlPlane's etcd endpoints, which replaces all its Machines")
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,182 @@
+//! What is said about one object. No I/O but for `print`.
+
+use std::fmt::{Display, Write};
+use std::io;
+
+use k8s_openapi::jiff::Timestamp;
+use kube::api::DynamicObject;
+
+use super::LookError;
+use super::rehearsal::{End, Event, rehearse};
+use crate::api::condition::Condition;
+use crate::cli::terminal::{self, plain};
+use crate::controllers::explain::{Explanation, Finding, Scene, Start};
+use crate::membership::Step;
+
+pub struct Report {
+    text: String,
+    sound: bool,
+}
+
+/// The conditions that the manager has written.
+fn reported(object: &DynamicObject) -> Vec<Condition> {
+    serde_json::from_value(object.data["status"]["conditions"].clone()).unwrap_or_default()
+}
+
+fn ready(conditions: &[Condition]) -> Option<&Condition> {
+    conditions.iter().find(|condition| condition.kind == "Ready")
+}
+
+fn sentence(condition: &Condition) -> String {
+    let reason = condition.reason.as_ref().unwrap_or(&condition.kind);
+    match &condition.message {
+        Some(message) if reason == "InProgress" => message.clone(),
+        Some(message) => format!("{reason}: {message}"),
+        None => reason.clone(),
+    }
+}
+
+impl Report {
+    pub fn new(title: String) -> Self {
+        Self { text: format!("{}\n", plain(title)), sound: true }
+    }
+
+    pub fn say(&mut self, line: impl Display) {
+        writeln!(self.text, "  {}", plain(line)).ok();
+    }
+
+    pub fn fail(&mut self, line: impl Display) {
+        self.sound = false;
+        self.say(line);
+    }
+
+    /// Returns whether nothing has failed.
+    pub fn print(self) -> io::Result<bool> {
+        terminal::print(&self.text).map(|()| self.sound)
+    }
+
+    pub(super) fn present(&mut self, object: &DynamicObject, explanation: Result<Explanation, LookError>) {
+        let reported = reported(object);
+        let Explanation { pause, finding } = match explanation {
+            Ok(explanation) => explanation,
+            Err(error) => {
+                if reported.iter().any(|condition| condition.kind == "Paused" && condition.is_true()) {
+                    self.say("It is paused. Until that ends, no step is taken and its status stands still.");
+                }
+                return self.hearsay(object, format_args!("it cannot be looked at from here ({error})"));
+            }
+        };
+        if let Some(pause) = &pause {
+            self.say(format_args!(
+                "It is paused by {pause}. Until that ends, no step is taken and its status stands still."
+            ));
+        }
+        match finding {
+            Finding::Deleting => {
+                let said = ready(&reported).filter(|it| it.reason.as_deref() == Some("Deleting"));
+                self.say(
+                    format!("It is being deleted. {}", said.and_then(|it| it.message.as_deref()).unwrap_or_default())
+                        .trim(),
+                );
+            }
+            Finding::Unattended(cause) => self.say(format_args!("{}: {}", cause.reason, cause.message)),
+            Finding::Seen(scene) => match scene.conditions {
+                Ok(conditions) => {
+                    self.conditions(&conditions);
+                    // Only the manager knows that a step has failed, or that its route is worse than ours.
+                    let trouble = |it: &&Condition| it.severity.as_deref().is_some_and(|severity| severity != "Info");
+                    let differs = |it: &&Condition| ready(&conditions).is_none_or(|ours| ours.reason != it.reason);
+                    if let Some(said) = ready(&reported).filter(trouble).filter(differs) {
+                        self.say(format_args!("The manager last reported {}", sentence(said)));
+                    }
+                }
+                Err(blindness) => self.hearsay(object, blindness),
+            },
+        }
+    }
+
+    fn hearsay(&mut self, object: &DynamicObject, why: impl Display) {
+        self.say(format_args!("This is what the manager last reported, since {why}."));
+        self.conditions(&reported(object));
+        let seen = object.data["status"]["observedGeneration"].as_i64();
+        if seen.is_some() && seen != object.metadata.generation {
+            self.say("The manager has not looked at the present spec yet.");
+        }
+    }
+
+    fn conditions(&mut self, conditions: &[Condition]) {
+        match ready(conditions) {
+            None => self.say("The manager has not reported yet. Is it running, and does it watch this namespace?"),
+            Some(ready) if ready.is_true() => self.say("Nothing to do: all is as the spec asks."),
+            Some(ready) => self.say(sentence(ready)),
+        }
+        // What Ready does not sum up.
+        let aside = ["SpecSupported", "CAOutlastsCertificates", "ControlPlaneConnected"];
+        for condition in conditions.iter().filter(|it| !it.is_true() && aside.contains(&it.kind.as_str())) {
+            self.say(sentence(condition));
+        }
+    }
+
+    /// `changed` is whether the spec differs from that of the `stored` object.
+    pub(super) fn future(
+        &mut self,
+        stored: Option<&DynamicObject>,
+        changed: bool,
+        explanation: Result<Explanation, LookError>,
+        now: Timestamp,
+    ) {
+        let Explanation { pause, finding } = match explanation {
+            Ok(explanation) => explanation,
+            Err(error) => {
+                return self.fail(format_args!("The API server accepts it. Its steps cannot be told: {error}"));
+            }
+        };
+        let Scene { conditions, refusal, remarks, start, .. } = match finding {
+            Finding::Deleting => return self.say("It is being deleted, so the change would cause nothing."),
+            Finding::Unattended(cause) => {
+                return self.fail(format_args!("Quorate would leave it alone. {}: {}", cause.reason, cause.message));
+            }
+            Finding::Seen(scene) => *scene,
+        };
+        if let Some(refusal) = refusal {
+            return self.fail(format_args!("Quorate would refuse the spec, and make no Machine from it: {refusal}."));
+        }
+        if let (Err(blindness), Some(_)) = (conditions, stored) {
+            self.say(format_args!("This starts from what the manager last reported, since {blindness}."));
+        }
+        if let Some(pause) = pause {
+            self.say(format_args!("It is paused by {pause}, so nothing happens until that ends."));
+        }
+        remarks.iter().for_each(|remark| self.say(remark));
+        match stored.map(reported) {
+            None => self.say("It is new."),
+            Some(_) if !changed => self.say("Its spec stays as it is."),
+            Some(conditions) if ready(&conditions).is_some_and(|ready| !ready.is_true()) => {
+                self.say("It is not ready now, so some steps may be due without the change.");
+            }
+            Some(_) => {}
+        }
+        match start {
+            Ok(start) => self.steps(start, now),
+            Err(why) => self.fail(format_args!("Its steps cannot be told as things stand. {why}")),
+        }
+    }
+
+    fn steps(&mut self, start: Start, now: Timestamp) {
+        let (events, end) = rehearse(start, now);
+        let created = events.iter().filter(|event| matches!(event, Event::Create(..))).count();
+        let deleted = events.iter().filter(|it| matches!(it, Event::Step(Step::Delete { .. } | Step::Heal(_)))).count();
+        match (created, deleted, &end) {
+            (0, 0, End::Settled) => self.say("No Machine would be created, replaced or deleted."),
+            (0, 0, _) => {}
+            _ => self.say(format_args!("Machines to create: {created}. To delete: {deleted}.")),
+        }
+        let width = events.len().to_string().len();
+        events.iter().zip(1..).for_each(|(event, number)| self.say(format_args!("{number:width$}. {event}")));
+        match end {
+            End::Settled => {}
+            End::Stuck(wait) => self.say(format_args!("It would then wait. {}: {wait}", wait.reason())),
+            End::Unknown => self.fail("The steps do not come to an end."),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+fn member(name: &str, more: Value) -> Value {
+    let mut member = json!({
+        "machine": name, "id": name, "peerURL": "", "leader": false, "learner": false, "healthy": true,
+        "version": "3.6.17", "databaseSize": "1Mi", "certificateExpiry": "2027-12-01T10:00:00Z",
+    });
+    json_patch::merge(&mut member, &more);
+    member
+}
+
+fn summary(kind: Kind, name: &str, status: Value) -> Summary {
+    let labels = json!({"cluster.x-k8s.io/cluster-name": "demo"});
+    let metadata = json!({"name": name, "namespace": "ns", "generation": 2, "labels": labels});
+    Summary::of(
+        kind,
+        &serde_json::from_value(json!({"metadata": metadata, "spec": {"replicas": 3}, "status": status})).unwrap(),
+    )
+}
+
+fn etcd(members: Value) -> Summary {
+    let ready =
+        json!({"type": "Ready", "status": "False", "reason": "MembersUnhealthy", "message": "c\tis\n\u{9b}down."});
+    let certificates = json!({"caExpiry": "2036-01-01T00:00:00Z", "clientExpiry": "2027-11-01T00:00:00Z"});
+    let status = json!({
+        "observedGeneration": 2, "replicas": 2, "upToDateReplicas": 1,
+        "members": members, "conditions": [ready], "certificates": certificates,
+    });
+    summary(Kind::EtcdadmCluster, "demo-etcd", status)
+}
+
+#[test]
+fn the_tables_show_each_member_once_and_a_malformed_object_among_the_rest() {
+    let members = json!([
+        member("a", json!({"leader": true, "alarms": ["NOSPACE"]})),
+        member("b", json!({"version": "3.5.37"})),
+        member("c", json!({"healthy": false, "message": "no answer\x1b[2J"})),
+        member("d", json!({"learner": true, "version": null, "databaseSize": null, "certificateExpiry": null})),
+    ]);
+    let plane = json!({
+        "observedGeneration": 2, "readyReplicas": 3, "upToDateReplicas": 3, "version": "v1.34.3", "etcd": {"members": members},
+        "conditions": [{"type": "Ready", "status": "True"}, {"type": "Paused", "status": "True"}],
+    });
+    let broken = summary(Kind::EtcdadmCluster, "broken", json!({"members": [{}]}));
+    let all = [summary(Kind::QuorateControlPlane, "demo", plane), etcd(members), broken];
+    let expected = r"NAME             CLUSTER  STATE             READY  UP-TO-DATE  KUBERNETES  ETCD    MARGIN  EXPIRES
+qcp/demo         demo     Paused,Ready      3/3    3           v1.34.3     3.5.37  0       2027-12-01
+etcdc/demo-etcd  demo     MembersUnhealthy  2/3    1           -           3.5.37  0       2027-11-01
+etcdc/broken     demo     StatusUnreadable  0/3    -           -           -       -       -
+
+MEMBER  OF               ROLE      ETCD    DATABASE  EXPIRES     HEALTH
+a       etcdc/demo-etcd  leader    3.6.17  1Mi       2027-12-01  healthy, alarm NOSPACE
+b       etcdc/demo-etcd  follower  3.5.37  1Mi       2027-12-01  healthy
+c       etcdc/demo-etcd  follower  3.6.17  1Mi       2027-12-01  no answer\u{1b}[2J
+d       etcdc/demo-etcd  learner   -       -         -           healthy
+
+NAME             MESSAGE
+etcdc/demo-etcd  c is \u{9b}down.
+etcdc/broken     Its status cannot be read: missing field `id`.
+";
+    assert_eq!(table::text(&all, false).unwrap(), expected);
+    assert!(
+        table::text(&all, true)
+            .unwrap()
+            .lines()
+            .all(|it| it.is_empty() || it.starts_with("ns ") || it.starts_with("NAMESPACE"))
+    );
+}
+
+#[test]
+fn ready_is_about_the_present_spec() {
+    let ready = |seen| {
+        let status = json!({"observedGeneration": seen, "conditions": [{"type": "Ready", "status": "True"}]});
+        summary(Kind::EtcdadmCluster, "a", status).ready
+    };
+    assert_eq!([ready(1), ready(2), summary(Kind::EtcdadmCluster, "a", Value::Null).ready], [false, true, false]);
+}
+
+/// Scripts depend on this. Add to it, and change nothing.
+#[test]
+fn the_json_keeps_its_shape() {
+    let text = json(vec![etcd(json!([member("a", json!({"healthy": false}))]))], false).unwrap();
+    let expected = json!({"items": [{
+        "kind": "EtcdadmCluster", "namespace": "ns", "name": "demo-etcd", "cluster": "demo",
+        "ready": false, "reason": "MembersUnhealthy", "message": "c\tis\n\u{9b}down.",
+        "paused": false, "deleting": false, "current": true,
+        "replicas": {"desired": 3, "ready": 2, "upToDate": 1},
+        "kubernetesVersion": null, "etcdVersion": "3.6.17", "leader": null, "quorumMargin": -1,
+        "certificateExpiry": "2027-11-01T00:00:00Z",
+        "members": [{
+            "machine": "a", "id": "a", "clientURL": null, "role": "follower", "healthy": false, "message": null,
+            "version": "3.6.17", "databaseSize": "1Mi", "alarms": [], "certificateExpiry": "2027-12-01T10:00:00Z",
+        }],
+    }]});
+    assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), expected);
+    assert!(!text.trim_end().contains(char::is_control));
+}
