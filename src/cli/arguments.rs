@@ -7,23 +7,26 @@ use clap::{Arg, Command};
 
 const MANAGER: &str = "manager";
 
-/// `arguments` begin with the program's name.
-pub fn arrange(mut arguments: Vec<OsString>, root: &Command) -> Vec<OsString> {
+/// `arguments` begin with the program's name. `typed` is whether they come from a terminal.
+pub fn arrange(mut arguments: Vec<OsString>, root: &Command, typed: bool) -> Vec<OsString> {
     let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let Some(program) = words.first() else { return arguments };
     let linked = Path::new(program).file_name().is_some_and(|name| name == MANAGER);
-    let flag_of_manager =
-        |word: &String| root.find_subcommand(MANAGER).is_some_and(|manager| flag(manager, word).is_some());
-    match command(&words, root).filter(|at| !linked || words[*at] == MANAGER) {
+    let has = |command, word: &String| root.find_subcommand(command).is_some_and(|it| flag(it, word).is_some());
+    // Somebody who types `--kubeconfig FILE` and forgets the command does not want a second manager.
+    let meant = !typed || words.iter().any(|word| has(MANAGER, word) && !has("status", word));
+    let implied = linked || (meant && words.get(1).is_some_and(|word| has(MANAGER, word)));
+    let is_command = |at: usize| root.find_subcommand(&words[at]).is_some() && (!linked || words[at] == MANAGER);
+    match first_word(&words, root).filter(|at| !implied || is_command(*at)) {
         Some(at) => arguments[1..=at].rotate_right(1),
-        None if linked || words.get(1).is_some_and(flag_of_manager) => arguments.insert(1, MANAGER.into()),
+        None if implied => arguments.insert(1, MANAGER.into()),
         None => {}
     }
     arguments
 }
 
-/// Where the first word is that is neither a flag nor a flag's value, if it is a command.
-fn command(words: &[String], root: &Command) -> Option<usize> {
+/// Where the first is that is neither a flag nor a flag's value.
+fn first_word(words: &[String], root: &Command) -> Option<usize> {
     let mut at = 1;
     while words.get(at)?.starts_with('-') {
         let word = &words[at];
@@ -31,7 +34,7 @@ fn command(words: &[String], root: &Command) -> Option<usize> {
         let mut meanings = root.get_subcommands().filter_map(|command| flag(command, word));
         at += if whole && meanings.any(needs_value) { 2 } else { 1 };
     }
-    root.find_subcommand(&words[at]).map(|_| at)
+    Some(at)
 }
 
 fn needs_value(flag: &Arg) -> bool {
@@ -66,12 +69,27 @@ mod tests {
             ("quorate --namespace=a manager", "quorate manager --namespace=a"),
             ("quorate -n status -A -ojson --watch status a", "quorate status -n status -A -ojson --watch a"),
             ("quorate --kubeconfig a -f - explain", "quorate explain --kubeconfig a -f -"),
+            ("/quorate --metrics-addr :8080 -v 4", "/quorate manager --metrics-addr :8080 -v 4"),
+            ("quorate -n a statsu", "quorate statsu -n a"),
             ("quorate --help", "quorate --help"),
             ("quorate --version", "quorate --version"),
             ("quorate", "quorate"),
         ] {
-            let arranged = arrange(typed.split(' ').map(OsString::from).collect(), &crate::cli::Command::command());
-            assert_eq!(arranged.join(" ".as_ref()), meant);
+            assert_eq!(arranged(typed, false), meant);
         }
+    }
+
+    #[test]
+    fn a_forgotten_command_starts_no_manager() {
+        assert_eq!(arranged("quorate --kubeconfig a --namespace=b", true), "quorate --kubeconfig a --namespace=b");
+        assert_eq!(
+            arranged("quorate --namespace=b --leader-elect", true),
+            "quorate manager --namespace=b --leader-elect"
+        );
+    }
+
+    fn arranged(line: &str, typed: bool) -> OsString {
+        arrange(line.split(' ').map(OsString::from).collect(), &crate::cli::Command::command(), typed)
+            .join(" ".as_ref())
     }
 }

@@ -9,7 +9,7 @@ mod status;
 mod subject;
 mod terminal;
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -67,16 +67,21 @@ enum CommandError {
 }
 
 pub async fn run() -> ExitCode {
-    let arguments = arguments::arrange(std::env::args_os().collect(), &Command::command());
+    let arguments = arguments::arrange(std::env::args_os().collect(), &Command::command(), io::stdin().is_terminal());
     match Command::parse_from(arguments).run().await {
         Ok(code) => code,
         // The reader has seen enough, as `head` has.
         Err(CommandError::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
-            terminal::complain(error);
+            terminal::complain(without_excerpt(&error.to_string()));
             ExitCode::FAILURE
         }
     }
+}
+
+/// The YAML parser quotes the lines around a mistake, and those of a kubeconfig or a Secret may hold a key.
+fn without_excerpt(error: &str) -> String {
+    error.lines().take_while(|line| !line.trim_start().starts_with("--> ")).collect::<Vec<_>>().join(" ")
 }
 
 impl Command {
@@ -98,5 +103,15 @@ impl Command {
             }
         }
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_broken_kubeconfig_is_not_quoted() {
+        let error = kube::config::Kubeconfig::from_yaml("users:\n- user:\n    token: hunter2\n   x: [\n").unwrap_err();
+        let told = super::without_excerpt(&error.to_string());
+        assert!(told.contains("line 4") && !told.contains("hunter2"), "{told}");
     }
 }

@@ -139,6 +139,30 @@ fn a_control_plane_is_explained_with_its_etcd() {
     foretell(&space, "demo", &[with(plane, command)], || space.control_plane());
 }
 
+#[test]
+fn a_stacked_rollout_is_foretold_from_near_and_far() {
+    let space = Space::new("stacked");
+    let objects = quorate(json!({"replicas": 1}));
+    space.apply(&objects);
+    let machine = space.control_plane().remove(0);
+    let changed = [with(&objects[3], json!({"etcd": {"stacked": {"quota": "3Gi"}}}))];
+    let editor = user(&space, "editor", &["get", "list", "patch"]);
+    let sealed = quorate_in(&space, &format!("explain {editor} -f -"), &yaml(&changed)).unwrap();
+
+    let plane = || space.get("QuorateControlPlane", "demo");
+    space.patch("cluster/demo", json!({"spec": {"paused": true}}));
+    until("it is paused", || (space.condition_of(&plane(), "Paused")["status"] == "True").then_some(()));
+    space.host("isolate", &machine);
+    let far = quorate_in(&space, "explain -f -", &yaml(&changed)).unwrap();
+    says(&far, "cannot be reached from here");
+    space.host("rejoin", &machine);
+    space.patch("cluster/demo", json!({"spec": {"paused": false}}));
+    until("it is seen again", || quorate_in(&space, "explain demo", "").ok().filter(|it| it.lines().count() == 2));
+
+    let near = foretell(&space, "demo", &changed, || space.control_plane());
+    assert_eq!((&steps(&sealed)[1..], &steps(&far)[1..]), (&near[1..], &near[1..]));
+}
+
 /// Ends the process with the test.
 struct Running(Child);
 
