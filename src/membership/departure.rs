@@ -21,6 +21,22 @@ impl Observed {
     pub fn is_kept(&self, host: &Host) -> bool {
         host.fate == Fate::Leaving && self.voter_of(host).is_some_and(|voter| !listers(self, voter).is_empty())
     }
+
+    /// Whether the member is healthy, and will not stop at our own request.
+    pub(super) fn is_steady(&self, member: &Member, now: Timestamp) -> bool {
+        self.is_healthy(member) && draining(self, now).is_none_or(|(voter, _)| voter.id != member.id)
+    }
+}
+
+/// The voter that may stop at any moment, and how long ago it was asked to. A request cannot be taken back.
+fn draining(observed: &Observed, now: Timestamp) -> Option<(&Member, SignedDuration)> {
+    let drain = observed.drain?;
+    let age = Some(now.duration_since(drain.asked).abs()).filter(|age| *age < DRAIN_OVER);
+    observed.voters().find(|voter| voter.id == drain.id).zip(age)
+}
+
+fn name_of(observed: &Observed, member: &Member) -> String {
+    observed.host_of(member).map_or_else(|| format!("member {:x}", member.id), |host| host.name.clone())
 }
 
 /// A dead voter is of no use to them.
@@ -46,15 +62,18 @@ pub fn is_last_serving(observed: &Observed, host: &Host) -> bool {
 }
 
 pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<(), Wait> {
-    let name = || observed.host_of(voter).map_or_else(|| format!("member {:x}", voter.id), |host| host.name.clone());
-    let (left, listers) = (Votes::without(observed, voter), listers(observed, voter));
+    let name = || name_of(observed, voter);
+    let (left, listers) = (Votes::without(observed, voter, now), listers(observed, voter));
     // Deleting every Machine at once must not shrink the cluster to one copy of the data.
     let too_few = observed.is_healthy(voter) && is_held(observed, voter) && left.voters < majority(observed.replicas);
     if left.voters == 0 || too_few {
         return Err(Wait::Replacement { host: name(), pending: observed.troubles() });
     }
     if !left.has_quorum() {
-        return Err(Wait::WouldLoseQuorum { host: name(), unhealthy: unhealthy_voters(observed) });
+        return Err(match draining(observed, now).filter(|(other, _)| *other != voter && observed.is_healthy(other)) {
+            Some((other, _)) => Wait::Draining(name_of(observed, other)),
+            None => Wait::WouldLoseQuorum { host: name(), unhealthy: unhealthy_voters(observed) },
+        });
     }
     if !listers.is_empty() {
         return Err(Wait::Listed { host: name(), by: listers });
@@ -81,7 +100,7 @@ fn stranded(observed: &Observed, voter: &Member, now: Timestamp) -> Vec<String> 
         Some(host) if host.fate != Fate::Released => host.ailing_since.is_none_or(|since| now < since + DEAD_AFTER),
         _ => voter.heard,
     };
-    let lasts = |other: &Member| other.id != voter.id && observed.is_healthy(other) && is_held(observed, other);
+    let lasts = |other: &Member| other.id != voter.id && observed.is_steady(other, now) && is_held(observed, other);
     let needs = |dependant: &&Dependant| {
         let knows = |member: &Member| dependant.knows.contains(&member.id);
         lives && knows(voter) && !observed.voters().any(|other| knows(other) && lasts(other))
@@ -93,11 +112,10 @@ fn stranded(observed: &Observed, voter: &Member, now: Timestamp) -> Vec<String> 
 /// if the rest keep a quorum meanwhile: requests in flight on a member fail if it is removed, and not if it is stopped.
 pub fn leave(observed: &Observed, member: &Member, now: Timestamp) -> Plan {
     let remove = |host| Plan::Step(Step::RemoveMember { host, id: member.id });
-    let host = observed.host_of(member);
-    let name = host.map_or_else(|| format!("member {:x}", member.id), |host| host.name.clone());
+    let (host, name) = (observed.host_of(member), name_of(observed, member));
     // A member without a host is not looked at, so it is known to lead only in that no other does.
     let leads = host.map_or(member.heard && !observed.hosts.iter().any(Host::leads), Host::leads);
-    let heirs = observed.voters().filter(|heir| heir.id != member.id && observed.is_healthy(heir));
+    let heirs = observed.voters().filter(|heir| heir.id != member.id && observed.is_steady(heir, now));
     let heirs = heirs.filter_map(|heir| Some((observed.host_of(heir)?, heir.id)));
     // etcd lets a leader change the membership only once it has known its peers for some seconds.
     let heir = heirs.max_by_key(|(to, _)| (to.stays(), to.fate != Fate::Marked, to.due.is_none(), Reverse(to.created)));
@@ -107,12 +125,12 @@ pub fn leave(observed: &Observed, member: &Member, now: Timestamp) -> Plan {
     let Some(host) = host else { return remove(None) };
 
     let running = !member.learner && observed.is_healthy(member);
-    let age = observed.drain.filter(|drain| drain.id == member.id).map(|drain| now.duration_since(drain.asked).abs());
-    match age {
+    match draining(observed, now) {
         _ if !(running && host.drains && Votes::of(observed).spare_one()) => remove(Some(name)),
-        Some(age) if age < DRAIN => Plan::Wait(Wait::Draining(name)),
-        Some(age) if age < DRAIN_OVER => remove(Some(name)),
-        _ => Plan::Step(Step::Drain { host: name, id: member.id }),
+        Some((asked, age)) if asked == member && age >= DRAIN => remove(Some(name)),
+        // A second request would take the place of the first, which must not be forgotten.
+        Some((asked, _)) => Plan::Wait(Wait::Draining(name_of(observed, asked))),
+        None => Plan::Step(Step::Drain { host: name, id: member.id }),
     }
 }
 
@@ -133,5 +151,7 @@ fn restored_until(observed: &Observed) -> Option<Timestamp> {
 pub fn deadlines(observed: &Observed) -> impl Iterator<Item = Timestamp> {
     let dead = observed.hosts.iter().filter_map(|host| Some(host.ailing_since? + DEAD_AFTER));
     let stray = observed.voters().any(|voter| observed.host_of(voter).is_none());
-    dead.chain(observed.drain.map(|drain| drain.asked + DRAIN)).chain(restored_until(observed).filter(|_| stray))
+    let drain = observed.drain.filter(|drain| observed.voters().any(|voter| voter.id == drain.id));
+    let drain = drain.into_iter().flat_map(|drain| [DRAIN, DRAIN_OVER].map(|time| drain.asked + time));
+    dead.chain(drain).chain(restored_until(observed).filter(|_| stray))
 }

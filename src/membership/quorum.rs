@@ -1,5 +1,7 @@
 //! Every judgement of whether a change keeps quorum (rule 1).
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{Member, Observed};
 
 pub fn majority(voters: usize) -> usize {
@@ -15,13 +17,23 @@ pub struct Votes {
 
 impl Votes {
     pub fn of(observed: &Observed) -> Self {
-        let healthy = observed.voters().filter(|member| observed.is_healthy(member)).count();
-        Self { voters: observed.voters().count(), healthy }
+        Self::count(observed.voters(), |voter| observed.is_healthy(voter))
     }
 
-    pub fn without(observed: &Observed, voter: &Member) -> Self {
-        let all = Self::of(observed);
-        Self { voters: all.voters - 1, healthy: all.healthy - usize::from(observed.is_healthy(voter)) }
+    /// The votes that a change can rely on.
+    pub fn steady(observed: &Observed, now: Timestamp) -> Self {
+        Self::count(observed.voters(), |voter| observed.is_steady(voter, now))
+    }
+
+    /// The same, once a voter has left.
+    pub fn without(observed: &Observed, gone: &Member, now: Timestamp) -> Self {
+        Self::count(observed.voters().filter(|voter| voter.id != gone.id), |voter| observed.is_steady(voter, now))
+    }
+
+    fn count<'a>(voters: impl Iterator<Item = &'a Member>, counts: impl Fn(&Member) -> bool) -> Self {
+        let add =
+            |votes: Self, voter| Self { voters: votes.voters + 1, healthy: votes.healthy + usize::from(counts(voter)) };
+        voters.fold(Self { voters: 0, healthy: 0 }, add)
     }
 
     pub fn has_quorum(self) -> bool {

@@ -49,7 +49,7 @@ pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
         return advance(observed, learner, now);
     }
 
-    // The dead go first, and so does one that has been asked to drain: nobody else must be while it may yet stop.
+    // The dead go first, and then one that has been asked to drain, whose vote cannot be counted on.
     departing.sort_by_key(|member| {
         let (host, drained) = (observed.host_of(member), observed.drain.is_some_and(|drain| drain.id == member.id));
         (observed.is_healthy(member), !drained, is_held(observed, member), host.is_some_and(Host::leads))
@@ -61,7 +61,7 @@ pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
         }
     }
 
-    if let Some(host) = joiner(observed, quiet) {
+    if let Some(host) = joiner(observed, quiet, now) {
         return Plan::Step(Step::AddLearner { host: host.name.clone() });
     }
     // Old members wait for the API servers, and those wait for the new members.
@@ -109,7 +109,7 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
 }
 
 /// The next learner: for a seat that is empty or, one at a time, for one whose member is due.
-fn joiner(observed: &Observed, quiet: bool) -> Option<&Host> {
+fn joiner(observed: &Observed, quiet: bool, now: Timestamp) -> Option<&Host> {
     let (replicas, voters) = (observed.replicas, staying_voters(observed));
     let due = |host: &Host| host.due.is_some() && observed.voter_of(host).is_some();
     // A control plane starts only on a voter, and takes a while. So more hosts may join before an old one has gone, as long
@@ -122,7 +122,7 @@ fn joiner(observed: &Observed, quiet: bool) -> Option<&Host> {
     let ready = |host: &&Host| host.offers() && observed.member_of(host).is_none() && !taken(host);
     let wanted = |host: &&Host| voters < replicas || (rolling && host.due.is_none());
     placement::joiner(observed, observed.staying().filter(ready).filter(wanted))
-        .filter(|_| Votes::of(observed).may_add())
+        .filter(|_| Votes::steady(observed, now).may_add())
 }
 
 fn advance(observed: &Observed, learner: &Member, now: Timestamp) -> Plan {

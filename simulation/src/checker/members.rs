@@ -12,9 +12,6 @@ use crate::model::kubernetes::is_drained;
 const CAUGHT_UP: u64 = 1000;
 
 pub fn change(world: &mut World, cluster: usize, change: &Change) {
-    if matches!(change, Change::Remove(id) if world.clusters[cluster].node(*id).is_some_and(|node| !node.running)) {
-        world.ledger.buried = world.now;
-    }
     judge(world, |world| {
         let (etcd, ledger) = (&world.clusters[cluster], &world.ledger);
         let Some(ours) = ledger.history else {

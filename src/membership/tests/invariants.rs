@@ -61,6 +61,12 @@ pub fn check(before: &World, step: &Step, after: &World) -> Result<(), &'static 
         Step::RemoveMember { id, .. } => {
             let seat = seat(id).ok_or("rule 2: only a member is removed")?;
             require(seat.learner || learners == 0, "rule 2: one change at a time")?;
+            let asked = after.drain.filter(|drain| after.now.duration_since(drain.asked).as_secs() < 20);
+            let mut drained = after.clone();
+            for seat in after.seats.iter().filter(|seat| asked.is_some_and(|drain| drain.id == seat.id)) {
+                drained.machines.remove(&seat.machine);
+            }
+            require(has_quorum(&drained), "rule 1: the quorum outlasts a drain that was asked for")?;
             let live = |world: &World, known: &[u64]| {
                 world.seats.iter().any(|seat| !seat.learner && world.is_up(seat) && known.contains(&seat.id))
             };

@@ -51,6 +51,7 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
                     "outdate" => machine.due = Some(Due::Spec),
                     "revert" => machine.due = None,
                     "remediate" => machine.due = Some(Due::Remediation),
+                    "dawdle" => machine.dawdles = true,
                     "hide" => machine.hidden = true,
                     "orphan" => (machine.orphan, machine.hidden) = (true, true),
                     "unhide" => machine.hidden = false,

@@ -30,6 +30,8 @@ pub struct Machine {
     pub due: Option<Due>,
     /// Only the planner is cut off from it.
     pub hidden: bool,
+    /// It has yet to act on any request to drain.
+    pub dawdles: bool,
     /// Its host runs on, and the planner is not told of it.
     pub orphan: bool,
     pub created: Timestamp,
@@ -65,7 +67,7 @@ pub struct World {
     pub dependants: Vec<Dependant>,
     /// Whether hosts stop etcd when asked to.
     pub drains: bool,
-    drain: Option<Drain>,
+    pub drain: Option<Drain>,
     healed: Vec<Timestamp>,
     made: u64,
     seated: u64,
@@ -250,6 +252,7 @@ impl World {
                     alive: true,
                     due: None,
                     hidden: false,
+                    dawdles: false,
                     orphan: false,
                     created: self.now - SignedDuration::from_nanos(1_000_000 - number as i64),
                     ailing_since: None,
@@ -278,7 +281,8 @@ impl World {
             Step::RemoveMember { id, .. } => self.seats.retain(|seat| seat.id != *id),
             Step::Drain { host, id } => {
                 self.drain = Some(Drain { id: *id, asked: self.now });
-                self.machine(host).alive = false;
+                let machine = self.machine(host);
+                machine.alive &= machine.dawdles;
             }
             Step::Delete { host, .. } => self.machine(host).fate = Fate::Leaving,
             Step::Heal(Trouble { host, .. }) => {
