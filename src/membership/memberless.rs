@@ -34,7 +34,8 @@ fn give_up(observed: &Observed, now: Timestamp) -> Option<Step> {
     };
     let hopeless = observed.hosts.iter().all(|host| !host.serves() && !lasts(observed, host, now));
     let stuck = calm && hopeless && !super::has_room(observed) && overdue().next().is_some();
-    let host = overdue().find(dispensable).or_else(|| least_missed(observed, observed.staying().filter(|_| stuck)))?;
+    let host =
+        overdue().find(dispensable).or_else(|| placement::victim(observed, observed.staying().filter(|_| stuck)))?;
     if healing::is_overdue(observed, host, now) {
         Trouble::of_duty(host).map(Step::Heal)
     } else {
@@ -55,12 +56,5 @@ fn surplus(observed: &Observed, now: Timestamp) -> Option<&Host> {
     let spent = |host: &Host| host.due.is_some() || (served && !lasts(observed, host, now));
     let replaced = |host: &Host| spent(host) && (covered || first || idle(host));
     let candidates = observed.staying().filter(|host| shrinking || replaced(host));
-    least_missed(observed, candidates.filter(|host| observed.can_spare(host, first)))
-}
-
-/// While no host serves, one that is condemned may still have the last API server.
-fn least_missed<'a>(observed: &Observed, candidates: impl Iterator<Item = &'a Host>) -> Option<&'a Host> {
-    let (candidates, served): (Vec<_>, _) = (candidates.collect(), observed.staying().any(Host::serves));
-    let least = candidates.iter().map(|host| host.duty.worth()).min()?;
-    placement::victim(observed, candidates.into_iter().filter(|host| served || host.duty.worth() == least))
+    placement::victim(observed, candidates.filter(|host| observed.can_spare(host, first)))
 }

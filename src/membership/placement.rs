@@ -28,10 +28,14 @@ pub fn joiner<'a>(observed: &Observed, candidates: impl Iterator<Item = &'a Host
 
 /// The host that is least missed.
 pub fn victim<'a>(observed: &Observed, candidates: impl Iterator<Item = &'a Host>) -> Option<&'a Host> {
+    let served = observed.staying().any(Host::serves);
     candidates.min_by_key(|host| {
         let votes = observed.voter_of(host).is_some();
         let peers = |other: &Host| !votes || observed.voter_of(other).is_some();
+        // While no host serves, even one that is condemned may have the last API server, if that has an etcd.
+        let vital = !served && (observed.members.is_none() || observed.is_healthy_voter(host));
         (
+            if vital { host.duty.worth() } else { 0 },
             host.fate != Fate::Marked && host.due != Some(Due::Remediation),
             observed.is_healthy_voter(host) || host.offers(),
             votes,
