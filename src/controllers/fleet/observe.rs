@@ -158,6 +158,7 @@ impl Fleet {
             can_sign: self.ca_expiry.is_some(),
             versions: &self.versions,
             alarmed: self.alarms().is_some_and(|alarms| !alarms.is_empty()),
+            leader: self.etcd.survey.spokesman(&self.etcd.sightings).map(|(_, report)| report.leader),
             now,
         };
         self.membership.hosts = seen().map(|(site, sighting)| site.host(sighting, &standard)).collect();

@@ -25,6 +25,8 @@ pub struct Standard<'a> {
     pub versions: &'a [EtcdVersion],
     /// An alarm would refuse a request to drain.
     pub alarmed: bool,
+    /// That of the latest term. One that has been deposed goes on naming itself for a moment.
+    pub leader: Option<u64>,
     pub now: Timestamp,
 }
 
@@ -171,7 +173,7 @@ impl Site {
             (Sighting::Member(report, Health::Good { caught_up }), ..) => {
                 return Contact::Healthy {
                     id: report.member_id,
-                    leader: report.leader == report.member_id,
+                    leader: standard.leader == Some(report.member_id),
                     caught_up: *caught_up,
                 };
             }
