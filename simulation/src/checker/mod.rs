@@ -19,7 +19,7 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::model::capi::{ETCD, is_deleted};
 use crate::model::etcd::{Etcd, Node};
 use crate::model::wish::{Subject, Wish};
-use crate::model::{MINUTE, Time, World, note};
+use crate::model::{Time, World, note};
 pub use machines::{creation, deletion, release, termination};
 pub use members::{admission, change};
 pub use plane::furniture;
@@ -56,8 +56,6 @@ pub struct Ledger {
     /// Whether any fault has struck but the passing of time.
     pub disturbed: bool,
     pub elected: Time,
-    /// When a dead member was last removed.
-    buried: Time,
     /// The index of the last write that a client was told is safe.
     acknowledged: u64,
     recorded_tokens: Vec<String>,
@@ -71,6 +69,8 @@ pub struct Ledger {
     held: Vec<String>,
     /// The lowest Kubernetes minors that Nodes have had since the controller last found all well.
     lowest: Vec<u32>,
+    /// The highest that the oldest API server's minor has been during this pass.
+    add_on_limit: Option<u32>,
     /// Whether it has found all well once.
     informed: bool,
     blind: Lately,
@@ -150,6 +150,7 @@ pub fn begin_pass(world: &mut World) {
     let held = world.etcd_machines().filter(|machine| machines::is_held(world, machine));
     (world.ledger.held, world.ledger.staying) = (held.map(ResourceExt::name_any).collect(), staying);
     (world.ledger.pass_start, world.ledger.wishes) = (world.now, vec![world.wish]);
+    world.ledger.add_on_limit = plane::oldest_server(world);
 }
 
 /// The controller has found all well and has nothing to write, so it has forgiven every earlier failure.
@@ -205,13 +206,7 @@ pub fn state(world: &mut World) {
         require!(!lost, "durability", "the leader lacks a write that was acknowledged");
         let etcd = &world.clusters[at];
         let undrained = etcd.voters().filter(|node| !world.host_of(at, node.id).is_some_and(|host| host.drained));
-        // A member that dies while another is about to drain has cost the quorum, whether or not it is removed in between.
-        let excused = world.now < world.ledger.buried + MINUTE;
-        require!(
-            excused || is_quorum(undrained.count(), etcd.voters().count()),
-            "rule 1",
-            "draining has stopped a quorum"
-        );
+        require!(is_quorum(undrained.count(), etcd.voters().count()), "rule 1", "draining has stopped a quorum");
         Ok(())
     });
 }

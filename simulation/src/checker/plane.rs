@@ -19,8 +19,15 @@ fn lowest(world: &World) -> Option<u32> {
     world.hosts.iter().filter(managed).map(|host| host.build.minor).min()
 }
 
-/// The same, at any moment of this pass.
+/// The same, for an API server that runs or that its Node vouches for.
+pub(super) fn oldest_server(world: &World) -> Option<u32> {
+    let runs = |host: &&Host| host.kube.node.is_some() || world.has_api(host);
+    let managed = |host: &&Host| world.api.get::<Machine>(&host.name).is_some();
+    world.hosts.iter().filter(runs).filter(managed).map(|host| host.build.minor).min()
+}
+
 pub fn note_versions(world: &mut World) {
+    world.ledger.add_on_limit = world.ledger.add_on_limit.max(oldest_server(world));
     let lowest = lowest(world).filter(|_| world.api_server().is_some());
     if lowest.is_some() && world.ledger.lowest.last() != lowest.as_ref() {
         world.ledger.lowest.extend(lowest);
@@ -44,7 +51,7 @@ pub fn furniture(world: &mut World, piece: &Piece) {
     judge(world, |world| {
         let image = piece.kept["spec"]["template"]["spec"]["containers"][0]["image"].as_str().unwrap_or_default();
         let minor = image.split_once("kube-proxy:v1.").and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
-        let fits = |minor: u32| world.ledger.lowest.is_empty() || world.ledger.lowest.iter().any(|it| minor <= *it);
+        let fits = |minor: u32| world.ledger.add_on_limit.is_none_or(|limit| minor <= limit);
         require!(minor.is_none_or(fits), "skew", "{image} is newer than an API server");
         Ok(())
     });

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use super::wish::{COMPONENTS, MEMBER_CONDITION};
 use crate::api::capi::{self, Machine};
 use crate::api::names;
+use crate::api::version::KubernetesVersion;
 use crate::controllers::fleet::Site;
 use crate::membership::{Duty, Patience};
 use crate::workload::sight::{Node, Sight, WorkloadError};
@@ -13,6 +14,11 @@ use crate::workload::sight::{Node, Sight, WorkloadError};
 /// The Node that a Machine is known to have had.
 pub fn known_name(machine: &Machine) -> Option<&str> {
     machine.node_name().or_else(|| machine.annotations().get(names::NODE_ANNOTATION).map(String::as_str))
+}
+
+/// The lowest version of any Machine. Its API server may answer before it is a Node.
+pub fn lowest_version(sites: &[Site]) -> Option<KubernetesVersion> {
+    sites.iter().filter_map(|site| KubernetesVersion::parse(site.parts.machine.spec.version.as_ref()?)).min()
 }
 
 /// Each site's Node. Cluster API matches them only once a cloud controller runs, and that needs a control plane first.

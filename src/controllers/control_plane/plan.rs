@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::memory::Furnished;
 use super::observe::Observed;
 use super::step::{Own, Step};
-use super::{dedicated, keys, upkeep};
+use super::{dedicated, keys, nodes, upkeep};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::peer_url;
 use crate::controllers::fleet::plan::{self, claim, disarm, enrol, leftover, set_up};
@@ -25,7 +25,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
     let (membership, wish) = (membership::plan(&observed.membership, now), observed.wish.as_ref().ok());
     let wanted = wish.and_then(|wish| Some(&wish.build.etcd.as_ref()?.version));
     let first = claim(&observed.object, &observed.cluster, names::CONTROL_PLANE_FINALIZER)
-        .or_else(|| set_up(observed, wanted).filter(|_| observed.runs_etcd()))
+        .or_else(|| observed.runs_etcd().then(|| set_up(observed, wanted))?)
         .or_else(|| keys::create(observed))
         .or_else(|| recovery::adopt(observed, now));
 
@@ -76,7 +76,8 @@ fn record(observed: &Observed) -> Option<Step> {
 fn furnish(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Vec<Step> {
     let jobs = || {
         let (wish, access) = (observed.wish.as_ref().ok()?, observed.access.as_ref()?);
-        let config = observed.config(observed.floor.clone().unwrap_or_else(|| wish.version.clone()))?;
+        let lowest = observed.floor.clone().into_iter().chain(nodes::lowest_version(&observed.sites)).min();
+        let config = observed.config(lowest.unwrap_or_else(|| wish.version.clone()))?;
         let suites = [Suite::Joining(access.ca.bundle())].into_iter().chain(wish.addons.iter().cloned());
         Some(suites.map(move |suite| (suite, config.clone())))
     };

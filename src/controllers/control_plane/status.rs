@@ -8,14 +8,13 @@ use kube::ResourceExt;
 use super::observe::{self, Observed};
 use super::plan::Plan;
 use super::step::{Own, Step};
-use super::{keys, wish};
+use super::{keys, nodes, wish};
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::status::{EtcdStatus, QuorateControlPlaneStatus as Status, VersionStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::client_url;
-use crate::api::version::KubernetesVersion;
 use crate::controllers::fleet::causes::{alarms, ca_expiring, in_progress, outdated, progress};
 use crate::controllers::fleet::members::members;
 use crate::membership::{self, Due, Formation, Host, Trouble};
@@ -67,7 +66,8 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, joinable
     };
 
     let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));
-    let (certificates, progress, etcd) = (certificates(observed), progress(observed, plan), etcd(observed, plan));
+    let progress = progress(observed, plan);
+    let (certificates, etcd) = (certificates(observed), etcd(observed, plan, progress.as_ref()));
     let unavailable = unavailable(observed, initialized, &status);
     // A check of the workload cluster nearly always finds nothing to do.
     let bookkeeping = plan.steps.iter().find(|step| !matches!(step, Step::Own(Own::Furnish(_)))).map(in_progress);
@@ -124,8 +124,8 @@ fn count(observed: &Observed, status: &mut Status) {
         versions.into_iter().map(|(version, replicas)| VersionStatus { version: version.to_string(), replicas });
     status.versions = Some(versions.collect::<Vec<_>>()).filter(|versions| !versions.is_empty());
     // Workers wait for this, and a cloud controller may need one before any Node can be told from another.
-    let lowest = || machines().filter_map(|machine| KubernetesVersion::parse(machine.spec.version.as_ref()?)).min();
-    let version = observed.floor.clone().or_else(|| lowest().filter(|_| observed.initialized));
+    let version =
+        observed.floor.clone().or_else(|| nodes::lowest_version(&observed.sites).filter(|_| observed.initialized));
     status.version = version.map(|version| version.to_string());
 }
 
@@ -183,14 +183,14 @@ fn certificates(observed: &Observed) -> Option<Cause> {
     })
 }
 
-fn etcd(observed: &Observed, plan: &Plan) -> Option<Cause> {
+fn etcd(observed: &Observed, plan: &Plan, progress: Option<&Cause>) -> Option<Cause> {
     let membership = &observed.membership;
     if !observed.runs_etcd() {
         return observed.store.trouble.clone();
     }
     if !observed.is_committed() || matches!(plan.membership, Ok(membership::Plan::Wait(membership::Wait::NoQuorum(_))))
     {
-        return progress(observed, plan).or(Some(Cause::new(Info, "InProgress", "etcd has not formed yet.")));
+        return progress.cloned().or_else(|| Some(Cause::new(Info, "InProgress", "etcd has not formed yet.")));
     }
     let failing =
         membership.staying().filter(|host| membership.voter_of(host).is_some_and(|it| !membership.is_healthy(it)));
