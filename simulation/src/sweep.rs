@@ -1,16 +1,16 @@
 //! A crash, and a lost reply, after every single write of some fixed stories.
 
 use crate::campaign::{self, finish, in_runtime};
-use crate::faults::{Cue, Edit, Fault, Outage};
+use crate::faults::{Cue, Edit, Fault, Outage, scenes};
 use crate::model::wish::{SHORT_LIFE, Subject};
-use crate::model::{SECOND, Time, World};
+use crate::model::{MINUTE, SECOND, Time, World};
 use crate::origin::{Clients, Origin, Stage, VERSIONS};
 use crate::random::Random;
 use crate::stand_in::Mishap;
 
 struct Story(&'static str, Stage, usize, Clients, Time, Fault);
 
-const STORIES: [Story; 11] = [
+const STORIES: [Story; 12] = [
     Story("create", Stage::New, 3, Clients::Following, 0, Fault::Nothing),
     Story("rollout", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Template)),
     Story(
@@ -29,9 +29,14 @@ const STORIES: [Story; 11] = [
     Story("raise the quota", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::NoSpace)),
     Story("restore objects", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Restore)),
     Story("renew", Stage::ShortLived, 1, Clients::Following, SHORT_LIFE + 60 * SECOND, Fault::Nothing),
+    Story("two leaders", Stage::Settled, 3, Clients::None, 3 * MINUTE, Fault::Scene(&scenes::TWO_LEADERS)),
 ];
 
-const PLANE_STORIES: [(Subject, Story); 4] = [
+const PLANE_STORIES: [(Subject, Story); 5] = [
+    (
+        Subject::Stacked,
+        Story("upgrade before the first Node", Stage::New, 1, Clients::None, 0, Fault::Scene(&scenes::EARLY_UPGRADE)),
+    ),
     (Subject::Stacked, Story("create a control plane", Stage::New, 3, Clients::None, 0, Fault::Nothing)),
     (
         Subject::Stacked,

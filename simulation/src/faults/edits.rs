@@ -132,9 +132,7 @@ impl World {
             Edit::DeleteAllMachines => self.hosts.iter().for_each(|host| self.api.delete::<Machine>(&host.name, now)),
             Edit::ForceDelete => {
                 let at = self.spare(|_| true)?;
-                let name = self.hosts[at].name.clone();
-                self.remove_parts(&name);
-                self.api.remove::<Machine>(&name);
+                self.force_delete(at);
                 if self.random.one_in(2) {
                     self.hosts.remove(at);
                 }
@@ -189,6 +187,12 @@ impl World {
             }
         }
         Some(())
+    }
+
+    pub(super) fn force_delete(&mut self, at: usize) {
+        let name = self.hosts[at].name.clone();
+        self.remove_parts(&name);
+        self.api.remove::<Machine>(&name);
     }
 
     fn annotate(&mut self, key: &str) -> Option<()> {

@@ -2,6 +2,7 @@
 
 mod edits;
 mod outages;
+pub mod scenes;
 
 use k8s_openapi::api::core::v1::Secret;
 
@@ -12,11 +13,13 @@ use crate::model::wish::Wish;
 use crate::model::{MINUTE, SECOND, Time, World, note};
 pub use edits::Edit;
 pub use outages::Outage;
+use scenes::Scene;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Edit(Edit),
     Outage(Outage),
+    Scene(&'static Scene),
     /// Only time passes.
     Nothing,
 }
@@ -62,21 +65,21 @@ impl Script {
     pub fn is_over(&self) -> bool {
         self.cues.is_empty() && self.repairs.is_empty()
     }
-
-    fn cue_due(&self, now: Time, requests: u64) -> Time {
-        match self.cues.last() {
-            Some(cue) if cue.requests.is_some_and(|count| self.last.1 + count <= requests) => now,
-            Some(cue) => self.last.0 + cue.time,
-            None => Time::MAX,
-        }
-    }
-
-    pub fn due(&self, now: Time, requests: u64) -> Time {
-        self.repairs.iter().map(|repair| repair.0).fold(self.cue_due(now, requests), Time::min)
-    }
 }
 
 impl World {
+    /// When the next fault strikes, or the next is put right.
+    pub fn fault_due(&self) -> Time {
+        let Script { cues, last, repairs, .. } = &self.script;
+        let cue = match cues.last() {
+            Some(Cue { fault: Fault::Scene(scene), .. }) if !(scene.when)(self) => Time::MAX,
+            Some(cue) if cue.requests.is_some_and(|count| last.1 + count <= self.link.requests) => self.now,
+            Some(cue) => last.0 + cue.time,
+            None => Time::MAX,
+        };
+        repairs.iter().map(|repair| repair.0).fold(cue, Time::min)
+    }
+
     pub fn play(&mut self, mut cues: Vec<Cue>) {
         cues.reverse();
         (self.script.cues, self.script.last) = (cues, (self.now, self.link.requests));
@@ -91,6 +94,9 @@ impl World {
         let name = match self.script.cues.pop().map(|cue| cue.fault) {
             Some(Fault::Edit(edit)) => self.edit(edit).map(|()| format!("edit: {edit:?}")),
             Some(Fault::Outage(outage)) => self.strike(outage).map(|()| format!("fault: {outage:?}")),
+            Some(Fault::Scene(scene)) => {
+                Some((scene.then)(self).map(|()| "scene".into()).expect("a scene has its cast"))
+            }
             _ => None,
         };
         if let Some(name) = name {

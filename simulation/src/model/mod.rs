@@ -96,7 +96,7 @@ impl World {
     pub fn step(&mut self, limit: Time) -> bool {
         let chore = (0..self.agenda.len()).min_by_key(|at| self.agenda[*at].0);
         let chore_due = chore.map_or(Time::MAX, |at| self.agenda[at].0);
-        let fault_due = self.script.due(self.now, self.link.requests);
+        let fault_due = self.fault_due();
         self.now = self.now.max(limit.min(chore_due).min(fault_due));
         match chore {
             _ if fault_due <= self.now => self.follow_script(),
