@@ -148,8 +148,9 @@ fn converge(manager: &mut Manager) {
             if world.is_still() && (failing || manager.rest(world).is_some()) {
                 heed_status(world);
             }
-            // Without a quorum, it may poll for what it cannot watch. Anything shorter is a retry.
-            let long = |rest| rest > MINUTE || outcome::is_beyond_repair(world);
+            // Without a quorum, it may poll for what it cannot watch, and has rested once it has done so for as long.
+            let polls = manager.busy_at + MINUTE < world.ledger.pass_start && outcome::is_beyond_repair(world);
+            let long = |rest| rest > MINUTE || polls;
             let resting = world.is_still() && manager.rest(world).is_some_and(long);
             let pending = world.wish.after.is_some_and(|after| after > world.ledger.pass_start);
             has_failed(world) || (resting && !pending && outcome::check(world).is_ok())

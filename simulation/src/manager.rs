@@ -27,6 +27,8 @@ pub struct Manager {
     probe_due: Time,
     /// How long the last pass asked to rest, unless something has woken the controller since.
     rest: Option<Time>,
+    /// When it last started, wrote or was woken.
+    pub busy_at: Time,
     /// Passes in a row that have changed nothing.
     fruitless: u32,
 }
@@ -43,6 +45,7 @@ impl Manager {
             pass_due: started,
             probe_due: Time::MAX,
             rest: None,
+            busy_at: started,
             fruitless: 0,
         }
     }
@@ -69,7 +72,8 @@ impl Manager {
     }
 
     fn wake(&mut self, time: Time) {
-        (self.pass_due, self.rest) = (self.pass_due.min(time.max(self.started)), None);
+        self.busy_at = time.max(self.started);
+        (self.pass_due, self.rest) = (self.pass_due.min(self.busy_at), None);
     }
 
     fn listen(&mut self, world: &mut World) {
@@ -117,6 +121,7 @@ impl Manager {
         };
         with(|world| {
             let wrote = world.link.writes > before.writes;
+            self.busy_at = if wrote { world.now } else { self.busy_at };
             if wrote && unprompted && world.last_moved < now && world.link.flakiness == 0 {
                 checker::fail(world, "waking", "the controller had work to do, and slept until its resync".into());
             }
