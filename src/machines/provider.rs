@@ -43,7 +43,7 @@ impl Found {
 }
 
 pub struct Providers {
-    known: Mutex<HashMap<String, (ApiResource, Instant)>>,
+    known: Mutex<HashMap<GroupVersionKind, (ApiResource, Instant)>>,
     /// Hears of each kind of infrastructure machine and of control plane, so that it can be watched.
     discovered: UnboundedSender<ApiResource>,
 }
@@ -86,13 +86,13 @@ impl Providers {
 
     /// The newest version that the CRD offers for a contract we speak. An old manifest's version may be long gone.
     pub async fn resolve(&self, namespace: &Namespace, reference: &ContractRef) -> Result<ApiResource, ProviderError> {
-        let mut resource = ApiResource::from_gvk(&GroupVersionKind::gvk(&reference.api_group, "", &reference.kind));
-        let name = format!("{}.{}", resource.plural, resource.group);
-        let known = self.known.lock().await.get(&name).cloned();
-        if let Some((resource, _)) = known.as_ref().filter(|(_, read)| read.elapsed() < REMEMBER) {
+        let kind = GroupVersionKind::gvk(&reference.api_group, "", &reference.kind);
+        if let Some((resource, _)) = self.known.lock().await.get(&kind).filter(|(_, read)| read.elapsed() < REMEMBER) {
             return Ok(resource.clone());
         }
 
+        let mut resource = ApiResource::from_gvk(&kind);
+        let name = format!("{}.{}", resource.plural, resource.group);
         let labels = namespace.crd_labels(&name).await?.ok_or_else(|| ProviderError::NoKind(name.clone()))?;
         let versions = CONTRACT_LABELS.iter().find_map(|label| labels.get(*label));
         let version = versions
@@ -100,7 +100,7 @@ impl Providers {
         resource.version = version.ok_or_else(|| ProviderError::NoContract(name.clone()))?.into();
         resource.api_version = format!("{}/{}", resource.group, resource.version);
 
-        let earlier = self.known.lock().await.insert(name, (resource.clone(), Instant::now()));
+        let earlier = self.known.lock().await.insert(kind, (resource.clone(), Instant::now()));
         if earlier.is_none_or(|(earlier, _)| earlier != resource) && !resource.kind.ends_with("Template") {
             // Nobody listens once the manager is stopping.
             self.discovered.unbounded_send(resource.clone()).ok();

@@ -97,12 +97,7 @@ impl<K: Kind> Objects<K> {
             if old.meta().resource_version != object.meta().resource_version {
                 return Err(failure(409, "Conflict"));
             }
-            let mut new = K::clone(&old);
-            // Most patches touch nothing else, and the rest is slow to turn into JSON.
-            match patch.as_object().filter(|patch| patch.len() == 1).and_then(|patch| patch.get("metadata")) {
-                Some(metadata) => *new.meta_mut() = patched(new.meta(), metadata),
-                None => new = patched(&new, &patch),
-            }
+            let new = merged(old.as_ref(), &patch);
             note!(world, "patch {} {} {:.200}", K::NAME, object.name_any(), patch.to_string());
             K::written(world, Some(&old), &new);
             world.api.put(new);
@@ -187,6 +182,23 @@ fn same<K: Kind>(world: &World, object: &impl ResourceExt) -> Result<Option<K>, 
         Some(stored) if stored.meta().uid != object.meta().uid => Err(failure(409, "Conflict")),
         stored => Ok(stored.cloned()),
     }
+}
+
+/// A patch touches either the metadata or the rest, as a rule, and the other part is slow to turn into JSON.
+fn merged<K: Kind>(old: &K, patch: &Value) -> K {
+    let mut new = old.clone();
+    match patch.get("metadata") {
+        Some(metadata) if patch.as_object().is_some_and(|patch| patch.len() == 1) => {
+            *new.meta_mut() = patched(old.meta(), metadata);
+        }
+        Some(_) => new = patched(old, patch),
+        None => {
+            let metadata = std::mem::take(new.meta_mut());
+            new = patched(&new, patch);
+            *new.meta_mut() = metadata;
+        }
+    }
+    new
 }
 
 fn patched<T: Serialize + DeserializeOwned>(object: &T, patch: &Value) -> T {

@@ -1,5 +1,7 @@
 //! The cluster's CAs, its service accounts' keys and its kubeconfig. No I/O.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::jiff::Timestamp;
@@ -12,7 +14,7 @@ use crate::api::names::{self, ClusterSecret};
 use crate::controllers::fleet::{self, CaError, Secrets};
 use crate::kubeadm;
 use crate::objects::{self, Handle};
-use crate::pki::{self, Pair, YEAR};
+use crate::pki::{self, Authority, Pair, YEAR};
 
 use ClusterSecret::{FrontProxyCa, Kubeconfig, KubernetesCa, ServiceAccountKeys};
 
@@ -26,9 +28,10 @@ pub struct Keys {
 }
 
 impl Keys {
-    pub fn of(secrets: &Secrets, now: Timestamp) -> Result<Self, CaError> {
+    /// `ca` is the cluster's.
+    pub fn of(secrets: &Secrets, ca: Result<Arc<Authority>, CaError>, now: Timestamp) -> Result<Self, CaError> {
         let pair = |which| secrets.pair(which).ok_or_else(|| CaError::Missing(secrets.name(which)));
-        let (ca, front_proxy_ca) = (secrets.authority(KubernetesCa, now)?, secrets.authority(FrontProxyCa, now)?);
+        let (ca, front_proxy_ca) = (ca?, secrets.authority(FrontProxyCa, now)?);
         let service_account = pair(ServiceAccountKeys)?;
         pki::check_service_account_keys(&service_account)
             .map_err(|error| CaError::Unusable(secrets.name(ServiceAccountKeys), error))?;

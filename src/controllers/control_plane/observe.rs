@@ -108,7 +108,7 @@ pub async fn observe(
 
     let network = Network::of(&cluster);
     let ca = vault.secrets.authority(ClusterSecret::KubernetesCa, now);
-    let access = network.clone().ok().zip(ca.ok()).map(|(network, ca)| Access { network, ca });
+    let access = network.clone().ok().zip(ca.as_ref().ok().cloned()).map(|(network, ca)| Access { network, ca });
     let known = ledger.initialized || has_traces(object, &cluster, &vault.secrets, &sites);
     // Asking an endpoint that nothing is behind can take seconds, which would slow every step down.
     let started = match way {
@@ -160,7 +160,7 @@ pub async fn observe(
     let mut fleet = draft.survey(&memory.dialler, now).await;
     fleet.membership.healed.extend(ledger.healed.iter().map(|healed| healed.at));
     let mut observed = Observed {
-        keys: Keys::of(&fleet.secrets, now),
+        keys: Keys::of(&fleet.secrets, ca, now),
         object: object.clone(),
         outage: memory.outage.as_ref().map(|outage| outage.since).filter(|_| lookout.is_some()),
         fleet,

@@ -15,7 +15,7 @@ use crate::pki::Authority;
 impl Observed {
     /// Each new list replaces a control plane that copies it, so such a one is shown none but the last of a rollout.
     pub fn client_urls(&self) -> Option<String> {
-        let frozen = self.is_listed() && !self.membership.is_whole() && self.secrets.endpoints().is_some();
+        let frozen = !self.membership.is_whole() && self.is_listed() && self.secrets.endpoints().is_some();
         let urls: Vec<_> = self.voters().filter(|_| !frozen)?.iter().map(|(_, address)| client_url(*address)).collect();
         Some(urls.join(","))
     }
@@ -55,7 +55,7 @@ pub fn next(observed: &Observed, now: Timestamp) -> Option<ClusterSecret> {
     let missing = missing.filter(|_| observed.voters().is_some() || secrets.endpoints().is_some());
     let missing = missing.filter(|_| !control_plane::lacks_endpoints(observed));
     let aged = renewal(observed).filter(|time| *time <= now).map(|_| ClusterSecret::ApiServerClient);
-    let renewed = secrets.ours.iter().find(|secret| secret.name_any() == secrets.name(ClusterSecret::CaCertificate));
+    let renewed = secrets.get(ClusterSecret::CaCertificate).filter(|_| secrets.is_ours(ClusterSecret::CaCertificate));
     let renewed = renewed
         .zip(observed.ca.as_ref().ok())
         .filter(|(secret, ca)| !objects::text(secret, "tls.crt").split_whitespace().eq(ca.bundle().split_whitespace()));

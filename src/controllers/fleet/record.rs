@@ -96,10 +96,13 @@ impl Record {
 
 /// Reads JSON whose field `format` is at most `newest`.
 pub fn read<T: DeserializeOwned>(text: &str, newest: u64) -> Result<T, RecordError> {
-    let value: serde_json::Value = serde_json::from_str(text)?;
-    match value["format"].as_u64() {
-        Some(format) if format > newest => Err(RecordError::Newer(format)),
-        _ => Ok(serde_json::from_value(value)?),
+    #[derive(Deserialize)]
+    struct Header {
+        format: u64,
+    }
+    match serde_json::from_str(text)? {
+        Header { format } if format > newest => Err(RecordError::Newer(format)),
+        _ => Ok(serde_json::from_str(text)?),
     }
 }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 
 use crate::api::capi::Machine;
 use crate::api::names::{self, ClusterSecret};
@@ -60,12 +59,15 @@ impl Secrets {
     }
 
     pub fn is_ours(&self, which: ClusterSecret) -> bool {
-        self.ours.iter().any(|secret| secret.name_any() == self.name(which))
+        self.our(self.name(which)).is_some()
     }
 
     pub fn mailbox(&self, machine: &Machine) -> Option<&Secret> {
-        let name = names::mailbox_secret(machine.seed_name()?);
-        self.ours.iter().find(|secret| secret.name_any() == name)
+        self.our(names::mailbox_secret(machine.seed_name()?))
+    }
+
+    fn our(&self, name: String) -> Option<&Secret> {
+        self.ours.iter().find(|secret| secret.metadata.name.as_ref() == Some(&name))
     }
 
     pub fn pair(&self, which: ClusterSecret) -> Option<Pair> {

@@ -29,9 +29,8 @@ impl Observed {
         let listed = |member: &&Member| {
             let site =
                 self.membership.host_of(member).and_then(|host| self.index_of(&host.name)).map(|at| &self.sites[at]);
-            let serves = |url: &String| {
-                host_of(url) == host_of(&member.peer_url) || site.is_some_and(|site| site.addresses.serve(url))
-            };
+            let peer = host_of(&member.peer_url);
+            let serves = |url: &String| host_of(url) == peer || site.is_some_and(|site| site.addresses.serve(url));
             endpoints.iter().any(serves)
         };
         self.membership.members.iter().flatten().filter(listed).map(|member| member.id).collect()
