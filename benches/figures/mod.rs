@@ -24,10 +24,19 @@ pub fn provision(space: &Space, objects: &[Value]) {
     until("the Cluster is provisioned", || provisioned().then_some(()));
 }
 
+/// The id of one of the lab's processes.
+pub fn pid(daemon: &str) -> u32 {
+    let file = std::fs::read_to_string(lab_path("QUORATE_LAB_STATE").join(format!("pids/{daemon}.pid"))).unwrap();
+    file.split_whitespace().next().unwrap().parse().unwrap()
+}
+
 /// A line of a manager's `/proc` status, in MiB.
 pub fn memory(manager: &str, field: &str) -> f64 {
-    let pid = std::fs::read_to_string(lab_path("QUORATE_LAB_STATE").join(format!("pids/{manager}.pid"))).unwrap();
-    let status = std::fs::read_to_string(format!("/proc/{}/status", pid.split_whitespace().next().unwrap())).unwrap();
+    memory_of(pid(manager), field)
+}
+
+pub fn memory_of(pid: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let kibibytes = status.lines().find_map(|line| line.strip_prefix(field)).unwrap().trim().trim_end_matches(" kB");
     kibibytes.parse::<f64>().unwrap() / 1024.0
 }

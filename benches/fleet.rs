@@ -1,3 +1,0 @@
-//! What a fleet of clusters costs the manager.
-
-fn main() {}

@@ -1,0 +1,215 @@
+//! Simulated members: each listens at an address of its own, and answers as the original's did, in gRPC over mutual TLS.
+
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper::{HeaderMap, Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use rcgen::{CertificateParams, Issuer, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio_rustls::TlsAcceptor;
+
+use crate::copy::Replica;
+use crate::original::Original;
+use crate::support::RUNTIME;
+use crate::wire::{self, Header, KeyValue, Member, MemberList, Range, RangeRequest, Status};
+
+const ACTIVE_PEERS: &str = "etcd_network_active_peers{";
+const WRITES_PER_SECOND: u64 = 100;
+
+/// What all hosts have in common.
+pub struct Pattern {
+    pub original: Original,
+    /// Of the kind that real hosts make. One serves all, since making each takes a tenth of a second.
+    key: KeyPair,
+    /// From then on the members' indices advance, as under an API server.
+    pub busy_since: OnceLock<Instant>,
+}
+
+impl Pattern {
+    pub fn new(original: Original) -> Arc<Self> {
+        let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
+        Arc::new(Self { original, key, busy_since: OnceLock::new() })
+    }
+
+    fn acceptor(&self, address: Ipv4Addr, expiry: i64) -> TlsAcceptor {
+        let [ca, ca_key] = &self.original.ca;
+        let ca_key = KeyPair::try_from(&PrivateKeyDer::from_pem_slice(ca_key.as_bytes()).unwrap()).unwrap();
+        let mut params = CertificateParams::new([address.to_string()]).unwrap();
+        params.not_after = time::OffsetDateTime::from_unix_timestamp(expiry).unwrap();
+        let certificate = params.signed_by(&self.key, &Issuer::from_ca_cert_pem(ca, ca_key).unwrap()).unwrap();
+
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(ca.as_bytes()).unwrap()).unwrap();
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().unwrap();
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(clients)
+            .with_single_cert(vec![certificate.into()], self.key.serialize_der().try_into().unwrap())
+            .unwrap();
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        Arc::new(config).into()
+    }
+}
+
+pub struct Cluster {
+    pattern: Arc<Pattern>,
+    pub hosts: Vec<Host>,
+    members: Vec<Member>,
+}
+
+pub struct Host {
+    pub address: Ipv4Addr,
+    /// How often it has been asked for its status.
+    pub probes: AtomicU64,
+    /// Whether its peers have lost it.
+    lost: AtomicBool,
+    server: OnceLock<AbortHandle>,
+}
+
+impl Cluster {
+    pub fn start(pattern: &Arc<Pattern>, replica: &Replica) -> Arc<Self> {
+        let urls = |urls: &[String]| urls.iter().map(|url| replica.text(url)).collect();
+        let member = |member: &Member| Member {
+            id: member.id,
+            name: replica.text(&member.name),
+            peer_urls: urls(&member.peer_urls),
+            client_urls: urls(&member.client_urls),
+        };
+        let host = |&address| Host { address, probes: 0.into(), lost: false.into(), server: OnceLock::new() };
+        let cluster = Arc::new(Self {
+            pattern: pattern.clone(),
+            hosts: replica.addresses.iter().map(host).collect(),
+            members: pattern.original.members.iter().map(member).collect(),
+        });
+        for (index, (host, original)) in cluster.hosts.iter().zip(&pattern.original.hosts).enumerate() {
+            let listener = RUNTIME.block_on(TcpListener::bind((host.address, 2379))).unwrap();
+            let tls = pattern.acceptor(host.address, original.certificate_expiry);
+            host.server.set(RUNTIME.spawn(cluster.clone().listen(index, listener, tls)).abort_handle()).unwrap();
+        }
+        cluster
+    }
+
+    /// The others elect a new one at once. Returns the host, which still has to be killed or cut off.
+    pub fn depose_leader(&self) -> &Host {
+        let host = &self.hosts[self.leader()];
+        host.lost.store(true, Relaxed);
+        host
+    }
+
+    fn leader(&self) -> usize {
+        let first = self.pattern.original.hosts[0].status.leader;
+        let candidates = (0..self.hosts.len()).filter(|index| !self.hosts[*index].lost.load(Relaxed));
+        candidates.max_by_key(|index| self.id(*index) == first).unwrap()
+    }
+
+    fn id(&self, index: usize) -> u64 {
+        self.pattern.original.hosts[index].status.header.member_id
+    }
+
+    async fn listen(self: Arc<Self>, index: usize, listener: TcpListener, tls: TlsAcceptor) {
+        let mut connections = JoinSet::new();
+        loop {
+            let (stream, _) = listener.accept().await.unwrap();
+            while connections.try_join_next().is_some() {}
+            connections.spawn(self.clone().serve(index, stream, tls.clone()));
+        }
+    }
+
+    async fn serve(self: Arc<Self>, index: usize, stream: TcpStream, tls: TlsAcceptor) -> Option<()> {
+        stream.set_nodelay(true).ok()?;
+        let stream = tls.accept(stream).await.ok()?;
+        let service = service_fn(move |request| self.clone().answer(index, request));
+        if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+            let mut server = http2::Builder::new(TokioExecutor::new());
+            server.auto_date_header(false).serve_connection(TokioIo::new(stream), service).await.ok()
+        } else {
+            http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+        }
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        index: usize,
+        request: Request<Incoming>,
+    ) -> hyper::Result<Response<BoxBody<Bytes, Infallible>>> {
+        let (head, body) = request.into_parts();
+        let (body, status) = (body.collect().await?.to_bytes(), self.status(index));
+        let message = match head.uri.path() {
+            "/metrics" => return Ok(Response::new(Full::from(self.metrics(index)).boxed())),
+            wire::STATUS => {
+                self.hosts[index].probes.fetch_add(1, Relaxed);
+                wire::frame(&status)
+            }
+            wire::RANGE => wire::frame(&self.range(status.header, &wire::unframe(&body))),
+            wire::MEMBER_LIST => wire::frame(&MemberList {
+                header: Header { revision: 0, ..status.header },
+                members: self.members.clone(),
+            }),
+            other => panic!("a settled cluster was asked for {other}"),
+        };
+        let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
+        let body = Full::from(message).with_trailers(std::future::ready(Some(Ok(trailers))));
+        Ok(Response::builder().header("content-type", "application/grpc").body(body.boxed()).unwrap())
+    }
+
+    fn status(&self, index: usize) -> Status {
+        let mut status = self.pattern.original.hosts[index].status.clone();
+        let writes = self.pattern.busy_since.get().map_or(0, |since| since.elapsed().as_secs()) * WRITES_PER_SECOND;
+        let leader = self.id(self.leader());
+        status.raft_term += u64::from(leader != status.leader);
+        (status.leader, status.header.raft_term) = (leader, status.raft_term);
+        status.header.revision += writes.cast_signed();
+        status.raft_index += writes;
+        status.raft_applied_index += writes;
+        status
+    }
+
+    fn range(&self, header: Header, RangeRequest { key, range_end }: &RangeRequest) -> Range {
+        let wanted = |entry: &&KeyValue| entry.key == *key || (key..range_end).contains(&&entry.key);
+        let kvs: Vec<_> = self.pattern.original.keys.iter().filter(wanted).cloned().collect();
+        Range { header, count: kvs.len().try_into().unwrap(), kvs }
+    }
+
+    /// The original's page, with this member's own peers.
+    fn metrics(&self, index: usize) -> String {
+        let others = self.pattern.original.metrics.lines().filter(|line| !line.starts_with(ACTIVE_PEERS));
+        let peers = (0..self.hosts.len()).filter(|peer| *peer != index).map(|peer| {
+            let (local, remote, active) = (self.id(index), self.id(peer), !self.hosts[peer].lost.load(Relaxed));
+            format!("{ACTIVE_PEERS}Local=\"{local:x}\",Remote=\"{remote:x}\"}} {}\n", u8::from(active))
+        });
+        others.flat_map(|line| [line, "\n"]).collect::<String>() + &peers.collect::<String>()
+    }
+
+    /// Fails unless real clients get from these hosts what they got from the real ones.
+    pub fn check(&self, replica: &Replica) {
+        let Original { client, transcript, metrics, .. } = &self.pattern.original;
+        for (ours, real) in client.transcript(&replica.addresses).lines().zip(replica.text(transcript).lines()) {
+            assert_eq!(ours, real, "a simulated member answers unlike the real one");
+        }
+        let sorted = |page: &str| page.lines().map(String::from).collect::<std::collections::BTreeSet<_>>();
+        assert!(sorted(&client.metrics(self.hosts[self.leader()].address)) == sorted(metrics), "the metrics differ");
+    }
+}
+
+impl Host {
+    /// Closes its connections, and refuses new ones.
+    pub fn kill(&self) {
+        self.server.get().unwrap().abort();
+    }
+}

@@ -1,0 +1,186 @@
+//! An API server and an etcd of the benchmark's own. No controller but Quorate knows of them, since Cluster API's would
+//! need many more cores for a fleet than Quorate does.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::copy::{NAMESPACES, namespace};
+use crate::figures::pid;
+use crate::support::{RUNTIME, lab_path, run, try_run, until};
+
+const ETCD_URL: &str = "http://127.0.0.1:17379";
+const ETCD_PEER_URL: &str = "http://127.0.0.1:17380";
+const API_PORT: u16 = 17443;
+const CRDS: [&str; 4] = [
+    "clusters.cluster.x-k8s.io",
+    "machines.cluster.x-k8s.io",
+    "labmachines.infrastructure.cluster.x-k8s.io",
+    "labmachinetemplates.infrastructure.cluster.x-k8s.io",
+];
+
+/// It ends when this is dropped, or when the benchmark does.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn start(name: &str, command: &[impl AsRef<std::ffi::OsStr>]) -> Self {
+        let path = lab_path("QUORATE_LAB_STATE").join(format!("logs/fleet-{name}.log"));
+        let log = File::options().create(true).append(true).open(path).unwrap();
+        let mut guarded = Command::new("setpriv");
+        Self(guarded.arg("--pdeathsig=KILL").args(command).stdout(Stdio::null()).stderr(log).spawn().unwrap())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+pub struct Management {
+    pub client: kube::Client,
+    /// The manager's.
+    pub kubeconfig: PathBuf,
+    storage: etcd_client::KvClient,
+    _processes: [Process; 2],
+    folder: TempDir,
+}
+
+impl Management {
+    pub fn start() -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = |name: &str| folder.path().join(name).display().to_string();
+        let etcd = format!(
+            "etcd --unsafe-no-fsync --log-level=warn --listen-client-urls={ETCD_URL} --advertise-client-urls={ETCD_URL} \
+             --listen-peer-urls={ETCD_PEER_URL} --data-dir"
+        );
+        let etcd = Process::start("etcd", &etcd.split(' ').chain([&*path("etcd")]).collect::<Vec<_>>());
+
+        let user = "system:serviceaccount:quorate-system:quorate-manager";
+        let policy = json!({
+            "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived", "ResponseStarted"],
+            "rules": [{"level": "None", "verbs": ["watch"]}, {"level": "Metadata", "users": [user]}],
+        });
+        std::fs::write(path("audit.json"), policy.to_string()).unwrap();
+        // The lab's own command line, but for where it listens, stores and logs. Of most flags the last one counts.
+        let lab = std::fs::read_to_string(format!("/proc/{}/cmdline", pid("kube-apiserver"))).unwrap();
+        let lab = lab.split_terminator('\0').filter(|flag| !flag.starts_with("--etcd-servers=")).map(String::from);
+        let own = [
+            format!("--etcd-servers={ETCD_URL}"),
+            format!("--secure-port={API_PORT}"),
+            format!("--audit-policy-file={}", path("audit.json")),
+            format!("--audit-log-path={}", path("audit.log")),
+        ];
+        let api_server = Process::start("kube-apiserver", &lab.chain(own).collect::<Vec<_>>());
+        until("the API server is ready", || kubectl(&["get", "--raw=/readyz"], "").ok());
+        install();
+
+        let mut config: Value = serde_json::from_str(&run("kubectl", &["config", "view", "--raw", "-ojson"])).unwrap();
+        config["clusters"][0]["cluster"]["server"] = json!(api_url());
+        let admin = kube::config::Kubeconfig::from_yaml(&config.to_string()).unwrap();
+        let token = kubectl(&["create", "token", "quorate-manager", "-n", "quorate-system", "--duration=24h"], "");
+        config["users"][0]["user"] = json!({"token": token.unwrap()});
+        config["contexts"][0]["context"]["namespace"] = json!("quorate-system");
+        std::fs::write(path("kubeconfig"), config.to_string()).unwrap();
+        Self {
+            client: RUNTIME.block_on(async { kube::Client::try_from(admin) }).unwrap(),
+            kubeconfig: path("kubeconfig").into(),
+            storage: RUNTIME.block_on(etcd_client::Client::connect([ETCD_URL], None)).unwrap().kv_client(),
+            _processes: [api_server, etcd],
+            folder,
+        }
+    }
+
+    /// Writes objects whole, with their UIDs, status and managed fields, to where the API server keeps them.
+    pub fn store(&self, objects: impl IntoIterator<Item = Value>) {
+        let put = |mut object: Value| async move {
+            object["metadata"].as_object_mut().unwrap().remove("resourceVersion");
+            let text = |pointer| object.pointer(pointer).unwrap().as_str().unwrap();
+            let group = text("/apiVersion").split_once('/').map(|(group, _)| format!("{group}/")).unwrap_or_default();
+            let (kind, namespace) = (text("/kind").to_lowercase(), text("/metadata/namespace"));
+            let key = format!("/registry/{group}{kind}s/{namespace}/{}", text("/metadata/name"));
+            self.storage.clone().put(key, object.to_string(), None).await.unwrap();
+        };
+        RUNTIME.block_on(stream::iter(objects).for_each_concurrent(32, put));
+    }
+
+    /// Waits until the API server has taken in what was stored.
+    pub fn catch_up(&self) {
+        for kind in CRDS.into_iter().chain(["secrets", "etcdadmconfigs", "etcdadmclusters"]) {
+            until("the API server's cache is current", || kubectl(&["get", kind, "--selector=none"], "").ok());
+        }
+    }
+
+    /// Spares a new manager the wait for one that was killed.
+    pub fn free_lease(&self) {
+        kubectl(&["delete", "lease", "quorate-manager", "-n", "quorate-system", "--ignore-not-found"], "").unwrap();
+    }
+
+    /// The manager's requests from now on.
+    pub fn audit(&self) -> Audit {
+        let mut audit = Audit {
+            log: BufReader::new(File::open(self.folder.path().join("audit.log")).unwrap()),
+            line: String::new(),
+        };
+        audit.requests();
+        audit
+    }
+}
+
+pub struct Audit {
+    log: BufReader<File>,
+    /// The last one, which may be only half written.
+    line: String,
+}
+
+#[derive(Default)]
+pub struct Requests {
+    pub reads: usize,
+    pub writes: Vec<String>,
+}
+
+impl Audit {
+    /// Those since the last call, but for watches and for the Lease.
+    pub fn requests(&mut self) -> Requests {
+        let mut requests = Requests::default();
+        while self.log.read_line(&mut self.line).unwrap() > 0 && self.line.ends_with('\n') {
+            let event: Value = serde_json::from_str(&std::mem::take(&mut self.line)).unwrap();
+            match event["verb"].as_str().unwrap() {
+                _ if event["objectRef"]["resource"] == "leases" => {}
+                "get" | "list" => requests.reads += 1,
+                verb => requests.writes.push(format!("{verb} {}", event["requestURI"])),
+            }
+        }
+        requests
+    }
+}
+
+fn api_url() -> String {
+    format!("https://127.0.0.1:{API_PORT}")
+}
+
+fn kubectl(arguments: &[&str], input: &str) -> Result<String, String> {
+    try_run("kubectl", &[&["--server", &api_url()], arguments].concat(), input)
+}
+
+/// Quorate's CRDs and rights as they are shipped, and the others' CRDs as the lab has them, less their webhooks.
+fn install() {
+    let crd = |name| {
+        let mut crd: Value = serde_json::from_str(&run("kubectl", &["get", "crd", name, "-ojson"])).unwrap();
+        crd["metadata"] = json!({"name": name, "labels": crd["metadata"]["labels"]});
+        crd["spec"]["conversion"] = json!({"strategy": "None"});
+        crd
+    };
+    let namespace = |number| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace(number)}});
+    let items: Vec<_> = CRDS.into_iter().map(crd).chain((0..NAMESPACES).map(namespace)).collect();
+    kubectl(&["create", "-f-"], &json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()).unwrap();
+    for folder in ["crd", "rbac"] {
+        kubectl(&["create", "-k", &format!("{}/config/{folder}", env!("CARGO_MANIFEST_DIR"))], "").unwrap();
+    }
+    kubectl(&["wait", "--for=condition=Established", "--timeout=10m", "crd", "--all"], "").unwrap();
+}
