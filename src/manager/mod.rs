@@ -2,6 +2,7 @@
 
 mod diagnostics;
 mod election;
+mod index;
 mod logging;
 mod metrics;
 mod options;
@@ -18,6 +19,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::events::Recorder;
 use kube::{Client, Config};
 pub use options::Options;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use watch::Scope;
 use wiring::Controllers;
@@ -51,6 +53,11 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
     logging::start(&options.logging);
     for flag in &options.unused.0 {
         tracing::warn!("--{flag} is unused");
+    }
+    // Each member takes a connection, and a process often starts with room for 1,024.
+    let files = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
+        tracing::warn!(limit = files.current, %error, "could not raise the limit of open files");
     }
     let mut config = match &options.kubeconfig {
         Some(path) => {

@@ -47,7 +47,7 @@ pub struct Options {
     #[arg(long, value_name = "VALUE")]
     pub(super) watch_filter: Option<String>,
 
-    /// How many objects of a kind are reconciled at once
+    /// How many objects of a kind are reconciled at once, besides those that wait for a silent host
     #[arg(long, value_name = "N", default_value = "64")]
     pub(super) max_concurrent_reconciles: NonZeroU16,
 

@@ -2,19 +2,25 @@
 //! however malformed, can break one.
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use futures::stream::{self, BoxStream};
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use kube::core::{NamespaceResourceScope, PartialObjectMeta};
 use kube::runtime::reflector::{self, Store};
+use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
+use super::index::Index;
 use super::metrics::METRICS;
 use crate::api::kubeadm::KubeadmControlPlane;
 use crate::api::names;
+
+/// A page is parsed whole, and managed fields then take some 30 KiB for each object.
+const PAGE: u32 = 50;
 
 /// The objects that this manager is responsible for.
 #[derive(Clone)]
@@ -50,15 +56,26 @@ impl Scope {
         }
     }
 
-    /// The objects that a controller reconciles, and their changes.
-    pub fn primary<K: Kind>(&self) -> (Store<PartialObjectMeta<K>>, Events<K>) {
+    /// The objects that a controller reconciles, and their changes. It keeps `index` current.
+    pub fn primary<K: Kind>(&self, index: Index) -> (Store<PartialObjectMeta<K>>, Events<K>) {
         let selector = self.filter.as_ref().map(|value| format!("{}={value}", names::WATCH_FILTER_LABEL));
         let (store, writer) = reflector::store();
         let slim = |object: &mut PartialObjectMeta<K>| {
             (object.metadata.managed_fields, object.metadata.annotations) = (None, None)
         };
         let events = watcher(self.api::<K>(), config(selector.as_deref())).default_backoff().modify(slim);
-        (store, events.reflect(writer).touched_objects().boxed())
+        let events = events.inspect_ok(move |event| index.note(event));
+        let known = store.clone();
+        let touched = move |event| {
+            let objects = match event {
+                Event::Apply(object) | Event::Delete(object) => vec![Arc::new(object)],
+                // The store has a list only after its last page, and a pass for an object that it lacks is dropped.
+                Event::InitDone => known.state(),
+                Event::Init | Event::InitApply(_) => Vec::new(),
+            };
+            stream::iter(objects).map(|object| Ok(Arc::unwrap_or_clone(object)))
+        };
+        (store, events.reflect(writer).map_ok(touched).try_flatten().boxed())
     }
 
     /// Changes to the objects of a kind that have a label.
@@ -92,11 +109,11 @@ pub fn failed(kind: &str, error: &watcher::Error) {
 }
 
 fn config(selector: Option<&str>) -> watcher::Config {
-    watcher::Config { label_selector: selector.map(String::from), ..watcher::Config::default() }
+    watcher::Config { label_selector: selector.map(String::from), page_size: Some(PAGE), ..watcher::Config::default() }
 }
 
 fn metadata<K: Send + 'static>(
-    events: impl Stream<Item = Result<watcher::Event<PartialObjectMeta<K>>, watcher::Error>> + Send + 'static,
+    events: impl Stream<Item = Result<Event<PartialObjectMeta<K>>, watcher::Error>> + Send + 'static,
     kind: String,
 ) -> BoxStream<'static, ObjectMeta> {
     let keep = move |event: Result<PartialObjectMeta<K>, _>| {

@@ -1,5 +1,6 @@
 //! Which changes wake each controller, and what goes on between its passes.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,14 +15,15 @@ use kube::core::PartialObjectMeta;
 use kube::runtime::Controller;
 use kube::runtime::controller::Action;
 use kube::runtime::events::Recorder;
-use kube::runtime::reflector::{ObjectRef, Store};
+use kube::runtime::reflector::ObjectRef;
 
 use super::election::Term;
+use super::index::Index;
 use super::metrics::{self, METRICS};
 use super::prober::Prober;
-use super::runner::{self, Key};
+use super::runner::{self, Key, Slot};
 use super::watch::{Kind, Scope};
-use crate::api::capi::{self, Cluster, Machine};
+use crate::api::capi::{Cluster, Machine};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
@@ -31,7 +33,10 @@ use crate::etcd::client::Dialler;
 use crate::machines::Machines;
 use crate::machines::provider::Providers;
 use crate::objects::Namespace;
+use crate::pki;
 use crate::workload::Workload;
+
+const LONG_REST: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Controllers {
@@ -119,20 +124,22 @@ impl Controllers {
         let (scope, label) = (&self.scope, Some(K::LABEL));
         let own = [scope.changes::<Machine>(label), scope.changes::<Secret>(label), scope.providers(kinds, K::LABEL)];
         let parts = stream::select_all(own.into_iter().chain(K::others(scope)));
-        let controller = self.controller::<K>();
-        let concerned = concerned(controller.store(), K::LABEL);
+        let (controller, index) = self.controller::<K>();
+        let concerned = move |part| stream::iter(concerned(&index, K::LABEL, part));
         let controller = controller.reconcile_on(parts.flat_map(concerned)).reconcile_on(wakes);
         let shared = Arc::new((self.clone(), Providers::new(discovered)));
         runner::run(
             controller,
             (term, self.slots),
-            move |key: Key<K>, (memory, probers): &mut (K::Memory, Vec<Prober>)| {
+            move |key: Key<K>, (memory, probers): &mut (K::Memory, Vec<Prober>), slot: Slot| {
                 let (shared, wake) = (shared.clone(), wake.clone());
                 async move {
                     let (this, providers) = shared.as_ref();
                     probers.clear();
                     let machines = Machines { namespace: &this.namespace(&key), providers };
-                    let Next { after, probe, lookout, eager, vitals } = K::pass(machines, memory, &key.name).await?;
+                    let dialler = K::clients(memory).0.clone();
+                    let pass = slot.hold(K::pass(machines, memory, &key.name), dialler.tries_a_silent_host());
+                    let Next { after, probe, lookout, eager, vitals } = pass.await?;
                     let (dialler, workload) = K::clients(memory);
                     match vitals {
                         Some(vitals) => metrics::note(runner::id(&key), vitals, dialler.clone()),
@@ -145,7 +152,9 @@ impl Controllers {
                     probers.extend(
                         lookout.zip(workload).map(|(it, client)| Prober::of_api(it, client.clone(), eager, wake)),
                     );
-                    Ok(after.map_or_else(Action::await_change, |after| Action::requeue(after.min(this.sync_period))))
+                    Ok(after.map_or_else(Action::await_change, |after| {
+                        Action::requeue(spread(after.min(this.sync_period)))
+                    }))
                 }
                 .boxed()
             },
@@ -155,21 +164,21 @@ impl Controllers {
 
     async fn configs(&self, term: &Term) {
         let this = self.clone();
-        runner::run(self.controller::<EtcdadmConfig>(), (term, self.slots), move |key, (): &mut ()| {
+        runner::run(self.controller::<EtcdadmConfig>().0, (term, self.slots), move |key, (): &mut (), slot: Slot| {
             let namespace = this.namespace(&key);
-            async move { etcdadm_config::reconcile(&namespace, &key.name).await }.boxed()
+            async move { slot.hold(etcdadm_config::reconcile(&namespace, &key.name), pending()).await }.boxed()
         })
         .await;
     }
 
     /// A controller that wakes for an object's own changes and for its Cluster's, which may pause or delete it.
-    fn controller<K: Kind>(&self) -> Controller<PartialObjectMeta<K>> {
-        let (store, events) = self.scope.primary::<K>();
-        let known = store.clone();
+    fn controller<K: Kind>(&self) -> (Controller<PartialObjectMeta<K>>, Index) {
+        let index = Index::default();
+        let ((store, events), known) = (self.scope.primary::<K>(index.clone()), index.clone());
         let clusters = self.scope.changes::<Cluster>(None).flat_map(move |cluster| {
-            stream::iter(members_of(&known, &cluster.namespace.unwrap_or_default(), &cluster.name.unwrap_or_default()))
+            stream::iter(known.members_of(&cluster.namespace.unwrap_or_default(), &cluster.name.unwrap_or_default()))
         });
-        Controller::for_stream(events, store).reconcile_on(clusters)
+        (Controller::for_stream(events, store).reconcile_on(clusters), index)
     }
 
     fn namespace<K: Kind>(&self, key: &Key<K>) -> Namespace {
@@ -180,23 +189,17 @@ impl Controllers {
 
 /// Whom a change concerns: the owner that `label` names, or else those of its Cluster. So etcd hears of its control plane, and
 /// a control plane of its etcd.
-fn concerned<K: Kind>(
-    store: Store<PartialObjectMeta<K>>,
-    label: &'static str,
-) -> impl Fn(ObjectMeta) -> stream::Iter<std::vec::IntoIter<Key<K>>> {
-    move |part| {
-        let (labels, namespace) = (part.labels.unwrap_or_default(), part.namespace.unwrap_or_default());
-        stream::iter(match (labels.get(label), labels.get(names::CLUSTER_NAME_LABEL)) {
-            (Some(owner), _) => vec![ObjectRef::new(owner).within(&namespace)],
-            (None, cluster) => members_of(&store, &namespace, cluster.map_or("", String::as_str)),
-        })
+fn concerned<K: Kind>(index: &Index, label: &str, part: ObjectMeta) -> Vec<Key<K>> {
+    let (labels, namespace) = (part.labels.unwrap_or_default(), part.namespace.unwrap_or_default());
+    match (labels.get(label), labels.get(names::CLUSTER_NAME_LABEL)) {
+        (Some(owner), _) => vec![ObjectRef::new(owner).within(&namespace)],
+        (None, cluster) => index.members_of(&namespace, cluster.map_or("", String::as_str)),
     }
 }
 
-fn members_of<K: Kind>(store: &Store<PartialObjectMeta<K>>, namespace: &str, cluster: &str) -> Vec<Key<K>> {
-    let mut objects = store.state();
-    objects.retain(|object| {
-        object.metadata.namespace.as_deref() == Some(namespace) && capi::cluster_name(object.as_ref()) == Some(cluster)
-    });
-    objects.iter().map(|object| ObjectRef::from_obj(object.as_ref())).collect()
+/// Ends a long rest early, by up to half of it. A fleet that was first seen all at once would otherwise come due all at once,
+/// and a failure would have to queue behind it. An early pass only plans the rest of the wait.
+fn spread(rest: Duration) -> Duration {
+    let share = f64::from(u16::from_be_bytes(pki::random())) / f64::from(u16::MAX);
+    if rest < LONG_REST { rest } else { rest.mul_f64(1.0 - share / 2.0) }
 }

@@ -1,27 +1,25 @@
 //! The one place where a connection to an etcd host is made.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::error::Error as _;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use etcd_client::{Channel, Client};
-use hyper::Uri;
-use hyper_util::rt::TokioIo;
+use etcd_client::Client;
 use k8s_openapi::jiff::Timestamp;
+use rustls::client::Resumption;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio::net::{TcpStream, lookup_host};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
-use tower::Service;
 
-use super::tunnel;
+use super::{transport, tunnel};
 use crate::api::route::Route;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::error::EtcdError;
@@ -40,19 +38,21 @@ fn key(endpoint: &Endpoint) -> Key {
     (endpoint.socket(), endpoint.credentials.trust())
 }
 
-#[derive(Clone)]
 pub struct Connection {
     pub client: Client,
     /// When the server's certificate expires.
     pub certificate_expiry: Option<Timestamp>,
     /// The member's id and the size of its database, as of its last report.
-    pub size: Arc<Mutex<Option<(u64, u64)>>>,
+    pub size: Mutex<Option<(u64, u64)>>,
 }
 
 /// One cluster's connections. Each goes to exactly one etcd and is never redirected.
 #[derive(Default)]
 pub struct Dialler {
-    open: Mutex<HashMap<Key, Connection>>,
+    open: Mutex<HashMap<Key, Arc<Connection>>>,
+    /// Those that let the last request run out of time.
+    silent: Mutex<HashSet<SocketAddr>>,
+    in_vain: Notify,
     route: Mutex<Option<Route>>,
 }
 
@@ -73,6 +73,11 @@ impl Dialler {
         sizes
     }
 
+    /// Returns when a request next goes to a host that left the last one unanswered, so that a long wait is likely.
+    pub async fn tries_a_silent_host(&self) {
+        self.in_vain.notified().await;
+    }
+
     pub(super) async fn stream(
         &self,
         endpoint: &Endpoint,
@@ -88,17 +93,41 @@ impl Dialler {
         &self,
         endpoint: &Endpoint,
         limit: Duration,
-        request: impl FnOnce(Connection) -> F,
+        request: impl FnOnce(Arc<Connection>) -> F,
     ) -> Result<T, EtcdError>
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
         let (address, deadline) = (endpoint.socket(), Instant::now() + limit);
-        let kept = self.open.lock().await.get(&key(endpoint)).cloned();
+        if self.silent.lock().await.contains(&address) {
+            self.in_vain.notify_waiters();
+        }
+        let result = self.attempt(endpoint, deadline, request).await;
+        let mut silent = self.silent.lock().await;
+        if result.is_err() && deadline <= Instant::now() {
+            silent.insert(address);
+        } else {
+            silent.remove(&address);
+        }
+        result
+    }
+
+    async fn attempt<T, F>(
+        &self,
+        endpoint: &Endpoint,
+        deadline: Instant,
+        request: impl FnOnce(Arc<Connection>) -> F,
+    ) -> Result<T, EtcdError>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        let (address, key) = (endpoint.socket(), key(endpoint));
+        let kept = self.open.lock().await.get(&key).cloned();
         let unanswered = if kept.is_some() { EtcdError::Silent(address) } else { EtcdError::Stalled(address) };
         let connection = match kept {
             Some(connection) => connection,
-            None => connect(address, self.stream(endpoint, b"h2", deadline).await?).await?,
+            // A handshake's state is large, and every probe would carry room for it.
+            None => Box::pin(self.connect(endpoint, deadline)).await?,
         };
         let result = match timeout_at(deadline, request(connection.clone())).await {
             Ok(Ok(answer)) => Ok(answer),
@@ -111,10 +140,18 @@ impl Dialler {
         };
         let mut open = self.open.lock().await;
         match result {
-            Ok(_) | Err(EtcdError::Refused { .. }) => open.insert(key(endpoint), connection),
-            Err(_) => open.remove(&key(endpoint)),
+            Ok(_) | Err(EtcdError::Refused { .. }) => open.insert(key, connection),
+            Err(_) => open.remove(&key),
         };
         result
+    }
+
+    async fn connect(&self, endpoint: &Endpoint, deadline: Instant) -> Result<Arc<Connection>, EtcdError> {
+        let (address, tls) = (endpoint.socket(), self.stream(endpoint, b"h2", deadline).await?);
+        let certificate_expiry = tls.get_ref().1.peer_certificates().and_then(|chain| pki::expiry(chain.first()?));
+        let channel = transport::channel(address, tls).await.map_err(|_| EtcdError::Lost(address))?;
+        let client = Client::from_channel(channel, None).await.map_err(|_| EtcdError::Lost(address))?;
+        Ok(Arc::new(Connection { client, certificate_expiry, size: Mutex::default() }))
     }
 
     /// A host's addresses, in a stable order. None if it does not resolve in time.
@@ -128,6 +165,7 @@ impl Dialler {
     pub async fn keep_only(&self, endpoints: &[&Endpoint]) {
         let keys: Vec<_> = endpoints.iter().copied().map(key).collect();
         self.open.lock().await.retain(|open, _| keys.contains(open));
+        self.silent.lock().await.retain(|silent| keys.iter().any(|(address, _)| address == silent));
     }
 }
 
@@ -149,6 +187,8 @@ fn tls_config(credentials: &Credentials, protocol: &[u8]) -> Result<ClientConfig
     let mut tls =
         builder.with_client_auth_cert(certificates(&client.certificate), key).map_err(|_| PkiError::KeyMismatch)?;
     tls.alpn_protocols = vec![protocol.into()];
+    // It serves one connection, which would keep an empty cache of sessions for as long as it lasts.
+    tls.resumption = Resumption::disabled();
     Ok(tls)
 }
 
@@ -173,23 +213,6 @@ async fn stream(
     let handshake = TlsConnector::from(Arc::new(config)).connect(name, tcp);
     let tls = timeout_at(deadline, handshake).await.map_err(|_| EtcdError::NotServing(address))?;
     tls.map_err(|error| handshake_error(address, &error))
-}
-
-/// A connector that hands out this one stream and no other.
-pub fn once<T: Send>(stream: T) -> impl Service<Uri, Response = TokioIo<T>, Error = io::Error, Future: Send> + Send {
-    let mut stream = Some(TokioIo::new(stream));
-    tower::service_fn(move |_| std::future::ready(stream.take().ok_or(io::Error::from(ErrorKind::NotConnected))))
-}
-
-async fn connect(address: SocketAddr, tls: TlsStream<TcpStream>) -> Result<Connection, EtcdError> {
-    let certificate_expiry = tls.get_ref().1.peer_certificates().and_then(|chain| pki::expiry(chain.first()?));
-
-    // tonic would reconnect by itself and hide why that fails.
-    let lost = |_| EtcdError::Lost(address);
-    let uri = tonic::transport::Endpoint::from_shared(format!("http://{address}")).map_err(lost)?;
-    let channel = uri.connect_with_connector(once(tls)).await.map_err(lost)?;
-    let client = Client::from_channel(Channel::Tonic(channel), None).await.map_err(|_| EtcdError::Lost(address))?;
-    Ok(Connection { client, certificate_expiry, size: Arc::default() })
 }
 
 fn handshake_error(address: SocketAddr, error: &io::Error) -> EtcdError {

@@ -1,5 +1,7 @@
 //! Reading and answering a host's mailbox. `enrolment` has what goes through it.
 
+use std::sync::Arc;
+
 use etcd_client::GetOptions;
 
 use super::dial::{CHANGE, Connection, Dialler, PROBE};
@@ -12,7 +14,8 @@ const REPLY_KEY: &str = "/quorate/enrolment/reply";
 
 impl Dialler {
     pub async fn read_mailbox(&self, mailbox: &Endpoint) -> Result<Contents, EtcdError> {
-        let request = |Connection { mut client, .. }| async move {
+        let request = |connection: Arc<Connection>| async move {
+            let mut client = connection.client.kv_client();
             if client.get(REPLY_KEY, Some(GetOptions::new().with_count_only())).await?.count() > 0 {
                 return Ok(Contents::Answered);
             }
@@ -26,7 +29,9 @@ impl Dialler {
     }
 
     pub async fn answer_mailbox(&self, mailbox: &Endpoint, reply: String) -> Result<(), EtcdError> {
-        let request = |Connection { mut client, .. }| async move { client.put(REPLY_KEY, reply, None).await.map(drop) };
+        let request = |connection: Arc<Connection>| async move {
+            connection.client.kv_client().put(REPLY_KEY, reply, None).await.map(drop)
+        };
         match self.call(mailbox, CHANGE, request).await {
             // The host may see the reply and close its mailbox before that has acknowledged it. The next look tells.
             Err(EtcdError::Lost(_)) => Ok(()),

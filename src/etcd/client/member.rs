@@ -1,5 +1,7 @@
 //! Requests to one member of a cluster.
 
+use std::sync::Arc;
+
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Compare, CompareOp, GetOptions, MemberAddOptions, Txn, TxnOp};
 
 use super::dial::{CHANGE, Connection, Dialler, PROBE};
@@ -12,16 +14,21 @@ use crate::membership::Member;
 impl Dialler {
     /// Does not go through raft, so it costs the cluster no write and works without a quorum.
     pub async fn report(&self, member: &Endpoint) -> Result<Report, EtcdError> {
-        let request = |mut connection: Connection| async move {
-            let status = connection.client.status().await?;
-            let formation =
-                match connection.client.get(FORMATION_KEY, Some(GetOptions::new().with_serializable())).await {
-                    Ok(found) => found.kvs().first().map_or(FormationMark::Missing, |entry| {
-                        FormationMark::Holds(String::from_utf8_lossy(entry.value()).trim().into())
-                    }),
-                    Err(error) if is_corrupt(&error) => FormationMark::Unreadable,
-                    Err(error) => return Err(error),
-                };
+        let request = |connection: Arc<Connection>| async move {
+            let (mut maintenance, mut kv) = (connection.client.maintenance_client(), connection.client.kv_client());
+            // Both go out in one packet.
+            let (status, found) = futures::join!(
+                maintenance.status(),
+                kv.get(FORMATION_KEY, Some(GetOptions::new().with_serializable()))
+            );
+            let status = status?;
+            let formation = match found {
+                Ok(found) => found.kvs().first().map_or(FormationMark::Missing, |entry| {
+                    FormationMark::Holds(String::from_utf8_lossy(entry.value()).trim().into())
+                }),
+                Err(error) if is_corrupt(&error) => FormationMark::Unreadable,
+                Err(error) => return Err(error),
+            };
             let (cluster_id, member_id) =
                 status.header().map_or((0, 0), |header| (header.cluster_id(), header.member_id()));
             let alarms = status.errors().iter().filter_map(|line| Alarm::parse(line)).collect();
@@ -48,11 +55,12 @@ impl Dialler {
 
     /// The member list and our keys, as of a moment at which this member was in touch with a quorum.
     pub async fn roster(&self, member: &Endpoint) -> Result<Roster, EtcdError> {
-        let request = |Connection { mut client, .. }| async move {
+        let request = |connection: Arc<Connection>| async move {
+            let (mut kv, mut cluster) = (connection.client.kv_client(), connection.client.cluster_client());
             let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
             // The list itself is read locally. A linearizable read first brings the member up to date, even if an
             // alarm then withholds the values.
-            let keys = match client.get(PREFIX, Some(GetOptions::new().with_prefix().with_limit(MAX_NOTES))).await {
+            let keys = match kv.get(PREFIX, Some(GetOptions::new().with_prefix().with_limit(MAX_NOTES))).await {
                 Ok(mut found) => found.take_kvs(),
                 Err(error) if is_corrupt(&error) => Vec::new(),
                 Err(error) => return Err(error),
@@ -65,7 +73,7 @@ impl Dialler {
                 heard: false,
             };
             Ok(Roster {
-                members: client.member_list().await?.members().iter().map(member).collect(),
+                members: cluster.member_list().await?.members().iter().map(member).collect(),
                 keys: keys.iter().map(|entry| (text(entry.key()), text(entry.value()))).collect(),
             })
         };
@@ -74,12 +82,15 @@ impl Dialler {
 
     /// The names of etcd's roles. Unlike our other reads, this one adds an entry to etcd's log.
     pub async fn roles(&self, member: &Endpoint) -> Result<Vec<String>, EtcdError> {
-        let request = |Connection { mut client, .. }| async move { Ok(client.role_list().await?.roles().to_vec()) };
+        let request = |connection: Arc<Connection>| async move {
+            Ok(connection.client.auth_client().role_list().await?.roles().to_vec())
+        };
         self.call(member, PROBE, request).await
     }
 
     pub async fn change(&self, member: &Endpoint, change: Change) -> Result<(), EtcdError> {
-        let request = |Connection { mut client, .. }| async move {
+        let request = |connection: Arc<Connection>| async move {
+            let mut client = connection.client.clone();
             match change {
                 Change::Mark(id) => {
                     let absent = Compare::create_revision(FORMATION_KEY, CompareOp::Equal, 0);

@@ -4,6 +4,7 @@ mod dial;
 mod mailbox;
 mod member;
 mod peers;
+mod transport;
 mod tunnel;
 
 pub use dial::Dialler;

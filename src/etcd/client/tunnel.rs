@@ -1,6 +1,6 @@
 //! TCP to a host, directly or through a proxy.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 use base64::Engine;
@@ -11,7 +11,7 @@ use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
-use tower::ServiceExt;
+use tower::{Service, ServiceExt};
 
 use crate::api::route::{Protocol, Route};
 use crate::etcd::error::{EtcdError, ProxyFault};
@@ -31,10 +31,16 @@ pub async fn open(address: SocketAddr, route: Option<&Route>, deadline: Instant)
     timeout_at(deadline, pass(tcp, route, address)).await.unwrap_or(Err(ProxyFault::NoWay)).map_err(failed)
 }
 
+/// A connector that hands out this one stream and no other.
+fn once(tcp: TcpStream) -> impl Service<Uri, Response = TokioIo<TcpStream>, Error = io::Error, Future: Send> + Send {
+    let mut stream = Some(TokioIo::new(tcp));
+    tower::service_fn(move |_| std::future::ready(stream.take().ok_or(io::Error::from(ErrorKind::NotConnected))))
+}
+
 /// Asks the proxy at the other end of `tcp` for `address`.
 async fn pass(tcp: TcpStream, route: &Route, address: SocketAddr) -> Result<TcpStream, ProxyFault> {
     let target: Uri = format!("https://{address}").parse().map_err(|_| ProxyFault::NoWay)?;
-    let connector = super::dial::once(tcp);
+    let connector = once(tcp);
     let tunnel = match route.protocol {
         Protocol::Connect => {
             let mut tunnel = Tunnel::new(Uri::default(), connector);
