@@ -79,14 +79,15 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
     let (replicas, voters) = (observed.replicas, staying_voters(observed));
     let shrinking = observed.staying().filter(|host| host.due.is_none()).count() > replicas;
     // With no room for a replacement, one member goes first.
-    let cramped = observed.max_surge == 0 && observed.obstacle.is_none() && !super::has_room(observed);
-    let first = cramped && voters == replicas && observed.hosts.iter().all(|host| observed.voter_of(host).is_some());
+    let full = observed.max_surge == 0 && observed.obstacle.is_none() && !super::has_room(observed);
+    let cramped = full && observed.hosts.iter().all(|host| observed.voter_of(host).is_some());
+    let first = cramped && voters == replicas;
     // While a member is down, a rollout takes none but that one, and only if its replacement votes already.
     let sound = unhealthy_voters(observed).is_empty();
     // A deleted host that is kept for its control plane takes up the room, and so stands in for one that does not serve.
     let propped = observed.hosts.iter().any(|host| host.fate == Fate::Leaving && is_last_serving(observed, host));
     let replaced = |host: &Host| match observed.is_healthy_voter(host) {
-        true => sound && (voters > replicas || first || (propped && voters == replicas)),
+        true => sound && (voters > replicas || first || (propped && (voters == replicas || cramped))),
         false => voters > replicas && observed.voter_of(host).is_some(),
     };
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::world::{Stage, World};
-use crate::membership::{Dependant, Due, Fate, Plan};
+use crate::membership::{Dependant, Due, Duty, Fate, Plan};
 
 /// Carries out one command, and returns what it prints.
 fn command(world: &mut World, line: &str) -> Vec<String> {
@@ -52,6 +52,8 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
                     "revert" => machine.due = None,
                     "remediate" => machine.due = Some(Due::Remediation),
                     "dawdle" => machine.dawdles = true,
+                    "serve" => machine.duty = Duty::Serving,
+                    "idle" => machine.duty = Duty::Absent("no Node".into()),
                     "hide" => machine.hidden = true,
                     "orphan" => (machine.orphan, machine.hidden) = (true, true),
                     "unhide" => machine.hidden = false,

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::invariants;
 use crate::membership::{
-    Contact, Dependant, Drain, Due, Fate, Formation, Host, Member, Observed, Patience, Plan, Step, Trouble, plan,
+    Contact, Dependant, Drain, Due, Duty, Fate, Formation, Host, Member, Observed, Patience, Plan, Step, Trouble, plan,
 };
 
 /// More steps than any convergence needs.
@@ -28,6 +28,7 @@ pub struct Machine {
     pub stage: Stage,
     pub alive: bool,
     pub due: Option<Due>,
+    pub duty: Duty,
     /// Only the planner is cut off from it.
     pub hidden: bool,
     /// It has yet to act on any request to drain.
@@ -142,7 +143,7 @@ impl World {
                 member_id: None,
                 ailing_since: machine.ailing_since,
                 drains: self.drains,
-                duty: crate::membership::Duty::None,
+                duty: machine.duty.clone(),
                 evacuating: false,
                 peer_url: machine.offered.map(|_| url(machine.address)),
                 contact,
@@ -251,6 +252,7 @@ impl World {
                     stage: Stage::Booting,
                     alive: true,
                     due: None,
+                    duty: Duty::None,
                     hidden: false,
                     dawdles: false,
                     orphan: false,
