@@ -7,15 +7,18 @@ QUORATE := cargo run -q --
 SIMULATION := cargo run -q --bin quorate-simulation --
 DOCKER := docker
 HISTORIES := 1000000
-BENCHES := $(foreach name,$(or $(FILTER),etcd control_plane),--bench $(name))
+BENCHES := $(foreach name,$(or $(FILTER),etcd control_plane fleet),--bench $(name))
+# Tests that need a lab of another make.
+AS_PODS := install::slow::pods::
+NEWER_CAPI := newer_capi::
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
 
-.PHONY: help setup build demo down test e2e soak bench lint generate release image
+.PHONY: help setup build demo down test e2e e2e-pods e2e-capi soak bench lint generate release image
 
 help: ## List the targets
-	@sed -nE 's/^([a-z0-9]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 10
+	@sed -nE 's/^([a-z0-9-]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 10
 
 setup: ## Install the packages and toolchains that are missing
 	@lab/setup.sh
@@ -41,8 +44,16 @@ test: build ## Run the unit tests, the simulation and the lab's main tests
 e2e: build ## Run all the lab's tests, and hold the model of etcd against real ones
 	cargo test --locked --test lab --no-run
 	@$(LAB) prepare
-	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 $(FILTER))
-	@$(if $(FILTER),,$(call in_lab,test,,$(SIMULATION) conform))
+	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip $(AS_PODS) --skip $(NEWER_CAPI) $(FILTER))
+	@$(if $(FILTER),,$(MAKE) e2e-pods e2e-capi && { $(call in_lab,test,,$(SIMULATION) conform); })
+
+e2e-pods: build ## Only the part of e2e that installs Quorate as pods
+	cargo test --locked --test lab --no-run
+	@$(call in_lab,test,--full --without-quorate,cargo test --test lab -- $(AS_PODS))
+
+e2e-capi: build ## Only the part of e2e that runs on Cluster API v1.14
+	cargo test --locked --test lab --no-run
+	@$(call in_lab,test,--capi v1.14,cargo test --test lab -- $(NEWER_CAPI))
 
 soak: setup ## Simulate a million histories
 	cargo run --locked --release --bin quorate-simulation -- run $(HISTORIES)
@@ -57,9 +68,11 @@ lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo clippy --locked --all-targets --test lab -- -D warnings
 	shellcheck .ci/run bootstrap/*.sh bootstrap/*/*.sh config/*.sh lab/*.sh lab/assets/*/*.sh
 	$(QUORATE) crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
+	$(QUORATE) crds --markdown | diff -u docs/reference.md - || { echo 'docs/reference.md is out of date: run make generate'; exit 1; }
 
-generate: ## Write config/crd from the types in src/api
+generate: ## Write config/crd and docs/reference.md from the types in src/api
 	crds=$$($(QUORATE) crds) && echo "$$crds" >config/crd/crds.yaml
+	reference=$$($(QUORATE) crds --markdown) && echo "$$reference" >docs/reference.md
 
 release: ## Write a clusterctl repository in dist. Takes REGISTRY, TAG, VERSION and DIST
 	@config/release.sh

@@ -8,5 +8,4 @@ resources:
 labels:
   - pairs:
       cluster.x-k8s.io/provider: control-plane-quorate
-      # `clusterctl move` takes along only the kinds whose CRDs have this.
       clusterctl.cluster.x-k8s.io: ""

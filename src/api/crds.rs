@@ -16,7 +16,10 @@ pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
     schema(&mut config)["required"] = json!([]);
     schema(&mut config)["properties"]["spec"]["default"] = json!({});
     let [control_plane, template] = control_plane();
-    serde_saphyr::to_string_multiple(&[finish(cluster), finish(config), control_plane, template])
+    let mut crds = [finish(cluster), finish(config), control_plane, template];
+    // `clusterctl move` leaves behind the kinds whose CRDs lack this.
+    crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
+    serde_saphyr::to_string_multiple(&crds)
 }
 
 /// QuorateControlPlane, and its template: the same spec, less what a ClusterClass fills in.

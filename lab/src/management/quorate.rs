@@ -42,9 +42,7 @@ pub(super) fn install(lab: &Lab) -> Result<()> {
     for folder in ["config/crd", "config/rbac"] {
         kubectl(lab).args(APPLY).arg("--kustomize").arg(checkout().join(folder)).capture()?;
     }
-    // Either way of installing Quorate adds this label, without which `clusterctl move` leaves a kind behind.
-    let label = ["label", "--overwrite", "clusterctl.cluster.x-k8s.io=", "--kustomize"];
-    kubectl(lab).args(label).arg(checkout().join("config/crd")).capture().map(drop)
+    Ok(())
 }
 
 /// Leaves the manager alone if it runs the installed binary with no extra flags.
