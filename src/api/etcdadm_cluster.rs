@@ -196,6 +196,23 @@ pub struct MemberStatus {
     pub certificate_expiry: Option<Time>,
 }
 
+impl MemberStatus {
+    pub fn role(&self) -> &'static str {
+        match (self.leader, self.learner) {
+            (true, _) => "leader",
+            (_, true) => "learner",
+            _ => "follower",
+        }
+    }
+
+    /// How many more voters can fail before the quorum is lost. Negative once it is.
+    pub fn quorum_margin(members: &[Self]) -> Option<i64> {
+        let voters = || members.iter().filter(|member| !member.learner);
+        let (all, healthy) = (voters().count() as i64, voters().filter(|voter| voter.healthy).count() as i64);
+        (all > 0).then_some(healthy - (all / 2 + 1))
+    }
+}
+
 /// When the cluster's own certificates expire.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

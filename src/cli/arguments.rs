@@ -7,14 +7,16 @@ use clap::{Arg, Command};
 
 const MANAGER: &str = "manager";
 
-/// `arguments` begin with the program's name. `typed` is whether they come from a terminal.
-pub fn arrange(mut arguments: Vec<OsString>, root: &Command, typed: bool) -> Vec<OsString> {
+/// `arguments` begin with the program's name. `in_pod` is whether they may be a container's, given to its entrypoint.
+pub fn arrange(mut arguments: Vec<OsString>, root: &Command, in_pod: bool) -> Vec<OsString> {
     let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let Some(program) = words.first() else { return arguments };
     let linked = Path::new(program).file_name().is_some_and(|name| name == MANAGER);
     let has = |command, word: &String| root.find_subcommand(command).is_some_and(|it| flag(it, word).is_some());
     // Somebody who types `--kubeconfig FILE` and forgets the command does not want a second manager.
-    let meant = !typed || words.iter().any(|word| has(MANAGER, word) && !has("status", word));
+    let kubectls =
+        |word: &String| has("status", word) || word.starts_with("-v") || word.split('=').next() == Some("--v");
+    let meant = in_pod || words.iter().any(|word| has(MANAGER, word) && !kubectls(word));
     let implied = linked || (meant && words.get(1).is_some_and(|word| has(MANAGER, word)));
     let is_command = |at: usize| root.find_subcommand(&words[at]).is_some() && (!linked || words[at] == MANAGER);
     match first_word(&words, root).filter(|at| !implied || is_command(*at)) {
@@ -75,21 +77,22 @@ mod tests {
             ("quorate --version", "quorate --version"),
             ("quorate", "quorate"),
         ] {
-            assert_eq!(arranged(typed, false), meant);
+            assert_eq!(arranged(typed, true), meant);
         }
     }
 
     #[test]
     fn a_forgotten_command_starts_no_manager() {
-        assert_eq!(arranged("quorate --kubeconfig a --namespace=b", true), "quorate --kubeconfig a --namespace=b");
+        assert_eq!(arranged("quorate --kubeconfig a --namespace=b", false), "quorate --kubeconfig a --namespace=b");
+        assert_eq!(arranged("quorate -v 4", false), "quorate -v 4");
         assert_eq!(
-            arranged("quorate --namespace=b --leader-elect", true),
+            arranged("quorate --namespace=b --leader-elect", false),
             "quorate manager --namespace=b --leader-elect"
         );
     }
 
-    fn arranged(line: &str, typed: bool) -> OsString {
-        arrange(line.split(' ').map(OsString::from).collect(), &crate::cli::Command::command(), typed)
+    fn arranged(line: &str, in_pod: bool) -> OsString {
+        arrange(line.split(' ').map(OsString::from).collect(), &crate::cli::Command::command(), in_pod)
             .join(" ".as_ref())
     }
 }

@@ -9,7 +9,7 @@ mod status;
 mod subject;
 mod terminal;
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
@@ -67,7 +67,8 @@ enum CommandError {
 }
 
 pub async fn run() -> ExitCode {
-    let arguments = arguments::arrange(std::env::args_os().collect(), &Command::command(), io::stdin().is_terminal());
+    let in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+    let arguments = arguments::arrange(std::env::args_os().collect(), &Command::command(), in_pod);
     match Command::parse_from(arguments).run().await {
         Ok(code) => code,
         // The reader has seen enough, as `head` has.

@@ -21,6 +21,8 @@ pub struct Host<'a> {
     /// Its `certificate` is the public key.
     pub service_account: Pair,
     pub etcd: Etcd<'a>,
+    /// The kind of its machine template.
+    pub infrastructure: &'a str,
 }
 
 pub enum Etcd<'a> {
@@ -80,7 +82,7 @@ pub fn render(host: &Host, secrets: &SecretValues) -> Result<String, RenderError
         "mounts": Some(&settings.mounts).filter(|mounts| !mounts.is_empty()),
         "bootcmd": Some(&settings.boot_commands).filter(|commands| !commands.is_empty()),
     });
-    finish(files, &settings.extras, secrets, &overlay(host::disks(&settings.disks), early))
+    finish(files, &settings.extras, secrets, &overlay(host::disks(&settings.disks), early), host.infrastructure)
 }
 
 /// kubeadm has a component first probed after 10 s and then every 10 s, which is longer than it takes to start. This keeps

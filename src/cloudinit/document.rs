@@ -1,15 +1,18 @@
 //! The part of cloud-config that we write.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
+use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde::Serialize;
 use serde_saphyr::LitString;
 
 use crate::kubeadm::yaml::{self, Templated, has_jinja};
+
+const GZIPPED: &str = "gzip+base64";
 
 #[derive(Serialize)]
 pub struct CloudConfig<'a> {
@@ -85,7 +88,7 @@ impl WriteFile {
     }
 
     pub fn encoded(path: impl Into<String>, mode: &str, content: &[u8], gzipped: bool) -> Self {
-        let encoding = if gzipped { "gzip+base64" } else { "base64" };
+        let encoding = if gzipped { GZIPPED } else { "base64" };
         Self::new(path.into(), mode, Some(encoding), Content::Encoded(BASE64_STANDARD.encode(content)))
     }
 
@@ -95,6 +98,20 @@ impl WriteFile {
             Self::new(path.into(), mode, None, Content::Template(LitString(template(text))))
         } else {
             Self::exact(path, mode, text.as_bytes())
+        }
+    }
+
+    /// The same file with no gzip, unless that is damaged or would give more than `limit` bytes.
+    pub fn unpacked(self, limit: usize) -> Self {
+        let unpack = || {
+            let (Some(GZIPPED), Content::Encoded(text)) = (self.encoding, &self.content) else { return None };
+            let (packed, mut bytes) = (BASE64_STANDARD.decode(text).ok()?, Vec::new());
+            let length = GzDecoder::new(&packed[..]).take(limit as u64 + 1).read_to_end(&mut bytes).ok()?;
+            (length <= limit).then(|| BASE64_STANDARD.encode(bytes))
+        };
+        match unpack() {
+            Some(text) => Self { encoding: Some("base64"), content: Content::Encoded(text), ..self },
+            None => self,
         }
     }
 

@@ -24,6 +24,9 @@ use document::{CloudConfig, WriteFile};
 /// Well inside what a Secret holds. A provider's own limit may be far lower.
 const MAX_BYTES: usize = 512 * 1024;
 
+/// How the kinds begin of Cluster API's Docker provider, which writes a gzipped file without unpacking it.
+const NO_GZIP: [&str; 2] = ["DockerMachine", "DevMachine"];
+
 const STATE: &str = "/var/lib/quorate";
 
 macro_rules! embed {
@@ -69,18 +72,19 @@ pub enum RenderError {
     Yaml(#[from] serde_saphyr::ser::Error),
 }
 
-/// For a host that runs nothing but etcd.
+/// For a host that runs nothing but etcd. `infrastructure` is the kind of its machine, or of the template for that.
 pub fn render(
     settings: &Settings,
     secrets: &SecretValues,
     mailbox: &MailboxCredentials,
+    infrastructure: &str,
 ) -> Result<String, RenderError> {
-    finish(etcd_files(settings, mailbox)?, &settings.extras, secrets, &json!({}))
+    finish(etcd_files(settings, mailbox)?, &settings.extras, secrets, &json!({}), infrastructure)
 }
 
 /// Fails if no host could be given these.
 pub fn check(extras: &Extras, secrets: &SecretValues) -> Result<(), RenderError> {
-    finish(Vec::new(), extras, secrets, &json!({})).map(drop)
+    finish(Vec::new(), extras, secrets, &json!({}), "").map(drop)
 }
 
 fn embedded((path, mode, text): Embedded) -> WriteFile {
@@ -100,13 +104,22 @@ fn etcd_files(settings: &Settings, mailbox: &MailboxCredentials) -> Result<Vec<W
     Ok(files)
 }
 
-fn finish(ours: Vec<WriteFile>, extras: &Extras, secrets: &SecretValues, more: &Value) -> Result<String, RenderError> {
+fn finish(
+    ours: Vec<WriteFile>,
+    extras: &Extras,
+    secrets: &SecretValues,
+    more: &Value,
+    infrastructure: &str,
+) -> Result<String, RenderError> {
     // cloud-init stops at the first file that it cannot write, so ours come first.
     let mut files: Vec<_> = COMMON.into_iter().map(embedded).chain(ours).collect();
     files.extend(host::script(format!("{STATE}/pre-commands"), &extras.pre_commands));
     files.extend(host::script(format!("{STATE}/post-commands"), &extras.post_commands));
     for file in &extras.files {
         files.push(host::file(file, secrets)?);
+    }
+    if NO_GZIP.iter().any(|kind| infrastructure.starts_with(kind)) {
+        files = files.into_iter().map(|file| file.unpacked(MAX_BYTES)).collect();
     }
     let document = CloudConfig {
         write_files: files,

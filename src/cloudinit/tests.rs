@@ -18,8 +18,12 @@ use crate::kubeadm::{Config, Network};
 use crate::pki::Pair;
 
 fn try_render(spec: Value, secret: &[u8]) -> Result<String, RenderError> {
+    render_for("LabMachine", spec, secret)
+}
+
+fn render_for(infrastructure: &str, spec: Value, secret: &[u8]) -> Result<String, RenderError> {
     let secrets = [(SecretKey { name: "s".into(), key: "k".into() }, secret.to_vec())].into();
-    render(&settings(spec).unwrap(), &secrets, &MailboxCredentials::generate(Timestamp::now()).unwrap())
+    render(&settings(spec).unwrap(), &secrets, &MailboxCredentials::generate(Timestamp::now()).unwrap(), infrastructure)
 }
 
 fn rendered(spec: Value) -> String {
@@ -59,6 +63,18 @@ fn plain_user_data_fits_ec2_and_needs_only_files_and_commands() {
     let mut keys: Vec<_> = document.as_object().unwrap().keys().collect();
     keys.sort();
     assert_eq!(keys, ["runcmd", "write_files"]);
+}
+
+#[test]
+fn the_docker_provider_gets_the_same_files_without_gzip() {
+    let spec = || json!({"files": [{"path": "/f", "content": "mine"}]});
+    for kind in ["DockerMachine", "DevMachineTemplate"] {
+        let user_data = render_for(kind, spec(), b"").unwrap();
+        assert!(!user_data.contains("gzip+"));
+        for path in ["/f", "/opt/quorate/bootstrap.sh", "/var/lib/quorate/settings"] {
+            assert!(!written(&user_data, path).is_empty() && text(&user_data, path) == text(&rendered(spec()), path));
+        }
+    }
 }
 
 #[test]
@@ -134,8 +150,15 @@ fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
     let pair = Pair { certificate: ca.into(), key: "key".into() };
     let etcd = control_plane::Etcd::Elsewhere { ca: ca.into(), client: pair.clone(), follower: None };
     let (front_proxy_ca, service_account) = (pair.clone(), pair.clone());
-    let host =
-        control_plane::Host { config: &config, settings: &settings, ca: pair, front_proxy_ca, service_account, etcd };
+    let host = control_plane::Host {
+        config: &config,
+        settings: &settings,
+        ca: pair,
+        front_proxy_ca,
+        service_account,
+        etcd,
+        infrastructure: "",
+    };
     serde_saphyr::from_str(&control_plane::render(&host, &SecretValues::new()).unwrap()).unwrap()
 }
 

@@ -6,9 +6,9 @@ use kube::ResourceExt;
 use kube::runtime::controller::Action;
 use serde_json::json;
 
-use super::fleet::credentials;
+use super::fleet::{credentials, seen};
 use super::{Error, UNWATCHED, announce_trouble, secret_values};
-use crate::api::capi::{self, Cluster};
+use crate::api::capi::{self, Cluster, Machine};
 use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::etcdadm_config::{EtcdadmConfig, EtcdadmConfigStatus, Initialization};
 use crate::api::settings::{Settings, SpecError};
@@ -109,7 +109,9 @@ async fn act(namespace: &Namespace, config: &EtcdadmConfig, settings: &Settings)
     let values = secret_values(namespace, &settings.extras).await?;
     let stored = secrets.get(&names::mailbox_secret(&name)).await?.as_ref().map(credentials::from_secret);
     let mailbox = stored.clone().map_or_else(|| MailboxCredentials::generate(Timestamp::now()), Ok)?;
-    let data = cloudinit::render(settings, &values, &mailbox)?;
+    let machine = namespace.objects::<Machine>().get(seen(capi::owner(config, "Machine"), "its Machine")?).await?;
+    let infrastructure = machine.map(|machine| machine.spec.infrastructure_ref.kind).unwrap_or_default();
+    let data = cloudinit::render(settings, &values, &mailbox, &infrastructure)?;
 
     if config.annotations().contains_key(names::AWAITING_MACHINE_ANNOTATION) {
         let patch = json!({"metadata": {"annotations": {names::AWAITING_MACHINE_ANNOTATION: null}}});

@@ -13,6 +13,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::events::{Event, EventType};
 use kube::{Resource, ResourceExt};
+use tokio::sync::RwLock;
 
 use self::vitals::Vitals;
 use crate::api::condition::Condition;
@@ -33,6 +34,9 @@ const UNWATCHED: Duration = Duration::from_secs(5);
 const RESYNC: Duration = Duration::from_secs(600);
 
 const MAX_EVENT_BYTES: usize = 1024;
+
+/// Shared by the steps that are under way. Whoever has it alone knows that none is, and that none will begin.
+pub static STEPS: RwLock<()> = RwLock::const_new(());
 
 /// When the next pass is needed, if no watch asks for one sooner.
 #[derive(Default)]

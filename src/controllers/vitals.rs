@@ -18,6 +18,7 @@ pub struct Vitals {
     pub conditions: Vec<Condition>,
     /// Empty unless this object is the one that looks at etcd.
     pub members: Vec<MemberVitals>,
+    pub quorum_margin: Option<i64>,
     pub certificates: Vec<Expiry>,
 }
 
@@ -26,7 +27,7 @@ pub struct MemberVitals {
     pub name: String,
     pub id: Option<u64>,
     pub healthy: bool,
-    pub leader: bool,
+    pub role: &'static str,
     pub learner: bool,
     pub alarms: Vec<String>,
     pub quota_bytes: Option<u64>,
@@ -53,12 +54,13 @@ impl Vitals {
             name: member.machine.as_ref().or(member.client_url.as_ref()).unwrap_or(&member.id).clone(),
             id: u64::from_str_radix(&member.id, 16).ok(),
             healthy: member.healthy,
-            leader: member.leader,
+            role: member.role(),
             learner: member.learner,
             alarms: member.alarms.clone(),
             quota_bytes: member.machine.as_ref().and_then(quota),
         };
         self.members = members.iter().map(describe).collect();
+        self.quorum_margin = MemberStatus::quorum_margin(members);
         self
     }
 
@@ -71,12 +73,5 @@ impl Vitals {
             |(certificate, machine, time): (_, _, Option<_>)| Some(Expiry { certificate, machine, time: time? });
         self.certificates = shared.into_iter().chain(machines).filter_map(known).collect();
         self
-    }
-
-    /// How many more voters can fail before the quorum is lost. Negative once it is.
-    pub fn quorum_margin(&self) -> Option<i64> {
-        let voters = || self.members.iter().filter(|member| !member.learner);
-        let (all, healthy) = (voters().count() as i64, voters().filter(|voter| voter.healthy).count() as i64);
-        (all > 0).then_some(healthy - (all / 2 + 1))
     }
 }

@@ -13,18 +13,26 @@ mod watch;
 mod wiring;
 
 use std::io;
+use std::pin::pin;
+use std::time::Duration;
 
 use election::{Candidate, Term};
+use futures::future;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::events::Recorder;
 use kube::{Client, Config};
 pub use options::Options;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
 use watch::Scope;
 use wiring::Controllers;
 
+use crate::controllers::STEPS;
 use crate::pki::PkiError;
+
+/// How long the steps that are under way have to finish when we are told to stop.
+const LAST_STEPS: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ManagerError {
@@ -90,13 +98,17 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
             None => controllers.run(Term::default()).await,
         }
     };
-    tokio::select! {
-        () = work => {}
-        () = diagnostics => {}
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    if let Some(candidate) = candidate {
+    let stop = async {
+        future::select(pin!(terminate.recv()), pin!(interrupt.recv())).await;
+        timeout(LAST_STEPS, STEPS.write()).await.ok()
+    };
+    let calm = tokio::select! {
+        () = work => None,
+        () = diagnostics => None,
+        calm = stop => calm,
+    };
+    // With a request still on its way, the successor has to wait for the Lease to expire.
+    if let (Some(candidate), Some(_)) = (candidate, &calm) {
         candidate.resign().await;
     }
     tracing::info!("manager stopped");

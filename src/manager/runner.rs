@@ -20,6 +20,9 @@ use crate::controllers::{Error, backoff};
 /// The client has no time-out for a read, and a pass that hangs would stall its object for good.
 const PASS_LIMIT: Duration = Duration::from_secs(60);
 
+/// After this many failed passes in a row, some seconds in all, a cluster's metrics are too old to be served.
+const BLIND_AFTER: u32 = 6;
+
 pub type Key<K> = ObjectRef<PartialObjectMeta<K>>;
 
 /// Kind, namespace and name.
@@ -84,6 +87,9 @@ pub async fn run<K: Kind + Unpin, M: Default + Send + 'static>(
                 }
             };
             METRICS.passes.with_label_values(&[kind, result]).inc();
+            if failures >= BLIND_AFTER {
+                metrics::forget(&id);
+            }
             memories.lock().await.insert(id, (memory, failures));
             Ok::<_, std::convert::Infallible>(action)
         }

@@ -42,7 +42,9 @@ pub async fn apply(client: &Client, manifest: &Manifest, namespace: &str) -> Res
         Err(kube::Error::Api(status)) if status.is_forbidden() && status.message.contains(" cannot ") => {
             Ok(Outcome::Forbidden(status.message))
         }
-        Err(kube::Error::Api(status)) if (400..500).contains(&status.code) => Ok(Outcome::Refused(status.message)),
+        Err(kube::Error::Api(status)) if (400..500).contains(&status.code) => {
+            Ok(Outcome::Refused(cause(&status.message).into()))
+        }
         Err(error) => Err(ApiError::new(format!("try {} {}", manifest.kind.kind, manifest.name), error)),
     }
 }
@@ -76,6 +78,18 @@ async fn attempt(client: &Client, manifest: &Manifest, namespace: &str) -> Resul
     Ok(Applied { resource, before, after })
 }
 
+/// When it refuses a patch, the API server quotes the whole object that would result, with all the data of a stored Secret.
+fn cause(message: &str) -> &str {
+    let Some((_, quoted)) = message.split_once("patch: Invalid value: \"") else { return message };
+    let mut escaped = false;
+    let end = quoted.find(|letter| {
+        let ends = letter == '"' && !escaped;
+        escaped = letter == '\\' && !escaped;
+        ends
+    });
+    end.map_or("it is not valid", |end| quoted[end + 1..].trim_start_matches([':', ' ']))
+}
+
 fn unknown(manifest: &Manifest) -> kube::Error {
     let message = format!("it has no kind {} in {}", manifest.kind.kind, manifest.kind.api_version());
     kube::Error::Api(kube::core::Status::failure(&message, "NotFound").with_code(404).boxed())
@@ -93,6 +107,14 @@ fn patch(last_applied: Option<&String>, mut body: Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_refusal_loses_the_object_that_it_quotes() {
+        let object = json!({"data": {"key": "hidden\\"}, "a\": b": "hidden"}).to_string();
+        let message = format!(r#" "" is invalid: patch: Invalid value: {object:?}: unknown field "stringdata""#);
+        assert_eq!(cause(&message), r#"unknown field "stringdata""#);
+        assert_eq!(cause("spec.replicas: Invalid value: 2"), "spec.replicas: Invalid value: 2");
+    }
 
     #[test]
     fn only_what_was_applied_before_is_taken_out() {

@@ -138,7 +138,8 @@ struct Interruptions(Vec<(SignalKind, Signal)>);
 
 impl Interruptions {
     fn listen() -> Result<Self, MoveError> {
-        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup(), SignalKind::quit()];
+        // To listen for SIGHUP would undo `nohup`.
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::quit()];
         let signals = kinds.into_iter().map(|kind| Ok((kind, signal(kind)?)));
         signals.collect::<Result<_, _>>().map(Self).map_err(MoveError::Signal)
     }

@@ -131,9 +131,7 @@ impl Summary {
     }
 
     fn read_members(&mut self, members: Vec<MemberStatus>, counted: bool) {
-        let voters = || members.iter().filter(|member| !member.learner);
-        let (all, healthy) = (voters().count() as i64, voters().filter(|member| member.healthy).count() as i64);
-        self.quorum_margin = (counted && all > 0).then_some(healthy - (all / 2 + 1));
+        self.quorum_margin = MemberStatus::quorum_margin(&members).filter(|_| counted);
         let leader = members.iter().find(|member| member.leader);
         self.leader = leader.and_then(|leader| leader.machine.clone().or(leader.client_url.clone()));
         let versions = members.iter().filter_map(|member| member.version.as_ref()?.parse::<EtcdVersion>().ok());
@@ -146,12 +144,8 @@ impl Summary {
 
 impl From<MemberStatus> for Member {
     fn from(status: MemberStatus) -> Self {
+        let role = status.role();
         let MemberStatus { machine, id, client_url, healthy, message, version, database_size, alarms, .. } = status;
-        let role = match (status.leader, status.learner) {
-            (true, _) => "leader",
-            (_, true) => "learner",
-            _ => "follower",
-        };
         let certificate_expiry = status.certificate_expiry;
         Self { machine, id, client_url, role, healthy, message, version, database_size, alarms, certificate_expiry }
     }

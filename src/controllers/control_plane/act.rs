@@ -79,6 +79,7 @@ impl Extension for Hands<'_> {
             front_proxy_ca: keys.front_proxy_ca.clone(),
             service_account: keys.service_account.clone(),
             etcd,
+            infrastructure: &wish.template.kind,
         };
         let (text, origin) = (control_plane::render(&host, &observed.values)?, json!(wish.origin).to_string());
         let data = [("value", text.as_str()), ("format", "cloud-config"), (origin::KEY, &origin)];

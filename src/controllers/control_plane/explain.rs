@@ -11,11 +11,12 @@ use super::{Memory, dedicated, nodes, origin, plan, status};
 use crate::api::capi::{self, Cluster, Machine};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
-use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
 use crate::api::version;
 use crate::controllers::Error;
 use crate::controllers::explain::{self, Blindness, Explanation, Finding, Onlooker, Scene};
 use crate::controllers::fleet::step::Verb;
+use crate::etcd::survey::Sighting;
 use crate::membership::{Due, Duty};
 
 /// `object` need not be as it is `stored`.
@@ -41,7 +42,8 @@ pub async fn explain(
 
     let reported = object.status.clone().unwrap_or_default();
     let silent = observed.lookout.is_some() && !observed.answers();
-    let blindness = onlooker.blindness(&observed, &reported.etcd.members);
+    let blindness =
+        onlooker.blindness(&observed, &reported.etcd.members).or_else(|| missed(&observed, &reported.etcd.members));
     let conditions = match blindness.or(silent.then(|| Blindness::NoRoute("the cluster's API".into()))) {
         None => {
             let plan = plan::plan(&observed, &memory.furnished, now);
@@ -56,6 +58,15 @@ pub async fn explain(
     scene.start.iter_mut().for_each(|start| start.duties = true);
     scene.etcd = own_etcd(&observed);
     found(Finding::Seen(Box::new(scene)))
+}
+
+/// The endpoints of the user's own etcd that are healthy for the manager, and that we cannot reach.
+fn missed(observed: &Observed, reported: &[MemberStatus]) -> Option<Blindness> {
+    let seen = observed.store.status.members.iter().zip(&observed.store.probe.as_ref()?.sightings);
+    let unreached = seen.filter(|(_, it)| !matches!(it, Sighting::Member(..))).map(|(member, _)| &member.client_url);
+    let missed = unreached.filter(|url| reported.iter().any(|it| it.healthy && it.client_url == **url));
+    let missed: Vec<_> = missed.flatten().map(String::as_str).collect();
+    (!missed.is_empty()).then(|| Blindness::NoRoute(format!("etcd on {}", missed.join(", "))))
 }
 
 pub fn is_named_by(cluster: &Cluster, name: &str) -> bool {

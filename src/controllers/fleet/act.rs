@@ -16,7 +16,7 @@ use super::step::{Edit, Verb};
 use super::{Fleet, Kind, Setbacks, Site, Step};
 use crate::api::names::ClusterSecret;
 use crate::api::network::{host_of, peer_url};
-use crate::controllers::{Error, RESYNC, announce};
+use crate::controllers::{Error, RESYNC, STEPS, announce};
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::{self, Seat};
@@ -60,7 +60,9 @@ impl Actor<'_> {
     ) -> (Option<&'p Step<X::Step>>, Duration) {
         let mut taken = None;
         if let Some(step) = setbacks.choose(&plan.steps, object.meta().generation, self.now) {
+            let under_way = STEPS.read().await;
             let result = self.take(step, extension).await;
+            drop(under_way);
             setbacks.note(step, &result, self.now);
             taken = result.is_ok().then_some(step);
             match result {

@@ -77,23 +77,14 @@ const FAMILIES: [Family; 9] = [
         name: "quorate_etcd_quorum_margin",
         help: "How many more voters can fail. Negative without a quorum.",
         labels: &[],
-        samples: |vitals, _| vitals.quorum_margin().map(|margin| (Vec::new(), margin)).into_iter().collect(),
+        samples: |vitals, _| vitals.quorum_margin.map(|margin| (Vec::new(), margin)).into_iter().collect(),
     },
     Family {
         name: "quorate_etcd_member_healthy",
         help: "1 if the member answers, has a leader and is up to date.",
         labels: &["member", "role"],
         samples: |vitals, _| {
-            let role = |it: &MemberVitals| {
-                if it.leader {
-                    "leader"
-                } else if it.learner {
-                    "learner"
-                } else {
-                    "follower"
-                }
-            };
-            vitals.members.iter().map(|it| (vec![it.name.as_str(), role(it)], it.healthy.into())).collect()
+            vitals.members.iter().map(|it| (vec![it.name.as_str(), it.role], it.healthy.into())).collect()
         },
     },
     Family {

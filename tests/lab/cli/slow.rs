@@ -97,6 +97,9 @@ fn explain_writes_nothing_and_does_not_blame_etcd_for_its_own_route() {
     let leap = [with(etcd, json!({"etcdadmConfigSpec": {"version": "3.7.4"}}))];
     says(&quorate(&format!("explain {editor} -f -"), &leap).unwrap_err(), "Quorate would refuse the spec");
     says(&quorate("explain -f -", &[with(etcd, json!({"replica": 3}))]).unwrap_err(), "unknown field");
+    let typo = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": ETCD}, "stringdata": {"a": "b"}});
+    let refusal = quorate("explain -f -", &[typo]).unwrap_err();
+    assert!(refusal.contains(r#"unknown field "stringdata""#) && !refusal.contains("tls.crt"), "{refusal}");
     says(&quorate(&format!("explain {viewer} demo"), &[]).unwrap(), "Nothing to do");
     says(&quorate(&format!("explain {viewer} -f -"), &grown).unwrap_err(), "takes the right to write");
     assert_eq!((versions(), taken(&space, ETCD)), before);
@@ -233,7 +236,7 @@ fn move_takes_its_names_back_however_clusterctl_ends() {
     let end = |mut moving: Running| (until("the move ends", || moving.0.try_wait().unwrap()).code(), node());
     let signal = |name: &str, moving: &Running| run("sh", &["-c", &format!("kill -{name} {}", moving.0.id())]);
 
-    for (name, status) in [("INT", 130), ("TERM", 143), ("HUP", 129)] {
+    for (name, status) in [("INT", 130), ("TERM", 143)] {
         let moving = start();
         signal(name, &moving);
         assert_eq!(end(moving), (Some(status), None));
