@@ -6,6 +6,7 @@ metadata:
     cluster.x-k8s.io/v1alpha4: v1alpha3
     cluster.x-k8s.io/v1beta1: v1alpha3_v1beta1
     cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io: ""
   name: etcdadmclusters.etcdcluster.cluster.x-k8s.io
 spec:
   group: etcdcluster.cluster.x-k8s.io
@@ -1448,6 +1449,7 @@ metadata:
     cluster.x-k8s.io/v1alpha3: v1alpha3
     cluster.x-k8s.io/v1beta1: v1alpha3_v1beta1
     cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io: ""
   name: etcdadmconfigs.bootstrap.cluster.x-k8s.io
 spec:
   group: bootstrap.cluster.x-k8s.io
@@ -2267,6 +2269,7 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io: ""
   name: quoratecontrolplanes.controlplane.cluster.x-k8s.io
 spec:
   group: controlplane.cluster.x-k8s.io
@@ -3828,6 +3831,7 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io: ""
   name: quoratecontrolplanetemplates.controlplane.cluster.x-k8s.io
 spec:
   group: controlplane.cluster.x-k8s.io

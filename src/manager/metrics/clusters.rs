@@ -11,10 +11,11 @@ use crate::etcd::client::Dialler;
 
 /// Kind, namespace and name.
 type Id = [String; 3];
+type Board = BTreeMap<Id, Arc<(Vitals, Arc<Dialler>)>>;
 
-static BOARD: Mutex<BTreeMap<Id, Arc<(Vitals, Arc<Dialler>)>>> = Mutex::new(BTreeMap::new());
+static BOARD: Mutex<Board> = Mutex::new(BTreeMap::new());
 
-fn board() -> MutexGuard<'static, BTreeMap<Id, Arc<(Vitals, Arc<Dialler>)>>> {
+fn board() -> MutexGuard<'static, Board> {
     BOARD.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
