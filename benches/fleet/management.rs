@@ -109,10 +109,19 @@ impl Management {
         RUNTIME.block_on(stream::iter(objects).for_each_concurrent(32, put));
     }
 
-    /// Waits until the API server has taken in what was stored.
+    /// Waits until the API server has taken in what was stored, of the kinds that it is slowest with.
     pub fn catch_up(&self) {
-        for kind in CRDS.into_iter().chain(["secrets", "etcdadmconfigs", "etcdadmclusters"]) {
-            until("the API server's cache is current", || kubectl(&["get", kind, "--selector=none"], "").ok());
+        let found = RUNTIME.block_on(self.storage.clone().get("/", None)).unwrap();
+        let query = format!("labelSelector=none&resourceVersion={}", found.header().unwrap().revision());
+        for kind in [
+            "/api/v1/secrets",
+            "/apis/cluster.x-k8s.io/v1beta2/machines",
+            "/apis/bootstrap.cluster.x-k8s.io/v1beta1/etcdadmconfigs",
+            "/apis/etcdcluster.cluster.x-k8s.io/v1beta1/etcdadmclusters",
+        ] {
+            until("the API server's cache is current", || {
+                kubectl(&["get", "--raw", &format!("{kind}?{query}")], "").ok()
+            });
         }
     }
 
