@@ -48,7 +48,7 @@ pub struct Options {
     pub(super) watch_filter: Option<String>,
 
     /// How many objects of a kind are reconciled at once, besides those that wait for a silent host
-    #[arg(long, value_name = "N", default_value = "64")]
+    #[arg(long, value_name = "N", default_value = "32")]
     pub(super) max_concurrent_reconciles: NonZeroU16,
 
     /// How often each etcd member is asked how it is
