@@ -88,11 +88,13 @@ impl<'a> Conditions<'a> {
     fn put(&mut self, kind: &str, holds: bool, cause: Option<Cause>) {
         let index = self.list.iter().position(|old| old.kind == kind);
         let unchanged = index.map(|index| &self.list[index]).filter(|old| old.is_true() == holds);
+        // Cluster API shows this one on the Cluster, and wants a reason even while it holds.
+        let own = (holds && kind == "Available").then_some(kind);
         let condition = Condition {
             kind: kind.into(),
             status: if holds { "True" } else { "False" }.into(),
             severity: cause.as_ref().map(|cause| format!("{:?}", cause.severity)),
-            reason: cause.as_ref().map(|cause| cause.reason.into()),
+            reason: cause.as_ref().map(|cause| cause.reason).or(own).map(String::from),
             message: cause.map(|cause| cause.message),
             last_transition_time: unchanged.and_then(|old| old.last_transition_time.clone()).or(Some(Time(self.now))),
         };

@@ -99,6 +99,8 @@ fn by_clusterctl(image: &str) {
         let line = tree.lines().find(|line| line.contains(row)).unwrap_or_else(|| panic!("no row for {row}"));
         assert!(line.contains("True"), "{line}");
     }
+    let mut control_plane = tree.lines().filter(|line| line.contains("QuorateControlPlane/"));
+    assert!(control_plane.any(|line| !line.contains("NoReasonReported")), "{tree}");
     assert!(!tree.contains("False") && !tree.contains("Unknown"));
 
     dist.release(&[&format!("VERSION={NEWER}")]).unwrap();
