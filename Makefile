@@ -7,7 +7,9 @@ QUORATE := cargo run -q --
 SIMULATION := cargo run -q --bin quorate-simulation --
 DOCKER := docker
 HISTORIES := 1000000
-BENCHES := $(foreach name,$(or $(FILTER),etcd control_plane fleet),--bench $(name))
+BENCHES := $(or $(FILTER),etcd control_plane fleet)
+# The fleet's simulated hosts have to be fast. The others only drive the lab.
+bench_of = cargo $(if $(filter fleet,$(1)),bench,test) --locked --bench $(1)
 # Tests that need a lab of another make.
 AS_PODS := install::slow::pods::
 NEWER_CAPI := newer_capi::
@@ -41,11 +43,11 @@ test: build ## Run the unit tests, the simulation and the lab's main tests
 	cargo test --locked --test lab --no-run
 	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip slow::)
 
-e2e: build ## Run all the lab's tests, and hold the model of etcd against real ones
+e2e: build $(if $(FILTER),,e2e-pods e2e-capi) ## Run all the lab's tests, and hold the model of etcd against real ones
 	cargo test --locked --test lab --no-run
 	@$(LAB) prepare
 	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip $(AS_PODS) --skip $(NEWER_CAPI) $(FILTER))
-	@$(if $(FILTER),,$(MAKE) e2e-pods e2e-capi && { $(call in_lab,test,,$(SIMULATION) conform); })
+	@$(if $(FILTER),,$(call in_lab,test,,$(SIMULATION) conform))
 
 e2e-pods: build ## Only the part of e2e that installs Quorate as pods
 	cargo test --locked --test lab --no-run
@@ -59,9 +61,9 @@ soak: setup ## Simulate a million histories
 	cargo run --locked --release --bin quorate-simulation -- run $(HISTORIES)
 
 bench: build ## Measure the release build against its targets
-	cargo test --locked $(BENCHES) --no-run
+	$(foreach name,$(BENCHES),$(call bench_of,$(name)) --no-run &&) true
 	@$(LAB) prepare
-	@$(call in_lab,bench,--release,cargo test --no-fail-fast $(BENCHES))
+	@$(call in_lab,bench,--release,sh -c 'missed=0; $(foreach name,$(BENCHES),$(call bench_of,$(name)) || missed=1;) exit $$missed')
 
 lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo fmt --all --check
