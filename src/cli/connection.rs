@@ -70,7 +70,7 @@ fn given(value: &Option<String>) -> Option<&String> {
 impl Target {
     pub async fn connect(&self) -> Result<Connection, ConnectionError> {
         let mut config = self.config().await?;
-        (config.connect_timeout, config.read_timeout, config.default_retry) = (Some(CONNECTING), Some(SILENCE), false);
+        (config.connect_timeout, config.read_timeout, config.default_retry) = (Some(SILENCE), Some(SILENCE), false);
         let namespace = self.namespace().unwrap_or(&config.default_namespace);
         let namespace = if namespace.is_empty() { "default".into() } else { namespace.clone() };
         if !namespace.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
