@@ -36,6 +36,9 @@ enum Operation {
     Delete(usize),
     Raise(usize, &'static str),
     Disarm(usize, &'static str),
+    Fence(usize),
+    Unfence(usize),
+    Compact(usize),
 }
 
 use Operation::*;
@@ -63,7 +66,8 @@ const SCRIPTS: [(usize, &[Operation]); 3] = [
         Wait, Crown(0), Mark(0, "first"), Kill(4), Wait, Add(0, 5), Remove(0, 5), Raise(3, "NOSPACE"), Status(0), Put(0),
         Mark(0, "second"), Delete(0), List(0), Remove(0, 4), Remove(0, 3), Status(0), Disarm(3, "NOSPACE"), Put(0),
         Raise(2, "CORRUPT"), Status(0), Put(0), Delete(0), List(0), Add(0, 5), Remove(0, 5), MoveLeader(0, 1), Remove(1, 2),
-        Status(1), Disarm(2, "CORRUPT"), Status(1), Put(0),
+        Status(1), Disarm(2, "CORRUPT"), Status(1), Put(0), Fence(0), Fence(1), Put(0), Put(1), Delete(1), Compact(0),
+        List(1), Unfence(1), Status(1), Put(0), Raise(1, "NOSPACE"), Compact(0),
     ]),
 ];
 
@@ -119,6 +123,9 @@ impl Model {
             Put(via) => (via, Change::Put { key: "/quorate/key".into(), value: "value".into() }),
             Delete(via) => (via, Change::Delete { key: "/quorate/key".into() }),
             Disarm(member, name) => (0, Change::Disarm(alarm(member, name))),
+            Fence(via) => (via, Change::Fence),
+            Unfence(via) => (via, Change::Disarm(Alarm::fence())),
+            Compact(via) => (via, Change::Compact(1)),
             Start(_) | Kill(_) | Wait | Crown(_) | Raise(..) => {
                 match operation {
                     Start(member) | Kill(member) => {

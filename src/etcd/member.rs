@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use crate::membership::Member;
 
 pub const NOSPACE: &str = "NOSPACE";
+pub const CORRUPT: &str = "CORRUPT";
 
 /// What a member says of itself.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,8 +23,16 @@ pub struct Report {
     pub term: u64,
     pub committed: u64,
     pub applied: u64,
+    /// Of its key-value store.
+    pub revision: i64,
     pub version: String,
     pub database_bytes: u64,
+    /// The part of those that holds nothing. What the last few writes have freed is not counted yet.
+    pub free_bytes: u64,
+    /// etcd tells it from 3.6 on.
+    pub quota_bytes: Option<u64>,
+    /// Whether it keeps earlier revisions. This is asked only under a NOSPACE alarm.
+    pub compactable: bool,
     /// The whole cluster's, since any one of them stops writes on every member.
     pub alarms: BTreeSet<Alarm>,
     pub formation: FormationMark,
@@ -38,6 +47,11 @@ pub struct Alarm {
 }
 
 impl Alarm {
+    /// What `Change::Fence` raises. etcd raises the same when members differ and no majority agrees.
+    pub fn fence() -> Self {
+        Self { member_id: 0, name: CORRUPT.into() }
+    }
+
     /// Reads one of a status's errors, which for an alarm is `memberID:N alarm:NAME`.
     pub fn parse(line: &str) -> Option<Self> {
         let field = |name| line.split_whitespace().find_map(|word| word.strip_prefix(name));
@@ -62,6 +76,14 @@ pub struct Roster {
     pub keys: Vec<(String, String)>,
 }
 
+/// Members with the same data give the same one, while nothing is written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Digest {
+    pub revision: i64,
+    pub compacted: i64,
+    pub hash: u32,
+}
+
 /// A change to the cluster.
 #[derive(Clone, Debug)]
 pub enum Change {
@@ -82,6 +104,12 @@ pub enum Change {
     /// Only the leader accepts this.
     MoveLeader(u64),
     Disarm(Alarm),
+    /// Stop all writes, until `Alarm::fence` is disarmed. On etcd 3.5, disarming a NOSPACE alarm also lets them through.
+    Fence,
+    /// Drop the revisions before this one. etcd goes on with it if the request runs out of time.
+    Compact(i64),
+    /// Rewrite the file of the member that is asked, which answers nothing meanwhile. It also outlasts its request.
+    Defragment,
 }
 
 #[cfg(test)]

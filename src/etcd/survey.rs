@@ -239,8 +239,11 @@ fn coarse(sightings: &[Sighting]) -> Vec<Sighting> {
     let blur = |sighting: &Sighting| match sighting.clone() {
         Sighting::Member(report, health) => {
             let database_bytes = coarse_mebibytes(report.database_bytes);
-            let address = [0; 4].into();
-            Sighting::Member(Report { address, term: 0, committed: 0, applied: 0, database_bytes, ..report }, health)
+            let free_bytes = (report.free_bytes / MIB + 1).ilog2().into();
+            // Without a leader it stands still, and tells which member has the most.
+            let revision = if report.leader == 0 { report.revision } else { 0 };
+            let still = Report { address: [0; 4].into(), term: 0, committed: 0, applied: 0, ..report };
+            Sighting::Member(Report { revision, database_bytes, free_bytes, ..still }, health)
         }
         Sighting::Mailbox { contents, .. } => Sighting::Mailbox { index: 0, contents },
         other => other,
@@ -262,8 +265,12 @@ mod tests {
             term: 2,
             committed: 10_000,
             applied: 10_000,
+            revision: 9000,
             version: "3.6.17".into(),
             database_bytes: 1,
+            free_bytes: 0,
+            quota_bytes: None,
+            compactable: false,
             alarms: [].into(),
             formation: FormationMark::Holds("ours".into()),
             certificate_expiry: None,
@@ -305,6 +312,15 @@ mod tests {
         judge(&mut sightings, None);
         assert!(matches!(sightings[0], Sighting::Member(_, Health::Bad(Ailment::Stranger))));
         assert!(matches!(sightings[1], Sighting::Member(_, Health::Good { .. })));
+    }
+
+    #[test]
+    fn a_new_revision_is_news_only_without_a_leader() {
+        let seen = |leader, revision| {
+            coarse(&[Sighting::Member(Report { leader, revision, ..report() }, Health::Bad(Ailment::Behind))])
+        };
+        assert_eq!(seen(1, 5), seen(1, 6));
+        assert_ne!(seen(0, 5), seen(0, 6));
     }
 
     #[test]

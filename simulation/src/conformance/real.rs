@@ -171,6 +171,11 @@ impl Real {
                 options.with_member(self.ids[member]);
                 self.client(0).await?.alarm(action, kind, Some(options)).await?;
             }
+            Fence(via) => drop(self.client(via).await?.alarm(AlarmAction::Activate, AlarmType::Corrupt, None).await?),
+            Unfence(via) => {
+                self.client(via).await?.alarm(AlarmAction::Deactivate, AlarmType::Corrupt, None).await?;
+            }
+            Compact(via) => _ = self.client(via).await?.compact(2, None).await?,
             Start(_) | Kill(_) | Wait | Peers(_) => {}
         }
         Ok(String::new())

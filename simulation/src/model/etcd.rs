@@ -53,6 +53,12 @@ pub struct Node {
     pub stored: u64,
     /// How many entries a learner has yet to receive, or a voter to apply.
     pub lag: u64,
+    /// The bytes of its file that are free.
+    pub slack: u64,
+    /// It votes meanwhile, and answers no client.
+    pub defragmenting: bool,
+    /// Its data is not what was written.
+    pub diverged: bool,
 }
 
 impl Node {
@@ -77,7 +83,9 @@ pub struct Etcd {
     /// By the follower that added it.
     pub roles: BTreeMap<String, String>,
     pub alarms: BTreeSet<Alarm>,
+    /// Those of the present keys, and of their earlier revisions.
     pub bytes: u64,
+    pub garbage: u64,
     ids: Random,
 }
 
@@ -96,6 +104,7 @@ impl Etcd {
 
     /// Adds a learner that has not started.
     pub(super) fn seat(&mut self, address: IpAddr) -> &mut Node {
+        let diverged = self.node(self.leader).is_some_and(|leader| leader.diverged);
         self.nodes.push_mut(Node {
             // Short, for the sake of traces.
             id: (self.ids.next() >> 32).max(1),
@@ -112,7 +121,15 @@ impl Etcd {
             term: 0,
             stored: 0,
             lag: FIRST_INDEX / 2,
+            slack: 0,
+            defragmenting: false,
+            // It gets the leader's copy.
+            diverged,
         })
+    }
+
+    pub fn file_bytes(&self, node: &Node) -> u64 {
+        self.bytes + self.garbage + node.slack
     }
 
     pub fn node(&self, id: u64) -> Option<&Node> {
@@ -141,7 +158,7 @@ impl Etcd {
         if let Some(node) = self.node_mut(id).filter(|node| (node.running, node.side) != (running, side)) {
             (node.running, node.side, node.linked) = (running, side, now);
             if !running {
-                (node.serving, node.belief) = (false, 0);
+                (node.serving, node.belief, node.defragmenting) = (false, 0, false);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::etcd::{Etcd, Node, Version};
 use super::{SECOND, Time};
 use crate::api::network::host_of;
-use crate::etcd::member::Change;
+use crate::etcd::member::{Alarm, Change};
 
 pub type Refusal = &'static str;
 
@@ -85,6 +85,10 @@ impl Etcd {
             Change::AddLearner { .. } => self.may_add(&via, now)?,
             Change::Remove(id) => self.may_remove(&via, *id, now)?,
             Change::MoveLeader(_) if via.belief != via.id => return Err("etcdserver: not leader"),
+            Change::Defragment => {
+                self.node_mut(via.id).into_iter().for_each(|node| node.defragmenting = true);
+                return Ok(());
+            }
             _ => {}
         }
         self.proposes(&via)?;
@@ -109,7 +113,7 @@ impl Etcd {
             Change::Put { key, value } => {
                 self.may_put().map(|()| drop(self.keys.insert(key.clone(), value.clone())))?
             }
-            Change::Delete { .. } if self.has_alarm("CORRUPT") => return Err(CORRUPT),
+            Change::Delete { .. } | Change::Compact(_) if self.has_alarm("CORRUPT") => return Err(CORRUPT),
             Change::Delete { key } => drop(self.keys.remove(key)),
             Change::AddLearner { peer_url } => {
                 let address = host_of(peer_url).parse().map_err(|_| "etcdserver: given member URLs are invalid")?;
@@ -146,6 +150,12 @@ impl Etcd {
                 self.crown(*id);
             }
             Change::Disarm(alarm) => drop(self.alarms.remove(alarm)),
+            Change::Fence => drop(self.alarms.insert(Alarm::fence())),
+            Change::Compact(_) => {
+                let freed = std::mem::take(&mut self.garbage);
+                self.nodes.iter_mut().for_each(|node| node.slack += freed);
+            }
+            Change::Defragment => unreachable!("it does not go through the log"),
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::checker;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::enrolment::Contents;
 use crate::etcd::error::EtcdError;
-use crate::etcd::member::{Change, FormationMark, Report, Roster};
+use crate::etcd::member::{Change, Digest, FormationMark, Report, Roster};
 use crate::membership::Member;
 use crate::model::etcd::{Refusal, TIMED_OUT};
 use crate::model::hosts::{Phase, Seat};
@@ -72,6 +72,10 @@ fn ask<T>(
             if new && world.ledger.history.is_some_and(|ours| ours != cluster) {
                 return Err(EtcdError::Lost(address));
             }
+            if world.clusters[cluster].node(id).is_some_and(|node| node.defragmenting) {
+                silence(world, endpoint);
+                return Err(EtcdError::Stalled(address));
+            }
             serve(world, cluster, id).map_err(|message| match message {
                 TIMED_OUT => silence(world, endpoint),
                 _ => EtcdError::Refused { address, code: tonic::Code::FailedPrecondition, message: message.into() },
@@ -94,8 +98,12 @@ fn external(world: &mut World, endpoint: &Endpoint) -> Result<Report, EtcdError>
         term: 1,
         committed: 1,
         applied: 1,
+        revision: 1,
         version: "3.6.17".into(),
         database_bytes: 1,
+        free_bytes: 0,
+        quota_bytes: None,
+        compactable: false,
         alarms: BTreeSet::new(),
         formation: FormationMark::Missing,
         certificate_expiry: None,
@@ -130,8 +138,12 @@ impl Dialler {
                 term: node.term,
                 committed: node.stored,
                 applied: node.applied(),
+                revision: node.applied() as i64,
                 version: node.version.to_string(),
-                database_bytes: etcd.bytes,
+                database_bytes: etcd.file_bytes(node),
+                free_bytes: node.slack,
+                quota_bytes: None,
+                compactable: etcd.garbage > 0 && etcd.has_alarm("NOSPACE"),
                 alarms: etcd.alarms.clone(),
                 formation: etcd.formation_on(node).cloned().map_or(FormationMark::Missing, FormationMark::Holds),
                 certificate_expiry: world.host_of(cluster, id).and_then(|host| host.expiry()).map(model::timestamp),
@@ -172,6 +184,13 @@ impl Dialler {
         ask(false, member, |world, cluster, id| Ok(world.clusters[cluster].peers(id)))
     }
 
+    pub async fn digest(&self, member: &Endpoint) -> Result<Digest, EtcdError> {
+        ask(false, member, |world, cluster, id| {
+            let node = world.clusters[cluster].node(id).ok_or(TIMED_OUT)?;
+            Ok(Digest { revision: 1, compacted: 0, hash: node.diverged.into() })
+        })
+    }
+
     pub async fn change(&self, member: &Endpoint, change: Change) -> Result<(), EtcdError> {
         ask(true, member, |world, cluster, id| {
             // The attempt is judged, so that etcd's own checks cannot hide a fault of ours.
@@ -179,7 +198,14 @@ impl Dialler {
             let result = world.clusters[cluster].change(id, &change, world.now);
             note!(world, "ask {id:x} to {change:x?}: {result:?}");
             world.stirred = true;
-            result
+            result.map(|()| (cluster, id))
+        })
+        .and_then(|(cluster, id)| {
+            model::with(|world| {
+                let busy = |world: &World| world.clusters[cluster].node(id).is_some_and(|node| node.defragmenting);
+                let silence = busy(world).then(|| silence(world, member));
+                silence.filter(|_| busy(world)).map_or(Ok(()), Err)
+            })
         })
     }
 

@@ -1,15 +1,23 @@
 //! Requests to one member of a cluster.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, Compare, CompareOp, GetOptions, MemberAddOptions, Txn, TxnOp};
+use etcd_client::{
+    AlarmAction, AlarmOptions, AlarmType, CompactionOptions, Compare, CompareOp, GetOptions, MemberAddOptions, Txn,
+    TxnOp,
+};
 
 use super::dial::{CHANGE, Connection, Dialler, PROBE};
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
-use crate::etcd::member::{Alarm, Change, FormationMark, NOSPACE, Report, Roster};
+use crate::etcd::member::{Alarm, Change, Digest, FormationMark, NOSPACE, Report, Roster};
 use crate::etcd::notes::{FORMATION_KEY, MAX_NOTES, PREFIX};
 use crate::membership::Member;
+
+/// The time to read a whole database.
+const SCAN: Duration = Duration::from_secs(40);
 
 impl Dialler {
     /// Does not go through raft, so it costs the cluster no write and works without a quorum.
@@ -29,9 +37,14 @@ impl Dialler {
                 Err(error) if is_corrupt(&error) => FormationMark::Unreadable,
                 Err(error) => return Err(error),
             };
-            let (cluster_id, member_id) =
-                status.header().map_or((0, 0), |header| (header.cluster_id(), header.member_id()));
-            let alarms = status.errors().iter().filter_map(|line| Alarm::parse(line)).collect();
+            let (cluster_id, member_id, revision) = status
+                .header()
+                .map_or((0, 0, 0), |header| (header.cluster_id(), header.member_id(), header.revision()));
+            let alarms: BTreeSet<_> = status.errors().iter().filter_map(|line| Alarm::parse(line)).collect();
+            let earlier = GetOptions::new().with_serializable().with_revision(revision - 1);
+            let compactable = alarms.iter().any(|alarm| alarm.name == NOSPACE)
+                && revision > 1
+                && kv.get(FORMATION_KEY, Some(earlier)).await.is_ok();
             let database_bytes = status.db_size().unsigned_abs();
             *connection.size.lock().await = Some((member_id, database_bytes));
             Ok(Report {
@@ -43,8 +56,12 @@ impl Dialler {
                 term: status.raft_term(),
                 committed: status.raft_index(),
                 applied: status.raft_applied_index(),
+                revision,
                 version: status.version().into(),
                 database_bytes,
+                free_bytes: database_bytes.saturating_sub(status.raft_used_db_size().unsigned_abs()),
+                quota_bytes: u64::try_from(status.db_size_quota()).ok().filter(|bytes| *bytes > 0),
+                compactable,
                 alarms,
                 formation,
                 certificate_expiry: connection.certificate_expiry,
@@ -88,7 +105,18 @@ impl Dialler {
         self.call(member, PROBE, request).await
     }
 
+    pub async fn digest(&self, member: &Endpoint) -> Result<Digest, EtcdError> {
+        let request = |connection: Arc<Connection>| async move {
+            let answer = connection.client.maintenance_client().hash_kv(0).await?;
+            let revision = answer.header().map_or(0, |header| header.revision());
+            Ok(Digest { revision, compacted: answer.compact_version(), hash: answer.hash() })
+        };
+        self.call(member, SCAN, request).await
+    }
+
     pub async fn change(&self, member: &Endpoint, change: Change) -> Result<(), EtcdError> {
+        // These can take minutes, and need nobody to wait for them.
+        let limit = if matches!(change, Change::Compact(_) | Change::Defragment) { PROBE } else { CHANGE };
         let request = |connection: Arc<Connection>| async move {
             let mut client = connection.client.clone();
             match change {
@@ -113,9 +141,14 @@ impl Dialler {
                     options.with_member(member_id);
                     client.alarm(AlarmAction::Deactivate, kind, Some(options)).await.map(drop)
                 }
+                Change::Fence => client.alarm(AlarmAction::Activate, AlarmType::Corrupt, None).await.map(drop),
+                Change::Compact(revision) => {
+                    client.compact(revision, Some(CompactionOptions::new().with_physical())).await.map(drop)
+                }
+                Change::Defragment => client.defragment().await.map(drop),
             }
         };
-        self.call(member, CHANGE, request).await
+        self.call(member, limit, request).await
     }
 }
 
