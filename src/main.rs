@@ -1,6 +1,7 @@
 //! Quorate, a Cluster API provider for etcd and Kubernetes control planes. `docs/architecture.md` is the map.
 
 mod api;
+mod backup;
 mod cli;
 mod cloudinit;
 mod controllers;
@@ -11,6 +12,7 @@ mod manager;
 mod membership;
 mod objects;
 mod pki;
+mod snapshots;
 mod workload;
 
 use std::process::ExitCode;

@@ -50,6 +50,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.backup.lastSnapshotTime
+      name: Snapshot
+      priority: 1
+      type: date
     - jsonPath: .status.endpoints
       name: Endpoints
       priority: 1
@@ -66,6 +70,99 @@ spec:
           spec:
             description: The etcd cluster that is wanted.
             properties:
+              backup:
+                description: >-
+                  Where snapshots go, when they are taken, and how many are kept. A change
+                  replaces no Machine.
+                properties:
+                  retention:
+                    description: How many of those that Quorate took by itself are kept.
+                    properties:
+                      count:
+                        description: How many to keep. The default is 10.
+                        format: int32
+                        maximum: 1000.0
+                        minimum: 1.0
+                        type: integer
+                      maxAgeDays:
+                        description: Also delete those that are this much older than the newest.
+                        format: int32
+                        maximum: 36500.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                  schedule:
+                    description: "When to take one: a cron expression in UTC, such as \"0 */6 * * *\" or \"@daily\"."
+                    maxLength: 128
+                    type: string
+                  store:
+                    description: Where snapshots go. With a store, one is also taken before each upgrade.
+                    properties:
+                      encryption:
+                        description: Encrypts snapshots with age.
+                        minProperties: 1
+                        properties:
+                          recipients:
+                            description: Public keys, which start with age1. They are enough to take snapshots.
+                            items:
+                              type: string
+                            maxItems: 16
+                            type: array
+                          secretName:
+                            description: >-
+                              A Secret with files of age-keygen, under any keys. A restore needs it.
+                              Snapshots are encrypted to its keys too.
+                            maxLength: 253
+                            type: string
+                        type: object
+                      folder:
+                        description: A folder on a volume that the manager has mounted.
+                        properties:
+                          path:
+                            description: >-
+                              Its path under ROOT/NAMESPACE, where ROOT is the manager's --snapshot-root. The
+                              default is that folder itself.
+                            maxLength: 512
+                            type: string
+                        type: object
+                      s3:
+                        description: A bucket of S3, or of a server that speaks its protocol.
+                        properties:
+                          bucket:
+                            description: Its name. It must exist.
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          endpoint:
+                            description: The server's URL, such as https://s3.example:9000. The default is AWS.
+                            maxLength: 512
+                            type: string
+                          prefix:
+                            description: What every key starts with, such as etcd/production.
+                            maxLength: 512
+                            type: string
+                          region:
+                            description: The bucket's region. The default is us-east-1.
+                            maxLength: 64
+                            type: string
+                          secretName:
+                            description: >-
+                              A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have
+                              AWS_SESSION_TOKEN, and under ca.crt the CAs to trust in place of the system's.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - bucket
+                        - secretName
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a store has exactly one of s3 and folder
+                      rule: has(self.s3) != has(self.folder)
+                required:
+                - store
+                type: object
               certificates:
                 description: How long new certificates last.
                 properties:
@@ -547,6 +644,29 @@ spec:
           status:
             description: The etcd cluster as last seen.
             properties:
+              backup:
+                description: How backups stand, if spec.backup is set.
+                properties:
+                  lastSnapshot:
+                    description: The newest EtcdSnapshot that was verified.
+                    type: string
+                  lastSnapshotTime:
+                    description: When that one was taken.
+                    format: date-time
+                    type: string
+                  message:
+                    description: The same for people.
+                    type: string
+                  nextSnapshotTime:
+                    description: >-
+                      When the schedule asks for the next. It is in the past while that one is
+                      outstanding.
+                    format: date-time
+                    type: string
+                  reason:
+                    description: What is wrong with backups, in one CamelCase word. Absent while all is well.
+                    type: string
+                type: object
               certificates:
                 description: >-
                   When the CAs and the API server's certificate expire. Members' own are in
@@ -760,6 +880,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.backup.lastSnapshotTime
+      name: Snapshot
+      priority: 1
+      type: date
     - jsonPath: .status.endpoints
       name: Endpoints
       priority: 1
@@ -776,6 +900,99 @@ spec:
           spec:
             description: The etcd cluster that is wanted.
             properties:
+              backup:
+                description: >-
+                  Where snapshots go, when they are taken, and how many are kept. A change
+                  replaces no Machine.
+                properties:
+                  retention:
+                    description: How many of those that Quorate took by itself are kept.
+                    properties:
+                      count:
+                        description: How many to keep. The default is 10.
+                        format: int32
+                        maximum: 1000.0
+                        minimum: 1.0
+                        type: integer
+                      maxAgeDays:
+                        description: Also delete those that are this much older than the newest.
+                        format: int32
+                        maximum: 36500.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                  schedule:
+                    description: "When to take one: a cron expression in UTC, such as \"0 */6 * * *\" or \"@daily\"."
+                    maxLength: 128
+                    type: string
+                  store:
+                    description: Where snapshots go. With a store, one is also taken before each upgrade.
+                    properties:
+                      encryption:
+                        description: Encrypts snapshots with age.
+                        minProperties: 1
+                        properties:
+                          recipients:
+                            description: Public keys, which start with age1. They are enough to take snapshots.
+                            items:
+                              type: string
+                            maxItems: 16
+                            type: array
+                          secretName:
+                            description: >-
+                              A Secret with files of age-keygen, under any keys. A restore needs it.
+                              Snapshots are encrypted to its keys too.
+                            maxLength: 253
+                            type: string
+                        type: object
+                      folder:
+                        description: A folder on a volume that the manager has mounted.
+                        properties:
+                          path:
+                            description: >-
+                              Its path under ROOT/NAMESPACE, where ROOT is the manager's --snapshot-root. The
+                              default is that folder itself.
+                            maxLength: 512
+                            type: string
+                        type: object
+                      s3:
+                        description: A bucket of S3, or of a server that speaks its protocol.
+                        properties:
+                          bucket:
+                            description: Its name. It must exist.
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          endpoint:
+                            description: The server's URL, such as https://s3.example:9000. The default is AWS.
+                            maxLength: 512
+                            type: string
+                          prefix:
+                            description: What every key starts with, such as etcd/production.
+                            maxLength: 512
+                            type: string
+                          region:
+                            description: The bucket's region. The default is us-east-1.
+                            maxLength: 64
+                            type: string
+                          secretName:
+                            description: >-
+                              A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have
+                              AWS_SESSION_TOKEN, and under ca.crt the CAs to trust in place of the system's.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - bucket
+                        - secretName
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a store has exactly one of s3 and folder
+                      rule: has(self.s3) != has(self.folder)
+                required:
+                - store
+                type: object
               certificates:
                 description: How long new certificates last.
                 properties:
@@ -1257,6 +1474,29 @@ spec:
           status:
             description: The etcd cluster as last seen.
             properties:
+              backup:
+                description: How backups stand, if spec.backup is set.
+                properties:
+                  lastSnapshot:
+                    description: The newest EtcdSnapshot that was verified.
+                    type: string
+                  lastSnapshotTime:
+                    description: When that one was taken.
+                    format: date-time
+                    type: string
+                  message:
+                    description: The same for people.
+                    type: string
+                  nextSnapshotTime:
+                    description: >-
+                      When the schedule asks for the next. It is in the past while that one is
+                      outstanding.
+                    format: date-time
+                    type: string
+                  reason:
+                    description: What is wrong with backups, in one CamelCase word. Absent while all is well.
+                    type: string
+                type: object
               certificates:
                 description: >-
                   When the CAs and the API server's certificate expire. Members' own are in
@@ -2311,6 +2551,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.backup.lastSnapshotTime
+      name: Snapshot
+      priority: 1
+      type: date
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: Message
       priority: 1
@@ -2352,6 +2596,97 @@ spec:
                         description: The default is true.
                         type: boolean
                     type: object
+                type: object
+              backup:
+                description: Snapshots of stacked or dedicated etcd. A change replaces no Machine.
+                properties:
+                  retention:
+                    description: How many of those that Quorate took by itself are kept.
+                    properties:
+                      count:
+                        description: How many to keep. The default is 10.
+                        format: int32
+                        maximum: 1000.0
+                        minimum: 1.0
+                        type: integer
+                      maxAgeDays:
+                        description: Also delete those that are this much older than the newest.
+                        format: int32
+                        maximum: 36500.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                  schedule:
+                    description: "When to take one: a cron expression in UTC, such as \"0 */6 * * *\" or \"@daily\"."
+                    maxLength: 128
+                    type: string
+                  store:
+                    description: Where snapshots go. With a store, one is also taken before each upgrade.
+                    properties:
+                      encryption:
+                        description: Encrypts snapshots with age.
+                        minProperties: 1
+                        properties:
+                          recipients:
+                            description: Public keys, which start with age1. They are enough to take snapshots.
+                            items:
+                              type: string
+                            maxItems: 16
+                            type: array
+                          secretName:
+                            description: >-
+                              A Secret with files of age-keygen, under any keys. A restore needs it.
+                              Snapshots are encrypted to its keys too.
+                            maxLength: 253
+                            type: string
+                        type: object
+                      folder:
+                        description: A folder on a volume that the manager has mounted.
+                        properties:
+                          path:
+                            description: >-
+                              Its path under ROOT/NAMESPACE, where ROOT is the manager's --snapshot-root. The
+                              default is that folder itself.
+                            maxLength: 512
+                            type: string
+                        type: object
+                      s3:
+                        description: A bucket of S3, or of a server that speaks its protocol.
+                        properties:
+                          bucket:
+                            description: Its name. It must exist.
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          endpoint:
+                            description: The server's URL, such as https://s3.example:9000. The default is AWS.
+                            maxLength: 512
+                            type: string
+                          prefix:
+                            description: What every key starts with, such as etcd/production.
+                            maxLength: 512
+                            type: string
+                          region:
+                            description: The bucket's region. The default is us-east-1.
+                            maxLength: 64
+                            type: string
+                          secretName:
+                            description: >-
+                              A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have
+                              AWS_SESSION_TOKEN, and under ca.crt the CAs to trust in place of the system's.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - bucket
+                        - secretName
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a store has exactly one of s3 and folder
+                      rule: has(self.s3) != has(self.folder)
+                required:
+                - store
                 type: object
               etcd:
                 description: "Where the cluster's data is: in at most one of four places, which cannot be changed. The default is stacked."
@@ -3647,6 +3982,10 @@ spec:
                 (has(self.etcd) && has(self.etcd.dedicated)) || (has(self.etcd) &&
                 has(self.etcd.external))
             - message: >-
+                spec.backup is for stacked and dedicated etcd; with spec.etcd.clusterRef, set
+                it on the EtcdadmCluster
+              rule: "!has(self.backup) || !((has(self.etcd) && has(self.etcd.clusterRef)) || (has(self.etcd) && has(self.etcd.external)))"
+            - message: >-
                 spec.etcd cannot be changed to another etcd, which would not have the cluster's
                 data
               rule: >-
@@ -3663,6 +4002,29 @@ spec:
                 description: The number of Machines that are Available.
                 format: int32
                 type: integer
+              backup:
+                description: How backups stand, if spec.backup is set and etcd is stacked.
+                properties:
+                  lastSnapshot:
+                    description: The newest EtcdSnapshot that was verified.
+                    type: string
+                  lastSnapshotTime:
+                    description: When that one was taken.
+                    format: date-time
+                    type: string
+                  message:
+                    description: The same for people.
+                    type: string
+                  nextSnapshotTime:
+                    description: >-
+                      When the schedule asks for the next. It is in the past while that one is
+                      outstanding.
+                    format: date-time
+                    type: string
+                  reason:
+                    description: What is wrong with backups, in one CamelCase word. Absent while all is well.
+                    type: string
+                type: object
               conditions:
                 description: Available says whether the API works, and Ready whether all is as wanted.
                 items:
@@ -3901,6 +4263,97 @@ spec:
                                 description: The default is true.
                                 type: boolean
                             type: object
+                        type: object
+                      backup:
+                        description: Snapshots of stacked or dedicated etcd. A change replaces no Machine.
+                        properties:
+                          retention:
+                            description: How many of those that Quorate took by itself are kept.
+                            properties:
+                              count:
+                                description: How many to keep. The default is 10.
+                                format: int32
+                                maximum: 1000.0
+                                minimum: 1.0
+                                type: integer
+                              maxAgeDays:
+                                description: Also delete those that are this much older than the newest.
+                                format: int32
+                                maximum: 36500.0
+                                minimum: 1.0
+                                type: integer
+                            type: object
+                          schedule:
+                            description: "When to take one: a cron expression in UTC, such as \"0 */6 * * *\" or \"@daily\"."
+                            maxLength: 128
+                            type: string
+                          store:
+                            description: Where snapshots go. With a store, one is also taken before each upgrade.
+                            properties:
+                              encryption:
+                                description: Encrypts snapshots with age.
+                                minProperties: 1
+                                properties:
+                                  recipients:
+                                    description: Public keys, which start with age1. They are enough to take snapshots.
+                                    items:
+                                      type: string
+                                    maxItems: 16
+                                    type: array
+                                  secretName:
+                                    description: >-
+                                      A Secret with files of age-keygen, under any keys. A restore needs it.
+                                      Snapshots are encrypted to its keys too.
+                                    maxLength: 253
+                                    type: string
+                                type: object
+                              folder:
+                                description: A folder on a volume that the manager has mounted.
+                                properties:
+                                  path:
+                                    description: >-
+                                      Its path under ROOT/NAMESPACE, where ROOT is the manager's --snapshot-root. The
+                                      default is that folder itself.
+                                    maxLength: 512
+                                    type: string
+                                type: object
+                              s3:
+                                description: A bucket of S3, or of a server that speaks its protocol.
+                                properties:
+                                  bucket:
+                                    description: Its name. It must exist.
+                                    maxLength: 255
+                                    minLength: 1
+                                    type: string
+                                  endpoint:
+                                    description: The server's URL, such as https://s3.example:9000. The default is AWS.
+                                    maxLength: 512
+                                    type: string
+                                  prefix:
+                                    description: What every key starts with, such as etcd/production.
+                                    maxLength: 512
+                                    type: string
+                                  region:
+                                    description: The bucket's region. The default is us-east-1.
+                                    maxLength: 64
+                                    type: string
+                                  secretName:
+                                    description: >-
+                                      A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have
+                                      AWS_SESSION_TOKEN, and under ca.crt the CAs to trust in place of the system's.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - bucket
+                                - secretName
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: a store has exactly one of s3 and folder
+                              rule: has(self.s3) != has(self.folder)
+                        required:
+                        - store
                         type: object
                       etcd:
                         description: "Where the cluster's data is: in at most one of four places, which cannot be changed. The default is stacked."
@@ -5153,3 +5606,218 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
+  name: etcdsnapshots.etcdcluster.cluster.x-k8s.io
+spec:
+  group: etcdcluster.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: EtcdSnapshot
+    plural: etcdsnapshots
+    shortNames:
+    - etcds
+    singular: etcdsnapshot
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterName
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
+    - jsonPath: .status.storedBytes
+      name: Bytes
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.takenAt
+      name: Taken
+      type: date
+    - jsonPath: .status.key
+      name: Key
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A snapshot of a Cluster's etcd, taken once. Deleting it leaves the file in the
+          store.
+        properties:
+          spec:
+            description: The snapshot that is wanted.
+            properties:
+              clusterName:
+                description: The Cluster, in this namespace. It cannot be changed.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: spec.clusterName cannot be changed
+                  rule: self == oldSelf
+              store:
+                description: >-
+                  Where it goes. The default is the cluster's spec.backup.store. Once it is
+                  taken, a change has no effect.
+                properties:
+                  encryption:
+                    description: Encrypts snapshots with age.
+                    minProperties: 1
+                    properties:
+                      recipients:
+                        description: Public keys, which start with age1. They are enough to take snapshots.
+                        items:
+                          type: string
+                        maxItems: 16
+                        type: array
+                      secretName:
+                        description: >-
+                          A Secret with files of age-keygen, under any keys. A restore needs it.
+                          Snapshots are encrypted to its keys too.
+                        maxLength: 253
+                        type: string
+                    type: object
+                  folder:
+                    description: A folder on a volume that the manager has mounted.
+                    properties:
+                      path:
+                        description: >-
+                          Its path under ROOT/NAMESPACE, where ROOT is the manager's --snapshot-root. The
+                          default is that folder itself.
+                        maxLength: 512
+                        type: string
+                    type: object
+                  s3:
+                    description: A bucket of S3, or of a server that speaks its protocol.
+                    properties:
+                      bucket:
+                        description: Its name. It must exist.
+                        maxLength: 255
+                        minLength: 1
+                        type: string
+                      endpoint:
+                        description: The server's URL, such as https://s3.example:9000. The default is AWS.
+                        maxLength: 512
+                        type: string
+                      prefix:
+                        description: What every key starts with, such as etcd/production.
+                        maxLength: 512
+                        type: string
+                      region:
+                        description: The bucket's region. The default is us-east-1.
+                        maxLength: 64
+                        type: string
+                      secretName:
+                        description: >-
+                          A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have
+                          AWS_SESSION_TOKEN, and under ca.crt the CAs to trust in place of the system's.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - bucket
+                    - secretName
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: a store has exactly one of s3 and folder
+                  rule: has(self.s3) != has(self.folder)
+            required:
+            - clusterName
+            type: object
+          status:
+            description: How far the snapshot has got.
+            properties:
+              bytes:
+                description: The size of the plain snapshot.
+                format: int64
+                type: integer
+              conditions:
+                description: Ready is true once the file has been read back and its checksum verified.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              etcdVersion:
+                description: That member's etcd version.
+                type: string
+              key:
+                description: The file's name in the store, after the store's prefix or path.
+                type: string
+              machine:
+                description: The Machine that it came from.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              progressPercent:
+                description: How much has been read from the member, while it is being taken.
+                format: int32
+                type: integer
+              revision:
+                description: It holds at least this revision.
+                format: int64
+                type: integer
+              sha256:
+                description: The SHA-256 of the file in the store.
+                type: string
+              storedBytes:
+                description: The size of the file in the store.
+                format: int64
+                type: integer
+              takenAt:
+                description: It holds every write that was acknowledged by this time.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        title: EtcdSnapshot
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

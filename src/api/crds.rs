@@ -3,6 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use super::backup::EtcdSnapshot;
 use super::control_plane::QuorateControlPlane;
 use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
@@ -16,7 +17,9 @@ pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
     schema(&mut config)["required"] = json!([]);
     schema(&mut config)["properties"]["spec"]["default"] = json!({});
     let [control_plane, template] = control_plane();
-    let mut crds = [finish(cluster), finish(config), control_plane, template];
+    let mut snapshot = json!(EtcdSnapshot::crd());
+    tidy(schema(&mut snapshot));
+    let mut crds = [finish(cluster), finish(config), control_plane, template, snapshot];
     // `clusterctl move` leaves behind the kinds whose CRDs lack this.
     crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
     serde_saphyr::to_string_multiple(&crds)
@@ -55,6 +58,10 @@ fn control_plane() -> [Value; 2] {
         {
             "rule": format!("self.replicas % 2 == 1 || {}", others.map(|way| has("self", way)).join(" || ")),
             "message": "spec.replicas must be odd with stacked etcd"
+        },
+        {
+            "rule": format!("!has(self.backup) || !({} || {})", has("self", "clusterRef"), has("self", "external")),
+            "message": "spec.backup is for stacked and dedicated etcd; with spec.etcd.clusterRef, set it on the EtcdadmCluster"
         },
         {
             "rule": format!(

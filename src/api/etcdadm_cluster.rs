@@ -5,6 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::backup::{Backup, BackupStatus};
 use super::condition::Condition;
 use super::etcdadm_config::EtcdadmConfigSpec;
 use super::policy::{Certificates, MachineTemplate, Remediation, Rollout};
@@ -33,6 +34,7 @@ pub const MAX_REPLICAS: i32 = 9;
     printcolumn(name = "Leader", type_ = "string", json_path = ".status.members[?(@.leader==true)].machine"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Snapshot", type_ = "date", json_path = ".status.backup.lastSnapshotTime", priority = "1"),
     printcolumn(name = "Endpoints", type_ = "string", json_path = ".status.endpoints", priority = "1"),
     printcolumn(
         name = "Message",
@@ -88,6 +90,10 @@ pub struct EtcdadmClusterSpec {
     /// How long new certificates last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates: Option<Certificates>,
+
+    /// Where snapshots go, when they are taken, and how many are kept. A change replaces no Machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
 }
 
 fn one() -> i32 {
@@ -149,6 +155,9 @@ pub struct EtcdadmClusterStatus {
     /// The control-plane Machines that use this etcd, sorted by name.
     #[serde(default)]
     pub control_plane: Vec<ClientStatus>,
+    /// How backups stand, if spec.backup is set.
+    #[serde(default, skip_serializing_if = "BackupStatus::is_left_out")]
+    pub backup: Option<BackupStatus>,
     /// Ready sums up the others.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

@@ -3,6 +3,7 @@
 // clippy takes two printer columns of one type for a repeated attribute.
 #![allow(clippy::duplicated_attributes)]
 
+pub mod backup;
 pub mod capi;
 pub mod condition;
 pub mod control_plane;

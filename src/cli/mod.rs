@@ -5,6 +5,7 @@ mod connection;
 mod explain;
 mod moving;
 mod reference;
+mod snapshot;
 mod status;
 mod subject;
 mod terminal;
@@ -17,6 +18,7 @@ use clap::{CommandFactory, Parser};
 use crate::api::crds;
 use crate::manager::{self, ManagerError};
 use crate::objects::ApiError;
+use crate::snapshots::SnapshotError;
 
 /// A Cluster API provider for etcd and Kubernetes control planes.
 #[derive(Parser)]
@@ -26,6 +28,8 @@ enum Command {
     Status(status::Options),
     /// Print the next step or the reason for waiting; with -f, the steps that a change would cause
     Explain(explain::Options),
+    /// Take, list and download snapshots of etcd
+    Snapshot(snapshot::Options),
     /// Run `clusterctl move`, and get it past etcd's Machines, which have no Node
     Move(moving::Options),
     /// Run the controllers, against the cluster in KUBECONFIG or the one that this pod runs in
@@ -52,6 +56,10 @@ enum CommandError {
     Subject(#[from] subject::SubjectError),
     #[error(transparent)]
     Api(#[from] ApiError),
+    #[error(transparent)]
+    Snapshot(#[from] snapshot::Error),
+    #[error(transparent)]
+    Store(#[from] SnapshotError),
     #[error("could not read {0}: {1}")]
     Manifest(String, explain::ManifestError),
     #[error("the file puts {0} in namespace {1}, and --namespace says {2}")]
@@ -91,6 +99,7 @@ impl Command {
             Self::Status(options) => return status::run(options).await,
             Self::Explain(options) => return explain::run(options).await,
             Self::Move(options) => return Ok(moving::run(options).await?),
+            Self::Snapshot(options) => snapshot::run(options).await?,
             Self::Manager(options) => manager::run(*options).await?,
             Self::Crds { markdown: false } => terminal::print(&crds::yaml()?)?,
             Self::Crds { markdown: true } => {

@@ -1,6 +1,7 @@
 //! A folder for each kind that we reconcile. Each observes, plans without I/O, takes one step, and reports.
 
 pub mod control_plane;
+pub mod custody;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod explain;
@@ -116,7 +117,7 @@ async fn secret_values(namespace: &Namespace, extras: &Extras) -> Result<SecretV
 }
 
 /// Logs an event and publishes it. An event that cannot be published, as in a namespace being deleted, fails nothing.
-async fn announce<K: Resource<DynamicType = ()>>(
+pub async fn announce<K: Resource<DynamicType = ()>>(
     namespace: &Namespace,
     object: &K,
     type_: EventType,
@@ -138,7 +139,7 @@ async fn announce<K: Resource<DynamicType = ()>>(
 }
 
 /// Publishes a warning for each of the named conditions that has just gone wrong, or wrong in another way.
-async fn announce_trouble<K: Resource<DynamicType = ()>>(
+pub async fn announce_trouble<K: Resource<DynamicType = ()>>(
     namespace: &Namespace,
     object: &K,
     kinds: &[&str],

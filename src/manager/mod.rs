@@ -1,5 +1,6 @@
 //! `quorate manager`: runs the controllers, while it is the leader.
 
+mod backups;
 mod diagnostics;
 mod election;
 mod index;
@@ -76,12 +77,16 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
     // The client would repeat a write long after the look that it was planned from.
     config.default_retry = false;
     let client = Client::try_from(config)?;
+    if let Some(root) = options.snapshot_root.filter(|root| !root.is_empty()) {
+        crate::snapshots::ROOT.get_or_init(|| root.into());
+    }
     // Manifests pass these as `--namespace=` when they mean all.
     let set = |value: Option<String>| value.filter(|value| !value.is_empty());
     let controllers = Controllers {
         scope: Scope { client: client.clone(), namespace: set(options.namespace), filter: set(options.watch_filter) },
         recorder: Recorder::new(client.clone(), "quorate".into()),
         slots: options.max_concurrent_reconciles.get().into(),
+        transfers: options.max_concurrent_snapshots.get().into(),
         probe_period: options.healthcheck_interval,
         sync_period: options.sync_period,
     };

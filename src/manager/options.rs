@@ -51,6 +51,14 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "32")]
     pub(super) max_concurrent_reconciles: NonZeroU16,
 
+    /// How many snapshots are taken at once. Each needs up to 32 MiB of memory
+    #[arg(long, value_name = "N", default_value = "4")]
+    pub(super) max_concurrent_snapshots: NonZeroU16,
+
+    /// The folder, on a volume that outlives the pod, under which each namespace may keep snapshots
+    #[arg(long, value_name = "FOLDER")]
+    pub(super) snapshot_root: Option<String>,
+
     /// How often each etcd member is asked how it is
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = duration)]
     pub(super) healthcheck_interval: Duration,

@@ -48,10 +48,19 @@ impl Slot {
 /// Runs until it is dropped, `slots` passes at a time. Each object has a memory of type `M`, which goes when it does.
 pub async fn run<K: Kind + Unpin, M: Default + Send + 'static>(
     controller: Controller<PartialObjectMeta<K>>,
+    limits: (&Term, usize),
+    reconcile: impl for<'a> Fn(Key<K>, &'a mut M, Slot) -> BoxFuture<'a, Result<Action, Error>> + Send + Sync + 'static,
+) {
+    run_as(K::kind(&()).into(), controller, limits, reconcile).await;
+}
+
+/// The same under another name in logs and metrics, for a kind's second controller.
+pub async fn run_as<K: Kind + Unpin, M: Default + Send + 'static>(
+    kind: String,
+    controller: Controller<PartialObjectMeta<K>>,
     (term, slots): (&Term, usize),
     reconcile: impl for<'a> Fn(Key<K>, &'a mut M, Slot) -> BoxFuture<'a, Result<Action, Error>> + Send + Sync + 'static,
 ) {
-    let kind = K::kind(&()).into_owned();
     // An error that has never happened must be a zero, or no rate could show the first.
     for result in ["success", "retry", "error"] {
         METRICS.passes.with_label_values(&[&kind, result]);
@@ -62,8 +71,9 @@ pub async fn run<K: Kind + Unpin, M: Default + Send + 'static>(
     let shared = Arc::new((reconcile, Arc::new(Semaphore::new(slots)), term.clone()));
     let pass = |object: Arc<PartialObjectMeta<K>>, _| {
         let (memories, shared, key) = (memories.clone(), shared.clone(), ObjectRef::from_obj(object.as_ref()));
+        let id = [kind.clone(), key.namespace.clone().unwrap_or_default(), key.name.clone()];
         async move {
-            let ((reconcile, slots, term), id) = (shared.as_ref(), id(&key));
+            let (reconcile, slots, term) = shared.as_ref();
             let [kind, namespace, name] = &id;
             let queued = (
                 Counted::in_gauge(&METRICS.queued, kind),

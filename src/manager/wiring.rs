@@ -44,6 +44,8 @@ pub struct Controllers {
     pub recorder: Recorder,
     /// How many objects of a kind are reconciled at once.
     pub slots: usize,
+    /// How many snapshots are taken at once.
+    pub transfers: usize,
     pub probe_period: Duration,
     pub sync_period: Duration,
 }
@@ -116,6 +118,9 @@ impl Controllers {
             () = self.owners::<EtcdadmCluster>(&term) => {}
             () = self.owners::<QuorateControlPlane>(&term) => {}
             () = self.configs(&term) => {}
+            () = self.snapshots(&term) => {}
+            () = self.schedules::<EtcdadmCluster>(&term) => {}
+            () = self.schedules::<QuorateControlPlane>(&term) => {}
         }
     }
 
@@ -172,7 +177,7 @@ impl Controllers {
     }
 
     /// A controller that wakes for an object's own changes and for its Cluster's, which may pause or delete it.
-    fn controller<K: Kind>(&self) -> (Controller<PartialObjectMeta<K>>, Index) {
+    pub(super) fn controller<K: Kind>(&self) -> (Controller<PartialObjectMeta<K>>, Index) {
         let index = Index::default();
         let ((store, events), known) = (self.scope.primary::<K>(index.clone()), index.clone());
         let clusters = self.scope.changes::<Cluster>(None).flat_map(move |cluster| {
@@ -181,7 +186,7 @@ impl Controllers {
         (Controller::for_stream(events, store).reconcile_on(clusters), index)
     }
 
-    fn namespace<K: Kind>(&self, key: &Key<K>) -> Namespace {
+    pub(super) fn namespace<K: Kind>(&self, key: &Key<K>) -> Namespace {
         let name = key.namespace.clone().unwrap_or_default();
         Namespace { client: self.scope.client.clone(), recorder: self.recorder.clone(), name }
     }

@@ -11,6 +11,7 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::backup::Backup;
 use super::capi::ContractRef;
 use super::policy::{Deletion, MachineTaint, Metadata, ReadinessGate};
 use status::QuorateControlPlaneStatus;
@@ -35,6 +36,7 @@ use status::QuorateControlPlaneStatus;
     printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Snapshot", type_ = "date", json_path = ".status.backup.lastSnapshotTime", priority = "1"),
     printcolumn(
         name = "Message",
         type_ = "string",
@@ -65,6 +67,9 @@ pub struct QuorateControlPlaneSpec {
     pub rollout: Rollout,
     /// When Machines that have failed are replaced, even without a MachineHealthCheck.
     pub remediation: Remediation,
+    /// Snapshots of stacked or dedicated etcd. A change replaces no Machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
 }
 
 /// What Machines are made from.

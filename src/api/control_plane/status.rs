@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::api::backup::BackupStatus;
 use crate::api::condition::Condition;
 use crate::api::etcdadm_cluster::MemberStatus;
 
@@ -29,6 +30,9 @@ pub struct QuorateControlPlaneStatus {
     pub versions: Option<Vec<VersionStatus>>,
     /// etcd, wherever it runs.
     pub etcd: EtcdStatus,
+    /// How backups stand, if spec.backup is set and etcd is stacked.
+    #[serde(skip_serializing_if = "BackupStatus::is_left_out")]
+    pub backup: Option<BackupStatus>,
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
     /// Available says whether the API works, and Ready whether all is as wanted.

@@ -35,6 +35,7 @@ pub fn keep(observed: &Observed) -> Option<Step> {
         rollout: dedicated.rollout.clone(),
         remediation: dedicated.remediation.clone(),
         certificates: dedicated.certificates.clone(),
+        backup: observed.object.spec.backup.clone(),
     };
 
     let Some(present) = present else {

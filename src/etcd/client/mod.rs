@@ -4,6 +4,7 @@ mod dial;
 mod mailbox;
 mod member;
 mod peers;
+mod snapshot;
 mod transport;
 mod tunnel;
 

@@ -1,10 +1,11 @@
 //! Prometheus metrics. Their names and labels are a released interface; `docs/operating.md` lists them.
 
+pub mod backups;
 mod clusters;
 
 use std::sync::LazyLock;
 
-pub use clusters::{forget, note};
+pub use clusters::note;
 use prometheus::{
     HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder, register_histogram_vec, register_int_counter_vec,
     register_int_gauge, register_int_gauge_vec,
@@ -66,15 +67,22 @@ impl Drop for Counted {
     }
 }
 
+pub fn forget(id: &[String; 3]) {
+    clusters::forget(id);
+    backups::forget(id);
+}
+
 /// Only the leader knows how the clusters are.
 pub fn stand_by() {
     METRICS.leader.set(0);
     clusters::forget_all();
+    backups::forget_all();
 }
 
 pub async fn render() -> prometheus::Result<String> {
     LazyLock::force(&METRICS);
     let mut text = TextEncoder.encode_to_string(&prometheus::gather())?;
     clusters::render(&mut text).await?;
+    backups::render(&mut text)?;
     Ok(text)
 }

@@ -1,0 +1,127 @@
+//! Who looks after a Cluster's etcd, and which member a snapshot may come from.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::fleet::Secrets;
+use super::fleet::record::Record;
+use super::route;
+use crate::api::backup::Backup;
+use crate::api::capi::{self, Cluster, Machine};
+use crate::api::condition::{Cause, Severity};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::names::{self, ClusterSecret};
+use crate::etcd::client::Dialler;
+use crate::etcd::endpoint::Endpoint;
+use crate::etcd::enrolment::Enrolment;
+use crate::etcd::member::{FormationMark, NOSPACE, Report};
+use crate::etcd::survey::{Health, Identity, Sighting, Survey, Target};
+use crate::machines::Owner;
+use crate::objects::{ApiError, Namespace};
+
+/// A formed etcd that is not paused, being deleted or being restored.
+pub struct Custody {
+    cluster: Cluster,
+    pub owner: Owner,
+    ca: ClusterSecret,
+    pub identity: Identity,
+    pub backup: Option<Backup>,
+}
+
+/// A healthy voter of the cluster's own history.
+pub struct Donor {
+    pub machine: String,
+    pub endpoint: Endpoint,
+    pub member_id: u64,
+}
+
+impl Custody {
+    /// The inner error is why there is none, for now.
+    pub async fn find(namespace: &Namespace, name: &str) -> Result<Result<Self, Cause>, ApiError> {
+        let wait = |reason, message: String| Ok(Err(Cause::new(Severity::Info, reason, message)));
+        let unformed = || wait("WaitingForEtcd", format!("Cluster {name} has no etcd yet that Quorate runs."));
+        let Some(cluster) = namespace.objects::<Cluster>().get(name).await? else {
+            let message = format!("Cluster {name} does not exist in this namespace.");
+            return Ok(Err(Cause::new(Severity::Warning, "ClusterNotFound", message)));
+        };
+        let Some(secret) = namespace.objects::<Secret>().get(&ClusterSecret::Record.name(name)).await? else {
+            return unformed();
+        };
+        let (etcd, plane) = (names::ETCD_CLUSTER_LABEL, names::QUORATE_LABEL);
+        let found = match (secret.labels().get(etcd), secret.labels().get(plane)) {
+            (Some(owner), _) => (namespace.objects::<EtcdadmCluster>().get(owner).await?)
+                .map(|it| (Owner::new(&it, etcd, &[]), ClusterSecret::Ca, is_attended(&it, &cluster), it.spec.backup)),
+            (_, Some(owner)) => namespace.objects::<QuorateControlPlane>().get(owner).await?.map(|it| {
+                (Owner::new(&it, plane, &[]), ClusterSecret::CaCertificate, is_attended(&it, &cluster), it.spec.backup)
+            }),
+            _ => None,
+        };
+        let record = Record::from_secret(&secret).ok();
+        let (Some((owner, ca, attended, backup)), Some(identity)) = (found, record.as_ref().and_then(Record::identity))
+        else {
+            return unformed();
+        };
+        if !attended {
+            return wait("Paused", format!("Cluster {name} or its etcd is paused, or is being deleted."));
+        }
+        Ok(Ok(Self { cluster, owner, ca, identity, backup }))
+    }
+
+    /// The member has applied every write that was acknowledged before this call.
+    pub async fn donor(&self, namespace: &Namespace, dialler: &Dialler) -> Result<Result<Donor, Cause>, ApiError> {
+        if let Some(cause) = route::set(dialler, &self.cluster, namespace).await? {
+            return Ok(Err(cause));
+        }
+        let named = [self.ca, ClusterSecret::CaCertificate, ClusterSecret::ApiServerClient];
+        let secrets = Secrets::read(namespace, &self.cluster.name_any(), &self.owner, &named).await?;
+        let credentials = secrets.credentials(secrets.authority(self.ca, Timestamp::now()).ok().as_ref()).map(Arc::new);
+        let machines = namespace.objects::<Machine>().list(&self.owner.selector()).await?;
+        let endpoint = |machine: &Machine| {
+            let enrolment = Enrolment::from_json(machine.annotations().get(names::ENROLMENT_ANNOTATION)?).ok()?;
+            Some(Endpoint::new(enrolment.address, credentials.clone()?))
+        };
+        let target = |machine| Target { members: endpoint(machine).into_iter().collect(), ..Target::default() };
+        let survey = Survey { targets: machines.iter().map(target).collect(), identity: Some(self.identity.clone()) };
+        let sightings = survey.run(dialler).await;
+
+        let mut fit: Vec<_> = (machines.iter().zip(&sightings))
+            .filter_map(|(machine, sighting)| Some((machine, vet(sighting, &self.identity).ok()?, endpoint(machine)?)))
+            .collect();
+        // One that is leaving may be stopped halfway, and the leader has the most to do.
+        fit.sort_by_key(|(machine, report, _)| (capi::is_deleting(*machine), report.leader == report.member_id));
+        for (machine, report, endpoint) in fit {
+            if dialler.roster(&endpoint).await.is_ok() {
+                return Ok(Ok(Donor { machine: machine.name_any(), member_id: report.member_id, endpoint }));
+            }
+        }
+        let problem = |(machine, sighting): (&Machine, _)| {
+            let problem = vet(sighting, &self.identity).err().unwrap_or("it is not in touch with a quorum".into());
+            format!(" {}: {problem}.", machine.name_any())
+        };
+        let problems: String = machines.iter().zip(&sightings).map(problem).collect();
+        Ok(Err(Cause::new(Severity::Warning, "NoHealthyMember", format!("No member is fit to be copied.{problems}"))))
+    }
+}
+
+fn is_attended(owner: &impl ResourceExt, cluster: &Cluster) -> bool {
+    !capi::is_paused(owner, Some(cluster)) && !capi::is_deleting(owner)
+}
+
+/// A CORRUPT alarm rules out every member: it would travel in the snapshot, and it hides the formation id.
+fn vet<'a>(sighting: &'a Sighting, identity: &Identity) -> Result<&'a Report, String> {
+    match sighting {
+        Sighting::Member(_, Health::Bad(ailment)) => Err(ailment.to_string()),
+        Sighting::Member(report, _) if report.learner => Err("it is a learner".into()),
+        Sighting::Member(report, _) => {
+            let ours = report.formation == FormationMark::Holds(identity.formation_id.clone());
+            let sound = ours && report.alarms.iter().all(|alarm| alarm.name == NOSPACE);
+            sound.then_some(report).ok_or_else(|| "a CORRUPT alarm is raised".into())
+        }
+        Sighting::Unreachable(errors) => Err(errors.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")),
+        _ => Err("it has not enrolled, or there is no certificate to reach it with".into()),
+    }
+}

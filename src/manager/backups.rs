@@ -1,0 +1,67 @@
+//! What wakes the controllers of snapshots and of schedules.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use futures::channel::mpsc;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
+use kube::runtime::controller::Action;
+use tokio::sync::Semaphore;
+
+use super::election::Term;
+use super::metrics::backups;
+use super::runner::{self, Key, Slot};
+use super::watch::Kind;
+use super::wiring::Controllers;
+use crate::api::backup::EtcdSnapshot;
+use crate::api::names;
+use crate::backup::schedule::{self, Keeper};
+use crate::backup::snapshot::{Memory, Pass};
+
+impl Controllers {
+    pub(super) async fn snapshots(&self, term: &Term) {
+        let (wake, wakes) = mpsc::unbounded();
+        let (this, own_term, places) = (self.clone(), term.clone(), Arc::new(Semaphore::new(self.transfers)));
+        let controller = self.controller::<EtcdSnapshot>().0.reconcile_on(wakes);
+        runner::run(controller, (term, self.slots), move |key: Key<EtcdSnapshot>, memory: &mut Memory, slot: Slot| {
+            let (namespace, name, term, wake) =
+                (this.namespace(&key), key.name.clone(), own_term.clone(), wake.clone());
+            let spawn = move |job: BoxFuture<'static, ()>| {
+                tokio::spawn(async move { term.confine(job).map(|()| wake.unbounded_send(key).ok()).await });
+            };
+            let pass = Pass { namespace, memory, places: places.clone(), spawn };
+            async move {
+                let after = slot.hold(pass.reconcile(&name), pending()).await?;
+                Ok(after.map_or_else(Action::await_change, Action::requeue))
+            }
+            .boxed()
+        })
+        .await;
+    }
+
+    /// It has slots of its own, so that a slow store delays no healing.
+    pub(super) async fn schedules<K: Kind + Keeper + Unpin>(&self, term: &Term) {
+        let ((controller, index), this) = (self.controller::<K>(), self.clone());
+        let snapshots = self.scope.changes::<EtcdSnapshot>(Some(names::CLUSTER_NAME_LABEL)).flat_map(move |it| {
+            let cluster = it.labels.unwrap_or_default().remove(names::CLUSTER_NAME_LABEL).unwrap_or_default();
+            stream::iter(index.members_of::<K>(&it.namespace.unwrap_or_default(), &cluster))
+        });
+        runner::run_as(
+            format!("{}{}", K::kind(&()), backups::SUFFIX),
+            controller.reconcile_on(snapshots),
+            (term, self.slots),
+            move |key: Key<K>, memory: &mut schedule::Memory, slot: Slot| {
+                let (namespace, longest) = (this.namespace(&key), this.sync_period);
+                async move {
+                    let pass = schedule::reconcile::<K>(&namespace, memory, &key.name);
+                    let (after, standing) = slot.hold(pass, pending()).await?;
+                    backups::note(runner::id(&key), standing);
+                    Ok(after.map_or_else(Action::await_change, |after| Action::requeue(after.min(longest))))
+                }
+                .boxed()
+            },
+        )
+        .await;
+    }
+}

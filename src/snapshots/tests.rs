@@ -1,0 +1,144 @@
+//! Whole journeys through a folder.
+
+use std::fs;
+use std::io::Read;
+
+use age::secrecy::ExposeSecret;
+use aws_lc_rs::digest::{SHA256, digest};
+use bytes::Bytes;
+use futures::stream;
+use k8s_openapi::jiff::Timestamp;
+use tempfile::TempDir;
+
+use super::*;
+use crate::api::backup::{Manifest, Trigger};
+use crate::etcd::error::EtcdError;
+
+/// It has the form of a snapshot, and does not compress.
+fn snapshot(pages: usize) -> Vec<u8> {
+    let mut bytes: Vec<u8> =
+        (0..pages * 128).flat_map(|number| digest(&SHA256, &number.to_le_bytes()).as_ref().to_vec()).collect();
+    bytes[16..20].copy_from_slice(&[0xED, 0xDA, 0x0C, 0xED]);
+    bytes.extend_from_slice(digest(&SHA256, &bytes).as_ref());
+    bytes
+}
+
+fn new_key() -> Keys {
+    let (mut keys, key) = (Keys::default(), age::pq::Identity::generate().to_string());
+    keys.add(&format!("\u{feff}# created: today\r\n{}\r\n", key.expose_secret()), "it").unwrap();
+    keys
+}
+
+fn archive(folder: &TempDir, keys: Keys) -> Archive {
+    Archive { place: Place::folder(folder.path().into(), Default::default()).unwrap(), keys }
+}
+
+async fn save(archive: &Archive, second: i64, bytes: &[u8], end: Option<EtcdError>) -> Result<Manifest, SnapshotError> {
+    let draft = Manifest {
+        format: Manifest::FORMAT,
+        key: archive.key(&format!("demo/{second}")),
+        name: second.to_string(),
+        namespace: "default".into(),
+        cluster: "demo".into(),
+        formation: "00ff".into(),
+        trigger: Trigger::Request,
+        taken_at: Timestamp::from_second(second).unwrap(),
+        machine: "a".into(),
+        etcd_version: "3.6.17".into(),
+        revision: 7,
+        bytes: 0,
+        stored_bytes: 0,
+        sha256: String::new(),
+    };
+    let chunks: Vec<_> = bytes.chunks(32 << 10).map(Bytes::copy_from_slice).map(Ok).chain(end.map(Err)).collect();
+    archive.save(stream::iter(chunks), draft).await
+}
+
+async fn reason(archive: &Archive, key: &str) -> &'static str {
+    archive.check(key).await.unwrap_err().reason()
+}
+
+#[tokio::test]
+async fn a_snapshot_of_several_parts_comes_back_as_it_was() {
+    let (folder, bytes) = (TempDir::new().unwrap(), snapshot(4000));
+    let archive = archive(&folder, Keys::default());
+    let manifest = save(&archive, 1, &bytes, None).await.unwrap();
+    let file = fs::read(folder.path().join("demo/1.db.zst")).unwrap();
+    assert_eq!((manifest.sha256, manifest.stored_bytes), (hex::encode(digest(&SHA256, &file)), file.len() as u64));
+    assert!(zstd::decode_all(&file[..]).unwrap() == bytes);
+
+    let mut read = Vec::new();
+    archive.read(&manifest.key).await.unwrap().read_to_end(&mut read).unwrap();
+    assert!(read == bytes);
+    let facts = Facts { etcd_version: Some("3.6.17".into()), revision: Some(7), bytes: bytes.len() as u64 };
+    assert_eq!(archive.check(&manifest.key).await.unwrap(), facts);
+}
+
+#[tokio::test]
+async fn a_failed_transfer_leaves_no_file() {
+    let (folder, bytes) = (TempDir::new().unwrap(), snapshot(50));
+    let (archive, mut flipped) = (archive(&folder, Keys::default()), bytes.clone());
+    flipped[5000] ^= 1;
+    let lost = Some(EtcdError::Lost(([127, 0, 0, 1], 2379).into()));
+    for (bytes, end, reason) in [
+        (&flipped[..], None, "SnapshotCorrupt"),
+        (&bytes[..8192], None, "SnapshotCorrupt"),
+        (&[], None, "SnapshotCorrupt"),
+        (&bytes[..], lost, "TransferFailed"),
+    ] {
+        assert_eq!(save(&archive, 1, bytes, end).await.unwrap_err().reason(), reason);
+        assert!(!folder.path().join("demo/1.db.zst").exists());
+        assert_eq!(archive.latest("demo").await.unwrap_err().reason(), "SnapshotNotFound");
+    }
+}
+
+#[tokio::test]
+async fn each_kind_of_damage_has_its_reason() {
+    for (keys, key) in [(Keys::default(), "demo/1.db.zst"), (new_key(), "demo/1.db.zst.age")] {
+        let (folder, encrypted) = (TempDir::new().unwrap(), keys.encrypts());
+        let (ours, path) = (archive(&folder, keys), folder.path().join(key));
+        save(&ours, 1, &snapshot(40), None).await.unwrap();
+        ours.check(key).await.unwrap();
+        for keys in [Keys::default(), new_key()].into_iter().filter(|_| encrypted) {
+            assert_eq!(reason(&archive(&folder, keys), key).await, "WrongKey");
+        }
+        let whole = fs::read(&path).unwrap();
+        for length in [0, 3, 30, 300, whole.len() / 2, whole.len() - 1] {
+            fs::write(&path, &whole[..length]).unwrap();
+            assert_eq!(reason(&ours, key).await, "SnapshotCorrupt", "{length}");
+        }
+        for at in [0, 8, whole.len() / 2, whole.len() - 1] {
+            fs::write(&path, [&whole[..at], &[!whole[at]], &whole[at + 1..]].concat()).unwrap();
+            assert_eq!(reason(&ours, key).await, "SnapshotCorrupt", "{at}");
+        }
+        assert_eq!(reason(&ours, "demo/2.db.zst").await, "SnapshotNotFound");
+        assert_eq!(reason(&ours, "../1.db.zst").await, "InvalidStore");
+    }
+}
+
+#[tokio::test]
+async fn only_a_whole_file_with_a_manifest_is_listed_and_any_can_be_read() {
+    let (folder, bytes) = (TempDir::new().unwrap(), snapshot(4));
+    let (archive, path) = (archive(&folder, Keys::default()), |key| folder.path().join(key));
+    for second in [9, 10, 11, 12] {
+        save(&archive, second, &bytes, None).await.unwrap();
+    }
+    fs::remove_file(path("demo/12.db.zst.json")).unwrap();
+    fs::write(path("demo/11.db.zst"), "cut").unwrap();
+    fs::write(path("demo/by hand.db"), &bytes).unwrap();
+    assert_eq!(archive.latest("demo").await.unwrap(), "demo/10.db.zst");
+    let facts = Facts { etcd_version: None, revision: None, bytes: bytes.len() as u64 };
+    assert_eq!(archive.check("demo/by hand.db").await.unwrap(), facts);
+
+    archive.delete("demo/10.db.zst").await.unwrap();
+    assert_eq!(archive.list(None).await.unwrap().iter().map(|it| &it.key).collect::<Vec<_>>(), ["demo/9.db.zst"]);
+}
+
+#[test]
+fn the_checksum_is_found_however_the_bytes_arrive() {
+    let bytes = snapshot(1);
+    for size in [1, 7, 31, 32, 33, 4096, 5000] {
+        let (mut reader, mut buffer) = (plain(&bytes[..]), vec![0; size]);
+        while reader.read(&mut buffer).unwrap() > 0 {}
+    }
+}
