@@ -46,7 +46,7 @@ test: build ## Run the unit tests, the simulation and the lab's main tests
 e2e: build $(if $(FILTER),,e2e-pods e2e-capi) ## Run all the lab's tests, and hold the model of etcd against real ones
 	cargo test --locked --test lab --no-run
 	@$(LAB) prepare
-	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip $(AS_PODS) --skip $(NEWER_CAPI) $(FILTER))
+	@$(call in_lab,test,--s3,cargo test --test lab -- --test-threads 3 --skip $(AS_PODS) --skip $(NEWER_CAPI) $(FILTER))
 	@$(if $(FILTER),,$(call in_lab,test,,$(SIMULATION) conform))
 
 e2e-pods: build ## Only the part of e2e that installs Quorate as pods
@@ -63,7 +63,7 @@ soak: setup ## Simulate a million histories
 bench: build ## Measure the release build against its targets
 	$(foreach name,$(BENCHES),$(call bench_of,$(name)) --no-run &&) true
 	@$(LAB) prepare
-	@$(call in_lab,bench,--release,sh -c 'missed=0; $(foreach name,$(BENCHES),$(call bench_of,$(name)) || missed=1;) exit $$missed')
+	@$(call in_lab,bench,--release --s3,sh -c 'missed=0; $(foreach name,$(BENCHES),$(call bench_of,$(name)) || missed=1;) exit $$missed')
 
 lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo fmt --all --check

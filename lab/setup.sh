@@ -9,8 +9,8 @@ readonly rust_needed=1.95
 readonly go_needed=1.21
 
 readonly packages=(
-    ca-certificates curl debian-archive-keyring gcc iproute2 libc6-dev libprotobuf-dev microsocks mmdebstrap mount
-    nftables openssl procps protobuf-compiler python3-yaml shellcheck systemd-container tinyproxy-bin util-linux
+    age ca-certificates curl debian-archive-keyring gcc iproute2 libc6-dev libprotobuf-dev microsocks mmdebstrap mount
+    nftables openssl procps protobuf-compiler python3-yaml shellcheck systemd-container tinyproxy-bin util-linux zstd
 )
 
 export PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"

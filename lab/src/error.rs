@@ -33,6 +33,8 @@ pub enum Error {
     File { path: PathBuf, source: io::Error },
     #[error("cannot start {program}: {source} (lab/setup.sh installs what the lab needs)")]
     Spawn { program: String, source: io::Error },
+    #[error("--s3 and --full install SeaweedFS with micromamba, which is not on PATH")]
+    NoMicromamba,
     #[error("`{command}` failed ({status})\n{stderr}")]
     Failed { command: String, status: ExitStatus, stderr: String },
     #[error("{name} exited; the end of {}:\n{tail}", log.display())]

@@ -17,6 +17,10 @@ pub struct Settings {
     /// Give the management cluster a node, so that it runs pods, and let clusterctl install providers there.
     #[arg(long)]
     pub full: bool,
+    /// Start an S3 server for snapshots. --full does too.
+    #[arg(long)]
+    #[serde(default)]
+    pub s3: bool,
     /// Leave out Quorate's process, CRDs and RBAC.
     #[arg(long)]
     pub without_quorate: bool,
@@ -46,7 +50,7 @@ impl Settings {
         files::write(&lab.path(FILE), serde_json::to_vec(&self)?)
     }
 
-    /// What a running lab becomes. It can gain a node, which it then keeps. Nothing else can change under its objects.
+    /// What a running lab becomes. It can gain a node or an S3 server, and keeps it. Nothing else can change.
     pub fn changed_to(self, wanted: Self) -> Result<Self> {
         if self.capi != wanted.capi {
             return Err(Error::MadeDifferently("--capi"));
@@ -54,7 +58,7 @@ impl Settings {
         if self.without_quorate != wanted.without_quorate {
             return Err(Error::MadeDifferently("--without-quorate"));
         }
-        Ok(Self { full: self.full || wanted.full, ..self })
+        Ok(Self { full: self.full || wanted.full, s3: self.s3 || wanted.s3, ..self })
     }
 }
 

@@ -1,13 +1,12 @@
 //! `spec.backup`, the stores that snapshots go to, and EtcdSnapshot.
 
-mod schedule;
+pub mod schedule;
 mod snapshot;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use schedule::Schedule;
 pub use snapshot::*;
 
 /// Where snapshots go, when they are taken, and how many are kept. A change replaces no Machine.

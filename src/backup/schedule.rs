@@ -13,7 +13,8 @@ use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use super::{retention, sentence};
-use crate::api::backup::{Backup, BackupStatus, EtcdSnapshot, Manifest, Schedule, Trigger};
+use crate::api::backup::schedule::Schedule;
+use crate::api::backup::{Backup, BackupStatus, EtcdSnapshot, Manifest, Trigger};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;

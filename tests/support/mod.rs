@@ -2,6 +2,7 @@
 
 mod kubernetes;
 mod space;
+mod stores;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -11,6 +12,8 @@ use std::time::{Duration, Instant};
 
 pub use kubernetes::*;
 pub use space::*;
+#[allow(unused_imports, reason = "not every benchmark takes snapshots")]
+pub use stores::*;
 use tokio::runtime::Runtime;
 
 /// How long anything may take before a test gives up. It is no target: it only ends a hang.

@@ -6,11 +6,13 @@ mod kubernetes;
 mod node;
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Instant;
 use std::{env, fs, panic, thread};
 
 use crate::error::{At, Error, Result};
 use crate::settings::Capi;
+use crate::system::command::Run;
 use crate::system::files;
 pub use image::Image;
 pub use kubernetes::VERSION as MANAGEMENT_VERSION;
@@ -64,6 +66,22 @@ pub fn node_image() -> Result<PathBuf> {
 /// It comes with the nodes' programs, which only a full lab fetches.
 pub fn scheduler() -> Result<PathBuf> {
     Ok(kubernetes::node_programs(&Cache::of_user()?, MANAGEMENT_VERSION)?.join("kube-scheduler"))
+}
+
+/// The program `weed`, from conda-forge. It is linked statically, so the rest of its environment is dropped.
+pub fn seaweedfs() -> Result<PathBuf> {
+    const PACKAGE: &str = "seaweedfs=4.18";
+    let folder = Cache::of_user()?.entry("seaweedfs", &[PACKAGE], |draft| {
+        let (environment, mut micromamba) = (draft.join("environment"), Command::new("micromamba"));
+        micromamba.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", PACKAGE]);
+        micromamba.arg("--prefix").arg(&environment).capture().map_err(|error| match error {
+            Error::Spawn { .. } => Error::NoMicromamba,
+            other => other,
+        })?;
+        files::install(&environment.join("bin/weed"), &draft.join("weed"))?;
+        files::remove(&environment)
+    })?;
+    Ok(folder.join("weed"))
 }
 
 struct Cache {

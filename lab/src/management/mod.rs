@@ -8,6 +8,7 @@ pub mod image;
 pub mod node;
 pub mod pki;
 pub mod quorate;
+mod s3;
 
 use std::process::Command;
 
@@ -54,6 +55,9 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
         start_builder(lab)?;
     }
     start_provider(lab)?;
+    if (settings.s3 || settings.full) && !lab.is_second() {
+        s3::start(lab)?;
+    }
     if pods {
         node::finish(lab)?;
     }

@@ -15,6 +15,7 @@ use crate::system::files;
 
 const NAME: &str = "quorate";
 const STARTED: &str = "manager started";
+const SNAPSHOTS: &str = "snapshots";
 const HEALTH_PORT: u16 = 16450;
 const DIAGNOSTICS_PORT: u16 = 16451;
 
@@ -51,6 +52,7 @@ pub(super) fn start(lab: &Lab) -> Result<()> {
         return Ok(());
     }
     eprintln!("lab: starting {NAME}");
+    files::make_dir(&lab.path(SNAPSHOTS))?;
     log_in(lab, NAME, "quorate-system", "quorate-manager")?;
     launch(lab, &[])
 }
@@ -78,6 +80,7 @@ fn command(lab: &Lab, flags: &[String]) -> Command {
     let mut manager = lab.netns().enter();
     manager.arg(lab.bin(NAME)).arg("manager").env("KUBECONFIG", lab.kubeconfig(NAME));
     manager.arg(format!("--health-addr=127.0.0.1:{}", lab.port(HEALTH_PORT)));
+    manager.arg("--snapshot-root").arg(lab.path(SNAPSHOTS));
     // The last of a repeated flag counts.
     manager.arg(format!("--diagnostics-address=127.0.0.1:{}", lab.port(DIAGNOSTICS_PORT))).args(flags);
     manager.envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
