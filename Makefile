@@ -7,7 +7,7 @@ QUORATE := cargo run -q --
 SIMULATION := cargo run -q --bin quorate-simulation --
 DOCKER := docker
 HISTORIES := 1000000
-BENCHES := $(or $(FILTER),etcd control_plane fleet)
+BENCHES := $(or $(FILTER),etcd control_plane backup fleet)
 # The fleet's simulated hosts have to be fast. The others only drive the lab.
 bench_of = cargo $(if $(filter fleet,$(1)),bench,test) --locked --bench $(1)
 # Tests that need a lab of another make.

@@ -21,7 +21,7 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::{capi, given, names};
 use crate::controllers::Error;
 use crate::controllers::custody::Custody;
-use crate::objects::Namespace;
+use crate::objects::{self, Namespace};
 use crate::snapshots::{Archive, SnapshotError};
 
 /// How long retention may take in one pass, and how long it rests after a failure.
@@ -123,7 +123,7 @@ pub async fn reconcile<K: Keeper>(
     let Plan { last, due, outstanding } = plan(&snapshots, formation, usable, capi::created(object));
 
     match (&custody, outstanding) {
-        (Some(_), Some(outstanding)) if text.is_none() => api.delete(outstanding).await?,
+        (Some(_), Some(stuck)) if text.is_none() && failure(stuck).is_some() => api.delete(stuck).await?,
         (Some(custody), None) if due.is_some_and(|due| due <= now) => {
             let name = format!("{cluster}-{}", now.strftime("%Y%m%d-%H%M%S"));
             api.create(&EtcdSnapshot::triggered(&name, Trigger::Schedule, &custody.owner.labels, object)).await?;
@@ -131,6 +131,9 @@ pub async fn reconcile<K: Keeper>(
         _ => {}
     }
     let Some(backup) = object.backup() else {
+        for untaken in snapshots.iter().filter(|it| objects::is_owned_by(*it, object) && it.receipt().is_none()) {
+            api.delete(untaken).await?;
+        }
         owners.patch_status(object, &json!({"backup": null})).await?;
         return Ok((None, None));
     };

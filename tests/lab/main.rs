@@ -6,6 +6,7 @@
 
 mod adoption;
 mod api;
+mod backup;
 mod bootstrap;
 mod certificates;
 mod chaos;

@@ -12,7 +12,7 @@ mod slow {
 
     /// All that a cluster is made of.
     const KINDS: &str = "clusters,labclusters,labmachinetemplates,labmachines,machines,machinehealthchecks,\
-                         quoratecontrolplanes,etcdadmclusters,etcdadmconfigs,kubeadmconfigs,secrets";
+                         quoratecontrolplanes,etcdadmclusters,etcdadmconfigs,kubeadmconfigs,secrets,etcdsnapshots";
 
     /// A namespace of either management cluster.
     struct Side {
@@ -89,6 +89,7 @@ mod slow {
         assert!(refusal.contains(&format!("{member} is still provisioning the node")), "{refusal}");
         fail_a_move_under_a_health_check(&space, &host, &member);
 
+        let snapshot = space.snapshot("kept", &space.folder_store().0);
         let before = source.contents();
         let writes = space.while_creating(|| {
             run("quorate", &arguments);
@@ -101,6 +102,9 @@ mod slow {
         assert_eq!(before.iter().find(|(key, data)| after[*key] != **data).map(|(key, _)| key), None, "changed");
         assert_eq!(target.kubectl(&["get", "machine", &member, "--output=jsonpath={.status.nodeRef}"]), "");
         assert_eq!(programs(), running);
+        target.kubectl(&["wait", "--for=condition=Ready", "etcdsnapshot/kept"]);
+        assert_eq!(target.list(&["etcdsnapshots"])[0]["status"]["key"], snapshot["key"]);
+        target.kubectl(&["delete", "etcdsnapshot", "kept"]);
 
         // Both need the CAs and records that came along.
         let spec = json!({"spec": {"replicas": 2, "etcd": {"dedicated": {"etcdadmConfigSpec": {"quota": "1Gi"}}}}});

@@ -143,8 +143,10 @@ fn a_manager_starts_before_any_crd_and_rides_out_a_restart_of_the_api_server() {
 fn metrics_follow_the_members_and_go_with_their_cluster() {
     let space = Space::alone("metrics");
     run("quorate-lab", &["stop-manager"]);
-    let manager = Manager::start(&space, "metrics", &[OPEN, &format!("--namespace={}", space.name)]);
-    let machines = space.start(Setup::of(3).config(json!({"quota": "1Gi"})));
+    let root = format!("--snapshot-root={}", space.folder.path().display());
+    let manager = Manager::start(&space, "metrics", &[OPEN, &format!("--namespace={}", space.name), &root]);
+    let backup = json!({"backup": {"store": {"folder": {}}, "schedule": "@yearly"}});
+    let machines = space.start(Setup::of(3).config(json!({"quota": "1Gi"})).spec(backup));
     let shows = |name: &str, labels: &[&str], wanted: Option<f64>| {
         until(&format!("{name}{labels:?} is {wanted:?}"), || {
             (figure(&manager.scrape(), name, labels) == wanted).then_some(())
@@ -163,6 +165,11 @@ fn metrics_follow_the_members_and_go_with_their_cluster() {
         &[r#"certificate="etcd-ca""#],
         Some(expiry.as_second() as f64),
     );
+
+    let snapshot = space.snapshot("first", &Value::Null);
+    let taken: k8s_openapi::jiff::Timestamp = snapshot["takenAt"].as_str().unwrap().parse().unwrap();
+    shows("quorate_snapshot_last_success_timestamp_seconds", &[r#"name="demo-etcd""#], Some(taken.as_second() as f64));
+    shows("quorate_backup_failing", &[], Some(0.0));
 
     // Too little for status to change, so no pass follows.
     space.try_etcdctl(&["put", "large"], &"x".repeat(200_000)).unwrap();
@@ -186,4 +193,5 @@ fn metrics_follow_the_members_and_go_with_their_cluster() {
 
     space.kubectl(&["delete", "cluster", "demo"]);
     shows("quorate_condition", &[], None);
+    shows("quorate_backup_failing", &[], None);
 }
