@@ -1,8 +1,9 @@
 //! Which snapshots go.
 
 use k8s_openapi::jiff::SignedDuration;
+use kube::ResourceExt;
 
-use crate::api::backup::{Backup, EtcdSnapshot, Manifest, Retention, Trigger};
+use crate::api::backup::{Backup, EtcdSnapshot, Manifest, Retention, Trigger, UPGRADE_LABEL};
 use crate::objects::Namespace;
 use crate::snapshots::{Archive, SnapshotError};
 
@@ -22,6 +23,10 @@ pub async fn apply(
     stored.retain(|it| object(&it.key).is_none_or(|object| object.trigger() != Trigger::Request));
     for manifest in expired(&stored, formation, &backup.retention.clone().unwrap_or_default()) {
         if let Some(object) = object(&manifest.key) {
+            // Its upgrade is under way, and would only ask for another.
+            if object.labels().contains_key(UPGRADE_LABEL) {
+                continue;
+            }
             namespace.objects().delete(object).await?;
         }
         archive.delete(&manifest.key).await?;

@@ -21,7 +21,7 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::{capi, given, names};
 use crate::controllers::Error;
 use crate::controllers::custody::Custody;
-use crate::objects::{self, Namespace};
+use crate::objects::Namespace;
 use crate::snapshots::{Archive, SnapshotError};
 
 /// How long retention may take in one pass, and how long it rests after a failure.
@@ -125,13 +125,13 @@ pub async fn reconcile<K: Keeper>(
     match (&custody, outstanding) {
         (Some(_), Some(stuck)) if text.is_none() && failure(stuck).is_some() => api.delete(stuck).await?,
         (Some(custody), None) if due.is_some_and(|due| due <= now) => {
-            let name = format!("{cluster}-{}", now.strftime("%Y%m%d-%H%M%S"));
-            api.create(&EtcdSnapshot::triggered(&name, Trigger::Schedule, &custody.owner.labels, object)).await?;
+            let (labels, owner) = (custody.owner.labels.clone(), &custody.owner.reference);
+            api.create(&EtcdSnapshot::triggered(Trigger::Schedule, labels, owner, now)).await?;
         }
         _ => {}
     }
     let Some(backup) = object.backup() else {
-        for untaken in snapshots.iter().filter(|it| objects::is_owned_by(*it, object) && it.receipt().is_none()) {
+        for untaken in snapshots.iter().filter(|it| it.trigger() != Trigger::Request && it.receipt().is_none()) {
             api.delete(untaken).await?;
         }
         owners.patch_status(object, &json!({"backup": null})).await?;
@@ -170,10 +170,9 @@ pub async fn reconcile<K: Keeper>(
     Ok((Some(after.into_iter().flatten().min().unwrap_or(Duration::MAX)), Some(standing)))
 }
 
-/// The reason and the message, unless it is only waiting.
 fn failure(snapshot: &EtcdSnapshot) -> Option<(String, String)> {
-    let it = snapshot.trouble().filter(|it| it.severity.as_deref() != Some("Info"))?;
-    Some((it.reason.clone()?, format!("EtcdSnapshot {}: {}", snapshot.name_any(), it.message.as_ref()?)))
+    let (reason, message) = snapshot.failure()?;
+    Some((reason.into(), format!("EtcdSnapshot {}: {message}", snapshot.name_any())))
 }
 
 impl Memory {

@@ -157,7 +157,7 @@ impl Scene {
         Self {
             conditions,
             refusal: fleet.template.as_ref().err().cloned(),
-            remarks: caveats.map(|cause| cause.message).into_iter().chain(later).collect(),
+            remarks: caveats.into_iter().chain(fleet.upgrade.wait()).map(|cause| cause.message).chain(later).collect(),
             start: start.map(|membership| Start { membership, duties: false, listed: false }),
             etcd: None,
         }

@@ -23,6 +23,7 @@ use super::metrics::{self, METRICS};
 use super::prober::Prober;
 use super::runner::{self, Key, Slot};
 use super::watch::{Kind, Scope};
+use crate::api::backup::EtcdSnapshot;
 use crate::api::capi::{Cluster, Machine};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
@@ -128,7 +129,8 @@ impl Controllers {
         let ((discovered, kinds), (wake, wakes)) = (mpsc::unbounded(), mpsc::unbounded());
         let (scope, label) = (&self.scope, Some(K::LABEL));
         let own = [scope.changes::<Machine>(label), scope.changes::<Secret>(label), scope.providers(kinds, K::LABEL)];
-        let parts = stream::select_all(own.into_iter().chain(K::others(scope)));
+        let parts = own.into_iter().chain([scope.changes::<EtcdSnapshot>(label)]);
+        let parts = stream::select_all(parts.chain(K::others(scope)));
         let (controller, index) = self.controller::<K>();
         let concerned = move |part| stream::iter(concerned(&index, K::LABEL, part));
         let controller = controller.reconcile_on(parts.flat_map(concerned)).reconcile_on(wakes);

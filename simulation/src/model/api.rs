@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{SECOND, Time, World, timestamp};
+use crate::api::backup::EtcdSnapshot;
 use crate::api::capi::{Cluster, Machine};
 use crate::api::condition::Condition;
 use crate::api::control_plane::QuorateControlPlane;
@@ -31,6 +32,7 @@ pub struct Api {
     machines: Shelf<Machine>,
     configs: Shelf<EtcdadmConfig>,
     secrets: Shelf<Secret>,
+    snapshots: Shelf<EtcdSnapshot>,
     /// Templates and infrastructure machines. Their names differ.
     infrastructure: Shelf<DynamicObject>,
     control_planes: Shelf<KubeadmControlPlane>,
@@ -76,6 +78,7 @@ macro_rules! watched_kind {
 }
 
 kind!(EtcdadmConfig, configs);
+kind!(EtcdSnapshot, snapshots);
 kind!(DynamicObject, infrastructure);
 kind!(KubeadmConfig, kubeadm_configs);
 kind!(

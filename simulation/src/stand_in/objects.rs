@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::request;
+use crate::api::backup::EtcdSnapshot;
 use crate::api::capi::Machine;
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
@@ -146,6 +147,7 @@ macro_rules! by_kind {
             Machine::NAME => Namespace.objects::<Machine>().$($call)*.await,
             Secret::NAME => Namespace.objects::<Secret>().$($call)*.await,
             EtcdadmCluster::NAME => Namespace.objects::<EtcdadmCluster>().$($call)*.await,
+            EtcdSnapshot::NAME => Namespace.objects::<EtcdSnapshot>().$($call)*.await,
             EtcdadmConfig::NAME => Namespace.objects::<EtcdadmConfig>().$($call)*.await,
             KubeadmControlPlane::NAME => Namespace.objects::<KubeadmControlPlane>().$($call)*.await,
             QuorateControlPlane::NAME => Namespace.objects::<QuorateControlPlane>().$($call)*.await,

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
-use kube::{CustomResource, Resource, ResourceExt};
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,8 @@ use crate::api::names;
 pub const RECEIPT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/snapshot";
 /// On one that Quorate made: `schedule` or `upgrade`.
 pub const TRIGGER_LABEL: &str = "etcdcluster.cluster.x-k8s.io/trigger";
+/// On one that was asked for before an upgrade, until that is over: the versions that it goes to.
+pub const UPGRADE_LABEL: &str = "etcdcluster.cluster.x-k8s.io/upgrade";
 
 /// The snapshot that is wanted.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -144,16 +146,18 @@ pub struct Receipt {
 impl EtcdSnapshot {
     /// One that Quorate asks for by itself. `labels` are those of all that the owner makes.
     pub fn triggered(
-        name: &str,
         trigger: Trigger,
-        labels: &BTreeMap<String, String>,
-        owner: &impl Resource<DynamicType = ()>,
+        labels: BTreeMap<String, String>,
+        owner: &OwnerReference,
+        now: Timestamp,
     ) -> Self {
         let cluster_name = labels.get(names::CLUSTER_NAME_LABEL).cloned().unwrap_or_default();
-        let mut snapshot = Self::new(name, EtcdSnapshotSpec { cluster_name, store: None });
-        *snapshot.labels_mut() = labels.clone();
+        let infix = if trigger == Trigger::Upgrade { "-upgrade" } else { "" };
+        let name = format!("{cluster_name}{infix}-{}", now.strftime("%Y%m%d-%H%M%S"));
+        let mut snapshot = Self::new(&name, EtcdSnapshotSpec { cluster_name, store: None });
+        *snapshot.labels_mut() = labels;
         snapshot.labels_mut().insert(TRIGGER_LABEL.into(), trigger.as_str().into());
-        snapshot.owner_references_mut().extend(owner.owner_ref(&()));
+        snapshot.owner_references_mut().push(owner.clone());
         snapshot
     }
 
@@ -177,6 +181,12 @@ impl EtcdSnapshot {
     /// Its Ready condition, while that is false.
     pub fn trouble(&self) -> Option<&Condition> {
         self.status.as_ref()?.conditions.iter().find(|condition| condition.kind == "Ready" && !condition.is_true())
+    }
+
+    /// That condition's reason and message, unless it is only waiting.
+    pub fn failure(&self) -> Option<(&str, &str)> {
+        let it = self.trouble().filter(|it| it.severity.as_deref() != Some("Info"))?;
+        it.reason.as_deref().zip(it.message.as_deref())
     }
 }
 

@@ -18,7 +18,7 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::SpecError;
 use crate::api::version::KubernetesVersion;
 use crate::cloudinit::{self, SecretValues, follower};
-use crate::controllers::fleet::{CaError, Draft, Fleet, Secrets, Site, Vault};
+use crate::controllers::fleet::{CaError, Draft, Fleet, Secrets, Site, Upgrade, Vault};
 use crate::controllers::{Error, etcdadm_cluster, route, secret_values};
 use crate::kubeadm::{Config, Network};
 use crate::machines::{Inventory, Machines, Owner, Parts};
@@ -159,6 +159,11 @@ pub async fn observe(
     };
     let mut fleet = draft.survey(&memory.dialler, now).await;
     fleet.membership.healed.extend(ledger.healed.iter().map(|healed| healed.at));
+    let backup = object.spec.backup.as_ref().or(store.cluster.as_ref().and_then(|it| it.spec.backup.as_ref()));
+    if let (Ok(wish), Ok(_), Some(_)) = (&wish, &fleet.template, backup) {
+        let kubernetes = (&wish.version, running(&fleet.sites, &nodes).any(|version| version != wish.version));
+        fleet.upgrade = Upgrade::observe(&fleet, etcd.map(|it| &it.version), Some(kubernetes), namespace).await?;
+    }
     let mut observed = Observed {
         keys: Keys::of(&fleet.secrets, ca, now),
         object: object.clone(),

@@ -10,7 +10,7 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::network::peer_url;
 use crate::controllers::fleet::plan::{self, claim, disarm, enrol, leftover, set_up};
 use crate::controllers::fleet::record::{Founder, Healed};
-use crate::controllers::fleet::{self, recovery};
+use crate::controllers::fleet::{self, recovery, upgrade};
 use crate::membership::{self, Wait};
 use crate::workload::furniture::Suite;
 
@@ -22,7 +22,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
         let deadline = observed.blip_until().filter(|until| now < *until);
         return Plan { steps, membership: Err(recovery::record_missing(observed)), deadline };
     }
-    let (membership, wish) = (membership::plan(&observed.membership, now), observed.wish.as_ref().ok());
+    let (membership, wish) = (upgrade::membership(observed, now), observed.wish.as_ref().ok());
     let wanted = wish.and_then(|wish| Some(&wish.build.etcd.as_ref()?.version));
     let first = claim(&observed.object, &observed.cluster, names::CONTROL_PLANE_FINALIZER)
         .or_else(|| observed.runs_etcd().then(|| set_up(observed, wanted))?)
@@ -47,6 +47,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
                 dedicated::keep(observed),
                 change(observed, &membership, now),
                 disarm(observed),
+                upgrade::snapshot(observed),
                 upkeep::skip_drain(observed, now),
                 upkeep::hand_over(observed),
                 keys::label(observed),
@@ -59,7 +60,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
     let others = [kubeconfig, observed.blip_until()].into_iter().flatten();
     let others = others.chain(observed.deadlines.iter().copied());
     let deadline = plan::deadline(observed, others.chain(upkeep::drain_limits(observed).map(|(_, time)| time)), now);
-    Plan { steps, membership: Ok(membership), deadline }
+    Plan { steps, membership: upgrade::standing(observed, membership), deadline }
 }
 
 fn is_joining(step: &Step) -> bool {

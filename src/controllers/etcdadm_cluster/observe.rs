@@ -13,7 +13,7 @@ use crate::api::condition::Cause;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::{Settings, SpecError};
-use crate::controllers::fleet::{Draft, Fleet, Secrets, Site, Vault};
+use crate::controllers::fleet::{Draft, Fleet, Secrets, Site, Upgrade, Vault};
 use crate::controllers::{Error, etcdadm_config, route};
 use crate::etcd::client::Dialler;
 use crate::machines::{Inventory, Machines, Owner, Parts};
@@ -87,7 +87,10 @@ pub async fn observe(
         leftovers,
         sites,
     };
-    let fleet = draft.survey(dialler, now).await;
+    let mut fleet = draft.survey(dialler, now).await;
+    if let (Ok(wish), Ok(_), Some(_)) = (&wish, &fleet.template, &object.spec.backup) {
+        fleet.upgrade = Upgrade::observe(&fleet, Some(&wish.settings.version), None, namespace).await?;
+    }
     let mut observed = Observed {
         client_validity: policy::client_validity(object),
         client_expiry: fleet.ca.as_ref().ok().and_then(|ca| fleet.secrets.client_expiry(ca)),

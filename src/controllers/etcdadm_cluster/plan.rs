@@ -9,8 +9,7 @@ use super::step::{Own, Step};
 use super::{adoption, control_plane, publication};
 use crate::api::names;
 use crate::controllers::fleet::plan::{self, change, claim, disarm, enrol, leftover, set_up};
-use crate::controllers::fleet::{recovery, upkeep};
-use crate::membership;
+use crate::controllers::fleet::{recovery, upgrade, upkeep};
 use crate::objects::Handle;
 
 pub type Plan = plan::Plan<Own>;
@@ -20,7 +19,7 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
         let (step, cause) = adoption::take_over(observed, now);
         return Plan { steps: step.into_iter().collect(), membership: Err(cause), deadline: None };
     }
-    let (membership, wish) = (membership::plan(&observed.membership, now), observed.wish.as_ref().ok());
+    let (membership, wish) = (upgrade::membership(observed, now), observed.wish.as_ref().ok());
     let first = claim(&observed.object, &observed.cluster, names::FINALIZER)
         .or_else(|| set_up(observed, wish.map(|wish| &wish.settings.version)))
         // Until a Machine is adopted, its member would seem to have none.
@@ -37,6 +36,7 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
             publication::next(observed, now).map(Own::Publish).map(Step::Own),
             change(observed, &membership),
             disarm(observed),
+            upgrade::snapshot(observed),
             control_plane::repair(observed, now),
             end_upgrade(observed, now),
             wish.and_then(|wish| upkeep::inherit(observed, &wish.heritage)),
@@ -48,7 +48,7 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
     };
     let clients = observed.control_plane.clients.iter().filter_map(|client| observed.renewal_of(client));
     let deadline = plan::deadline(observed, clients.chain(publication::renewal(observed)), now);
-    Plan { steps, membership: Ok(membership), deadline }
+    Plan { steps, membership: upgrade::standing(observed, membership), deadline }
 }
 
 fn report_machines(observed: &Observed, now: Timestamp) -> Option<Step> {

@@ -14,6 +14,7 @@ use super::plan::Plan;
 use super::record::{self, Founder, Proposal, Record};
 use super::step::{Edit, Verb};
 use super::{Fleet, Kind, Setbacks, Site, Step};
+use crate::api::backup::{EtcdSnapshot, Trigger, UPGRADE_LABEL};
 use crate::api::names::ClusterSecret;
 use crate::api::network::{host_of, peer_url};
 use crate::controllers::{Error, RESYNC, STEPS, announce};
@@ -106,6 +107,12 @@ impl Actor<'_> {
                 Ok(self.machines.sweep(seen(seed, "a leftover")?).await?)
             }
             Step::Disarm(alarm) => self.ask(Change::Disarm(alarm.clone())).await,
+            Step::Snapshot(goal) => {
+                let (owner, mut labels) = (&self.fleet.owner.reference, self.fleet.owner.labels.clone());
+                labels.insert(UPGRADE_LABEL.into(), goal.clone());
+                let snapshot = EtcdSnapshot::triggered(Trigger::Upgrade, labels, owner, self.now);
+                Ok(self.namespace().objects().create(&snapshot).await?)
+            }
             Step::Membership(step) => self.change_membership(step, extension).await,
             Step::Own(step) => extension.take(step, self).await,
         }

@@ -14,6 +14,7 @@ mod setbacks;
 mod site;
 pub mod step;
 pub mod teardown;
+pub mod upgrade;
 pub mod upkeep;
 
 use std::collections::BTreeSet;
@@ -40,6 +41,7 @@ pub use secrets::{CaError, Secrets};
 pub use setbacks::Setbacks;
 pub use site::Site;
 pub use step::{Kind, Step};
+pub use upgrade::Upgrade;
 
 pub struct Fleet {
     pub owner: Owner,
@@ -63,6 +65,7 @@ pub struct Fleet {
     pub etcd: Probe,
     /// Those of the voters.
     pub versions: Vec<EtcdVersion>,
+    pub upgrade: Upgrade,
     pub membership: membership::Observed,
 }
 

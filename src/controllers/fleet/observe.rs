@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::record::Record;
 use super::site::Standard;
-use super::{CaError, Fleet, Policy, Secrets, Site};
+use super::{CaError, Fleet, Policy, Secrets, Site, Upgrade};
 use crate::api::capi::Cluster;
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
@@ -114,6 +114,7 @@ impl Draft<'_> {
         let Vault { secrets, record, ca_secret, ca, peer_ca } = vault;
         let mut fleet = Fleet {
             versions: Vec::new(),
+            upgrade: Upgrade::default(),
             owner,
             cluster,
             secrets,

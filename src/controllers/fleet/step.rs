@@ -20,6 +20,8 @@ pub enum Step<T> {
     CreateCa(ClusterSecret),
     Sweep(String),
     Disarm(Alarm),
+    /// Ask for one before the upgrade to these versions.
+    Snapshot(String),
     Membership(membership::Step),
     Own(T),
 }
@@ -82,6 +84,7 @@ impl<T: Kind> Kind for Step<T> {
             Self::CreateCa(_) => "CreateCA",
             Self::Sweep(_) => "Sweep",
             Self::Disarm(_) => "DisarmAlarm",
+            Self::Snapshot(_) => "RequestSnapshot",
             Self::Membership(Change::Create { .. }) => "CreateMachine",
             Self::Membership(Change::Propose { .. }) => "ProposeCluster",
             Self::Membership(Change::Found { .. } | Change::Join { .. }) => "EnrolHost",
@@ -124,6 +127,7 @@ impl<T: Kind> fmt::Display for Step<T> {
             Self::Disarm(alarm) => {
                 write!(f, "Disarm the {} alarm of member {:x}, which has left", alarm.name, alarm.member_id)
             }
+            Self::Snapshot(_) => write!(f, "Ask for a snapshot before the upgrade"),
             Self::Membership(step) => step.fmt(f),
             Self::Own(step) => step.fmt(f),
         }

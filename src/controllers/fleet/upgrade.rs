@@ -1,0 +1,93 @@
+//! The snapshot before an upgrade. Until it is verified, no Machine is replaced for its spec.
+
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{Fleet, Step};
+use crate::api::backup::{EtcdSnapshot, UPGRADE_LABEL};
+use crate::api::condition::{Cause, Severity};
+use crate::api::version::{EtcdVersion, KubernetesVersion};
+use crate::membership::{self, Due};
+use crate::objects::{ApiError, Handle, Namespace};
+
+/// The default is that of a cluster which has no store, or whose spec cannot be used.
+#[derive(Default)]
+pub struct Upgrade {
+    /// The wanted versions as a label's value, while something runs another.
+    goal: Option<String>,
+    /// Those that were asked for on behalf of an upgrade, and are not yet known to have served.
+    snapshots: Vec<EtcdSnapshot>,
+}
+
+impl Upgrade {
+    /// For a cluster that has a store. `kubernetes` is the wanted version, and whether a Node runs another.
+    pub async fn observe(
+        fleet: &Fleet,
+        etcd: Option<&EtcdVersion>,
+        kubernetes: Option<(&KubernetesVersion, bool)>,
+        namespace: &Namespace,
+    ) -> Result<Self, ApiError> {
+        let pending = etcd.is_some_and(|wanted| fleet.versions.iter().any(|it| it.number() != wanted.number()))
+            || kubernetes.is_some_and(|(_, differs)| differs);
+        let versions = etcd.map(EtcdVersion::number).into_iter().chain(kubernetes.map(|(it, _)| it.to_string()));
+        let goal = format!("{:.63}", versions.collect::<Vec<_>>().join("_").replace('+', "-"));
+        let selector = [fleet.owner.selector()[0], (UPGRADE_LABEL, None)];
+        Ok(Self {
+            goal: pending.then(|| goal.trim_end_matches(['.', '-']).into()),
+            snapshots: namespace.objects().list(&selector).await?,
+        })
+    }
+
+    fn serves(&self, snapshot: &EtcdSnapshot) -> bool {
+        snapshot.labels().get(UPGRADE_LABEL) == self.goal.as_ref()
+    }
+
+    /// Why the upgrade cannot begin.
+    pub fn wait(&self) -> Option<Cause> {
+        let ours = || self.snapshots.iter().filter(|it| self.serves(it));
+        if self.goal.is_none() || ours().any(|it| it.receipt().is_some()) {
+            return None;
+        }
+        let name = ours().next().map_or("a snapshot".into(), |it| format!("EtcdSnapshot {}", it.name_any()));
+        let (severity, more) = match ours().find_map(EtcdSnapshot::failure) {
+            Some((_, problem)) => (Severity::Warning, format!(" {problem} Take spec.backup out to go on without it.")),
+            None => (Severity::Info, String::new()),
+        };
+        Some(Cause::new(severity, "WaitingForSnapshot", format!("The upgrade waits for {name}.{more}")))
+    }
+}
+
+/// Asks for the snapshot. Afterwards it takes the label off, so that a later upgrade to the same versions gets its own.
+pub fn snapshot<T>(fleet: &Fleet) -> Option<Step<T>> {
+    // Without a quorum, the versions that run are not all known.
+    let upgrade = Some(&fleet.upgrade).filter(|_| !fleet.runs_etcd() || fleet.membership.members.is_some())?;
+    let Some(spent) = upgrade.snapshots.iter().find(|it| !upgrade.serves(it)) else {
+        return upgrade.goal.clone().filter(|_| upgrade.snapshots.is_empty()).map(Step::Snapshot);
+    };
+    let (subject, note) = (Handle::of(spent), format!("EtcdSnapshot {}, whose upgrade is over", spent.name_any()));
+    Some(match spent.receipt() {
+        Some(_) => {
+            let patch = json!({"metadata": {"labels": {UPGRADE_LABEL: null}}});
+            Step::patch("KeepSnapshot", subject, patch, format!("Keep {note}"))
+        }
+        None => Step::delete("DropSnapshot", subject, format!("Delete {note}")),
+    })
+}
+
+/// The planner's answer. During the wait it is not told which hosts are outdated, so it does all but replace those.
+pub fn membership(fleet: &Fleet, now: Timestamp) -> membership::Plan {
+    if fleet.upgrade.wait().is_none() {
+        return membership::plan(&fleet.membership, now);
+    }
+    let mut held = fleet.membership.clone();
+    for (site, host) in fleet.sites.iter().zip(&mut held.hosts).filter(|it| it.1.due != Some(Due::Remediation)) {
+        host.due = site.renewal(&fleet.policy).filter(|time| *time <= now).map(|_| Due::Certificate);
+    }
+    membership::plan(&held, now)
+}
+
+/// A cluster that has nothing else to do is not settled while its upgrade waits.
+pub fn standing(fleet: &Fleet, plan: membership::Plan) -> Result<membership::Plan, Cause> {
+    fleet.upgrade.wait().filter(|_| plan == membership::Plan::Settled).map_or(Ok(plan), Err)
+}
