@@ -31,6 +31,29 @@ tests:
             exp_annotations:
               summary: etcd of n/ill has had an unhealthy voter for ten minutes.
               runbook: docs/runbook.md#quoratememberunhealthy
+  - name: a snapshot is an hour late, or none can be taken, beside a schedule that recovers
+    interval: 1m
+    input_series:
+      - {series: 'quorate_snapshot_last_success_timestamp_seconds{kind="K", namespace="n", name="ill"}', values: 0x80}
+      - {series: 'quorate_snapshot_due_timestamp_seconds{kind="K", namespace="n", name="ill"}', values: 600x80}
+      - {series: 'quorate_backup_failing{kind="K", namespace="n", name="ill"}', values: 0x80}
+      - {series: 'quorate_backup_failing{kind="K", namespace="n", name="never"}', values: 0x39 1x40}
+      - {series: 'quorate_snapshot_last_success_timestamp_seconds{kind="K", namespace="n", name="well"}', values: 0x29 1800x50}
+      - {series: 'quorate_snapshot_due_timestamp_seconds{kind="K", namespace="n", name="well"}', values: 600x29 9000x50}
+      - {series: 'quorate_backup_failing{kind="K", namespace="n", name="well"}', values: 0x9 1x19 0x50}
+    alert_rule_test:
+      - {eval_time: 69m, alertname: QuorateSnapshotOverdue}
+      - eval_time: 71m
+        alertname: QuorateSnapshotOverdue
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: K, namespace: n, name: ill}
+            exp_annotations:
+              summary: Backups of n/ill are late or failing. The last good snapshot is 1h 11m 0s old.
+              runbook: docs/runbook.md#quoratesnapshotoverdue
+          - exp_labels: {severity: warning, kind: K, namespace: n, name: never}
+            exp_annotations:
+              summary: Backups of n/never are late or failing. There is no good snapshot.
+              runbook: docs/runbook.md#quoratesnapshotoverdue
   - name: a database fills up
     interval: 1m
     input_series:

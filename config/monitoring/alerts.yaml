@@ -42,6 +42,19 @@ spec:
           annotations:
             summary: A certificate ({{ $labels.certificate }}) of {{ $labels.namespace }}/{{ $labels.name }} has less than 14 days left.
             runbook: docs/runbook.md#quoratecertificateexpiring
+        - alert: QuorateSnapshotOverdue
+          # Its value is the age of the last good snapshot, or 0 without one.
+          expr: >-
+            (time() - max by (kind, namespace, name) (quorate_snapshot_last_success_timestamp_seconds)
+            or 0 * max by (kind, namespace, name) (quorate_backup_failing))
+            and on (kind, namespace, name) (quorate_snapshot_due_timestamp_seconds < time() - 1800 or quorate_backup_failing == 1)
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              Backups of {{ $labels.namespace }}/{{ $labels.name }} are late or failing.
+              {{ if $value }}The last good snapshot is {{ $value | humanizeDuration }} old.{{ else }}There is no good snapshot.{{ end }}
+            runbook: docs/runbook.md#quoratesnapshotoverdue
         - alert: QuorateControlPlaneUnavailable
           # One that has never been available is still being made.
           expr: >-
