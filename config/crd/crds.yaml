@@ -164,7 +164,7 @@ spec:
                 - store
                 type: object
               certificates:
-                description: How long new certificates last.
+                description: How long new certificates last, and when the CAs are replaced.
                 properties:
                   clientValiditySeconds:
                     description: >-
@@ -180,6 +180,12 @@ spec:
                     format: int32
                     minimum: 60.0
                     type: integer
+                  rotateCAAfter:
+                    description: >-
+                      Once this time has passed, etcd's CAs are replaced if they were made before it.
+                      That replaces every etcd and control-plane Machine three times.
+                    format: date-time
+                    type: string
                 type: object
               etcdadmConfigSpec:
                 description: How each host is set up. It may be left out.
@@ -994,7 +1000,7 @@ spec:
                 - store
                 type: object
               certificates:
-                description: How long new certificates last.
+                description: How long new certificates last, and when the CAs are replaced.
                 properties:
                   clientValiditySeconds:
                     description: >-
@@ -1010,6 +1016,12 @@ spec:
                     format: int32
                     minimum: 60.0
                     type: integer
+                  rotateCAAfter:
+                    description: >-
+                      Once this time has passed, etcd's CAs are replaced if they were made before it.
+                      That replaces every etcd and control-plane Machine three times.
+                    format: date-time
+                    type: string
                 type: object
               etcdadmConfigSpec:
                 description: How each host is set up. It may be left out.
@@ -2707,7 +2719,7 @@ spec:
                     description: An EtcdadmCluster that the control plane creates, keeps in step and deletes.
                     properties:
                       certificates:
-                        description: How long new certificates last.
+                        description: How long new certificates last, and when the CAs are replaced.
                         properties:
                           clientValiditySeconds:
                             description: >-
@@ -2723,6 +2735,12 @@ spec:
                             format: int32
                             minimum: 60.0
                             type: integer
+                          rotateCAAfter:
+                            description: >-
+                              Once this time has passed, etcd's CAs are replaced if they were made before it.
+                              That replaces every etcd and control-plane Machine three times.
+                            format: date-time
+                            type: string
                         type: object
                       etcdadmConfigSpec:
                         description: How each host is set up.
@@ -3187,6 +3205,16 @@ spec:
                           type: string
                         maxItems: 16
                         type: array
+                      certificates:
+                        description: When etcd's CAs are replaced.
+                        properties:
+                          rotateCAAfter:
+                            description: >-
+                              Once this time has passed, etcd's CAs are replaced if they were made before it.
+                              That replaces every etcd and control-plane Machine three times.
+                            format: date-time
+                            type: string
+                        type: object
                       cipherSuites:
                         description: >-
                           The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
@@ -4374,7 +4402,7 @@ spec:
                             description: An EtcdadmCluster that the control plane creates, keeps in step and deletes.
                             properties:
                               certificates:
-                                description: How long new certificates last.
+                                description: How long new certificates last, and when the CAs are replaced.
                                 properties:
                                   clientValiditySeconds:
                                     description: >-
@@ -4390,6 +4418,12 @@ spec:
                                     format: int32
                                     minimum: 60.0
                                     type: integer
+                                  rotateCAAfter:
+                                    description: >-
+                                      Once this time has passed, etcd's CAs are replaced if they were made before it.
+                                      That replaces every etcd and control-plane Machine three times.
+                                    format: date-time
+                                    type: string
                                 type: object
                               etcdadmConfigSpec:
                                 description: How each host is set up.
@@ -4854,6 +4888,16 @@ spec:
                                   type: string
                                 maxItems: 16
                                 type: array
+                              certificates:
+                                description: When etcd's CAs are replaced.
+                                properties:
+                                  rotateCAAfter:
+                                    description: >-
+                                      Once this time has passed, etcd's CAs are replaced if they were made before it.
+                                      That replaces every etcd and control-plane Machine three times.
+                                    format: date-time
+                                    type: string
+                                type: object
                               cipherSuites:
                                 description: >-
                                   The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by

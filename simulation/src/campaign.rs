@@ -17,7 +17,7 @@ const MAX_FAILURES: u64 = 20;
 const FULL_COVERAGE: u64 = 10_000;
 
 /// Beside every edit and outage.
-const EXPECTED: [&str; 39] = [
+const EXPECTED: [&str; 43] = [
     "edit: refused Kubernetes version corrected",
     "etcd: formation reopened",
     "host: condemned",
@@ -39,6 +39,9 @@ const EXPECTED: [&str; 39] = [
     "step: AdoptCluster",
     "step: AdoptMachine",
     "step: CommitCluster",
+    "step: Compact",
+    "step: CondemnMachine",
+    "step: Defragment",
     "step: CreateCA",
     "step: DeleteMachine",
     "step: DisarmAlarm",
@@ -50,6 +53,7 @@ const EXPECTED: [&str; 39] = [
     "step: RemoveMember",
     "step: RenewControlPlane",
     "step: ReplaceFailedMachine",
+    "step: RotateCA",
     "step: SetEndpoints",
     "step: WithdrawProposal",
     "wait: RemovalWouldLoseQuorum",

@@ -105,12 +105,13 @@ fn heed_status(world: &mut World) {
         world.react();
     }
     let Some(at) = world.ledger.history else { return };
-    let etcd = &mut world.clusters[at];
-    let alarms = etcd.alarms.clone();
-    let present: Vec<_> = etcd.nodes.iter().map(|node| node.id).collect();
-    etcd.alarms.retain(|alarm| alarm.name != "CORRUPT" || !present.contains(&alarm.member_id));
-    world.stirred |= alarms != etcd.alarms;
-
+    // As good as a restore.
+    if said.contains("No majority of the members") {
+        world.count("edit: wrong data mended");
+        world.clusters[at].nodes.iter_mut().for_each(|node| node.diverged = None);
+        world.clusters[at].alarms.retain(|alarm| alarm.name != "CORRUPT");
+        world.stirred = true;
+    }
     if said.contains("delete those whose data you do not want") {
         let strangers = world.hosts.iter().filter(|host| host.member.is_some_and(|(cluster, _)| cluster != at));
         for host in strangers {
@@ -121,8 +122,9 @@ fn heed_status(world: &mut World) {
     }
     // As the message says: a control plane cannot be replaced while etcd is full.
     // Nor can a cluster be taken over while it refuses writes.
-    if said.contains("compact and defragment") || said.starts_with("Give the running cluster a formation id: ") {
-        world.clusters[at].bytes = 1 << 20;
+    if said.contains("If NOSPACE lasts") || said.starts_with("Give the running cluster a formation id: ") {
+        (world.clusters[at].bytes, world.clusters[at].garbage) = (1 << 20, 0);
+        world.clusters[at].nodes.iter_mut().for_each(|node| (node.slack, node.diverged) = (0, None));
         world.clusters[at].alarms.clear();
         world.stirred = true;
     }

@@ -22,7 +22,7 @@ use crate::model::etcd::{Etcd, Version};
 use crate::model::hosts::{Host, Phase, Seat};
 use crate::model::wish::{Build, Subject, TEMPLATES, Wish};
 use crate::model::{EPOCH, HOUR, SECOND, World, control_plane, timestamp};
-use crate::pki::{Authority, KeyKind};
+use crate::pki::{Authority, KeyKind, Trust};
 use crate::random::Random;
 use crate::{history, objects};
 
@@ -199,8 +199,8 @@ fn run_by_etcdadm(world: &mut World) {
             token,
             members,
             address,
-            ca: ca.key.clone(),
-            peer_ca: ca.key.clone(),
+            ca: Trust::only(&ca.key),
+            peer_ca: Trust::only(&ca.key),
             expiry,
         };
         let (phase, member, address) = (Phase::Enrolled(seat), Some((0, node.id)), Some(address));

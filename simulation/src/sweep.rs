@@ -10,7 +10,7 @@ use crate::stand_in::Mishap;
 
 struct Story(&'static str, Stage, usize, Clients, Time, Fault);
 
-const STORIES: [Story; 12] = [
+const STORIES: [Story; 16] = [
     Story("create", Stage::New, 3, Clients::Following, 0, Fault::Nothing),
     Story("rollout", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Template)),
     Story(
@@ -27,6 +27,10 @@ const STORIES: [Story; 12] = [
     Story("scale down", Stage::Settled, 5, Clients::Following, SECOND, Fault::Edit(Edit::ScaleDown)),
     Story("scale up", Stage::Settled, 1, Clients::None, SECOND, Fault::Edit(Edit::ScaleUp)),
     Story("raise the quota", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::NoSpace)),
+    Story("win space back", Stage::Settled, 3, Clients::None, SECOND, Fault::Outage(Outage::Hoard)),
+    Story("defragment", Stage::Settled, 3, Clients::None, SECOND, Fault::Outage(Outage::Fragment)),
+    Story("replace a corrupt member", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::Corrupt)),
+    Story("rotate the CAs", Stage::Settled, 1, Clients::Following, MINUTE, Fault::Edit(Edit::RotateCa)),
     Story("restore objects", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Restore)),
     Story("renew", Stage::ShortLived, 1, Clients::Following, SHORT_LIFE + 60 * SECOND, Fault::Nothing),
     Story("two leaders", Stage::Settled, 3, Clients::None, 3 * MINUTE, Fault::Scene(&scenes::TWO_LEADERS)),

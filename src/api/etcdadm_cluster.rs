@@ -87,7 +87,7 @@ pub struct EtcdadmClusterSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remediation: Option<Remediation>,
 
-    /// How long new certificates last.
+    /// How long new certificates last, and when the CAs are replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates: Option<Certificates>,
 

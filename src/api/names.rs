@@ -36,6 +36,10 @@ pub const UNHEALTHY_SINCE_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/unhea
 pub const INHERITED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/inherited";
 /// On a control-plane Machine: what it knows of etcd.
 pub const CLIENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/client";
+/// On a Machine: when its member was last told to defragment.
+pub const DEFRAGMENTED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/defragmented";
+/// On a QuorateControlPlane's Machine: its EtcdadmCluster wants it replaced, for a rotation of the CAs.
+pub const OLD_CA_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/old-ca";
 /// On a KubeadmControlPlane: the etcd endpoints that we last gave it.
 pub const ENDPOINTS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/endpoints";
 /// On an EtcdadmConfig: the etcd version to install when its spec names none.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +30,7 @@ pub struct Remediation {
     pub startup_timeout_seconds: Option<i32>,
 }
 
-/// How long new certificates last.
+/// How long new certificates last, and when the CAs are replaced.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Certificates {
@@ -40,6 +41,23 @@ pub struct Certificates {
     /// replaced when one third is. The default is a year.
     #[schemars(range(min = 60))]
     pub client_validity_seconds: Option<i32>,
+    #[serde(flatten)]
+    pub authorities: Authorities,
+}
+
+/// When etcd's CAs are replaced.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Authorities {
+    /// Once this time has passed, etcd's CAs are replaced if they were made before it. That replaces every etcd and
+    /// control-plane Machine three times.
+    #[serde(rename = "rotateCAAfter")]
+    pub rotate_ca_after: Option<Time>,
+}
+
+impl Authorities {
+    pub fn rotate_after(&self) -> Option<Timestamp> {
+        self.rotate_ca_after.as_ref().map(|time| time.0)
+    }
 }
 
 /// What every Machine gets. A change here replaces none.

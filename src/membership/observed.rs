@@ -75,6 +75,7 @@ pub enum Due {
     /// The user says that it is broken, so it is not waited for either.
     Remediation,
     Certificate,
+    Authority,
     Spec,
     Rollout,
 }
@@ -192,6 +193,7 @@ impl fmt::Display for Due {
         f.write_str(match self {
             Self::Remediation => "it is marked for remediation",
             Self::Certificate => "its certificates are due for renewal",
+            Self::Authority => "etcd's CAs are being rotated",
             Self::Spec => "it came from an earlier spec",
             Self::Rollout => "it is older than rollout.after",
         })

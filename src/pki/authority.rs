@@ -21,6 +21,7 @@ pub struct Authority {
     bundle: Vec<CertificateDer<'static>>,
     signer: CertificateDer<'static>,
     key: KeyPair,
+    start: Timestamp,
     expiry: Timestamp,
 }
 
@@ -55,7 +56,7 @@ impl Authority {
         if now + BACKDATE < start || expiry <= now {
             return Err(PkiError::OutOfDate(start, expiry));
         }
-        Ok(Self { signer: (*signer).clone(), bundle, key, expiry })
+        Ok(Self { signer: (*signer).clone(), bundle, key, start, expiry })
     }
 
     /// The certificates to trust, in PEM. Whatever else stood in the Secret's `tls.crt`, a key included, is left out.
@@ -67,6 +68,23 @@ impl Authority {
     pub fn signer_first(&self) -> String {
         let ordered = [&self.signer].into_iter().chain(self.bundle.iter().filter(|other| **other != self.signer));
         ordered.map(|certificate| der::pem("CERTIFICATE", certificate.to_vec())).collect()
+    }
+
+    /// The signer's alone.
+    pub fn signer(&self) -> String {
+        der::pem("CERTIFICATE", self.signer.to_vec())
+    }
+
+    /// When the signer was made, if that was here.
+    pub fn made(&self) -> Timestamp {
+        self.start + BACKDATE
+    }
+
+    /// Whether the first certificate in a text is from the signer, and not just from a CA that is trusted.
+    pub fn has_issued(&self, text: &str) -> bool {
+        let Ok(leaf) = CertificateDer::from_pem_slice(text.as_bytes()) else { return false };
+        let both = parse(&leaf).ok().zip(parse(&self.signer).ok());
+        both.is_some_and(|(leaf, signer)| leaf.verify_signature(Some(signer.public_key())).is_ok())
     }
 
     pub fn expiry(&self) -> Timestamp {

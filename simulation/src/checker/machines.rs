@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 
-use super::{Verdict, history, judge, plane, require};
+use super::{Verdict, care, history, judge, plane, require};
 use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::capi::{has_hook, is_deleted};
@@ -65,8 +65,11 @@ fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bo
     // One that was force-deleted during the pass may have been seen without the parts that tell what it was made from.
     let vanished = |name: &str| world.api.get::<Machine>(name).is_none();
     let current = |name: &&String| vanished(name) || world.host(name).is_none_or(|host| host.build == wish.build);
+    let suspect = history(world).is_some_and(|etcd| etcd.has_alarm("CORRUPT"));
     host.build != wish.build
         || host.build.bad_flag
+        || care::is_superseded(world, host)
+        || world.node_of(host).is_some_and(|node| node.diverged.is_some() || (node.learner && suspect))
         || wish.after.is_some_and(|after| created < after && after - 1000 <= world.now)
         || host.expiry().is_some_and(|expiry| expiry - life / 3 <= world.now)
         || machine.annotations().contains_key("cluster.x-k8s.io/remediate-machine")

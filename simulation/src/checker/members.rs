@@ -1,6 +1,6 @@
 //! Judges what the controller asks of members, and what it tells hosts.
 
-use super::{Verdict, history, is_quorum, judge, require};
+use super::{Verdict, care, history, is_quorum, judge, require};
 use crate::etcd::member::Change;
 use crate::model::World;
 use crate::model::capi::{has_hook, is_deleted};
@@ -91,6 +91,7 @@ fn departure(world: &World, cluster: usize, etcd: &Etcd, node: &Node) -> Verdict
 pub fn admission(world: &mut World, host: usize, seat: &Seat) {
     judge(world, |world| {
         let name = &seat.name;
+        care::new_member(world, seat)?;
         match (&seat.token, history(world)) {
             (Some(token), ours) => {
                 let recorded = world.ledger.recorded_tokens.contains(token);

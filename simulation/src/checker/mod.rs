@@ -3,6 +3,7 @@
 //! No controller can know of a fault that lands after it has looked. So a step is judged by what was true at some moment
 //! of its pass, and a member that still names a leader counts as healthy.
 
+pub mod care;
 mod machines;
 mod members;
 pub mod outcome;
@@ -20,6 +21,7 @@ use crate::model::capi::{ETCD, is_deleted};
 use crate::model::etcd::{Etcd, Node};
 use crate::model::wish::{Subject, Wish};
 use crate::model::{Time, World, note};
+use crate::pki::Trust;
 pub use machines::{creation, deletion, release, termination};
 pub use members::{admission, change};
 pub use plane::furniture;
@@ -74,6 +76,8 @@ pub struct Ledger {
     /// Whether it has found all well once.
     informed: bool,
     blind: Lately,
+    /// What etcd's CA last became.
+    trust: Option<Trust>,
 }
 
 /// What it remembers of one host.
@@ -184,6 +188,7 @@ pub fn state(world: &mut World) {
             host.member.filter(|(at, _)| ledger.history.is_none_or(|ours| ours == *at)).is_some_and(|(at, id)| {
                 clusters[at]
                     .node(id)
+                    .filter(|node| node.diverged.is_none())
                     .is_some_and(|node| !node.learner && clusters[at].in_touch(node) && node.lag <= MAX_LAG)
             });
         let well = if wish.subject == Subject::External { serves && !script.blind } else { votes };

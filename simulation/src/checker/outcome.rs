@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use super::{Verdict, history, is_quorum, plane, readiness, require};
+use super::{Verdict, care, history, is_quorum, plane, readiness, require};
 use crate::api::capi::{Machine, created};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
@@ -32,6 +32,7 @@ pub fn check(world: &World) -> Verdict {
         return Ok(());
     }
     require!(ready.is_true(), "convergence", "it is not ready: {said}");
+    care::outcome(world)?;
     if let Some(object) = world.api.get::<QuorateControlPlane>(ETCD) {
         let members = history(world).map_or(0, |etcd| etcd.nodes.len() + etcd.alarms.len());
         let wanted = if world.wish.subject == Subject::Stacked { world.wish.replicas } else { 0 };

@@ -4,13 +4,14 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::{fail, history, judge, require};
+use super::{care, fail, history, judge, require};
 use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::World;
 use crate::model::etcd::Etcd;
 use crate::model::wish::Subject;
 use crate::objects::text;
+use crate::pki::Trust;
 
 pub fn secret(world: &mut World, secret: &Secret) {
     let name = secret.name_any();
@@ -28,20 +29,15 @@ pub fn secret(world: &mut World, secret: &Secret) {
         }
         _ if name.starts_with("e-") => {}
         _ if name.starts_with("c-managed-etcd") || (name == "c-etcd" && world.wish.subject == Subject::Stacked) => {
+            let trust = Trust::new(&text(secret, "tls.key"), &text(secret, "tls.crt"));
+            let (peer, rotated) = (name.ends_with("peer"), world.api.get::<Secret>(&name).is_some());
             judge(world, |world| {
-                let ours = world
-                    .hosts
-                    .iter()
-                    .filter(|host| host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history));
-                let mut trusted = ours
-                    .filter_map(|host| host.seat())
-                    .map(|seat| if name.ends_with("peer") { &seat.peer_ca } else { &seat.ca });
-                let same = world.ledger.history.is_none()
-                    || world.hosts.is_empty()
-                    || trusted.any(|ca| *ca == text(secret, "tls.key"));
-                require!(same, "rule 7", "{name} was made anew");
-                Ok(())
-            })
+                let fits = if peer { care::peer(world, &name, &trust) } else { care::client(world, &name, &trust) };
+                fits.map_err(|other| if rotated { other } else { ("rule 7", format!("{name} was made anew")) })
+            });
+            if !peer {
+                world.ledger.trust = Some(trust);
+            }
         }
         _ => {
             judge(world, |world| {

@@ -28,6 +28,7 @@ pub enum Edit {
     ScaleDown,
     Surge,
     RolloutAfter,
+    RotateCa,
     Revert,
     Typo,
     Respell,
@@ -48,7 +49,8 @@ pub enum Edit {
 
 impl Edit {
     /// Those that set the controller to work.
-    pub const OPENINGS: [(Self, u64); 9] = [
+    pub const OPENINGS: [(Self, u64); 10] = [
+        (Self::RotateCa, 1),
         (Self::Upgrade, 3),
         (Self::Template, 5),
         (Self::Version, 3),
@@ -60,7 +62,8 @@ impl Edit {
         (Self::Remediate, 3),
     ];
 
-    pub const WEIGHTS: [(Self, u64); 22] = [
+    pub const WEIGHTS: [(Self, u64); 23] = [
+        (Self::RotateCa, 1),
         (Self::Upgrade, 3),
         (Self::BadFlag, 4),
         (Self::Template, 2),
@@ -115,6 +118,8 @@ impl World {
                 let after = now + self.random.of([0, 2 * MINUTE]);
                 self.want(|wish| wish.after = Some(after));
             }
+            Edit::RotateCa if wish.subject == Subject::External => return None,
+            Edit::RotateCa => self.want(|wish| wish.rotate = Some(now)),
             Edit::Revert => {
                 let earlier = self.script.earlier?;
                 self.want(|wish| *wish = crate::model::wish::Wish { unnamed: wish.unnamed, ..earlier });

@@ -7,6 +7,7 @@ pub mod scenes;
 use k8s_openapi::api::core::v1::Secret;
 
 use crate::api::capi::Cluster;
+use crate::etcd::member::Alarm;
 use crate::model::capi::CLUSTER;
 use crate::model::hosts::Flaw;
 use crate::model::wish::Wish;
@@ -44,6 +45,7 @@ enum Repair {
     PutBack(Box<Secret>),
     Resume,
     StoreUp,
+    Unfence(usize),
 }
 
 #[derive(Clone, Default)]
@@ -57,6 +59,8 @@ pub struct Script {
     pub flaws: Vec<Flaw>,
     /// The manager has no route to any host, not even a new one.
     pub blind: bool,
+    /// Since when someone else has had etcd fenced.
+    pub fenced: Option<Time>,
     /// What a revert goes back to.
     pub earlier: Option<Wish>,
 }
@@ -124,6 +128,10 @@ impl World {
                 self.hosts.iter_mut().for_each(|host| host.hidden = false);
             }
             Repair::StoreUp => self.kubernetes.store_down = false,
+            Repair::Unfence(at) => {
+                self.script.fenced = None;
+                self.clusters[at].alarms.remove(&Alarm::fence());
+            }
             Repair::Hear => self.api.deaf = false,
             Repair::WakeClient(name) => {
                 let clients = self.control_plane.clients.iter_mut();

@@ -1,15 +1,12 @@
 //! What befalls hosts, the network and the manager.
 
 use super::Repair;
-use crate::api::capi::Machine;
-use crate::api::names;
 use crate::etcd::member::Alarm;
 use crate::model::etcd::Etcd;
 use crate::model::hosts::{Flaw, Host};
 use crate::model::wish::Subject;
 use crate::model::{World, note};
 use crate::stand_in::Mishap;
-use kube::ResourceExt;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outage {
@@ -34,7 +31,11 @@ pub enum Outage {
     NeverStarts,
     NeverCatchesUp,
     NoSpace,
+    /// Free pages fill half the file, or earlier revisions the quota.
+    Fragment,
+    Hoard,
     Corrupt,
+    Fence,
     SilenceClient,
     /// A control plane's: a component fails for good, every host dies, or the user's own etcd is down.
     BreakComponent,
@@ -43,7 +44,7 @@ pub enum Outage {
 }
 
 impl Outage {
-    pub const WEIGHTS: [(Self, u64); 24] = [
+    pub const WEIGHTS: [(Self, u64); 27] = [
         (Self::BreakComponent, 3),
         (Self::KillAll, 4),
         (Self::StoreDown, 3),
@@ -66,7 +67,10 @@ impl Outage {
         (Self::NeverStarts, 2),
         (Self::NeverCatchesUp, 2),
         (Self::NoSpace, 1),
-        (Self::Corrupt, 1),
+        (Self::Fragment, 3),
+        (Self::Hoard, 2),
+        (Self::Corrupt, 3),
+        (Self::Fence, 1),
         (Self::SilenceClient, 5),
     ];
 }
@@ -160,13 +164,17 @@ impl World {
                 self.clusters[self.ledger.history.filter(|_| self.ledger.published)?].bytes = 3 << 30;
                 self.want(|wish| wish.build.large_quota = true);
             }
-            Outage::Corrupt => {
-                let at = self.victim(|host| host.member.is_some())?;
-                let (cluster, member_id) = self.hosts[at].member.filter(|_| self.ledger.published)?;
-                self.clusters[cluster].alarms.insert(Alarm { member_id, name: "CORRUPT".into() });
-                self.api.edit(&self.hosts[at].name, |machine: &mut Machine| {
-                    machine.annotations_mut().insert(names::REMEDIATE_ANNOTATION.into(), String::new());
-                });
+            Outage::Fragment => {
+                let at = self.ledger.history.filter(|_| self.ledger.published)?;
+                self.clusters[at].nodes.iter_mut().for_each(|node| node.slack = 1 << 29);
+            }
+            Outage::Hoard => self.clusters[self.ledger.history.filter(|_| self.ledger.published)?].garbage = 9 << 30,
+            Outage::Corrupt => self.corrupt()?,
+            Outage::Fence => {
+                let at = self.ledger.history.filter(|_| self.ledger.published && self.script.fenced.is_none())?;
+                self.clusters[at].alarms.insert(Alarm::fence());
+                self.script.fenced = Some(self.now);
+                self.repair_later(Repair::Unfence(at));
             }
             Outage::SilenceClient => {
                 let at = self.random.pick(&(0..self.control_plane.clients.len()).collect::<Vec<_>>())?;
@@ -174,6 +182,21 @@ impl World {
                 self.repair_later(Repair::WakeClient(self.control_plane.clients[at].name.clone()));
             }
         }
+        Some(())
+    }
+
+    /// The alarm may name another member than the one whose data is wrong, and with few voters nobody's is.
+    fn corrupt(&mut self) -> Option<()> {
+        let at = self.ledger.history.filter(|_| self.ledger.published)?;
+        let etcd = &mut self.clusters[at];
+        let voters: Vec<_> = etcd.voters().map(|node| node.id).collect();
+        let (wrong, other) = (self.random.pick(&voters)?, self.random.pick(&voters)?);
+        if voters.len() >= 3 && etcd.nodes.iter().all(|node| node.diverged.is_none()) {
+            etcd.node_mut(wrong)?.diverged = Some(self.now);
+        }
+        let member_id = self.random.of([wrong, other]);
+        etcd.alarms.insert(Alarm { member_id, name: "CORRUPT".into() });
+        note!(self, "! the victim is {wrong:x}, and {member_id:x} is blamed");
         Some(())
     }
 

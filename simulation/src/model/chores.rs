@@ -15,6 +15,7 @@ pub enum Chore {
     StartEtcd(String),
     /// The number is the lag that it starts from.
     CatchUp(String, u64),
+    EndDefragmenting(usize, u64),
     Drain(String),
     Undrain(String),
     /// Its certificates run out.
@@ -44,6 +45,8 @@ impl World {
         for (at, etcd) in self.clusters.iter().enumerate() {
             chores.extend((etcd.leader == 0 && !etcd.candidates().is_empty()).then_some(Chore::Elect(at)));
             chores.extend(etcd.upgrade().map(|_| Chore::RaiseVersion(at)));
+            let busy = etcd.nodes.iter().filter(|node| node.defragmenting);
+            chores.extend(busy.map(|node| Chore::EndDefragmenting(at, node.id)));
             let mistaken = etcd.nodes.iter().filter(|node| node.belief != 0 && !etcd.in_touch(node));
             chores.extend(mistaken.map(|node| Chore::Doubt(at, node.id)));
         }
@@ -68,7 +71,7 @@ impl World {
                 let etcd = &self.clusters[cluster];
                 let node = etcd.node(id).filter(|node| etcd.in_touch(node))?;
                 let stuck = node.learner && host.flaw == Some(Flaw::StuckLearner) && node.lag < 5000;
-                let full = etcd.bytes > host.build.quota_bytes() && !etcd.has_alarm("NOSPACE");
+                let full = etcd.file_bytes(node) > host.build.quota_bytes() && !etcd.has_alarm("NOSPACE");
                 (self.drain_request(host).map(|_| Chore::Drain(name())))
                     .or((node.lag > 0 && !stuck).then(|| Chore::CatchUp(name(), node.lag)))
                     .or(full.then_some(Chore::RaiseNospace(cluster, id)))
@@ -89,6 +92,8 @@ impl World {
             Chore::OpenMailbox(_) => (10 * SECOND, 90 * SECOND),
             Chore::CatchUp(..) => (3 * SECOND, 40 * SECOND),
             Chore::Elect(_) | Chore::RaiseVersion(_) => (2 * SECOND, 4 * SECOND),
+            // The longest outlasts the controller's patience with a member that is down.
+            Chore::EndDefragmenting(..) => (10 * SECOND, 600 * SECOND),
             Chore::Drain(_) => (300, 5 * SECOND),
             Chore::ControlPlane(_) => (2 * SECOND, 60 * SECOND),
             _ => (100, 10 * SECOND),
@@ -121,6 +126,9 @@ impl World {
                     // At this stage etcd would promote a learner, though it is far from serving.
                     node.lag = if lag > 5000 { 3000 } else { 0 };
                 }
+            }
+            Chore::EndDefragmenting(at, id) => {
+                self.clusters[at].node_mut(id).into_iter().for_each(|it| (it.defragmenting, it.slack) = (false, 0));
             }
             Chore::Drain(name) => {
                 let at = index(&name);

@@ -15,6 +15,7 @@ use crate::api::names;
 use crate::api::network::host_of;
 use crate::etcd::member::Change;
 use crate::objects;
+use crate::pki::Trust;
 
 pub const NAME: &str = "kcp";
 
@@ -36,6 +37,7 @@ pub struct Client {
     /// The list that it has last told etcd of.
     told: Vec<(u64, IpAddr)>,
     pub silent: bool,
+    pub trust: Trust,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -152,7 +154,10 @@ impl World {
             Some(list) => list.split(',').filter_map(member).collect(),
             None => endpoints.iter().filter_map(|url| Some((0, host_of(url).parse().ok()?))).collect(),
         };
-        let data = format!("{line}\n{}", self.secret_text("c-apiserver-etcd-client", "tls.crt").unwrap_or_default());
+        let certificates = |secret| self.secret_text(secret, "tls.crt").unwrap_or_default();
+        let data = format!("{line}\n{}", certificates("c-apiserver-etcd-client"));
+        let trust = Trust::of(&data, certificates("c-etcd")).unwrap_or_default();
+        crate::checker::care::new_client(self, &name, &trust);
 
         let Some(plane) = self.api.get::<KubeadmControlPlane>(NAME) else { return };
         let (owner, config) = (objects::reference(plane, true), plane.spec.kubeadm_config_spec.clone());
@@ -172,6 +177,14 @@ impl World {
         self.api.create(KubeadmConfig::new(&name, config), self.now);
         self.api.create(objects::secret(machine.name_any(), [].into(), owner, &[("value", &data)]), self.now);
         self.api.create(machine, self.now);
-        self.control_plane.clients.push(Client { name, endpoints, follows, knows, told: Vec::new(), silent: false });
+        self.control_plane.clients.push(Client {
+            name,
+            endpoints,
+            follows,
+            knows,
+            told: Vec::new(),
+            silent: false,
+            trust,
+        });
     }
 }

@@ -57,8 +57,8 @@ pub struct Node {
     pub slack: u64,
     /// It votes meanwhile, and answers no client.
     pub defragmenting: bool,
-    /// Its data is not what was written.
-    pub diverged: bool,
+    /// Since when its data is not what was written.
+    pub diverged: Option<Time>,
 }
 
 impl Node {
@@ -104,7 +104,7 @@ impl Etcd {
 
     /// Adds a learner that has not started.
     pub(super) fn seat(&mut self, address: IpAddr) -> &mut Node {
-        let diverged = self.node(self.leader).is_some_and(|leader| leader.diverged);
+        let diverged = self.node(self.leader).and_then(|leader| leader.diverged);
         self.nodes.push_mut(Node {
             // Short, for the sake of traces.
             id: (self.ids.next() >> 32).max(1),

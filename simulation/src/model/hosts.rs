@@ -11,7 +11,7 @@ use super::wish::Build;
 use super::{Time, World};
 use crate::api::network::host_of;
 use crate::checker::Notes;
-use crate::pki;
+use crate::pki::{self, Trust};
 
 /// What a host takes from the controller's reply.
 #[derive(Clone, Debug)]
@@ -21,8 +21,8 @@ pub struct Seat {
     pub token: Option<String>,
     pub members: Vec<(String, IpAddr)>,
     pub address: IpAddr,
-    pub ca: String,
-    pub peer_ca: String,
+    pub ca: Trust,
+    pub peer_ca: Trust,
     pub expiry: Time,
 }
 
@@ -36,15 +36,15 @@ impl Seat {
         let setting = |name| environment.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
         let member =
             |entry: &str| entry.split_once('=').and_then(|(name, url)| Some((name.into(), host_of(url).parse().ok()?)));
-        let (ca, expiry) = pki::parse(&server, "leaf")?;
+        let (_, expiry) = pki::parse(&server, "leaf")?;
         let founds = setting("ETCD_INITIAL_CLUSTER_STATE")? == "new";
         Some(Self {
             name: setting("ETCD_NAME")?.into(),
             token: founds.then(|| setting("ETCD_INITIAL_CLUSTER_TOKEN").unwrap_or("etcd-cluster").into()),
             members: setting("ETCD_INITIAL_CLUSTER")?.split(',').map(member).collect::<Option<_>>()?,
             address: host_of(setting("ETCD_LISTEN_PEER_URLS")?).parse().ok()?,
-            ca: ca.into(),
-            peer_ca: pki::parse(&peer, "leaf")?.0.into(),
+            ca: Trust::of(&server, &file("ca.crt")?)?,
+            peer_ca: Trust::of(&peer, &file("peer-ca.crt")?)?,
             expiry: expiry.as_millisecond(),
         })
     }
@@ -159,7 +159,7 @@ impl World {
     pub(super) fn vacancy(&self, host: &Host, seat: &Seat) -> Option<(usize, u64)> {
         let peer = |(_, address): &(String, IpAddr)| {
             let peer = &self.hosts[self.host_at(*address)?];
-            let trusts = peer.seat()?.peer_ca == seat.peer_ca && peer.side == host.side;
+            let trusts = peer.seat()?.peer_ca.meets(&seat.peer_ca) && peer.side == host.side;
             peer.member.filter(|_| trusts && self.node_of(peer).is_some_and(|node| node.running))
         };
         seat.members.iter().filter_map(peer).find_map(|(cluster, _)| {

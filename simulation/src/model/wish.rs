@@ -78,6 +78,7 @@ pub struct Wish {
     pub surge: usize,
     pub build: Build,
     pub after: Option<Time>,
+    pub rotate: Option<Time>,
     pub short_lived: bool,
     /// The spec names no version, and the one in use is not this release's default: as if Quorate had been upgraded.
     pub unnamed: bool,
@@ -106,7 +107,7 @@ impl Wish {
             },
             "machineTemplate": respelled.then(|| json!({"metadata": {"labels": {"team": "storage"}}})),
             "rollout": {"maxSurge": self.surge, "after": self.after.map(stamp)},
-            "certificates": {"memberValiditySeconds": life, "clientValiditySeconds": life},
+            "certificates": {"memberValiditySeconds": life, "clientValiditySeconds": life, "rotateCAAfter": self.rotate.map(stamp)},
         });
         serde_json::from_value(spec).expect("this is an EtcdadmCluster's spec")
     }
@@ -127,7 +128,11 @@ impl Wish {
             },
             "etcd": match self.subject {
                 Subject::External => json!({"external": {"endpoints": ["https://etcd.example:2379"]}}),
-                _ => json!({"stacked": {"version": config["cloudInitConfig"]["version"], "quota": config["quota"]}}),
+                _ => json!({"stacked": {
+                    "version": config["cloudInitConfig"]["version"],
+                    "quota": config["quota"],
+                    "certificates": self.rotate.map(|after| json!({"rotateCAAfter": stamp(after)})),
+                }}),
             },
             "kubeadmConfigSpec": {
                 "preKubeadmCommands": config["preEtcdadmCommands"],

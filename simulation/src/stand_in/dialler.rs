@@ -37,9 +37,12 @@ fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, EtcdError> {
         (Phase::Enrolled(seat), credentials) => match (world.node_of(host).filter(|node| node.running), credentials) {
             (None, _) => return Err(EtcdError::Closed(socket)),
             (Some(node), _) if !node.serving => return Err(EtcdError::NotServing(socket)),
-            (_, Credentials::Authority(ca)) => ca.id() == seat.ca,
-            (_, Credentials::Client { client, .. }) => pki::parse(&client.certificate, "leaf")
-                .is_some_and(|(ca, expiry)| ca == seat.ca && world.now < expiry.as_millisecond()),
+            (_, Credentials::Authority(ca)) => pki::Trust::new(ca.id(), &ca.bundle()).meets(&seat.ca),
+            (_, Credentials::Client { client, ca }) => {
+                pki::parse(&client.certificate, "leaf").is_some_and(|(id, expiry)| {
+                    pki::Trust::new(id, ca).meets(&seat.ca) && world.now < expiry.as_millisecond()
+                })
+            }
             (_, Credentials::Mailbox(_)) => false,
         },
         _ => return Err(EtcdError::Closed(socket)),
@@ -187,7 +190,7 @@ impl Dialler {
     pub async fn digest(&self, member: &Endpoint) -> Result<Digest, EtcdError> {
         ask(false, member, |world, cluster, id| {
             let node = world.clusters[cluster].node(id).ok_or(TIMED_OUT)?;
-            Ok(Digest { revision: 1, compacted: 0, hash: node.diverged.into() })
+            Ok(Digest { revision: 1, compacted: 0, hash: node.diverged.is_some().into() })
         })
     }
 
@@ -195,6 +198,7 @@ impl Dialler {
         ask(true, member, |world, cluster, id| {
             // The attempt is judged, so that etcd's own checks cannot hide a fault of ours.
             checker::change(world, cluster, &change);
+            checker::care::chore(world, cluster, id, &change);
             let result = world.clusters[cluster].change(id, &change, world.now);
             note!(world, "ask {id:x} to {change:x?}: {result:?}");
             world.stirred = true;

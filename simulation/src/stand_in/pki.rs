@@ -68,6 +68,35 @@ pub fn parse<'a>(text: &'a str, kind: &str) -> Option<(&'a str, Timestamp)> {
     Some((id, Timestamp::from_second(expiry.parse().ok()?).ok()?))
 }
 
+/// One end of mutual TLS: the CA that signed its certificate, and those that it trusts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trust {
+    signer: String,
+    trusted: Vec<String>,
+}
+
+impl Trust {
+    pub fn new(signer: &str, bundle: &str) -> Self {
+        Self { signer: signer.into(), trusted: authorities(bundle).map(|(id, _)| id.into()).collect() }
+    }
+
+    pub fn of(leaf: &str, bundle: &str) -> Option<Self> {
+        Some(Self::new(parse(leaf, "leaf")?.0, bundle))
+    }
+
+    pub fn only(id: &str) -> Self {
+        Self { signer: id.into(), trusted: vec![id.into()] }
+    }
+
+    pub fn meets(&self, other: &Self) -> bool {
+        self.trusted.contains(&other.signer) && other.trusted.contains(&self.signer)
+    }
+}
+
+fn authorities(bundle: &str) -> impl Iterator<Item = (&str, Timestamp)> {
+    bundle.lines().filter_map(|line| parse(line, "ca"))
+}
+
 pub struct Authority {
     certificate: String,
     id: String,
@@ -84,7 +113,7 @@ impl Authority {
     pub fn load(certificate: &[u8], key: &[u8], now: Timestamp) -> Result<Self, PkiError> {
         let certificate = str::from_utf8(certificate).map_err(|_| PkiError)?;
         let valid = |(id, expiry): &(&str, Timestamp)| id.as_bytes() == key && now < *expiry;
-        let (id, expiry) = parse(certificate, "ca").filter(valid).ok_or(PkiError)?;
+        let (id, expiry) = authorities(certificate).find(valid).ok_or(PkiError)?;
         Ok(Self { certificate: certificate.into(), id: id.into(), expiry })
     }
 
@@ -100,16 +129,32 @@ impl Authority {
         self.bundle()
     }
 
+    pub fn signer(&self) -> String {
+        format!("ca {} {}\n", self.id, self.expiry.as_second())
+    }
+
+    pub fn made(&self) -> Timestamp {
+        self.expiry - YEAR * 10
+    }
+
+    pub fn has_issued(&self, text: &str) -> bool {
+        parse(text, "leaf").is_some_and(|(id, _)| id == self.id)
+    }
+
+    fn trusts(&self, id: &str) -> bool {
+        authorities(&self.certificate).any(|(trusted, _)| trusted == id)
+    }
+
     pub fn expiry(&self) -> Timestamp {
         self.expiry
     }
 
     pub fn vouches_for(&self, certificate: &[u8]) -> bool {
-        String::from_utf8_lossy(certificate).split(' ').nth(1) == Some(&self.id)
+        String::from_utf8_lossy(certificate).lines().filter_map(|line| line.split(' ').nth(1)).any(|id| self.trusts(id))
     }
 
     pub fn leaf_expiry(&self, text: &str) -> Option<Timestamp> {
-        parse(text, "leaf").filter(|(id, _)| *id == self.id).map(|(_, expiry)| expiry)
+        parse(text, "leaf").filter(|(id, _)| self.trusts(id)).map(|(_, expiry)| expiry)
     }
 
     pub fn issue(&self, leaf: &Leaf, _: KeyKind, now: Timestamp) -> Result<Pair, PkiError> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::capi::ContractRef;
 use crate::api::etcdadm_config::{CloudInitConfig, EtcdadmConfigSpec, Quota, quota_schema};
-use crate::api::policy::{Certificates, MachineTemplate, Remediation, Rollout};
+use crate::api::policy::{Authorities, Certificates, MachineTemplate, Remediation, Rollout};
 
 /// Where the cluster's data is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +42,9 @@ pub struct Stacked {
     pub advertise_networks: Vec<String>,
     /// The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by commas.
     pub cipher_suites: Option<String>,
+    /// When etcd's CAs are replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates: Option<Authorities>,
 }
 
 impl Stacked {
@@ -86,7 +89,7 @@ pub struct Dedicated {
     pub rollout: Option<Rollout>,
     /// When Machines that have failed are replaced.
     pub remediation: Option<Remediation>,
-    /// How long new certificates last.
+    /// How long new certificates last, and when the CAs are replaced.
     pub certificates: Option<Certificates>,
 }
 

@@ -111,7 +111,8 @@ impl Report {
             Some(ready) => self.say(sentence(ready)),
         }
         // What Ready does not sum up.
-        let aside = ["SpecSupported", "CAOutlastsCertificates", "ControlPlaneConnected"];
+        let aside =
+            ["SpecSupported", "CAOutlastsCertificates", "ControlPlaneConnected", "EtcdHasRoom", "EtcdCAUpToDate"];
         for condition in conditions.iter().filter(|it| !it.is_true() && aside.contains(&it.kind.as_str())) {
             self.say(sentence(condition));
         }

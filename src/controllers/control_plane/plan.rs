@@ -8,9 +8,9 @@ use super::step::{Own, Step};
 use super::{dedicated, keys, nodes, upkeep};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::peer_url;
-use crate::controllers::fleet::plan::{self, claim, disarm, enrol, leftover, set_up};
+use crate::controllers::fleet::plan::{self, claim, enrol, leftover, set_up};
 use crate::controllers::fleet::record::{Founder, Healed};
-use crate::controllers::fleet::{self, recovery, upgrade};
+use crate::controllers::fleet::{self, care, recovery, upgrade};
 use crate::membership::{self, Wait};
 use crate::workload::furniture::Suite;
 
@@ -45,8 +45,8 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
                 upkeep::note_node(observed),
                 fleet::upkeep::note_health(observed, now),
                 dedicated::keep(observed),
+                care::next(observed, &membership, now),
                 change(observed, &membership, now),
-                disarm(observed),
                 upgrade::snapshot(observed),
                 upkeep::skip_drain(observed, now),
                 upkeep::hand_over(observed),

@@ -15,12 +15,13 @@ use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::status::{EtcdStatus, QuorateControlPlaneStatus as Status, VersionStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::client_url;
+use crate::controllers::fleet::care;
 use crate::controllers::fleet::causes::{alarms, ca_expiring, in_progress, outdated, progress};
 use crate::controllers::fleet::members::members;
 use crate::membership::{self, Due, Formation, Host, Trouble};
 
 /// The conditions whose troubles are also events.
-pub const ANNOUNCED: [&str; 4] = [READY, AVAILABLE, SPEC_SUPPORTED, CA_LASTS];
+pub const ANNOUNCED: [&str; 6] = [READY, AVAILABLE, SPEC_SUPPORTED, CA_LASTS, care::ROOM, care::CA_CURRENT];
 const READY: &str = "Ready";
 const AVAILABLE: &str = "Available";
 const SPEC_SUPPORTED: &str = "SpecSupported";
@@ -103,6 +104,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, joinable
     conditions.set_activity("Remediating", remediating(observed));
     conditions.set_activity("Deleting", None);
     conditions.set(CA_LASTS, ca_expiring(ca_expiry, observed.policy.validity, now));
+    care::report(observed, &mut conditions, now);
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, wish::caveats(object));
     conditions.set_paused(false);

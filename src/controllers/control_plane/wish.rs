@@ -122,6 +122,7 @@ pub fn policy(
         // With fewer, going first would halve the control plane or worse.
         max_surge: spec.rollout.max_surge.unwrap_or(1).max((spec.replicas.unwrap_or(1) < 3).into()) as usize,
         rollout_after: spec.rollout.after.as_ref().map(|time| time.0),
+        rotate_after: spec.etcd.stacked.as_ref().and_then(|it| it.certificates.as_ref()?.rotate_after()),
         patience: Patience::new(spec.remediation.startup_timeout_seconds, spec.remediation.unhealthy_timeout_seconds),
         validity,
         lead: match spec.rollout.before.certificates_expiry_days {

@@ -8,8 +8,8 @@ use super::observe::Observed;
 use super::step::{Own, Step};
 use super::{adoption, control_plane, publication};
 use crate::api::names;
-use crate::controllers::fleet::plan::{self, change, claim, disarm, enrol, leftover, set_up};
-use crate::controllers::fleet::{recovery, upgrade, upkeep};
+use crate::controllers::fleet::plan::{self, change, claim, enrol, leftover, set_up};
+use crate::controllers::fleet::{care, recovery, upgrade, upkeep};
 use crate::objects::Handle;
 
 pub type Plan = plan::Plan<Own>;
@@ -34,8 +34,8 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
             control_plane::note_clients(observed),
             control_plane::set_endpoints(observed),
             publication::next(observed, now).map(Own::Publish).map(Step::Own),
+            care::next(observed, &membership, now),
             change(observed, &membership),
-            disarm(observed),
             upgrade::snapshot(observed),
             control_plane::repair(observed, now),
             end_upgrade(observed, now),

@@ -29,6 +29,7 @@ pub fn of(object: &EtcdadmCluster, ca_expiry: Option<Timestamp>) -> Policy {
         // A single member cannot go first.
         max_surge: rollout.max_surge.unwrap_or(1).max((spec.replicas < 3).into()) as usize,
         rollout_after: rollout.after.map(|time| time.0),
+        rotate_after: spec.certificates.as_ref().and_then(|it| it.authorities.rotate_after()),
         patience: match retries {
             Some(0) => Patience { startup: None, unhealthy: None },
             _ => Patience::new(remediation.startup_timeout_seconds, remediation.unhealthy_timeout_seconds.or(counted)),

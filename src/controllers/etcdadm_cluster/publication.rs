@@ -8,6 +8,7 @@ use super::observe::Observed;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::client_url;
 use crate::cloudinit::follower;
+use crate::controllers::fleet::care::rotation::Rotation;
 use crate::controllers::fleet::{self, Secrets};
 use crate::objects;
 use crate::pki::Authority;
@@ -55,6 +56,8 @@ pub fn next(observed: &Observed, now: Timestamp) -> Option<ClusterSecret> {
     let missing = missing.filter(|_| observed.voters().is_some() || secrets.endpoints().is_some());
     let missing = missing.filter(|_| !control_plane::lacks_endpoints(observed));
     let aged = renewal(observed).filter(|time| *time <= now).map(|_| ClusterSecret::ApiServerClient);
+    let client = secrets.pair(ClusterSecret::ApiServerClient).zip(observed.ca.as_ref().ok());
+    let superseded = client.filter(|(pair, ca)| Rotation::of(observed).is_some() && !ca.has_issued(&pair.certificate));
     let renewed = secrets.get(ClusterSecret::CaCertificate).filter(|_| secrets.is_ours(ClusterSecret::CaCertificate));
     let renewed = renewed
         .zip(observed.ca.as_ref().ok())
@@ -62,6 +65,7 @@ pub fn next(observed: &Observed, now: Timestamp) -> Option<ClusterSecret> {
     missing
         .or(renewed.map(|_| ClusterSecret::CaCertificate))
         .or(aged)
+        .or(superseded.map(|_| ClusterSecret::ApiServerClient))
         .filter(|_| observed.is_committed() && observed.ca.is_ok())
 }
 

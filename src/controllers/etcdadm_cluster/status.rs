@@ -14,11 +14,11 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::version::EtcdVersion;
 use crate::controllers::fleet::causes::{alarms, ca_expiring, has_refusal, in_progress, outdated, progress};
 use crate::controllers::fleet::members::{members, time};
-use crate::controllers::fleet::{CaError, Fleet};
+use crate::controllers::fleet::{CaError, Fleet, care};
 use crate::membership::{self, Formation, Host, Trouble};
 
 /// The conditions whose troubles are also events.
-pub const ANNOUNCED: [&str; 4] = [READY, SPEC_SUPPORTED, CONTROL_PLANE, CA_LASTS];
+pub const ANNOUNCED: [&str; 6] = [READY, SPEC_SUPPORTED, CONTROL_PLANE, CA_LASTS, care::ROOM, care::CA_CURRENT];
 const READY: &str = "Ready";
 const SPEC_SUPPORTED: &str = "SpecSupported";
 const CONTROL_PLANE: &str = "ControlPlaneConnected";
@@ -105,6 +105,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     conditions.set(CONTROL_PLANE, control_plane::condition(observed, now));
     let validity = observed.policy.validity.max(observed.client_validity);
     conditions.set(CA_LASTS, ca_expiring(observed.ca_expiry, validity, now));
+    care::report(observed, &mut conditions, now);
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, wish::caveats(object, observed.wish.as_ref().ok()));
     conditions.set_paused(false);

@@ -106,7 +106,7 @@ impl Actor<'_> {
                 let seed = self.fleet.leftovers.iter().find(|seed| seed.name() == name);
                 Ok(self.machines.sweep(seen(seed, "a leftover")?).await?)
             }
-            Step::Disarm(alarm) => self.ask(Change::Disarm(alarm.clone())).await,
+            Step::Care(chore) => self.care(chore).await,
             Step::Snapshot(goal) => {
                 let (owner, mut labels) = (&self.fleet.owner.reference, self.fleet.owner.labels.clone());
                 labels.insert(UPGRADE_LABEL.into(), goal.clone());

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use super::Fleet;
 use super::plan::Plan;
+use super::{Fleet, care};
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::ClusterSecret;
@@ -21,13 +21,14 @@ pub fn progress<T>(fleet: &Fleet, plan: &Plan<T>) -> Option<Cause> {
         Ok(membership::Plan::Step(step)) => Some(in_progress(step)),
         Ok(membership::Plan::Wait(wait)) => Some(match wait {
             Wait::NoQuorum(_) => unmarked(fleet).unwrap_or_else(|| Cause::new(Error, wait.reason(), wait)),
+            _ if care::is_undecided(fleet) => return alarms(fleet),
             Wait::Unhealthy { .. } | Wait::WouldLoseQuorum { .. } | Wait::HiddenLeader(_) | Wait::Stray(_) => {
                 Cause::new(Warning, wait.reason(), wait)
             }
             Wait::Listed { .. } if alarms(fleet).is_some() => {
-                let advice = "The control plane cannot be replaced while etcd refuses writes. For NOSPACE, compact and \
-                              defragment, or raise ETCD_QUOTA_BACKEND_BYTES in /etc/etcd/etcd.env on each old host in turn \
-                              and restart etcd there. Then run etcdctl alarm disarm.";
+                let advice = "The control plane cannot be replaced while etcd refuses writes. If NOSPACE lasts, delete \
+                              keys; or raise ETCD_QUOTA_BACKEND_BYTES in /etc/etcd/etcd.env on each old host in turn, \
+                              restart etcd there, and then run etcdctl alarm disarm.";
                 Cause::new(Error, "AlarmRaised", format!("{wait} {advice}"))
             }
             _ if has_refusal(fleet) => Cause::new(Warning, "EnrolmentRefused", wait),
@@ -56,8 +57,10 @@ pub fn outdated<'a>(hosts: impl Iterator<Item = &'a Host>, severity: Severity, r
 /// `expiry` is that of the first CA to expire, and `validity` the longest that a certificate is meant to last.
 pub fn ca_expiring(expiry: Option<Timestamp>, validity: SignedDuration, now: Timestamp) -> Option<Cause> {
     let expiry = expiry.filter(|expiry| expiry.duration_since(now) < validity / 3)?;
-    let message =
-        format!("A CA expires at {expiry}, and no certificate can outlast it. Put a renewed one in its Secret.");
+    let message = format!(
+        "A CA expires at {expiry}, and no certificate can outlast it. Put a renewed one in its Secret or, for etcd's, set \
+         certificates.rotateCAAfter."
+    );
     Some(Cause::new(Warning, "CAExpiring", message))
 }
 
@@ -70,8 +73,8 @@ pub fn alarms(fleet: &Fleet) -> Option<Cause> {
         }
     };
     let raised = fleet.alarms()?.iter().map(describe).collect::<Vec<_>>().join(", ");
-    let message = format!("etcd refuses writes until these alarms are dealt with and disarmed: {raised}.");
-    (!raised.is_empty()).then(|| Cause::new(Warning, "AlarmRaised", message))
+    let message = || format!("etcd refuses writes under these alarms: {raised}. {}", care::advice(fleet));
+    (!raised.is_empty()).then(|| Cause::new(Warning, "AlarmRaised", message()))
 }
 
 /// The members have a leader and our cluster id, and lack our formation id. Only a person can tell why.

@@ -2,6 +2,7 @@
 //! and the etcd that runs on them, if one does.
 
 mod act;
+pub mod care;
 pub mod causes;
 pub mod credentials;
 pub mod members;
@@ -63,6 +64,7 @@ pub struct Fleet {
     /// These, `etcd`'s targets and sightings, and `membership.hosts` are in the same order.
     pub sites: Vec<Site>,
     pub etcd: Probe,
+    pub digests: care::Digests,
     /// Those of the voters.
     pub versions: Vec<EtcdVersion>,
     pub upgrade: Upgrade,
@@ -73,6 +75,8 @@ pub struct Fleet {
 pub struct Policy {
     pub max_surge: usize,
     pub rollout_after: Option<Timestamp>,
+    /// CAs that were made before this time are replaced once it has passed.
+    pub rotate_after: Option<Timestamp>,
     pub patience: Patience,
     /// How long a new host's certificates last.
     pub validity: SignedDuration,

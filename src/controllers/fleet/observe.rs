@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::record::Record;
 use super::site::Standard;
-use super::{CaError, Fleet, Policy, Secrets, Site, Upgrade};
+use super::{CaError, Fleet, Policy, Secrets, Site, Upgrade, care};
 use crate::api::capi::Cluster;
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
@@ -94,6 +94,7 @@ impl Draft<'_> {
             let survey = Survey { targets: vec![Target::default(); self.sites.len()], identity: None };
             (Probe { survey, sightings: vec![Sighting::None; self.sites.len()], roster: None }, Formation::Elsewhere)
         };
+        let (etcd, digests) = care::examine(etcd, dialler).await;
         self.sites.iter_mut().zip(&etcd.sightings).for_each(|(site, sighting)| site.read_offer(sighting, now));
 
         let membership = membership::Observed {
@@ -129,9 +130,11 @@ impl Draft<'_> {
             leftovers,
             sites,
             etcd,
+            digests,
             membership,
         };
         fleet.interpret(replicas, wanted, now);
+        care::appraise(&mut fleet, now);
         fleet
     }
 }

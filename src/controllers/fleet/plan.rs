@@ -5,12 +5,11 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use super::record::Record;
-use super::{Fleet, Step};
+use super::{Fleet, Step, care};
 use crate::api::capi::Cluster;
 use crate::api::condition::Cause;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::version::{self, EtcdVersion};
-use crate::etcd::member::{Alarm, NOSPACE};
 use crate::etcd::survey::Sighting;
 use crate::machines;
 use crate::membership::{self, Formation};
@@ -34,7 +33,7 @@ impl<T> Plan<T> {
 /// The first of the fleet's deadlines and the others that is yet to come.
 pub fn deadline(fleet: &Fleet, others: impl IntoIterator<Item = Timestamp>, now: Timestamp) -> Option<Timestamp> {
     let renewals = fleet.sites.iter().filter_map(|site| site.renewal(&fleet.policy));
-    let planner = membership::deadline(&fleet.membership, now);
+    let planner = membership::deadline(&fleet.membership, now).into_iter().chain(care::deadlines(fleet, now));
     renewals.chain(planner).chain(fleet.policy.rollout_after).chain(others).filter(|time| *time > now).min()
 }
 
@@ -125,20 +124,4 @@ pub fn enrol<T>(fleet: &Fleet) -> Option<Step<T>> {
             _ => None,
         }
     })
-}
-
-/// An alarm outlives the member that raised it, and stops all writes. One that names no member is left to a person.
-pub fn disarm<T>(fleet: &Fleet) -> Option<Step<T>> {
-    let membership = &fleet.membership;
-    let members = membership.members.as_ref().filter(|_| fleet.is_committed())?;
-    let has_room = |member| {
-        let host = membership.host_of(member).filter(|_| membership.is_healthy(member))?;
-        let quota = fleet.sites[fleet.index_of(&host.name)?].settings.as_ref()?.quota_bytes();
-        Some(fleet.report_of(&host.name)?.database_bytes < quota / 10 * 9)
-    };
-    let over = |alarm: &&Alarm| {
-        let gone = alarm.member_id != 0 && members.iter().all(|member| member.id != alarm.member_id);
-        gone && (alarm.name != NOSPACE || members.iter().all(|member| has_room(member) == Some(true)))
-    };
-    fleet.alarms()?.iter().find(over).cloned().map(Step::Disarm)
 }

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde_json::Value;
 
+use super::care::Chore;
 use super::record::Record;
 use crate::api::names::ClusterSecret;
-use crate::etcd::member::Alarm;
 use crate::membership;
 use crate::objects::Handle;
 
@@ -19,7 +19,7 @@ pub enum Step<T> {
     Recover(Record),
     CreateCa(ClusterSecret),
     Sweep(String),
-    Disarm(Alarm),
+    Care(Chore),
     /// Ask for one before the upgrade to these versions.
     Snapshot(String),
     Membership(membership::Step),
@@ -83,7 +83,7 @@ impl<T: Kind> Kind for Step<T> {
             Self::Recover(_) => "RecoverRecord",
             Self::CreateCa(_) => "CreateCA",
             Self::Sweep(_) => "Sweep",
-            Self::Disarm(_) => "DisarmAlarm",
+            Self::Care(chore) => chore.reason(),
             Self::Snapshot(_) => "RequestSnapshot",
             Self::Membership(Change::Create { .. }) => "CreateMachine",
             Self::Membership(Change::Propose { .. }) => "ProposeCluster",
@@ -124,9 +124,7 @@ impl<T: Kind> fmt::Display for Step<T> {
             Self::CreateCa(ClusterSecret::ServiceAccountKeys) => write!(f, "Create the service accounts' keys"),
             Self::CreateCa(_) => write!(f, "Create etcd's CA"),
             Self::Sweep(name) => write!(f, "Delete the unfinished Machine {name}"),
-            Self::Disarm(alarm) => {
-                write!(f, "Disarm the {} alarm of member {:x}, which has left", alarm.name, alarm.member_id)
-            }
+            Self::Care(chore) => chore.fmt(f),
             Self::Snapshot(_) => write!(f, "Ask for a snapshot before the upgrade"),
             Self::Membership(step) => step.fmt(f),
             Self::Own(step) => step.fmt(f),

@@ -2,6 +2,7 @@
 
 mod client;
 mod plan;
+mod rotation;
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
@@ -21,7 +22,8 @@ pub use plan::{condition, lacks_endpoints, note_clients, repair, set_endpoints};
 
 pub struct ControlPlane {
     pub kubeadm: Option<KubeadmControlPlane>,
-    /// Its Machines, once they have bootstrap data.
+    pub machines: Vec<Machine>,
+    /// Those that have bootstrap data.
     pub clients: Vec<Client>,
     /// Whether one of its Machines has yet to join, or is being deleted.
     changing: bool,
@@ -41,11 +43,11 @@ impl ControlPlane {
         };
         let selector = [(names::CLUSTER_NAME_LABEL, Some(name.as_str())), (names::CONTROL_PLANE_LABEL, None)];
         let machines = namespace.objects::<Machine>().list(&selector).await?;
-        let clients = try_join_all(machines.into_iter().map(|machine| client(namespace, machine, ca))).await?;
+        let clients = try_join_all(machines.iter().cloned().map(|machine| client(namespace, machine, ca))).await?;
         let changing = clients
             .iter()
             .any(|client| client.as_ref().is_none_or(|client| client.is_deleting() || !client.has_joined()));
-        Ok(Self { kubeadm, clients: clients.into_iter().flatten().collect(), changing })
+        Ok(Self { kubeadm, machines, clients: clients.into_iter().flatten().collect(), changing })
     }
 
     /// Adds what followers have reported to what they are known to know.

@@ -151,7 +151,10 @@ pub fn set_endpoints(observed: &Observed) -> Option<Step> {
 }
 
 pub fn repair(observed: &Observed, now: Timestamp) -> Option<Step> {
-    replace_stranded(observed).or_else(|| renew(observed, now)).or_else(|| forget(observed))
+    replace_stranded(observed)
+        .or_else(|| renew(observed, now))
+        .or_else(|| super::rotation::next(observed, now))
+        .or_else(|| forget(observed))
 }
 
 /// A replacement joins through an API server that works, so the last Machines are left to a person.

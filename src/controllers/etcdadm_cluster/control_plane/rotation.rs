@@ -1,0 +1,66 @@
+//! The control plane's part in a rotation of the CAs. Its Machines follow the members through each phase. No I/O.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use serde_json::json;
+
+use crate::api::capi::{self, Machine};
+use crate::api::names;
+use crate::controllers::etcdadm_cluster::observe::Observed;
+use crate::controllers::etcdadm_cluster::publication;
+use crate::controllers::etcdadm_cluster::step::Step;
+use crate::controllers::fleet::care::rotation::{self, Rotation};
+use crate::membership::Host;
+use crate::objects::Handle;
+
+pub fn next(observed: &Observed, now: Timestamp) -> Option<Step> {
+    let (rotation, machines) = (Rotation::of(observed)?, &observed.control_plane.machines);
+    let present: Vec<_> = machines.iter().map(ResourceExt::name_any).collect();
+    let Some(listed) = &rotation.control_plane else {
+        // A host has booted since the phase began, which is time enough for whoever had just read the old Secrets to have
+        // made a Machine from them.
+        let new = |host: &Host| !rotation.members.contains(&host.name) && observed.membership.is_healthy_voter(host);
+        let published = observed.ca.is_ok() && publication::next(observed, now).is_none();
+        return (published && observed.membership.hosts.iter().any(new)).then(|| list(observed, rotation, present))?;
+    };
+    let left: Vec<_> = listed.iter().filter(|name| present.contains(name)).cloned().collect();
+    if left.is_empty() {
+        return (!listed.is_empty()).then(|| list(observed, rotation.clone(), left))?;
+    }
+    // A control plane that lists the members is replaced along with them, and need not be twice.
+    rotation.outgoing(observed).is_empty().then_some(())?;
+    replace(observed, machines.iter().filter(|it| left.contains(&it.name_any()) && !capi::is_deleting(*it)), now)
+}
+
+fn list(observed: &Observed, mut rotation: Rotation, machines: Vec<String>) -> Option<Step> {
+    rotation.control_plane = Some(machines);
+    let patch = json!({"data": {rotation::KEY: rotation.to_data()}});
+    let note = "Note which control-plane Machines the rotation waits for";
+    Some(Step::patch("NoteRotation", Handle::of(observed.secrets.get(observed.ca_secret)?), patch, note))
+}
+
+/// A control plane of any other kind is left to a person.
+fn replace<'a>(observed: &Observed, mut old: impl Iterator<Item = &'a Machine>, now: Timestamp) -> Option<Step> {
+    let (subject, patch, whom) = match &observed.control_plane.kubeadm {
+        Some(kubeadm) => {
+            let youngest = old.max_by_key(|machine| capi::created(*machine))?;
+            let after = capi::created(youngest) + SignedDuration::from_secs(1);
+            let present = kubeadm.spec.rollout.after.as_ref().map(|time| time.0);
+            (after <= now && !present.is_some_and(|present| (after..=now).contains(&present))).then_some(())?;
+            let patch = json!({"spec": {"rollout": {"after": Time(after)}}});
+            (Handle::of(kubeadm), patch, format!("{} and older Machines", youngest.name_any()))
+        }
+        None => {
+            let untold = |machine: &&Machine| {
+                machine.labels().contains_key(names::QUORATE_LABEL)
+                    && !machine.annotations().contains_key(names::OLD_CA_ANNOTATION)
+            };
+            let machine = old.find(untold)?;
+            let patch = json!({"metadata": {"annotations": {names::OLD_CA_ANNOTATION: ""}}});
+            (Handle::of(machine), patch, machine.name_any())
+        }
+    };
+    let note = format!("Have {whom} replaced, for the rotation of etcd's CAs");
+    Some(Step::patch("RenewControlPlane", subject, patch, note).notable())
+}

@@ -1,0 +1,165 @@
+//! Finding the members whose data is wrong, under a CORRUPT alarm.
+//!
+//! The alarm's name for the culprit is not enough. etcd's periodic check holds each follower against the leader and blames
+//! the follower, and replacing that one would make a second copy of a leader's damage.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::Chore;
+use crate::api::names;
+use crate::controllers::fleet::{Fleet, Step};
+use crate::etcd::client::Dialler;
+use crate::etcd::member::{Alarm, CORRUPT, Digest};
+use crate::etcd::survey::{Health, Probe, Sighting};
+use crate::membership::{self, Contact, Due, Host, Member};
+use crate::objects::Handle;
+
+/// Those of the voters that gave one, by id.
+pub type Digests = BTreeMap<u64, Digest>;
+
+/// How soon to ask again for a digest that was not given.
+const RETRY: SignedDuration = SignedDuration::from_secs(20);
+
+fn accuses(alarms: &BTreeSet<Alarm>) -> bool {
+    !alarms.contains(&Alarm::fence()) && alarms.iter().any(|alarm| alarm.name == CORRUPT)
+}
+
+fn is_suspect(fleet: &Fleet) -> bool {
+    fleet.is_committed() && fleet.membership.members.is_some() && fleet.alarms().is_some_and(accuses)
+}
+
+/// Whether some data may be wrong, and nothing tells which.
+pub fn is_undecided(fleet: &Fleet) -> bool {
+    is_suspect(fleet) && diverged(fleet).is_none()
+}
+
+pub fn retry(fleet: &Fleet, now: Timestamp) -> Option<Timestamp> {
+    let mut healthy = fleet.membership.voters().filter(|voter| fleet.membership.is_healthy(voter));
+    (is_suspect(fleet) && healthy.any(|voter| !fleet.digests.contains_key(&voter.id))).then(|| now + RETRY)
+}
+
+/// Takes digests if an alarm calls for them. That reads whole databases, so it then looks at the members afresh.
+pub async fn examine(probe: Probe, dialler: &Dialler) -> (Probe, Digests) {
+    if probe.roster.is_none() || !probe.survey.spokesman(&probe.sightings).is_some_and(|(_, it)| accuses(&it.alarms)) {
+        return (probe, Digests::new());
+    }
+    let mut requests = Vec::new();
+    for (target, sighting) in probe.survey.targets.iter().zip(&probe.sightings) {
+        let Sighting::Member(report, Health::Good { .. }) = sighting else { continue };
+        // The keys stand still from the alarm on, so one that has got that far cannot differ for being behind.
+        let comparable = accuses(&report.alarms) && !report.learner;
+        for member in target.members.iter().filter(|member| member.address == report.address && comparable) {
+            requests.push(async move { Some((report.member_id, dialler.digest(member).await.ok()?)) });
+        }
+    }
+    let digests = join_all(requests).await.into_iter().flatten().collect();
+    (probe.survey.probe(dialler).await, digests)
+}
+
+/// The voters that differ from the majority of all voters. Unknown if no majority agrees.
+fn outliers(voters: &[u64], digests: &Digests) -> Option<Vec<u64>> {
+    let given = || voters.iter().filter_map(|id| Some((*id, digests.get(id)?)));
+    let (_, sound) = given().find(|(_, it)| 2 * given().filter(|(_, other)| other == it).count() > voters.len())?;
+    Some(given().filter(|(_, digest)| *digest != sound).map(|(id, _)| id).collect())
+}
+
+fn diverged(fleet: &Fleet) -> Option<Vec<u64>> {
+    outliers(&fleet.membership.voters().map(|voter| voter.id).collect::<Vec<_>>(), &fleet.digests)
+}
+
+fn host_of(fleet: &Fleet, id: u64) -> Option<&Host> {
+    fleet.membership.host_of(fleet.membership.voters().find(|voter| voter.id == id)?)
+}
+
+/// Has the planner take a member with wrong data for dead, so that it goes at once. A leader hands over first.
+pub fn quarantine(fleet: &mut Fleet) {
+    let diverged = diverged(fleet);
+    if !is_suspect(fleet) || diverged.as_ref().is_some_and(Vec::is_empty) {
+        return;
+    }
+    let membership = &mut fleet.membership;
+    if diverged.is_none() {
+        // A member that is down may be the one to decide it, so none is given up.
+        membership.obstacle = Some("it is not known which members hold the right data".into());
+    }
+    for at in 0..membership.hosts.len() {
+        let (member, host) = (membership.member_of(&membership.hosts[at]).cloned(), &mut membership.hosts[at]);
+        let (problem, doomed) = match member {
+            // A joiner copies the leader, and could tip the balance the wrong way.
+            Some(Member { learner: true, .. }) => ("its copy may be of wrong data", true),
+            None if matches!(host.contact, Contact::Offering { .. }) => {
+                ("held back while members' data differs", false)
+            }
+            Some(Member { id, .. }) if diverged.iter().flatten().any(|it| *it == id) && !host.leads() => {
+                ("its data differs from that of the other members", true)
+            }
+            _ => continue,
+        };
+        host.contact = Contact::Unavailable(problem.into());
+        host.due = doomed.then_some(Due::Remediation).or(host.due);
+    }
+}
+
+pub fn next<T>(fleet: &Fleet) -> Option<Step<T>> {
+    let (membership, diverged) = (&fleet.membership, diverged(fleet)?);
+    if let Some(from) = diverged.iter().filter_map(|id| host_of(fleet, *id)).find(|host| host.leads()) {
+        let sound = |voter: &&Member| fleet.digests.contains_key(&voter.id) && !diverged.contains(&voter.id);
+        let heir = membership.voters().filter(sound).find(|voter| membership.is_healthy(voter))?;
+        let (from, to) = (from.name.clone(), membership.host_of(heir)?.name.clone());
+        return Some(Step::Membership(membership::Step::MoveLeader { from, to, id: heir.id }));
+    }
+    // A learner gives no digest, and may have its copy from one that has left.
+    let vouched = |member: &Member| fleet.digests.contains_key(&member.id);
+    let alarm = fleet.alarms()?.iter().find(|alarm| alarm.name == CORRUPT)?;
+    let mut others = membership.members.iter().flatten().filter(|member| member.id != alarm.member_id);
+    if !diverged.is_empty() || !others.all(vouched) {
+        return None;
+    }
+    let accused = membership.members.iter().flatten().find(|member| member.id == alarm.member_id);
+    // A digest covers only the keys, so the accused is replaced even if it agrees, though writes need not wait for that.
+    let site = accused.and_then(|member| fleet.index_of(&membership.host_of(member).filter(|it| it.stays())?.name));
+    let machine = site.map(|at| &fleet.sites[at].parts.machine);
+    if let Some(machine) = machine.filter(|it| !it.annotations().contains_key(names::REMEDIATE_ANNOTATION)) {
+        let patch = json!({"metadata": {"annotations": {names::REMEDIATE_ANNOTATION: ""}}});
+        let note = format!("Have {} replaced, since a CORRUPT alarm names its member", machine.name_any());
+        return Some(Step::patch("CondemnMachine", Handle::of(machine), patch, note).notable());
+    }
+    accused.is_none_or(vouched).then(|| Step::Care(Chore::Disarm(alarm.clone())))
+}
+
+pub fn advice(fleet: &Fleet) -> &'static str {
+    match diverged(fleet) {
+        _ if fleet.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence())) => {
+            "An alarm from member 0 is a restore's fence, or etcd could not tell who is at fault. Quorate leaves it alone."
+        }
+        None => {
+            "No majority of the members is known to hold the same data. Bring back those that are down, or restore \
+             a snapshot."
+        }
+        Some(_) => "It is disarmed once every member that is left has shown that it holds the same data.",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A voter for each letter, which is its hash, or a dash if it gave none.
+    fn judged(hashes: &str) -> Option<Vec<u64>> {
+        let digest = |(id, hash): (u64, u8)| (id, Digest { revision: 9, compacted: 3, hash: hash.into() });
+        let digests = (1..).zip(hashes.bytes()).filter(|(_, hash)| *hash != b'-').map(digest).collect();
+        outliers(&(1..=hashes.len() as u64).collect::<Vec<_>>(), &digests)
+    }
+
+    #[test]
+    fn only_a_majority_of_all_voters_can_tell_who_is_wrong() {
+        assert_eq!(["a", "aaa", "a-a"].map(judged), [const { Some(Vec::new()) }; 3]);
+        assert_eq!(["baa", "aabca"].map(judged), [Some(vec![1]), Some(vec![3, 4])]);
+        assert_eq!(["ab", "abc", "ab-", "aab--", "aabb", "---"].map(judged), [const { None }; 6]);
+    }
+}

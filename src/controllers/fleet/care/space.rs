@@ -1,0 +1,214 @@
+//! When to compact, to defragment and to disarm NOSPACE. No I/O.
+
+use std::fmt;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use super::Chore;
+use crate::api::names;
+use crate::controllers::fleet::{Fleet, Site, record};
+use crate::etcd::error::EtcdError;
+use crate::etcd::member::{Alarm, NOSPACE};
+use crate::etcd::survey::{Sighting, coarse_mebibytes};
+use crate::membership::{Contact, Member, Plan};
+
+const MIB: u64 = 1 << 20;
+/// Less than this is not worth a pause, however small the database.
+const WORTHWHILE: u64 = 100 * MIB;
+/// Between two defragmentations of a member. A busy one fills its free pages again by itself.
+const REST: SignedDuration = SignedDuration::from_hours(1);
+/// For so long, a member that leaves requests unanswered is taken to be still at it.
+const LONGEST: SignedDuration = SignedDuration::from_mins(30);
+const FORMAT: u64 = 1;
+
+/// When a member was last told to defragment. It is stored on its Machine.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The version of this stored form.
+    format: u64,
+    at: Timestamp,
+    revision: i64,
+}
+
+impl Attempt {
+    pub fn new(at: Timestamp, revision: i64) -> Self {
+        Self { format: FORMAT, at, revision }
+    }
+
+    fn stored(site: &Site) -> Option<Self> {
+        record::read(site.parts.machine.annotations().get(names::DEFRAGMENTED_ANNOTATION)?, FORMAT).ok()
+    }
+
+    /// A clock that was wrong at the time must not put the next one off for good.
+    fn is_within(&self, span: SignedDuration, now: Timestamp) -> bool {
+        now.duration_since(self.at).abs() < span
+    }
+}
+
+/// That of a healthy member.
+#[derive(Clone, Debug)]
+pub struct Database {
+    host: String,
+    leads: bool,
+    bytes: u64,
+    free: u64,
+    quota: u64,
+    revision: i64,
+    compactable: bool,
+    last: Option<Attempt>,
+}
+
+/// One for each member, which is unknown unless that is healthy.
+pub fn databases(fleet: &Fleet) -> impl Iterator<Item = Option<Database>> {
+    let membership = &fleet.membership;
+    membership.members.iter().flatten().map(|member: &Member| {
+        let host = membership.host_of(member).filter(|_| membership.is_healthy(member))?;
+        let (site, report) = (&fleet.sites[fleet.index_of(&host.name)?], fleet.report_of(&host.name)?);
+        Some(Database {
+            host: host.name.clone(),
+            leads: host.leads(),
+            bytes: report.database_bytes,
+            free: report.free_bytes,
+            quota: report.quota_bytes.or(site.settings.as_ref().map(|settings| settings.quota_bytes()))?,
+            revision: report.revision,
+            compactable: report.compactable,
+            last: Attempt::stored(site),
+        })
+    })
+}
+
+impl Database {
+    /// It is the file that counts against the quota, free pages and all.
+    pub fn is_nearly_full(&self) -> bool {
+        self.bytes > self.quota / 10 * 8
+    }
+
+    /// With less, the alarm would be back at once.
+    fn has_room(&self) -> bool {
+        self.bytes < self.quota / 10 * 9
+    }
+
+    fn would_make_room(&self) -> bool {
+        self.bytes.saturating_sub(self.free) < self.quota / 10 * 9
+    }
+
+    /// etcd counts the pages that a compaction has freed only after further writes, and an alarm refuses those.
+    fn may_shrink(&self) -> bool {
+        self.compactable || self.would_make_room() || self.last.is_none_or(|last| last.revision != self.revision)
+    }
+
+    /// Its rest under an alarm, which grows with the time that a defragmentation takes.
+    fn short_rest(&self) -> SignedDuration {
+        SignedDuration::from_secs(10 + (self.bytes / (16 * MIB)).min(600) as i64)
+    }
+
+    fn has_rested(&self, span: SignedDuration, now: Timestamp) -> bool {
+        self.last.is_none_or(|last| !last.is_within(span, now))
+    }
+}
+
+impl fmt::Display for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (bytes, quota) = (coarse_mebibytes(self.bytes), self.quota / MIB);
+        write!(f, "The database on {} takes about {bytes}Mi, and its quota is {quota}Mi", self.host)
+    }
+}
+
+/// A cluster whose members are all healthy.
+pub struct Space {
+    /// The leader's is last.
+    databases: Vec<Database>,
+    alarm: Option<Alarm>,
+    /// Whether a member is joining, or may be about to stop.
+    changing: bool,
+}
+
+impl Space {
+    pub fn of(fleet: &Fleet) -> Option<Self> {
+        let (membership, members) = (&fleet.membership, fleet.membership.members.as_ref()?);
+        let mut databases: Vec<_> = databases(fleet).collect::<Option<_>>()?;
+        databases.sort_by_key(|database| database.leads);
+        let alarm = fleet.alarms()?.iter().find(|alarm| alarm.name == NOSPACE).cloned();
+        let leaves = |member: &Member| membership.host_of(member).is_some_and(|host| !host.stays());
+        let drains = |member: &Member| membership.drain.is_some_and(|drain| drain.id == member.id) && leaves(member);
+        Some(Self { databases, alarm, changing: members.iter().any(|member| member.learner || drains(member)) })
+    }
+
+    /// The first that stands in the way of disarming.
+    pub fn crowded(&self) -> Option<&Database> {
+        self.databases.iter().find(|database| !database.has_room())
+    }
+
+    pub fn may_shrink(&self) -> bool {
+        self.databases.iter().any(|database| !database.has_room() && database.may_shrink())
+    }
+
+    pub fn next(&self, plan: &Plan, now: Timestamp) -> Option<Chore> {
+        let defragment = |database: &Database| Chore::Defragment { host: database.host.clone() };
+        let Some(alarm) = &self.alarm else {
+            let due = |database: &&Database| self.is_worth_it(database) && database.has_rested(REST, now);
+            return self.databases.iter().find(due).filter(|_| *plan == Plan::Settled).map(defragment);
+        };
+        if self.crowded().is_none() {
+            return Some(Chore::Disarm(alarm.clone()));
+        }
+        // A rollout may well be waiting for writes, so here it is enough that it stands still.
+        if self.changing || matches!(plan, Plan::Step(_)) {
+            return None;
+        }
+        let due = |database: &&Database| {
+            let rest = if database.may_shrink() { database.short_rest() } else { REST };
+            !database.has_room() && database.has_rested(rest, now)
+        };
+        let first = self.databases.iter().find(due)?;
+        Some(match self.databases.last().filter(|leader| leader.compactable) {
+            Some(leader) => Chore::Compact(leader.revision),
+            None => defragment(first),
+        })
+    }
+
+    /// Nothing answers while an only member is at it, so that one waits until it must.
+    fn is_worth_it(&self, database: &Database) -> bool {
+        let pressing = database.is_nearly_full() && database.free >= database.quota / 10;
+        pressing || (self.databases.len() > 1 && database.free >= WORTHWHILE.max(database.bytes / 2))
+    }
+
+    pub fn deadlines(&self) -> Vec<Timestamp> {
+        let rests = |database: &Database| match self.alarm {
+            Some(_) => vec![database.short_rest(), REST],
+            None => Vec::from_iter(self.is_worth_it(database).then_some(REST)),
+        };
+        let ends =
+            self.databases.iter().flat_map(|it| rests(it).into_iter().map(|rest| it.last?.at.checked_add(rest).ok()));
+        ends.flatten().collect()
+    }
+}
+
+/// The Machines whose members accept connections and answer nothing, with their last defragmentation.
+fn stalled(fleet: &Fleet) -> impl Iterator<Item = (usize, Attempt)> {
+    fleet.sites.iter().zip(&fleet.etcd.sightings).enumerate().filter_map(|(at, (site, sighting))| {
+        let stalled =
+            matches!(sighting, Sighting::Unreachable(errors) if matches!(errors[..], [EtcdError::Stalled(_)]));
+        Some((at, Attempt::stored(site).filter(|_| stalled)?))
+    })
+}
+
+/// A member goes on voting while it defragments, and must not be given up for taking its time.
+pub fn excuse(fleet: &mut Fleet, now: Timestamp) {
+    let busy: Vec<_> = stalled(fleet).filter(|(_, attempt)| attempt.is_within(LONGEST, now)).collect();
+    for (at, _) in busy {
+        let membership = &mut fleet.membership;
+        let id = membership.voter_of(&membership.hosts[at]).map(|voter| voter.id);
+        membership.members.iter_mut().flatten().filter(|it| Some(it.id) == id).for_each(|it| it.heard = true);
+        membership.hosts[at].contact = Contact::Unavailable("it answers nothing while it defragments".into());
+    }
+}
+
+pub fn excused_until(fleet: &Fleet) -> impl Iterator<Item = Timestamp> {
+    stalled(fleet).filter_map(|(_, attempt)| attempt.at.checked_add(LONGEST).ok())
+}
+
+#[cfg(test)]
+mod tests;

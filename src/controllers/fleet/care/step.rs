@@ -1,0 +1,47 @@
+//! The steps of upkeep.
+
+use std::fmt;
+
+use super::rotation::Phase;
+use crate::controllers::fleet::Kind;
+use crate::etcd::member::Alarm;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Chore {
+    Compact(i64),
+    Defragment {
+        host: String,
+    },
+    Disarm(Alarm),
+    /// Take both CAs into this phase, or out of the last.
+    Rotate(Option<Phase>),
+}
+
+impl Kind for Chore {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::Compact(_) => "Compact",
+            Self::Defragment { .. } => "Defragment",
+            Self::Disarm(_) => "DisarmAlarm",
+            Self::Rotate(_) => "RotateCA",
+        }
+    }
+
+    fn is_notable(&self) -> bool {
+        true
+    }
+}
+
+impl fmt::Display for Chore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Compact(revision) => write!(f, "Drop the history before revision {revision}"),
+            Self::Defragment { host } => write!(f, "Defragment the member on {host}"),
+            Self::Disarm(alarm) => write!(f, "Disarm the {} alarm of member {:x}", alarm.name, alarm.member_id),
+            Self::Rotate(Some(Phase::Trust)) => write!(f, "Create new CAs for etcd, and trust them beside the old"),
+            Self::Rotate(Some(Phase::Sign)) => write!(f, "Sign with etcd's new CAs"),
+            Self::Rotate(Some(Phase::Drop)) => write!(f, "Stop trusting etcd's old CAs"),
+            Self::Rotate(None) => write!(f, "End the rotation of etcd's CAs"),
+        }
+    }
+}
