@@ -75,7 +75,7 @@ impl Authority {
         der::pem("CERTIFICATE", self.signer.to_vec())
     }
 
-    /// When the signer was made, if that was here.
+    /// When the signer was made. One from elsewhere may seem five minutes younger than it is.
     pub fn made(&self) -> Timestamp {
         self.start + BACKDATE
     }

@@ -48,6 +48,18 @@ fn server() -> Leaf {
 }
 
 #[test]
+fn a_bundle_trusts_both_cas_and_only_the_one_with_the_key_has_issued() {
+    let start = Timestamp::constant(1_800_000_000, 0);
+    let later = start + SignedDuration::from_hours(1);
+    let [old, new] = [start, later].map(|time| Authority::generate("etcd-ca", KeyKind::Ecdsa, time).unwrap());
+    let bundle = format!("{}{}", old.certificate, new.certificate);
+    let [before, after] = [&old, &new].map(|it| Authority::load(bundle.as_bytes(), it.key.as_bytes(), later).unwrap());
+    let leaf = before.issue(&Leaf::client("a".into()), KeyKind::Ecdsa, later).unwrap().certificate;
+    assert!(before.has_issued(&leaf) && !after.has_issued(&leaf) && after.vouches_for(leaf.as_bytes()));
+    assert_eq!((before.made(), after.made(), after.signer()), (start, later, new.certificate));
+}
+
+#[test]
 fn a_users_ca_signs_in_any_usual_form() {
     let openssl = OpenSsl::new();
     let pkcs8 = "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384";

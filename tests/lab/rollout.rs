@@ -144,8 +144,11 @@ mod slow {
         for (version, replicas) in [("3.5.37", 1), ("3.7.4", 3)] {
             let space = Space::new("alarm");
             space.start(Setup::of(replicas).config(json!({"version": version, "quota": "1Mi"})));
-            until("the quota is full", || space.try_etcdctl(&["put", "big"], &"x".repeat(400_000)).err());
-            space.reports("Ready", "AlarmRaised", "NOSPACE");
+            let mut keys = (0..).map(|number| format!("big-{number}"));
+            until("the quota is full for good", || {
+                space.try_etcdctl(&["put", &keys.next()?], &"x".repeat(100_000)).err()?;
+                space.condition("Ready")["message"].as_str()?.contains("nothing to win back").then_some(())
+            });
             assert!(space.members().iter().any(|member| member["alarms"] == json!(["NOSPACE"])));
             assert!(space.members().iter().all(|member| member["healthy"] == true));
 
