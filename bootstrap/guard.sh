@@ -15,6 +15,7 @@ starting)
 	# A first start may be cut short before etcd writes its log, so until it has served, the folder stands for it.
 	if [ -e $state/etcd-serving ]; then
 		compgen -G "$data/wal/*.wal" >/dev/null || refuse
+		systemd-run --collect --unit quorate-rescue --property Restart=on-failure bash /opt/quorate/rescue.sh 2>/dev/null || true
 	elif [ -e $state/etcd-starting ]; then
 		[ -d $data ] || refuse
 	else
@@ -22,6 +23,7 @@ starting)
 		sync --file-system $data
 	fi
 	;;
+serving) systemctl stop --no-block quorate-rescue.service 2>/dev/null || true ;;
 esac
 touch "$state/etcd-$1"
 sync $state

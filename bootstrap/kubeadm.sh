@@ -4,9 +4,11 @@ set -euo pipefail
 config=--config=/var/lib/quorate/kubeadm.yaml
 kubernetes=/etc/kubernetes
 
-# Only a voter answers this, and only once the controller has committed the cluster.
+# Only a voter answers this, and only once the controller has committed the cluster. Restored data has an earlier id.
 is_committed() {
-	[ -n "$(sh /opt/quorate/etcdctl.sh --command-timeout 1s get --print-value-only /quorate/formation 2>/dev/null)" ]
+	local id
+	id=$(cat /var/lib/quorate/formation 2>/dev/null || echo .)
+	grep -q "^$id" < <(sh /opt/quorate/etcdctl.sh --command-timeout 1s get --print-value-only /quorate/formation 2>/dev/null)
 }
 
 # admin.conf has no rights without this binding. It cannot wait for the controller, which comes through the endpoint:

@@ -5,6 +5,7 @@ mod backup;
 mod cli;
 mod cloudinit;
 mod controllers;
+mod courier;
 mod etcd;
 mod kubeadm;
 mod machines;

@@ -834,6 +834,10 @@ spec:
                 description: The number of healthy voting members.
                 format: int32
                 type: integer
+              restoredAt:
+                description: When it last switched to restored data.
+                format: date-time
+                type: string
               selector:
                 description: The label selector of the cluster's Machines.
                 type: string
@@ -1670,6 +1674,10 @@ spec:
                 description: The number of healthy voting members.
                 format: int32
                 type: integer
+              restoredAt:
+                description: When it last switched to restored data.
+                format: date-time
+                type: string
               selector:
                 description: The label selector of the cluster's Machines.
                 type: string
@@ -5860,6 +5868,236 @@ spec:
         required:
         - spec
         title: EtcdSnapshot
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+  name: etcdrestores.etcdcluster.cluster.x-k8s.io
+spec:
+  group: etcdcluster.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: EtcdRestore
+    plural: etcdrestores
+    shortNames:
+    - etcdr
+    singular: etcdrestore
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterName
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.source
+      name: Source
+      type: string
+    - jsonPath: .status.revision
+      name: Revision
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Replaces the data of a Cluster's etcd, once. Deleting it before the switch
+          calls it off.
+        properties:
+          spec:
+            description: The restore that is wanted.
+            properties:
+              clusterName:
+                description: The Cluster, in this namespace. It need not exist yet. It cannot be changed.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: spec.clusterName cannot be changed
+                  rule: self == oldSelf
+              oldHostsAreOff:
+                description: >-
+                  Your word that too few of the old hosts will ever run again to form a quorum.
+                  Set it only when status asks for it.
+                type: boolean
+              source:
+                description: Where the data comes from. It cannot be changed.
+                properties:
+                  snapshot:
+                    description: One of Quorate's snapshots, or a file of etcdctl snapshot save.
+                    properties:
+                      key:
+                        description: A file's name in the store, after the store's prefix or path.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      latestOf:
+                        description: The name of a Cluster, for its newest good snapshot in the store.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      name:
+                        description: An EtcdSnapshot in this namespace, of any Cluster.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      store:
+                        description: >-
+                          Where it is. The default is the EtcdSnapshot's store, or else the cluster's
+                          spec.backup.store.
+                        properties:
+                          encryption:
+                            description: Encrypts snapshots with age.
+                            minProperties: 1
+                            properties:
+                              recipients:
+                                description: Public keys, which start with age1. They are enough to take snapshots.
+                                items:
+                                  type: string
+                                maxItems: 16
+                                type: array
+                              secretName:
+                                description: >-
+                                  A Secret with files of age-keygen, under any keys. A restore needs it.
+                                  Snapshots are encrypted to its keys too.
+                                maxLength: 253
+                                type: string
+                            type: object
+                          folder:
+                            description: A folder on a volume that the manager has mounted.
+                            properties:
+                              path:
+                                description: >-
+                                  Its path under ROOT/NAMESPACE, where ROOT is the manager's --snapshot-root. The
+                                  default is that folder itself.
+                                maxLength: 512
+                                type: string
+                            type: object
+                          s3:
+                            description: A bucket of S3, or of a server that speaks its protocol.
+                            properties:
+                              bucket:
+                                description: Its name. It must exist.
+                                maxLength: 255
+                                minLength: 1
+                                type: string
+                              endpoint:
+                                description: The server's URL, such as https://s3.example:9000. The default is AWS.
+                                maxLength: 512
+                                type: string
+                              prefix:
+                                description: What every key starts with, such as etcd/production.
+                                maxLength: 512
+                                type: string
+                              region:
+                                description: The bucket's region. The default is us-east-1.
+                                maxLength: 64
+                                type: string
+                              secretName:
+                                description: >-
+                                  A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have
+                                  AWS_SESSION_TOKEN, and under ca.crt the CAs to trust in place of the system's.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - bucket
+                            - secretName
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a store has exactly one of s3 and folder
+                          rule: has(self.s3) != has(self.folder)
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a snapshot has exactly one of name, key and latestOf
+                      rule: "[has(self.name), has(self.key), has(self.latestOf)].filter(given, given).size() == 1"
+                  survivor:
+                    description: A member of a cluster that has lost its quorum. It may lack the last writes.
+                    properties:
+                      machine:
+                        description: Its Machine. The default is the one with the highest revision.
+                        maxLength: 253
+                        type: string
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: a source has exactly one of snapshot and survivor
+                  rule: has(self.snapshot) != has(self.survivor)
+                - message: spec.source cannot be changed; delete the EtcdRestore and make another
+                  rule: self == oldSelf
+            required:
+            - clusterName
+            - source
+            type: object
+          status:
+            description: How far the restore has got.
+            properties:
+              conditions:
+                description: Ready is true once the restored etcd has all its members.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              revision:
+                description: The source's revision. It is unknown for a file that Quorate did not store.
+                format: int64
+                type: integer
+              source:
+                description: The snapshot's key, or the survivor's Machine.
+                type: string
+            type: object
+        required:
+        - spec
+        title: EtcdRestore
         type: object
     served: true
     storage: true

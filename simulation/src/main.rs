@@ -21,6 +21,12 @@ mod cloudinit {
 #[path = "../../src/controllers/mod.rs"]
 mod controllers;
 #[allow(dead_code)]
+#[path = "../../src/courier"]
+mod courier {
+    pub use crate::stand_in::courier::Courier;
+    pub mod errand;
+}
+#[allow(dead_code)]
 #[path = "../../src/etcd"]
 mod etcd {
     pub use crate::stand_in::dialler as client;

@@ -195,6 +195,7 @@ fn run_by_etcdadm(world: &mut World) {
         add::<Machine>(world, machine);
         let (token, members, address) = ((n == 0).then(|| etcd.token.clone()), members.clone(), node.address);
         let seat = Seat {
+            floor: None,
             name: node.name.clone(),
             token,
             members,

@@ -7,6 +7,7 @@ use super::backup::EtcdSnapshot;
 use super::control_plane::QuorateControlPlane;
 use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
+use super::restore::EtcdRestore;
 
 /// Every CRD, as one YAML stream.
 pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
@@ -17,9 +18,10 @@ pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
     schema(&mut config)["required"] = json!([]);
     schema(&mut config)["properties"]["spec"]["default"] = json!({});
     let [control_plane, template] = control_plane();
-    let mut snapshot = json!(EtcdSnapshot::crd());
+    let (mut snapshot, mut restore) = (json!(EtcdSnapshot::crd()), json!(EtcdRestore::crd()));
     tidy(schema(&mut snapshot));
-    let mut crds = [finish(cluster), finish(config), control_plane, template, snapshot];
+    tidy(schema(&mut restore));
+    let mut crds = [finish(cluster), finish(config), control_plane, template, snapshot, restore];
     // `clusterctl move` leaves behind the kinds whose CRDs lack this.
     crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
     serde_saphyr::to_string_multiple(&crds)

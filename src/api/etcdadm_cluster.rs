@@ -155,6 +155,8 @@ pub struct EtcdadmClusterStatus {
     /// The control-plane Machines that use this etcd, sorted by name.
     #[serde(default)]
     pub control_plane: Vec<ClientStatus>,
+    /// When it last switched to restored data.
+    pub restored_at: Option<Time>,
     /// How backups stand, if spec.backup is set.
     #[serde(default, skip_serializing_if = "BackupStatus::is_left_out")]
     pub backup: Option<BackupStatus>,

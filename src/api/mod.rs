@@ -17,6 +17,7 @@ pub mod kubeadm;
 pub mod names;
 pub mod network;
 pub mod policy;
+pub mod restore;
 pub mod route;
 pub mod settings;
 pub mod version;

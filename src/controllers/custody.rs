@@ -68,6 +68,9 @@ impl Custody {
         if !attended {
             return wait("Paused", format!("Cluster {name} or its etcd is paused, or is being deleted."));
         }
+        if record.is_some_and(|record| record.restore.is_some()) {
+            return wait("Restoring", format!("The etcd of Cluster {name} is being restored."));
+        }
         Ok(Ok(Self { cluster, owner, ca, identity, backup }))
     }
 

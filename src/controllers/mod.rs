@@ -2,6 +2,7 @@
 
 pub mod control_plane;
 pub mod custody;
+pub mod etcd_restore;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod explain;

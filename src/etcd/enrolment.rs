@@ -24,6 +24,23 @@ pub enum Contents {
     Request(String),
     /// The host has not picked up our reply yet.
     Answered,
+    /// It waits for a snapshot, and has this to say of the last one.
+    Receiving(Option<&'static str>),
+    Restoring,
+}
+
+impl Contents {
+    /// From what `bootstrap/restore.sh` has last said, if it runs.
+    pub fn after_reply(words: &[u8]) -> Self {
+        Self::Receiving(match words {
+            b"" => return Self::Answered,
+            b"restoring" => return Self::Restoring,
+            b"receiving" => None,
+            b"receiving no-etcdutl" => Some("it has no etcdutl beside etcd"),
+            b"receiving transfer" => Some("the last snapshot was cut short, or /var/lib/etcd is full"),
+            _ => Some("etcdutl has failed on the last snapshot"),
+        })
+    }
 }
 
 /// What a host asks for. None of it is believed until `vet` has held it against the Machine.
@@ -180,6 +197,16 @@ pub struct Seat<'a> {
     pub flags: &'a BTreeMap<String, String>,
     /// Of its certificates.
     pub lifetime: SignedDuration,
+    /// For a founder that starts from a snapshot.
+    pub restoration: Option<Restoration>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Restoration {
+    /// The least revision that the restored data may have.
+    pub floor: i64,
+    /// The snapshot's. Knowing it saves the host a pass over the file.
+    pub revision: Option<i64>,
 }
 
 /// The certificates and `etcd.env` for a vetted request, as one line of `name:base64` words.
@@ -206,8 +233,18 @@ pub fn reply(
         ("apiserver-etcd-client.crt", client("kube-apiserver-etcd-client")?),
         ("etcd.env", environment(seat)),
     ];
-    let words = files.map(|(name, content)| format!("{name}:{}", BASE64_STANDARD.encode(content)));
-    Ok(format!("protocol:{PROTOCOL} {}", words.join(" ")))
+    let word = |(name, content)| format!(" {name}:{}", BASE64_STANDARD.encode(content));
+    Ok(format!("protocol:{PROTOCOL}{}", files.into_iter().chain(scripts(seat)).map(word).collect::<String>()))
+}
+
+/// These need the certificates anyway, and user data has little room.
+fn scripts(seat: &Seat) -> impl Iterator<Item = (&'static str, String)> {
+    let restore = seat.restoration.zip(seat.token).map(|(Restoration { floor, revision }, token)| {
+        let revision = revision.map(|revision| revision.to_string()).unwrap_or_default();
+        let script = include_str!("../../bootstrap/restore.sh");
+        ("restore.sh", format!("formation={}\nfloor={floor}\nrevision={revision}\n{script}", quoted(token)))
+    });
+    [("rescue.sh", include_str!("../../bootstrap/rescue.sh").into())].into_iter().chain(restore)
 }
 
 fn environment(seat: &Seat) -> String {

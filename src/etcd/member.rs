@@ -89,6 +89,8 @@ pub struct Digest {
 pub enum Change {
     /// Write the formation id, unless there is one.
     Mark(String),
+    /// Make this the formation id, and drop our other keys, unless it is already.
+    Reform(String),
     Put {
         key: String,
         value: String,

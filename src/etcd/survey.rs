@@ -1,5 +1,7 @@
 //! One look at every host of a cluster.
 
+use std::collections::BTreeMap;
+
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryFutureExt};
@@ -49,6 +51,17 @@ pub enum Sighting {
     Member(Report, Health),
 }
 
+impl Sighting {
+    /// Whether the host may well be up though its etcd does not answer. A proxy does not tell.
+    pub fn is_of_a_live_host(&self) -> bool {
+        let live = |error: &EtcdError| {
+            matches!(error, EtcdError::NotServing(_) | EtcdError::Closed(_) | EtcdError::Stalled(_))
+                || matches!(error, EtcdError::Proxy { fault: ProxyFault::NoWay, .. })
+        };
+        matches!(self, Self::Unreachable(errors) if errors.iter().any(live))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
     Good { caught_up: bool },
@@ -86,7 +99,19 @@ impl Survey {
 
     pub async fn probe(self, dialler: &Dialler) -> Probe {
         let sightings = self.run(dialler).await;
-        Probe { roster: self.roster(dialler, &sightings).await, survey: self, sightings }
+        let roster = self.roster(dialler, &sightings).await;
+        let offers = if roster.is_none() { self.offers(dialler, &sightings).await } else { Offers::new() };
+        Probe { survey: self, sightings, roster, offers }
+    }
+
+    /// Asks the hosts that are up and whose etcd is not.
+    async fn offers(&self, dialler: &Dialler, sightings: &[Sighting]) -> Offers {
+        let ask = async |(at, target): (usize, &Target)| {
+            let host = target.members.first().filter(|_| sightings[at].is_of_a_live_host())?;
+            Some((at, dialler.offer(host).await?))
+        };
+        let asks: Vec<_> = self.targets.iter().enumerate().map(ask).collect();
+        join_all(asks).await.into_iter().flatten().collect()
     }
 
     /// The healthy voter to ask about the cluster: the leader if we can see it.
@@ -135,7 +160,11 @@ pub struct Probe {
     pub survey: Survey,
     pub sightings: Vec<Sighting>,
     pub roster: Option<Roster>,
+    pub offers: Offers,
 }
+
+/// By target: the revision of the snapshot that its host offers for want of a quorum.
+pub type Offers = BTreeMap<usize, i64>;
 
 impl Probe {
     /// Whether a proxy has turned us away.
@@ -147,7 +176,9 @@ impl Probe {
     /// Whether the cluster no longer looks as it did, in any way that status or the planner would notice.
     pub async fn differs(&self, dialler: &Dialler) -> bool {
         let sightings = self.survey.run(dialler).await;
-        coarse(&sightings) != coarse(&self.sightings) || self.survey.roster(dialler, &sightings).await != self.roster
+        coarse(&sightings) != coarse(&self.sightings)
+            || self.survey.roster(dialler, &sightings).await != self.roster
+            || (self.roster.is_none() && self.survey.offers(dialler, &sightings).await != self.offers)
     }
 }
 

@@ -29,7 +29,8 @@ use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
-use crate::controllers::{Error, Next, control_plane, etcdadm_cluster, etcdadm_config};
+use crate::api::restore::EtcdRestore;
+use crate::controllers::{Error, Next, control_plane, etcd_restore, etcdadm_cluster, etcdadm_config};
 use crate::etcd::client::Dialler;
 use crate::machines::Machines;
 use crate::machines::provider::Providers;
@@ -120,6 +121,7 @@ impl Controllers {
             () = self.owners::<QuorateControlPlane>(&term) => {}
             () = self.configs(&term) => {}
             () = self.snapshots(&term) => {}
+            () = self.restores(&term) => {}
             () = self.schedules::<EtcdadmCluster>(&term) => {}
             () = self.schedules::<QuorateControlPlane>(&term) => {}
         }
@@ -129,7 +131,7 @@ impl Controllers {
         let ((discovered, kinds), (wake, wakes)) = (mpsc::unbounded(), mpsc::unbounded());
         let (scope, label) = (&self.scope, Some(K::LABEL));
         let own = [scope.changes::<Machine>(label), scope.changes::<Secret>(label), scope.providers(kinds, K::LABEL)];
-        let parts = own.into_iter().chain([scope.changes::<EtcdSnapshot>(label)]);
+        let parts = own.into_iter().chain([scope.changes::<EtcdSnapshot>(label), scope.changes::<EtcdRestore>(None)]);
         let parts = stream::select_all(parts.chain(K::others(scope)));
         let (controller, index) = self.controller::<K>();
         let concerned = move |part| stream::iter(concerned(&index, K::LABEL, part));
@@ -174,6 +176,19 @@ impl Controllers {
         runner::run(self.controller::<EtcdadmConfig>().0, (term, self.slots), move |key, (): &mut (), slot: Slot| {
             let namespace = this.namespace(&key);
             async move { slot.hold(etcdadm_config::reconcile(&namespace, &key.name), pending()).await }.boxed()
+        })
+        .await;
+    }
+
+    async fn restores(&self, term: &Term) {
+        let this = self.clone();
+        runner::run(self.controller::<EtcdRestore>().0, (term, self.slots), move |key, (): &mut (), slot: Slot| {
+            let namespace = this.namespace(&key);
+            async move {
+                let after = slot.hold(etcd_restore::reconcile(&namespace, &key.name), pending()).await?;
+                Ok(after.map_or_else(Action::await_change, Action::requeue))
+            }
+            .boxed()
         })
         .await;
     }

@@ -2,7 +2,6 @@
 //!
 //! The runtime has one thread, so hashing, compression and encryption run on others, between short channels.
 
-#[allow(dead_code)]
 mod archive;
 mod error;
 mod keys;
@@ -12,8 +11,7 @@ mod save;
 #[cfg(test)]
 mod tests;
 
-#[allow(unused_imports)]
-pub use archive::{Archive, Facts};
+pub use archive::Archive;
 pub use error::SnapshotError;
 pub use keys::Keys;
 pub use place::{Login, Place, ROOT};

@@ -10,6 +10,7 @@ use futures::stream;
 use k8s_openapi::jiff::Timestamp;
 use tempfile::TempDir;
 
+use super::archive::Facts;
 use super::*;
 use crate::api::backup::{Manifest, Trigger};
 use crate::etcd::error::EtcdError;

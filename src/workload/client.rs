@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
+};
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::{Value, json};
@@ -13,6 +15,7 @@ use tokio::sync::Mutex;
 
 use super::furniture::Piece;
 use super::sight::{Access, Focus, Node, Sight, WorkloadError};
+use crate::api::capi;
 use crate::kubeadm;
 use crate::pki::{KeyKind, Leaf};
 
@@ -35,6 +38,12 @@ impl Workload {
     pub async fn furnish(&self, access: &Access, pieces: &[Piece]) -> Result<Vec<String>, WorkloadError> {
         let all = |client: Client| try_join_all(pieces.iter().map(|piece| put(client.clone(), piece)));
         Ok(self.call(access, FURNISH, all).await?.into_iter().flatten().collect())
+    }
+
+    pub async fn delete_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+        let delete =
+            |client| async { api(client, "v1", "Node", None).delete_opt(name, &DeleteParams::default()).await };
+        self.call(access, LOOK, delete).await.map(drop)
     }
 
     /// A connection that fails is not used again, so that the next may reach another API server.
@@ -142,6 +151,7 @@ fn describe(node: &DynamicObject, pods: &[DynamicObject]) -> Node {
         Some((component.clone(), problem))
     };
     Node {
+        created: capi::created(node),
         provider_id: text(&node.data["spec"]["providerID"]),
         addresses: items(&node.data["status"]["addresses"]).filter_map(|entry| text(&entry["address"])).collect(),
         silent: readiness(node, "Unknown").and_then(|ready| ready["lastTransitionTime"].as_str()?.parse().ok()),

@@ -31,6 +31,7 @@ pub type Sight = Vec<Node>;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: String,
+    pub created: Timestamp,
     pub provider_id: Option<String>,
     pub addresses: Vec<String>,
     /// When the cluster gave up hearing from its kubelet.

@@ -19,6 +19,7 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::kubeadm::{KubeadmConfig, KubeadmControlPlane};
 use crate::api::names;
+use crate::api::restore::EtcdRestore;
 use crate::checker;
 
 /// Shared, so that a world is cheap to clone.
@@ -33,6 +34,7 @@ pub struct Api {
     configs: Shelf<EtcdadmConfig>,
     secrets: Shelf<Secret>,
     snapshots: Shelf<EtcdSnapshot>,
+    restores: Shelf<EtcdRestore>,
     /// Templates and infrastructure machines. Their names differ.
     infrastructure: Shelf<DynamicObject>,
     control_planes: Shelf<KubeadmControlPlane>,
@@ -91,6 +93,13 @@ kind!(
     }
 );
 watched_kind!(Cluster, clusters);
+watched_kind!(
+    EtcdRestore,
+    restores,
+    fn written(world: &mut World, _: Option<&Self>, new: &Self) {
+        reported(world, new.status.as_ref().map(|status| &status.conditions));
+    }
+);
 watched_kind!(KubeadmControlPlane, control_planes);
 watched_kind!(
     EtcdadmCluster,

@@ -18,6 +18,7 @@ pub enum Chore {
     EndDefragmenting(usize, u64),
     Drain(String),
     Undrain(String),
+    Rescue(String),
     /// Its certificates run out.
     Expire(String),
     Elect(usize),
@@ -60,7 +61,15 @@ impl World {
             (Phase::Booting, _) if host.flaw != Some(Flaw::NoBoot) && !host.build.typo => {
                 Some(Chore::OpenMailbox(name()))
             }
-            (Phase::Mailbox(Some(_)), _) => Some(Chore::TakeReply(name())),
+            (Phase::Mailbox(Some(seat)), _) => {
+                (seat.floor.is_none() || host.data.is_some()).then(|| Chore::TakeReply(name()))
+            }
+            _ if self
+                .node_of(host)
+                .is_some_and(|node| node.running && !node.serving && host.rescued != Some(node.linked)) =>
+            {
+                (!host.foreign).then(|| Chore::Rescue(name()))
+            }
             (Phase::Enrolled(seat), None) => {
                 let starts = host.can_run() && host.flaw != Some(Flaw::EtcdFails);
                 (starts && (seat.token.is_some() || self.vacancy(host, seat).is_some()))
@@ -83,6 +92,7 @@ impl World {
     pub(super) fn delay(&mut self, chore: &Chore) -> Time {
         let (usual, longest) = match chore {
             Chore::Expire(name) => return self.host(name).and_then(Host::expiry).unwrap_or_default() - self.now,
+            Chore::Rescue(_) => return super::restore::RESCUE_DELAY,
             Chore::Undrain(_) => return 16 * SECOND,
             Chore::Doubt(..) => return self.random.within(SECOND..DOUBT),
             Chore::Kubernetes(chore, _) => match chore.delay() {
@@ -141,6 +151,10 @@ impl World {
                 let started = self.hosts[at].kube.started;
                 self.power_off(at);
                 (self.hosts[at].off, self.hosts[at].kube.started) = (false, started);
+            }
+            Chore::Rescue(name) => {
+                let at = index(&name);
+                self.hosts[at].rescued = self.node_of(&self.hosts[at]).map(|node| node.linked);
             }
             Chore::Expire(name) => {
                 let at = index(&name);

@@ -86,6 +86,8 @@ pub struct Etcd {
     /// Those of the present keys, and of their earlier revisions.
     pub bytes: u64,
     pub garbage: u64,
+    /// What a restore has added to its revisions.
+    pub bump: i64,
     ids: Random,
 }
 
@@ -126,6 +128,10 @@ impl Etcd {
             // It gets the leader's copy.
             diverged,
         })
+    }
+
+    pub fn revision(&self, node: &Node) -> i64 {
+        self.bump + node.applied() as i64
     }
 
     pub fn file_bytes(&self, node: &Node) -> u64 {

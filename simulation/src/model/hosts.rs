@@ -7,6 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::etcd::{Etcd, Node};
 use super::kubernetes::Kube;
+use super::restore::Data;
 use super::wish::Build;
 use super::{Time, World};
 use crate::api::network::host_of;
@@ -24,6 +25,8 @@ pub struct Seat {
     pub ca: Trust,
     pub peer_ca: Trust,
     pub expiry: Time,
+    /// For a founder that waits for a snapshot.
+    pub floor: Option<i64>,
 }
 
 impl Seat {
@@ -46,6 +49,8 @@ impl Seat {
             ca: Trust::of(&server, &file("ca.crt")?)?,
             peer_ca: Trust::of(&peer, &file("peer-ca.crt")?)?,
             expiry: expiry.as_millisecond(),
+            floor: file("restore.sh")
+                .and_then(|text| text.lines().find_map(|it| it.strip_prefix("floor=")?.parse().ok())),
         })
     }
 }
@@ -92,6 +97,10 @@ pub struct Host {
     pub drained: bool,
     /// The CA of its mailbox.
     pub mailbox: String,
+    /// The snapshot that it has been sent.
+    pub data: Option<Data>,
+    /// The start of its etcd since which it has offered one.
+    pub rescued: Option<Time>,
     pub kube: Kube,
     pub notes: Notes,
 }
@@ -179,7 +188,10 @@ impl World {
             None => self.vacancy(host, &seat),
             Some(token) => {
                 let cluster = self.clusters.iter().position(|etcd| etcd.token == *token).unwrap_or_else(|| {
-                    self.clusters.push(Etcd::new(token, &seat.members, version));
+                    let etcd = self.clusters.push_mut(Etcd::new(token, &seat.members, version));
+                    if let Some((data, floor)) = host.data.as_ref().zip(seat.floor) {
+                        etcd.restore(data, floor);
+                    }
                     self.clusters.len() - 1
                 });
                 // A founder that has been removed meanwhile learns so, and exits.
@@ -209,7 +221,7 @@ impl World {
         (host.off, host.drained, host.heard) = (true, false, request.cloned());
         host.kube.started = false;
         if matches!(host.phase, Phase::Mailbox(_)) {
-            host.phase = Phase::Booting;
+            (host.phase, host.data) = (Phase::Booting, None);
         }
     }
 }

@@ -89,7 +89,11 @@ impl World {
     fn reaches_etcd(&self, host: &Host) -> bool {
         match host.member {
             _ if self.wish.subject == Subject::External => host.side == 0 && !self.kubernetes.store_down,
-            Some((at, id)) => self.clusters[at].read(id).is_ok_and(|keys| keys.contains_key("/quorate/formation")),
+            Some((at, id)) => {
+                let awaited = host.seat().filter(|seat| seat.floor.is_some()).and_then(|seat| seat.token.as_ref());
+                let mark = self.clusters[at].read(id).ok().and_then(|keys| keys.get("/quorate/formation"));
+                mark.is_some() && (awaited.is_none() || awaited == mark)
+            }
             None => false,
         }
     }
@@ -113,6 +117,7 @@ impl World {
                 (host.kube.node?, ["kube-apiserver", "kube-controller-manager", "kube-scheduler"]);
             Some(Node {
                 name: format!("node-{}", host.name),
+                created: timestamp(super::EPOCH),
                 provider_id: None,
                 addresses: host.address.iter().map(IpAddr::to_string).collect(),
                 silent: host.kube.silent.map(timestamp),

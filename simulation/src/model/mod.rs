@@ -8,6 +8,7 @@ pub mod etcd;
 pub mod hosts;
 pub mod kubernetes;
 mod requests;
+pub mod restore;
 pub mod wish;
 
 use std::cell::RefCell;
@@ -44,6 +45,8 @@ pub struct World {
     pub clusters: Vec<etcd::Etcd>,
     pub control_plane: control_plane::ControlPlane,
     pub kubernetes: kubernetes::Kubernetes,
+    /// The one in the store.
+    pub snapshot: Option<restore::Data>,
     pub link: Link,
     pub script: Script,
     pub ledger: Ledger,

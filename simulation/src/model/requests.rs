@@ -110,6 +110,12 @@ impl Etcd {
                     self.marked = self.index + 1;
                 }
             }
+            Change::Reform(id) => {
+                self.may_put()?;
+                if self.keys.get(FORMATION_KEY) != Some(id) {
+                    self.keys = [(FORMATION_KEY.into(), id.clone())].into();
+                }
+            }
             Change::Put { key, value } => {
                 self.may_put().map(|()| drop(self.keys.insert(key.clone(), value.clone())))?
             }

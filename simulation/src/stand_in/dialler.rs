@@ -24,7 +24,7 @@ use crate::model::{self, SECOND, World, note};
 pub struct Dialler {}
 
 /// The host that accepts a connection with these credentials.
-fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, EtcdError> {
+pub(super) fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, EtcdError> {
     let socket = endpoint.socket();
     let Some(at) = world.host_at(endpoint.address).filter(|at| !world.hosts[*at].hidden) else {
         return Err(silence(world, endpoint));
@@ -141,7 +141,7 @@ impl Dialler {
                 term: node.term,
                 committed: node.stored,
                 applied: node.applied(),
-                revision: node.applied() as i64,
+                revision: etcd.revision(node),
                 version: node.version.to_string(),
                 database_bytes: etcd.file_bytes(node),
                 free_bytes: node.slack,
@@ -213,6 +213,12 @@ impl Dialler {
         })
     }
 
+    pub async fn offer(&self, host: &Endpoint) -> Option<i64> {
+        let offered =
+            |world: &mut World| world.offer(world.host_at(host.address).filter(|at| !world.hosts[*at].hidden)?);
+        request(false, || (), |world| Ok(offered(world))).ok()?.map(|data| data.revision)
+    }
+
     pub async fn read_mailbox(&self, mailbox: &Endpoint) -> Result<Contents, EtcdError> {
         request(
             false,
@@ -220,7 +226,9 @@ impl Dialler {
             |world| {
                 let at = connect(world, mailbox)?;
                 let host = &world.hosts[at];
-                Ok(match host.phase {
+                Ok(match &host.phase {
+                    Phase::Mailbox(Some(_)) if host.data.is_some() => Contents::Restoring,
+                    Phase::Mailbox(Some(seat)) if seat.floor.is_some() => Contents::Receiving(None),
                     Phase::Mailbox(Some(_)) => Contents::Answered,
                     _ => {
                         let key = BASE64_STANDARD.encode(&host.name);

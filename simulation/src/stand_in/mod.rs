@@ -1,5 +1,6 @@
-//! What the product finds in the place of its three clients, its cryptography and a control plane's user data.
+//! What the product finds in the place of its clients, its cryptography and a control plane's user data.
 
+pub mod courier;
 pub mod dialler;
 pub mod objects;
 pub mod pki;

@@ -20,6 +20,7 @@ use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::kubeadm::KubeadmControlPlane;
+use crate::api::restore::EtcdRestore;
 use crate::model::api::Kind;
 use crate::model::{self, World, note};
 use crate::objects::ApiError;
@@ -106,6 +107,10 @@ impl<K: Kind> Objects<K> {
         })
     }
 
+    pub async fn patch_shared_status(&self, object: &K, status: Value) -> Result<(), ApiError> {
+        self.change(object, json!({"status": status})).await
+    }
+
     pub async fn patch_status(&self, object: &K, status: &K::Status) -> Result<(), ApiError>
     where
         K: HasStatus<Status: Clone + Serialize>,
@@ -147,6 +152,7 @@ macro_rules! by_kind {
             Machine::NAME => Namespace.objects::<Machine>().$($call)*.await,
             Secret::NAME => Namespace.objects::<Secret>().$($call)*.await,
             EtcdadmCluster::NAME => Namespace.objects::<EtcdadmCluster>().$($call)*.await,
+            EtcdRestore::NAME => Namespace.objects::<EtcdRestore>().$($call)*.await,
             EtcdSnapshot::NAME => Namespace.objects::<EtcdSnapshot>().$($call)*.await,
             EtcdadmConfig::NAME => Namespace.objects::<EtcdadmConfig>().$($call)*.await,
             KubeadmControlPlane::NAME => Namespace.objects::<KubeadmControlPlane>().$($call)*.await,

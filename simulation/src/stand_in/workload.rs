@@ -29,6 +29,13 @@ impl Workload {
         ask(false, access, |world| world.nodes(focus.lapse.is_some()))
     }
 
+    pub async fn delete_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+        ask(true, access, |world| {
+            let host = name.strip_prefix("node-").and_then(|name| world.host_mut(name));
+            host.into_iter().for_each(|host| host.kube.node = None);
+        })
+    }
+
     pub async fn furnish(&self, access: &Access, pieces: &[Piece]) -> Result<Vec<String>, WorkloadError> {
         let mut written = Vec::new();
         for piece in pieces {

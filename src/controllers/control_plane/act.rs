@@ -42,6 +42,7 @@ impl Extension for Hands<'_> {
                 let text = yaml::to_text(&kubeadm::kubeconfig(&access.network, &access.ca.bundle(), &admin));
                 actor.store(ClusterSecret::Kubeconfig, &[("value", &text.map_err(RenderError::Yaml)?)]).await
             }
+            Own::DropNode(name) => Ok(self.workload.delete_node(access?, name).await?),
             Own::Furnish(job) => {
                 let pieces = job.0.pieces(&job.1).map_err(RenderError::Yaml)?;
                 let written = self.workload.furnish(access?, &pieces).await?;

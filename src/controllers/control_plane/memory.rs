@@ -7,6 +7,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use crate::controllers::RESYNC;
 use crate::controllers::fleet::Setbacks;
+use crate::courier::Courier;
 use crate::etcd::client::Dialler;
 use crate::kubeadm::Config;
 use crate::workload::furniture::Suite;
@@ -20,6 +21,7 @@ const STALE: SignedDuration = SignedDuration::from_secs(10);
 pub struct Memory {
     pub dialler: Arc<Dialler>,
     pub workload: Arc<Workload>,
+    pub(super) courier: Courier,
     pub(super) setbacks: Setbacks,
     pub(super) furnished: Furnished,
     pub(super) outage: Option<Outage>,

@@ -80,7 +80,8 @@ impl Pass<'_> {
         self.rest(&object, status::unattended(&object, cause, now), after).await
     }
 
-    async fn advance(self, observed: Observed) -> Result<Next, Error> {
+    async fn advance(self, mut observed: Observed) -> Result<Next, Error> {
+        observed.fleet.desk.news = self.memory.courier.news();
         let (object, now, memory) = (&observed.object, self.now, &mut *self.memory);
         let plan = plan::plan(&observed, &memory.furnished, now);
         for step in &plan.steps {
@@ -88,12 +89,19 @@ impl Pass<'_> {
                 memory.furnished.doubt(job);
             }
         }
-        let actor = Actor { fleet: &observed, machines: &self.machines, dialler: &memory.dialler, now };
+        let actor = Actor {
+            fleet: &observed,
+            machines: &self.machines,
+            dialler: &memory.dialler,
+            courier: &memory.courier,
+            now,
+        };
         let hands = Hands { observed: &observed, workload: &memory.workload };
         let (taken, due) = actor.advance(object, &hands, &plan, &mut memory.setbacks).await;
         if let Some(Step::Own(Own::Furnish(job))) = taken {
             memory.furnished.note(job, now);
         }
+        actor.attend().await?;
 
         // What is in the way may be a user's Secret or template, which no watch tells of.
         let after = if observed.membership.obstacle.is_some() { due.min(UNWATCHED) } else { due };

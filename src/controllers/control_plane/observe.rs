@@ -18,7 +18,7 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::SpecError;
 use crate::api::version::KubernetesVersion;
 use crate::cloudinit::{self, SecretValues, follower};
-use crate::controllers::fleet::{CaError, Draft, Fleet, Secrets, Site, Upgrade, Vault};
+use crate::controllers::fleet::{CaError, Desk, Draft, Fleet, Secrets, Site, Upgrade, Vault};
 use crate::controllers::{Error, etcdadm_cluster, route, secret_values};
 use crate::kubeadm::{Config, Network};
 use crate::machines::{Inventory, Machines, Owner, Parts};
@@ -77,7 +77,7 @@ pub async fn observe(
 ) -> Result<Result<Observed, Cause>, Error> {
     let (namespace, owner, way) = (machines.namespace, owner(object), Way::of(object));
     let (name, named) = (cluster.name_any(), named_secrets(&way));
-    let (secrets, Inventory { machines: parts, leftovers }) =
+    let (secrets, Inventory { machines: mut parts, leftovers }) =
         futures::try_join!(Secrets::read(namespace, &name, &owner, &named), machines.list(&owner))?;
     let refusal = match conflict(&way, &name, &parts, machines).await? {
         None if !matches!(way, Way::Cluster(_)) => route::set(&memory.dialler, &cluster, namespace).await?,
@@ -100,6 +100,10 @@ pub async fn observe(
         Way::Stacked => Store::default(),
         Way::Cluster(name) => Store::of_cluster(object, name, namespace.objects().get(name).await?, &vault.secrets),
         Way::External => Store::of_external(object, &vault.secrets, &memory.dialler).await,
+    };
+    let desk = match way {
+        Way::Stacked => Desk::read(namespace, &cluster, &vault, object.spec.backup.as_ref(), &mut parts).await?,
+        _ => Desk::default(),
     };
     let mut sites: Vec<_> = parts.into_iter().map(|parts| site(parts, wish.as_ref().ok())).collect();
 
@@ -156,6 +160,7 @@ pub async fn observe(
         template,
         leftovers,
         sites,
+        desk,
     };
     let mut fleet = draft.survey(&memory.dialler, now).await;
     fleet.membership.healed.extend(ledger.healed.iter().map(|healed| healed.at));

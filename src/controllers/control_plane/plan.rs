@@ -10,24 +10,30 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::network::peer_url;
 use crate::controllers::fleet::plan::{self, claim, enrol, leftover, set_up};
 use crate::controllers::fleet::record::{Founder, Healed};
-use crate::controllers::fleet::{self, care, recovery, upgrade};
+use crate::controllers::fleet::{self, care, recovery, restore, upgrade};
 use crate::membership::{self, Wait};
 use crate::workload::furniture::Suite;
 
 pub type Plan = plan::Plan<Own>;
 
 pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan {
+    restore::overrule(observed, ordinary(observed, furnished, now), || groundwork(observed), now)
+}
+
+fn groundwork(observed: &Observed) -> Option<Step> {
+    claim(&observed.object, &observed.cluster, names::CONTROL_PLANE_FINALIZER)
+        .or_else(|| observed.runs_etcd().then(|| set_up(observed, observed.wanted.as_ref()))?)
+        .or_else(|| keys::create(observed))
+}
+
+fn ordinary(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan {
     if observed.runs_etcd() && observed.history && !observed.is_committed() {
         let steps = recovery::recover(observed).into_iter().collect();
         let deadline = observed.blip_until().filter(|until| now < *until);
         return Plan { steps, membership: Err(recovery::record_missing(observed)), deadline };
     }
     let (membership, wish) = (upgrade::membership(observed, now), observed.wish.as_ref().ok());
-    let wanted = wish.and_then(|wish| Some(&wish.build.etcd.as_ref()?.version));
-    let first = claim(&observed.object, &observed.cluster, names::CONTROL_PLANE_FINALIZER)
-        .or_else(|| observed.runs_etcd().then(|| set_up(observed, wanted))?)
-        .or_else(|| keys::create(observed))
-        .or_else(|| recovery::adopt(observed, now));
+    let first = groundwork(observed).or_else(|| recovery::adopt(observed, now));
 
     let kubeconfig = keys::kubeconfig_due(observed);
     let steps = match first {
@@ -50,6 +56,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
                 upgrade::snapshot(observed),
                 upkeep::skip_drain(observed, now),
                 upkeep::hand_over(observed),
+                upkeep::drop_ghost(observed),
                 keys::label(observed),
                 wish.and_then(|wish| fleet::upkeep::inherit(observed, &wish.heritage)),
                 upkeep::report_machines(observed, &membership, now),
@@ -89,7 +96,9 @@ fn furnish(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Vec<St
 fn change(observed: &Observed, plan: &membership::Plan, now: Timestamp) -> Option<Step> {
     let mut ledger = observed.ledger.clone();
     match plan {
-        membership::Plan::Wait(Wait::NoQuorum(_)) if !observed.initialized => reopen(observed),
+        membership::Plan::Wait(Wait::NoQuorum(_)) if !observed.initialized && observed.restored_at().is_none() => {
+            reopen(observed)
+        }
         membership::Plan::Step(membership::Step::Heal(failed))
             if !observed.runs_etcd() && Healed::note(&mut ledger.healed, &failed.host, now) =>
         {

@@ -14,6 +14,7 @@ pub type Step = fleet::Step<Own>;
 pub enum Own {
     CreateEtcd(Box<EtcdadmCluster>),
     Kubeconfig,
+    DropNode(String),
     /// Check objects in the workload cluster, and write those that are not as wanted.
     Furnish(Box<(Suite, Config)>),
 }
@@ -23,6 +24,7 @@ impl Kind for Own {
         match self {
             Self::CreateEtcd(_) => "CreateEtcd",
             Self::Kubeconfig => "WriteKubeconfig",
+            Self::DropNode(_) => "DeleteNode",
             Self::Furnish(job) => job.0.name(),
         }
     }
@@ -37,6 +39,7 @@ impl fmt::Display for Own {
         match self {
             Self::CreateEtcd(cluster) => write!(f, "Create EtcdadmCluster {}", cluster.name_any()),
             Self::Kubeconfig => write!(f, "Write the kubeconfig"),
+            Self::DropNode(name) => write!(f, "Delete Node {name}, which came with the restored data"),
             Self::Furnish(job) => f.write_str(match job.0 {
                 Suite::Joining(_) => "Keep what workers need to join",
                 Suite::CoreDns(_) => "Keep CoreDNS",

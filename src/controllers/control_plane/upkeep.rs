@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::nodes;
 use super::observe::Observed;
-use super::step::Step;
+use super::step::{Own, Step};
 use super::wish::{COMPONENTS, MEMBER_CONDITION};
 use crate::api::capi::{self, Machine, MachineCondition};
 use crate::api::names;
@@ -45,6 +45,16 @@ pub fn note_node(observed: &Observed) -> Option<Step> {
             Step::patch("NoteNode", Handle::of(machine), patch, format!("Note the Node of {}", site.name()))
         })
     })
+}
+
+/// Restored data has the Nodes of control-plane hosts that are long gone, and no Machine's deletion will take them away.
+pub fn drop_ghost(observed: &Observed) -> Option<Step> {
+    let dedicated = || Some(observed.store.cluster.as_ref()?.status.as_ref()?.restored_at.as_ref()?.0);
+    let (restored, sight) =
+        (observed.restored_at().or_else(dedicated)?, observed.lookout.as_ref()?.seen.as_ref().ok()?);
+    let claimed: Vec<_> = observed.nodes.iter().map(|node| Some(&node.as_ref()?.name)).collect::<Option<_>>()?;
+    let is_ghost = |node: &&Node| node.created < restored && node.silent.is_some() && !claimed.contains(&&node.name);
+    Some(Step::Own(Own::DropNode(sight.iter().find(is_ghost)?.name.clone())))
 }
 
 /// The deleted Machines whose Nodes cannot be drained for want of an API, and how long that is waited for.

@@ -25,6 +25,7 @@ use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterStatus};
 use crate::api::names;
+use crate::courier::Courier;
 use crate::etcd::client::Dialler;
 use crate::machines::Machines;
 pub use control_plane::Knowledge;
@@ -36,6 +37,7 @@ pub use policy::client_validity;
 pub struct Memory {
     pub dialler: Arc<Dialler>,
     setbacks: Setbacks,
+    courier: Courier,
 }
 
 pub struct Pass<'a> {
@@ -81,11 +83,14 @@ impl Pass<'_> {
         }
     }
 
-    async fn advance(self, observed: Observed) -> Result<Next, Error> {
+    async fn advance(self, mut observed: Observed) -> Result<Next, Error> {
+        let courier = &self.memory.courier;
+        observed.fleet.desk.news = courier.news();
         let (object, now, setbacks) = (&observed.object, self.now, &mut self.memory.setbacks);
         let plan = plan::plan(&observed, now);
-        let actor = Actor { fleet: &observed, machines: &self.machines, dialler: &self.memory.dialler, now };
+        let actor = Actor { fleet: &observed, machines: &self.machines, dialler: &self.memory.dialler, courier, now };
         let (_, due) = actor.advance(object, &observed, &plan, setbacks).await;
+        actor.attend().await?;
         let (after, failure) = (due.min(rest_period(&observed)), setbacks.cause());
         let status = status::status(&observed, &plan, failure, now);
         self.report(object, &status).await?;

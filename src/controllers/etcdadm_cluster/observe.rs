@@ -13,7 +13,7 @@ use crate::api::condition::Cause;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::{Settings, SpecError};
-use crate::controllers::fleet::{Draft, Fleet, Secrets, Site, Upgrade, Vault};
+use crate::controllers::fleet::{Desk, Draft, Fleet, Secrets, Site, Upgrade, Vault};
 use crate::controllers::{Error, etcdadm_config, route};
 use crate::etcd::client::Dialler;
 use crate::machines::{Inventory, Machines, Owner, Parts};
@@ -64,11 +64,12 @@ pub async fn observe(
     };
     let wish = Wish::new(object, vault.etcd_version());
     let reference = wish.as_ref().map(|wish| &wish.template);
-    let (Inventory { machines: parts, leftovers }, template, control_plane) = futures::try_join!(
+    let (Inventory { machines: mut parts, leftovers }, template, control_plane) = futures::try_join!(
         async { Ok(machines.list(&owner).await?) },
         async { Ok(machines.providers.template(namespace, wish::TEMPLATE_FIELD, reference).await?) },
         ControlPlane::read(&cluster, machines, vault.ca.as_deref().ok()),
     )?;
+    let desk = Desk::read(namespace, &cluster, &vault, object.spec.backup.as_ref(), &mut parts).await?;
     let sites: Vec<_> = parts.into_iter().map(|parts| site(parts, wish.as_ref().ok())).collect();
     let history = object.status.as_ref().is_some_and(|status| status.initialized == Some(true))
         || vault.secrets.get(Init).is_some()
@@ -86,6 +87,7 @@ pub async fn observe(
         history,
         leftovers,
         sites,
+        desk,
     };
     let mut fleet = draft.survey(dialler, now).await;
     if let (Ok(wish), Ok(_), Some(_)) = (&wish, &fleet.template, &object.spec.backup) {

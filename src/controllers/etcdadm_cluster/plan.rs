@@ -9,21 +9,27 @@ use super::step::{Own, Step};
 use super::{adoption, control_plane, publication};
 use crate::api::names;
 use crate::controllers::fleet::plan::{self, change, claim, enrol, leftover, set_up};
-use crate::controllers::fleet::{care, recovery, upgrade, upkeep};
+use crate::controllers::fleet::{care, recovery, restore, upgrade, upkeep};
 use crate::objects::Handle;
 
 pub type Plan = plan::Plan<Own>;
 
 pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
+    restore::overrule(observed, ordinary(observed, now), || groundwork(observed), now)
+}
+
+fn groundwork(observed: &Observed) -> Option<Step> {
+    claim(&observed.object, &observed.cluster, names::FINALIZER).or_else(|| set_up(observed, observed.wanted.as_ref()))
+}
+
+fn ordinary(observed: &Observed, now: Timestamp) -> Plan {
     if observed.history && !observed.is_committed() {
         let (step, cause) = adoption::take_over(observed, now);
         return Plan { steps: step.into_iter().collect(), membership: Err(cause), deadline: None };
     }
     let (membership, wish) = (upgrade::membership(observed, now), observed.wish.as_ref().ok());
-    let first = claim(&observed.object, &observed.cluster, names::FINALIZER)
-        .or_else(|| set_up(observed, wish.map(|wish| &wish.settings.version)))
-        // Until a Machine is adopted, its member would seem to have none.
-        .or_else(|| recovery::adopt(observed, now));
+    // Until a Machine is adopted, its member would seem to have none.
+    let first = groundwork(observed).or_else(|| recovery::adopt(observed, now));
     let steps = match first {
         Some(step) => vec![step],
         None => [
@@ -35,6 +41,7 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
             control_plane::set_endpoints(observed),
             publication::next(observed, now).map(Own::Publish).map(Step::Own),
             care::next(observed, &membership, now),
+            control_plane::dismiss_stranded(observed, now),
             change(observed, &membership),
             upgrade::snapshot(observed),
             control_plane::repair(observed, now),

@@ -73,6 +73,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     status.control_plane = clients(observed, status.control_plane);
     let (ca_expiry, client_expiry) = (observed.ca_expiry.map(time), observed.client_expiry.map(time));
     status.certificates = Some(CertificateStatus { ca_expiry, client_expiry });
+    status.restored_at = observed.restored_at().map(time);
     status.creation_complete = Some(ready || status.creation_complete == Some(true));
 
     let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));

@@ -18,9 +18,10 @@ use crate::api::backup::{EtcdSnapshot, Trigger, UPGRADE_LABEL};
 use crate::api::names::ClusterSecret;
 use crate::api::network::{host_of, peer_url};
 use crate::controllers::{Error, RESYNC, STEPS, announce};
+use crate::courier::Courier;
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
-use crate::etcd::enrolment::{self, Seat};
+use crate::etcd::enrolment::{self, Restoration, Seat};
 use crate::etcd::member::{Change, Report};
 use crate::etcd::notes;
 use crate::etcd::survey::Sighting;
@@ -33,6 +34,7 @@ pub struct Actor<'a> {
     pub fleet: &'a Fleet,
     pub machines: &'a Machines<'a>,
     pub dialler: &'a Dialler,
+    pub courier: &'a Courier,
     pub now: Timestamp,
 }
 
@@ -114,6 +116,7 @@ impl Actor<'_> {
                 Ok(self.namespace().objects().create(&snapshot).await?)
             }
             Step::Membership(step) => self.change_membership(step, extension).await,
+            Step::Restore(step) => self.restore(step).await,
             Step::Own(step) => extension.take(step, self).await,
         }
     }
@@ -132,7 +135,10 @@ impl Actor<'_> {
             Found { hosts } => {
                 let Proposal { id, founders } = seen(record?.proposal, "a proposal")?;
                 let members: Vec<_> = founders.into_iter().map(|founder| (founder.machine, founder.peer_url)).collect();
-                join_all(hosts.iter().map(|host| self.admit(host, &members, Some(&id)))).await.into_iter().collect()
+                join_all(hosts.iter().map(|host| self.admit(host, &members, Some(&id), None)))
+                    .await
+                    .into_iter()
+                    .collect()
             }
             Commit => {
                 let mut record = record?;
@@ -153,7 +159,7 @@ impl Actor<'_> {
                         membership.host_of(member).map_or_else(|| format!("{:x}", member.id), |host| host.name.clone());
                     (name, member.peer_url.clone())
                 };
-                self.admit(host, &membership.members.iter().flatten().map(entry).collect::<Vec<_>>(), None).await
+                self.admit(host, &membership.members.iter().flatten().map(entry).collect::<Vec<_>>(), None, None).await
             }
             Promote { id, .. } => self.ask(Change::Promote(*id)).await,
             MoveLeader { id, .. } => Ok(self.dialler.change(&self.leader()?, Change::MoveLeader(*id)).await?),
@@ -173,7 +179,13 @@ impl Actor<'_> {
     }
 
     /// Signs the request that was accepted for a host, and leaves the result in its mailbox.
-    async fn admit(&self, host: &str, members: &[(String, String)], token: Option<&str>) -> Result<(), Error> {
+    pub(super) async fn admit(
+        &self,
+        host: &str,
+        members: &[(String, String)],
+        token: Option<&str>,
+        restoration: Option<Restoration>,
+    ) -> Result<(), Error> {
         let Fleet { ca, peer_ca, sites, etcd, policy, .. } = self.fleet;
         let at = seen(self.fleet.index_of(host), "a Machine")?;
         let Site { addresses, settings: Some(settings), offer: Some(Ok((request, enrolment))), .. } = &sites[at] else {
@@ -189,12 +201,13 @@ impl Actor<'_> {
             token,
             flags: &settings.flags,
             lifetime: policy.validity,
+            restoration,
         };
         let reply = enrolment::reply(request, &seat, ca, peer_ca, self.now)?;
         Ok(self.dialler.answer_mailbox(&etcd.survey.targets[at].mailboxes[index], reply).await?)
     }
 
-    async fn record(&self, record: &Record) -> Result<(), Error> {
+    pub(super) async fn record(&self, record: &Record) -> Result<(), Error> {
         self.store(ClusterSecret::Record, &[(record::KEY, &record.to_json())]).await
     }
 

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::plan::Plan;
+use super::restore::survivor;
 use super::{Fleet, care};
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Severity};
@@ -20,7 +21,8 @@ pub fn progress<T>(fleet: &Fleet, plan: &Plan<T>) -> Option<Cause> {
         Ok(membership::Plan::Settled) => None,
         Ok(membership::Plan::Step(step)) => Some(in_progress(step)),
         Ok(membership::Plan::Wait(wait)) => Some(match wait {
-            Wait::NoQuorum(_) => unmarked(fleet).unwrap_or_else(|| Cause::new(Error, wait.reason(), wait)),
+            Wait::NoQuorum(_) => unmarked(fleet)
+                .unwrap_or_else(|| Cause::new(Error, wait.reason(), format!("{wait} {}", survivor::advice(fleet)))),
             _ if care::is_undecided(fleet) => return alarms(fleet),
             Wait::Unhealthy { .. } | Wait::WouldLoseQuorum { .. } | Wait::HiddenLeader(_) | Wait::Stray(_) => {
                 Cause::new(Warning, wait.reason(), wait)

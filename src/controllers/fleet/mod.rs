@@ -10,6 +10,7 @@ mod observe;
 pub mod plan;
 pub mod record;
 pub mod recovery;
+pub mod restore;
 mod secrets;
 mod setbacks;
 mod site;
@@ -38,6 +39,7 @@ use crate::pki::Authority;
 pub use act::{Actor, Extension, seen};
 pub use observe::{Draft, Vault};
 use record::Record;
+pub use restore::Desk;
 pub use secrets::{CaError, Secrets};
 pub use setbacks::Setbacks;
 pub use site::Site;
@@ -67,7 +69,10 @@ pub struct Fleet {
     pub digests: care::Digests,
     /// Those of the voters.
     pub versions: Vec<EtcdVersion>,
+    /// What the spec asks for, if it can be read.
+    pub wanted: Option<EtcdVersion>,
     pub upgrade: Upgrade,
+    pub desk: Desk,
     pub membership: membership::Observed,
 }
 

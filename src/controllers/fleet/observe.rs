@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::record::Record;
 use super::site::Standard;
-use super::{CaError, Fleet, Policy, Secrets, Site, Upgrade, care};
+use super::{CaError, Desk, Fleet, Policy, Secrets, Site, Upgrade, care};
 use crate::api::capi::Cluster;
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
@@ -16,7 +16,7 @@ use crate::api::version::{self, EtcdVersion};
 use crate::etcd::client::Dialler;
 use crate::etcd::enrolment::Enrolment;
 use crate::etcd::member::Roster;
-use crate::etcd::survey::{Probe, Sighting, Survey, Target};
+use crate::etcd::survey::{Offers, Probe, Sighting, Survey, Target};
 use crate::machines::provider::Found;
 use crate::machines::{Owner, Seed};
 use crate::membership::{self, Formation, Member};
@@ -72,6 +72,7 @@ pub struct Draft<'a> {
     pub history: bool,
     pub leftovers: Vec<Seed>,
     pub sites: Vec<Site>,
+    pub desk: Desk,
     /// Unknown if the spec's count cannot be used.
     pub replicas: Option<usize>,
     pub runs_etcd: bool,
@@ -92,7 +93,8 @@ impl Draft<'_> {
             (survey.probe(dialler).await, record.as_ref().map_or(Formation::None, Record::formation))
         } else {
             let survey = Survey { targets: vec![Target::default(); self.sites.len()], identity: None };
-            (Probe { survey, sightings: vec![Sighting::None; self.sites.len()], roster: None }, Formation::Elsewhere)
+            let sightings = vec![Sighting::None; self.sites.len()];
+            (Probe { survey, sightings, roster: None, offers: Offers::new() }, Formation::Elsewhere)
         };
         let (etcd, digests) = care::examine(etcd, dialler).await;
         self.sites.iter_mut().zip(&etcd.sightings).for_each(|(site, sighting)| site.read_offer(sighting, now));
@@ -111,11 +113,14 @@ impl Draft<'_> {
             drain: etcd.roster.as_ref().and_then(Roster::drain),
         };
         let ca_expiry = self.vault.ca_expiry();
-        let Self { owner, cluster, vault, policy, template, history, leftovers, sites, replicas, wanted, .. } = self;
+        let Self { owner, cluster, vault, policy, template, history, leftovers, sites, desk, replicas, wanted, .. } =
+            self;
         let Vault { secrets, record, ca_secret, ca, peer_ca } = vault;
         let mut fleet = Fleet {
             versions: Vec::new(),
+            wanted: wanted.map(|(version, _)| version.clone()),
             upgrade: Upgrade::default(),
+            desk,
             owner,
             cluster,
             secrets,
@@ -149,7 +154,8 @@ impl Fleet {
         };
         let seen = || self.sites.iter().zip(&self.etcd.sightings);
         // Founders that have yet to be committed hold nothing, and go if the spec has changed.
-        if self.is_committed() || self.history {
+        // The members of a restored cluster never meet the old ones.
+        if (self.is_committed() || self.history) && self.record.as_ref().is_none_or(|it| it.restore.is_none()) {
             let voters = seen().filter(|(site, sighting)| votes(site, sighting));
             self.versions = voters.filter_map(|(site, sighting)| site.version(sighting)).collect();
         }

@@ -5,6 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::restore::ledger::{Ledger, Restored};
 use crate::etcd::survey::Identity;
 use crate::membership::{Formation, Patience};
 use crate::{objects, pki};
@@ -27,6 +28,10 @@ pub struct Record {
     /// The last Machines that were given up, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub healed: Vec<Healed>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Ledger>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restored: Option<Restored>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +64,15 @@ pub enum RecordError {
 
 impl Record {
     pub fn new(etcd_version: String) -> Self {
-        Self { format: FORMAT, etcd_version, proposal: None, cluster_id: None, healed: Vec::new() }
+        Self {
+            format: FORMAT,
+            etcd_version,
+            proposal: None,
+            cluster_id: None,
+            healed: Vec::new(),
+            restore: None,
+            restored: None,
+        }
     }
 
     /// Returns whether this is news.

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::care::Chore;
 use super::record::Record;
+use super::restore;
 use crate::api::names::ClusterSecret;
 use crate::membership;
 use crate::objects::Handle;
@@ -22,6 +23,7 @@ pub enum Step<T> {
     Care(Chore),
     /// Ask for one before the upgrade to these versions.
     Snapshot(String),
+    Restore(restore::Step),
     Membership(membership::Step),
     Own(T),
 }
@@ -98,6 +100,7 @@ impl<T: Kind> Kind for Step<T> {
             Self::Membership(Change::Delete { .. }) => "DeleteMachine",
             Self::Membership(Change::Heal(_)) => "ReplaceFailedMachine",
             Self::Membership(Change::Release { .. }) => "ReleaseMachine",
+            Self::Restore(step) => step.reason(),
             Self::Own(step) => step.reason(),
         }
     }
@@ -106,6 +109,7 @@ impl<T: Kind> Kind for Step<T> {
         match self {
             Self::Edit(edit) => edit.notable,
             Self::Record(_) | Self::Sweep(_) => false,
+            Self::Restore(step) => step.is_notable(),
             Self::Own(step) => step.is_notable(),
             _ => true,
         }
@@ -127,6 +131,7 @@ impl<T: Kind> fmt::Display for Step<T> {
             Self::Care(chore) => chore.fmt(f),
             Self::Snapshot(_) => write!(f, "Ask for a snapshot before the upgrade"),
             Self::Membership(step) => step.fmt(f),
+            Self::Restore(step) => step.fmt(f),
             Self::Own(step) => step.fmt(f),
         }
     }

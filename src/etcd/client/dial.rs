@@ -64,6 +64,11 @@ impl Dialler {
         }
     }
 
+    /// One with the same route and no connections.
+    pub async fn twin(&self) -> Self {
+        Self { route: Mutex::new(self.route.lock().await.clone()), ..Self::default() }
+    }
+
     /// By member id, for the members that answered when last asked.
     pub async fn database_sizes(&self) -> HashMap<u64, u64> {
         let mut sizes = HashMap::new();

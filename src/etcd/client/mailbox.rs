@@ -11,13 +11,15 @@ use crate::etcd::error::EtcdError;
 
 const REQUEST_KEY: &str = "/quorate/enrolment/request";
 const REPLY_KEY: &str = "/quorate/enrolment/reply";
+const RESTORE_KEY: &str = "/quorate/enrolment/restore";
 
 impl Dialler {
     pub async fn read_mailbox(&self, mailbox: &Endpoint) -> Result<Contents, EtcdError> {
         let request = |connection: Arc<Connection>| async move {
             let mut client = connection.client.kv_client();
             if client.get(REPLY_KEY, Some(GetOptions::new().with_count_only())).await?.count() > 0 {
-                return Ok(Contents::Answered);
+                let found = client.get(RESTORE_KEY, None).await?;
+                return Ok(Contents::after_reply(found.kvs().first().map_or(&[], |entry| entry.value())));
             }
             let found = client.get(REQUEST_KEY, None).await?;
             Ok(found

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use etcd_client::{
-    AlarmAction, AlarmOptions, AlarmType, CompactionOptions, Compare, CompareOp, GetOptions, MemberAddOptions, Txn,
-    TxnOp,
+    AlarmAction, AlarmOptions, AlarmType, CompactionOptions, Compare, CompareOp, DeleteOptions, GetOptions,
+    MemberAddOptions, Txn, TxnOp,
 };
 
 use super::dial::{CHANGE, Connection, Dialler, PROBE};
@@ -126,6 +126,18 @@ impl Dialler {
                         .txn(Txn::new().when([absent]).and_then([TxnOp::put(FORMATION_KEY, id, None)]))
                         .await
                         .map(drop)
+                }
+                Change::Reform(id) => {
+                    // A transaction may not delete a key that it puts.
+                    let between =
+                        |from: String, to: String| TxnOp::delete(from, Some(DeleteOptions::new().with_range(to)));
+                    let done = Compare::value(FORMATION_KEY, CompareOp::Equal, id.clone());
+                    let work = [
+                        between(PREFIX.into(), FORMATION_KEY.into()),
+                        between(format!("{FORMATION_KEY}\0"), format!("{PREFIX}\u{10ffff}")),
+                        TxnOp::put(FORMATION_KEY, id, None),
+                    ];
+                    client.txn(Txn::new().when([done]).or_else(work)).await.map(drop)
                 }
                 Change::Put { key, value } => client.put(key, value, None).await.map(drop),
                 Change::Delete { key } => client.delete(key, None).await.map(drop),

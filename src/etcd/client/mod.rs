@@ -5,6 +5,7 @@ mod mailbox;
 mod member;
 mod peers;
 mod snapshot;
+mod transfer;
 mod transport;
 mod tunnel;
 

@@ -85,6 +85,7 @@ fn a_reply_certifies_the_providers_addresses_and_holds_no_key() {
     });
     let request = request(&KeyPair::generate().unwrap(), &["2001:db8::1", "192.0.2.99"]);
     let seat = Seat {
+        restoration: None,
         name: "m1",
         address: ip("2001:db8::1"),
         addresses: &machine(&["2001:db8::1"]),

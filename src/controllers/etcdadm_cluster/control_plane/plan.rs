@@ -15,13 +15,16 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::network::{client_url, host_of};
 use crate::cloudinit::follower;
 use crate::controllers::etcdadm_cluster::observe::Observed;
+use crate::controllers::etcdadm_cluster::publication;
 use crate::controllers::etcdadm_cluster::step::{Own, Step};
-use crate::controllers::fleet;
+use crate::controllers::fleet::{self, restore};
 use crate::membership::{Dependant, Member};
 use crate::objects::{self, Handle};
 
 /// KubeadmControlPlane refuses an empty list, so EKS Anywhere starts with this host.
 const PLACEHOLDER: &str = "placeholder";
+/// How long after a restore's switch a Machine may still be made from the script of the old cluster.
+const UNTIL_PUBLISHED: SignedDuration = SignedDuration::from_mins(10);
 
 impl Observed {
     /// The members at these URLs.
@@ -166,6 +169,19 @@ fn replace_stranded(observed: &Observed) -> Option<Step> {
     let client = observed.stranded().find(owned).filter(|_| served && !observed.control_plane.changing)?;
     let note = format!("Delete control-plane Machine {}, which knows no member", client.machine.name_any());
     Some(Step::delete("ReplaceControlPlaneMachine", Handle::of(&client.machine), note).notable())
+}
+
+/// A QuorateControlPlane needs no API server to start from, so all its Machines from before a restore go at once.
+pub fn dismiss_stranded(observed: &Observed, now: Timestamp) -> Option<Step> {
+    let restored = observed.record.as_ref()?.restored.as_ref()?;
+    // Their successors start from the script that is published.
+    let ready = observed.membership.members.is_some() && publication::next(observed, now).is_none();
+    let is_earlier = |client: &&Client| {
+        client.machine.labels().contains_key(names::QUORATE_LABEL)
+            && capi::created(&client.machine) < restored.at + UNTIL_PUBLISHED
+            && observed.known_to(client).is_some_and(|known| known.is_empty())
+    };
+    restore::dismiss(observed.control_plane.clients.iter().filter(|_| ready).filter(is_earlier).map(|it| &it.machine))
 }
 
 /// The earliest time that takes them all, so that no younger Machine is replaced.

@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# etcd answers nothing after a restart until it has a quorum. If that takes two minutes, this offers a snapshot of its
+# database on port 2378 to those who could have read it on 2379. guard.sh starts it and stops it.
+set -euo pipefail
+umask 077
+PATH=/opt/quorate/bin:$PATH
+pki=/etc/etcd/pki
+database=/var/lib/etcd/member/snap/db
+work=/var/lib/quorate/rescue
+rm -rf $work
+trap 'rm -rf $work' EXIT
+sleep 120
+
+mkdir $work
+cd $work
+cp $database snapshot
+# etcd holds the file open, and must have written nothing meanwhile.
+cmp $database snapshot
+revision=$(etcdutl snapshot status snapshot | cut -d , -f 2)
+openssl dgst -sha256 -binary -out hash snapshot
+cat hash >>snapshot
+echo "revision$revision" >offer
+echo "quorate: offering revision$revision on port 2378"
+openssl s_server -quiet -WWW -accept 2378 -cert $pki/server.crt -key $pki/server.key \
+	-CAfile $pki/ca.crt -Verify 4 -verify_return_error >/dev/null 2>&1

@@ -1,0 +1,51 @@
+//! Ties an EtcdRestore to its Cluster. The controller of that Cluster's etcd carries it out, and writes its status from then on.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{Error, UNWATCHED};
+use crate::api::capi::{self, Cluster};
+use crate::api::condition::{Cause, Conditions, Severity};
+use crate::api::names::{self, ClusterSecret};
+use crate::api::restore::EtcdRestore;
+use crate::objects::{self, Namespace};
+
+/// Returns when the next pass is needed.
+pub async fn reconcile(namespace: &Namespace, name: &str) -> Result<Option<Duration>, Error> {
+    let api = namespace.objects::<EtcdRestore>();
+    let Some(object) = api.get(name).await?.filter(|object| !capi::is_deleting(object)) else { return Ok(None) };
+    let name = &object.spec.cluster_name;
+    let cluster = namespace.objects::<Cluster>().get(name).await?;
+
+    // The label wakes the other controller. The owner has it moved and deleted with the Cluster.
+    let mut metadata = json!({"labels": {names::CLUSTER_NAME_LABEL: name}});
+    let unowned =
+        cluster.as_ref().filter(|cluster| !objects::is_owned_by(&object, *cluster) && !capi::is_deleting(*cluster));
+    if let Some(cluster) = unowned {
+        metadata["ownerReferences"] = json!(objects::owners_with(&object, objects::reference(cluster, false)));
+    }
+    if unowned.is_some() || object.labels().get(names::CLUSTER_NAME_LABEL) != Some(name) {
+        return Ok(api.patch(&object, json!({"metadata": metadata})).await.map(|()| None)?);
+    }
+
+    let (reason, problem) = match &cluster {
+        _ if object.outcome().is_some() => return Ok(None),
+        None => ("ClusterNotFound", "does not exist in this namespace"),
+        Some(cluster) if capi::is_paused(cluster, Some(cluster)) => ("Paused", "is paused"),
+        Some(_) if namespace.objects::<Secret>().get(&ClusterSecret::Record.name(name)).await?.is_some() => {
+            return Ok(None);
+        }
+        Some(_) => ("WaitingForEtcd", "has no etcd yet that Quorate runs"),
+    };
+    let mut status = object.status.clone().unwrap_or_default();
+    let cause = Cause::new(Severity::Info, reason, format!("Cluster {name} {problem}."));
+    Conditions::new(&mut status.conditions, Timestamp::now()).set("Ready", Some(cause));
+    if object.status.as_ref() != Some(&status) {
+        api.patch_shared_status(&object, json!(status)).await?;
+    }
+    Ok(Some(UNWATCHED))
+}

@@ -1,0 +1,97 @@
+//! Takes a restore's steps, and writes the status of its EtcdRestores.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::ledger::Origin;
+use super::{Step, standings};
+use crate::api::condition::Conditions;
+use crate::api::names;
+use crate::controllers::fleet::{Actor, seen};
+use crate::controllers::{Error, announce_trouble};
+use crate::courier::errand::{Depot, Errand};
+use crate::etcd::endpoint::Endpoint;
+use crate::etcd::enrolment::Restoration;
+use crate::etcd::member::{Alarm, Change};
+use crate::objects::Handle;
+
+const READY: &str = "Ready";
+
+impl Actor<'_> {
+    pub(in crate::controllers::fleet) async fn restore(&self, step: &Step) -> Result<(), Error> {
+        let (fleet, namespace) = (self.fleet, self.machines.namespace);
+        let ledger = || seen(fleet.ledger(), "a restore");
+        let seed = || seen(ledger()?.seed(), "a seed");
+        let tell_seed = async |change| Ok(self.dialler.change(&self.host(&seed()?.1.machine)?, change).await?);
+        match step {
+            Step::Note(_, record) => self.record(record).await,
+            Step::Check { errand, store, wanted } => {
+                let check = Errand::Check(store.clone(), wanted.clone());
+                self.courier.send(errand.clone(), check, namespace, self.dialler).await;
+                Ok(())
+            }
+            Step::Admit => {
+                let ((id, seed), ledger) = (seed()?, ledger()?);
+                let (members, restoration) = (
+                    [(seed.machine.clone(), seed.peer_url.clone())],
+                    Restoration { floor: ledger.floor, revision: ledger.revision },
+                );
+                self.admit(&seed.machine, &members, Some(id), Some(restoration)).await
+            }
+            Step::Deliver { errand } => {
+                let depot = match &ledger()?.origin {
+                    Origin::Snapshot { store, key } => Depot::Store(store.clone(), key.clone()),
+                    Origin::Survivor { machine } if fleet.report_of(machine).is_some() => {
+                        Depot::Member(self.host(machine)?)
+                    }
+                    Origin::Survivor { machine } => Depot::Rescue(self.host(machine)?),
+                };
+                let delivery = Errand::Deliver(depot, self.host(&seed()?.1.machine)?);
+                self.courier.send(errand.clone(), delivery, namespace, self.dialler).await;
+                Ok(())
+            }
+            Step::Fence => self.ask(Change::Fence).await,
+            Step::Unfence => self.ask(Change::Disarm(Alarm::fence())).await,
+            Step::Disarm(alarm) => tell_seed(Change::Disarm(alarm.clone())).await,
+            Step::Reform => tell_seed(Change::Reform(seed()?.0.clone())).await,
+            Step::Dismiss(machines) => {
+                let mut annotations = BTreeMap::from(names::SKIP_DRAIN_ANNOTATIONS.map(|key| (key, Some(""))));
+                annotations.insert(names::MEMBER_HOOK_ANNOTATION, None);
+                for Handle { resource, object } in machines {
+                    let api = namespace.dynamic(resource);
+                    api.patch(object, json!({"metadata": {"annotations": annotations}})).await?;
+                    api.delete(object).await?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn host(&self, machine: &str) -> Result<Endpoint, Error> {
+        let targets = &self.fleet.etcd.survey.targets;
+        seen(self.fleet.index_of(machine).and_then(|at| targets[at].members.first().cloned()), "an enrolment")
+    }
+
+    /// Reports on each EtcdRestore, and stops a courier that none needs.
+    pub async fn attend(&self) -> Result<(), Error> {
+        let (fleet, namespace) = (self.fleet, self.machines.namespace);
+        if fleet.active_request().is_none() && fleet.pending_requests().next().is_none() {
+            self.courier.recall();
+        }
+        for (request, cause) in standings(fleet, self.now).collect::<Vec<_>>() {
+            let (object, old) = (&request.object, request.object.status.clone().unwrap_or_default());
+            let mut status = old.clone();
+            status.observed_generation = object.metadata.generation;
+            if let Some(ledger) = fleet.ledger().filter(|ledger| ledger.id == request.id) {
+                (status.source, status.revision) = (Some(ledger.origin.name().clone()), ledger.revision);
+            }
+            Conditions::new(&mut status.conditions, self.now).set(READY, cause);
+            if status != old {
+                namespace.objects().patch_status(object, &status).await?;
+                announce_trouble(namespace, object, &[READY], [&old.conditions, &status.conditions]).await;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! Making sure that the old cluster will never take another write (rule 9).
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::ledger::{Fence, Ledger};
+use super::{Request, Step, Turn, dismiss, survivor};
+use crate::controllers::fleet::{self, Fleet};
+use crate::etcd::member::Alarm;
+use crate::etcd::survey::{Ailment, Health, Sighting};
+
+/// An alarm can be undone and a deletion cannot, so an election is waited out.
+const ELECTION: SignedDuration = SignedDuration::from_secs(15);
+
+/// Whether a quorum has just confirmed the word of a member on one of these Machines.
+pub(super) fn has_quorum(fleet: &Fleet, among: impl Fn(&str) -> bool) -> bool {
+    let spokesman = fleet.etcd.survey.spokesman(&fleet.etcd.sightings).filter(|_| fleet.etcd.roster.is_some());
+    let speaks = |name: &str| spokesman.is_some_and(|(_, report)| fleet.report_of(name) == Some(report));
+    fleet.membership.hosts.iter().any(|host| among(&host.name) && speaks(&host.name))
+}
+
+pub(super) fn is_alarmed(fleet: &Fleet) -> bool {
+    fleet.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence()))
+}
+
+fn has_leader(fleet: &Fleet, ledger: &Ledger) -> bool {
+    fleet.membership.hosts.iter().zip(&fleet.etcd.sightings).any(|(host, sighting)| match sighting {
+        Sighting::Member(_, Health::Bad(Ailment::Stranger | Ailment::Unmarked)) => false,
+        Sighting::Member(report, _) => ledger.is_old(&host.name) && report.leader != 0,
+        _ => false,
+    })
+}
+
+pub(super) fn note_leader<T>(fleet: &Fleet, ledger: &Ledger, now: Timestamp) -> Option<fleet::Step<T>> {
+    let leaderless = !has_leader(fleet, ledger);
+    let news = ledger.fence == Fence::Open && leaderless != ledger.leaderless_since.is_some();
+    fleet.amend_ledger(|ledger| ledger.leaderless_since = leaderless.then_some(now)).filter(|_| news)
+}
+
+pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>, now: Timestamp) -> Turn<T> {
+    let old = || fleet.hosts().filter(|(_, host)| ledger.is_old(&host.name));
+    let kept = ledger.kept.clone().or_else(|| {
+        let staying = |name: &str| old().any(|(_, host)| host.name == name && host.stays());
+        let best = survivor::best(fleet, staying).map(|(at, _)| fleet.sites[at].name());
+        best.or_else(|| ledger.voters.iter().find(|name| staying(name)).cloned())
+    });
+    let advance = |fence| fleet.amend_ledger(|ledger| (ledger.fence, ledger.kept) = (fence, kept.clone()));
+
+    if has_quorum(fleet, |name| ledger.is_old(name)) {
+        let turn = Turn::info("Fencing", "Stopping all writes to the old cluster.");
+        return match () {
+            () if is_alarmed(fleet) => turn.then(advance(Fence::Closed)),
+            () if ledger.alarmed => turn.take(Step::Fence),
+            () => turn.then(fleet.amend_ledger(|ledger| ledger.alarmed = true)),
+        };
+    }
+    let settled = ledger.leaderless_since.map(|since| since + ELECTION);
+    if has_leader(fleet, ledger) || (ledger.fence == Fence::Open && settled.is_none_or(|time| now < time)) {
+        return Turn::info("Fencing", "Waiting to see whether the old cluster has a quorum.").until(settled);
+    }
+    if request.is_some_and(|request| request.object.spec.old_hosts_are_off == Some(true)) {
+        return Turn::info("Fencing", "The old hosts are said to be off.").then(advance(Fence::Closed));
+    }
+
+    // Those that remain are no quorum if as many voters have gone.
+    let remains = kept.as_ref().filter(|name| fleet.index_of(name).is_some());
+    let going = ledger.voters.iter().filter(|name| Some(*name) != remains).count();
+    if going < usize::from(remains.is_some()) + ledger.unaccounted {
+        let who = match (remains, ledger.unaccounted) {
+            (Some(name), 0) => format!("{name}, which is kept, could be a quorum by itself"),
+            (_, count) => format!("the old cluster may have members on hosts without a Machine: up to {count}"),
+        };
+        let message = format!(
+            "Deleting Machines cannot fence the old cluster, since {who}. Make sure that those hosts are off and stay off, \
+             then set spec.oldHostsAreOff on the EtcdRestore."
+        );
+        return Turn::warning("WaitingForConfirmation", message);
+    }
+    let doomed: Vec<_> = old().filter(|(_, host)| Some(&host.name) != remains).collect();
+    if doomed.is_empty() {
+        return Turn::info("Fencing", "Too few old hosts are left for a quorum.").then(advance(Fence::Closed));
+    }
+    let names: Vec<_> = doomed.iter().map(|(_, host)| host.name.as_str()).collect();
+    let message = format!(
+        "The old cluster has no quorum. So that it never gets one, waiting for the deletion of {}. If that cannot finish, \
+         make sure that their hosts stay off, and set spec.oldHostsAreOff on the EtcdRestore.",
+        names.join(", ")
+    );
+    Turn::info("Fencing", message).then(match ledger.fence {
+        Fence::Open => advance(Fence::Closing),
+        _ => dismiss(doomed.iter().map(|(site, _)| &site.parts.machine)),
+    })
+}

@@ -1,0 +1,84 @@
+//! The EtcdRestores of a Cluster.
+
+use kube::ResourceExt;
+
+use crate::api::backup::{Backup, EtcdSnapshot, Store};
+use crate::api::capi::{self, Cluster};
+use crate::api::condition::{Cause, Severity};
+use crate::api::given;
+use crate::api::network::is_host_name;
+use crate::api::restore::{EtcdRestore, SnapshotSource};
+use crate::controllers::fleet::Vault;
+use crate::courier::errand::{News, Wanted};
+use crate::machines::Parts;
+use crate::objects::{ApiError, Namespace};
+
+#[derive(Default)]
+pub struct Desk {
+    pub requests: Vec<Request>,
+    pub news: News,
+    /// The Machines that a restore has left behind.
+    pub retired: Vec<Parts>,
+}
+
+pub struct Request {
+    pub object: EtcdRestore,
+    pub id: String,
+    /// Where its snapshot is, if it has one and has not ended.
+    pub snapshot: Option<Result<(Store, Wanted), Cause>>,
+}
+
+impl Desk {
+    /// Takes the retired out of `parts`. It goes by the spec and not by a label, so that an EtcdRestore which is applied
+    /// with its cluster is seen before that forms.
+    pub async fn read(
+        namespace: &Namespace,
+        cluster: &Cluster,
+        vault: &Vault,
+        backup: Option<&Backup>,
+        parts: &mut Vec<Parts>,
+    ) -> Result<Self, ApiError> {
+        let record = vault.record.as_ref();
+        let mut objects = match namespace.objects::<EtcdRestore>().list(&[]).await {
+            // `quorate explain` is of use without this right.
+            Err(error) if error.is_forbidden() && record.is_none_or(|record| record.restore.is_none()) => Vec::new(),
+            result => result?,
+        };
+        objects.retain(|object| object.spec.cluster_name == cluster.name_any() && !capi::is_deleting(object));
+        let mut requests = Vec::new();
+        for object in objects {
+            let snapshot = match object.spec.source.snapshot.as_ref().filter(|_| object.outcome().is_none()) {
+                Some(source) => Some(locate(namespace, source, backup).await?),
+                None => None,
+            };
+            requests.push(Request { id: object.id(), object, snapshot });
+        }
+        let retired = record.and_then(|record| record.restored.as_ref()).map_or(&[][..], |it| &it.retired);
+        let retired = parts.extract_if(.., |parts| retired.contains(&parts.machine.name_any())).collect();
+        Ok(Self { requests, news: News::default(), retired })
+    }
+}
+
+async fn locate(
+    namespace: &Namespace,
+    source: &SnapshotSource,
+    backup: Option<&Backup>,
+) -> Result<Result<(Store, Wanted), Cause>, ApiError> {
+    let (store, wanted) = match (given(&source.name), given(&source.latest_of)) {
+        (Some(name), _) => {
+            let found = if is_host_name(name) { namespace.objects::<EtcdSnapshot>().get(name).await? } else { None };
+            let problem =
+                if found.is_some() { "has not been verified yet" } else { "does not exist in this namespace" };
+            let Some((store, key)) = found.and_then(|snapshot| snapshot.location()) else {
+                let message = format!("EtcdSnapshot {name} {problem}. Nothing is changed.");
+                return Ok(Err(Cause::new(Severity::Warning, "SnapshotNotFound", message)));
+            };
+            (Some(store), Wanted::Key(key))
+        }
+        (None, Some(cluster)) => (None, Wanted::LatestOf(cluster.into())),
+        (None, None) => (None, Wanted::Key(given(&source.key).unwrap_or_default().into())),
+    };
+    let store = source.store.clone().or(store).or_else(|| Some(backup?.store.clone()));
+    let unknown = "Neither spec.source.snapshot nor the cluster's spec.backup names a store. Nothing is changed.";
+    Ok(store.map(|store| (store, wanted)).ok_or_else(|| Cause::new(Severity::Warning, "NoStore", unknown)))
+}

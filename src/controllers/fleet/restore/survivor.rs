@@ -1,0 +1,80 @@
+//! Which member of a cluster without a quorum has the most.
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::intake::Source;
+use super::ledger::Origin;
+use super::{Request, Turn};
+use crate::api::{capi, given};
+use crate::controllers::fleet::Fleet;
+use crate::etcd::member::CORRUPT;
+use crate::etcd::survey::{Ailment, Health, Sighting};
+use crate::membership::Fate;
+
+/// `bootstrap/rescue.sh` waits two minutes, and then copies the database.
+const OFFER: SignedDuration = SignedDuration::from_mins(3);
+
+/// What could be had from a site: from its member, or else from its host.
+pub(super) fn revision(fleet: &Fleet, at: usize) -> Option<i64> {
+    match &fleet.etcd.sightings[at] {
+        Sighting::Member(_, Health::Bad(Ailment::Stranger | Ailment::Unmarked)) => None,
+        Sighting::Member(report, _) => {
+            let damaged =
+                report.alarms.iter().any(|alarm| alarm.name == CORRUPT && alarm.member_id == report.member_id);
+            (!damaged).then_some(report.revision)
+        }
+        _ => fleet.etcd.offers.get(&at).copied(),
+    }
+}
+
+/// The site with the highest revision among those whose Machines pass, and that revision.
+pub(super) fn best(fleet: &Fleet, passes: impl Fn(&str) -> bool) -> Option<(usize, i64)> {
+    let hosts = &fleet.membership.hosts;
+    let sites = (0..hosts.len()).filter(|at| passes(&hosts[*at].name) && hosts[*at].fate != Fate::Released);
+    sites.filter_map(|at| Some((at, revision(fleet, at)?))).max_by_key(|(at, revision)| (*revision, hosts[*at].stays()))
+}
+
+/// What a person can do if the hosts will not come back.
+pub fn advice(fleet: &Fleet) -> String {
+    match best(fleet, |_| true) {
+        Some((at, revision)) => format!(
+            "If they are lost for good, an EtcdRestore can recover from a snapshot, or from survivor {} at revision {revision}, \
+             which may lack the last writes.",
+            fleet.membership.hosts[at].name
+        ),
+        None => "If they are lost for good, an EtcdRestore can recover from a snapshot.".into(),
+    }
+}
+
+pub(super) fn choose<T>(fleet: &Fleet, request: &Request, now: Timestamp) -> Result<Source, Turn<T>> {
+    let named = request.object.spec.source.survivor.as_ref().and_then(|survivor| given(&survivor.machine));
+    let passes = |machine: &str| named.is_none_or(|named| named == machine);
+    let may_offer = |at: &usize| {
+        let (site, sighting) = (&fleet.sites[*at], &fleet.etcd.sightings[*at]);
+        passes(&site.name()) && site.has_been_ready() && sighting.is_of_a_live_host() && revision(fleet, *at).is_none()
+    };
+    let awaited: Vec<_> = (0..fleet.sites.len()).filter(may_offer).map(|at| fleet.sites[at].name()).collect();
+    let until = capi::created(&request.object) + OFFER;
+    if !awaited.is_empty() && now < until {
+        let message = format!(
+            "Waiting until {until:.0} for {} to offer data on port 2378, as a host does two minutes after a restart \
+             without a quorum. To go on at once, name a survivor.",
+            awaited.join(", ")
+        );
+        return Err(Turn::info("WaitingForSurvivors", message).until(Some(until)));
+    }
+    let Some((at, revision)) = best(fleet, passes) else {
+        let who = named.map_or("No member".into(), |name| format!("No member on a Machine {name}"));
+        let message = format!(
+            "{who} answers on port 2379 or offers its data on port 2378. Bring a host back, or restore from a snapshot. \
+             Nothing is changed."
+        );
+        return Err(Turn::warning("NoSurvivor", message));
+    };
+    let (site, sighting) = (&fleet.sites[at], &fleet.etcd.sightings[at]);
+    Ok(Source {
+        origin: Origin::Survivor { machine: site.name() },
+        revision: Some(revision),
+        version: site.version(sighting),
+    })
+}

@@ -1,0 +1,26 @@
+//! Calling a restore off before the switch.
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::ledger::Ledger;
+use super::{Milestone, Step, Turn, dismiss, fence, intake};
+use crate::controllers::fleet::Fleet;
+
+/// The other new Machines have no member, and the ordinary planner deletes them as surplus.
+pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, now: Timestamp) -> Turn<T> {
+    // Rule 9.
+    if let Some(at) = ledger.seed().and_then(|(_, seed)| fleet.index_of(&seed.machine)) {
+        let message = format!("Calling a restore off: waiting for the deletion of {}.", fleet.sites[at].name());
+        return Turn::info("CallingOff", message).then(dismiss([&fleet.sites[at].parts.machine]));
+    }
+    let turn = Turn::info("CallingOff", "Calling a restore off.");
+    if ledger.alarmed && !fence::has_quorum(fleet, |name| ledger.is_old(name)) {
+        let message = "Calling a restore off: its fence can be lifted only once the old cluster has a quorum.";
+        // The next restore takes the fence over.
+        return intake::turn(fleet, now).unwrap_or_else(|| Turn::warning("CallingOff", message));
+    }
+    if ledger.alarmed && fence::is_alarmed(fleet) {
+        return turn.take(Step::Unfence);
+    }
+    turn.then(fleet.amend(Milestone::CallOff, |record| record.restore = None))
+}

@@ -1,0 +1,104 @@
+//! Runs one errand at a time in the background.
+
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::read::GzEncoder;
+use futures::future::RemoteHandle;
+use futures::{FutureExt, Stream, TryStreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+use super::errand::{Depot, Errand, Findings, News, Wanted};
+use crate::etcd::client::Dialler;
+use crate::etcd::error::EtcdError;
+use crate::objects::Namespace;
+use crate::snapshots::{Archive, SnapshotError, plain};
+
+const CHUNK: u64 = 256 << 10;
+
+/// Dropping it ends its errand.
+#[derive(Default)]
+pub struct Courier {
+    news: Arc<Mutex<News>>,
+    job: Mutex<Option<RemoteHandle<()>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Courier {
+    pub fn news(&self) -> News {
+        lock(&self.news).clone()
+    }
+
+    /// Ends its errand, and forgets it.
+    pub fn recall(&self) {
+        *lock(&self.job) = None;
+        *lock(&self.news) = News::default();
+    }
+
+    pub async fn send(&self, id: String, errand: Errand, namespace: &Namespace, dialler: &Dialler) {
+        let (namespace, dialler, news) = (namespace.clone(), dialler.twin().await, self.news.clone());
+        let earlier = self.news();
+        *lock(&news) = News { last: earlier.last.filter(|_| earlier.id == id), id, running: true };
+        let (task, handle) = async move {
+            let result = run(errand, &namespace, &dialler).await.map_err(Into::into);
+            let mut news = lock(&news);
+            (news.running, news.last) = (false, Some((result, Timestamp::now())));
+        }
+        .remote_handle();
+        *lock(&self.job) = Some(handle);
+        tokio::spawn(task);
+    }
+}
+
+async fn run(errand: Errand, namespace: &Namespace, dialler: &Dialler) -> Result<Findings, SnapshotError> {
+    match errand {
+        Errand::Check(store, wanted) => {
+            let archive = Archive::open(namespace, &store).await?;
+            let key = match wanted {
+                Wanted::Key(key) => key,
+                Wanted::LatestOf(cluster) => archive.latest(&cluster).await?,
+            };
+            let facts = archive.check(&key).await?;
+            Ok(Findings { key, etcd_version: facts.etcd_version, revision: facts.revision })
+        }
+        Errand::Deliver(depot, host) => {
+            let snapshot = match depot {
+                Depot::Store(store, key) => Archive::open(namespace, &store).await?.read(&key).await?,
+                Depot::Member(member) => verified(dialler.snapshot(&member).await?),
+                Depot::Rescue(host) => verified(dialler.rescue(&host).await?),
+            };
+            dialler.upload(&host, compressed(snapshot)).await.map(|()| Findings::default())
+        }
+    }
+}
+
+fn verified(chunks: impl Stream<Item = Result<Bytes, EtcdError>> + Send + Unpin + 'static) -> Box<dyn Read + Send> {
+    let chunks = chunks.map_err(|error| io::Error::from(SnapshotError::from(error)));
+    Box::new(plain(SyncIoBridge::new(StreamReader::new(chunks))))
+}
+
+/// gzip is the one format that every host opens. A snapshot that turns out damaged never gets its trailer, so the host
+/// does not take it.
+fn compressed(snapshot: Box<dyn Read + Send>) -> impl Stream<Item = Result<Vec<u8>, SnapshotError>> + Unpin {
+    let (sender, mut receiver) = mpsc::channel(4);
+    spawn_blocking(move || {
+        let mut gzip = GzEncoder::new(snapshot, Compression::fast());
+        loop {
+            let mut chunk = Vec::with_capacity(CHUNK as usize);
+            let result = gzip.by_ref().take(CHUNK).read_to_end(&mut chunk);
+            let more = result.as_ref().is_ok_and(|length| *length > 0);
+            if sender.blocking_send(result.map(|_| chunk).map_err(SnapshotError::from)).is_err() || !more {
+                break;
+            }
+        }
+    });
+    stream::poll_fn(move |context| receiver.poll_recv(context))
+}
