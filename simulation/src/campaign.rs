@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use crate::checker::Violation;
-use crate::faults::{Edit, Outage};
+use crate::faults::{Edit, Outage, Recovery};
 use crate::model::{self, World};
 use crate::{checker, history};
 
@@ -17,7 +17,17 @@ const MAX_FAILURES: u64 = 20;
 const FULL_COVERAGE: u64 = 10_000;
 
 /// Beside every edit and outage.
-const EXPECTED: [&str; 43] = [
+const EXPECTED: [&str; 53] = [
+    "step: CallOffRestore",
+    "step: DismissMachines",
+    "step: FenceCluster",
+    "step: LiftFence",
+    "step: SwitchCluster",
+    "wait: NoSurvivor",
+    "wait: QuorumPresent",
+    "wait: RestoreConflict",
+    "wait: WaitingForConfirmation",
+    "wait: WaitingForSurvivors",
     "edit: refused Kubernetes version corrected",
     "etcd: formation reopened",
     "host: condemned",
@@ -147,6 +157,7 @@ pub fn run(seeds: Range<u64>, threads: Option<usize>) -> Result<(), String> {
     let edits = Edit::WEIGHTS.map(|(edit, _)| format!("edit: {edit:?}"));
     let outages = Outage::WEIGHTS.map(|(outage, _)| format!("fault: {outage:?}"));
     let expected = EXPECTED.map(String::from).into_iter().chain(edits).chain(outages);
+    let expected = expected.chain(Recovery::ALL.map(|recovery| format!("recovery: {recovery:?}")));
     let missing: Vec<_> = expected.filter(|what| !counts.contains_key(what)).collect();
     if histories >= FULL_COVERAGE && !missing.is_empty() {
         return Err(format!("no history came to these: {}", missing.join(", ")));

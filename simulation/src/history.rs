@@ -2,7 +2,7 @@
 
 use crate::api::capi::Machine;
 use crate::checker::{self, outcome};
-use crate::faults::{Cue, Edit, Fault, Outage};
+use crate::faults::{Cue, Edit, Fault, Outage, Recovery};
 use crate::manager::{Manager, RESYNC};
 use crate::model::capi::is_deleted;
 use crate::model::wish::SHORT_LIFE;
@@ -41,6 +41,9 @@ pub fn draw(seed: u64, traced: bool) -> World {
         let (time, requests) = (random.of([SECOND, 20 * SECOND, 7 * MINUTE]), random.of([10, 100, 400, 1000]));
         let requests = (!random.one_in(4)).then(|| random.within(0..requests) as u64);
         cues.push(Cue { time: random.within(0..time), requests, fault });
+    }
+    if seed % 6 == 5 {
+        Recovery::weave(&mut cues, &mut random);
     }
     cues.push(Cue { time: random.of([0, MINUTE, 30 * MINUTE]), requests: None, fault: Fault::Nothing });
     world.random = random;
@@ -95,6 +98,7 @@ fn calm(world: &mut World) {
 
 /// What a user does about what status leaves to a person.
 fn heed_status(world: &mut World) {
+    world.heed_restores();
     let said = checker::readiness(world).and_then(|ready| ready.message.clone()).unwrap_or_default();
     if let Some((_, rest)) = said.split_once("spec.version: ") {
         // The message names the version that runs, and the one that is wanted.

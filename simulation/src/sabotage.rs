@@ -22,9 +22,11 @@ pub enum Sabotage {
     SurgeTooFar,
     IgnoreComponents,
     SkipEvacuation,
+    /// The old cluster only seems to have a fence. `stand_in::dialler` does this one.
+    FeignAFence,
 }
 
-const EXPECTED: [(Sabotage, &str); 12] = [
+const EXPECTED: [(Sabotage, &str); 13] = [
     (Sabotage::RemoveWithoutQuorum, "rule 1"),
     (Sabotage::PromoteEarly, "rule 2"),
     (Sabotage::FormAgain, "rule 3"),
@@ -37,6 +39,7 @@ const EXPECTED: [(Sabotage, &str); 12] = [
     (Sabotage::SurgeTooFar, "limits"),
     (Sabotage::IgnoreComponents, "availability"),
     (Sabotage::SkipEvacuation, "rule 4"),
+    (Sabotage::FeignAFence, "rule 9"),
 ];
 
 /// What the controller gets when it calls the planner.

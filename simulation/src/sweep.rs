@@ -10,7 +10,10 @@ use crate::stand_in::Mishap;
 
 struct Story(&'static str, Stage, usize, Clients, Time, Fault);
 
-const STORIES: [Story; 16] = [
+const STORIES: [Story; 19] = [
+    Story("restore a snapshot", Stage::Settled, 3, Clients::Following, SECOND, Fault::Scene(&scenes::LIVE_RESTORE)),
+    Story("start from a snapshot", Stage::New, 3, Clients::None, 0, Fault::Scene(&scenes::LIVE_RESTORE)),
+    Story("recover a survivor", Stage::Settled, 3, Clients::Following, SECOND, Fault::Scene(&scenes::SURVIVOR)),
     Story("create", Stage::New, 3, Clients::Following, 0, Fault::Nothing),
     Story("rollout", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Template)),
     Story(
@@ -36,7 +39,11 @@ const STORIES: [Story; 16] = [
     Story("two leaders", Stage::Settled, 3, Clients::None, 3 * MINUTE, Fault::Scene(&scenes::TWO_LEADERS)),
 ];
 
-const PLANE_STORIES: [(Subject, Story); 5] = [
+const PLANE_STORIES: [(Subject, Story); 6] = [
+    (
+        Subject::Stacked,
+        Story("restore a control plane", Stage::Settled, 3, Clients::None, SECOND, Fault::Scene(&scenes::TOTAL_LOSS)),
+    ),
     (
         Subject::Stacked,
         Story("upgrade before the first Node", Stage::New, 1, Clients::None, 0, Fault::Scene(&scenes::EARLY_UPGRADE)),

@@ -26,6 +26,7 @@ mod newer_capi;
 mod operation;
 mod proxy;
 mod recovery;
+mod restore;
 mod rollout;
 mod steps;
 #[path = "../support/mod.rs"]

@@ -14,7 +14,7 @@ use super::{RUNTIME, lab_path, run, try_run, until};
 /// The EtcdadmCluster's name in the sample, and so in every test.
 pub const ETCD: &str = "demo-etcd";
 
-const KINDS: [(&str, &str, &str); 11] = [
+const KINDS: [(&str, &str, &str); 12] = [
     ("Secret", "", "v1"),
     ("Event", "", "v1"),
     ("Namespace", "", "v1"),
@@ -24,6 +24,7 @@ const KINDS: [(&str, &str, &str); 11] = [
     ("QuorateControlPlane", "controlplane.cluster.x-k8s.io", "v1beta1"),
     ("LabMachine", "infrastructure.cluster.x-k8s.io", "v1beta1"),
     ("EtcdadmConfig", "bootstrap.cluster.x-k8s.io", "v1beta1"),
+    ("EtcdRestore", "etcdcluster.cluster.x-k8s.io", "v1beta1"),
     ("EtcdSnapshot", "etcdcluster.cluster.x-k8s.io", "v1beta1"),
     ("EtcdadmCluster", "etcdcluster.cluster.x-k8s.io", "v1beta1"),
 ];

@@ -19,6 +19,7 @@ pub fn chore(world: &mut World, cluster: usize, via: u64, change: &Change) {
         let is_chore = matches!(change, Change::Defragment | Change::Compact(_) | Change::Disarm(_));
         require!(!(fenced && is_chore), "fence", "{change:x?} was asked for behind a fence");
         match change {
+            _ if ledger.restores.open => Ok(()),
             Change::Defragment => defragmentation(world, etcd, via),
             Change::Compact(_) => {
                 require!(etcd.has_alarm("NOSPACE"), "upkeep", "history was dropped, though etcd takes writes");

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 
-use super::{Verdict, care, history, judge, plane, require};
+use super::{Verdict, care, history, judge, plane, require, restore};
 use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::capi::{has_hook, is_deleted};
@@ -22,7 +22,9 @@ pub fn creation(world: &mut World, machine: &Machine) {
     judge(world, |world| {
         let ledger = &world.ledger;
         let held = |machine: &&Machine| is_held(world, machine) || ledger.held.contains(&machine.name_any());
-        let count = world.etcd_machines().filter(|machine| !held(machine)).count() + 1;
+        let count =
+            world.etcd_machines().filter(|machine| !held(machine) && !restore::is_left_behind(world, machine)).count()
+                + 1;
         // A single member cannot go before its replacement has come.
         let room = |wish: &Wish| wish.replicas + wish.surge.max(usize::from(wish.replicas == 1));
         require!(ledger.wishes.iter().any(|wish| count <= room(wish)), "limits", "there are {count} Machines");
@@ -32,6 +34,9 @@ pub fn creation(world: &mut World, machine: &Machine) {
 
 pub fn deletion(world: &mut World, machine: &Machine) {
     judge(world, |world| {
+        if restore::yields(world, machine) {
+            return restore::deletion(world, machine);
+        }
         let (ledger, name) = (&world.ledger, machine.name_any());
         let external = world.wish.subject == Subject::External;
         if (ledger.history.is_none() && !external) || is_deleted(machine) {
@@ -91,6 +96,9 @@ fn has_left(world: &World, host: &Host) -> Verdict {
 
 pub fn release(world: &mut World, machine: &Machine) {
     judge(world, |world| {
+        if restore::yields(world, machine) {
+            return Ok(());
+        }
         let name = machine.name_any();
         require!(
             world.ledger.history.is_none() || world.ledger.had_quorum(),

@@ -1,6 +1,6 @@
 //! Judges what the controller asks of members, and what it tells hosts.
 
-use super::{Verdict, care, history, is_quorum, judge, require};
+use super::{Verdict, care, history, is_quorum, judge, require, restore};
 use crate::etcd::member::Change;
 use crate::model::World;
 use crate::model::capi::{has_hook, is_deleted};
@@ -13,6 +13,9 @@ const CAUGHT_UP: u64 = 1000;
 
 pub fn change(world: &mut World, cluster: usize, change: &Change) {
     judge(world, |world| {
+        if let Some(verdict) = restore::change(world, cluster, change) {
+            return verdict;
+        }
         let (etcd, ledger) = (&world.clusters[cluster], &world.ledger);
         let Some(ours) = ledger.history else {
             require!(matches!(change, Change::Mark(_)), "rule 3", "{change:x?} came before the commit");
@@ -97,7 +100,8 @@ pub fn admission(world: &mut World, host: usize, seat: &Seat) {
                 let recorded = world.ledger.recorded_tokens.contains(token);
                 require!(recorded, "rule 3", "{name} heard of a proposal that was never recorded");
                 let late = |etcd: &Etcd| etcd.token == *token && etcd.nodes.iter().any(|node| node.name == *name);
-                require!(ours.is_none_or(late), "rule 3", "{name} was told to form a second cluster");
+                let restores = seat.floor.is_some() && world.ledger.restores.open;
+                require!(restores || ours.is_none_or(late), "rule 3", "{name} was told to form a second cluster");
             }
             (None, ours) => {
                 let seated = |etcd: &&Etcd| etcd.nodes.iter().any(|node| node.learner && node.address == seat.address);

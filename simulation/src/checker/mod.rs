@@ -8,6 +8,7 @@ mod machines;
 mod members;
 pub mod outcome;
 mod plane;
+pub mod restore;
 mod secrets;
 
 use std::collections::BTreeMap;
@@ -55,6 +56,7 @@ pub struct Ledger {
     /// Whether clients have been told of it. From then on they write.
     pub published: bool,
     pub record_lost: bool,
+    pub restores: restore::Restores,
     /// Whether any fault has struck but the passing of time.
     pub disturbed: bool,
     pub elected: Time,
@@ -178,6 +180,7 @@ pub fn state(world: &mut World) {
     let serving: Vec<_> = world.hosts.iter().map(|host| world.serves(host) && host.kube.seems_to_serve()).collect();
     let answering: Vec<_> = world.hosts.iter().map(|host| world.has_api(host) || host.kube.seems_to_answer()).collect();
     plane::note_versions(world);
+    restore::state(world);
     let World { hosts, clusters, ledger, now, wish, script, .. } = world;
     ledger.blind.set(script.blind, *now);
     for ((host, serves), answers) in hosts.iter_mut().zip(serving).zip(answering) {

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::{care, fail, history, judge, require};
+use super::{care, fail, history, judge, require, restore};
 use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::World;
@@ -54,6 +54,8 @@ pub fn secret(world: &mut World, secret: &Secret) {
 }
 
 fn record(world: &mut World, record: &Value) {
+    let switches = world.ledger.restores.open && record["restore"].is_null();
+    restore::record(world, record);
     let (token, ledger) = (record["proposal"]["id"].as_str(), &mut world.ledger);
     ledger.recorded_tokens.extend(token.map(String::from));
     // Stacked etcd holds nothing of the user's until there is a kubeconfig.
@@ -73,6 +75,7 @@ fn record(world: &mut World, record: &Value) {
     };
     match (world.clusters.iter().position(named), ledger.history) {
         (None, _) => fail(world, "rule 3", "the record names a formation that no quorum has stored".into()),
+        (Some(at), ours) if switches && Some(at) != ours => restore::switch(world, at),
         (Some(at), Some(ours)) if at != ours => fail(world, "rule 9", "the record names another history".into()),
         (at, _) => ledger.history = at,
     }

@@ -10,6 +10,7 @@ use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
+use crate::api::restore::EtcdRestore;
 use crate::model::capi::CLUSTER;
 use crate::model::wish::{Subject, TEMPLATES};
 use crate::model::{MINUTE, World, note};
@@ -138,7 +139,8 @@ impl World {
             Edit::ForceDelete => {
                 let at = self.spare(|_| true)?;
                 self.force_delete(at);
-                if self.random.one_in(2) {
+                // During a restore, that is the user's word that it is off.
+                if self.random.one_in(2) || self.is_in_a_restore() {
                     self.hosts.remove(at);
                 }
             }
@@ -167,6 +169,7 @@ impl World {
                 let backup = self.api.remove::<Secret>(name)?;
                 self.repair_later(Repair::PutBack(Box::new(backup.as_ref().clone())));
             }
+            Edit::DeleteRecord if self.is_in_a_restore() => return None,
             Edit::DeleteRecord => {
                 self.api.remove::<Secret>("c-etcd-record")?;
                 self.ledger.record_lost = true;
@@ -177,6 +180,7 @@ impl World {
                 });
                 self.api.restore(now, |object: &mut QuorateControlPlane| object.status = None);
                 self.api.restore(now, |object: &mut EtcdadmCluster| object.status = None);
+                self.api.restore(now, |object: &mut EtcdRestore| object.status = None);
                 self.api.restore(now, |_: &mut Secret| {});
                 self.api.restore(now, |_: &mut DynamicObject| {});
                 self.api.restore(now, |config: &mut EtcdadmConfig| config.status = None);

@@ -2,6 +2,7 @@
 
 mod edits;
 mod outages;
+mod restores;
 pub mod scenes;
 
 use k8s_openapi::api::core::v1::Secret;
@@ -14,12 +15,14 @@ use crate::model::wish::Wish;
 use crate::model::{MINUTE, SECOND, Time, World, note};
 pub use edits::Edit;
 pub use outages::Outage;
+pub use restores::Recovery;
 use scenes::Scene;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Edit(Edit),
     Outage(Outage),
+    Recovery(Recovery),
     Scene(&'static Scene),
     /// Only time passes.
     Nothing,
@@ -61,11 +64,17 @@ pub struct Script {
     pub blind: bool,
     /// Since when someone else has had etcd fenced.
     pub fenced: Option<Time>,
+    /// How many restores have been asked for.
+    pub restores: u32,
     /// What a revert goes back to.
     pub earlier: Option<Wish>,
 }
 
 impl Script {
+    fn has_restores(&self) -> bool {
+        self.restores > 0 || self.cues.iter().any(|cue| matches!(cue.fault, Fault::Recovery(_)))
+    }
+
     pub fn is_over(&self) -> bool {
         self.cues.is_empty() && self.repairs.is_empty()
     }
@@ -98,6 +107,7 @@ impl World {
         let name = match self.script.cues.pop().map(|cue| cue.fault) {
             Some(Fault::Edit(edit)) => self.edit(edit).map(|()| format!("edit: {edit:?}")),
             Some(Fault::Outage(outage)) => self.strike(outage).map(|()| format!("fault: {outage:?}")),
+            Some(Fault::Recovery(step)) => self.recover(step).map(|()| format!("recovery: {step:?}")),
             Some(Fault::Scene(scene)) => {
                 Some((scene.then)(self).map(|()| "scene".into()).expect("a scene has its cast"))
             }

@@ -172,6 +172,8 @@ impl World {
             Outage::Corrupt => self.corrupt()?,
             Outage::Fence => {
                 let at = self.ledger.history.filter(|_| self.ledger.published && self.script.fenced.is_none())?;
+                // Whoever lifts it would not know that a restore relies on it.
+                (!self.script.has_restores()).then_some(())?;
                 self.clusters[at].alarms.insert(Alarm::fence());
                 self.script.fenced = Some(self.now);
                 self.repair_later(Repair::Unfence(at));
@@ -216,7 +218,7 @@ impl World {
         (affordable || self.random.one_in(4)).then(|| self.victim(fits))?
     }
 
-    fn reboot(&mut self, at: usize) {
+    pub(super) fn reboot(&mut self, at: usize) {
         if !self.hosts[at].off {
             self.power_off(at);
             self.repair_later(Repair::PowerOn(self.hosts[at].name.clone()));

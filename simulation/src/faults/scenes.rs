@@ -1,6 +1,6 @@
 //! Coincidences that chance brings about once in ten thousand histories or less, staged for the sweep.
 
-use super::Repair;
+use super::{Recovery, Repair};
 use crate::model::World;
 
 /// It waits for `when`, and a story that never comes to that fails.
@@ -32,5 +32,23 @@ pub const EARLY_UPGRADE: Scene = Scene {
     then: |world| {
         world.want(|wish| wish.build.minor += 1);
         Some(())
+    },
+};
+
+pub const LIVE_RESTORE: Scene = Scene {
+    when: |_| true,
+    then: |world| world.recover(Recovery::TakeSnapshot).and_then(|()| world.recover(Recovery::FromSnapshot)),
+};
+
+pub const SURVIVOR: Scene = Scene {
+    when: |_| true,
+    then: |world| world.recover(Recovery::KillMost).and_then(|()| world.recover(Recovery::FromSurvivor)),
+};
+
+pub const TOTAL_LOSS: Scene = Scene {
+    when: |_| true,
+    then: |world| {
+        let story = [Recovery::TakeSnapshot, Recovery::KillEveryHost, Recovery::FromSnapshot];
+        story.into_iter().try_for_each(|recovery| world.recover(recovery))
     },
 };

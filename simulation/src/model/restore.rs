@@ -13,9 +13,18 @@ pub const RESCUE_DELAY: i64 = 2 * MINUTE;
 pub struct Data {
     pub version: Version,
     pub revision: i64,
+    /// The host that it comes straight from, if any.
+    pub survivor: String,
     keys: BTreeMap<String, String>,
     alarms: BTreeSet<Alarm>,
     bytes: u64,
+}
+
+impl Data {
+    /// Of a cluster that Quorate has never seen.
+    pub fn plain(version: Version) -> Self {
+        Self { version, revision: 7, survivor: String::new(), keys: [].into(), alarms: [].into(), bytes: 1 << 20 }
+    }
 }
 
 impl World {
@@ -23,7 +32,14 @@ impl World {
     pub fn data_on(&self, at: usize) -> Option<Data> {
         let (etcd, node) = (&self.clusters[self.hosts[at].member?.0], self.node_of(&self.hosts[at])?);
         let (keys, alarms) = (etcd.keys.clone(), etcd.alarms.clone());
-        Some(Data { version: node.version, revision: etcd.revision(node), keys, alarms, bytes: etcd.bytes })
+        Some(Data {
+            version: node.version,
+            revision: etcd.revision(node),
+            survivor: self.hosts[at].name.clone(),
+            keys,
+            alarms,
+            bytes: etcd.bytes,
+        })
     }
 
     pub fn offer(&self, at: usize) -> Option<Data> {

@@ -13,12 +13,13 @@ use crate::checker;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::enrolment::Contents;
 use crate::etcd::error::EtcdError;
-use crate::etcd::member::{Change, Digest, FormationMark, Report, Roster};
+use crate::etcd::member::{Alarm, Change, Digest, FormationMark, Report, Roster};
 use crate::membership::Member;
 use crate::model::etcd::{Refusal, TIMED_OUT};
 use crate::model::hosts::{Phase, Seat};
 use crate::model::kubernetes::EXTERNAL;
 use crate::model::{self, SECOND, World, note};
+use crate::sabotage::Sabotage;
 
 #[derive(Default)]
 pub struct Dialler {}
@@ -132,6 +133,8 @@ impl Dialler {
             let etcd = &world.clusters[cluster];
             let node = etcd.node(id).ok_or(TIMED_OUT)?;
             let stale = node.belief != 0 && !etcd.in_touch(node);
+            let feigns = matches!(world.sabotage, Some(Sabotage::FeignAFence)) && world.ledger.restores.open;
+            let feigned = (feigns && Some(cluster) == world.ledger.history).then(Alarm::fence);
             let report = Report {
                 address: member.address,
                 cluster_id: etcd.id,
@@ -147,7 +150,7 @@ impl Dialler {
                 free_bytes: node.slack,
                 quota_bytes: None,
                 compactable: etcd.garbage > 0 && etcd.has_alarm("NOSPACE"),
-                alarms: etcd.alarms.clone(),
+                alarms: etcd.alarms.iter().cloned().chain(feigned).collect(),
                 formation: etcd.formation_on(node).cloned().map_or(FormationMark::Missing, FormationMark::Holds),
                 certificate_expiry: world.host_of(cluster, id).and_then(|host| host.expiry()).map(model::timestamp),
             };

@@ -101,8 +101,11 @@ pub async fn observe(
         Way::Cluster(name) => Store::of_cluster(object, name, namespace.objects().get(name).await?, &vault.secrets),
         Way::External => Store::of_external(object, &vault.secrets, &memory.dialler).await,
     };
+    let reported = object.status.as_ref().map_or(&[][..], |status| &status.etcd.members);
     let desk = match way {
-        Way::Stacked => Desk::read(namespace, &cluster, &vault, object.spec.backup.as_ref(), &mut parts).await?,
+        Way::Stacked => {
+            Desk::read(namespace, &cluster, &vault, object.spec.backup.as_ref(), reported, &mut parts).await?
+        }
         _ => Desk::default(),
     };
     let mut sites: Vec<_> = parts.into_iter().map(|parts| site(parts, wish.as_ref().ok())).collect();

@@ -69,7 +69,8 @@ pub async fn observe(
         async { Ok(machines.providers.template(namespace, wish::TEMPLATE_FIELD, reference).await?) },
         ControlPlane::read(&cluster, machines, vault.ca.as_deref().ok()),
     )?;
-    let desk = Desk::read(namespace, &cluster, &vault, object.spec.backup.as_ref(), &mut parts).await?;
+    let reported = object.status.as_ref().map_or(&[][..], |status| &status.members);
+    let desk = Desk::read(namespace, &cluster, &vault, object.spec.backup.as_ref(), reported, &mut parts).await?;
     let sites: Vec<_> = parts.into_iter().map(|parts| site(parts, wish.as_ref().ok())).collect();
     let history = object.status.as_ref().is_some_and(|status| status.initialized == Some(true))
         || vault.secrets.get(Init).is_some()

@@ -27,14 +27,14 @@ impl Space {
     }
 
     /// kubectl in the workload cluster. The words are split at spaces.
-    fn try_inside(&self, words: &str) -> Result<String, String> {
+    pub fn try_inside(&self, words: &str) -> Result<String, String> {
         let kubeconfig = self.file("workload", &self.secret("demo-kubeconfig", "value"));
         let words: Vec<_> = ["--kubeconfig", &kubeconfig].into_iter().chain(words.split(' ')).collect();
         try_run("kubectl", &words, "")
     }
 
     #[track_caller]
-    fn inside(&self, words: &str) -> String {
+    pub fn inside(&self, words: &str) -> String {
         self.try_inside(words).unwrap()
     }
 
@@ -64,7 +64,7 @@ impl Space {
     }
 
     #[track_caller]
-    fn delete_cluster(&self) {
+    pub fn delete_cluster(&self) {
         self.kubectl(&["delete", "cluster", "demo", "--timeout=300s"]);
         let left =
             || ["Machine", "QuorateControlPlane", "EtcdadmCluster", "Secret"].map(|kind| self.names(kind)).concat();

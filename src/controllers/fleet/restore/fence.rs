@@ -38,8 +38,9 @@ pub(super) fn note_leader<T>(fleet: &Fleet, ledger: &Ledger, now: Timestamp) -> 
 
 pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>, now: Timestamp) -> Turn<T> {
     let old = || fleet.hosts().filter(|(_, host)| ledger.is_old(&host.name));
-    let kept = ledger.kept.clone().or_else(|| {
-        let staying = |name: &str| old().any(|(_, host)| host.name == name && host.stays());
+    let staying = |name: &str| old().any(|(_, host)| host.name == name && host.stays());
+    let lasts = |name: &String| staying(name) || (ledger.survivor() == Some(name) && fleet.index_of(name).is_some());
+    let kept = ledger.kept.clone().filter(lasts).or_else(|| {
         let best = survivor::best(fleet, staying).map(|(at, _)| fleet.sites[at].name());
         best.or_else(|| ledger.voters.iter().find(|name| staying(name)).cloned())
     });
@@ -62,7 +63,7 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     }
 
     // Those that remain are no quorum if as many voters have gone.
-    let remains = kept.as_ref().filter(|name| fleet.index_of(name).is_some());
+    let remains = kept.as_ref();
     let going = ledger.voters.iter().filter(|name| Some(*name) != remains).count();
     if going < usize::from(remains.is_some()) + ledger.unaccounted {
         let who = match (remains, ledger.unaccounted) {

@@ -183,6 +183,16 @@ fn feed<T>(fleet: &Fleet, ledger: &Ledger, id: &str, machine: &str, now: Timesta
 fn switch<T>(fleet: &Fleet, ledger: &Ledger, report: &Report, now: Timestamp) -> Turn<T> {
     let turn = Turn::info("Restoring", "Switching to the restored cluster.");
     if !is_marked(fleet, ledger) {
+        let site = ledger.seed().and_then(|(_, seed)| fleet.sites.get(fleet.index_of(&seed.machine)?));
+        let quota = site.and_then(|site| Some(site.settings.as_ref()?.quota_bytes())).unwrap_or(u64::MAX);
+        if report.database_bytes >= quota {
+            let message = format!(
+                "The restored database has {} MiB, which is over the quota. Raise that in the cluster's spec. The old \
+                 cluster stays fenced meanwhile.",
+                report.database_bytes >> 20
+            );
+            return Turn::warning("RestoreFailed", message);
+        }
         return turn.take(report.alarms.first().cloned().map_or(Step::Reform, Step::Disarm));
     }
     turn.then(fleet.amend(Milestone::Switch, |record| {

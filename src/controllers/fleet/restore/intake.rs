@@ -117,6 +117,7 @@ fn open(fleet: &Fleet, request: &Request, source: Source, now: Timestamp) -> Led
         _ => None,
     });
     let seen = revisions.chain(fleet.etcd.offers.values().copied()).max().unwrap_or_default();
+    let expected = fleet.membership.replicas.max(fleet.desk.voters);
     Ledger {
         id: request.id.clone(),
         revision: source.revision,
@@ -124,7 +125,7 @@ fn open(fleet: &Fleet, request: &Request, source: Source, now: Timestamp) -> Led
         floor: now.as_microsecond().max(seen.saturating_add(MARGIN)),
         old: old.chain(strays.map(|member| founder("", Some(&member.peer_url)))).collect(),
         voters: veterans().filter(|host| host.stays()).map(|host| host.name.clone()).collect(),
-        unaccounted: if formed { fleet.membership.replicas.saturating_sub(veterans().count()) } else { 0 },
+        unaccounted: if formed { expected.saturating_sub(veterans().count()) } else { 0 },
         kept: if let Origin::Survivor { machine } = &source.origin { Some(machine.clone()) } else { None },
         origin: source.origin,
         leaderless_since: None,

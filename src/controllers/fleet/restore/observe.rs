@@ -5,6 +5,7 @@ use kube::ResourceExt;
 use crate::api::backup::{Backup, EtcdSnapshot, Store};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
+use crate::api::etcdadm_cluster::MemberStatus;
 use crate::api::given;
 use crate::api::network::is_host_name;
 use crate::api::restore::{EtcdRestore, SnapshotSource};
@@ -19,6 +20,8 @@ pub struct Desk {
     pub news: News,
     /// The Machines that a restore has left behind.
     pub retired: Vec<Parts>,
+    /// How many voters status last listed.
+    pub voters: usize,
 }
 
 pub struct Request {
@@ -36,6 +39,7 @@ impl Desk {
         cluster: &Cluster,
         vault: &Vault,
         backup: Option<&Backup>,
+        reported: &[MemberStatus],
         parts: &mut Vec<Parts>,
     ) -> Result<Self, ApiError> {
         let record = vault.record.as_ref();
@@ -55,7 +59,7 @@ impl Desk {
         }
         let retired = record.and_then(|record| record.restored.as_ref()).map_or(&[][..], |it| &it.retired);
         let retired = parts.extract_if(.., |parts| retired.contains(&parts.machine.name_any())).collect();
-        Ok(Self { requests, news: News::default(), retired })
+        Ok(Self { requests, news: News::default(), retired, voters: reported.iter().filter(|it| !it.learner).count() })
     }
 }
 

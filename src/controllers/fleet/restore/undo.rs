@@ -15,7 +15,8 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, now: Timestamp) -> Turn<T>
     }
     let turn = Turn::info("CallingOff", "Calling a restore off.");
     if ledger.alarmed && !fence::has_quorum(fleet, |name| ledger.is_old(name)) {
-        let message = "Calling a restore off: its fence can be lifted only once the old cluster has a quorum.";
+        let message = "Calling a restore off: its fence can be lifted only once the old cluster has a quorum. \
+                       Bring its hosts back, or restore it after all.";
         // The next restore takes the fence over.
         return intake::turn(fleet, now).unwrap_or_else(|| Turn::warning("CallingOff", message));
     }

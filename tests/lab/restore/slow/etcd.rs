@@ -1,0 +1,125 @@
+//! Restores of dedicated etcd, with no control plane.
+
+use serde_json::json;
+
+use crate::restore::{restore, snapshot, survivor};
+use crate::steps::{ALL_ZONES, are_all_new};
+use crate::support::*;
+
+#[test]
+fn a_manager_that_is_killed_all_the_time_restores_an_older_version_and_only_once() {
+    let space = Space::alone("resumed");
+    let old = space.start(Setup::of(3).config(json!({"version": "3.5.37"})));
+    space.put("key", "saved");
+    let taken = space.snapshot("saved", &space.folder_store().0);
+    space.put("key", "later");
+
+    space.set_down(ALL_ZONES);
+    space.apply(&[restore("it", snapshot("saved"))]);
+    space.machines(6);
+    space.apply(&[restore("late", snapshot("saved"))]);
+    space.restore_reports("late", "RestoreConflict", "It will not run");
+    // An upgrade from 3.5 would have to go through 3.6.
+    space.edit(json!({"etcdadmConfigSpec": {"version": "3.7.4"}}));
+    space.set_down(&[]);
+    let mut seen = 0;
+    while space.condition_of(&space.get("EtcdRestore", "it"), "Ready")["status"] != "True" {
+        run("quorate-lab", &["restart-manager"]);
+        seen = until("it has taken a step", || {
+            let done = space.condition_of(&space.get("EtcdRestore", "it"), "Ready")["status"] == "True";
+            Some(space.list("Event").len()).filter(|count| *count > seen || done)
+        });
+    }
+    assert_eq!(space.restored("it")["revision"], taken["revision"]);
+    let new = until("the old Machines are gone", || Some(space.ready()).filter(|new| are_all_new(new, &old)));
+    assert_eq!((space.value("key"), space.status()["etcdVersion"].take()), ("saved".into(), json!("3.7.4")));
+
+    // As a tool would that puts objects back without their status and UID.
+    space.put("key", "new");
+    let stored = space.get("EtcdRestore", "it");
+    let mut copy = restore("it", snapshot("saved"));
+    copy["metadata"]["annotations"] = stored["metadata"]["annotations"].clone();
+    space.kubectl(&["delete", "etcdrestore", "it"]);
+    space.apply(&[copy]);
+    space.restored("it");
+    assert_eq!((space.ready(), space.value("key")), (new, "new".into()));
+}
+
+#[test]
+fn the_fence_stops_writes_and_is_lifted_when_the_restore_is_called_off() {
+    let space = Space::new("called-off");
+    let old = space.start(Setup::of(1));
+    let value = "x".repeat(1_000_000);
+    (0..3).for_each(|key| drop(space.try_etcdctl(&["put", &key.to_string()], &value).unwrap()));
+    space.snapshot("saved", &space.folder_store().0);
+
+    // The data is over the new hosts' quota, so the restore stops short of the switch.
+    space.set_down(ALL_ZONES);
+    space.apply(&[restore("it", snapshot("saved"))]);
+    space.restore_reports("it", "WaitingForHosts", "");
+    space.edit(json!({"etcdadmConfigSpec": {"quota": "1Mi"}}));
+    space.set_down(&[]);
+    space.restore_reports("it", "RestoreFailed", "quota");
+    assert!(space.try_etcdctl(&["put", "key", "fenced"], "").unwrap_err().contains("corrupt cluster"));
+
+    space.set_down(ALL_ZONES);
+    space.edit(json!({"etcdadmConfigSpec": {"quota": null}}));
+    space.kubectl(&["delete", "etcdrestore", "it"]);
+    until("it is as before", || (space.ready() == old).then_some(()));
+    space.put("key", "open");
+    assert_eq!(space.events("LiftFence").len(), 1);
+}
+
+#[test]
+fn a_survivor_that_has_rebooted_is_recovered_and_offers_its_data_to_no_stranger() {
+    let space = Space::new("rebooted");
+    let old = space.start(Setup::of(3));
+    space.host("kill", &old[0]);
+    until("the other two take a write", || space.try_etcdctl(&["put", "key", "last"], "").ok());
+    until("it has applied it", || {
+        space.try_exec(&old[2], "/opt/bin/etcdctl.sh get key").ok().filter(|it| it.ends_with("last"))
+    });
+    let address = space.member(&old[2])["clientURL"].as_str().unwrap().replace(":2379", ":2378");
+    space.host("kill", &old[1]);
+    space.host("reboot", &old[2]);
+    space.reports("Ready", "QuorumLost", "accepts connections");
+    space.apply(&[restore("it", json!({"survivor": {"machine": old[1]}}))]);
+    space.restore_reports("it", "NoSurvivor", &old[1]);
+    space.kubectl(&["delete", "etcdrestore", "it"]);
+
+    let said = space.reports("Ready", "QuorumLost", &format!("survivor {} at revision", old[2]));
+    assert!(said.contains("may lack the last writes") && space.names("Machine") == old);
+    let [ca, certificate, key] = space.client_files();
+    let get = |more: &[&str]| {
+        let url = format!("{address}/offer");
+        try_run("curl", &[&["--silent", "--noproxy", "*", "--cacert", &ca, &url], more].concat(), "")
+    };
+    assert!(get(&[]).is_err());
+    let offer = get(&["--cert", &certificate, "--key", &key]).unwrap_or_else(|output| output);
+    assert!(said.contains(&format!("at {offer},")), "{offer}");
+
+    space.apply(&[restore("it", survivor())]);
+    assert_eq!(space.restored("it")["source"], old[2]);
+    until("the old Machines are gone", || are_all_new(&space.ready(), &old).then_some(()));
+    assert_eq!(space.value("key"), "last");
+}
+
+#[test]
+fn a_silent_single_member_is_not_taken_for_dead_without_the_users_word() {
+    let space = Space::new("confirmed");
+    let old = space.start(Setup::of(1).hosts(json!({"ipFamily": "IPv6"})));
+    space.put("key", "saved");
+    space.snapshot("saved", &space.folder_store().0);
+    let endpoints = space.status()["endpoints"].take();
+    space.host("isolate", &old[0]);
+    space.apply(&[restore("it", snapshot("saved"))]);
+    space.restore_reports("it", "WaitingForConfirmation", &old[0]);
+    assert_eq!(space.status()["endpoints"], endpoints);
+    assert!(space.get("Machine", &old[0])["metadata"]["deletionTimestamp"].is_null());
+
+    space.host("kill", &old[0]);
+    space.patch("etcdrestore/it", json!({"spec": {"oldHostsAreOff": true}}));
+    space.restored("it");
+    space.replaced(&old[0]);
+    assert_eq!(space.value("key"), "saved");
+}
