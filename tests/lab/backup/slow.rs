@@ -1,10 +1,12 @@
+mod upgrades;
+
 use std::fs;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::{QUORATE, files, refused};
-use crate::steps::{are_all_new, secret};
+use crate::steps::secret;
 use crate::support::*;
 
 const RECEIPT: &str = "etcdcluster.cluster.x-k8s.io/snapshot";
@@ -159,50 +161,4 @@ fn no_snapshot_comes_from_a_stranger_or_under_a_corrupt_alarm_and_the_last_good_
 
     space.kubectl(&["delete", "cluster", "demo"]);
     until("the outstanding one has gone", || (space.triggered("schedule").len() == 1).then_some(()));
-}
-
-#[test]
-fn an_upgrade_waits_for_its_snapshot_and_healing_does_not() {
-    let space = Space::new("upgrade");
-    let mut store = space.s3_store();
-    store["s3"]["secretName"] = json!("missing");
-    let spec = json!({"backup": {"store": store}, "remediation": {"unhealthyTimeoutSeconds": 5}});
-    let old = space.start(Setup::of(3).config(json!({"version": "3.5.37"})).spec(spec));
-    space.edit(json!({"etcdadmConfigSpec": {"version": "3.6.17"}}));
-    space.reports("Ready", "WaitingForSnapshot", "Secret missing");
-    assert_eq!(space.names("Machine"), old);
-
-    space.host("kill", &old[0]);
-    until("it is replaced", || space.get("Machine", &old[0]).is_null().then_some(()));
-    space.reports("Ready", "WaitingForSnapshot", "Secret missing");
-    let machines = space.names("Machine");
-    assert!(machines.len() == 3 && old[1..].iter().all(|it| machines.contains(it)), "{machines:?}");
-
-    space.edit(json!({"backup": {"store": {"s3": {"secretName": "demo-s3"}}}}));
-    assert!(are_all_new(&space.ready(), &old));
-    let verified = |it: &&Value| it["status"]["key"].is_string();
-    let snapshots = space.triggered("upgrade");
-    assert!(!snapshots.is_empty() && snapshots.iter().all(|it| verified(&it)), "{snapshots:?}");
-    let taken = snapshots.iter().map(|it| it["status"]["takenAt"].to_string()).min().unwrap();
-    let later = space.list("Machine").into_iter().filter(|it| it["metadata"]["creationTimestamp"].to_string() >= taken);
-    assert_eq!(later.count(), 2);
-}
-
-#[test]
-fn stacked_etcd_is_backed_up_with_its_objects_and_before_an_upgrade_of_kubernetes() {
-    let space = Space::new("stacked-backup");
-    space.apply(&quorate(json!({"replicas": 1, "version": "v1.33.4"})));
-    let old = space.control_plane();
-    space.patch("qcp/demo", json!({"spec": {"backup": {"store": space.s3_store()}}}));
-    assert_eq!(space.control_plane(), old);
-    space.try_snapshots("save qcp/demo --name first").unwrap();
-    let status = || space.get("QuorateControlPlane", "demo")["status"]["backup"].take();
-    until("status tells", || (status()["lastSnapshot"] == "first").then_some(()));
-
-    space.patch("qcp/demo", json!({"spec": {"version": "v1.34.3"}}));
-    until("the upgrade begins", || (space.labelled("control-plane").len() > 1).then_some(()));
-    let [snapshot] = space.triggered("upgrade").try_into().unwrap();
-    let (name, file) = (snapshot["metadata"]["name"].as_str().unwrap(), space.path("before.db"));
-    space.try_snapshots(&format!("download {name} {file}")).unwrap();
-    assert!(space.restores_with(&file, "/registry/namespaces/kube-system"));
 }
