@@ -9,6 +9,7 @@ use crate::api::capi::{Machine, created};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::restore::EtcdRestore;
 use crate::model::World;
 use crate::model::capi::{ETCD, has_hook, is_deleted};
 use crate::model::etcd::{Etcd, Node};
@@ -25,6 +26,8 @@ pub fn is_beyond_repair(world: &World) -> bool {
 pub fn check(world: &World) -> Verdict {
     let ready = readiness(world).ok_or(("convergence", "there is no Ready condition".to_string()))?;
     let said = ready.message.as_deref().unwrap_or_default();
+    let open = world.api.all::<EtcdRestore>().find(|restore| restore.outcome().is_none());
+    require!(open.is_none(), "convergence", "a restore has not ended: {:?}", open.map(|it| &it.status));
     if is_beyond_repair(world) {
         let advises =
             said.contains("hosts back") || said.contains("cannot be taken over") || said.contains("put proposal.id");

@@ -58,6 +58,10 @@ fn record(world: &mut World, record: &Value) {
     restore::record(world, record);
     let (token, ledger) = (record["proposal"]["id"].as_str(), &mut world.ledger);
     ledger.recorded_tokens.extend(token.map(String::from));
+    // A restore needs a record to keep its state in, and cannot know what the lost one said.
+    if ledger.record_lost && world.script.restores > 0 && record["clusterID"].is_null() && ledger.published {
+        return;
+    }
     // Stacked etcd holds nothing of the user's until there is a kubeconfig.
     let forgotten =
         (std::mem::take(&mut ledger.record_lost) || world.wish.subject == Subject::Stacked) && !ledger.published;

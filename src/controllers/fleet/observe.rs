@@ -43,6 +43,10 @@ impl Vault {
         self.record.as_ref().map_or(version::DEFAULT, |record| &record.etcd_version)
     }
 
+    pub fn is_restoring(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| record.restore.is_some())
+    }
+
     pub fn ca_expiry(&self) -> Option<Timestamp> {
         Some(self.ca.as_ref().ok()?.expiry().min(self.peer_ca.as_ref().ok()?.expiry()))
     }
@@ -96,7 +100,9 @@ impl Draft<'_> {
             let sightings = vec![Sighting::None; self.sites.len()];
             (Probe { survey, sightings, roster: None, offers: Offers::new() }, Formation::Elsewhere)
         };
-        let (etcd, digests) = care::examine(etcd, dialler).await;
+        // A restore is the cure for wrong data, and must not be held back by it.
+        let (etcd, digests) =
+            if self.vault.is_restoring() { (etcd, Default::default()) } else { care::examine(etcd, dialler).await };
         self.sites.iter_mut().zip(&etcd.sightings).for_each(|(site, sighting)| site.read_offer(sighting, now));
 
         let membership = membership::Observed {
@@ -139,7 +145,9 @@ impl Draft<'_> {
             membership,
         };
         fleet.interpret(replicas, wanted, now);
-        care::appraise(&mut fleet, now);
+        if fleet.ledger().is_none() {
+            care::appraise(&mut fleet, now);
+        }
         fleet
     }
 }
@@ -155,7 +163,7 @@ impl Fleet {
         let seen = || self.sites.iter().zip(&self.etcd.sightings);
         // Founders that have yet to be committed hold nothing, and go if the spec has changed.
         // The members of a restored cluster never meet the old ones.
-        if (self.is_committed() || self.history) && self.record.as_ref().is_none_or(|it| it.restore.is_none()) {
+        if (self.is_committed() || self.history) && self.ledger().is_none() {
             let voters = seen().filter(|(site, sighting)| votes(site, sighting));
             self.versions = voters.filter_map(|(site, sighting)| site.version(sighting)).collect();
         }

@@ -87,7 +87,7 @@ impl Fleet {
         Some(self.record.as_ref()?.restored.as_ref()?.at)
     }
 
-    fn ledger(&self) -> Option<&Ledger> {
+    pub(super) fn ledger(&self) -> Option<&Ledger> {
         self.record.as_ref()?.restore.as_ref()
     }
 

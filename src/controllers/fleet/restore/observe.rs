@@ -45,7 +45,7 @@ impl Desk {
         let record = vault.record.as_ref();
         let mut objects = match namespace.objects::<EtcdRestore>().list(&[]).await {
             // `quorate explain` is of use without this right.
-            Err(error) if error.is_forbidden() && record.is_none_or(|record| record.restore.is_none()) => Vec::new(),
+            Err(error) if error.is_forbidden() && !vault.is_restoring() => Vec::new(),
             result => result?,
         };
         objects.retain(|object| object.spec.cluster_name == cluster.name_any() && !capi::is_deleting(object));
