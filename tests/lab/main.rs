@@ -31,4 +31,5 @@ mod rollout;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;
+mod upkeep;
 mod web;

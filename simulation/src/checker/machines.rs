@@ -6,6 +6,7 @@ use super::{Verdict, care, history, judge, plane, require, restore};
 use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::capi::{has_hook, is_deleted};
+use crate::model::etcd::Etcd;
 use crate::model::hosts::Host;
 use crate::model::wish::{SHORT_LIFE, Subject, UNHEALTHY_TIMEOUT, Wish};
 use crate::model::{HOUR, World};
@@ -70,11 +71,12 @@ fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bo
     // One that was force-deleted during the pass may have been seen without the parts that tell what it was made from.
     let vanished = |name: &str| world.api.get::<Machine>(name).is_none();
     let current = |name: &&String| vanished(name) || world.host(name).is_none_or(|host| host.build == wish.build);
-    let suspect = history(world).is_some_and(|etcd| etcd.has_alarm("CORRUPT"));
+    let joins = |etcd: &Etcd| etcd.nodes.iter().any(|node| node.learner && Some(node.address) == host.address);
     host.build != wish.build
         || host.build.bad_flag
         || care::is_superseded(world, host)
-        || world.node_of(host).is_some_and(|node| node.diverged.is_some() || (node.learner && suspect))
+        || world.node_of(host).is_some_and(|node| node.diverged.is_some())
+        || history(world).is_some_and(|etcd| etcd.has_alarm("CORRUPT") && joins(etcd))
         || wish.after.is_some_and(|after| created < after && after - 1000 <= world.now)
         || host.expiry().is_some_and(|expiry| expiry - life / 3 <= world.now)
         || machine.annotations().contains_key("cluster.x-k8s.io/remediate-machine")

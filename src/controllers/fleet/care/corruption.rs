@@ -1,7 +1,7 @@
 //! Finding the members whose data is wrong, under a CORRUPT alarm.
 //!
-//! The alarm's name for the culprit is not enough. etcd's periodic check holds each follower against the leader and blames
-//! the follower, and replacing that one would make a second copy of a leader's damage.
+//! The alarm's name for the culprit is not enough. etcd's checks hold the followers against the leader, and replacing
+//! a follower that is blamed for a leader's damage would make a second copy of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -135,7 +135,9 @@ pub fn next<T>(fleet: &Fleet) -> Option<Step<T>> {
 pub fn advice(fleet: &Fleet) -> &'static str {
     match diverged(fleet) {
         _ if fleet.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence())) => {
-            "An alarm from member 0 is a restore's fence, or etcd could not tell who is at fault. Quorate leaves it alone."
+            "An alarm from member 0 is a restore's fence, or etcd has not named who is at fault. Quorate leaves it \
+             alone. If there was no restore, compare etcdctl endpoint hashkv, delete the Machine that differs, and run \
+             etcdctl alarm disarm once its member has left."
         }
         None => {
             "No majority of the members is known to hold the same data. Bring back those that are down, or restore \

@@ -1,0 +1,74 @@
+//! Free pages, and the quota.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::client::while_writing;
+use crate::support::{Setup, Space, until};
+
+const MIB: u64 = 1 << 20;
+
+fn put(space: &Space, key: &str) -> Result<String, String> {
+    space.try_etcdctl(&["put", key], &"x".repeat(MIB as usize))
+}
+
+fn size(space: &Space, machine: &str) -> u64 {
+    space.member_status(machine)["dbSize"].as_u64().unwrap()
+}
+
+#[test]
+fn members_are_defragmented_in_turn_under_writes_but_not_while_one_is_down() {
+    let space = Space::new("defragment");
+    let machines = space.start(Setup::of(3).config(json!({"quota": "64Mi"})));
+    let leader = space.leader();
+    let down = machines.iter().find(|machine| **machine != leader).unwrap();
+    (0..54).for_each(|_| drop(put(&space, "big").unwrap()));
+    space.reports("EtcdHasRoom", "QuotaNearlyFull", "its quota is 64Mi");
+    assert_eq!(space.ready(), machines);
+
+    space.exec(down, "systemctl stop etcd");
+    space.reports("Ready", "MembersUnhealthy", down);
+    while_writing(&space, || {
+        let revision = space.member_status(&leader)["header"]["revision"].to_string();
+        space.etcdctl_on(&leader, &format!("compact --physical {revision}"));
+        until("pages are free", || (space.member_status(&leader)["dbSizeInUse"].as_u64()? < 9 * MIB).then_some(()));
+        std::thread::sleep(Duration::from_secs(6));
+        assert!(space.events("Defragment").is_empty() && size(&space, &leader) > 54 * MIB);
+
+        space.exec(down, "systemctl start etcd");
+        until("all have shrunk", || machines.iter().all(|machine| size(&space, machine) < 9 * MIB).then_some(()));
+    });
+    let events = until("all are told of", || Some(space.events("Defragment")).filter(|events| events.len() >= 3));
+    assert!(events.len() == 3 && events[2].ends_with(&leader), "{events:?}");
+    until("the warning ends", || (space.condition("EtcdHasRoom")["status"] == "True").then_some(()));
+    assert_eq!(space.ready(), machines);
+}
+
+#[test]
+fn nospace_is_cleared_while_there_is_space_to_win_back() {
+    for (version, replicas) in [("3.5.37", 3), ("3.6.17", 1), ("3.7.4", 3)] {
+        let space = Space::new("nospace");
+        let machines = space.start(Setup::of(replicas).config(json!({"version": version, "quota": "16Mi"})));
+        let refused = |result: Result<_, String>| result.err().filter(|error| error.contains("space exceeded"));
+        until("history fills the quota", || refused(put(&space, "big")));
+        let start = Instant::now();
+        until("writes are back", || space.try_etcdctl(&["put", "kept", "value"], "").ok());
+        println!("{version} with {replicas}: writes were back after {:.1?}", start.elapsed());
+        assert!(machines.iter().all(|machine| size(&space, machine) < 8 * MIB));
+
+        let mut keys = (0..).map(|number| format!("live/{number}"));
+        until("keys fill it, with no history left", || {
+            refused(put(&space, &keys.next()?))?;
+            let said = space.condition("Ready")["message"].as_str()?.to_string();
+            said.contains("nothing to win back. Raise etcdadmConfigSpec.quota").then_some(())
+        });
+        let tries = space.events("Defragment").len();
+        std::thread::sleep(Duration::from_secs(12));
+        assert_eq!((space.events("Defragment").len(), refused(put(&space, "big")).is_some()), (tries, true));
+
+        space.etcdctl(&["del", "--prefix", "live/"]);
+        until("writes are back", || put(&space, "big").ok());
+        assert_eq!((space.ready(), space.etcdctl(&["get", "kept", "--print-value-only"])), (machines, "value".into()));
+    }
+}
