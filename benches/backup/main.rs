@@ -5,7 +5,7 @@
 #[path = "../figures/mod.rs"]
 mod figures;
 mod objects;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -149,8 +149,15 @@ fn restore(space: &Space, name: &str, objects: i64) -> f64 {
     let version = "etcdcluster.cluster.x-k8s.io/v1beta1";
     let seconds = timed(|| {
         space.apply(&[json!({"apiVersion": version, "kind": "EtcdRestore", "metadata": {"name": name}, "spec": spec})]);
-        let ready = || space.condition_of(&space.get("EtcdRestore", name), "Ready")["status"] == "True";
-        until("the restore is done", || ready().then_some(()));
+        let (start, mut stage) = (Instant::now(), String::new());
+        until("the restore is done", || {
+            let ready = space.condition_of(&space.get("EtcdRestore", name), "Ready");
+            if let Some(reason) = ready["reason"].as_str().filter(|reason| *reason != stage) {
+                println!("{name}: {reason} after {:.1} s", start.elapsed().as_secs_f64());
+                stage = reason.into();
+            }
+            (ready["status"] == "True").then_some(())
+        });
     });
     space.ready();
     let all = GetOptions::new().with_prefix().with_count_only();
