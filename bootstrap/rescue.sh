@@ -21,5 +21,12 @@ openssl dgst -sha256 -binary -out hash snapshot
 cat hash >>snapshot
 echo "revision$revision" >offer
 echo "quorate: offering revision$revision on port 2378"
-openssl s_server -quiet -WWW -accept 2378 -cert $pki/server.crt -key $pki/server.key \
-	-CAfile $pki/ca.crt -Verify 4 -verify_return_error >/dev/null 2>&1
+# It serves one connection at a time. Restarting it whenever it has slept for 30 s cuts one that has gone silent.
+while :; do
+	openssl s_server -quiet -WWW -accept 2378 -cert $pki/server.crt -key $pki/server.key \
+		-CAfile $pki/ca.crt -Verify 4 -verify_return_error >/dev/null 2>&1 &
+	before=
+	while sleep 30 && switches=$(grep ctxt /proc/$!/status) && [ "$switches" != "$before" ]; do before=$switches; done
+	kill $! || true
+	wait
+done

@@ -120,9 +120,43 @@ pub struct BackupStatus {
     pub message: Option<String>,
 }
 
+impl Store {
+    /// For a store as it was when a snapshot was taken: if `present` is the same place, its Secrets are the ones that still exist.
+    pub fn with_secrets_of(mut self, present: Option<&Self>) -> Self {
+        let place =
+            |store: &Self| (store.s3.clone().map(|s3| S3 { secret_name: String::new(), ..s3 }), store.folder.clone());
+        if let Some(present) = present.filter(|present| place(present) == place(&self)) {
+            self.s3.clone_from(&present.s3);
+            if let Some((then, now)) = self.encryption.as_mut().zip(present.encryption.as_ref()) {
+                then.secret_name = then.secret_name.take().or_else(|| now.secret_name.clone());
+            }
+        }
+        self
+    }
+}
+
 impl BackupStatus {
     /// It has a controller of its own. The one that writes the rest of a status must not put back what it read earlier.
     pub fn is_left_out(_: &Option<Self>) -> bool {
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_old_snapshot_is_read_with_the_present_secrets_of_its_place_and_of_no_other() {
+        let store = |bucket: &str, login: &str, keys: Option<&str>| -> Store {
+            let encryption = json!({"recipients": ["age1"], "secretName": keys});
+            from_value(json!({"s3": {"bucket": bucket, "secretName": login}, "encryption": encryption})).unwrap()
+        };
+        let (then, now) = (store("a", "old", None), store("a", "new", Some("keys")));
+        assert_eq!(then.clone().with_secrets_of(Some(&now)), now);
+        assert_eq!(then.clone().with_secrets_of(Some(&store("b", "new", Some("keys")))), then);
+        assert_eq!(store("a", "old", Some("own")).with_secrets_of(Some(&now)), store("a", "new", Some("own")));
     }
 }

@@ -76,7 +76,7 @@ pub struct SnapshotSource {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024))]
     pub key: Option<String>,
-    /// The name of a Cluster, for its newest good snapshot in the store.
+    /// The name of a Cluster, for its newest good snapshot in the store from before this object was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub latest_of: Option<String>,

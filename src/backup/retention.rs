@@ -4,6 +4,8 @@ use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
 
 use crate::api::backup::{Backup, EtcdSnapshot, Manifest, Retention, Trigger, UPGRADE_LABEL};
+use crate::api::restore::EtcdRestore;
+use crate::api::{capi, given};
 use crate::objects::Namespace;
 use crate::snapshots::{Archive, SnapshotError};
 
@@ -19,9 +21,14 @@ pub async fn apply(
     let archive = Archive::open(namespace, &backup.store).await?;
     let object = |key: &str| objects.iter().find(|it| it.location().is_some_and(|location| location.1 == key));
     let mut stored = archive.list(Some(cluster)).await?;
+    let restores = namespace.objects::<EtcdRestore>().list(&[]).await?;
+    let wanted: Vec<_> = restores.iter().filter_map(|restore| source_of(restore, &stored)).cloned().collect();
     // Its label was taken off to keep it.
     stored.retain(|it| object(&it.key).is_none_or(|object| object.trigger() != Trigger::Request));
     for manifest in expired(&stored, formation, &backup.retention.clone().unwrap_or_default()) {
+        if wanted.contains(manifest) {
+            continue;
+        }
         if let Some(object) = object(&manifest.key) {
             // Its upgrade is under way, and would only ask for another.
             if object.labels().contains_key(UPGRADE_LABEL) {
@@ -33,6 +40,14 @@ pub async fn apply(
         tracing::info!(namespace = namespace.name, cluster, key = manifest.key, "deleted an expired snapshot");
     }
     Ok(())
+}
+
+/// The snapshot that a restore has yet to read. The restore may be another Cluster's.
+fn source_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Option<&'a Manifest> {
+    let source = restore.spec.source.snapshot.as_ref().filter(|_| restore.outcome().is_none())?;
+    let named = |it: &&Manifest| given(&source.name) == Some(&it.name) || given(&source.key) == Some(&it.key);
+    let latest = Manifest::newest(stored, capi::created(restore));
+    stored.iter().find(named).or(latest.filter(|it| given(&source.latest_of) == Some(&it.cluster)))
 }
 
 /// `stored` is oldest first. Another formation's are never touched: a cluster that was made anew, and is empty, must not push
@@ -62,6 +77,22 @@ pub(super) mod tests {
             "machine": "m", "etcdVersion": "3.6.17", "revision": 1, "bytes": 1, "storedBytes": 1, "sha256": "",
         });
         serde_json::from_value(it).unwrap()
+    }
+
+    #[test]
+    fn a_restore_wants_what_it_names_or_what_was_newest_when_it_was_made() {
+        let stored = [1, 2, 4].map(|day| manifest(day, "schedule", "ours"));
+        let wanted = |snapshot| {
+            let restore = json!({
+                "metadata": {"creationTimestamp": "2026-12-03T00:00:00Z"},
+                "spec": {"clusterName": "copy", "source": {"snapshot": snapshot}},
+            });
+            source_of(&serde_json::from_value(restore).unwrap(), &stored).map(|it| it.key.as_str())
+        };
+        assert_eq!(wanted(json!({"name": "1"})), Some("1"));
+        assert_eq!(wanted(json!({"key": "4\n"})), Some("4"));
+        assert_eq!(wanted(json!({"latestOf": "demo"})), Some("2"));
+        assert_eq!(wanted(json!({"latestOf": "other"})), None);
     }
 
     #[test]

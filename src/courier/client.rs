@@ -64,7 +64,7 @@ async fn run(errand: Errand, namespace: &Namespace, dialler: &Dialler) -> Result
             let archive = Archive::open(namespace, &store).await?;
             let key = match wanted {
                 Wanted::Key(key) => key,
-                Wanted::LatestOf(cluster) => archive.latest(&cluster).await?,
+                Wanted::LatestOf(cluster, by) => archive.latest(&cluster, by).await?,
             };
             let facts = archive.check(&key).await?;
             Ok(Findings { key, etcd_version: facts.etcd_version, revision: facts.revision })

@@ -10,7 +10,8 @@ use crate::etcd::endpoint::Endpoint;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wanted {
     Key(String),
-    LatestOf(String),
+    /// Of this Cluster, by this time.
+    LatestOf(String, Timestamp),
 }
 
 pub enum Depot {

@@ -31,6 +31,7 @@ use wiring::Controllers;
 
 use crate::controllers::STEPS;
 use crate::pki::PkiError;
+use crate::snapshots::{Place, ROOT, SnapshotError};
 
 /// How long the steps that are under way have to finish when we are told to stop.
 const LAST_STEPS: Duration = Duration::from_secs(5);
@@ -43,6 +44,8 @@ pub enum ManagerError {
     Kubeconfig(#[from] kube::config::KubeconfigError),
     #[error("could not make a client for the management cluster: {0}")]
     Client(#[from] kube::Error),
+    #[error("--snapshot-root: {0}")]
+    SnapshotRoot(#[from] SnapshotError),
     #[error("could not listen for signals: {0}")]
     Signal(#[from] io::Error),
     #[error("could not serve {what} on {address}: {cause}")]
@@ -78,7 +81,8 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
     config.default_retry = false;
     let client = Client::try_from(config)?;
     if let Some(root) = options.snapshot_root.filter(|root| !root.is_empty()) {
-        crate::snapshots::ROOT.get_or_init(|| root.into());
+        let root = Place::folder(root.into())?;
+        ROOT.get_or_init(|| root);
     }
     // Manifests pass these as `--namespace=` when they mean all.
     let set = |value: Option<String>| value.filter(|value| !value.is_empty());

@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Cursor, Read};
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
 use object_store::{GetResult, GetResultPayload, ObjectStoreExt};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -70,15 +71,23 @@ impl Archive {
         Ok(Facts { etcd_version, revision, bytes })
     }
 
-    /// The key of the newest good snapshot of a Cluster.
-    pub async fn latest(&self, cluster: &str) -> Result<String, SnapshotError> {
+    /// The key of the newest good snapshot that a Cluster had at a time.
+    pub async fn latest(&self, cluster: &str, by: Timestamp) -> Result<String, SnapshotError> {
         let all = self.list(Some(cluster)).await?;
-        let what = format!("snapshot of Cluster {cluster} in {}", self.place.name);
-        let newest = all.last().ok_or(SnapshotError::Missing(what))?;
-        match all.iter().find(|other| other.namespace != newest.namespace) {
-            Some(other) => Err(SnapshotError::Invalid(format!(
+        let what = format!("snapshot of Cluster {cluster} from before {by:.0} in {}", self.place.name);
+        let newest = Manifest::newest(&all, by).ok_or(SnapshotError::Missing(what))?;
+        if let Some(other) = all.iter().find(|other| other.namespace != newest.namespace) {
+            return Err(SnapshotError::Invalid(format!(
                 "the store has snapshots of a Cluster {cluster} in namespace {} and of one in {}, so name a key",
                 newest.namespace, other.namespace
+            )));
+        }
+        // A restore raises the revision, so only a cluster that was made anew, and empty, falls behind an earlier one.
+        let earlier = all.iter().take_while(|it| it.key != newest.key);
+        match earlier.filter(|it| it.formation != newest.formation && it.revision > newest.revision).last() {
+            Some(other) => Err(SnapshotError::Invalid(format!(
+                "the newest snapshot, {}, is of a Cluster that was made anew after {}, so name one of these as the key",
+                newest.key, other.key
             ))),
             None => Ok(newest.key.clone()),
         }

@@ -19,8 +19,8 @@ use crate::api::given;
 use crate::api::network::is_host_name;
 use crate::objects::{self, Namespace};
 
-/// `--snapshot-root`. Each namespace's folders lie under its name there.
-pub static ROOT: OnceLock<PathBuf> = OnceLock::new();
+/// `--snapshot-root`. Each namespace's folders lie under its name there. It is opened once, since that blocks on a volume that hangs.
+pub static ROOT: OnceLock<Place> = OnceLock::new();
 
 /// How long a server may say nothing, which includes the time that a part takes to reach it.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -85,17 +85,18 @@ impl Place {
             (None, Some(folder)) => {
                 let root = ROOT.get().ok_or_else(|| invalid("a folder as the store needs the flag --snapshot-root"))?;
                 let path = path(given(&folder.path).unwrap_or_default(), "folder.path")?;
-                Self::folder(root.clone(), Path::from(namespace.name.as_str()).parts().chain(path.parts()).collect())
+                let prefix: Path = Path::from(namespace.name.as_str()).parts().chain(path.parts()).collect();
+                Ok(Self { name: format!("{}/{prefix}", root.name), prefix, ..root.clone() })
             }
             _ => Err(invalid("a store has exactly one of s3 and folder")),
         }
     }
 
-    pub fn folder(root: PathBuf, prefix: Path) -> Result<Self, SnapshotError> {
-        let name = format!("folder {}", root.join(prefix.as_ref()).display()).trim_end_matches('/').to_string();
+    pub fn folder(root: PathBuf) -> Result<Self, SnapshotError> {
+        let name = format!("folder {}", root.display()).trim_end_matches('/').to_string();
         let objects =
             LocalFileSystem::new_with_prefix(&root).map_err(|error| SnapshotError::of_store(&name, &error))?;
-        Ok(Self { objects: Arc::new(objects.with_fsync(true)), prefix, name, folder: Some(root) })
+        Ok(Self { objects: Arc::new(objects.with_fsync(true)), prefix: Path::default(), name, folder: Some(root) })
     }
 
     /// The login is always given, so that the client never asks its surroundings for one.

@@ -31,7 +31,7 @@ fn new_key() -> Keys {
 }
 
 fn archive(folder: &TempDir, keys: Keys) -> Archive {
-    Archive { place: Place::folder(folder.path().into(), Default::default()).unwrap(), keys }
+    Archive { place: Place::folder(folder.path().into()).unwrap(), keys }
 }
 
 async fn save(archive: &Archive, second: i64, bytes: &[u8], end: Option<EtcdError>) -> Result<Manifest, SnapshotError> {
@@ -89,7 +89,7 @@ async fn a_failed_transfer_leaves_no_file() {
     ] {
         assert_eq!(save(&archive, 1, bytes, end).await.unwrap_err().reason(), reason);
         assert!(!folder.path().join("demo/1.db.zst").exists());
-        assert_eq!(archive.latest("demo").await.unwrap_err().reason(), "SnapshotNotFound");
+        assert_eq!(archive.latest("demo", Timestamp::MAX).await.unwrap_err().reason(), "SnapshotNotFound");
     }
 }
 
@@ -127,12 +127,28 @@ async fn only_a_whole_file_with_a_manifest_is_listed_and_any_can_be_read() {
     fs::remove_file(path("demo/12.db.zst.json")).unwrap();
     fs::write(path("demo/11.db.zst"), "cut").unwrap();
     fs::write(path("demo/by hand.db"), &bytes).unwrap();
-    assert_eq!(archive.latest("demo").await.unwrap(), "demo/10.db.zst");
+    assert_eq!(archive.latest("demo", Timestamp::MAX).await.unwrap(), "demo/10.db.zst");
+    assert_eq!(archive.latest("demo", Timestamp::from_second(9).unwrap()).await.unwrap(), "demo/9.db.zst");
     let facts = Facts { etcd_version: None, revision: None, bytes: bytes.len() as u64 };
     assert_eq!(archive.check("demo/by hand.db").await.unwrap(), facts);
 
     archive.delete("demo/10.db.zst").await.unwrap();
     assert_eq!(archive.list(None).await.unwrap().iter().map(|it| &it.key).collect::<Vec<_>>(), ["demo/9.db.zst"]);
+}
+
+#[tokio::test]
+async fn the_latest_may_be_of_a_restored_cluster_but_not_of_an_empty_namesake() {
+    let folder = TempDir::new().unwrap();
+    let archive = archive(&folder, Keys::default());
+    save(&archive, 1, &snapshot(4), None).await.unwrap();
+    let newest = save(&archive, 2, &snapshot(4), None).await.unwrap();
+    let latest = async |revision| {
+        let other = Manifest { formation: "other".into(), revision, ..newest.clone() };
+        fs::write(folder.path().join("demo/2.db.zst.json"), serde_json::to_vec(&other).unwrap()).unwrap();
+        archive.latest("demo", Timestamp::MAX).await
+    };
+    assert_eq!(latest(1 << 50).await.unwrap(), "demo/2.db.zst");
+    assert!(latest(2).await.unwrap_err().to_string().contains("made anew after demo/1.db.zst"));
 }
 
 #[test]

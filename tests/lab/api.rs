@@ -146,24 +146,13 @@ fn nothing_happens_while_paused_not_even_deletion() {
 #[test]
 fn a_refused_machine_is_a_condition_and_leaves_no_litter() {
     let space = Space::new("quota");
-    let policy = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": space.name}, "spec": spec});
-    let rule = json!({"apiGroups": ["cluster.x-k8s.io"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["machines"]});
-    let check = json!({"expression": format!("request.namespace != '{}'", space.name), "message": "no room"});
-    space.apply(&[
-        policy(
-            "ValidatingAdmissionPolicy",
-            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}),
-        ),
-        policy("ValidatingAdmissionPolicyBinding", json!({"policyName": space.name, "validationActions": ["Deny"]})),
-    ]);
     let probe = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": {"name": "probe"}, "spec": {
         "clusterName": "demo", "bootstrap": {"dataSecretName": "x"}, "infrastructureRef": {"apiGroup": "a.b", "kind": "C", "name": "d"},
     }});
-    let dry_run = || space.try_kubectl(&["create", "--dry-run=server", "-f", "-"], &probe.to_string());
-    until("the policy holds", || dry_run().err().filter(|error| error.contains("no room")));
+    space.forbid("machines", "true", &probe);
 
     space.apply(&hostless(1).objects());
-    space.reports("Ready", "StepFailed", "no room");
+    space.reports("Ready", "StepFailed", "the test forbids it");
     // Each attempt causes events of its own. Unchecked, they would drive dozens of attempts in this time.
     std::thread::sleep(std::time::Duration::from_secs(4));
     let attempt = |write: &&Value| {
@@ -172,7 +161,7 @@ fn a_refused_machine_is_a_condition_and_leaves_no_litter() {
     let attempts = audited_writes().iter().filter(attempt).count();
     assert!((2..=9).contains(&attempts), "{attempts}");
 
-    space.kubectl(&["delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", &space.name]);
+    space.allow();
     let machines = space.machines(1);
     until("the leftovers are gone", || {
         (space.names("LabMachine") == machines && space.names("EtcdadmConfig") == machines).then_some(())

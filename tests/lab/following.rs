@@ -3,10 +3,8 @@
 mod slow {
     use serde_json::{Value, json};
 
-    use crate::steps::are_all_new;
+    use crate::steps::{ENDPOINTS, are_all_new, listing};
     use crate::support::{ETCD, RUNTIME, Setup, Space, until};
-
-    const ENDPOINTS: &str = "/spec/kubeadmConfigSpec/clusterConfiguration/etcd/external/endpoints";
 
     fn surging(replicas: usize) -> Setup {
         Setup::of(replicas).spec(json!({"rollout": {"maxSurge": 3}}))
@@ -132,11 +130,7 @@ mod slow {
     #[test]
     fn a_list_of_addresses_is_kept_current_and_its_members_are_held() {
         let space = Space::new("listed");
-        let mut objects = Setup::of(3).with_kubeadm(1);
-        *objects[5].pointer_mut(ENDPOINTS).unwrap() = json!(["https://placeholder:2379"]);
-        let config = &mut objects[5]["spec"]["kubeadmConfigSpec"];
-        *config = json!({"clusterConfiguration": config["clusterConfiguration"]});
-        space.apply(&objects);
+        space.apply(&listing(3));
         let (old, first) = (space.ready(), space.control_plane());
         let listed = || {
             let object = space.get("KubeadmControlPlane", "demo");

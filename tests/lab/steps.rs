@@ -127,3 +127,37 @@ pub fn secret(name: &str, data: Value) -> Value {
 pub fn are_all_new(machines: &[String], old: &[String]) -> bool {
     machines.len() == old.len() && machines.iter().all(|machine| !old.contains(machine))
 }
+
+impl Space {
+    /// Has the API server refuse to write such objects here as meet a condition in CEL. `example` is one of them.
+    pub fn forbid(&self, resource: &str, condition: &str, example: &Value) {
+        let policy = |kind: &str, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": self.name}, "spec": spec});
+        let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": [resource]});
+        let expression = format!("request.namespace != '{}' || !({condition})", self.name);
+        let check = json!({"expression": expression, "message": "the test forbids it"});
+        self.apply(&[
+            policy(
+                "ValidatingAdmissionPolicy",
+                json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [check]}),
+            ),
+            policy("ValidatingAdmissionPolicyBinding", json!({"policyName": self.name, "validationActions": ["Deny"]})),
+        ]);
+        let dry_run = || self.try_kubectl(&["create", "--dry-run=server", "-f", "-"], &example.to_string());
+        until("the policy holds", || dry_run().err().filter(|error| error.contains("the test forbids it")));
+    }
+
+    pub fn allow(&self) {
+        self.kubectl(&["delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", &self.name]);
+    }
+}
+
+pub const ENDPOINTS: &str = "/spec/kubeadmConfigSpec/clusterConfiguration/etcd/external/endpoints";
+
+/// Dedicated etcd, and a KubeadmControlPlane of one that lists its members' addresses.
+pub fn listing(members: usize) -> [Value; 6] {
+    let mut objects = Setup::of(members).with_kubeadm(1);
+    *objects[5].pointer_mut(ENDPOINTS).unwrap() = json!(["https://placeholder:2379"]);
+    let config = &mut objects[5]["spec"]["kubeadmConfigSpec"];
+    *config = json!({"clusterConfiguration": config["clusterConfiguration"]});
+    objects
+}

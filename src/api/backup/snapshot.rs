@@ -133,6 +133,11 @@ impl Manifest {
     pub fn from_json(text: &[u8]) -> Option<Self> {
         serde_json::from_slice(text).ok().filter(|it: &Self| it.format == Self::FORMAT)
     }
+
+    /// `all` is oldest first. Objects tell their age in whole seconds.
+    pub fn newest(all: &[Self], by: Timestamp) -> Option<&Self> {
+        all.iter().rfind(|it| it.taken_at.as_second() <= by.as_second())
+    }
 }
 
 /// The manifest and its store. It is kept in metadata, so that a move does not have the snapshot taken again.

@@ -61,7 +61,7 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
             let object = object.ok_or_else(|| Error::NoObject(name.into(), namespace.name.clone()))?;
             let (store, key) = object.location().ok_or_else(|| Error::NotTaken(name.into()))?;
             if store.folder.is_some() {
-                let root = options.snapshot_root.ok_or(Error::NoRoot)?;
+                let root = Place::folder(options.snapshot_root.ok_or(Error::NoRoot)?)?;
                 ROOT.get_or_init(|| root);
             }
             match options.identity {

@@ -40,7 +40,7 @@ impl Source {
             Some(_) => {
                 return Err(SnapshotError::Invalid("--from must be s3://BUCKET/PREFIX or a folder".into()).into());
             }
-            None => return Ok(Some(Place::folder(from.into(), Default::default())?)),
+            None => return Ok(Some(Place::folder(from.into())?)),
         };
         let (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
         let ca = self.ca_file.as_deref().map(read).transpose()?.unwrap_or_default();

@@ -22,6 +22,11 @@ pub(super) fn is_alarmed(fleet: &Fleet) -> bool {
     fleet.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence()))
 }
 
+/// A closed fence opens again if someone disarms the alarm, or hosts that were said to be off come back.
+pub(super) fn holds(fleet: &Fleet, ledger: &Ledger) -> bool {
+    ledger.fence == Fence::Closed && (is_alarmed(fleet) || !has_quorum(fleet, |name| ledger.is_old(name)))
+}
+
 fn has_leader(fleet: &Fleet, ledger: &Ledger) -> bool {
     fleet.membership.hosts.iter().zip(&fleet.etcd.sightings).any(|(host, sighting)| match sighting {
         Sighting::Member(_, Health::Bad(Ailment::Stranger | Ailment::Unmarked)) => false,
@@ -42,7 +47,10 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     let lasts = |name: &String| staying(name) || (ledger.survivor() == Some(name) && fleet.index_of(name).is_some());
     let kept = ledger.kept.clone().filter(lasts).or_else(|| {
         let best = survivor::best(fleet, staying).map(|(at, _)| fleet.sites[at].name());
-        best.or_else(|| ledger.voters.iter().find(|name| staying(name)).cloned())
+        // A host that is up may yet offer its data.
+        let is_up =
+            |name: &&String| fleet.index_of(name).is_some_and(|at| fleet.etcd.sightings[at].is_of_a_live_host());
+        best.or_else(|| ledger.voters.iter().filter(|name| staying(name)).min_by_key(|name| !is_up(name)).cloned())
     });
     let advance = |fence| fleet.amend_ledger(|ledger| (ledger.fence, ledger.kept) = (fence, kept.clone()));
 

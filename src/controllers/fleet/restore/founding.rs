@@ -33,13 +33,23 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     if let Some(request) = request.filter(|_| is_needless(fleet, ledger)) {
         return Turn::info("QuorumPresent", "The quorum has come back.").then(request.stamp(Some(Outcome::Needless)));
     }
+    if let Some(turn) = request.and_then(|request| survivor::reconsider(fleet, ledger, request)) {
+        return turn;
+    }
     let report = seed_report(fleet, ledger);
     // The old cluster's clients would write to a seed at an address that they know.
     let exposed = ledger.seed().is_some_and(|(_, seed)| ledger.is_known(&seed.peer_url));
     let hosts = new_hosts(fleet, ledger);
     let (upkeep, waiting) = tend(fleet, ledger, &hosts, now);
+    let unfenced = !is_marked(fleet, ledger) && !fence::holds(fleet, ledger);
     let mut turn = match (ledger.seed(), report) {
-        _ if ledger.fence != Fence::Closed && (exposed || report.is_some()) => fence::turn(fleet, ledger, request, now),
+        (Some((_, seed)), Some(report)) if !is_marked(fleet, ledger) && is_over_quota(fleet, &seed.machine, report) => {
+            let size = report.database_bytes >> 20;
+            let message =
+                format!("The restored database has {size} MiB, which is over the quota. Raise that in the spec.");
+            Turn::warning("RestoreFailed", message)
+        }
+        _ if unfenced && (exposed || report.is_some()) => fence::turn(fleet, ledger, request, now),
         (Some(_), Some(report)) => switch(fleet, ledger, report, now),
         (Some((id, seed)), None) => feed(fleet, ledger, id, &seed.machine, now),
         (None, _) => choose(fleet, ledger, &hosts, waiting),
@@ -56,6 +66,11 @@ fn is_needless(fleet: &Fleet, ledger: &Ledger) -> bool {
         |machine: &String| fleet.index_of(machine).and_then(|at| survivor::revision(fleet, at)) > ledger.revision;
     let revived = |machine| moved_on(machine) || fence::has_quorum(fleet, |name| ledger.is_old(name));
     ledger.fence == Fence::Open && ledger.survivor().is_some_and(revived)
+}
+
+fn is_over_quota(fleet: &Fleet, machine: &str, report: &Report) -> bool {
+    let settings = fleet.index_of(machine).and_then(|at| fleet.sites[at].settings.as_ref());
+    settings.is_some_and(|settings| report.database_bytes >= settings.quota_bytes())
 }
 
 /// The new Machines, as a cluster that has yet to form.
@@ -183,16 +198,6 @@ fn feed<T>(fleet: &Fleet, ledger: &Ledger, id: &str, machine: &str, now: Timesta
 fn switch<T>(fleet: &Fleet, ledger: &Ledger, report: &Report, now: Timestamp) -> Turn<T> {
     let turn = Turn::info("Restoring", "Switching to the restored cluster.");
     if !is_marked(fleet, ledger) {
-        let site = ledger.seed().and_then(|(_, seed)| fleet.sites.get(fleet.index_of(&seed.machine)?));
-        let quota = site.and_then(|site| Some(site.settings.as_ref()?.quota_bytes())).unwrap_or(u64::MAX);
-        if report.database_bytes >= quota {
-            let message = format!(
-                "The restored database has {} MiB, which is over the quota. Raise that in the cluster's spec. The old \
-                 cluster stays fenced meanwhile.",
-                report.database_bytes >> 20
-            );
-            return Turn::warning("RestoreFailed", message);
-        }
         return turn.take(report.alarms.first().cloned().map_or(Step::Reform, Step::Disarm));
     }
     turn.then(fleet.amend(Milestone::Switch, |record| {

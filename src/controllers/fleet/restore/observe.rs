@@ -1,5 +1,6 @@
 //! The EtcdRestores of a Cluster.
 
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::api::backup::{Backup, EtcdSnapshot, Store};
@@ -52,7 +53,7 @@ impl Desk {
         let mut requests = Vec::new();
         for object in objects {
             let snapshot = match object.spec.source.snapshot.as_ref().filter(|_| object.outcome().is_none()) {
-                Some(source) => Some(locate(namespace, source, backup).await?),
+                Some(source) => Some(locate(namespace, source, capi::created(&object), backup).await?),
                 None => None,
             };
             requests.push(Request { id: object.id(), object, snapshot });
@@ -66,6 +67,7 @@ impl Desk {
 async fn locate(
     namespace: &Namespace,
     source: &SnapshotSource,
+    asked: Timestamp,
     backup: Option<&Backup>,
 ) -> Result<Result<(Store, Wanted), Cause>, ApiError> {
     let (store, wanted) = match (given(&source.name), given(&source.latest_of)) {
@@ -77,9 +79,9 @@ async fn locate(
                 let message = format!("EtcdSnapshot {name} {problem}. Nothing is changed.");
                 return Ok(Err(Cause::new(Severity::Warning, "SnapshotNotFound", message)));
             };
-            (Some(store), Wanted::Key(key))
+            (Some(store.with_secrets_of(backup.map(|it| &it.store))), Wanted::Key(key))
         }
-        (None, Some(cluster)) => (None, Wanted::LatestOf(cluster.into())),
+        (None, Some(cluster)) => (None, Wanted::LatestOf(cluster.into(), asked)),
         (None, None) => (None, Wanted::Key(given(&source.key).unwrap_or_default().into())),
     };
     let store = source.store.clone().or(store).or_else(|| Some(backup?.store.clone()));

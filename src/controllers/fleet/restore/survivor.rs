@@ -3,8 +3,8 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::intake::Source;
-use super::ledger::Origin;
-use super::{Request, Turn};
+use super::ledger::{Fence, Ledger, Origin};
+use super::{Request, Turn, dismiss};
 use crate::api::{capi, given};
 use crate::controllers::fleet::Fleet;
 use crate::etcd::member::CORRUPT;
@@ -46,8 +46,27 @@ pub fn advice(fleet: &Fleet) -> String {
     }
 }
 
+fn named(request: &Request) -> Option<&str> {
+    given(&request.object.spec.source.survivor.as_ref()?.machine)
+}
+
+/// Starts again from a member that has come back with more, which the fence would otherwise delete.
+pub(super) fn reconsider<T>(fleet: &Fleet, ledger: &Ledger, request: &Request) -> Option<Turn<T>> {
+    ledger.survivor().filter(|_| ledger.fence == Fence::Open && named(request).is_none())?;
+    let (at, revision) = best(fleet, |name| ledger.is_old(name)).filter(|(_, it)| Some(*it) > ledger.revision)?;
+    let machine = fleet.sites[at].name();
+    let turn = Turn::info("Restoring", format!("Starting again from {machine}, which is at revision {revision}."));
+    Some(turn.then(match ledger.seed().and_then(|(_, seed)| fleet.index_of(&seed.machine)) {
+        Some(seed) => dismiss([&fleet.sites[seed].parts.machine]),
+        None => fleet.amend_ledger(|ledger| {
+            (ledger.revision, ledger.kept, ledger.seed) = (Some(revision), Some(machine.clone()), None);
+            ledger.origin = Origin::Survivor { machine };
+        }),
+    }))
+}
+
 pub(super) fn choose<T>(fleet: &Fleet, request: &Request, now: Timestamp) -> Result<Source, Turn<T>> {
-    let named = request.object.spec.source.survivor.as_ref().and_then(|survivor| given(&survivor.machine));
+    let named = named(request);
     let passes = |machine: &str| named.is_none_or(|named| named == machine);
     let may_offer = |at: &usize| {
         let (site, sighting) = (&fleet.sites[*at], &fleet.etcd.sightings[*at]);

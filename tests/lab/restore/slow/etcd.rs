@@ -1,9 +1,11 @@
 //! Restores of dedicated etcd, with no control plane.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
 use crate::restore::{restore, snapshot, survivor};
-use crate::steps::{ALL_ZONES, are_all_new};
+use crate::steps::{ALL_ZONES, are_all_new, secret};
 use crate::support::*;
 
 #[test]
@@ -46,28 +48,69 @@ fn a_manager_that_is_killed_all_the_time_restores_an_older_version_and_only_once
 }
 
 #[test]
-fn the_fence_stops_writes_and_is_lifted_when_the_restore_is_called_off() {
-    let space = Space::new("called-off");
-    let old = space.start(Setup::of(1));
+fn data_over_the_quota_stops_a_restore_before_the_fence() {
+    let space = Space::new("over-quota");
+    space.start(Setup::of(1));
     let value = "x".repeat(1_000_000);
     (0..3).for_each(|key| drop(space.try_etcdctl(&["put", &key.to_string()], &value).unwrap()));
     space.snapshot("saved", &space.folder_store().0);
 
-    // The data is over the new hosts' quota, so the restore stops short of the switch.
     space.set_down(ALL_ZONES);
     space.apply(&[restore("it", snapshot("saved"))]);
     space.restore_reports("it", "WaitingForHosts", "");
     space.edit(json!({"etcdadmConfigSpec": {"quota": "1Mi"}}));
     space.set_down(&[]);
     space.restore_reports("it", "RestoreFailed", "quota");
-    assert!(space.try_etcdctl(&["put", "key", "fenced"], "").unwrap_err().contains("corrupt cluster"));
-
-    space.set_down(ALL_ZONES);
-    space.edit(json!({"etcdadmConfigSpec": {"quota": null}}));
-    space.kubectl(&["delete", "etcdrestore", "it"]);
-    until("it is as before", || (space.ready() == old).then_some(()));
     space.put("key", "open");
-    assert_eq!(space.events("LiftFence").len(), 1);
+
+    space.edit(json!({"etcdadmConfigSpec": {"quota": null}}));
+    space.restored("it");
+    assert_eq!((space.value("key"), space.value("2")), (String::new(), value));
+}
+
+#[test]
+fn the_fence_stops_writes_is_lifted_when_called_off_and_is_raised_again_when_disarmed() {
+    let space = Space::new("called-off");
+    let old = space.start(Setup::of(1));
+    space.snapshot("saved", &space.folder_store().0);
+
+    // The restore stops between the alarm and the switch, since it cannot record that the fence is closed.
+    let closed = r#""fence":"closed""#;
+    let forms = [0, 1, 2].map(|skip| BASE64_STANDARD.encode(&closed[skip..skip + 12]));
+    let condition =
+        format!("has(object.data) && 'record' in object.data && object.data.record.matches('{}')", forms.join("|"));
+    space.forbid("secrets", &condition, &secret("probe", json!({"record": closed})));
+    let fence = || {
+        space.apply(&[restore("it", snapshot("saved"))]);
+        space.restore_reports("it", "Fencing", "");
+        until("writes are refused", || {
+            space.try_etcdctl(&["put", "key", "lost"], "").err().filter(|it| it.contains("corrupt"))
+        });
+    };
+    fence();
+    space.kubectl(&["delete", "etcdrestore", "it"]);
+    until("it is as before", || {
+        (space.names("Machine") == old).then(|| space.try_etcdctl(&["put", "key", "open"], "").ok())?
+    });
+    assert_eq!((space.ready(), space.events("LiftFence").len()), (old, 1));
+
+    fence();
+    space.patch("cluster/demo", json!({"spec": {"paused": true}}));
+    space.restore_reports("it", "Paused", "");
+    space.allow();
+    let record = space.secret("demo-etcd-record", "record").replace(r#""fence":"open""#, closed);
+    let patch = json!({"stringData": {"record": record}}).to_string();
+    until("the record says closed", || space.try_kubectl(&["patch", "secret/demo-etcd-record", "-p", &patch], "").ok());
+    space.etcdctl(&["alarm", "disarm"]);
+    space.put("key", "open again");
+    let raised = || {
+        let events = space.list("Event").into_iter().filter(|event| event["reason"] == "FenceCluster");
+        events.map(|event| event["series"]["count"].as_i64().unwrap_or(1)).sum::<i64>()
+    };
+    let before = raised();
+    space.patch("cluster/demo", json!({"spec": {"paused": false}}));
+    space.restored("it");
+    assert_eq!((raised(), space.value("key")), (before + 1, String::new()));
 }
 
 #[test]
@@ -98,6 +141,8 @@ fn a_survivor_that_has_rebooted_is_recovered_and_offers_its_data_to_no_stranger(
     let offer = get(&["--cert", &certificate, "--key", &key]).unwrap_or_else(|output| output);
     assert!(said.contains(&format!("at {offer},")), "{offer}");
 
+    // It would block the host's server for good.
+    let _silent = std::net::TcpStream::connect(address.trim_start_matches("https://")).unwrap();
     space.apply(&[restore("it", survivor())]);
     assert_eq!(space.restored("it")["source"], old[2]);
     until("the old Machines are gone", || are_all_new(&space.ready(), &old).then_some(()));

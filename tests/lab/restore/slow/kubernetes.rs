@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::restore::{restore, snapshot, survivor};
-use crate::steps::are_all_new;
+use crate::steps::{are_all_new, listing};
 use crate::support::*;
 
 impl Space {
@@ -126,6 +126,28 @@ fn a_kubeadm_control_plane_follows_the_restored_cluster_once_its_script_is_run_a
     assert_eq!(space.marks(), "a-saved c-new");
     until("the Machine follows", || (space.condition("ControlPlaneConnected")["status"] == "True").then_some(()));
     assert_eq!(space.control_plane(), plane);
+}
+
+/// The same, for one that lists addresses.
+#[test]
+fn a_kubeadm_control_plane_that_lists_members_is_replaced_once_its_manifest_names_the_new_ones() {
+    let space = Space::new("listing-restore");
+    space.apply(&listing(1));
+    let (plane, members) = (space.control_plane(), space.ready());
+    space.inside("create configmap a-saved");
+    space.snapshot("saved", &space.folder_store().0);
+    space.inside("create configmap b-later");
+
+    space.apply(&[restore("it", snapshot("saved"))]);
+    space.restored("it");
+    space.replaced(&members[0]);
+    let endpoints = space.status()["endpoints"].as_str().unwrap().to_string();
+    let manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+    space.exec(&plane[0], &format!("sed -i 's|--etcd-servers=.*|--etcd-servers={endpoints}|' {manifest}"));
+
+    space.returned(&plane);
+    space.inside("create configmap c-new");
+    assert_eq!(space.marks(), "a-saved c-new");
 }
 
 #[track_caller]
