@@ -7,9 +7,11 @@ set -euo pipefail
 . /etc/etcd/etcd.env
 pki=/etc/etcd/pki
 work=/var/lib/etcd/restore
+box=$PWD
 
+# The mailbox's socket is named from its folder.
 tell() {
-	etcdctl put /quorate/enrolment/restore "$*" >/dev/null
+	(cd "$box" && etcdctl put /quorate/enrolment/restore "$*" >/dev/null 2>&1)
 }
 
 # It serves one connection at a time, so one that has gone silent is cut.
