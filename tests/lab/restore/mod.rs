@@ -42,6 +42,13 @@ impl Space {
         })
     }
 
+    /// A host that the lab has only killed still refuses connections, as one does whose etcd is about to start.
+    #[track_caller]
+    fn lose(&self, machine: &str) {
+        self.host("kill", machine);
+        self.host("isolate", machine);
+    }
+
     #[track_caller]
     fn value(&self, key: &str) -> String {
         self.etcdctl(&["get", "--print-value-only", key])

@@ -77,8 +77,9 @@ pub(super) fn choose<T>(fleet: &Fleet, request: &Request, now: Timestamp) -> Res
     if !awaited.is_empty() && now < until {
         let message = format!(
             "Waiting until {until:.0} for {} to offer data on port 2378, as a host does two minutes after a restart \
-             without a quorum. To go on at once, name a survivor.",
-            awaited.join(", ")
+             without a quorum.{}",
+            awaited.join(", "),
+            if named.is_none() { " To go on at once, name a survivor." } else { "" }
         );
         return Err(Turn::info("WaitingForSurvivors", message).until(Some(until)));
     }

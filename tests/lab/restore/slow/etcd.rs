@@ -117,17 +117,20 @@ fn the_fence_stops_writes_is_lifted_when_called_off_and_is_raised_again_when_dis
 fn a_survivor_that_has_rebooted_is_recovered_and_offers_its_data_to_no_stranger() {
     let space = Space::new("rebooted");
     let old = space.start(Setup::of(3));
-    space.host("kill", &old[0]);
+    space.lose(&old[0]);
     until("the other two take a write", || space.try_etcdctl(&["put", "key", "last"], "").ok());
     until("it has applied it", || {
         space.try_exec(&old[2], "/opt/bin/etcdctl.sh get key").ok().filter(|it| it.ends_with("last"))
     });
     let address = space.member(&old[2])["clientURL"].as_str().unwrap().replace(":2379", ":2378");
-    space.host("kill", &old[1]);
+    space.lose(&old[1]);
     space.host("reboot", &old[2]);
     space.reports("Ready", "QuorumLost", "accepts connections");
     space.apply(&[restore("it", json!({"survivor": {"machine": old[1]}}))]);
     space.restore_reports("it", "NoSurvivor", &old[1]);
+    space.kubectl(&["delete", "etcdrestore", "it"]);
+    space.apply(&[restore("it", survivor())]);
+    space.restore_reports("it", "WaitingForSurvivors", &old[2]);
     space.kubectl(&["delete", "etcdrestore", "it"]);
 
     let said = space.reports("Ready", "QuorumLost", &format!("survivor {} at revision", old[2]));

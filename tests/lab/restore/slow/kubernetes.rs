@@ -38,14 +38,14 @@ fn stacked_etcd_comes_back_from_a_survivor_and_from_s3() {
     space.snapshot("saved", &Value::Null);
     space.inside("create configmap b-later");
 
-    first[..2].iter().for_each(|machine| space.host("kill", machine));
+    first[..2].iter().for_each(|machine| space.lose(machine));
     space.reports_on(("QuorateControlPlane", "demo"), "Ready", "QuorumLost", &format!("survivor {}", first[2]));
     space.apply(&[restore("survivor", survivor())]);
     assert_eq!(space.restored("survivor")["source"], first[2]);
     let second = space.returned(&first);
     assert_eq!(space.marks(), "a-saved b-later");
 
-    second.iter().for_each(|machine| space.host("kill", machine));
+    second.iter().for_each(|machine| space.lose(machine));
     space.apply(&[restore("s3", snapshot("saved"))]);
     space.restored("s3");
     space.returned(&second);
@@ -62,14 +62,14 @@ fn dedicated_etcd_comes_back_from_a_survivor_and_from_s3_with_a_new_control_plan
     space.snapshot("saved", &Value::Null);
     space.inside("create configmap b-later");
 
-    members[..2].iter().for_each(|machine| space.host("kill", machine));
+    members[..2].iter().for_each(|machine| space.lose(machine));
     space.reports("Ready", "QuorumLost", &format!("survivor {}", members[2]));
     space.apply(&[restore("survivor", survivor())]);
     space.restored("survivor");
     let plane = space.returned(&plane);
     assert_eq!(space.marks(), "a-saved b-later");
 
-    space.ready().iter().for_each(|machine| space.host("kill", machine));
+    space.ready().iter().for_each(|machine| space.lose(machine));
     space.apply(&[restore("s3", json!({"snapshot": {"latestOf": "demo"}}))]);
     space.restored("s3");
     space.returned(&plane);
