@@ -42,6 +42,7 @@ pub async fn reconcile(namespace: &Namespace, name: &str) -> Result<Option<Durat
         Some(_) => ("WaitingForEtcd", "has no etcd yet that Quorate runs"),
     };
     let mut status = object.status.clone().unwrap_or_default();
+    status.observed_generation = object.metadata.generation;
     let cause = Cause::new(Severity::Info, reason, format!("Cluster {name} {problem}."));
     Conditions::new(&mut status.conditions, Timestamp::now()).set("Ready", Some(cause));
     if object.status.as_ref() != Some(&status) {
