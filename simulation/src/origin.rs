@@ -209,6 +209,8 @@ fn run_by_etcdadm(world: &mut World) {
     }
     world.clusters.push(etcd);
     (world.ledger.history, world.ledger.published) = (Some(0), true);
+    // It has never had one.
+    world.ledger.record_lost = true;
 
     let urls: Vec<_> = members.iter().map(|(_, address)| format!("https://{address}:2379")).collect();
     let (client, joined) = (format!("leaf {} {}\n", ca.key, expiry / SECOND), urls.join(","));

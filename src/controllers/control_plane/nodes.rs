@@ -7,7 +7,7 @@ use super::wish::{COMPONENTS, MEMBER_CONDITION};
 use crate::api::capi::{self, Machine};
 use crate::api::names;
 use crate::api::version::KubernetesVersion;
-use crate::controllers::fleet::Site;
+use crate::controllers::fleet::{Fleet, Site};
 use crate::membership::{Duty, Patience};
 use crate::workload::sight::{Node, Sight, WorkloadError};
 
@@ -16,9 +16,10 @@ pub fn known_name(machine: &Machine) -> Option<&str> {
     machine.node_name().or_else(|| machine.annotations().get(names::NODE_ANNOTATION).map(String::as_str))
 }
 
-/// The lowest version of any Machine. Its API server may answer before it is a Node.
-pub fn lowest_version(sites: &[Site]) -> Option<KubernetesVersion> {
-    sites.iter().filter_map(|site| KubernetesVersion::parse(site.parts.machine.spec.version.as_ref()?)).min()
+/// The lowest version of any Machine. Its API server may answer before it is a Node, and after a restore has left it behind.
+pub fn lowest_version(fleet: &Fleet) -> Option<KubernetesVersion> {
+    let all = fleet.sites.iter().map(|site| &site.parts).chain(&fleet.desk.retired);
+    all.filter_map(|parts| KubernetesVersion::parse(parts.machine.spec.version.as_ref()?)).min()
 }
 
 /// Each site's Node. Cluster API matches them only once a cloud controller runs, and that needs a control plane first.

@@ -84,7 +84,7 @@ fn record(observed: &Observed) -> Option<Step> {
 fn furnish(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Vec<Step> {
     let jobs = || {
         let (wish, access) = (observed.wish.as_ref().ok()?, observed.access.as_ref()?);
-        let lowest = observed.floor.clone().into_iter().chain(nodes::lowest_version(&observed.sites)).min();
+        let lowest = observed.floor.clone().into_iter().chain(nodes::lowest_version(observed)).min();
         let config = observed.config(lowest.unwrap_or_else(|| wish.version.clone()))?;
         let suites = [Suite::Joining(access.ca.bundle())].into_iter().chain(wish.addons.iter().cloned());
         Some(suites.map(move |suite| (suite, config.clone())))

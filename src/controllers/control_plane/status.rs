@@ -126,8 +126,7 @@ fn count(observed: &Observed, status: &mut Status) {
         versions.into_iter().map(|(version, replicas)| VersionStatus { version: version.to_string(), replicas });
     status.versions = Some(versions.collect::<Vec<_>>()).filter(|versions| !versions.is_empty());
     // Workers wait for this, and a cloud controller may need one before any Node can be told from another.
-    let version =
-        observed.floor.clone().or_else(|| nodes::lowest_version(&observed.sites).filter(|_| observed.initialized));
+    let version = observed.floor.clone().or_else(|| nodes::lowest_version(observed).filter(|_| observed.initialized));
     status.version = version.map(|version| version.to_string());
 }
 

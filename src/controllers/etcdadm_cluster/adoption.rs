@@ -69,10 +69,13 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
     if let Some(member) = membership.voters().find(|member| member.heard && membership.host_of(member).is_none()) {
         return Err(format!("member {:x} at {} is running, and no Machine answers for it", member.id, member.peer_url));
     }
-    if observed.secrets.get(ClusterSecret::PeerCa).is_none() {
-        return Ok(Step::Own(Own::ShareCa));
-    }
-    Ok(recover(observed).unwrap_or(Step::Own(Own::Mark)))
+    Ok(share_ca(observed).or_else(|| recover(observed)).unwrap_or(Step::Own(Own::Mark)))
+}
+
+/// The other controller has one CA for clients and peers.
+pub fn share_ca(observed: &Observed) -> Option<Step> {
+    let theirs = is_theirs(observed) && !observed.is_committed() && observed.ca.is_ok();
+    (theirs && observed.secrets.get(ClusterSecret::PeerCa).is_none()).then_some(Step::Own(Own::ShareCa))
 }
 
 pub fn label_secret(observed: &Observed) -> Option<Step> {

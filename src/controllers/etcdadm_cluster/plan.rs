@@ -15,7 +15,9 @@ use crate::objects::Handle;
 pub type Plan = plan::Plan<Own>;
 
 pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
-    restore::overrule(observed, ordinary(observed, now), || groundwork(observed), now)
+    // One that lost its quorum before it was taken over can be restored all the same.
+    let groundwork = || groundwork(observed).or_else(|| adoption::share_ca(observed));
+    restore::overrule(observed, ordinary(observed, now), groundwork, now)
 }
 
 fn groundwork(observed: &Observed) -> Option<Step> {

@@ -123,6 +123,8 @@ pub struct Space {
     alarm: Option<Alarm>,
     /// Whether a member is joining, or may be about to stop.
     changing: bool,
+    /// Whether Machines from before a restore are left.
+    retiring: bool,
 }
 
 impl Space {
@@ -133,7 +135,8 @@ impl Space {
         let alarm = fleet.alarms()?.iter().find(|alarm| alarm.name == NOSPACE).cloned();
         let leaves = |member: &Member| membership.host_of(member).is_some_and(|host| !host.stays());
         let drains = |member: &Member| membership.drain.is_some_and(|drain| drain.id == member.id) && leaves(member);
-        Some(Self { databases, alarm, changing: members.iter().any(|member| member.learner || drains(member)) })
+        let changing = members.iter().any(|member| member.learner || drains(member));
+        Some(Self { databases, alarm, changing, retiring: !fleet.desk.retired.is_empty() })
     }
 
     /// The first that stands in the way of disarming.
@@ -149,7 +152,12 @@ impl Space {
         let defragment = |database: &Database| Chore::Defragment { host: database.host.clone() };
         let Some(alarm) = &self.alarm else {
             let due = |database: &&Database| self.is_worth_it(database) && database.has_rested(REST, now);
-            return self.databases.iter().find(due).filter(|_| *plan == Plan::Settled).map(defragment);
+            return self
+                .databases
+                .iter()
+                .find(due)
+                .filter(|_| *plan == Plan::Settled && !self.retiring)
+                .map(defragment);
         };
         if self.crowded().is_none() {
             return Some(Chore::Disarm(alarm.clone()));

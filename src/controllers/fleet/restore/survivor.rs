@@ -36,7 +36,9 @@ pub(super) fn best(fleet: &Fleet, passes: impl Fn(&str) -> bool) -> Option<(usiz
 
 /// What a person can do if the hosts will not come back.
 pub fn advice(fleet: &Fleet) -> String {
-    match best(fleet, |_| true) {
+    // One that has a leader may be taking writes through members that we cannot see, and status would never rest.
+    let stands_still = |at: usize| fleet.report_of(&fleet.membership.hosts[at].name).is_none_or(|it| it.leader == 0);
+    match best(fleet, |_| true).filter(|(at, _)| stands_still(*at)) {
         Some((at, revision)) => format!(
             "If they are lost for good, an EtcdRestore can recover from a snapshot, or from survivor {} at revision {revision}, \
              which may lack the last writes.",

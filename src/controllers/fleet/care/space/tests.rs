@@ -20,7 +20,7 @@ fn cluster(bytes: u64, free: u64) -> Space {
         compactable: false,
         last: None,
     };
-    Space { databases: ["a", "b", "c"].map(database).into(), alarm: None, changing: false }
+    Space { databases: ["a", "b", "c"].map(database).into(), alarm: None, changing: false, retiring: false }
 }
 
 fn full() -> Space {
