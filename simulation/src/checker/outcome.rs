@@ -26,7 +26,12 @@ pub fn is_beyond_repair(world: &World) -> bool {
 pub fn check(world: &World) -> Verdict {
     let ready = readiness(world).ok_or(("convergence", "there is no Ready condition".to_string()))?;
     let said = ready.message.as_deref().unwrap_or_default();
-    let open = world.api.all::<EtcdRestore>().find(|restore| restore.outcome().is_none());
+    // The restored cluster can be lost too, before it is whole.
+    let excused = |restore: &EtcdRestore| {
+        let mut messages = restore.status.iter().flat_map(|it| &it.conditions).flat_map(|it| &it.message);
+        is_beyond_repair(world) && messages.any(|message| message.contains("shows no quorum"))
+    };
+    let open = world.api.all::<EtcdRestore>().find(|restore| restore.outcome().is_none() && !excused(restore));
     require!(open.is_none(), "convergence", "a restore has not ended: {:?}", open.map(|it| &it.status));
     if is_beyond_repair(world) {
         let advises =

@@ -16,7 +16,7 @@ pub type Plan = plan::Plan<Own>;
 
 pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
     // One that lost its quorum before it was taken over can be restored all the same.
-    let groundwork = || groundwork(observed).or_else(|| adoption::share_ca(observed));
+    let groundwork = || adoption::share_ca(observed).or_else(|| groundwork(observed));
     restore::overrule(observed, ordinary(observed, now), groundwork, now)
 }
 

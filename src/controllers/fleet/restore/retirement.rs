@@ -56,6 +56,11 @@ pub(super) fn steps<T>(fleet: &Fleet) -> Vec<fleet::Step<T>> {
 }
 
 pub(super) fn completing(fleet: &Fleet) -> Cause {
+    if fleet.membership.members.is_none() {
+        let message =
+            "The restored cluster is the one in use, and shows no quorum. If that lasts, see its own conditions.";
+        return Cause::new(Severity::Info, "Completing", message);
+    }
     let voters = fleet.membership.staying().filter(|host| fleet.membership.is_healthy_voter(host)).count();
     let message =
         format!("The restored cluster is the one in use. Members: {voters} of {}.", fleet.membership.replicas);
