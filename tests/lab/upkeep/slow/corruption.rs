@@ -38,9 +38,10 @@ fn a_member_that_etcd_finds_damaged_is_replaced() {
         let leader = space.leader();
         let follower = old.iter().find(|machine| **machine != leader).unwrap();
         damage(&space, follower);
-        // Only the first check needs this, and the second may have stopped writes by now.
-        let revision = space.member_status(&leader)["header"]["revision"].to_string();
-        space.try_etcdctl(&["compact", &revision], "").ok();
+        // The first check needs a compaction, and the second sees nothing between one and the next write.
+        if version == "3.6.17" {
+            space.etcdctl(&["compact", &space.member_status(&leader)["header"]["revision"].to_string()]);
+        }
         until("etcd has noticed", || {
             space.events("ReplaceFailedMachine").pop().filter(|it| it.contains("data differs"))
         });
