@@ -20,11 +20,14 @@ fn size(space: &Space, machine: &str) -> u64 {
 #[test]
 fn members_are_defragmented_in_turn_under_writes_but_not_while_one_is_down() {
     let space = Space::new("defragment");
-    let machines = space.start(Setup::of(3).config(json!({"quota": "64Mi"})));
+    let machines = space.start(Setup::of(3).config(json!({"quota": "128Mi"})));
     let leader = space.leader();
     let down = machines.iter().find(|machine| **machine != leader).unwrap();
-    (0..54).for_each(|_| drop(put(&space, "big").unwrap()));
-    space.reports("EtcdHasRoom", "QuotaNearlyFull", "its quota is 64Mi");
+    // A file grows by more than is written, and not on every member alike.
+    while machines.iter().any(|machine| size(&space, machine) < 104 * MIB) {
+        (0..4).for_each(|_| drop(put(&space, "big").unwrap()));
+    }
+    space.reports("EtcdHasRoom", "QuotaNearlyFull", "its quota is 128Mi");
     assert_eq!(space.ready(), machines);
 
     space.exec(down, "systemctl stop etcd");
@@ -34,7 +37,7 @@ fn members_are_defragmented_in_turn_under_writes_but_not_while_one_is_down() {
         space.etcdctl_on(&leader, &format!("compact --physical {revision}"));
         until("pages are free", || (space.member_status(&leader)["dbSizeInUse"].as_u64()? < 9 * MIB).then_some(()));
         std::thread::sleep(Duration::from_secs(6));
-        assert!(space.events("Defragment").is_empty() && size(&space, &leader) > 54 * MIB);
+        assert!(space.events("Defragment").is_empty() && size(&space, &leader) >= 104 * MIB);
 
         space.exec(down, "systemctl start etcd");
         until("all have shrunk", || machines.iter().all(|machine| size(&space, machine) < 9 * MIB).then_some(()));
@@ -55,7 +58,9 @@ fn nospace_is_cleared_while_there_is_space_to_win_back() {
         let start = Instant::now();
         until("writes are back", || space.try_etcdctl(&["put", "kept", "value"], "").ok());
         println!("{version} with {replicas}: writes were back after {:.1?}", start.elapsed());
-        assert!(machines.iter().all(|machine| size(&space, machine) < 8 * MIB));
+        // Only the files that were over nine tenths of the quota have had their turn.
+        let sizes: Vec<_> = machines.iter().map(|machine| size(&space, machine)).collect();
+        assert!(sizes.iter().all(|size| *size < 15 * MIB) && sizes.iter().any(|size| *size < 8 * MIB), "{sizes:?}");
 
         let mut keys = (0..).map(|number| format!("live/{number}"));
         until("keys fill it, with no history left", || {
