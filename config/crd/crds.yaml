@@ -5950,7 +5950,9 @@ spec:
                         minLength: 1
                         type: string
                       latestOf:
-                        description: The name of a Cluster, for its newest good snapshot in the store.
+                        description: >-
+                          The name of a Cluster, for its newest good snapshot in the store from before
+                          this object was made.
                         maxLength: 63
                         minLength: 1
                         type: string
