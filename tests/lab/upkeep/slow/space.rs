@@ -33,14 +33,16 @@ fn members_are_defragmented_in_turn_under_writes_but_not_while_one_is_down() {
     space.exec(down, "systemctl stop etcd");
     space.reports("Ready", "MembersUnhealthy", down);
     while_writing(&space, || {
-        let revision = space.member_status(&leader)["header"]["revision"].to_string();
-        space.etcdctl_on(&leader, &format!("compact --physical {revision}"));
+        let revision = || space.member_status(&leader)["header"]["revision"].as_i64().unwrap();
+        let first = revision();
+        space.etcdctl_on(&leader, &format!("compact --physical {first}"));
         until("pages are free", || (space.member_status(&leader)["dbSizeInUse"].as_u64()? < 9 * MIB).then_some(()));
         std::thread::sleep(Duration::from_secs(6));
         assert!(space.events("Defragment").is_empty() && size(&space, &leader) >= 104 * MIB);
 
         space.exec(down, "systemctl start etcd");
         until("all have shrunk", || machines.iter().all(|machine| size(&space, machine) < 9 * MIB).then_some(()));
+        until("writes have gone on", || (revision() > first + 200).then_some(()));
     });
     let events = until("all are told of", || Some(space.events("Defragment")).filter(|events| events.len() >= 3));
     assert!(events.len() == 3 && events[2].ends_with(&leader), "{events:?}");
