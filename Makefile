@@ -67,7 +67,8 @@ bench: build ## Measure the release build against its targets
 
 lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo fmt --all --check
-	cargo clippy --locked --all-targets --test lab -- -D warnings
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --test lab -- -D warnings
 	shellcheck .ci/run bootstrap/*.sh bootstrap/*/*.sh config/*.sh lab/*.sh lab/assets/*/*.sh
 	$(QUORATE) crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
 	$(QUORATE) crds --markdown | diff -u docs/reference.md - || { echo 'docs/reference.md is out of date: run make generate'; exit 1; }

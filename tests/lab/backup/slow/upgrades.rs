@@ -29,8 +29,8 @@ fn an_upgrade_waits_for_its_snapshot_and_healing_does_not() {
     let verified = |it: &&Value| it["status"]["key"].is_string();
     let snapshots = space.triggered("upgrade");
     assert!(!snapshots.is_empty() && snapshots.iter().all(|it| verified(&it)), "{snapshots:?}");
-    let taken = snapshots.iter().map(|it| it["status"]["takenAt"].to_string()).min().unwrap();
-    let later = space.list("Machine").into_iter().filter(|it| it["metadata"]["creationTimestamp"].to_string() >= taken);
+    let taken = snapshots.iter().map(|it| it["status"]["takenAt"].as_str().unwrap()).min();
+    let later = space.list("Machine").into_iter().filter(|it| it["metadata"]["creationTimestamp"].as_str() >= taken);
     assert_eq!(later.count(), 2);
 }
 
