@@ -97,3 +97,5 @@ check_machine
 install_packages
 upgrade_go
 install_rust
+# The tests run on the lab's network, from which nothing can be downloaded.
+"$here/promtool.sh" --version >/dev/null
