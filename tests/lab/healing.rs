@@ -28,28 +28,6 @@ impl Space {
     }
 }
 
-#[test]
-fn a_dead_member_is_replaced_in_time_and_a_rebooted_one_is_not() {
-    let space = Space::alone("heal");
-    let machines = space.start_impatient(Setup::of(3), 20);
-    let (rebooted, dead) = (&machines[0], &machines[1]);
-    let since = |machine: &str| space.member(machine)["unhealthySince"].as_str().map(String::from);
-    space.host("kill", rebooted);
-    until("the failure is noted", || since(rebooted));
-    space.host("reboot", rebooted);
-    assert_eq!(space.ready(), machines);
-
-    space.host("kill", dead);
-    let noted = until("the failure is noted", || since(dead));
-    let message = space.reports("Ready", "MembersUnhealthy", "Replacement starts at");
-    sleep(Duration::from_secs(5));
-    run("quorate-lab", &["restart-manager"]);
-    sleep(Duration::from_secs(2));
-    assert_eq!((since(dead), space.reports("Ready", "MembersUnhealthy", "")), (Some(noted), message));
-    assert!(space.replaced(dead).contains(rebooted));
-    assert_eq!(space.events("ReplaceFailedMachine").len(), 1);
-}
-
 mod slow {
     use super::*;
 
@@ -183,5 +161,27 @@ mod slow {
         space.reports("Ready", "MembersUnhealthy", "Replacement starts at");
         space.host("reboot", &machines[0]);
         assert_eq!(space.ready(), machines);
+    }
+
+    #[test]
+    fn a_dead_member_is_replaced_in_time_and_a_rebooted_one_is_not() {
+        let space = Space::alone("heal");
+        let machines = space.start_impatient(Setup::of(3), 20);
+        let (rebooted, dead) = (&machines[0], &machines[1]);
+        let since = |machine: &str| space.member(machine)["unhealthySince"].as_str().map(String::from);
+        space.host("kill", rebooted);
+        until("the failure is noted", || since(rebooted));
+        space.host("reboot", rebooted);
+        assert_eq!(space.ready(), machines);
+
+        space.host("kill", dead);
+        let noted = until("the failure is noted", || since(dead));
+        let message = space.reports("Ready", "MembersUnhealthy", "Replacement starts at");
+        sleep(Duration::from_secs(5));
+        run("quorate-lab", &["restart-manager"]);
+        sleep(Duration::from_secs(2));
+        assert_eq!((since(dead), space.reports("Ready", "MembersUnhealthy", "")), (Some(noted), message));
+        assert!(space.replaced(dead).contains(rebooted));
+        assert_eq!(space.events("ReplaceFailedMachine").len(), 1);
     }
 }

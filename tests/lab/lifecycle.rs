@@ -111,43 +111,6 @@ fn the_only_machine_is_replaced_with_its_data_and_the_cluster_deletes() {
     assert_nothing_left(&space);
 }
 
-#[test]
-fn a_stopped_or_cut_off_member_shows_and_a_dead_one_can_be_replaced() {
-    let space = Space::new("health");
-    let machines = space.start(Setup::of(3));
-    let shows = |machine: &str, problem: &str| {
-        let member = |members: Vec<Value>| members.into_iter().find(|member| member["machine"] == machine).unwrap();
-        let address = member(space.members())["clientURL"].as_str().unwrap().replace("https://", "");
-        space.reports("Ready", "MembersUnhealthy", &format!("{machine} ({problem} {address})"));
-        let status = space.status();
-        assert_eq!(
-            [&status["replicas"], &status["ready"], &member(space.members())["healthy"]],
-            [&json!(2), &json!(false), &json!(false)]
-        );
-    };
-
-    space.exec(&machines[0], "systemctl stop etcd");
-    shows(&machines[0], "nothing listens on");
-    space.host("reboot", &machines[0]);
-    space.ready();
-
-    let leader = space.leader();
-    space.host("isolate", &leader);
-    shows(&leader, "no answer from");
-    assert_ne!(space.leader(), leader);
-
-    // With a second member gone there is no quorum, and a deleted Machine is held.
-    let other = machines.iter().find(|machine| **machine != leader).unwrap();
-    space.host("kill", other);
-    space.kubectl(&["delete", "machine", other, "--wait=false"]);
-    space.reports("Ready", "QuorumLost", other);
-    assert_eq!((space.names("Machine"), space.members().len()), (machines.clone(), 3));
-
-    space.host("rejoin", &leader);
-    assert_eq!(space.replaced(other).len(), 3);
-    assert_eq!(space.etcdctl(&["member", "list"]).lines().count(), 3);
-}
-
 mod slow {
     use super::*;
 
@@ -157,5 +120,42 @@ mod slow {
         space.start(Setup::of(5));
         assert_eq!(zones(&space), ["a", "a", "b", "b", "c"]);
         assert!(space.events("AddLearner").is_empty());
+    }
+
+    #[test]
+    fn a_stopped_or_cut_off_member_shows_and_a_dead_one_can_be_replaced() {
+        let space = Space::new("health");
+        let machines = space.start(Setup::of(3));
+        let shows = |machine: &str, problem: &str| {
+            let member = |members: Vec<Value>| members.into_iter().find(|member| member["machine"] == machine).unwrap();
+            let address = member(space.members())["clientURL"].as_str().unwrap().replace("https://", "");
+            space.reports("Ready", "MembersUnhealthy", &format!("{machine} ({problem} {address})"));
+            let status = space.status();
+            assert_eq!(
+                [&status["replicas"], &status["ready"], &member(space.members())["healthy"]],
+                [&json!(2), &json!(false), &json!(false)]
+            );
+        };
+
+        space.exec(&machines[0], "systemctl stop etcd");
+        shows(&machines[0], "nothing listens on");
+        space.host("reboot", &machines[0]);
+        space.ready();
+
+        let leader = space.leader();
+        space.host("isolate", &leader);
+        shows(&leader, "no answer from");
+        assert_ne!(space.leader(), leader);
+
+        // With a second member gone there is no quorum, and a deleted Machine is held.
+        let other = machines.iter().find(|machine| **machine != leader).unwrap();
+        space.host("kill", other);
+        space.kubectl(&["delete", "machine", other, "--wait=false"]);
+        space.reports("Ready", "QuorumLost", other);
+        assert_eq!((space.names("Machine"), space.members().len()), (machines.clone(), 3));
+
+        space.host("rejoin", &leader);
+        assert_eq!(space.replaced(other).len(), 3);
+        assert_eq!(space.etcdctl(&["member", "list"]).lines().count(), 3);
     }
 }

@@ -35,26 +35,6 @@ fn wiped_hosts_never_form_an_empty_cluster() {
 }
 
 #[test]
-fn a_reboot_in_the_middle_of_cloud_init_is_harmless() {
-    let space = Space::new("reboot");
-    let config = json!({
-        "preEtcdadmCommands": ["echo pre >>/log", "[ $(wc -l </log) -gt 1 ] || sleep 600"],
-        "postEtcdadmCommands": ["echo post >>/log"],
-    });
-    space.apply(&Setup::of(1).config(config).objects());
-    let machine = space.machines(1).remove(0);
-    until("the pre commands run", || space.try_exec(&machine, "cat /log").ok());
-    space.host("reboot", &machine);
-    space.ready();
-    until("the host is done", || space.try_exec(&machine, "test -e /var/lib/quorate/post-commands.done").ok());
-
-    space.etcdctl(&["put", "key", "value"]);
-    space.host("reboot", &machine);
-    until("etcd is back", || space.try_etcdctl(&["get", "key"], "").ok().filter(|found| found == "key\nvalue"));
-    assert_eq!(space.exec(&machine, "cat /log"), "pre\npre\npost");
-}
-
-#[test]
 fn lost_secrets_come_back_except_the_ca() {
     let space = Space::new("secrets");
     let machines = space.start(Setup::of(1));
@@ -138,5 +118,25 @@ mod slow {
             }
         });
         assert_eq!(space.ready(), machines);
+    }
+
+    #[test]
+    fn a_reboot_in_the_middle_of_cloud_init_is_harmless() {
+        let space = Space::new("reboot");
+        let config = json!({
+            "preEtcdadmCommands": ["echo pre >>/log", "[ $(wc -l </log) -gt 1 ] || sleep 600"],
+            "postEtcdadmCommands": ["echo post >>/log"],
+        });
+        space.apply(&Setup::of(1).config(config).objects());
+        let machine = space.machines(1).remove(0);
+        until("the pre commands run", || space.try_exec(&machine, "cat /log").ok());
+        space.host("reboot", &machine);
+        space.ready();
+        until("the host is done", || space.try_exec(&machine, "test -e /var/lib/quorate/post-commands.done").ok());
+
+        space.etcdctl(&["put", "key", "value"]);
+        space.host("reboot", &machine);
+        until("etcd is back", || space.try_etcdctl(&["get", "key"], "").ok().filter(|found| found == "key\nvalue"));
+        assert_eq!(space.exec(&machine, "cat /log"), "pre\npre\npost");
     }
 }
