@@ -105,11 +105,9 @@ fn a_new_cluster_starts_from_the_store_and_three_secrets() {
     assert_eq!(space.inside(&format!("create -f {review} -o jsonpath={{.status.authenticated}}")), "true");
 }
 
-/// The steps of `docs/restore.md`.
-#[test]
-fn a_kubeadm_control_plane_follows_the_restored_cluster_once_its_script_is_run_again() {
-    let space = Space::new("kubeadm-restore");
-    space.apply(&Setup::of(1).with_kubeadm(1));
+/// Takes a one-member etcd back to between two writes. Returns the control plane's Machines, which know only the old member.
+#[track_caller]
+fn restore_under_kubeadm(space: &Space) -> Vec<String> {
     let (plane, members) = (space.control_plane(), space.ready());
     space.inside("create configmap a-saved");
     space.snapshot("saved", &space.folder_store().0);
@@ -118,6 +116,15 @@ fn a_kubeadm_control_plane_follows_the_restored_cluster_once_its_script_is_run_a
     space.apply(&[restore("it", snapshot("saved"))]);
     space.restored("it");
     space.replaced(&members[0]);
+    plane
+}
+
+/// The steps of `docs/restore.md`.
+#[test]
+fn a_kubeadm_control_plane_follows_the_restored_cluster_once_its_script_is_run_again() {
+    let space = Space::new("kubeadm-restore");
+    space.apply(&Setup::of(1).with_kubeadm(1));
+    let plane = restore_under_kubeadm(&space);
     space.reports("ControlPlaneConnected", "NoKnownMember", &plane[0]);
     let script = space.secret("demo-etcd-follower", "follow.sh");
     run_script(&space, &plane[0], &script);
@@ -133,14 +140,7 @@ fn a_kubeadm_control_plane_follows_the_restored_cluster_once_its_script_is_run_a
 fn a_kubeadm_control_plane_that_lists_members_is_replaced_once_its_manifest_names_the_new_ones() {
     let space = Space::new("listing-restore");
     space.apply(&listing(1));
-    let (plane, members) = (space.control_plane(), space.ready());
-    space.inside("create configmap a-saved");
-    space.snapshot("saved", &space.folder_store().0);
-    space.inside("create configmap b-later");
-
-    space.apply(&[restore("it", snapshot("saved"))]);
-    space.restored("it");
-    space.replaced(&members[0]);
+    let plane = restore_under_kubeadm(&space);
     let endpoints = space.status()["endpoints"].as_str().unwrap().to_string();
     let manifest = "/etc/kubernetes/manifests/kube-apiserver.yaml";
     space.exec(&plane[0], &format!("sed -i 's|--etcd-servers=.*|--etcd-servers={endpoints}|' {manifest}"));
