@@ -7,6 +7,7 @@ mod cloudinit;
 mod controllers;
 mod courier;
 mod etcd;
+mod hosted;
 mod kubeadm;
 mod machines;
 mod manager;

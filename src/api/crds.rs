@@ -7,6 +7,7 @@ use super::backup::EtcdSnapshot;
 use super::control_plane::QuorateControlPlane;
 use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
+use super::hosted::QuorateHostedControlPlane;
 use super::restore::EtcdRestore;
 
 /// Every CRD, as one YAML stream.
@@ -21,7 +22,8 @@ pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
     let (mut snapshot, mut restore) = (json!(EtcdSnapshot::crd()), json!(EtcdRestore::crd()));
     tidy(schema(&mut snapshot));
     tidy(schema(&mut restore));
-    let mut crds = [finish(cluster), finish(config), control_plane, template, snapshot, restore];
+    let mut crds = vec![finish(cluster), finish(config), control_plane, template, snapshot, restore];
+    crds.extend(hosted());
     // `clusterctl move` leaves behind the kinds whose CRDs lack this.
     crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
     serde_saphyr::to_string_multiple(&crds)
@@ -47,9 +49,10 @@ fn control_plane() -> [Value; 2] {
             "x-kubernetes-validations": [{"rule": "false", "message": advice}],
         });
     }
-    let template = template_of(spec.clone());
+    let metadata = spec["properties"]["machineTemplate"]["properties"]["metadata"].clone();
+    let filled_in = [("/properties/machineTemplate/properties/spec/properties", "infrastructureRef")];
+    let template = template_of(["QuorateControlPlane", "qcpt"], spec.clone(), metadata, &filled_in);
 
-    let has = |object: &str, way: &str| format!("(has({object}.etcd) && has({object}.etcd.{way}))");
     let others = ["clusterRef", "dedicated", "external"];
     spec["required"] = json!(["version", "machineTemplate"]);
     spec["properties"]["replicas"]["default"] = json!(1);
@@ -65,31 +68,73 @@ fn control_plane() -> [Value; 2] {
             "rule": format!("!has(self.backup) || !({} || {})", has("self", "clusterRef"), has("self", "external")),
             "message": "spec.backup is for stacked and dedicated etcd; with spec.etcd.clusterRef, set it on the EtcdadmCluster"
         },
-        {
-            "rule": format!(
-                "{} && (!{} || self.etcd.clusterRef == oldSelf.etcd.clusterRef)",
-                others.map(|way| format!("{} == {}", has("self", way), has("oldSelf", way))).join(" && "),
-                has("self", "clusterRef"),
-            ),
-            "message": "spec.etcd cannot be changed to another etcd, which would not have the cluster's data"
-        }
+        same_etcd_rule(&others),
     ]);
     schema(&mut crd)["x-kubernetes-validations"] = name_rule();
     [crd, template]
 }
 
-fn template_of(mut spec: Value) -> Value {
-    let metadata = spec["properties"]["machineTemplate"]["properties"]["metadata"].clone();
-    let filled_in = [
-        ("/properties", "replicas"),
-        ("/properties", "version"),
-        ("/properties/machineTemplate/properties/spec/properties", "infrastructureRef"),
+/// QuorateHostedControlPlane, and its template.
+fn hosted() -> [Value; 2] {
+    let mut crd = json!(QuorateHostedControlPlane::crd());
+    tidy(schema(&mut crd));
+    drop_defaults(schema(&mut crd));
+    let spec = &mut schema(&mut crd)["properties"]["spec"];
+    let replicas = spec["properties"]["apiServer"]["properties"]["replicas"].as_object_mut();
+    replicas.expect("it is a field of every component").extend([
+        ("description".into(), json!("Refused: this is spec.replicas.")),
+        ("x-kubernetes-validations".into(), json!([{"rule": "false", "message": "set spec.replicas instead"}])),
+    ]);
+    let mut metadata = schema(&mut control_plane()[0])["properties"]["spec"]["properties"]["machineTemplate"].take();
+    let (metadata, filled_in) = (metadata["properties"]["metadata"].take(), [("/properties", "controlPlaneEndpoint")]);
+    let template = template_of(["QuorateHostedControlPlane", "qhcpt"], spec.clone(), metadata, &filled_in);
+    spec["required"] = json!(["version"]);
+    spec["properties"]["replicas"]["default"] = json!(2);
+    let fixed = [("type", "'ClusterIP'"), ("port", "6443"), ("nodePort", "0")].map(|(field, default)| {
+        let value = |of| format!("(has({of}.expose) && has({of}.expose.{field}) ? {of}.expose.{field} : {default})");
+        json!({
+            "rule": format!("{} == {}", value("self"), value("oldSelf")),
+            "message": format!("spec.expose.{field} cannot be changed, since the cluster's endpoint follows from it"),
+        })
+    });
+    let mut rules = vec![
+        same_etcd_rule(&["clusterRef", "external"]),
+        json!({
+            "rule": format!("!has(self.backup) || !({} || {})", has("self", "clusterRef"), has("self", "external")),
+            "message": "spec.backup is for etcd as pods; with spec.etcd.clusterRef, set it on the EtcdadmCluster"
+        }),
     ];
-    for (parent, name) in filled_in {
+    rules.extend(fixed);
+    spec["x-kubernetes-validations"] = json!(rules);
+    schema(&mut crd)["x-kubernetes-validations"] = name_rule();
+    [crd, template]
+}
+
+/// Whether a spec has its etcd in this way, in CEL.
+fn has(object: &str, way: &str) -> String {
+    format!("(has({object}.etcd) && has({object}.etcd.{way}))")
+}
+
+fn same_etcd_rule(ways: &[&str]) -> Value {
+    let same = ways.iter().map(|way| format!("{} == {}", has("self", way), has("oldSelf", way)));
+    json!({
+        "rule": format!(
+            "{} && (!{} || self.etcd.clusterRef == oldSelf.etcd.clusterRef)",
+            same.collect::<Vec<_>>().join(" && "),
+            has("self", "clusterRef"),
+        ),
+        "message": "spec.etcd cannot be changed to another etcd, which would not have the cluster's data"
+    })
+}
+
+/// A kind's template: the same spec, less its replicas, its version and what else is `filled_in` by others.
+fn template_of([kind, short_name]: [&str; 2], mut spec: Value, metadata: Value, filled_in: &[(&str, &str)]) -> Value {
+    let plural = format!("{}templates", kind.to_lowercase());
+    for &(parent, name) in [("/properties", "replicas"), ("/properties", "version")].iter().chain(filled_in) {
         spec.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(name));
     }
     let object =
-        |description, properties| json!({"type": "object", "description": description, "properties": properties});
+        |description: &str, properties| json!({"type": "object", "description": description, "properties": properties});
     let mut template = object("What a control plane is made from.", json!({"metadata": metadata, "spec": spec}));
     template["properties"]["metadata"]["description"] = json!("For the control plane.");
     let spec = object("The template.", json!({"template": template}));
@@ -97,15 +142,15 @@ fn template_of(mut spec: Value) -> Value {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {
-            "name": "quoratecontrolplanetemplates.controlplane.cluster.x-k8s.io",
+            "name": format!("{plural}.controlplane.cluster.x-k8s.io"),
             "labels": {"cluster.x-k8s.io/v1beta2": "v1beta1"},
         },
         "spec": {
             "group": "controlplane.cluster.x-k8s.io",
             "names": {
-                "kind": "QuorateControlPlaneTemplate",
-                "plural": "quoratecontrolplanetemplates",
-                "shortNames": ["qcpt"],
+                "kind": format!("{kind}Template"),
+                "plural": plural,
+                "shortNames": [short_name],
                 "categories": ["cluster-api"],
             },
             "scope": "Namespaced",
@@ -113,7 +158,7 @@ fn template_of(mut spec: Value) -> Value {
                 "name": "v1beta1",
                 "served": true,
                 "storage": true,
-                "schema": {"openAPIV3Schema": object("A QuorateControlPlane for a ClusterClass.", json!({"spec": spec}))},
+                "schema": {"openAPIV3Schema": object(&format!("A {kind} for a ClusterClass."), json!({"spec": spec}))},
             }],
         },
     })

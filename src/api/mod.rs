@@ -13,6 +13,7 @@ pub mod etcdadm_config;
 pub mod extras;
 pub mod flags;
 pub mod host;
+pub mod hosted;
 pub mod kubeadm;
 pub mod names;
 pub mod network;

@@ -10,6 +10,10 @@ pub const CONTROL_PLANE_NAME_LABEL: &str = "cluster.x-k8s.io/control-plane-name"
 pub const QUORATE_LABEL: &str = "controlplane.cluster.x-k8s.io/quorate";
 /// The same on the bootstrap data of its Machines.
 pub const QUORATE_DATA_LABEL: &str = "controlplane.cluster.x-k8s.io/quorate-bootstrap";
+/// On what a QuorateHostedControlPlane has made: its name.
+pub const HOSTED_LABEL: &str = "controlplane.cluster.x-k8s.io/quorate-hosted";
+/// On a hosted component's objects and pods: which it is.
+pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";

@@ -34,7 +34,7 @@ impl SpecError {
     }
 }
 
-pub(super) fn require(holds: bool, field: impl Into<String>, problem: &str) -> Result<(), SpecError> {
+pub fn require(holds: bool, field: impl Into<String>, problem: &str) -> Result<(), SpecError> {
     if holds { Ok(()) } else { Err(SpecError::new(field, problem)) }
 }
 

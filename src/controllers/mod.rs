@@ -83,6 +83,8 @@ pub enum Error {
     Render(#[from] RenderError),
     #[error("{0}")]
     Task(#[from] tokio::task::JoinError),
+    #[error("{0} exists already, and belongs to something else")]
+    NameTaken(String),
     #[error("the plan needs {0}, which was not observed")]
     Unobserved(&'static str),
     #[error("the API server did not answer in time")]

@@ -79,6 +79,13 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Objects<K> {
         self.api.create(&params, object).await.map(drop).map_err(self.failed("create", &object.name_any()))
     }
 
+    /// It holds only if the object is still at the version that it names.
+    pub async fn replace(&self, object: &K) -> Result<(), ApiError> {
+        let (name, params) =
+            (object.name_any(), PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() });
+        self.api.replace(&name, &params, object).await.map(drop).map_err(self.failed("update", &name))
+    }
+
     /// A merge patch that holds only if the object is still as it was read.
     pub async fn patch(&self, object: &K, mut patch: Value) -> Result<(), ApiError> {
         patch["metadata"]["resourceVersion"] = json!(object.resource_version());

@@ -136,6 +136,6 @@ pub struct Remediation {
 /// A document that is another program's to check.
 pub type Document = serde_json::Map<String, serde_json::Value>;
 
-fn any_object(_: &mut SchemaGenerator) -> Schema {
+pub(super) fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }

@@ -1,0 +1,215 @@
+//! A Secret of certificates and kubeconfigs, described by what it must hold. No I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::fingerprint;
+use crate::cloudinit::RenderError;
+use crate::controllers::Error;
+use crate::kubeadm::yaml;
+use crate::pki::{Authority, KeyKind, Leaf};
+
+const ISSUED: &str = "controlplane.cluster.x-k8s.io/quorate-issued";
+const FORMAT: u32 = 1;
+
+#[derive(Clone)]
+pub struct Credentials {
+    pub name: String,
+    /// The Secret's type, if not Opaque.
+    pub type_: Option<&'static str>,
+    /// In place of the holder's.
+    pub owner: Option<OwnerReference>,
+    pub keys: KeyKind,
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone)]
+enum Entry {
+    Text(String, String),
+    /// Under the stem with `.crt` and `.key`.
+    Pair(String, Arc<Authority>, Leaf),
+    Kubeconfig(String, Arc<Authority>, Leaf, Server),
+}
+
+/// The cluster in a kubeconfig.
+#[derive(Clone)]
+pub struct Server {
+    pub name: String,
+    pub url: String,
+}
+
+/// What a Secret's annotation says of its content.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Issued {
+    /// Absent if a new certificate could last no longer.
+    pub renewal: Option<Timestamp>,
+    pub expiry: Option<Timestamp>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    /// The version of this stored form.
+    format: u32,
+    /// Of the description and the data together.
+    fingerprint: String,
+    #[serde(flatten)]
+    issued: Issued,
+}
+
+impl Credentials {
+    pub fn new(name: String) -> Self {
+        Self { name, type_: None, owner: None, keys: KeyKind::Ecdsa, entries: Vec::new() }
+    }
+
+    pub fn text(self, key: &str, text: impl Into<String>) -> Self {
+        self.with(Entry::Text(key.into(), text.into()))
+    }
+
+    /// A certificate under `STEM.crt`, and its key under `STEM.key`.
+    pub fn pair(self, stem: &str, ca: &Arc<Authority>, leaf: Leaf) -> Self {
+        self.with(Entry::Pair(stem.into(), ca.clone(), leaf))
+    }
+
+    /// One that trusts `ca`, and has a certificate from it.
+    pub fn kubeconfig(self, key: &str, ca: &Arc<Authority>, leaf: Leaf, server: Server) -> Self {
+        self.with(Entry::Kubeconfig(key.into(), ca.clone(), leaf, server))
+    }
+
+    fn with(mut self, entry: Entry) -> Self {
+        self.entries.push(entry);
+        self
+    }
+
+    /// Absent unless the Secret has just what was issued for this very description.
+    pub(super) fn issued(&self, secret: &Secret) -> Option<Issued> {
+        let stored: Stored = serde_json::from_str(secret.annotations().get(ISSUED)?).ok()?;
+        (stored.format == FORMAT && stored.fingerprint == self.fingerprint(secret)).then_some(stored.issued)
+    }
+
+    pub(super) fn empty(&self) -> Secret {
+        let metadata = ObjectMeta {
+            name: Some(self.name.clone()),
+            annotations: Some([(ISSUED.into(), String::new())].into()),
+            owner_references: self.owner.clone().map(|owner| vec![owner]),
+            ..ObjectMeta::default()
+        };
+        Secret { metadata, type_: self.type_.map(String::from), ..Secret::default() }
+    }
+
+    /// The wanted Secret, with the content that it has.
+    pub(super) fn carried_over(&self, live: &Secret) -> Secret {
+        let mut secret = Secret { data: live.data.clone(), ..self.empty() };
+        secret.annotations_mut().extend(live.annotations().get(ISSUED).map(|text| (ISSUED.into(), text.clone())));
+        secret
+    }
+
+    /// Makes new keys and certificates.
+    pub(super) fn issue(&self, now: Timestamp) -> Result<Secret, Error> {
+        let (mut data, mut issued) = (BTreeMap::new(), Issued { renewal: None, expiry: None });
+        let mut put = |key: &str, text: &str| data.insert(key.into(), ByteString(text.into()));
+        for entry in &self.entries {
+            let (ca, leaf) = match entry {
+                Entry::Text(key, text) => {
+                    put(key, text);
+                    continue;
+                }
+                Entry::Pair(_, ca, leaf) | Entry::Kubeconfig(_, ca, leaf, _) => (ca, leaf),
+            };
+            let pair = ca.issue(leaf, self.keys, now)?;
+            if let Entry::Pair(stem, ..) = entry {
+                put(&format!("{stem}.crt"), &pair.certificate);
+                put(&format!("{stem}.key"), &pair.key);
+            } else if let Entry::Kubeconfig(key, .., server) = entry {
+                let document = kubeconfig(server, &ca.bundle(), &leaf.common_name, [&pair.certificate, &pair.key]);
+                put(key, &yaml::to_text(&document).map_err(RenderError::Yaml)?);
+            }
+            let expiry = ca.expiry().min(now + leaf.lifetime);
+            let renewal = (expiry < ca.expiry()).then(|| expiry - leaf.lifetime / 3);
+            issued.renewal = issued.renewal.into_iter().chain(renewal).min();
+            issued.expiry = issued.expiry.into_iter().chain([expiry]).min();
+        }
+        let mut secret = Secret { data: Some(data), ..self.empty() };
+        let stored = Stored { format: FORMAT, fingerprint: self.fingerprint(&secret), issued };
+        secret.annotations_mut().insert(ISSUED.into(), json!(stored).to_string());
+        Ok(secret)
+    }
+
+    fn fingerprint(&self, secret: &Secret) -> String {
+        let signed = |ca: &Authority, leaf: &Leaf| {
+            let Leaf { common_name, organization, usage, names, addresses, lifetime } = leaf;
+            json!([ca.signer_first(), common_name, organization, *usage as u8, names, addresses, lifetime.as_secs()])
+        };
+        let describe = |entry: &Entry| match entry {
+            Entry::Text(key, text) => json!([key, text]),
+            Entry::Pair(stem, ca, leaf) => json!([stem, signed(ca, leaf)]),
+            Entry::Kubeconfig(key, ca, leaf, server) => json!([key, signed(ca, leaf), server.name, server.url]),
+        };
+        fingerprint(&json!([self.entries.iter().map(describe).collect::<Vec<_>>(), secret.data]))
+    }
+}
+
+/// Its names have the cluster's in them, so that several can be merged into one file.
+fn kubeconfig(Server { name, url }: &Server, ca: &str, user: &str, [certificate, key]: [&str; 2]) -> Value {
+    let user = format!("{name}-{}", user.trim_start_matches("kubernetes-"));
+    let (context, encode) = (format!("{user}@{name}"), |text: &str| BASE64_STANDARD.encode(text));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": {"server": url, "certificate-authority-data": encode(ca)}}],
+        "users": [{"name": user, "user": {"client-certificate-data": encode(certificate), "client-key-data": encode(key)}}],
+        "contexts": [{"name": context, "context": {"cluster": name, "user": user}}],
+        "current-context": context,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::jiff::SignedDuration;
+
+    use super::*;
+    use crate::objects;
+    use crate::pki::{self, Usage, YEAR};
+
+    fn described(ca: &Arc<Authority>, name: &str, lifetime: SignedDuration) -> Credentials {
+        let leaf = Leaf { names: vec![name.into()], ..Leaf::new("a".into(), Usage::Server).lasting(lifetime) };
+        Credentials::new("a".into()).pair("tls", ca, leaf).text("ca.crt", ca.bundle())
+    }
+
+    fn authority(now: Timestamp) -> Arc<Authority> {
+        let pair = Authority::generate("ca", KeyKind::Ecdsa, now).unwrap();
+        Arc::new(Authority::load(pair.certificate.as_bytes(), pair.key.as_bytes(), now).unwrap())
+    }
+
+    #[test]
+    fn it_is_due_with_a_third_left_and_whenever_anything_differs() {
+        let now = Timestamp::from_second(1_800_000_000).unwrap();
+        let ca = authority(now);
+        let mut secret = described(&ca, "a.example", YEAR).issue(now).unwrap();
+        let issued = described(&ca, "a.example", YEAR).issued(&secret).unwrap();
+        assert_eq!(issued.expiry, pki::first_expiry(&objects::text(&secret, "tls.crt")));
+        assert_eq!(issued.renewal, Some(now + YEAR * 2 / 3));
+
+        let others = [(&ca, "b.example", YEAR), (&ca, "a.example", YEAR / 2), (&authority(now), "a.example", YEAR)];
+        assert!(others.iter().all(|(ca, name, lifetime)| described(ca, name, *lifetime).issued(&secret).is_none()));
+        secret.data.as_mut().unwrap().remove("tls.key");
+        assert!(described(&ca, "a.example", YEAR).issued(&secret).is_none());
+    }
+
+    #[test]
+    fn one_that_ends_with_its_ca_is_not_renewed_in_vain() {
+        let now = Timestamp::from_second(1_800_000_000).unwrap();
+        let credentials = described(&authority(now), "a.example", YEAR * 20);
+        assert_eq!(credentials.issued(&credentials.issue(now).unwrap()).unwrap().renewal, None);
+    }
+}

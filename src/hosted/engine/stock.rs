@@ -1,0 +1,86 @@
+//! A fresh look at all that one holder has made in a namespace.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::Resource;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::objects::{ApiError, Namespace};
+
+/// Whose objects they are.
+#[derive(Clone)]
+pub struct Holder {
+    /// The label and the value that tell its objects from all others in the namespace.
+    pub mark: (&'static str, String),
+    /// For all its objects and pods, beside the mark.
+    pub labels: BTreeMap<String, String>,
+    /// For its objects that name no owner themselves. There is none across namespaces.
+    pub owner: Option<OwnerReference>,
+}
+
+impl Holder {
+    pub fn all_labels(&self) -> BTreeMap<String, String> {
+        self.labels.clone().into_iter().chain([(self.mark.0.into(), self.mark.1.clone())]).collect()
+    }
+}
+
+/// A kind that a `Stock` has.
+pub trait Stocked:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Serialize + DeserializeOwned + 'static
+{
+    fn shelf(stock: &Stock) -> &[Self];
+}
+
+macro_rules! stock {
+    ($($shelf:ident: $kind:ty),*) => {
+        #[derive(Default)]
+        pub struct Stock {
+            $(pub $shelf: Vec<$kind>,)*
+        }
+
+        impl Stock {
+            pub async fn read(namespace: &Namespace, holder: &Holder) -> Result<Self, ApiError> {
+                let selector = [(holder.mark.0, Some(holder.mark.1.as_str()))];
+                let ($($shelf,)*) = futures::try_join!($(async { namespace.objects::<$kind>().list(&selector).await }),*)?;
+                Ok(Self { $($shelf),* })
+            }
+        }
+
+        $(impl Stocked for $kind {
+            fn shelf(stock: &Stock) -> &[Self] {
+                &stock.$shelf
+            }
+        })*
+    };
+}
+
+stock! {
+    secrets: Secret,
+    config_maps: ConfigMap,
+    services: Service,
+    deployments: Deployment,
+    stateful_sets: StatefulSet,
+    budgets: PodDisruptionBudget,
+    claims: PersistentVolumeClaim,
+    pods: Pod
+}
+
+impl Stock {
+    pub fn get<K: Stocked>(&self, name: &str) -> Option<&K> {
+        K::shelf(self).iter().find(|object| object.meta().name.as_deref() == Some(name))
+    }
+
+    /// The pods that have this label.
+    pub fn pods_with<'a>(&'a self, key: &'a str, value: &'a str) -> impl Iterator<Item = &'a Pod> {
+        self.pods
+            .iter()
+            .filter(move |pod| pod.metadata.labels.as_ref().and_then(|it| it.get(key)).is_some_and(|it| it == value))
+    }
+}

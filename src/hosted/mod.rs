@@ -1,0 +1,3 @@
+//! Control planes as pods in the management cluster: one engine, and the kinds that use it.
+
+pub mod engine;
