@@ -13,14 +13,16 @@ bench_of = cargo $(if $(filter fleet,$(1)),bench,test) --locked --bench $(1)
 # Tests that need a lab of another make.
 AS_PODS := install::slow::pods::
 NEWER_CAPI := newer_capi::
+HOSTED := hosted::slow::
+KARMADA := karmada::
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
 
-.PHONY: help setup build demo down test e2e e2e-pods e2e-capi soak bench lint generate release image
+.PHONY: help setup build demo down test e2e e2e-pods e2e-capi e2e-hosted e2e-karmada soak bench lint generate release image
 
 help: ## List the targets
-	@sed -nE 's/^([a-z0-9-]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 10
+	@sed -nE 's/^([a-z0-9-]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 13
 
 setup: ## Install the packages and toolchains that are missing
 	@lab/setup.sh
@@ -41,12 +43,12 @@ test: build ## Run the unit tests, the simulation and the lab's main tests
 	$(SIMULATION) sweep
 	$(SIMULATION) sabotage
 	cargo test --locked --test lab --no-run
-	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip slow::)
+	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip slow:: --skip $(KARMADA))
 
-e2e: build $(if $(FILTER),,e2e-pods e2e-capi) ## Run all the lab's tests, and hold the model of etcd against real ones
+e2e: build $(if $(FILTER),,e2e-pods e2e-capi e2e-hosted) ## Run all the lab's tests, and hold the model of etcd against real ones
 	cargo test --locked --test lab --no-run
 	@$(LAB) prepare
-	@$(call in_lab,test,--s3,cargo test --test lab -- --test-threads 3 --skip $(AS_PODS) --skip $(NEWER_CAPI) $(FILTER))
+	@$(call in_lab,test,--s3,cargo test --test lab -- --test-threads 3 $(addprefix --skip ,$(AS_PODS) $(NEWER_CAPI) $(HOSTED) $(KARMADA)) $(FILTER))
 	@$(if $(FILTER),,$(call in_lab,test,,$(SIMULATION) conform))
 
 e2e-pods: build ## Only the part of e2e that installs Quorate as pods
@@ -56,6 +58,16 @@ e2e-pods: build ## Only the part of e2e that installs Quorate as pods
 e2e-capi: build ## Only the part of e2e that runs on Cluster API v1.14
 	cargo test --locked --test lab --no-run
 	@$(call in_lab,test,--capi v1.14,cargo test --test lab -- $(NEWER_CAPI))
+
+e2e-hosted: build ## Only the part of e2e that runs control planes as pods
+	cargo test --locked --test lab --no-run
+	@$(call in_lab,test,--full,cargo test --test lab -- --test-threads 2 --skip $(KARMADA) $(HOSTED)$(FILTER))
+
+e2e-karmada: ## Test Karmada, with the programs and CRDs in KARMADA_DIR. Not part of e2e
+	@test -d "$$KARMADA_DIR" || { echo "The lab does not build Karmada: set KARMADA_DIR to a folder with its programs and CRDs. See docs/karmada.md." >&2; exit 1; }
+	@$(MAKE) --no-print-directory build
+	cargo test --locked --test lab --no-run
+	@$(call in_lab,test,--full,cargo test --test lab -- --test-threads 1 $(KARMADA))
 
 soak: setup ## Simulate a million histories
 	cargo run --locked --release --bin quorate-simulation -- run $(HISTORIES)

@@ -23,6 +23,8 @@ pub enum Error {
     NoManager,
     #[error("{0:?} is not an image's NAME:TAG")]
     BadImageName(String),
+    #[error("{0:?} cannot be a program's place in an image: use an absolute path, such as /bin/tool")]
+    BadImagePath(PathBuf),
     #[error("there is no cache folder: set HOME or XDG_CACHE_HOME")]
     NoCacheFolder,
     #[error("the lab runs on x86_64 and aarch64, not on {0}")]
@@ -43,6 +45,8 @@ pub enum Error {
     Timeout(String),
     #[error("{0} does not match its published checksum")]
     Checksum(String),
+    #[error("its go.mod in lab/tools pins no version of {0}")]
+    NotPinned(String),
     #[error("cargo did not report where it put the quorate binary")]
     NoBinary,
     #[error("no Machine named {0:?} has a booted host")]

@@ -13,6 +13,7 @@ mod settings;
 mod system;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
@@ -21,6 +22,7 @@ use rustix::fs::Mode;
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::lab::Lab;
+use crate::management::image::Image;
 use crate::management::quorate;
 use crate::settings::Settings;
 
@@ -47,11 +49,17 @@ enum Action {
     },
     /// Build the image for Kubernetes nodes now, rather than when the first Machine needs it.
     Prepare,
-    /// Make a container image of the lab's Quorate, and load it on the management cluster's node.
+    /// Make a container image of the lab's Quorate or another program, and load it on the management cluster's node.
     Image {
         /// NAME:TAG, as a pod would ask for it.
         #[arg(value_name = "NAME:TAG")]
         image: String,
+        /// The program to put in the image, in place of Quorate.
+        #[arg(long, value_name = "FILE", requires = "at")]
+        program: Option<PathBuf>,
+        /// The program's absolute path in the image.
+        #[arg(long, value_name = "PATH", requires = "program")]
+        at: Option<PathBuf>,
     },
     /// Remove every process, mount, namespace and cgroup of the lab. Keeps the cache and the logs.
     Down,
@@ -92,6 +100,9 @@ enum Action {
         /// Serve the second management cluster.
         #[arg(long)]
         second: bool,
+        /// Also serve the volumes and load balancers of the management cluster's node.
+        #[arg(long)]
+        node: bool,
     },
     /// Build the image for Kubernetes nodes when the provider asks. `up` starts it.
     #[command(hide = true)]
@@ -134,7 +145,13 @@ fn dispatch(cli: Cli) -> Result<()> {
     let host = |target: &Target| Host::of_machine(&lab, &target.machine);
     match cli.action {
         Action::Up { release, settings } => lifecycle::up(&lab, release, settings),
-        Action::Image { image } => management::image::load(&lab, &image),
+        Action::Image { image, program, at } => {
+            let _lock = lab.lock()?;
+            match program.zip(at) {
+                Some((program, at)) => Image::of_program(&image, &program, &at)?.load(&lab),
+                None => Image::of_quorate(&lab, &image)?.load(&lab),
+            }
+        }
         Action::Prepare => cache::node_image().map(drop),
         Action::Down => lifecycle::down(&lab),
         Action::UpSecond => lifecycle::up_second(&lab.other()),
@@ -153,7 +170,7 @@ fn dispatch(cli: Cli) -> Result<()> {
         Action::Rejoin(target) => host(&target)?.set_isolated(false),
         Action::StopManager => quorate::stop(&lab),
         Action::RestartManager { flags } => quorate::restart(&lab, &flags),
-        Action::Provider { second } => provider::run(if second { lab.other() } else { lab }),
+        Action::Provider { second, node } => provider::run(if second { lab.other() } else { lab }, node),
         Action::Builder => builder::run(&lab),
     }
 }

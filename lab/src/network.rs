@@ -14,6 +14,9 @@ pub const SECOND_BRIDGE: &str = "lab1";
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 1);
 pub const GATEWAY_V6: Ipv6Addr = Ipv6Addr::new(0xfd77, 0, 0, 0, 0, 0, 0, 1);
 
+/// A routing table that only the lab's own processes and commands use, and not the hosts.
+const OWN_ROUTES: u8 = 96;
+
 /// The last two bytes of an address. A host has the same ones on every network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slot(u16);
@@ -39,6 +42,11 @@ impl Slot {
     /// An address that no interface holds, and that reaches the host only through NAT.
     pub fn translated(self) -> Ipv4Addr {
         self.within(79)
+    }
+
+    /// The address of a load balancer in the management cluster.
+    pub fn balanced(self) -> Ipv4Addr {
+        self.within(80)
     }
 
     pub fn ipv6(self) -> Ipv6Addr {
@@ -115,7 +123,17 @@ pub fn create(lab: &Lab) -> Result<()> {
         "address add {GATEWAY_V6}/64 dev {PRIMARY_BRIDGE} nodad\nroute add {}/16 dev {PRIMARY_BRIDGE}\n",
         Slot(0).translated()
     ))?;
+    netns.ip(&format!("rule add iif lo table {OWN_ROUTES}"))?;
     netns.nft(include_str!("../assets/rules.nft"))
+}
+
+/// Leads to the management cluster's Services. Hosts reach only its load balancers: their own clusters use the same
+/// cluster IPs, and a packet that their kube-proxy missed must not be answered by a stranger.
+pub fn route_services(lab: &Lab, cluster_ips: &str, node: Ipv4Addr) -> Result<()> {
+    lab.netns().ip(&format!(
+        "route replace {cluster_ips} via {node} table {OWN_ROUTES}\nroute replace {}/16 via {node}\n",
+        Slot(0).balanced()
+    ))
 }
 
 #[cfg(test)]

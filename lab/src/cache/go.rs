@@ -1,11 +1,11 @@
-//! Cluster API, etcd and CoreDNS, built from the Go modules pinned in `lab/tools`.
+//! Cluster API, etcd, CoreDNS and Konnectivity, built from the Go modules pinned in `lab/tools`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Cache, architecture};
-use crate::error::{At, Result};
+use crate::error::{At, Error, Result};
 use crate::lab::checkout;
 use crate::settings::Capi;
 use crate::system::command::Run;
@@ -13,6 +13,7 @@ use crate::system::files;
 
 const CAPI_MODULE: &str = "sigs.k8s.io/cluster-api";
 const ETCD_MODULE: &str = "go.etcd.io/etcd/server/v3";
+const KONNECTIVITY_MODULE: &str = "sigs.k8s.io/apiserver-network-proxy";
 const ETCD_TOOLS: [&str; 3] = ["etcd-3.5", "etcd-3.6", "etcd-3.7"];
 pub const DEFAULT_ETCD: &str = "etcd-3.6";
 const BUILD: &str = "build -trimpath -buildvcs=false";
@@ -40,6 +41,13 @@ impl Tool {
         self.go().args(BUILD.split(' ')).args(["-ldflags", ldflags, "-o"]).arg(into).arg(package).watch().map(drop)
     }
 
+    /// Read from the pins, because `go list` may want the network, which a command under `run` lacks.
+    fn version(&self, module: &str) -> Result<String> {
+        let pinned = self.pins.lines().find_map(|line| line.trim().strip_prefix(module)?.strip_prefix(' '));
+        let version = pinned.and_then(|rest| rest.split(' ').next());
+        version.map(str::to_owned).ok_or_else(|| Error::NotPinned(module.to_owned()))
+    }
+
     fn describe(&self, module: &str, template: &str) -> Result<String> {
         self.go().args(["list", "-m", "-f", template, module]).watch()
     }
@@ -58,7 +66,7 @@ pub fn capi(cache: &Cache, release: Capi, kubectl: &Path) -> Result<PathBuf> {
         ("kubeadm-control-plane", "controlplane/kubeadm"),
     ];
     cache.entry(entry, &[&tool.pins, BUILD, STRIP], |draft| {
-        let ldflags = capi_ldflags(&tool.describe(CAPI_MODULE, "{{.Version}}")?);
+        let ldflags = capi_ldflags(&tool.version(CAPI_MODULE)?);
         // One at a time, because two of the packages would give their programs the same name.
         for (name, package) in managers.into_iter().chain([("clusterctl", "cmd/clusterctl")]) {
             tool.build(format!("{CAPI_MODULE}/{package}").trim_end_matches('/'), &ldflags, &draft.join(name))?;
@@ -89,6 +97,16 @@ pub fn etcd(cache: &Cache, name: &str) -> Result<PathBuf> {
     })
 }
 
+pub fn etcd_builds(cache: &Cache) -> Result<Vec<(String, PathBuf)>> {
+    ETCD_TOOLS.iter().map(|name| Ok((Tool::named(name)?.version(ETCD_MODULE)?, etcd(cache, name)?))).collect()
+}
+
+pub fn konnectivity(cache: &Cache) -> Result<(String, PathBuf)> {
+    let tool = Tool::named("konnectivity")?;
+    let build = cache.entry("konnectivity", &[&tool.pins, BUILD, STRIP], |draft| tool.build("tool", STRIP, draft))?;
+    Ok((tool.version(KONNECTIVITY_MODULE)?, build))
+}
+
 /// `coredns`, with few plugins.
 pub fn coredns(cache: &Cache) -> Result<PathBuf> {
     let tool = Tool::named("coredns")?;
@@ -101,7 +119,7 @@ pub fn etcd_releases(cache: &Cache) -> Result<PathBuf> {
     let builds = ETCD_TOOLS.iter().map(|name| etcd(cache, name)).collect::<Result<Vec<_>>>()?;
     cache.entry("etcd-releases", &[&format!("{builds:?}")], |draft| {
         for (name, build) in ETCD_TOOLS.iter().zip(&builds) {
-            let version = Tool::named(name)?.describe(ETCD_MODULE, "{{.Version}}")?;
+            let version = Tool::named(name)?.version(ETCD_MODULE)?;
             let top = format!("etcd-{version}-linux-{}", architecture()?);
             let folder = draft.join(version);
             let archive = folder.join(format!("{top}.tar.gz"));

@@ -68,6 +68,16 @@ pub fn scheduler() -> Result<PathBuf> {
     Ok(kubernetes::node_programs(&Cache::of_user()?, MANAGEMENT_VERSION)?.join("kube-scheduler"))
 }
 
+/// Each version of etcd, and the folder of its programs.
+pub fn etcd_builds() -> Result<Vec<(String, PathBuf)>> {
+    go::etcd_builds(&Cache::of_user()?)
+}
+
+/// Its version, and the folder of `server` and `agent`. Only a full lab builds it.
+pub fn konnectivity() -> Result<(String, PathBuf)> {
+    go::konnectivity(&Cache::of_user()?)
+}
+
 /// The program `weed`, from conda-forge. It is linked statically, so the rest of its environment is dropped.
 pub fn seaweedfs() -> Result<PathBuf> {
     const PACKAGE: &str = "seaweedfs=4.18";

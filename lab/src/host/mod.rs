@@ -16,6 +16,7 @@ use crate::error::{At, Error, Result};
 use crate::lab::Lab;
 use crate::network::{HOSTS, Slot};
 use crate::system::files;
+pub use node::EXTRA_IMAGE;
 pub use wiring::{IpFamily, Wiring};
 
 const RECORD: &str = "host.json";

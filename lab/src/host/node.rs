@@ -16,6 +16,11 @@ use crate::system::files;
 /// The lower folders of a node's overlay, the topmost first.
 pub const LAYERS: &str = "image/node:image/layer:image/base:image/packages";
 
+/// An archive in the state folder of a full lab. A new node imports it before its kubelet starts.
+pub const EXTRA_IMAGE: &str = "image/extra.tar";
+const IMPORT_EXTRA: &str =
+    "[Service]\nExecStartPost=ctr --namespace=k8s.io images import /var/lib/containerd/extra.tar\n";
+
 /// The files of an image store that containerd changes in place. All others it only adds and removes.
 const DATABASES: [&str; 2] =
     ["io.containerd.metadata.v1.bolt/meta.db", "io.containerd.snapshotter.v1.overlayfs/metadata.db"];
@@ -31,6 +36,10 @@ impl Host {
         files::link(&image.join(version), &self.path("image/node"))?;
         files::link(&image.join("packages"), &self.path("image/packages"))?;
         copy_store(&image.join("containerd"), &self.path("containerd"))?;
+        let extra = self.lab.path(EXTRA_IMAGE);
+        if files::if_present(fs::hard_link(&extra, self.path("containerd/extra.tar"))).at(&extra)?.is_some() {
+            files::write(&self.path("disk/etc/systemd/system/containerd.service.d/lab.conf"), IMPORT_EXTRA)?;
+        }
         files::write(&self.path("disk/etc/lab/kubelet.env"), format!("PROVIDER_ID={}\n", self.record.provider_id()))?;
         let network = pod_network(self.record.wiring.slot);
         files::write(&self.path("disk/etc/cni/net.d/10-lab.conflist"), serde_json::to_vec_pretty(&network)?)

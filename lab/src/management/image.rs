@@ -1,39 +1,138 @@
-//! A container image of the lab's Quorate binary, laid out like the released one, on the management cluster's node.
+//! Container images that a full lab adds to those of the node image, each made of a few programs.
 
-use std::path::Path;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::node;
-use crate::cache::architecture;
-use crate::error::{Error, Result};
+use crate::cache::{self, architecture};
+use crate::error::{At, Error, Result};
+use crate::host::EXTRA_IMAGE;
 use crate::lab::Lab;
-use crate::system::command::Run;
+use crate::system::command::{Run, SYSTEM_PATH};
 use crate::system::files;
 
-pub fn load(lab: &Lab, name: &str) -> Result<()> {
-    if !is_tagged(name) {
-        return Err(Error::BadImageName(name.to_owned()));
+/// The tag stays when the binary changes, so that a new build alone replaces no pod.
+pub const QUORATE: &str = "lab.invalid/quorate:lab";
+const KONNECTIVITY: &str = "registry.k8s.io/kas-network-proxy";
+/// Holds a note of what each loaded image was made from.
+const LOADED: &str = "image/loaded";
+
+#[derive(Debug)]
+pub struct Image {
+    name: String,
+    /// Each program's file, and its absolute path in the image.
+    programs: Vec<(PathBuf, PathBuf)>,
+    /// Another name for the first program.
+    alias: Option<&'static str>,
+    settings: Value,
+}
+
+impl Image {
+    /// The program is the entrypoint, and runs as root unless the pod says otherwise.
+    pub fn of_program(name: &str, program: &Path, at: &Path) -> Result<Self> {
+        if !is_tagged(name) {
+            return Err(Error::BadImageName(name.to_owned()));
+        }
+        if !at.is_absolute() || at.file_name().is_none() || at.components().any(|part| part == Component::ParentDir) {
+            return Err(Error::BadImagePath(at.to_owned()));
+        }
+        let programs = vec![(fs::canonicalize(program).at(program)?, at.to_owned())];
+        Ok(Self {
+            name: name.to_owned(),
+            programs,
+            alias: None,
+            settings: json!({"Entrypoint": [at.to_string_lossy()]}),
+        })
     }
-    let _lock = lab.lock()?;
-    let host = node::host(lab)?;
-    let scratch = lab.path("scratch");
-    files::remove(&scratch)?;
-    write_layer(&lab.bin("quorate"), &scratch)?;
-    let config = json!({
-        "architecture": architecture()?,
-        "os": "linux",
-        "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", files::sha256_of(&scratch.join("layer.tar"))?)]},
-        "config": {"Entrypoint": ["/quorate"], "User": "65532:65532"},
-    });
-    files::write(&scratch.join("config.json"), config.to_string())?;
-    let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
-    files::write(&scratch.join("manifest.json"), manifest.to_string())?;
-    let archive = scratch.join("image.tar");
-    tar(&archive, &scratch).args(["config.json", "manifest.json", "layer.tar"]).capture()?;
-    host.import_image(&archive)?;
-    files::remove(&scratch)
+
+    /// Laid out like the released one.
+    pub fn of_quorate(lab: &Lab, name: &str) -> Result<Self> {
+        let mut image = Self::of_program(name, &lab.bin("quorate"), Path::new("/quorate"))?;
+        image.settings["User"] = json!("65532:65532");
+        Ok(Self { alias: Some("manager"), ..image })
+    }
+
+    fn of_etcd(version: &str, build: &Path) -> Self {
+        let programs =
+            ["etcd", "etcdctl", "etcdutl"].map(|name| (build.join(name), Path::new("/usr/local/bin").join(name)));
+        let name = format!("registry.k8s.io/etcd:{}-0", version.trim_start_matches('v'));
+        Self { name, programs: programs.into(), alias: None, settings: json!({"Cmd": ["/usr/local/bin/etcd"]}) }
+    }
+
+    /// Makes it known to the management cluster's node, unless that has it from these very files.
+    pub fn load(&self, lab: &Lab) -> Result<()> {
+        let host = node::host(lab)?;
+        self.deliver(lab, |archive| host.import_image(archive))
+    }
+
+    fn deliver(&self, lab: &Lab, take: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let (note, origin) = (lab.path(LOADED).join(files::sha256(&self.name)), self.origin()?);
+        if files::read(&note).is_ok_and(|noted| noted == origin) {
+            return Ok(());
+        }
+        eprintln!("lab: loading {}", self.name);
+        let scratch = lab.path("scratch");
+        files::remove(&scratch)?;
+        take(&self.write_archive(&scratch)?)?;
+        files::remove(&scratch)?;
+        files::write(&note, origin)
+    }
+
+    fn origin(&self) -> Result<String> {
+        let stamp = |file: &Path| fs::metadata(file).and_then(|found| Ok((found.len(), found.modified()?))).at(file);
+        let stamps = self.programs.iter().map(|(file, _)| stamp(file)).collect::<Result<Vec<_>>>()?;
+        Ok(format!("{self:?} {stamps:?}"))
+    }
+
+    fn write_archive(&self, scratch: &Path) -> Result<PathBuf> {
+        let (root, layer, archive) = (scratch.join("root"), scratch.join("layer.tar"), scratch.join("image.tar"));
+        self.write_files(&root)?;
+        tar(&layer, &root).arg(".").capture()?;
+        let mut settings = self.settings.clone();
+        settings["Env"] = json!([format!("PATH={SYSTEM_PATH}")]);
+        let config = json!({
+            "architecture": architecture()?,
+            "os": "linux",
+            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", files::sha256_of(&layer)?)]},
+            "config": settings,
+        });
+        files::write(&scratch.join("config.json"), config.to_string())?;
+        let manifest = json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar"]}]);
+        files::write(&scratch.join("manifest.json"), manifest.to_string())?;
+        tar(&archive, scratch).args(["config.json", "manifest.json", "layer.tar"]).capture()?;
+        Ok(archive)
+    }
+
+    fn write_files(&self, root: &Path) -> Result<()> {
+        let inside = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
+        for (program, at) in &self.programs {
+            files::install(program, &inside(at))?;
+            libraries_of(program)?.iter().try_for_each(|library| files::install(library, &inside(library)))?;
+        }
+        if let Some((alias, (_, at))) = self.alias.zip(self.programs.first()) {
+            files::link(at, &root.join(alias))?;
+        }
+        files::make_dir(&root.join("tmp"))?;
+        fs::set_permissions(root.join("tmp"), Permissions::from_mode(0o1777)).at(root)
+    }
+}
+
+/// What hosted control planes run, besides Kubernetes itself. Konnectivity's agent goes to the nodes that boot later.
+pub(super) fn load_for_hosted(lab: &Lab) -> Result<()> {
+    for (version, build) in cache::etcd_builds()? {
+        Image::of_etcd(&version, &build).load(lab)?;
+    }
+    let (version, build) = cache::konnectivity()?;
+    let image = |part: &str| {
+        let at = format!("/proxy-{part}");
+        Image::of_program(&format!("{KONNECTIVITY}{at}:{version}"), &build.join(part), Path::new(&at))
+    };
+    image("server")?.load(lab)?;
+    image("agent")?.deliver(lab, |archive| fs::rename(archive, lab.path(EXTRA_IMAGE)).at(archive))
 }
 
 /// A colon before the last slash belongs to a registry's port.
@@ -42,17 +141,13 @@ fn is_tagged(name: &str) -> bool {
     last.is_some_and(|(repository, tag)| !repository.is_empty() && !tag.is_empty())
 }
 
-/// The binary was linked on this machine, so the libraries are this machine's too.
-fn write_layer(binary: &Path, scratch: &Path) -> Result<()> {
-    let root = scratch.join("root");
-    files::install(binary, &root.join("quorate"))?;
-    files::link(Path::new("quorate"), &root.join("manager"))?;
-    for library in Command::new("ldd").arg(binary).capture()?.split_whitespace() {
-        if let Some(relative) = library.strip_prefix('/') {
-            files::install(Path::new(library), &root.join(relative))?;
-        }
-    }
-    tar(&scratch.join("layer.tar"), &root).arg(".").capture().map(drop)
+/// This machine's copies. `ldd` fails on a static program, and overlooks that conda-forge's need the dynamic loader.
+fn libraries_of(program: &Path) -> Result<Vec<PathBuf>> {
+    let listed = match Command::new("ldd").arg(program).capture() {
+        Ok(listed) if listed.contains('/') => listed,
+        _ => Command::new("ldd").arg("/usr/bin/true").capture()?,
+    };
+    Ok(listed.split_whitespace().filter(|word| word.starts_with('/')).map(PathBuf::from).collect())
 }
 
 /// Equal files give an equal archive, which the node then holds only once.
@@ -72,5 +167,24 @@ mod tests {
         for name in ["quorate", "quorate:", ":v1", "registry.example:5000/quorate"] {
             assert!(!is_tagged(name), "{name}");
         }
+    }
+
+    #[test]
+    fn a_program_cannot_be_put_outside_the_image() {
+        let image = |at| Image::of_program("tool:v1", Path::new("/usr/bin/true"), Path::new(at));
+        assert!(image("/bin/tool").is_ok());
+        for at in ["bin/tool", "/", "/../tool", "/bin/.."] {
+            assert!(matches!(image(at), Err(Error::BadImagePath(_))), "{at}");
+        }
+    }
+
+    #[test]
+    fn a_changed_program_is_loaded_again() {
+        let program = tempfile::NamedTempFile::new().unwrap();
+        let origin = || Image::of_program("tool:v1", program.path(), Path::new("/tool")).unwrap().origin().unwrap();
+        let first = origin();
+        assert_eq!(origin(), first);
+        fs::write(&program, "rebuilt").unwrap();
+        assert_ne!(origin(), first);
     }
 }

@@ -54,12 +54,17 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
     if !lab.is_second() {
         start_builder(lab)?;
     }
-    start_provider(lab)?;
+    start_provider(lab, pods)?;
     if (settings.s3 || settings.full) && !lab.is_second() {
         s3::start(lab)?;
     }
     if pods {
         node::finish(lab)?;
+        apply(lab, vec![provider::storage_class()])?;
+        image::load_for_hosted(lab)?;
+        if !settings.without_quorate {
+            image::Image::of_quorate(lab, image::QUORATE)?.load(lab)?;
+        }
     }
     if settings.full {
         clusterctl::wait_until_usable(lab)?;
@@ -71,13 +76,14 @@ pub fn provider_daemon(lab: &Lab) -> Result<Daemon> {
     daemon(lab, "provider")
 }
 
-fn start_provider(lab: &Lab) -> Result<()> {
+fn start_provider(lab: &Lab, pods: bool) -> Result<()> {
     let (daemon, binary) = (provider_daemon(lab)?, lab.bin("quorate-lab"));
     let mut command = lab.netns().enter();
     command
         .arg(&binary)
         .args([&format!("--name={}", lab.name()), "provider"])
-        .args(lab.is_second().then_some("--second"));
+        .args(lab.is_second().then_some("--second"))
+        .args(pods.then_some("--node"));
     command.env("KUBECONFIG", lab.kubeconfig("admin"));
     let version = files::sha256_of(&binary)?;
     if !daemon.is_current(&command, &version) {

@@ -10,6 +10,7 @@ use crate::cache::MANAGEMENT_VERSION;
 use crate::error::{Error, Result};
 use crate::host::{Host, IpFamily, Record, Wiring};
 use crate::lab::Lab;
+use crate::network;
 use crate::system::command::Run;
 use crate::system::files;
 
@@ -34,7 +35,7 @@ pub(super) fn boot(lab: &Lab) -> Result<()> {
         eprintln!("lab: booting the node");
         host.reboot()?;
     }
-    Ok(())
+    network::route_services(lab, SERVICES, host.record.wiring.slot.primary())
 }
 
 /// Adds kube-proxy and CoreDNS, and waits until both work.

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{APPLY, daemon, kubectl, log_in};
+use super::{APPLY, daemon, image, kubectl, log_in};
 use crate::error::{Error, Result};
 use crate::lab::{Lab, checkout};
 use crate::settings::Settings;
@@ -48,7 +48,7 @@ pub(super) fn install(lab: &Lab) -> Result<()> {
 
 /// Leaves the manager alone if it runs the installed binary with no extra flags.
 pub(super) fn start(lab: &Lab) -> Result<()> {
-    if daemon(lab, NAME)?.is_current(&command(lab, &[]), &files::sha256_of(&lab.bin(NAME))?) {
+    if daemon(lab, NAME)?.is_current(&command(lab, &[])?, &version(lab)?) {
         return Ok(());
     }
     eprintln!("lab: starting {NAME}");
@@ -73,10 +73,19 @@ pub fn stop(lab: &Lab) -> Result<()> {
 }
 
 fn launch(lab: &Lab, flags: &[String]) -> Result<()> {
-    daemon(lab, NAME)?.restart_until_logged(&command(lab, flags), &files::sha256_of(&lab.bin(NAME))?, STARTED)
+    daemon(lab, NAME)?.restart_until_logged(&command(lab, flags)?, &version(lab)?, STARTED)
 }
 
-fn command(lab: &Lab, flags: &[String]) -> Command {
+fn version(lab: &Lab) -> Result<String> {
+    Ok(format!("{} {:?}", files::sha256_of(&lab.bin(NAME))?, own_image(lab)?))
+}
+
+/// Only a full lab has one.
+fn own_image(lab: &Lab) -> Result<Option<&'static str>> {
+    Ok(Settings::of(lab)?.full.then_some(image::QUORATE))
+}
+
+fn command(lab: &Lab, flags: &[String]) -> Result<Command> {
     let mut manager = lab.netns().enter();
     manager.arg(lab.bin(NAME)).arg("manager").env("KUBECONFIG", lab.kubeconfig(NAME));
     manager.arg(format!("--health-addr=127.0.0.1:{}", lab.port(HEALTH_PORT)));
@@ -84,7 +93,8 @@ fn command(lab: &Lab, flags: &[String]) -> Command {
     // The last of a repeated flag counts.
     manager.arg(format!("--diagnostics-address=127.0.0.1:{}", lab.port(DIAGNOSTICS_PORT))).args(flags);
     manager.envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
-    manager
+    manager.envs(own_image(lab)?.map(|image| ("QUORATE_IMAGE", image)));
+    Ok(manager)
 }
 
 #[cfg(test)]

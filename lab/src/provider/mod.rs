@@ -8,6 +8,8 @@ mod legacy;
 mod machine;
 mod moves;
 mod objects;
+mod services;
+mod volumes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +29,7 @@ use api::{LabCluster, LabMachine};
 use balancer::Balancers;
 use capi::{Cluster, Machine, Reference};
 pub use moves::IDENTITY_ANNOTATION;
+pub use volumes::storage_class;
 
 /// The log line that `up` waits for.
 pub const STARTED: &str = "provider started";
@@ -39,14 +42,14 @@ struct Context {
     balancers: Balancers,
 }
 
-pub fn run(lab: Lab) -> Result<()> {
+pub fn run(lab: Lab, node: bool) -> Result<()> {
     tracing_subscriber::fmt().with_ansi(false).init();
     // An error only means that a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    tokio::runtime::Runtime::new().map_err(Error::Runtime)?.block_on(serve(lab))
+    tokio::runtime::Runtime::new().map_err(Error::Runtime)?.block_on(serve(lab, node))
 }
 
-async fn serve(lab: Lab) -> Result<()> {
+async fn serve(lab: Lab, node: bool) -> Result<()> {
     let client = Client::try_default().await?;
     let context = Arc::new(Context { balancers: Balancers::new(lab.clone()), lab, client: client.clone() });
     let all = watcher::Config::default;
@@ -70,9 +73,17 @@ async fn serve(lab: Lab) -> Result<()> {
         clusters.run(cluster::reconcile, retry, context.clone()).for_each(|_| async {}),
         machines.run(machine::reconcile, retry, context.clone()).for_each(|_| async {}),
         legacy::serve(context.clone()),
+        serve_node(context.clone(), node),
         sweep_forever(&context),
     );
     Ok(())
+}
+
+/// What a cloud gives to the pods of a cluster.
+async fn serve_node(context: Arc<Context>, present: bool) {
+    if present {
+        tokio::join!(services::serve(context.clone()), volumes::serve(context));
+    }
 }
 
 fn referent<K: Resource<DynamicType = ()>>(from: &impl ResourceExt, reference: &Reference) -> Option<ObjectRef<K>> {
