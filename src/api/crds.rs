@@ -103,6 +103,11 @@ fn hosted() -> [Value; 2] {
             "rule": format!("!has(self.backup) || !({} || {})", has("self", "clusterRef"), has("self", "external")),
             "message": "spec.backup is for etcd as pods; with spec.etcd.clusterRef, set it on the EtcdadmCluster"
         }),
+        json!({"rule": "has(self.karmada) == has(oldSelf.karmada)", "message": "spec.karmada cannot be added or removed"}),
+        json!({
+            "rule": "!has(self.karmada) || !has(self.konnectivity)",
+            "message": "spec.konnectivity is for workers, and with spec.karmada there are none"
+        }),
     ];
     rules.extend(fixed);
     spec["x-kubernetes-validations"] = json!(rules);

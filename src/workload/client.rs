@@ -47,7 +47,7 @@ impl Workload {
     }
 
     /// A connection that fails is not used again, so that the next may reach another API server.
-    async fn call<T, F>(
+    pub async fn call<T, F>(
         &self,
         access: &Access,
         limit: Duration,
@@ -101,7 +101,7 @@ fn explain(url: String, error: &kube::Error) -> WorkloadError {
     }
 }
 
-fn api(client: Client, api_version: &str, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
+pub fn api(client: Client, api_version: &str, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
     match namespace {

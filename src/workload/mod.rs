@@ -6,5 +6,5 @@ pub mod furniture;
 mod lookout;
 pub mod sight;
 
-pub use client::Workload;
+pub use client::{Workload, api};
 pub use lookout::Lookout;

@@ -2,6 +2,7 @@
 
 pub mod component;
 pub mod etcd;
+pub mod karmada;
 pub mod status;
 
 use std::collections::BTreeMap;
@@ -85,6 +86,8 @@ pub struct QuorateHostedControlPlaneSpec {
     /// Snapshots of etcd as pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<Backup>,
+    /// Makes this the control plane of a Karmada. It cannot be added or removed later.
+    pub karmada: Option<karmada::Karmada>,
 }
 
 /// Where clients reach the API.

@@ -180,3 +180,24 @@ impl fmt::Display for Write {
         write!(f, "{} {} {}", self.verb(), self.resource.kind, self.name)
     }
 }
+
+#[cfg(test)]
+impl Write {
+    /// Does to a stock what making or changing a Secret, a Service, a Deployment or a budget does to a namespace.
+    pub fn pretend(&self, stock: &mut Stock) {
+        fn put<K: Stocked>(shelf: &mut Vec<K>, object: &Value) {
+            if let Ok(object) = K::deserialize(object) {
+                shelf.retain(|old| old.name_any() != object.name_any());
+                shelf.push(object);
+            }
+        }
+        let mut object = self.wanted.clone().unwrap();
+        if let Some((credentials, now)) = &self.credentials {
+            json_patch::merge(&mut object, &json!(credentials.issue(*now).unwrap()));
+        }
+        put(&mut stock.secrets, &object);
+        put(&mut stock.services, &object);
+        put(&mut stock.deployments, &object);
+        put(&mut stock.budgets, &object);
+    }
+}

@@ -1,0 +1,92 @@
+//! Karmada's programs, and what each may do in the hosted API. No I/O.
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    Aggregated,
+    Webhook,
+    ControllerManager,
+    Scheduler,
+    Descheduler,
+}
+
+pub const READ: &str = "get list watch";
+
+/// The groups, resources and verbs are each separated by spaces.
+pub fn rule(groups: &str, resources: &str, verbs: &str) -> Value {
+    let words = |text: &str| json!(text.split(' ').collect::<Vec<_>>());
+    json!({"apiGroups": words(groups), "resources": words(resources), "verbs": words(verbs)})
+}
+
+impl Part {
+    /// Its program, its image, its pods' role, and its user in the hosted API.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Aggregated => "karmada-aggregated-apiserver",
+            Self::Webhook => "karmada-webhook",
+            Self::ControllerManager => "karmada-controller-manager",
+            Self::Scheduler => "karmada-scheduler",
+            Self::Descheduler => "karmada-descheduler",
+        }
+    }
+
+    /// Of its objects in the management cluster. No other name ends so, so those of `a` and `a-karmada` never meet.
+    pub fn name(self, plane: &str) -> String {
+        let short = if self == Self::Aggregated { "api" } else { self.program().trim_start_matches("karmada-") };
+        format!("{plane}-{short}-karmada")
+    }
+
+    /// Its rights in every namespace.
+    pub fn rules(self) -> Vec<Value> {
+        let bindings = "resourcebindings clusterresourcebindings";
+        let placing = |more: Vec<Value>| {
+            let both = [
+                rule("cluster.karmada.io", "clusters", READ),
+                rule("work.karmada.io", bindings, READ),
+                rule("", "events", "create patch"),
+                // To find estimators.
+                rule("", "services", "get"),
+            ];
+            both.into_iter().chain(more).collect()
+        };
+        match self {
+            // Its proxy needs the members' tokens, and it watches for them in every namespace.
+            Self::Aggregated => vec![
+                rule("", "secrets", READ),
+                rule("authentication.k8s.io", "tokenreviews", "create"),
+                rule("authorization.k8s.io", "subjectaccessreviews", "create"),
+            ],
+            Self::Webhook => vec![
+                rule("config.karmada.io", "resourceinterpretercustomizations", READ),
+                rule("policy.karmada.io", "federatedresourcequotas", READ),
+                rule("policy.karmada.io", "federatedresourcequotas/status", "update"),
+            ],
+            // It propagates objects of any kind, and writes their status back.
+            Self::ControllerManager => vec![rule("*", "*", "*")],
+            Self::Scheduler => placing(vec![
+                rule("work.karmada.io", bindings, "patch"),
+                rule("work.karmada.io", "resourcebindings/status clusterresourcebindings/status", "patch"),
+            ]),
+            Self::Descheduler => placing(vec![rule("work.karmada.io", "resourcebindings", "update")]),
+        }
+    }
+
+    /// The namespace in which it may do more, and what.
+    pub fn local_rules(self) -> Option<(&'static str, Vec<Value>)> {
+        let only = |mut rule: Value, name: &str| {
+            rule["resourceNames"] = json!([name]);
+            rule
+        };
+        let leases = |verbs| rule("coordination.k8s.io", "leases", verbs);
+        match self {
+            Self::Aggregated => {
+                Some(("kube-system", vec![only(rule("", "configmaps", READ), "extension-apiserver-authentication")]))
+            }
+            Self::Scheduler | Self::Descheduler => {
+                Some((super::SYSTEM, vec![leases("create"), only(leases("get update"), self.program())]))
+            }
+            Self::Webhook | Self::ControllerManager => None,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Each program's Secret, Deployment and Service. No I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Secret, Service, ServiceSpec};
+use k8s_openapi::jiff::SignedDuration;
+
+use super::part::Part;
+use super::pieces;
+use super::wish::Wish;
+use crate::hosted::engine::component::Blueprint;
+use crate::hosted::engine::credentials::{Credentials, Server};
+use crate::hosted::engine::{Holder, pod};
+use crate::pki::{Authority, Leaf, Pair, Usage};
+
+const FOLDER: &str = "/etc/karmada";
+/// Both servers listen here, which needs no privilege, behind port 443 of their Services.
+const PORT: i32 = 8443;
+
+/// The control plane that a Karmada is built on.
+pub struct Base<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+    pub replicas: i32,
+    pub ca: &'a Arc<Authority>,
+    /// The API, as pods reach it.
+    pub server: Server,
+    pub lifetime: SignedDuration,
+    pub etcd: Option<Etcd>,
+    /// All that pods may read.
+    pub secrets: &'a [&'a Secret],
+}
+
+/// What the aggregated server shares with the API server.
+pub struct Etcd {
+    pub servers: String,
+    /// The API server's `--etcd-prefix`, if the user has set one.
+    pub prefix: Option<String>,
+    pub ca: String,
+    pub login: Login,
+    /// Those of the API server's pods that change when the data is restored.
+    pub annotations: BTreeMap<String, String>,
+}
+
+pub enum Login {
+    Signed(Arc<Authority>),
+    /// The user's own etcd, whose CA's key we lack.
+    Given(Pair),
+}
+
+impl Base<'_> {
+    pub fn host(&self, part: Part) -> String {
+        format!("{}.{}.svc", part.name(self.name), self.namespace)
+    }
+
+    /// Absent while etcd is not known, for the one that needs it.
+    pub fn credentials(&self, part: Part, wish: &Wish) -> Option<Credentials> {
+        let leaf = |usage| Leaf::new(part.program().into(), usage).lasting(self.lifetime);
+        let serving = |names| Leaf { names, ..leaf(Usage::Server) };
+        let own = Credentials::new(part.name(self.name));
+        let own = own.kubeconfig("kubeconfig", self.ca, leaf(Usage::Client), self.server.clone());
+        Some(match part {
+            Part::Aggregated => {
+                let etcd = self.etcd.as_ref()?;
+                let own = own.pair("tls", self.ca, serving(vec![pieces::inner_host(), self.host(part)]));
+                match &etcd.login {
+                    Login::Signed(signer) => own.pair("etcd", signer, leaf(Usage::Client)),
+                    Login::Given(pair) => own.text("etcd.crt", &pair.certificate).text("etcd.key", &pair.key),
+                }
+                .text("etcd-ca.crt", &etcd.ca)
+            }
+            Part::Webhook => own.pair("tls", self.ca, serving(vec![self.host(part)])),
+            _ if asks_estimators(part, wish) => {
+                own.pair("estimator", self.ca, leaf(Usage::Client)).text("ca.crt", self.ca.bundle())
+            }
+            _ => own,
+        })
+    }
+
+    pub fn blueprint(&self, part: Part, wish: &Wish) -> Blueprint {
+        let (name, command) = (part.name(self.name), format!("/bin/{}", part.program()));
+        let (listener, paths, requests) = match part {
+            Part::Aggregated => (("HTTPS", PORT), ["/livez?exclude=etcd", "/readyz"], ["50m", "96Mi"]),
+            Part::Webhook => (("HTTPS", PORT), ["/readyz/"; 2], ["20m", "48Mi"]),
+            Part::ControllerManager => (("HTTP", 10357), ["/healthz"; 2], ["100m", "128Mi"]),
+            Part::Scheduler => (("HTTP", 10351), ["/healthz"; 2], ["50m", "64Mi"]),
+            Part::Descheduler => (("HTTP", 10358), ["/healthz"; 2], ["20m", "48Mi"]),
+        };
+        let (volume, mount) = pod::secret_volume("credentials", &name, FOLDER);
+        let mut container = pod::server(&command, listener, paths, requests);
+        container.volume_mounts = Some(vec![mount]);
+        let etcd = self.etcd.as_ref().filter(|_| part == Part::Aggregated);
+        Blueprint {
+            name,
+            role: part.program(),
+            replicas: self.replicas,
+            image: (format!("{}/{}", wish.release.repository, part.program()), wish.release.version.clone()),
+            flags: self.flags(part, wish, listener.1),
+            container,
+            volumes: vec![volume],
+            annotations: etcd.map(|etcd| etcd.annotations.clone()).unwrap_or_default(),
+            ..Blueprint::default()
+        }
+    }
+
+    fn flags(&self, part: Part, wish: &Wish, port: i32) -> Vec<(&'static str, String)> {
+        let file = |(flag, name): (&'static str, &str)| (flag, format!("{FOLDER}/{name}"));
+        let mut flags = vec![file(("kubeconfig", "kubeconfig"))];
+        match part {
+            Part::Aggregated => {
+                let files = [
+                    ("authentication-kubeconfig", "kubeconfig"),
+                    ("authorization-kubeconfig", "kubeconfig"),
+                    ("tls-cert-file", "tls.crt"),
+                    ("tls-private-key-file", "tls.key"),
+                    ("etcd-cafile", "etcd-ca.crt"),
+                    ("etcd-certfile", "etcd.crt"),
+                    ("etcd-keyfile", "etcd.key"),
+                ];
+                flags.extend(files.map(file));
+                flags.push(("secure-port", port.to_string()));
+                flags.extend(self.etcd.iter().map(|etcd| ("etcd-servers", etcd.servers.clone())));
+                flags.extend(self.etcd.iter().filter_map(|etcd| Some(("etcd-prefix", etcd.prefix.clone()?))));
+            }
+            Part::Webhook => flags.extend([("secure-port", port.to_string()), ("cert-dir", FOLDER.into())]),
+            _ => flags.push(("health-probe-bind-address", format!(":{port}"))),
+        }
+        if asks_estimators(part, wish) {
+            let files = [
+                ("scheduler-estimator-ca-file", "ca.crt"),
+                ("scheduler-estimator-cert-file", "estimator.crt"),
+                ("scheduler-estimator-key-file", "estimator.key"),
+            ];
+            flags.extend(files.map(file));
+            flags.push(("scheduler-estimator-service-namespace", self.namespace.into()));
+            flags.push(("scheduler-estimator-service-prefix", format!("{}-estimator", self.name)));
+            flags.extend((part == Part::Scheduler).then(|| ("enable-scheduler-estimator", "true".into())));
+        }
+        flags
+    }
+
+    pub fn service(&self, part: Part, holder: &Holder) -> Service {
+        let spec = ServiceSpec {
+            selector: pod::selector(holder, part.program()).match_labels,
+            ports: Some(vec![pod::service_port("https", 443, PORT)]),
+            ..ServiceSpec::default()
+        };
+        Service {
+            metadata: pod::named(Some(part.name(self.name)), holder, part.program()),
+            spec: Some(spec),
+            status: None,
+        }
+    }
+}
+
+/// The descheduler works only through estimators, and the scheduler must then count room as it does.
+fn asks_estimators(part: Part, wish: &Wish) -> bool {
+    matches!(part, Part::Scheduler | Part::Descheduler) && wish.has(Part::Descheduler)
+}

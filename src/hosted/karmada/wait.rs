@@ -1,0 +1,47 @@
+//! Why a Karmada is not yet as wanted.
+
+use super::archive::ArchiveError;
+use super::download::DownloadError;
+use crate::api::condition::{Cause, Severity};
+use crate::workload::sight::WorkloadError;
+
+/// Those about the archive start with its source.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Wait {
+    #[error("Karmada's CRDs are being downloaded from {0}")]
+    Downloading(String),
+    #[error("Karmada's CRDs could not be downloaded from {0}: {1}")]
+    Download(String, DownloadError),
+    #[error("{0}, which is to hold Karmada's crds.tar.gz, does not exist")]
+    Missing(String),
+    #[error("the archive in {0} cannot be used: {1}")]
+    Archive(String, ArchiveError),
+    #[error("Karmada waits for its API server")]
+    Api,
+    #[error("Karmada's objects cannot be kept in its API: {0}")]
+    Inside(WorkloadError),
+    #[error("Karmada's CRDs, hooks and roles are being put in its API")]
+    Installing,
+    #[error("{role}: {why}")]
+    Pods { role: &'static str, why: String, failing: bool },
+    #[error(
+        "the API server cannot reach karmada-aggregated-apiserver: APIService v1alpha1.cluster.karmada.io says {0}"
+    )]
+    Aggregation(String),
+}
+
+impl Wait {
+    pub fn cause(&self) -> Cause {
+        let (severity, reason) = match self {
+            Self::Downloading(_) => (Severity::Info, "DownloadingCRDs"),
+            Self::Archive(..) | Self::Download(_, DownloadError::Archive(_)) => (Severity::Error, "InvalidCRDArchive"),
+            Self::Download(..) | Self::Missing(_) => (Severity::Warning, "CRDArchiveUnavailable"),
+            Self::Inside(error) if !error.may_pass() => (Severity::Warning, "KarmadaFailing"),
+            Self::Pods { failing: true, .. } => (Severity::Warning, "KarmadaFailing"),
+            Self::Api | Self::Inside(_) | Self::Installing | Self::Pods { .. } | Self::Aggregation(_) => {
+                (Severity::Info, "KarmadaStarting")
+            }
+        };
+        Cause::new(severity, reason, self)
+    }
+}
