@@ -6105,3 +6105,2793 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io: ""
+  name: quoratehostedcontrolplanes.controlplane.cluster.x-k8s.io
+spec:
+  group: controlplane.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: QuorateHostedControlPlane
+    plural: quoratehostedcontrolplanes
+    shortNames:
+    - qhcp
+    singular: quoratehostedcontrolplane
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Available')].status
+      name: Available
+      type: string
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Ready
+      type: integer
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .spec.controlPlaneEndpoint.host
+      name: Host
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.backup.lastSnapshotTime
+      name: Snapshot
+      priority: 1
+      type: date
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A Kubernetes control plane as pods in this cluster.
+        properties:
+          spec:
+            description: The control plane that is wanted.
+            properties:
+              addons:
+                description: CoreDNS and kube-proxy.
+                properties:
+                  coreDNS:
+                    description: >-
+                      The cluster's DNS. Once it is there, only its image and its role are kept in
+                      step.
+                    properties:
+                      enabled:
+                        description: The default is true.
+                        type: boolean
+                      imageRepository:
+                        description: Where the image called coredns is. The default is that of the other images.
+                        type: string
+                      imageTag:
+                        description: The default is the one that kubeadm has for the control plane's version.
+                        type: string
+                    type: object
+                  kubeProxy:
+                    description: The Service proxy. Its image follows the control plane's version.
+                    properties:
+                      configuration:
+                        description: Fields of a KubeProxyConfiguration, such as mode.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      enabled:
+                        description: The default is true.
+                        type: boolean
+                    type: object
+                type: object
+              apiServer:
+                description: kube-apiserver.
+                properties:
+                  extraArgs:
+                    description: More flags, or other values for Quorate's.
+                    items:
+                      description: A flag or a variable.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        value:
+                          description: Its value.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 100
+                    type: array
+                  extraEnvs:
+                    description: As a container's env.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  extraVolumeMounts:
+                    description: As a container's volumeMounts.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  extraVolumes:
+                    description: As a pod's volumes.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  image:
+                    description: >-
+                      An image in place of the default. Without a tag or a digest, it gets the
+                      version as its tag.
+                    type: string
+                  placement:
+                    description: Each field that is set takes the place of that in spec.placement.
+                    properties:
+                      affinity:
+                        description: >-
+                          As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                          Nodes and zones.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: As in a pod.
+                        type: object
+                      priorityClassName:
+                        description: As in a pod.
+                        type: string
+                      tolerations:
+                        description: As in a pod.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      topologySpreadConstraints:
+                        description: As in a pod. One without a labelSelector is about the component's own pods.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                    type: object
+                  replicas:
+                    description: "Refused: this is spec.replicas."
+                    format: int32
+                    maximum: 9.0
+                    minimum: 1.0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: set spec.replicas instead
+                      rule: "false"
+                  resources:
+                    description: For its container.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: Quantities by name.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: >-
+                          Quantities by name, such as cpu and memory. With neither requests nor limits,
+                          there are small default requests.
+                        type: object
+                    type: object
+                type: object
+              backup:
+                description: Snapshots of etcd as pods.
+                properties:
+                  retention:
+                    description: How many of those that Quorate took by itself are kept.
+                    properties:
+                      count:
+                        description: How many to keep. The default is 10.
+                        format: int32
+                        maximum: 1000.0
+                        minimum: 1.0
+                        type: integer
+                      maxAgeDays:
+                        description: Also delete those that are this much older than the newest.
+                        format: int32
+                        maximum: 36500.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
+                  schedule:
+                    description: "When to take one: a cron expression in UTC, such as \"0 */6 * * *\" or \"@daily\"."
+                    maxLength: 128
+                    type: string
+                  store:
+                    description: Where snapshots go. With a store, one is also taken before each upgrade.
+                    properties:
+                      encryption:
+                        description: Encrypts snapshots with age.
+                        minProperties: 1
+                        properties:
+                          recipients:
+                            description: Public keys, which start with age1. They are enough to take snapshots.
+                            items:
+                              type: string
+                            maxItems: 16
+                            type: array
+                          secretName:
+                            description: >-
+                              A Secret with files of age-keygen, under any keys. A restore needs it.
+                              Snapshots are encrypted to its keys too.
+                            maxLength: 253
+                            type: string
+                        type: object
+                      folder:
+                        description: A folder on a volume that the manager has mounted.
+                        properties:
+                          path:
+                            description: >-
+                              Its path under ROOT/NAMESPACE, where ROOT is the manager's --snapshot-root. The
+                              default is that folder itself.
+                            maxLength: 512
+                            type: string
+                        type: object
+                      s3:
+                        description: A bucket of S3, or of a server that speaks its protocol.
+                        properties:
+                          bucket:
+                            description: Its name. It must exist.
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          endpoint:
+                            description: The server's URL, such as https://s3.example:9000. The default is AWS.
+                            maxLength: 512
+                            type: string
+                          prefix:
+                            description: What every key starts with, such as etcd/production.
+                            maxLength: 512
+                            type: string
+                          region:
+                            description: The bucket's region. The default is us-east-1.
+                            maxLength: 64
+                            type: string
+                          secretName:
+                            description: >-
+                              A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have
+                              AWS_SESSION_TOKEN, and under ca.crt the CAs to trust in place of the system's.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - bucket
+                        - secretName
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a store has exactly one of s3 and folder
+                      rule: has(self.s3) != has(self.folder)
+                required:
+                - store
+                type: object
+              certificates:
+                description: How long certificates last.
+                properties:
+                  validitySeconds:
+                    description: >-
+                      For all but the CAs. Each is renewed when a third of this is left. The default
+                      is a year.
+                    format: int32
+                    minimum: 60.0
+                    type: integer
+                type: object
+              controlPlaneEndpoint:
+                description: >-
+                  Where clients reach the API. Set it to use a name of your own; otherwise
+                  Quorate fills it in from the Service.
+                properties:
+                  host:
+                    description: A name or an address that leads to the Service, with TLS passed through.
+                    maxLength: 253
+                    type: string
+                  port:
+                    description: The default is the Service's port, or its node port.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                type: object
+              controllerManager:
+                description: kube-controller-manager.
+                properties:
+                  extraArgs:
+                    description: More flags, or other values for Quorate's.
+                    items:
+                      description: A flag or a variable.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        value:
+                          description: Its value.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 100
+                    type: array
+                  extraEnvs:
+                    description: As a container's env.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  extraVolumeMounts:
+                    description: As a container's volumeMounts.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  extraVolumes:
+                    description: As a pod's volumes.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  image:
+                    description: >-
+                      An image in place of the default. Without a tag or a digest, it gets the
+                      version as its tag.
+                    type: string
+                  placement:
+                    description: Each field that is set takes the place of that in spec.placement.
+                    properties:
+                      affinity:
+                        description: >-
+                          As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                          Nodes and zones.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: As in a pod.
+                        type: object
+                      priorityClassName:
+                        description: As in a pod.
+                        type: string
+                      tolerations:
+                        description: As in a pod.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      topologySpreadConstraints:
+                        description: As in a pod. One without a labelSelector is about the component's own pods.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                    type: object
+                  replicas:
+                    description: The default is spec.replicas.
+                    format: int32
+                    maximum: 9.0
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: For its container.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: Quantities by name.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: >-
+                          Quantities by name, such as cpu and memory. With neither requests nor limits,
+                          there are small default requests.
+                        type: object
+                    type: object
+                type: object
+              etcd:
+                description: "Where the cluster's data is: in at most one of three places, which cannot be changed. The default is pods."
+                maxProperties: 1
+                properties:
+                  clusterRef:
+                    description: An EtcdadmCluster of the same Cluster, which you create.
+                    properties:
+                      name:
+                        description: Its name.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  external:
+                    description: An etcd that you run.
+                    properties:
+                      endpoints:
+                        description: >-
+                          The members' client URLs, such as https://etcd-1.example:2379. A change
+                          replaces the API servers' pods.
+                        items:
+                          type: string
+                        maxItems: 9
+                        minItems: 1
+                        type: array
+                    required:
+                    - endpoints
+                    type: object
+                  pods:
+                    description: Members as pods, each on a volume.
+                    properties:
+                      extraArgs:
+                        additionalProperties:
+                          type: string
+                        description: More etcd settings, by flag name. Those that Quorate manages are refused.
+                        maxProperties: 100
+                        type: object
+                      image:
+                        description: >-
+                          An image of that version, with etcd and etcdutl on its path. The default is
+                          etcd:VERSION-0 in the image repository.
+                        type: string
+                      placement:
+                        description: Each field that is set takes the place of that in spec.placement.
+                        properties:
+                          affinity:
+                            description: >-
+                              As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                              Nodes and zones.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: As in a pod.
+                            type: object
+                          priorityClassName:
+                            description: As in a pod.
+                            type: string
+                          tolerations:
+                            description: As in a pod.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          topologySpreadConstraints:
+                            description: As in a pod. One without a labelSelector is about the component's own pods.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                        type: object
+                      quota:
+                        description: >-
+                          The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                          as 8Gi. etcd's default is 2Gi.
+                        x-kubernetes-int-or-string: true
+                      replicas:
+                        description: "The number of members: 1, 3, 5, 7 or 9. The default is 3."
+                        enum:
+                        - 1
+                        - 3
+                        - 5
+                        - 7
+                        - 9
+                        format: int32
+                        type: integer
+                      resources:
+                        description: For each member's container.
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: Quantities by name.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: >-
+                              Quantities by name, such as cpu and memory. With neither requests nor limits,
+                              there are small default requests.
+                            type: object
+                        type: object
+                      storage:
+                        description: Each member's volume. A change replaces the members.
+                        properties:
+                          size:
+                            description: A quantity. The default is 8Gi.
+                            x-kubernetes-int-or-string: true
+                          storageClassName:
+                            description: The default is the management cluster's default class.
+                            type: string
+                        type: object
+                      unhealthyTimeoutSeconds:
+                        description: >-
+                          How long a member may be unhealthy before it is replaced. The default is 300,
+                          and 0 is for ever.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      version:
+                        description: >-
+                          The etcd version, from 3.5.20 on. It goes up one minor at a time. The default
+                          is the one that runs, or at first 3.6.17.
+                        type: string
+                    type: object
+                type: object
+              expose:
+                description: The Service of the API servers.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: For the Service, such as those that steer a load balancer.
+                    maxProperties: 64
+                    type: object
+                  certSANs:
+                    description: More names and addresses for the API servers' certificate.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
+                  loadBalancerClass:
+                    description: Which implementation serves a LoadBalancer.
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: Networks in CIDR notation that may use a LoadBalancer. The default is all.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
+                  nodePort:
+                    description: The default is any free one. It cannot be changed.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  port:
+                    description: The default is 6443. It cannot be changed.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  type:
+                    description: >-
+                      The default is ClusterIP. It cannot be changed, since the endpoint follows from
+                      it.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
+              imagePullSecrets:
+                description: The names of Secrets for pulling the images of the pods in this cluster.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
+              imageRepository:
+                description: Where the images are. The default is registry.k8s.io.
+                type: string
+              karmada:
+                description: Makes this the control plane of a Karmada. It cannot be added or removed later.
+                properties:
+                  aggregatedAPIServer:
+                    description: karmada-aggregated-apiserver, which serves member clusters and their proxy.
+                    properties:
+                      extraArgs:
+                        description: More flags, or other values for Quorate's.
+                        items:
+                          description: A flag or a variable.
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            value:
+                              description: Its value.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 100
+                        type: array
+                      extraEnvs:
+                        description: As a container's env.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumeMounts:
+                        description: As a container's volumeMounts.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumes:
+                        description: As a pod's volumes.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      image:
+                        description: >-
+                          An image in place of the default. Without a tag or a digest, it gets the
+                          version as its tag.
+                        type: string
+                      placement:
+                        description: Each field that is set takes the place of that in spec.placement.
+                        properties:
+                          affinity:
+                            description: >-
+                              As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                              Nodes and zones.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: As in a pod.
+                            type: object
+                          priorityClassName:
+                            description: As in a pod.
+                            type: string
+                          tolerations:
+                            description: As in a pod.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          topologySpreadConstraints:
+                            description: As in a pod. One without a labelSelector is about the component's own pods.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                        type: object
+                      replicas:
+                        description: The default is spec.replicas.
+                        format: int32
+                        maximum: 9.0
+                        minimum: 1.0
+                        type: integer
+                      resources:
+                        description: For its container.
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: Quantities by name.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: >-
+                              Quantities by name, such as cpu and memory. With neither requests nor limits,
+                              there are small default requests.
+                            type: object
+                        type: object
+                    type: object
+                  controllerManager:
+                    description: karmada-controller-manager.
+                    properties:
+                      extraArgs:
+                        description: More flags, or other values for Quorate's.
+                        items:
+                          description: A flag or a variable.
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            value:
+                              description: Its value.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 100
+                        type: array
+                      extraEnvs:
+                        description: As a container's env.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumeMounts:
+                        description: As a container's volumeMounts.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumes:
+                        description: As a pod's volumes.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      image:
+                        description: >-
+                          An image in place of the default. Without a tag or a digest, it gets the
+                          version as its tag.
+                        type: string
+                      placement:
+                        description: Each field that is set takes the place of that in spec.placement.
+                        properties:
+                          affinity:
+                            description: >-
+                              As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                              Nodes and zones.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: As in a pod.
+                            type: object
+                          priorityClassName:
+                            description: As in a pod.
+                            type: string
+                          tolerations:
+                            description: As in a pod.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          topologySpreadConstraints:
+                            description: As in a pod. One without a labelSelector is about the component's own pods.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                        type: object
+                      replicas:
+                        description: The default is spec.replicas.
+                        format: int32
+                        maximum: 9.0
+                        minimum: 1.0
+                        type: integer
+                      resources:
+                        description: For its container.
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: Quantities by name.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: >-
+                              Quantities by name, such as cpu and memory. With neither requests nor limits,
+                              there are small default requests.
+                            type: object
+                        type: object
+                    type: object
+                  crds:
+                    description: Where the release's crds.tar.gz is. The default is the release's page on GitHub.
+                    properties:
+                      configMapName:
+                        description: A ConfigMap in this namespace.
+                        type: string
+                      key:
+                        description: The archive's key in the ConfigMap or the Secret. The default is crds.tar.gz.
+                        type: string
+                      secretName:
+                        description: A Secret in this namespace.
+                        type: string
+                      sha256:
+                        description: The archive's SHA-256, in hexadecimal. Any other archive is refused.
+                        type: string
+                      url:
+                        description: >-
+                          An https URL, or an http URL together with sha256. {version} in it stands for
+                          the release.
+                        type: string
+                    type: object
+                  descheduler:
+                    description: karmada-descheduler. It runs only if this is set, and an empty object will do.
+                    properties:
+                      extraArgs:
+                        description: More flags, or other values for Quorate's.
+                        items:
+                          description: A flag or a variable.
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            value:
+                              description: Its value.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 100
+                        type: array
+                      extraEnvs:
+                        description: As a container's env.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumeMounts:
+                        description: As a container's volumeMounts.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumes:
+                        description: As a pod's volumes.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      image:
+                        description: >-
+                          An image in place of the default. Without a tag or a digest, it gets the
+                          version as its tag.
+                        type: string
+                      placement:
+                        description: Each field that is set takes the place of that in spec.placement.
+                        properties:
+                          affinity:
+                            description: >-
+                              As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                              Nodes and zones.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: As in a pod.
+                            type: object
+                          priorityClassName:
+                            description: As in a pod.
+                            type: string
+                          tolerations:
+                            description: As in a pod.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          topologySpreadConstraints:
+                            description: As in a pod. One without a labelSelector is about the component's own pods.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                        type: object
+                      replicas:
+                        description: The default is spec.replicas.
+                        format: int32
+                        maximum: 9.0
+                        minimum: 1.0
+                        type: integer
+                      resources:
+                        description: For its container.
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: Quantities by name.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: >-
+                              Quantities by name, such as cpu and memory. With neither requests nor limits,
+                              there are small default requests.
+                            type: object
+                        type: object
+                    type: object
+                  imageRepository:
+                    description: Where Karmada's images are. The default is docker.io/karmada.
+                    type: string
+                  scheduler:
+                    description: karmada-scheduler.
+                    properties:
+                      extraArgs:
+                        description: More flags, or other values for Quorate's.
+                        items:
+                          description: A flag or a variable.
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            value:
+                              description: Its value.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 100
+                        type: array
+                      extraEnvs:
+                        description: As a container's env.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumeMounts:
+                        description: As a container's volumeMounts.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumes:
+                        description: As a pod's volumes.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      image:
+                        description: >-
+                          An image in place of the default. Without a tag or a digest, it gets the
+                          version as its tag.
+                        type: string
+                      placement:
+                        description: Each field that is set takes the place of that in spec.placement.
+                        properties:
+                          affinity:
+                            description: >-
+                              As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                              Nodes and zones.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: As in a pod.
+                            type: object
+                          priorityClassName:
+                            description: As in a pod.
+                            type: string
+                          tolerations:
+                            description: As in a pod.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          topologySpreadConstraints:
+                            description: As in a pod. One without a labelSelector is about the component's own pods.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                        type: object
+                      replicas:
+                        description: The default is spec.replicas.
+                        format: int32
+                        maximum: 9.0
+                        minimum: 1.0
+                        type: integer
+                      resources:
+                        description: For its container.
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: Quantities by name.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: >-
+                              Quantities by name, such as cpu and memory. With neither requests nor limits,
+                              there are small default requests.
+                            type: object
+                        type: object
+                    type: object
+                  version:
+                    description: Karmada's release, such as v1.18.2. The oldest is v1.14.
+                    maxLength: 256
+                    type: string
+                  webhook:
+                    description: karmada-webhook.
+                    properties:
+                      extraArgs:
+                        description: More flags, or other values for Quorate's.
+                        items:
+                          description: A flag or a variable.
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            value:
+                              description: Its value.
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        maxItems: 100
+                        type: array
+                      extraEnvs:
+                        description: As a container's env.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumeMounts:
+                        description: As a container's volumeMounts.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      extraVolumes:
+                        description: As a pod's volumes.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      image:
+                        description: >-
+                          An image in place of the default. Without a tag or a digest, it gets the
+                          version as its tag.
+                        type: string
+                      placement:
+                        description: Each field that is set takes the place of that in spec.placement.
+                        properties:
+                          affinity:
+                            description: >-
+                              As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                              Nodes and zones.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: As in a pod.
+                            type: object
+                          priorityClassName:
+                            description: As in a pod.
+                            type: string
+                          tolerations:
+                            description: As in a pod.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          topologySpreadConstraints:
+                            description: As in a pod. One without a labelSelector is about the component's own pods.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                        type: object
+                      replicas:
+                        description: The default is spec.replicas.
+                        format: int32
+                        maximum: 9.0
+                        minimum: 1.0
+                        type: integer
+                      resources:
+                        description: For its container.
+                        properties:
+                          limits:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: Quantities by name.
+                            type: object
+                          requests:
+                            additionalProperties:
+                              x-kubernetes-int-or-string: true
+                            description: >-
+                              Quantities by name, such as cpu and memory. With neither requests nor limits,
+                              there are small default requests.
+                            type: object
+                        type: object
+                    type: object
+                required:
+                - version
+                type: object
+              konnectivity:
+                description: >-
+                  Tunnels for workers that the pods cannot reach. Even an empty object turns them
+                  on.
+                properties:
+                  agentImage:
+                    description: The default is kas-network-proxy/proxy-agent:v0.36.0 in the image repository.
+                    type: string
+                  nodePort:
+                    description: The default is any free one.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  port:
+                    description: >-
+                      The Service's port for agents, which reach it at the endpoint's host. The
+                      default is 8132.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  serverImage:
+                    description: The default is kas-network-proxy/proxy-server:v0.36.0 in the image repository.
+                    type: string
+                type: object
+              kubeletConfiguration:
+                description: Fields of a KubeletConfiguration, for workers that join from now on.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              placement:
+                description: Where the pods run, unless a component says otherwise.
+                properties:
+                  affinity:
+                    description: >-
+                      As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                      Nodes and zones.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: As in a pod.
+                    type: object
+                  priorityClassName:
+                    description: As in a pod.
+                    type: string
+                  tolerations:
+                    description: As in a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  topologySpreadConstraints:
+                    description: As in a pod. One without a labelSelector is about the component's own pods.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                type: object
+              replicas:
+                default: 2
+                description: >-
+                  The number of API servers, from 1 to 9, and the default for the other
+                  components.
+                format: int32
+                maximum: 9.0
+                minimum: 1.0
+                type: integer
+              scheduler:
+                description: kube-scheduler.
+                properties:
+                  extraArgs:
+                    description: More flags, or other values for Quorate's.
+                    items:
+                      description: A flag or a variable.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        value:
+                          description: Its value.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 100
+                    type: array
+                  extraEnvs:
+                    description: As a container's env.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  extraVolumeMounts:
+                    description: As a container's volumeMounts.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  extraVolumes:
+                    description: As a pod's volumes.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  image:
+                    description: >-
+                      An image in place of the default. Without a tag or a digest, it gets the
+                      version as its tag.
+                    type: string
+                  placement:
+                    description: Each field that is set takes the place of that in spec.placement.
+                    properties:
+                      affinity:
+                        description: >-
+                          As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                          Nodes and zones.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: As in a pod.
+                        type: object
+                      priorityClassName:
+                        description: As in a pod.
+                        type: string
+                      tolerations:
+                        description: As in a pod.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                      topologySpreadConstraints:
+                        description: As in a pod. One without a labelSelector is about the component's own pods.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        maxItems: 64
+                        type: array
+                    type: object
+                  replicas:
+                    description: The default is spec.replicas.
+                    format: int32
+                    maximum: 9.0
+                    minimum: 1.0
+                    type: integer
+                  resources:
+                    description: For its container.
+                    properties:
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: Quantities by name.
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        description: >-
+                          Quantities by name, such as cpu and memory. With neither requests nor limits,
+                          there are small default requests.
+                        type: object
+                    type: object
+                type: object
+              version:
+                description: The Kubernetes version, from v1.31 on. It goes up one minor at a time.
+                maxLength: 256
+                type: string
+                x-kubernetes-validations:
+                - message: spec.version must be a Kubernetes version from v1.31 on, such as v1.34.3
+                  rule: >-
+                    self.matches('^\\s*v?1[.](3[1-9]|[4-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?\\s*$')
+            required:
+            - version
+            type: object
+            x-kubernetes-validations:
+            - message: >-
+                spec.etcd cannot be changed to another etcd, which would not have the cluster's
+                data
+              rule: >-
+                (has(self.etcd) && has(self.etcd.clusterRef)) == (has(oldSelf.etcd) &&
+                has(oldSelf.etcd.clusterRef)) && (has(self.etcd) && has(self.etcd.external)) ==
+                (has(oldSelf.etcd) && has(oldSelf.etcd.external)) && (!(has(self.etcd) &&
+                has(self.etcd.clusterRef)) || self.etcd.clusterRef == oldSelf.etcd.clusterRef)
+            - message: >-
+                spec.backup is for etcd as pods; with spec.etcd.clusterRef, set it on the
+                EtcdadmCluster
+              rule: "!has(self.backup) || !((has(self.etcd) && has(self.etcd.clusterRef)) || (has(self.etcd) && has(self.etcd.external)))"
+            - message: spec.karmada cannot be added or removed
+              rule: has(self.karmada) == has(oldSelf.karmada)
+            - message: spec.konnectivity is for workers, and with spec.karmada there are none
+              rule: "!has(self.karmada) || !has(self.konnectivity)"
+            - message: spec.expose.type cannot be changed, since the cluster's endpoint follows from it
+              rule: "(has(self.expose) && has(self.expose.type) ? self.expose.type : 'ClusterIP') == (has(oldSelf.expose) && has(oldSelf.expose.type) ? oldSelf.expose.type : 'ClusterIP')"
+            - message: spec.expose.port cannot be changed, since the cluster's endpoint follows from it
+              rule: "(has(self.expose) && has(self.expose.port) ? self.expose.port : 6443) == (has(oldSelf.expose) && has(oldSelf.expose.port) ? oldSelf.expose.port : 6443)"
+            - message: >-
+                spec.expose.nodePort cannot be changed, since the cluster's endpoint follows
+                from it
+              rule: "(has(self.expose) && has(self.expose.nodePort) ? self.expose.nodePort : 0) == (has(oldSelf.expose) && has(oldSelf.expose.nodePort) ? oldSelf.expose.nodePort : 0)"
+          status:
+            description: The control plane as last seen.
+            properties:
+              availableReplicas:
+                description: The number of those that are available.
+                format: int32
+                type: integer
+              backup:
+                description: How backups stand, if spec.backup is set.
+                properties:
+                  lastSnapshot:
+                    description: The newest EtcdSnapshot that was verified.
+                    type: string
+                  lastSnapshotTime:
+                    description: When that one was taken.
+                    format: date-time
+                    type: string
+                  message:
+                    description: The same for people.
+                    type: string
+                  nextSnapshotTime:
+                    description: >-
+                      When the schedule asks for the next. It is in the past while that one is
+                      outstanding.
+                    format: date-time
+                    type: string
+                  reason:
+                    description: What is wrong with backups, in one CamelCase word. Absent while all is well.
+                    type: string
+                type: object
+              certificateExpiry:
+                description: When the first certificate expires that Quorate renews.
+                format: date-time
+                type: string
+              conditions:
+                description: Available says whether the API works, and Ready whether all is as wanted.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              etcd:
+                description: >-
+                  etcd, wherever it runs. Its endpoints are all that any API server has, and a
+                  pod's member has its name under machine.
+                properties:
+                  endpoints:
+                    description: The client URLs.
+                    items:
+                      type: string
+                    type: array
+                  members:
+                    description: The members or, for an external etcd, what answers at each endpoint.
+                    items:
+                      description: One etcd member.
+                      properties:
+                        alarms:
+                          description: "The alarms that it has raised: NOSPACE or CORRUPT."
+                          items:
+                            type: string
+                          type: array
+                        certificateExpiry:
+                          description: When the certificate that it serves expires.
+                          format: date-time
+                          type: string
+                        clientURL:
+                          description: Where clients reach it.
+                          type: string
+                        databaseSize:
+                          description: The size of its database file, rounded up to two digits of MiB, such as 120Mi.
+                          type: string
+                        healthy:
+                          description: True if it answers, has a leader and is up to date.
+                          type: boolean
+                        id:
+                          description: The member id, in hexadecimal as etcdctl prints it.
+                          type: string
+                        leader:
+                          description: True for the leader.
+                          type: boolean
+                        learner:
+                          description: True while it catches up and has no vote.
+                          type: boolean
+                        machine:
+                          description: The Machine that it runs on. Absent if there is none.
+                          type: string
+                        message:
+                          description: Why it is not healthy.
+                          type: string
+                        peerURL:
+                          description: Where the other members reach it.
+                          type: string
+                        unhealthySince:
+                          description: Since when it has been failing, as far as that counts towards its replacement.
+                          format: date-time
+                          type: string
+                        version:
+                          description: Its etcd version.
+                          type: string
+                      required:
+                      - healthy
+                      - id
+                      - leader
+                      - learner
+                      - peerURL
+                      type: object
+                    type: array
+                type: object
+              externalManagedControlPlane:
+                description: Always true. It tells Cluster API that the control plane has no Nodes.
+                type: boolean
+              initialization:
+                description: Milestones that Cluster API waits for.
+                properties:
+                  controlPlaneInitialized:
+                    description: True once the API has answered and workers can join.
+                    type: boolean
+                type: object
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              readyReplicas:
+                description: The number of those that are ready.
+                format: int32
+                type: integer
+              replicas:
+                description: The number of API servers' pods.
+                format: int32
+                type: integer
+              selector:
+                description: The label selector of those pods.
+                type: string
+              upToDateReplicas:
+                description: The number of those that are as the spec asks.
+                format: int32
+                type: integer
+              version:
+                description: The lowest Kubernetes version that runs.
+                type: string
+            type: object
+        required:
+        - spec
+        title: QuorateHostedControlPlane
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name may have at most 63 characters, since it becomes a label
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io: ""
+  name: quoratehostedcontrolplanetemplates.controlplane.cluster.x-k8s.io
+spec:
+  group: controlplane.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: QuorateHostedControlPlaneTemplate
+    plural: quoratehostedcontrolplanetemplates
+    shortNames:
+    - qhcpt
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A QuorateHostedControlPlane for a ClusterClass.
+        properties:
+          spec:
+            description: The template.
+            properties:
+              template:
+                description: What a control plane is made from.
+                properties:
+                  metadata:
+                    description: For the control plane.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations. Those that Quorate or Cluster API set are refused.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Labels. Those that Quorate or Cluster API set are refused.
+                        type: object
+                    type: object
+                  spec:
+                    description: The control plane that is wanted.
+                    properties:
+                      addons:
+                        description: CoreDNS and kube-proxy.
+                        properties:
+                          coreDNS:
+                            description: >-
+                              The cluster's DNS. Once it is there, only its image and its role are kept in
+                              step.
+                            properties:
+                              enabled:
+                                description: The default is true.
+                                type: boolean
+                              imageRepository:
+                                description: Where the image called coredns is. The default is that of the other images.
+                                type: string
+                              imageTag:
+                                description: The default is the one that kubeadm has for the control plane's version.
+                                type: string
+                            type: object
+                          kubeProxy:
+                            description: The Service proxy. Its image follows the control plane's version.
+                            properties:
+                              configuration:
+                                description: Fields of a KubeProxyConfiguration, such as mode.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              enabled:
+                                description: The default is true.
+                                type: boolean
+                            type: object
+                        type: object
+                      apiServer:
+                        description: kube-apiserver.
+                        properties:
+                          extraArgs:
+                            description: More flags, or other values for Quorate's.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 100
+                            type: array
+                          extraEnvs:
+                            description: As a container's env.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          extraVolumeMounts:
+                            description: As a container's volumeMounts.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          extraVolumes:
+                            description: As a pod's volumes.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          image:
+                            description: >-
+                              An image in place of the default. Without a tag or a digest, it gets the
+                              version as its tag.
+                            type: string
+                          placement:
+                            description: Each field that is set takes the place of that in spec.placement.
+                            properties:
+                              affinity:
+                                description: >-
+                                  As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                  Nodes and zones.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nodeSelector:
+                                additionalProperties:
+                                  type: string
+                                description: As in a pod.
+                                type: object
+                              priorityClassName:
+                                description: As in a pod.
+                                type: string
+                              tolerations:
+                                description: As in a pod.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              topologySpreadConstraints:
+                                description: As in a pod. One without a labelSelector is about the component's own pods.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                            type: object
+                          replicas:
+                            description: "Refused: this is spec.replicas."
+                            format: int32
+                            maximum: 9.0
+                            minimum: 1.0
+                            type: integer
+                            x-kubernetes-validations:
+                            - message: set spec.replicas instead
+                              rule: "false"
+                          resources:
+                            description: For its container.
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: Quantities by name.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: >-
+                                  Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                  there are small default requests.
+                                type: object
+                            type: object
+                        type: object
+                      backup:
+                        description: Snapshots of etcd as pods.
+                        properties:
+                          retention:
+                            description: How many of those that Quorate took by itself are kept.
+                            properties:
+                              count:
+                                description: How many to keep. The default is 10.
+                                format: int32
+                                maximum: 1000.0
+                                minimum: 1.0
+                                type: integer
+                              maxAgeDays:
+                                description: Also delete those that are this much older than the newest.
+                                format: int32
+                                maximum: 36500.0
+                                minimum: 1.0
+                                type: integer
+                            type: object
+                          schedule:
+                            description: "When to take one: a cron expression in UTC, such as \"0 */6 * * *\" or \"@daily\"."
+                            maxLength: 128
+                            type: string
+                          store:
+                            description: Where snapshots go. With a store, one is also taken before each upgrade.
+                            properties:
+                              encryption:
+                                description: Encrypts snapshots with age.
+                                minProperties: 1
+                                properties:
+                                  recipients:
+                                    description: Public keys, which start with age1. They are enough to take snapshots.
+                                    items:
+                                      type: string
+                                    maxItems: 16
+                                    type: array
+                                  secretName:
+                                    description: >-
+                                      A Secret with files of age-keygen, under any keys. A restore needs it.
+                                      Snapshots are encrypted to its keys too.
+                                    maxLength: 253
+                                    type: string
+                                type: object
+                              folder:
+                                description: A folder on a volume that the manager has mounted.
+                                properties:
+                                  path:
+                                    description: >-
+                                      Its path under ROOT/NAMESPACE, where ROOT is the manager's --snapshot-root. The
+                                      default is that folder itself.
+                                    maxLength: 512
+                                    type: string
+                                type: object
+                              s3:
+                                description: A bucket of S3, or of a server that speaks its protocol.
+                                properties:
+                                  bucket:
+                                    description: Its name. It must exist.
+                                    maxLength: 255
+                                    minLength: 1
+                                    type: string
+                                  endpoint:
+                                    description: The server's URL, such as https://s3.example:9000. The default is AWS.
+                                    maxLength: 512
+                                    type: string
+                                  prefix:
+                                    description: What every key starts with, such as etcd/production.
+                                    maxLength: 512
+                                    type: string
+                                  region:
+                                    description: The bucket's region. The default is us-east-1.
+                                    maxLength: 64
+                                    type: string
+                                  secretName:
+                                    description: >-
+                                      A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have
+                                      AWS_SESSION_TOKEN, and under ca.crt the CAs to trust in place of the system's.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - bucket
+                                - secretName
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: a store has exactly one of s3 and folder
+                              rule: has(self.s3) != has(self.folder)
+                        required:
+                        - store
+                        type: object
+                      certificates:
+                        description: How long certificates last.
+                        properties:
+                          validitySeconds:
+                            description: >-
+                              For all but the CAs. Each is renewed when a third of this is left. The default
+                              is a year.
+                            format: int32
+                            minimum: 60.0
+                            type: integer
+                        type: object
+                      controllerManager:
+                        description: kube-controller-manager.
+                        properties:
+                          extraArgs:
+                            description: More flags, or other values for Quorate's.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 100
+                            type: array
+                          extraEnvs:
+                            description: As a container's env.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          extraVolumeMounts:
+                            description: As a container's volumeMounts.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          extraVolumes:
+                            description: As a pod's volumes.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          image:
+                            description: >-
+                              An image in place of the default. Without a tag or a digest, it gets the
+                              version as its tag.
+                            type: string
+                          placement:
+                            description: Each field that is set takes the place of that in spec.placement.
+                            properties:
+                              affinity:
+                                description: >-
+                                  As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                  Nodes and zones.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nodeSelector:
+                                additionalProperties:
+                                  type: string
+                                description: As in a pod.
+                                type: object
+                              priorityClassName:
+                                description: As in a pod.
+                                type: string
+                              tolerations:
+                                description: As in a pod.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              topologySpreadConstraints:
+                                description: As in a pod. One without a labelSelector is about the component's own pods.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                            type: object
+                          replicas:
+                            description: The default is spec.replicas.
+                            format: int32
+                            maximum: 9.0
+                            minimum: 1.0
+                            type: integer
+                          resources:
+                            description: For its container.
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: Quantities by name.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: >-
+                                  Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                  there are small default requests.
+                                type: object
+                            type: object
+                        type: object
+                      etcd:
+                        description: "Where the cluster's data is: in at most one of three places, which cannot be changed. The default is pods."
+                        maxProperties: 1
+                        properties:
+                          clusterRef:
+                            description: An EtcdadmCluster of the same Cluster, which you create.
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 63
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          external:
+                            description: An etcd that you run.
+                            properties:
+                              endpoints:
+                                description: >-
+                                  The members' client URLs, such as https://etcd-1.example:2379. A change
+                                  replaces the API servers' pods.
+                                items:
+                                  type: string
+                                maxItems: 9
+                                minItems: 1
+                                type: array
+                            required:
+                            - endpoints
+                            type: object
+                          pods:
+                            description: Members as pods, each on a volume.
+                            properties:
+                              extraArgs:
+                                additionalProperties:
+                                  type: string
+                                description: More etcd settings, by flag name. Those that Quorate manages are refused.
+                                maxProperties: 100
+                                type: object
+                              image:
+                                description: >-
+                                  An image of that version, with etcd and etcdutl on its path. The default is
+                                  etcd:VERSION-0 in the image repository.
+                                type: string
+                              placement:
+                                description: Each field that is set takes the place of that in spec.placement.
+                                properties:
+                                  affinity:
+                                    description: >-
+                                      As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                      Nodes and zones.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nodeSelector:
+                                    additionalProperties:
+                                      type: string
+                                    description: As in a pod.
+                                    type: object
+                                  priorityClassName:
+                                    description: As in a pod.
+                                    type: string
+                                  tolerations:
+                                    description: As in a pod.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                  topologySpreadConstraints:
+                                    description: As in a pod. One without a labelSelector is about the component's own pods.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              quota:
+                                description: >-
+                                  The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
+                                  as 8Gi. etcd's default is 2Gi.
+                                x-kubernetes-int-or-string: true
+                              replicas:
+                                description: "The number of members: 1, 3, 5, 7 or 9. The default is 3."
+                                enum:
+                                - 1
+                                - 3
+                                - 5
+                                - 7
+                                - 9
+                                format: int32
+                                type: integer
+                              resources:
+                                description: For each member's container.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: Quantities by name.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: >-
+                                      Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                      there are small default requests.
+                                    type: object
+                                type: object
+                              storage:
+                                description: Each member's volume. A change replaces the members.
+                                properties:
+                                  size:
+                                    description: A quantity. The default is 8Gi.
+                                    x-kubernetes-int-or-string: true
+                                  storageClassName:
+                                    description: The default is the management cluster's default class.
+                                    type: string
+                                type: object
+                              unhealthyTimeoutSeconds:
+                                description: >-
+                                  How long a member may be unhealthy before it is replaced. The default is 300,
+                                  and 0 is for ever.
+                                format: int32
+                                minimum: 0.0
+                                type: integer
+                              version:
+                                description: >-
+                                  The etcd version, from 3.5.20 on. It goes up one minor at a time. The default
+                                  is the one that runs, or at first 3.6.17.
+                                type: string
+                            type: object
+                        type: object
+                      expose:
+                        description: The Service of the API servers.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: For the Service, such as those that steer a load balancer.
+                            maxProperties: 64
+                            type: object
+                          certSANs:
+                            description: More names and addresses for the API servers' certificate.
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
+                          loadBalancerClass:
+                            description: Which implementation serves a LoadBalancer.
+                            type: string
+                          loadBalancerSourceRanges:
+                            description: Networks in CIDR notation that may use a LoadBalancer. The default is all.
+                            items:
+                              type: string
+                            maxItems: 64
+                            type: array
+                          nodePort:
+                            description: The default is any free one. It cannot be changed.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                          port:
+                            description: The default is 6443. It cannot be changed.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                          type:
+                            description: >-
+                              The default is ClusterIP. It cannot be changed, since the endpoint follows from
+                              it.
+                            enum:
+                            - ClusterIP
+                            - NodePort
+                            - LoadBalancer
+                            type: string
+                        type: object
+                      imagePullSecrets:
+                        description: The names of Secrets for pulling the images of the pods in this cluster.
+                        items:
+                          type: string
+                        maxItems: 16
+                        type: array
+                      imageRepository:
+                        description: Where the images are. The default is registry.k8s.io.
+                        type: string
+                      karmada:
+                        description: Makes this the control plane of a Karmada. It cannot be added or removed later.
+                        properties:
+                          aggregatedAPIServer:
+                            description: karmada-aggregated-apiserver, which serves member clusters and their proxy.
+                            properties:
+                              extraArgs:
+                                description: More flags, or other values for Quorate's.
+                                items:
+                                  description: A flag or a variable.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      type: string
+                                    value:
+                                      description: Its value.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 100
+                                type: array
+                              extraEnvs:
+                                description: As a container's env.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumeMounts:
+                                description: As a container's volumeMounts.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumes:
+                                description: As a pod's volumes.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              image:
+                                description: >-
+                                  An image in place of the default. Without a tag or a digest, it gets the
+                                  version as its tag.
+                                type: string
+                              placement:
+                                description: Each field that is set takes the place of that in spec.placement.
+                                properties:
+                                  affinity:
+                                    description: >-
+                                      As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                      Nodes and zones.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nodeSelector:
+                                    additionalProperties:
+                                      type: string
+                                    description: As in a pod.
+                                    type: object
+                                  priorityClassName:
+                                    description: As in a pod.
+                                    type: string
+                                  tolerations:
+                                    description: As in a pod.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                  topologySpreadConstraints:
+                                    description: As in a pod. One without a labelSelector is about the component's own pods.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              replicas:
+                                description: The default is spec.replicas.
+                                format: int32
+                                maximum: 9.0
+                                minimum: 1.0
+                                type: integer
+                              resources:
+                                description: For its container.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: Quantities by name.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: >-
+                                      Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                      there are small default requests.
+                                    type: object
+                                type: object
+                            type: object
+                          controllerManager:
+                            description: karmada-controller-manager.
+                            properties:
+                              extraArgs:
+                                description: More flags, or other values for Quorate's.
+                                items:
+                                  description: A flag or a variable.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      type: string
+                                    value:
+                                      description: Its value.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 100
+                                type: array
+                              extraEnvs:
+                                description: As a container's env.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumeMounts:
+                                description: As a container's volumeMounts.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumes:
+                                description: As a pod's volumes.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              image:
+                                description: >-
+                                  An image in place of the default. Without a tag or a digest, it gets the
+                                  version as its tag.
+                                type: string
+                              placement:
+                                description: Each field that is set takes the place of that in spec.placement.
+                                properties:
+                                  affinity:
+                                    description: >-
+                                      As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                      Nodes and zones.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nodeSelector:
+                                    additionalProperties:
+                                      type: string
+                                    description: As in a pod.
+                                    type: object
+                                  priorityClassName:
+                                    description: As in a pod.
+                                    type: string
+                                  tolerations:
+                                    description: As in a pod.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                  topologySpreadConstraints:
+                                    description: As in a pod. One without a labelSelector is about the component's own pods.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              replicas:
+                                description: The default is spec.replicas.
+                                format: int32
+                                maximum: 9.0
+                                minimum: 1.0
+                                type: integer
+                              resources:
+                                description: For its container.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: Quantities by name.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: >-
+                                      Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                      there are small default requests.
+                                    type: object
+                                type: object
+                            type: object
+                          crds:
+                            description: Where the release's crds.tar.gz is. The default is the release's page on GitHub.
+                            properties:
+                              configMapName:
+                                description: A ConfigMap in this namespace.
+                                type: string
+                              key:
+                                description: The archive's key in the ConfigMap or the Secret. The default is crds.tar.gz.
+                                type: string
+                              secretName:
+                                description: A Secret in this namespace.
+                                type: string
+                              sha256:
+                                description: The archive's SHA-256, in hexadecimal. Any other archive is refused.
+                                type: string
+                              url:
+                                description: >-
+                                  An https URL, or an http URL together with sha256. {version} in it stands for
+                                  the release.
+                                type: string
+                            type: object
+                          descheduler:
+                            description: karmada-descheduler. It runs only if this is set, and an empty object will do.
+                            properties:
+                              extraArgs:
+                                description: More flags, or other values for Quorate's.
+                                items:
+                                  description: A flag or a variable.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      type: string
+                                    value:
+                                      description: Its value.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 100
+                                type: array
+                              extraEnvs:
+                                description: As a container's env.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumeMounts:
+                                description: As a container's volumeMounts.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumes:
+                                description: As a pod's volumes.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              image:
+                                description: >-
+                                  An image in place of the default. Without a tag or a digest, it gets the
+                                  version as its tag.
+                                type: string
+                              placement:
+                                description: Each field that is set takes the place of that in spec.placement.
+                                properties:
+                                  affinity:
+                                    description: >-
+                                      As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                      Nodes and zones.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nodeSelector:
+                                    additionalProperties:
+                                      type: string
+                                    description: As in a pod.
+                                    type: object
+                                  priorityClassName:
+                                    description: As in a pod.
+                                    type: string
+                                  tolerations:
+                                    description: As in a pod.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                  topologySpreadConstraints:
+                                    description: As in a pod. One without a labelSelector is about the component's own pods.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              replicas:
+                                description: The default is spec.replicas.
+                                format: int32
+                                maximum: 9.0
+                                minimum: 1.0
+                                type: integer
+                              resources:
+                                description: For its container.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: Quantities by name.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: >-
+                                      Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                      there are small default requests.
+                                    type: object
+                                type: object
+                            type: object
+                          imageRepository:
+                            description: Where Karmada's images are. The default is docker.io/karmada.
+                            type: string
+                          scheduler:
+                            description: karmada-scheduler.
+                            properties:
+                              extraArgs:
+                                description: More flags, or other values for Quorate's.
+                                items:
+                                  description: A flag or a variable.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      type: string
+                                    value:
+                                      description: Its value.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 100
+                                type: array
+                              extraEnvs:
+                                description: As a container's env.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumeMounts:
+                                description: As a container's volumeMounts.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumes:
+                                description: As a pod's volumes.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              image:
+                                description: >-
+                                  An image in place of the default. Without a tag or a digest, it gets the
+                                  version as its tag.
+                                type: string
+                              placement:
+                                description: Each field that is set takes the place of that in spec.placement.
+                                properties:
+                                  affinity:
+                                    description: >-
+                                      As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                      Nodes and zones.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nodeSelector:
+                                    additionalProperties:
+                                      type: string
+                                    description: As in a pod.
+                                    type: object
+                                  priorityClassName:
+                                    description: As in a pod.
+                                    type: string
+                                  tolerations:
+                                    description: As in a pod.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                  topologySpreadConstraints:
+                                    description: As in a pod. One without a labelSelector is about the component's own pods.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              replicas:
+                                description: The default is spec.replicas.
+                                format: int32
+                                maximum: 9.0
+                                minimum: 1.0
+                                type: integer
+                              resources:
+                                description: For its container.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: Quantities by name.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: >-
+                                      Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                      there are small default requests.
+                                    type: object
+                                type: object
+                            type: object
+                          version:
+                            description: Karmada's release, such as v1.18.2. The oldest is v1.14.
+                            maxLength: 256
+                            type: string
+                          webhook:
+                            description: karmada-webhook.
+                            properties:
+                              extraArgs:
+                                description: More flags, or other values for Quorate's.
+                                items:
+                                  description: A flag or a variable.
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      type: string
+                                    value:
+                                      description: Its value.
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 100
+                                type: array
+                              extraEnvs:
+                                description: As a container's env.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumeMounts:
+                                description: As a container's volumeMounts.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              extraVolumes:
+                                description: As a pod's volumes.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              image:
+                                description: >-
+                                  An image in place of the default. Without a tag or a digest, it gets the
+                                  version as its tag.
+                                type: string
+                              placement:
+                                description: Each field that is set takes the place of that in spec.placement.
+                                properties:
+                                  affinity:
+                                    description: >-
+                                      As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                      Nodes and zones.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  nodeSelector:
+                                    additionalProperties:
+                                      type: string
+                                    description: As in a pod.
+                                    type: object
+                                  priorityClassName:
+                                    description: As in a pod.
+                                    type: string
+                                  tolerations:
+                                    description: As in a pod.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                  topologySpreadConstraints:
+                                    description: As in a pod. One without a labelSelector is about the component's own pods.
+                                    items:
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 64
+                                    type: array
+                                type: object
+                              replicas:
+                                description: The default is spec.replicas.
+                                format: int32
+                                maximum: 9.0
+                                minimum: 1.0
+                                type: integer
+                              resources:
+                                description: For its container.
+                                properties:
+                                  limits:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: Quantities by name.
+                                    type: object
+                                  requests:
+                                    additionalProperties:
+                                      x-kubernetes-int-or-string: true
+                                    description: >-
+                                      Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                      there are small default requests.
+                                    type: object
+                                type: object
+                            type: object
+                        required:
+                        - version
+                        type: object
+                      konnectivity:
+                        description: >-
+                          Tunnels for workers that the pods cannot reach. Even an empty object turns them
+                          on.
+                        properties:
+                          agentImage:
+                            description: The default is kas-network-proxy/proxy-agent:v0.36.0 in the image repository.
+                            type: string
+                          nodePort:
+                            description: The default is any free one.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                          port:
+                            description: >-
+                              The Service's port for agents, which reach it at the endpoint's host. The
+                              default is 8132.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            type: integer
+                          serverImage:
+                            description: The default is kas-network-proxy/proxy-server:v0.36.0 in the image repository.
+                            type: string
+                        type: object
+                      kubeletConfiguration:
+                        description: Fields of a KubeletConfiguration, for workers that join from now on.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      placement:
+                        description: Where the pods run, unless a component says otherwise.
+                        properties:
+                          affinity:
+                            description: >-
+                              As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                              Nodes and zones.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeSelector:
+                            additionalProperties:
+                              type: string
+                            description: As in a pod.
+                            type: object
+                          priorityClassName:
+                            description: As in a pod.
+                            type: string
+                          tolerations:
+                            description: As in a pod.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          topologySpreadConstraints:
+                            description: As in a pod. One without a labelSelector is about the component's own pods.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                        type: object
+                      scheduler:
+                        description: kube-scheduler.
+                        properties:
+                          extraArgs:
+                            description: More flags, or other values for Quorate's.
+                            items:
+                              description: A flag or a variable.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                value:
+                                  description: Its value.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 100
+                            type: array
+                          extraEnvs:
+                            description: As a container's env.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          extraVolumeMounts:
+                            description: As a container's volumeMounts.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          extraVolumes:
+                            description: As a pod's volumes.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          image:
+                            description: >-
+                              An image in place of the default. Without a tag or a digest, it gets the
+                              version as its tag.
+                            type: string
+                          placement:
+                            description: Each field that is set takes the place of that in spec.placement.
+                            properties:
+                              affinity:
+                                description: >-
+                                  As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
+                                  Nodes and zones.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              nodeSelector:
+                                additionalProperties:
+                                  type: string
+                                description: As in a pod.
+                                type: object
+                              priorityClassName:
+                                description: As in a pod.
+                                type: string
+                              tolerations:
+                                description: As in a pod.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                              topologySpreadConstraints:
+                                description: As in a pod. One without a labelSelector is about the component's own pods.
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                maxItems: 64
+                                type: array
+                            type: object
+                          replicas:
+                            description: The default is spec.replicas.
+                            format: int32
+                            maximum: 9.0
+                            minimum: 1.0
+                            type: integer
+                          resources:
+                            description: For its container.
+                            properties:
+                              limits:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: Quantities by name.
+                                type: object
+                              requests:
+                                additionalProperties:
+                                  x-kubernetes-int-or-string: true
+                                description: >-
+                                  Quantities by name, such as cpu and memory. With neither requests nor limits,
+                                  there are small default requests.
+                                type: object
+                            type: object
+                        type: object
+                    type: object
+                type: object
+            type: object
+        type: object
+    served: true
+    storage: true

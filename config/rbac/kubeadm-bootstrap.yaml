@@ -6,7 +6,7 @@ metadata:
   name: quorate-system-kubeadm-bootstrap
 rules:
   - apiGroups: [controlplane.cluster.x-k8s.io]
-    resources: [quoratecontrolplanes]
+    resources: [quoratecontrolplanes, quoratehostedcontrolplanes]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,7 +7,7 @@ use super::capi::MachineAddress;
 pub const CLIENT_PORT: u16 = 2379;
 /// For snapshots that do not come from a running member.
 pub const TRANSFER_PORT: u16 = 2378;
-const PEER_PORT: u16 = 2380;
+pub const PEER_PORT: u16 = 2380;
 
 /// Bounds the size of a certificate, and the connections that one look at a host opens.
 const MAX_ADDRESSES: usize = 16;

@@ -161,7 +161,8 @@ fn flags(spec: &EtcdadmConfigSpec, version: &EtcdVersion) -> Result<Flags, SpecE
     Ok(flags)
 }
 
-fn bytes(quota: &Quota) -> Option<i64> {
+/// Absent below 1Mi.
+pub fn bytes(quota: &Quota) -> Option<i64> {
     let bytes = match quota {
         Quota::Bytes(bytes) => *bytes as f64,
         Quota::Quantity(text) => {

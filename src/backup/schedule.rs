@@ -18,6 +18,7 @@ use crate::api::backup::{Backup, BackupStatus, EtcdSnapshot, Manifest, Trigger};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::{capi, given, names};
 use crate::controllers::Error;
 use crate::controllers::custody::Custody;
@@ -52,6 +53,16 @@ impl Keeper for QuorateControlPlane {
     fn backup(&self) -> Option<&Backup> {
         let etcd = &self.spec.etcd;
         self.spec.backup.as_ref().filter(|_| etcd.dedicated.is_none() && etcd.cluster_ref.is_none())
+    }
+
+    fn reported(&self) -> Option<&BackupStatus> {
+        self.status.as_ref()?.backup.as_ref()
+    }
+}
+
+impl Keeper for QuorateHostedControlPlane {
+    fn backup(&self) -> Option<&Backup> {
+        self.spec.backup.as_ref()
     }
 
     fn reported(&self) -> Option<&BackupStatus> {

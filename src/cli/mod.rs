@@ -4,6 +4,7 @@ mod arguments;
 mod connection;
 mod explain;
 mod moving;
+mod receive;
 mod reference;
 mod snapshot;
 mod status;
@@ -34,6 +35,9 @@ enum Command {
     Move(moving::Options),
     /// Run the controllers, against the cluster in KUBECONFIG or the one that this pod runs in
     Manager(Box<manager::Options>),
+    /// Take a snapshot in, in the pod that restores a hosted etcd
+    #[command(hide = true)]
+    Receive(receive::Options),
     /// Print the CustomResourceDefinitions
     Crds {
         /// Print a reference of their fields instead
@@ -48,6 +52,8 @@ enum Command {
 enum CommandError {
     #[error(transparent)]
     Manager(#[from] ManagerError),
+    #[error(transparent)]
+    Receive(#[from] receive::ReceiveError),
     #[error(transparent)]
     Move(#[from] moving::MoveError),
     #[error(transparent)]
@@ -97,6 +103,7 @@ impl Command {
     async fn run(self) -> Result<ExitCode, CommandError> {
         match self {
             Self::Status(options) => return status::run(options).await,
+            Self::Receive(options) => receive::run(options)?,
             Self::Explain(options) => return explain::run(options).await,
             Self::Move(options) => return Ok(moving::run(options).await?),
             Self::Snapshot(options) => snapshot::run(options).await?,

@@ -1,5 +1,6 @@
 //! Who looks after a Cluster's etcd, and which member a snapshot may come from.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
@@ -7,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::fleet::Secrets;
+use super::fleet::pod_member::PodMember;
 use super::fleet::record::Record;
 use super::route;
 use crate::api::backup::Backup;
@@ -14,6 +16,7 @@ use crate::api::capi::{self, Cluster, Machine};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names::{self, ClusterSecret};
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
@@ -30,6 +33,8 @@ pub struct Custody {
     ca: ClusterSecret,
     pub identity: Identity,
     pub backup: Option<Backup>,
+    /// Empty unless it runs as pods.
+    pods: Vec<PodMember>,
 }
 
 /// A healthy voter of the cluster's own history.
@@ -51,12 +56,15 @@ impl Custody {
         let Some(secret) = namespace.objects::<Secret>().get(&ClusterSecret::Record.name(name)).await? else {
             return unformed();
         };
-        let (etcd, plane) = (names::ETCD_CLUSTER_LABEL, names::QUORATE_LABEL);
-        let found = match (secret.labels().get(etcd), secret.labels().get(plane)) {
-            (Some(owner), _) => (namespace.objects::<EtcdadmCluster>().get(owner).await?)
+        let (etcd, plane, hosted) = (names::ETCD_CLUSTER_LABEL, names::QUORATE_LABEL, names::HOSTED_LABEL);
+        let found = match [etcd, plane, hosted].map(|label| secret.labels().get(label)) {
+            [Some(owner), ..] => (namespace.objects::<EtcdadmCluster>().get(owner).await?)
                 .map(|it| (Owner::new(&it, etcd, &[]), ClusterSecret::Ca, is_attended(&it, &cluster), it.spec.backup)),
-            (_, Some(owner)) => namespace.objects::<QuorateControlPlane>().get(owner).await?.map(|it| {
+            [_, Some(owner), _] => namespace.objects::<QuorateControlPlane>().get(owner).await?.map(|it| {
                 (Owner::new(&it, plane, &[]), ClusterSecret::CaCertificate, is_attended(&it, &cluster), it.spec.backup)
+            }),
+            [.., Some(owner)] => namespace.objects::<QuorateHostedControlPlane>().get(owner).await?.map(|it| {
+                (Owner::new(&it, hosted, &[]), ClusterSecret::CaCertificate, is_attended(&it, &cluster), it.spec.backup)
             }),
             _ => None,
         };
@@ -68,46 +76,72 @@ impl Custody {
         if !attended {
             return wait("Paused", format!("Cluster {name} or its etcd is paused, or is being deleted."));
         }
-        if record.is_some_and(|record| record.restore.is_some()) {
+        if record.as_ref().is_some_and(|record| record.restore.is_some()) {
             return wait("Restoring", format!("The etcd of Cluster {name} is being restored."));
         }
-        Ok(Ok(Self { cluster, owner, ca, identity, backup }))
+        Ok(Ok(Self {
+            cluster,
+            owner,
+            ca,
+            identity,
+            backup,
+            pods: record.map(|record| record.pods).unwrap_or_default(),
+        }))
     }
 
     /// The member has applied every write that was acknowledged before this call.
     pub async fn donor(&self, namespace: &Namespace, dialler: &Dialler) -> Result<Result<Donor, Cause>, ApiError> {
-        if let Some(cause) = route::set(dialler, &self.cluster, namespace).await? {
+        if self.pods.is_empty()
+            && let Some(cause) = route::set(dialler, &self.cluster, namespace).await?
+        {
             return Ok(Err(cause));
         }
         let named = [self.ca, ClusterSecret::CaCertificate, ClusterSecret::ApiServerClient];
         let secrets = Secrets::read(namespace, &self.cluster.name_any(), &self.owner, &named).await?;
         let credentials = secrets.credentials(secrets.authority(self.ca, Timestamp::now()).ok().as_ref()).map(Arc::new);
-        let machines = namespace.objects::<Machine>().list(&self.owner.selector()).await?;
-        let endpoint = |machine: &Machine| {
-            let enrolment = Enrolment::from_json(machine.annotations().get(names::ENROLMENT_ANNOTATION)?).ok()?;
-            Some(Endpoint::new(enrolment.address, credentials.clone()?))
-        };
-        let target = |machine| Target { members: endpoint(machine).into_iter().collect(), ..Target::default() };
-        let survey = Survey { targets: machines.iter().map(target).collect(), identity: Some(self.identity.clone()) };
+        let members = self.members(namespace).await?;
+        let endpoint = |member: &Candidate| Some(Endpoint::new(member.address?, credentials.clone()?));
+        let target = |member| Target { members: endpoint(member).into_iter().collect(), ..Target::default() };
+        let survey = Survey { targets: members.iter().map(target).collect(), identity: Some(self.identity.clone()) };
         let sightings = survey.run(dialler).await;
 
-        let mut fit: Vec<_> = (machines.iter().zip(&sightings))
-            .filter_map(|(machine, sighting)| Some((machine, vet(sighting, &self.identity).ok()?, endpoint(machine)?)))
+        let mut fit: Vec<_> = (members.iter().zip(&sightings))
+            .filter_map(|(member, sighting)| Some((member, vet(sighting, &self.identity).ok()?, endpoint(member)?)))
             .collect();
         // One that is leaving may be stopped halfway, and the leader has the most to do.
-        fit.sort_by_key(|(machine, report, _)| (capi::is_deleting(*machine), report.leader == report.member_id));
-        for (machine, report, endpoint) in fit {
+        fit.sort_by_key(|(member, report, _)| (member.leaving, report.leader == report.member_id));
+        for (member, report, endpoint) in fit {
             if dialler.roster(&endpoint).await.is_ok() {
-                return Ok(Ok(Donor { machine: machine.name_any(), member_id: report.member_id, endpoint }));
+                return Ok(Ok(Donor { machine: member.name.clone(), member_id: report.member_id, endpoint }));
             }
         }
-        let problem = |(machine, sighting): (&Machine, _)| {
+        let problem = |(member, sighting): (&Candidate, _)| {
             let problem = vet(sighting, &self.identity).err().unwrap_or("it is not in touch with a quorum".into());
-            format!(" {}: {problem}.", machine.name_any())
+            format!(" {}: {problem}.", member.name)
         };
-        let problems: String = machines.iter().zip(&sightings).map(problem).collect();
+        let problems: String = members.iter().zip(&sightings).map(problem).collect();
         Ok(Err(Cause::new(Severity::Warning, "NoHealthyMember", format!("No member is fit to be copied.{problems}"))))
     }
+
+    async fn members(&self, namespace: &Namespace) -> Result<Vec<Candidate>, ApiError> {
+        let of_machine = |machine: Machine| {
+            let enrolment =
+                machine.annotations().get(names::ENROLMENT_ANNOTATION).map(|text| Enrolment::from_json(text));
+            let address = enrolment.and_then(Result::ok).map(|enrolment| enrolment.address);
+            Candidate { name: machine.name_any(), leaving: capi::is_deleting(&machine), address }
+        };
+        let of_pod = |pod: &PodMember| Candidate { name: pod.name.clone(), leaving: pod.leaving, address: pod.address };
+        Ok(match self.pods.is_empty() {
+            true => namespace.objects().list(&self.owner.selector()).await?.into_iter().map(of_machine).collect(),
+            false => self.pods.iter().map(of_pod).collect(),
+        })
+    }
+}
+
+struct Candidate {
+    name: String,
+    leaving: bool,
+    address: Option<IpAddr>,
 }
 
 fn is_attended(owner: &impl ResourceExt, cluster: &Cluster) -> bool {

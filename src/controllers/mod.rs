@@ -6,8 +6,8 @@ pub mod etcd_restore;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod explain;
-mod fleet;
-mod route;
+pub mod fleet;
+pub mod route;
 pub mod vitals;
 
 use std::time::Duration;
@@ -30,10 +30,10 @@ use crate::workload::Lookout;
 use crate::workload::sight::WorkloadError;
 
 /// How soon to look again for something that we do not watch, such as a user's Secret or template.
-const UNWATCHED: Duration = Duration::from_secs(5);
+pub const UNWATCHED: Duration = Duration::from_secs(5);
 
 /// Catches what no watch or prober tells of, such as a template that was deleted.
-const RESYNC: Duration = Duration::from_secs(600);
+pub const RESYNC: Duration = Duration::from_secs(600);
 
 const MAX_EVENT_BYTES: usize = 1024;
 
@@ -55,14 +55,20 @@ pub struct Next {
 
 impl Next {
     /// After a pass that has looked at its hosts. One that is followed at once leaves nothing to probe.
-    fn watching(after: Duration, probe: Option<Probe>, lookout: Option<Lookout>, eager: bool, vitals: Vitals) -> Self {
+    pub fn watching(
+        after: Duration,
+        probe: Option<Probe>,
+        lookout: Option<Lookout>,
+        eager: bool,
+        vitals: Vitals,
+    ) -> Self {
         // The proxy's Secret is not watched.
         let after = if probe.as_ref().is_some_and(Probe::needs_login) { after.min(UNWATCHED) } else { after };
         let (probe, lookout) = if after.is_zero() { (None, None) } else { (probe, lookout) };
         Self { after: Some(after), probe, lookout, eager, vitals: Some(vitals) }
     }
 
-    fn resting(after: Option<Duration>, vitals: Vitals) -> Self {
+    pub fn resting(after: Option<Duration>, vitals: Vitals) -> Self {
         Self { after, vitals: Some(vitals), ..Self::default() }
     }
 }

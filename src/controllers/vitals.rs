@@ -41,15 +41,21 @@ pub struct Expiry {
 }
 
 impl Vitals {
-    pub(super) fn of(object: &impl ResourceExt, conditions: Vec<Condition>) -> Self {
+    pub fn of(object: &impl ResourceExt, conditions: Vec<Condition>) -> Self {
         let told = conditions.into_iter().filter(|condition| TOLD.contains(&condition.kind.as_str()));
         let mut conditions: Vec<_> = told.map(|condition| Condition { message: None, ..condition }).collect();
         conditions.shrink_to_fit();
         Self { cluster: capi::cluster_name(object).unwrap_or_default().into(), conditions, ..Self::default() }
     }
 
-    pub(super) fn with_members(mut self, fleet: &Fleet, members: &[MemberStatus]) -> Self {
-        let quota = |machine: &String| Some(fleet.sites[fleet.index_of(machine)?].settings.as_ref()?.quota_bytes());
+    pub(super) fn with_members(self, fleet: &Fleet, members: &[MemberStatus]) -> Self {
+        self.with_quotas(members, |machine| {
+            Some(fleet.sites[fleet.index_of(machine)?].settings.as_ref()?.quota_bytes())
+        })
+    }
+
+    /// The same for members of any make.
+    pub fn with_quotas(mut self, members: &[MemberStatus], quota: impl Fn(&String) -> Option<u64>) -> Self {
         let describe = |member: &MemberStatus| MemberVitals {
             name: member.machine.as_ref().or(member.client_url.as_ref()).unwrap_or(&member.id).clone(),
             id: u64::from_str_radix(&member.id, 16).ok(),
@@ -57,7 +63,7 @@ impl Vitals {
             role: member.role(),
             learner: member.learner,
             alarms: member.alarms.clone(),
-            quota_bytes: member.machine.as_ref().and_then(quota),
+            quota_bytes: member.machine.as_ref().and_then(&quota),
         };
         self.members = members.iter().map(describe).collect();
         self.quorum_margin = MemberStatus::quorum_margin(members);

@@ -11,7 +11,7 @@ use crate::api::control_plane::Document;
 use crate::api::control_plane::kubeadm::{ClusterConfiguration, InitConfiguration};
 use crate::api::version::KubernetesVersion;
 use crate::pki::Pair;
-pub use network::Network;
+pub use network::{Network, NetworkError};
 
 pub const PKI: &str = "/etc/kubernetes/pki";
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use ipnet::{IpAdd, IpNet};
 use kube::ResourceExt;
 
-use crate::api::capi::{Cluster, NetworkRanges};
+use crate::api::capi::{ApiEndpoint, Cluster, NetworkRanges};
 use crate::api::given;
 use crate::api::network::is_host_name;
 
@@ -39,7 +39,12 @@ pub enum NetworkError {
 
 impl Network {
     pub fn of(cluster: &Cluster) -> Result<Self, NetworkError> {
-        let (endpoint, network) = (&cluster.spec.control_plane_endpoint, &cluster.spec.cluster_network);
+        Self::at(cluster, &cluster.spec.control_plane_endpoint)
+    }
+
+    /// The same under another endpoint.
+    pub fn at(cluster: &Cluster, endpoint: &ApiEndpoint) -> Result<Self, NetworkError> {
+        let network = &cluster.spec.cluster_network;
         let host = endpoint.host.trim().trim_matches(['[', ']']);
         let endpoint = match host.parse() {
             _ if host.is_empty() || endpoint.port == 0 => return Err(NetworkError::NoEndpoint),
@@ -51,10 +56,7 @@ impl Network {
         if services.is_empty() {
             services.push(IpNet::new_assert([10, 96, 0, 0].into(), 12));
         }
-        let dns = match services[0].network() {
-            IpAddr::V4(first) => first.saturating_add(u32::from(DNS_INDEX)).into(),
-            IpAddr::V6(first) => first.saturating_add(u128::from(DNS_INDEX)).into(),
-        };
+        let dns = place(services[0], DNS_INDEX);
         Ok(Self {
             cluster: cluster.name_any(),
             endpoint,
@@ -70,12 +72,24 @@ impl Network {
         format!("https://{}", self.endpoint)
     }
 
+    /// That of the Service `kubernetes`.
+    pub fn api_address(&self) -> IpAddr {
+        place(self.services[0], 1)
+    }
+
     pub fn service_subnets(&self) -> String {
         joined(&self.services)
     }
 
     pub fn pod_subnets(&self) -> String {
         joined(&self.pods)
+    }
+}
+
+fn place(range: IpNet, index: u8) -> IpAddr {
+    match range.network() {
+        IpAddr::V4(first) => first.saturating_add(u32::from(index)).into(),
+        IpAddr::V6(first) => first.saturating_add(u128::from(index)).into(),
     }
 }
 

@@ -3,6 +3,7 @@
 mod backups;
 mod diagnostics;
 mod election;
+mod hosted;
 mod index;
 mod logging;
 mod metrics;
@@ -93,6 +94,10 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
         transfers: options.max_concurrent_snapshots.get().into(),
         probe_period: options.healthcheck_interval,
         sync_period: options.sync_period,
+        own_image: match set(options.own_image) {
+            None => hosted::own_image(&client).await,
+            given => given,
+        },
     };
     let mut candidate =
         options.election.leader_elect.then(|| Candidate::new(client.clone(), options.election)).transpose()?;

@@ -59,6 +59,10 @@ pub struct Options {
     #[arg(long, value_name = "FOLDER")]
     pub(super) snapshot_root: Option<String>,
 
+    /// An image of this program, which a restore of etcd as pods runs. The default is that of the manager's own pod
+    #[arg(long, value_name = "IMAGE", env = "QUORATE_IMAGE")]
+    pub(super) own_image: Option<String>,
+
     /// How often each etcd member is asked how it is
     #[arg(long, value_name = "TIME", default_value = "2s", value_parser = duration)]
     pub(super) healthcheck_interval: Duration,

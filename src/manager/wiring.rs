@@ -28,6 +28,7 @@ use crate::api::capi::{Cluster, Machine};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names;
 use crate::api::restore::EtcdRestore;
 use crate::controllers::{Error, Next, control_plane, etcd_restore, etcdadm_cluster, etcdadm_config};
@@ -50,6 +51,8 @@ pub struct Controllers {
     pub transfers: usize,
     pub probe_period: Duration,
     pub sync_period: Duration,
+    /// The image that this program is in.
+    pub own_image: Option<String>,
 }
 
 /// A kind whose objects own Machines.
@@ -59,7 +62,7 @@ trait Owner: Kind + Unpin {
     type Memory: Default + Send + 'static;
 
     /// Changes that may concern it, beyond those of its own Machines, their infrastructure and its Secrets.
-    fn others(scope: &Scope) -> [BoxStream<'static, ObjectMeta>; 2];
+    fn others(scope: &Scope) -> Vec<BoxStream<'static, ObjectMeta>>;
 
     fn pass<'a>(
         machines: Machines<'a>,
@@ -74,8 +77,12 @@ impl Owner for EtcdadmCluster {
     const LABEL: &str = names::ETCD_CLUSTER_LABEL;
     type Memory = etcdadm_cluster::Memory;
 
-    fn others(scope: &Scope) -> [BoxStream<'static, ObjectMeta>; 2] {
-        [scope.changes::<Machine>(Some(names::CONTROL_PLANE_LABEL)), scope.changes::<EtcdadmConfig>(Some(Self::LABEL))]
+    fn others(scope: &Scope) -> Vec<BoxStream<'static, ObjectMeta>> {
+        vec![
+            scope.changes::<Machine>(Some(names::CONTROL_PLANE_LABEL)),
+            scope.changes::<EtcdadmConfig>(Some(Self::LABEL)),
+            scope.changes::<QuorateHostedControlPlane>(None),
+        ]
     }
 
     fn pass<'a>(
@@ -95,8 +102,8 @@ impl Owner for QuorateControlPlane {
     const LABEL: &str = names::QUORATE_LABEL;
     type Memory = control_plane::Memory;
 
-    fn others(scope: &Scope) -> [BoxStream<'static, ObjectMeta>; 2] {
-        [scope.changes::<EtcdadmCluster>(None), scope.changes::<Secret>(Some(names::ETCD_CLUSTER_LABEL))]
+    fn others(scope: &Scope) -> Vec<BoxStream<'static, ObjectMeta>> {
+        vec![scope.changes::<EtcdadmCluster>(None), scope.changes::<Secret>(Some(names::ETCD_CLUSTER_LABEL))]
     }
 
     fn pass<'a>(
@@ -119,11 +126,13 @@ impl Controllers {
         tokio::select! {
             () = self.owners::<EtcdadmCluster>(&term) => {}
             () = self.owners::<QuorateControlPlane>(&term) => {}
+            () = self.hosted(&term) => {}
             () = self.configs(&term) => {}
             () = self.snapshots(&term) => {}
             () = self.restores(&term) => {}
             () = self.schedules::<EtcdadmCluster>(&term) => {}
             () = self.schedules::<QuorateControlPlane>(&term) => {}
+            () = self.schedules::<QuorateHostedControlPlane>(&term) => {}
         }
     }
 
@@ -148,27 +157,32 @@ impl Controllers {
                     let machines = Machines { namespace: &this.namespace(&key), providers };
                     let dialler = K::clients(memory).0.clone();
                     let pass = slot.hold(K::pass(machines, memory, &key.name), dialler.tries_a_silent_host());
-                    let Next { after, probe, lookout, eager, vitals } = pass.await?;
-                    let (dialler, workload) = K::clients(memory);
-                    match vitals {
-                        Some(vitals) => metrics::note(runner::id(&key), vitals, dialler.clone()),
-                        None => metrics::forget(&runner::id(&key)),
-                    }
-                    let wake = move || drop(wake.unbounded_send(key));
-                    probers.extend(
-                        probe.map(|it| Prober::of_etcd(it, dialler.clone(), this.probe_period, eager, wake.clone())),
-                    );
-                    probers.extend(
-                        lookout.zip(workload).map(|(it, client)| Prober::of_api(it, client.clone(), eager, wake)),
-                    );
-                    Ok(after.map_or_else(Action::await_change, |after| {
-                        Action::requeue(spread(after.min(this.sync_period)))
-                    }))
+                    let next = pass.await?;
+                    Ok(this.follow_up(key, next, K::clients(memory), probers, wake))
                 }
                 .boxed()
             },
         )
         .await;
+    }
+
+    /// Notes a pass's vitals, and starts the probers that wake the next one.
+    pub(super) fn follow_up<K: Kind>(
+        &self,
+        key: Key<K>,
+        Next { after, probe, lookout, eager, vitals }: Next,
+        (dialler, workload): (&Arc<Dialler>, Option<&Arc<Workload>>),
+        probers: &mut Vec<Prober>,
+        wake: mpsc::UnboundedSender<Key<K>>,
+    ) -> Action {
+        match vitals {
+            Some(vitals) => metrics::note(runner::id(&key), vitals, dialler.clone()),
+            None => metrics::forget(&runner::id(&key)),
+        }
+        let wake = move || drop(wake.unbounded_send(key));
+        probers.extend(probe.map(|it| Prober::of_etcd(it, dialler.clone(), self.probe_period, eager, wake.clone())));
+        probers.extend(lookout.zip(workload).map(|(it, client)| Prober::of_api(it, client.clone(), eager, wake)));
+        after.map_or_else(Action::await_change, |after| Action::requeue(spread(after.min(self.sync_period))))
     }
 
     async fn configs(&self, term: &Term) {
@@ -211,7 +225,7 @@ impl Controllers {
 
 /// Whom a change concerns: the owner that `label` names, or else those of its Cluster. So etcd hears of its control plane, and
 /// a control plane of its etcd.
-fn concerned<K: Kind>(index: &Index, label: &str, part: ObjectMeta) -> Vec<Key<K>> {
+pub(super) fn concerned<K: Kind>(index: &Index, label: &str, part: ObjectMeta) -> Vec<Key<K>> {
     let (labels, namespace) = (part.labels.unwrap_or_default(), part.namespace.unwrap_or_default());
     match (labels.get(label), labels.get(names::CLUSTER_NAME_LABEL)) {
         (Some(owner), _) => vec![ObjectRef::new(owner).within(&namespace)],

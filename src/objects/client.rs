@@ -5,9 +5,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::runtime::events::{Event, Recorder};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -30,6 +30,11 @@ pub struct Namespace {
 impl Namespace {
     pub fn objects<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Objects<K> {
         Objects { api: Api::namespaced(self.client.clone(), &self.name), kind: K::kind(&()).into() }
+    }
+
+    /// Those of a kind that is in no namespace.
+    pub fn global<K: Resource<DynamicType = (), Scope = ClusterResourceScope>>(&self) -> Objects<K> {
+        Objects { api: Api::all(self.client.clone()), kind: K::kind(&()).into() }
     }
 
     pub fn dynamic(&self, resource: &ApiResource) -> Objects<DynamicObject> {
@@ -72,6 +77,11 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Objects<K> {
         let mut items = list.map_err(self.failed("list", &selector))?.items;
         items.sort_by_key(ResourceExt::name_any);
         Ok(items)
+    }
+
+    /// At most this many, by name.
+    pub async fn first(&self, count: u32) -> Result<Vec<K>, ApiError> {
+        Ok(self.api.list(&ListParams::default().limit(count)).await.map_err(self.failed("list", "objects"))?.items)
     }
 
     pub async fn create(&self, object: &K) -> Result<(), ApiError> {

@@ -136,6 +136,11 @@ fn private_key(pem: &[u8]) -> Result<KeyPair, PkiError> {
     PrivateKeyDer::from_pem_slice(pem).ok().and_then(|key| KeyPair::try_from(&key).ok()).ok_or(PkiError::NoKey)
 }
 
+/// The certificates in a PEM text, without any key that stands beside them.
+pub fn certificates_in(text: &str) -> String {
+    CertificateDer::pem_slice_iter(text.as_bytes()).flatten().map(|it| der::pem("CERTIFICATE", it.to_vec())).collect()
+}
+
 /// When the first certificate in a PEM text expires.
 pub fn first_expiry(text: &str) -> Option<Timestamp> {
     expiry(&CertificateDer::from_pem_slice(text.as_bytes()).ok()?)

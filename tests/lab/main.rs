@@ -18,6 +18,7 @@ mod enrolment;
 mod following;
 mod habits;
 mod healing;
+mod hosted;
 mod install;
 mod lifecycle;
 mod manager;

@@ -14,7 +14,12 @@ use super::{RUNTIME, lab_path, run, try_run, until};
 /// The EtcdadmCluster's name in the sample, and so in every test.
 pub const ETCD: &str = "demo-etcd";
 
-const KINDS: [(&str, &str, &str); 12] = [
+const KINDS: &[(&str, &str, &str)] = &[
+    ("Pod", "", "v1"),
+    ("Service", "", "v1"),
+    ("PersistentVolumeClaim", "", "v1"),
+    ("Deployment", "apps", "v1"),
+    ("QuorateHostedControlPlane", "controlplane.cluster.x-k8s.io", "v1beta1"),
     ("Secret", "", "v1"),
     ("Event", "", "v1"),
     ("Namespace", "", "v1"),
@@ -123,7 +128,7 @@ impl Space {
 
     /// A kind's objects, by name.
     pub fn list(&self, kind: &str) -> Vec<Value> {
-        let (kind, group, version) = KINDS.into_iter().find(|known| known.0 == kind).unwrap();
+        let (kind, group, version) = KINDS.iter().copied().find(|known| known.0 == kind).unwrap();
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
         let api: Api<DynamicObject> = match kind {
             "Namespace" => Api::all_with(CLIENT.clone(), &resource),
@@ -225,9 +230,13 @@ impl Space {
     fn post_mortem(&self) {
         eprintln!(
             "{}",
-            self.try_kubectl(&["get", "etcdadmclusters,qcp", "-o", "jsonpath={.items[*].status}"], "")
-                .unwrap_or_default()
+            self.try_kubectl(
+                &["get", "etcdadmclusters,qcp,qhcp,etcdrestores", "-o", "jsonpath={.items[*].status}"],
+                ""
+            )
+            .unwrap_or_default()
         );
+        eprintln!("{}", self.try_kubectl(&["get", "pods"], "").unwrap_or_default());
         for machine in self.names("Machine") {
             let script =
                 "tail -n 5 /var/log/cloud-init-output.log; journalctl -n 15 -o cat -u quorate-* -u etcd | cut -c-250";

@@ -45,7 +45,7 @@ pub struct Pods {
     /// The number of members: 1, 3, 5, 7 or 9. The default is 3.
     #[schemars(extend("enum" = [1, 3, 5, 7, 9]))]
     pub replicas: Option<i32>,
-    /// The etcd version, from 3.5.11 on. It goes up one minor at a time. The default is the one that runs, or at first 3.6.17.
+    /// The etcd version, from 3.5.20 on. It goes up one minor at a time. The default is the one that runs, or at first 3.6.17.
     pub version: Option<String>,
     /// An image of that version, with etcd and etcdutl on its path. The default is etcd:VERSION-0 in the image repository.
     pub image: Option<String>,

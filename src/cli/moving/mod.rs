@@ -17,7 +17,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::connection::{self, ConnectionError};
 use super::terminal::complain;
 use crate::api::capi::{self, Machine};
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names;
+use crate::hosted::control_plane::BLOCK_MOVE;
 use crate::machines;
 use crate::objects::{ApiError, Namespace};
 use flags::Flags;
@@ -43,6 +45,8 @@ pub enum MoveError {
     Connection(#[from] ConnectionError),
     #[error(transparent)]
     Api(#[from] ApiError),
+    #[error("QuorateHostedControlPlane {0} cannot be moved: {1}")]
+    Barred(String, String),
     #[error("could not run clusterctl, which must be on PATH: {0}")]
     Clusterctl(io::Error),
     #[error("could not listen for signals: {0}")]
@@ -56,6 +60,7 @@ pub async fn run(options: Options) -> Result<ExitCode, MoveError> {
     }
     let connection = flags.source.connect().await?;
     let namespace = &connection::namespace(connection.client, connection.namespace);
+    refuse_volumes(namespace).await?;
     // A run that was killed may have left a name on a Machine that should now hold up the move.
     take_back(namespace).await?;
 
@@ -74,6 +79,16 @@ pub async fn run(options: Options) -> Result<ExitCode, MoveError> {
         }
     }
     outcome
+}
+
+/// clusterctl would pause every Cluster, wait for minutes, and not say why.
+async fn refuse_volumes(namespace: &Namespace) -> Result<(), MoveError> {
+    // The CRD may not be installed yet, and clusterctl will tell of any other trouble.
+    let planes = namespace.objects::<QuorateHostedControlPlane>().list(&[]).await.unwrap_or_default();
+    let barred = |it: &QuorateHostedControlPlane| {
+        Some(MoveError::Barred(it.name_any(), it.annotations().get(BLOCK_MOVE)?.clone()))
+    };
+    planes.iter().find_map(barred).map_or(Ok(()), Err)
 }
 
 async fn etcd_machines(namespace: &Namespace) -> Result<Vec<Machine>, ApiError> {

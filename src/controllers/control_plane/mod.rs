@@ -12,7 +12,7 @@ mod plan;
 mod record;
 mod status;
 mod step;
-mod store;
+pub mod store;
 mod upkeep;
 mod wish;
 
@@ -33,10 +33,11 @@ use crate::api::names;
 use crate::machines::Machines;
 use crate::objects::Handle;
 use act::Hands;
-pub use memory::Memory;
+pub use memory::{Furnished, Memory};
 use observe::Observed;
 use step::{Own, Step};
 use store::Way;
+pub use wish::untested;
 
 pub struct Pass<'a> {
     pub machines: Machines<'a>,

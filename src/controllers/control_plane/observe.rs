@@ -98,8 +98,14 @@ pub async fn observe(
     };
     let store = match &way {
         Way::Stacked => Store::default(),
-        Way::Cluster(name) => Store::of_cluster(object, name, namespace.objects().get(name).await?, &vault.secrets),
-        Way::External => Store::of_external(object, &vault.secrets, &memory.dialler).await,
+        Way::Cluster(name) => Store::of_cluster(
+            (object, object.spec.etcd.dedicated.is_some()),
+            name,
+            namespace.objects().get(name).await?,
+            &vault.secrets,
+            &[ClusterSecret::Follower],
+        ),
+        Way::External => Store::of_external(object.spec.etcd.external.as_ref(), &vault.secrets, &memory.dialler).await,
     };
     let reported = object.status.as_ref().map_or(&[][..], |status| &status.etcd.members);
     let desk = match way {
@@ -170,7 +176,9 @@ pub async fn observe(
     let backup = object.spec.backup.as_ref().or(store.cluster.as_ref().and_then(|it| it.spec.backup.as_ref()));
     if let (Ok(wish), Ok(_), Some(_)) = (&wish, &fleet.template, backup) {
         let kubernetes = (&wish.version, running(&fleet.sites, &nodes).any(|version| version != wish.version));
-        fleet.upgrade = Upgrade::observe(&fleet, etcd.map(|it| &it.version), Some(kubernetes), namespace).await?;
+        fleet.upgrade =
+            Upgrade::observe((&fleet.owner, &fleet.versions), etcd.map(|it| &it.version), Some(kubernetes), namespace)
+                .await?;
     }
     let mut observed = Observed {
         keys: Keys::of(&fleet.secrets, ca, now),

@@ -40,11 +40,7 @@ impl fmt::Display for Own {
             Self::CreateEtcd(cluster) => write!(f, "Create EtcdadmCluster {}", cluster.name_any()),
             Self::Kubeconfig => write!(f, "Write the kubeconfig"),
             Self::DropNode(name) => write!(f, "Delete Node {name}, which came with the restored data"),
-            Self::Furnish(job) => f.write_str(match job.0 {
-                Suite::Joining(_) => "Keep what workers need to join",
-                Suite::CoreDns(_) => "Keep CoreDNS",
-                Suite::KubeProxy(_) => "Keep kube-proxy",
-            }),
+            Self::Furnish(job) => job.0.fmt(f),
         }
     }
 }

@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use crate::api::capi;
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
+use crate::api::control_plane::etcd::External;
 use crate::api::control_plane::status::EtcdStatus;
 use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
 use crate::api::names::{self, ClusterSecret};
@@ -76,11 +77,13 @@ pub struct Store {
 }
 
 impl Store {
+    /// One that is `dedicated` must be the control plane's own. Its CA and a client certificate are always `needed`.
     pub fn of_cluster(
-        object: &QuorateControlPlane,
+        (object, dedicated): (&impl ResourceExt, bool),
         name: &str,
         found: Option<EtcdadmCluster>,
         secrets: &Secrets,
+        needed: &[ClusterSecret],
     ) -> Self {
         let refuse = |severity, reason, problem: String| Self {
             trouble: Some(Cause::new(severity, reason, format!("{problem}."))),
@@ -90,7 +93,7 @@ impl Store {
         let Some(cluster) = found else {
             return refuse(Severity::Warning, "EtcdNotFound", format!("EtcdadmCluster {name} does not exist"));
         };
-        let stranger = object.spec.etcd.dedicated.is_some() && !is_ours(&cluster, object);
+        let stranger = dedicated && !is_ours(&cluster, object);
         if stranger || capi::cluster_name(&cluster) != capi::cluster_name(object) {
             let whose =
                 if stranger { "this control plane's; name it in spec.etcd.clusterRef" } else { "of this Cluster" };
@@ -105,7 +108,7 @@ impl Store {
         let sound = serves && status.members.iter().all(|it| it.alarms.is_empty() && (it.healthy || it.learner));
         let severity = if status.initialized == Some(true) { Severity::Warning } else { Severity::Info };
         let trouble = Cause::new(severity, "EtcdNotHealthy", format!("EtcdadmCluster {name}: {said}"));
-        let obstacle = match missing(secrets, &[ClusterSecret::Follower]) {
+        let obstacle = match missing(secrets, needed) {
             _ if !serves => {
                 Some(format!("EtcdadmCluster {name} has no healthy member ({})", said.trim_end_matches('.')))
             }
@@ -118,8 +121,8 @@ impl Store {
     }
 
     /// The user's etcd is only looked at.
-    pub async fn of_external(object: &QuorateControlPlane, secrets: &Secrets, dialler: &Dialler) -> Self {
-        let urls = object.spec.etcd.external.iter().flat_map(|external| &external.endpoints);
+    pub async fn of_external(spec: Option<&External>, secrets: &Secrets, dialler: &Dialler) -> Self {
+        let urls = spec.into_iter().flat_map(|external| &external.endpoints);
         let urls: Vec<_> = urls.filter_map(|text| external(text)).collect();
         let endpoints = urls.iter().map(|(url, ..)| url.to_string()).collect();
         let obstacle = missing(secrets, &[]);
@@ -161,8 +164,8 @@ impl Store {
     }
 }
 
-pub fn is_ours(cluster: &EtcdadmCluster, object: &QuorateControlPlane) -> bool {
-    cluster.labels().get(names::QUORATE_LABEL) == object.metadata.name.as_ref()
+pub fn is_ours(cluster: &EtcdadmCluster, object: &impl ResourceExt) -> bool {
+    cluster.labels().get(names::QUORATE_LABEL) == object.meta().name.as_ref()
 }
 
 /// The first thing that a new host needs from a Secret, and that is not there.

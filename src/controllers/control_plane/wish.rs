@@ -135,13 +135,7 @@ pub fn policy(
 
 /// What is accepted, but that the user should know about.
 pub fn caveats(object: &QuorateControlPlane) -> Option<Cause> {
-    let untested = KubernetesVersion::parse(&object.spec.version).filter(|version| version.minor > NEWEST_TESTED_MINOR);
-    let untested = untested.map(|version| {
-        (
-            "UntestedVersion",
-            format!("Kubernetes {version} is untested; Quorate is tested up to v1.{NEWEST_TESTED_MINOR}."),
-        )
-    });
+    let untested = untested(&object.spec.version);
     let unused = (!object.spec.kubeadm_config_spec.join_configuration.is_empty()).then(|| {
         (
             "UnusedFields",
@@ -150,4 +144,13 @@ pub fn caveats(object: &QuorateControlPlane) -> Option<Cause> {
     });
     let (reasons, sentences): (Vec<_>, Vec<_>) = untested.into_iter().chain(unused).unzip();
     reasons.first().map(|reason| Cause::new(Severity::Warning, reason, sentences.join(" ")))
+}
+
+/// A reason and a message, if the version is newer than any that we have run.
+pub fn untested(version: &str) -> Option<(&'static str, String)> {
+    let version = KubernetesVersion::parse(version).filter(|version| version.minor > NEWEST_TESTED_MINOR)?;
+    Some((
+        "UntestedVersion",
+        format!("Kubernetes {version} is untested; Quorate is tested up to v1.{NEWEST_TESTED_MINOR}."),
+    ))
 }

@@ -92,7 +92,8 @@ pub async fn observe(
     };
     let mut fleet = draft.survey(dialler, now).await;
     if let (Ok(wish), Ok(_), Some(_)) = (&wish, &fleet.template, &object.spec.backup) {
-        fleet.upgrade = Upgrade::observe(&fleet, Some(&wish.settings.version), None, namespace).await?;
+        fleet.upgrade =
+            Upgrade::observe((&fleet.owner, &fleet.versions), Some(&wish.settings.version), None, namespace).await?;
     }
     let mut observed = Observed {
         client_validity: policy::client_validity(object),

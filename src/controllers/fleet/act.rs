@@ -13,8 +13,7 @@ use tokio::task::spawn_blocking;
 use super::plan::Plan;
 use super::record::{self, Founder, Proposal, Record};
 use super::step::{Edit, Verb};
-use super::{Fleet, Kind, Setbacks, Site, Step};
-use crate::api::backup::{EtcdSnapshot, Trigger, UPGRADE_LABEL};
+use super::{Fleet, Kind, Setbacks, Site, Step, upgrade};
 use crate::api::names::ClusterSecret;
 use crate::api::network::{host_of, peer_url};
 use crate::controllers::{Error, RESYNC, STEPS, announce};
@@ -27,8 +26,8 @@ use crate::etcd::notes;
 use crate::etcd::survey::Sighting;
 use crate::machines::Machines;
 use crate::membership;
-use crate::objects::{self, Namespace};
-use crate::pki::{self, Authority, KeyKind, Pair};
+use crate::objects::{self, ApiError, Namespace};
+use crate::pki::{self, Authority, KeyKind, Pair, PkiError};
 
 pub struct Actor<'a> {
     pub fleet: &'a Fleet,
@@ -50,6 +49,29 @@ pub trait Extension {
 /// The planner asks only for what it has seen, so a miss here is a bug; it is still no reason to stop the manager.
 pub fn seen<T>(value: Option<T>, what: &'static str) -> Result<T, Error> {
     value.ok_or(Error::Unobserved(what))
+}
+
+/// A CA, or the service accounts' keys. Names and kinds are as the controllers that we replace make them, for whoever reads
+/// these Secrets.
+pub fn generate(which: ClusterSecret, now: Timestamp) -> Result<Pair, PkiError> {
+    match which {
+        ClusterSecret::ServiceAccountKeys => pki::service_account_keys(),
+        ClusterSecret::PeerCa => Authority::generate("etcd-peer", KeyKind::Ecdsa, now),
+        ClusterSecret::FrontProxyCa => Authority::generate("front-proxy-ca", KeyKind::Rsa, now),
+        ClusterSecret::CaCertificate => Authority::generate("etcd-ca", KeyKind::Rsa, now),
+        _ => Authority::generate("kubernetes", KeyKind::Rsa, now),
+    }
+}
+
+impl Edit {
+    pub async fn apply(&self, namespace: &Namespace) -> Result<(), ApiError> {
+        let (api, object) = (namespace.dynamic(&self.subject.resource), &self.subject.object);
+        match self.verb.clone() {
+            Verb::Patch(patch) => api.patch(object, patch).await,
+            Verb::PatchStatus(status) => api.patch_shared_status(object, status).await,
+            Verb::Delete => api.delete(object).await,
+        }
+    }
 }
 
 impl Actor<'_> {
@@ -82,27 +104,11 @@ impl Actor<'_> {
 
     async fn take<X: Extension>(&self, step: &Step<X::Step>, extension: &X) -> Result<(), Error> {
         match step {
-            Step::Edit(edit) => {
-                let Edit { subject, verb, .. } = edit.as_ref();
-                let api = self.namespace().dynamic(&subject.resource);
-                Ok(match verb.clone() {
-                    Verb::Patch(patch) => api.patch(&subject.object, patch).await,
-                    Verb::PatchStatus(status) => api.patch_shared_status(&subject.object, status).await,
-                    Verb::Delete => api.delete(&subject.object).await,
-                }?)
-            }
+            Step::Edit(edit) => Ok(edit.apply(self.namespace()).await?),
             Step::Record(record) | Step::Recover(record) => self.record(record).await,
             Step::CreateCa(which) => {
                 let (which, now) = (*which, self.now);
-                // Names and kinds are as the controllers that we replace make them, for whoever reads these Secrets.
-                let generate = move || match which {
-                    ClusterSecret::ServiceAccountKeys => pki::service_account_keys(),
-                    ClusterSecret::PeerCa => Authority::generate("etcd-peer", KeyKind::Ecdsa, now),
-                    ClusterSecret::FrontProxyCa => Authority::generate("front-proxy-ca", KeyKind::Rsa, now),
-                    ClusterSecret::CaCertificate => Authority::generate("etcd-ca", KeyKind::Rsa, now),
-                    _ => Authority::generate("kubernetes", KeyKind::Rsa, now),
-                };
-                self.store_pair(which, spawn_blocking(generate).await??).await
+                self.store_pair(which, spawn_blocking(move || generate(which, now)).await??).await
             }
             Step::Sweep(name) => {
                 let seed = self.fleet.leftovers.iter().find(|seed| seed.name() == name);
@@ -110,10 +116,7 @@ impl Actor<'_> {
             }
             Step::Care(chore) => self.care(chore).await,
             Step::Snapshot(goal) => {
-                let (owner, mut labels) = (&self.fleet.owner.reference, self.fleet.owner.labels.clone());
-                labels.insert(UPGRADE_LABEL.into(), goal.clone());
-                let snapshot = EtcdSnapshot::triggered(Trigger::Upgrade, labels, owner, self.now);
-                Ok(self.namespace().objects().create(&snapshot).await?)
+                Ok(self.namespace().objects().create(&upgrade::request(&self.fleet.owner, goal, self.now)).await?)
             }
             Step::Membership(step) => self.change_membership(step, extension).await,
             Step::Restore(step) => self.restore(step).await,

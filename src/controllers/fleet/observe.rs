@@ -52,11 +52,16 @@ impl Vault {
     }
 }
 
-fn read_record(secrets: &Secrets, owner: &Owner) -> Result<Option<Record>, Cause> {
+/// The error is a reason to leave its etcd entirely alone.
+pub fn read_record(secrets: &Secrets, owner: &Owner) -> Result<Option<Record>, Cause> {
     let Some(secret) = secrets.get(ClusterSecret::Record) else { return Ok(None) };
     let name = secret.name_any();
-    for (label, kind) in [(names::ETCD_CLUSTER_LABEL, "EtcdadmCluster"), (names::QUORATE_LABEL, "QuorateControlPlane")]
-    {
+    let kinds = [
+        (names::ETCD_CLUSTER_LABEL, "EtcdadmCluster"),
+        (names::QUORATE_LABEL, "QuorateControlPlane"),
+        (names::HOSTED_LABEL, "QuorateHostedControlPlane"),
+    ];
+    for (label, kind) in kinds {
         if let Some(other) = secret.labels().get(label).filter(|other| owner.labels.get(label) != Some(other)) {
             let message = format!("A Cluster has one etcd, and Secret {name} gives this one's to {kind} {other}.");
             return Err(Cause::new(Severity::Error, "ClusterHasEtcd", message));

@@ -5,6 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::pod_member::PodMember;
 use super::restore::ledger::{Ledger, Restored};
 use crate::etcd::survey::Identity;
 use crate::membership::{Formation, Patience};
@@ -32,6 +33,9 @@ pub struct Record {
     pub restore: Option<Ledger>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored: Option<Restored>,
+    /// The members of an etcd that runs as pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<PodMember>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +76,7 @@ impl Record {
             healed: Vec::new(),
             restore: None,
             restored: None,
+            pods: Vec::new(),
         }
     }
 

@@ -38,9 +38,18 @@ impl Secrets {
         owner: &Owner,
         named: &[ClusterSecret],
     ) -> Result<Self, ApiError> {
-        let api = namespace.objects::<Secret>();
-        let mut secrets =
-            Self { cluster: cluster.into(), ours: api.list(&owner.selector()).await?, others: Vec::new() };
+        Self::with_others(namespace, cluster, namespace.objects().list(&owner.selector()).await?, named).await
+    }
+
+    /// The same, when ours have been read.
+    pub async fn with_others(
+        namespace: &Namespace,
+        cluster: &str,
+        ours: Vec<Secret>,
+        named: &[ClusterSecret],
+    ) -> Result<Self, ApiError> {
+        let (api, mut secrets) =
+            (namespace.objects::<Secret>(), Self { cluster: cluster.into(), ours, others: Vec::new() });
         for which in named {
             if secrets.get(*which).is_none() {
                 secrets.others.extend(api.get(&which.name(cluster)).await?);

@@ -31,12 +31,12 @@ pub enum Step<T> {
 /// A change that holds only if its subject is still as it was observed.
 #[derive(Clone, PartialEq)]
 pub struct Edit {
-    reason: &'static str,
-    notable: bool,
+    pub reason: &'static str,
+    pub notable: bool,
     pub subject: Handle,
     pub verb: Verb,
     /// What it does, as a sentence.
-    note: String,
+    pub note: String,
 }
 
 #[derive(Clone, PartialEq)]
@@ -76,9 +76,27 @@ impl<T> Step<T> {
     }
 }
 
+pub fn reason_of(step: &membership::Step) -> &'static str {
+    use membership::Step as Change;
+    match step {
+        Change::Create { .. } => "CreateMachine",
+        Change::Propose { .. } => "ProposeCluster",
+        Change::Found { .. } | Change::Join { .. } => "EnrolHost",
+        Change::Commit => "CommitCluster",
+        Change::Withdraw => "WithdrawProposal",
+        Change::AddLearner { .. } => "AddLearner",
+        Change::Promote { .. } => "PromoteLearner",
+        Change::MoveLeader { .. } => "MoveLeader",
+        Change::Drain { .. } => "DrainMember",
+        Change::RemoveMember { .. } => "RemoveMember",
+        Change::Delete { .. } => "DeleteMachine",
+        Change::Heal(_) => "ReplaceFailedMachine",
+        Change::Release { .. } => "ReleaseMachine",
+    }
+}
+
 impl<T: Kind> Kind for Step<T> {
     fn reason(&self) -> &'static str {
-        use membership::Step as Change;
         match self {
             Self::Edit(edit) => edit.reason,
             Self::Record(_) => "Record",
@@ -87,19 +105,7 @@ impl<T: Kind> Kind for Step<T> {
             Self::Sweep(_) => "Sweep",
             Self::Care(chore) => chore.reason(),
             Self::Snapshot(_) => "RequestSnapshot",
-            Self::Membership(Change::Create { .. }) => "CreateMachine",
-            Self::Membership(Change::Propose { .. }) => "ProposeCluster",
-            Self::Membership(Change::Found { .. } | Change::Join { .. }) => "EnrolHost",
-            Self::Membership(Change::Commit) => "CommitCluster",
-            Self::Membership(Change::Withdraw) => "WithdrawProposal",
-            Self::Membership(Change::AddLearner { .. }) => "AddLearner",
-            Self::Membership(Change::Promote { .. }) => "PromoteLearner",
-            Self::Membership(Change::MoveLeader { .. }) => "MoveLeader",
-            Self::Membership(Change::Drain { .. }) => "DrainMember",
-            Self::Membership(Change::RemoveMember { .. }) => "RemoveMember",
-            Self::Membership(Change::Delete { .. }) => "DeleteMachine",
-            Self::Membership(Change::Heal(_)) => "ReplaceFailedMachine",
-            Self::Membership(Change::Release { .. }) => "ReleaseMachine",
+            Self::Membership(step) => reason_of(step),
             Self::Restore(step) => step.reason(),
             Self::Own(step) => step.reason(),
         }

@@ -5,9 +5,10 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Fleet, Step};
-use crate::api::backup::{EtcdSnapshot, UPGRADE_LABEL};
+use crate::api::backup::{EtcdSnapshot, Trigger, UPGRADE_LABEL};
 use crate::api::condition::{Cause, Severity};
 use crate::api::version::{EtcdVersion, KubernetesVersion};
+use crate::machines::Owner;
 use crate::membership::{self, Due};
 use crate::objects::{ApiError, Handle, Namespace};
 
@@ -23,16 +24,16 @@ pub struct Upgrade {
 impl Upgrade {
     /// For a cluster that has a store. `kubernetes` is the wanted version, and whether a Node runs another.
     pub async fn observe(
-        fleet: &Fleet,
+        (owner, running): (&Owner, &[EtcdVersion]),
         etcd: Option<&EtcdVersion>,
         kubernetes: Option<(&KubernetesVersion, bool)>,
         namespace: &Namespace,
     ) -> Result<Self, ApiError> {
-        let pending = etcd.is_some_and(|wanted| fleet.versions.iter().any(|it| it.number() != wanted.number()))
+        let pending = etcd.is_some_and(|wanted| running.iter().any(|it| it.number() != wanted.number()))
             || kubernetes.is_some_and(|(_, differs)| differs);
         let versions = etcd.map(EtcdVersion::number).into_iter().chain(kubernetes.map(|(it, _)| it.to_string()));
         let goal = format!("{:.63}", versions.collect::<Vec<_>>().join("_").replace('+', "-"));
-        let selector = [fleet.owner.selector()[0], (UPGRADE_LABEL, None)];
+        let selector = [owner.selector()[0], (UPGRADE_LABEL, None)];
         Ok(Self {
             goal: pending.then(|| goal.trim_end_matches(['.', '-']).into()),
             snapshots: namespace.objects().list(&selector).await?,
@@ -56,23 +57,32 @@ impl Upgrade {
         };
         Some(Cause::new(severity, "WaitingForSnapshot", format!("The upgrade waits for {name}.{more}")))
     }
+
+    /// Asks for the snapshot. Afterwards it takes the label off, so that a later upgrade to the same versions gets its own.
+    pub fn step<T>(&self) -> Option<Step<T>> {
+        let Some(spent) = self.snapshots.iter().find(|it| !self.serves(it)) else {
+            return self.goal.clone().filter(|_| self.snapshots.is_empty()).map(Step::Snapshot);
+        };
+        let (subject, note) = (Handle::of(spent), format!("EtcdSnapshot {}, whose upgrade is over", spent.name_any()));
+        Some(match spent.receipt() {
+            Some(_) => {
+                let patch = json!({"metadata": {"labels": {UPGRADE_LABEL: null}}});
+                Step::patch("KeepSnapshot", subject, patch, format!("Keep {note}"))
+            }
+            None => Step::delete("DropSnapshot", subject, format!("Delete {note}")),
+        })
+    }
 }
 
-/// Asks for the snapshot. Afterwards it takes the label off, so that a later upgrade to the same versions gets its own.
 pub fn snapshot<T>(fleet: &Fleet) -> Option<Step<T>> {
     // Without a quorum, the versions that run are not all known.
-    let upgrade = Some(&fleet.upgrade).filter(|_| !fleet.runs_etcd() || fleet.membership.members.is_some())?;
-    let Some(spent) = upgrade.snapshots.iter().find(|it| !upgrade.serves(it)) else {
-        return upgrade.goal.clone().filter(|_| upgrade.snapshots.is_empty()).map(Step::Snapshot);
-    };
-    let (subject, note) = (Handle::of(spent), format!("EtcdSnapshot {}, whose upgrade is over", spent.name_any()));
-    Some(match spent.receipt() {
-        Some(_) => {
-            let patch = json!({"metadata": {"labels": {UPGRADE_LABEL: null}}});
-            Step::patch("KeepSnapshot", subject, patch, format!("Keep {note}"))
-        }
-        None => Step::delete("DropSnapshot", subject, format!("Delete {note}")),
-    })
+    fleet.upgrade.step().filter(|_| !fleet.runs_etcd() || fleet.membership.members.is_some())
+}
+
+/// The EtcdSnapshot for `Step::Snapshot`.
+pub fn request(owner: &Owner, goal: &str, now: Timestamp) -> EtcdSnapshot {
+    let labels = owner.labels.clone().into_iter().chain([(UPGRADE_LABEL.into(), goal.into())]).collect();
+    EtcdSnapshot::triggered(Trigger::Upgrade, labels, &owner.reference, now)
 }
 
 /// The planner's answer. During the wait it is not told which hosts are outdated, so it does all but replace those.

@@ -7,7 +7,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
@@ -28,8 +27,8 @@ pub struct Credentials {
     pub name: String,
     /// The Secret's type, if not Opaque.
     pub type_: Option<&'static str>,
-    /// In place of the holder's.
-    pub owner: Option<OwnerReference>,
+    /// Beside the holder's.
+    pub labels: Option<BTreeMap<String, String>>,
     pub keys: KeyKind,
     entries: Vec<Entry>,
 }
@@ -69,7 +68,7 @@ struct Stored {
 
 impl Credentials {
     pub fn new(name: String) -> Self {
-        Self { name, type_: None, owner: None, keys: KeyKind::Ecdsa, entries: Vec::new() }
+        Self { name, type_: None, labels: None, keys: KeyKind::Ecdsa, entries: Vec::new() }
     }
 
     pub fn text(self, key: &str, text: impl Into<String>) -> Self {
@@ -101,7 +100,7 @@ impl Credentials {
         let metadata = ObjectMeta {
             name: Some(self.name.clone()),
             annotations: Some([(ISSUED.into(), String::new())].into()),
-            owner_references: self.owner.clone().map(|owner| vec![owner]),
+            labels: self.labels.clone(),
             ..ObjectMeta::default()
         };
         Secret { metadata, type_: self.type_.map(String::from), ..Secret::default() }

@@ -130,6 +130,10 @@ impl<'a> Order<'a> {
 }
 
 impl Write {
+    pub fn creates(&self) -> bool {
+        self.live.is_none()
+    }
+
     /// The reason of its event.
     pub fn verb(&self) -> &'static str {
         match (&self.live, &self.wanted, &self.credentials) {

@@ -141,6 +141,17 @@ pub fn service_port(name: &str, port: i32, target: i32) -> ServicePort {
     ServicePort { name: Some(name.into()), port, target_port: Some(Int(target)), ..ServicePort::default() }
 }
 
+/// Whether it serves, and has not been told to stop.
+pub fn is_ready(pod: &Pod) -> bool {
+    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    pod.metadata.deletion_timestamp.is_none() && conditions.any(|it| it.type_ == "Ready" && it.status == "True")
+}
+
+/// Whether it lacks a Node, an image or the like.
+pub fn cannot_start(pod: &Pod) -> bool {
+    pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Pending")) && trouble(pod).is_some()
+}
+
 /// What keeps a pod from running, if more than time does. It is stable while the cause is, and quotes no log.
 pub fn trouble(pod: &Pod) -> Option<String> {
     let (name, status) = (pod.name_any(), pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?);

@@ -78,7 +78,7 @@ impl Stock {
     }
 
     /// The pods that have this label.
-    pub fn pods_with<'a>(&'a self, key: &'a str, value: &'a str) -> impl Iterator<Item = &'a Pod> {
+    pub fn pods_with(&self, key: &str, value: &str) -> impl Iterator<Item = &Pod> {
         self.pods
             .iter()
             .filter(move |pod| pod.metadata.labels.as_ref().and_then(|it| it.get(key)).is_some_and(|it| it == value))

@@ -1,14 +1,20 @@
 //! The objects that `kubeadm init` would leave in a cluster, under the names that its tools know. No I/O.
 
 mod coredns;
+mod hosting;
 mod joining;
 mod kube_proxy;
+
+use std::fmt;
+use std::net::SocketAddr;
 
 use serde_json::{Value, json};
 
 use crate::api::control_plane::Document;
 use crate::api::control_plane::addons::CoreDns;
 use crate::kubeadm::{Config, overlay, yaml};
+
+pub use hosting::{KONNECTIVITY_AGENT, KONNECTIVITY_SERVER};
 
 const SYSTEM: Option<&str> = Some("kube-system");
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -20,6 +26,10 @@ pub enum Suite {
     Joining(String),
     CoreDns(CoreDns),
     KubeProxy(Document),
+    /// Where the Service `kubernetes` leads, for API servers whose own addresses are of no use to workers.
+    Endpoints(Vec<SocketAddr>),
+    /// The agents' image, and the host and port of their servers.
+    Konnectivity(String, String, i32),
 }
 
 impl Suite {
@@ -28,6 +38,8 @@ impl Suite {
             Self::Joining(_) => "Joining",
             Self::CoreDns(_) => "CoreDNS",
             Self::KubeProxy(_) => "KubeProxy",
+            Self::Endpoints(_) => "Endpoints",
+            Self::Konnectivity(..) => "Konnectivity",
         }
     }
 
@@ -36,7 +48,21 @@ impl Suite {
             Self::Joining(ca) => joining::pieces(config, ca),
             Self::CoreDns(wish) => Ok(coredns::pieces(config, wish)),
             Self::KubeProxy(configuration) => kube_proxy::pieces(config, configuration),
+            Self::Endpoints(addresses) => Ok(hosting::endpoints(addresses)),
+            Self::Konnectivity(image, host, port) => Ok(hosting::konnectivity(image, host, *port)),
         }
+    }
+}
+
+impl fmt::Display for Suite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Joining(_) => "Keep what workers need to join",
+            Self::CoreDns(_) => "Keep CoreDNS",
+            Self::KubeProxy(_) => "Keep kube-proxy",
+            Self::Endpoints(_) => "Keep the endpoints of the Service kubernetes",
+            Self::Konnectivity(..) => "Keep Konnectivity's agents",
+        })
     }
 }
 

@@ -12,30 +12,30 @@ use serde_json::{Value, json};
 use crate::steps::{are_all_new, secret};
 use crate::support::*;
 
-fn restore(name: &str, source: Value) -> Value {
+pub fn restore(name: &str, source: Value) -> Value {
     json!({
         "apiVersion": "etcdcluster.cluster.x-k8s.io/v1beta1", "kind": "EtcdRestore", "metadata": {"name": name},
         "spec": {"clusterName": "demo", "source": source},
     })
 }
 
-fn snapshot(name: &str) -> Value {
+pub fn snapshot(name: &str) -> Value {
     json!({"snapshot": {"name": name}})
 }
 
-fn survivor() -> Value {
+pub fn survivor() -> Value {
     json!({"survivor": {}})
 }
 
 impl Space {
     #[track_caller]
-    fn restore_reports(&self, name: &str, reason: &str, text: &str) -> String {
+    pub fn restore_reports(&self, name: &str, reason: &str, text: &str) -> String {
         self.reports_on(("EtcdRestore", name), "Ready", reason, text)
     }
 
     /// Waits for an EtcdRestore, and returns its status.
     #[track_caller]
-    fn restored(&self, name: &str) -> Value {
+    pub fn restored(&self, name: &str) -> Value {
         until("the restore is over", || {
             let mut object = self.get("EtcdRestore", name);
             (self.condition_of(&object, "Ready")["status"] == "True").then(|| object["status"].take())

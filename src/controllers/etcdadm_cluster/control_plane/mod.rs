@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use crate::api::capi::{Cluster, Machine};
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::kubeadm::{KubeadmConfig, KubeadmControlPlane};
 use crate::api::names;
 use crate::controllers::Error;
@@ -22,6 +23,7 @@ pub use plan::{condition, dismiss_stranded, lacks_endpoints, note_clients, repai
 
 pub struct ControlPlane {
     pub kubeadm: Option<KubeadmControlPlane>,
+    pub hosted: Option<QuorateHostedControlPlane>,
     pub machines: Vec<Machine>,
     /// Those that have bootstrap data.
     pub clients: Vec<Client>,
@@ -41,13 +43,17 @@ impl ControlPlane {
             },
             None => None,
         };
+        let hosted = match cluster.spec.control_plane_ref.as_ref().filter(|to| to.is::<QuorateHostedControlPlane>()) {
+            Some(to) => namespace.objects().get(&to.name).await?,
+            None => None,
+        };
         let selector = [(names::CLUSTER_NAME_LABEL, Some(name.as_str())), (names::CONTROL_PLANE_LABEL, None)];
         let machines = namespace.objects::<Machine>().list(&selector).await?;
         let clients = try_join_all(machines.iter().cloned().map(|machine| client(namespace, machine, ca))).await?;
         let changing = clients
             .iter()
             .any(|client| client.as_ref().is_none_or(|client| client.is_deleting() || !client.has_joined()));
-        Ok(Self { kubeadm, machines, clients: clients.into_iter().flatten().collect(), changing })
+        Ok(Self { kubeadm, hosted, machines, clients: clients.into_iter().flatten().collect(), changing })
     }
 
     /// Adds what followers have reported to what they are known to know.

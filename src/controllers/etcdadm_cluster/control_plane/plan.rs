@@ -88,11 +88,15 @@ impl Observed {
             knows: self.members_at(kubeadm.spec.kubeadm_config_spec.endpoints()),
             fixed: true,
         });
+        let hosted = self.control_plane.hosted.as_ref().and_then(|hosted| {
+            let knows = self.members_at(&hosted.status.as_ref()?.etcd.endpoints);
+            Some(Dependant { name: format!("QuorateHostedControlPlane {}", hosted.name_any()), knows, fixed: true })
+        });
         let script = self.secrets.get(ClusterSecret::Follower).and_then(|secret| {
             let knows = follower::members(&objects::text(secret, follower::KEY))?;
             Some(Dependant { name: format!("Secret {}", secret.name_any()), knows, fixed: false })
         });
-        machines.chain(lister).chain(script).collect()
+        machines.chain(lister).chain(hosted).chain(script).collect()
     }
 
     /// When a control-plane Machine is to be replaced for its certificate.

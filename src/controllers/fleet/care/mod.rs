@@ -14,7 +14,7 @@ use crate::api::names::ClusterSecret;
 use crate::etcd::member::{Alarm, CORRUPT};
 use crate::membership;
 pub use corruption::{Digests, examine, is_undecided};
-use space::Space;
+pub use space::{Attempt, Database, Space};
 pub use step::Chore;
 
 pub const ROOM: &str = "EtcdHasRoom";

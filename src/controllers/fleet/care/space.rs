@@ -1,5 +1,6 @@
 //! When to compact, to defragment and to disarm NOSPACE. No I/O.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -10,9 +11,9 @@ use super::Chore;
 use crate::api::names;
 use crate::controllers::fleet::{Fleet, Site, record};
 use crate::etcd::error::EtcdError;
-use crate::etcd::member::{Alarm, NOSPACE};
+use crate::etcd::member::{Alarm, NOSPACE, Report};
 use crate::etcd::survey::{Sighting, coarse_mebibytes};
-use crate::membership::{Contact, Member, Plan};
+use crate::membership::{Contact, Host, Member, Plan};
 
 const MIB: u64 = 1 << 20;
 /// Less than this is not worth a pause, however small the database.
@@ -23,7 +24,7 @@ const REST: SignedDuration = SignedDuration::from_hours(1);
 const LONGEST: SignedDuration = SignedDuration::from_mins(30);
 const FORMAT: u64 = 1;
 
-/// When a member was last told to defragment. It is stored on its Machine.
+/// When a member was last told to defragment. It is stored on its Machine, or for a pod in the record.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     /// The version of this stored form.
@@ -39,6 +40,11 @@ impl Attempt {
 
     fn stored(site: &Site) -> Option<Self> {
         record::read(site.parts.machine.annotations().get(names::DEFRAGMENTED_ANNOTATION)?, FORMAT).ok()
+    }
+
+    /// Until when its member may still be at it, if that is yet to come.
+    pub fn excuses_until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.at.checked_add(LONGEST).ok().filter(|_| self.is_within(LONGEST, now))
     }
 
     /// A clock that was wrong at the time must not put the next one off for good.
@@ -66,20 +72,17 @@ pub fn databases(fleet: &Fleet) -> impl Iterator<Item = Option<Database>> {
     membership.members.iter().flatten().map(|member: &Member| {
         let host = membership.host_of(member).filter(|_| membership.is_healthy(member))?;
         let (site, report) = (&fleet.sites[fleet.index_of(&host.name)?], fleet.report_of(&host.name)?);
-        Some(Database {
-            host: host.name.clone(),
-            leads: host.leads(),
-            bytes: report.database_bytes,
-            free: report.free_bytes,
-            quota: report.quota_bytes.or(site.settings.as_ref().map(|settings| settings.quota_bytes()))?,
-            revision: report.revision,
-            compactable: report.compactable,
-            last: Attempt::stored(site),
-        })
+        let quota = report.quota_bytes.or(site.settings.as_ref().map(|settings| settings.quota_bytes()))?;
+        Some(Database::new(host, report, quota, Attempt::stored(site)))
     })
 }
 
 impl Database {
+    pub fn new(host: &Host, report: &Report, quota: u64, last: Option<Attempt>) -> Self {
+        let Report { database_bytes: bytes, free_bytes: free, revision, compactable, .. } = *report;
+        Self { host: host.name.clone(), leads: host.leads(), bytes, free, quota, revision, compactable, last }
+    }
+
     /// It is the file that counts against the quota, free pages and all.
     pub fn is_nearly_full(&self) -> bool {
         self.bytes > self.quota / 10 * 8
@@ -130,13 +133,16 @@ pub struct Space {
 impl Space {
     pub fn of(fleet: &Fleet) -> Option<Self> {
         let (membership, members) = (&fleet.membership, fleet.membership.members.as_ref()?);
-        let mut databases: Vec<_> = databases(fleet).collect::<Option<_>>()?;
-        databases.sort_by_key(|database| database.leads);
-        let alarm = fleet.alarms()?.iter().find(|alarm| alarm.name == NOSPACE).cloned();
+        let databases = databases(fleet).collect::<Option<_>>()?;
         let leaves = |member: &Member| membership.host_of(member).is_some_and(|host| !host.stays());
         let drains = |member: &Member| membership.drain.is_some_and(|drain| drain.id == member.id) && leaves(member);
         let changing = members.iter().any(|member| member.learner || drains(member));
-        Some(Self { databases, alarm, changing, retiring: !fleet.desk.retired.is_empty() })
+        Some(Self { retiring: !fleet.desk.retired.is_empty(), ..Self::new(databases, fleet.alarms()?, changing) })
+    }
+
+    pub fn new(mut databases: Vec<Database>, alarms: &BTreeSet<Alarm>, changing: bool) -> Self {
+        databases.sort_by_key(|database| database.leads);
+        Self { databases, alarm: alarms.iter().find(|alarm| alarm.name == NOSPACE).cloned(), changing, retiring: false }
     }
 
     /// The first that stands in the way of disarming.

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::ledger::Origin;
-use super::{Step, standings};
-use crate::api::condition::Conditions;
+use super::ledger::{Ledger, Origin};
+use super::{Request, Step, standings};
+use crate::api::condition::{Cause, Conditions};
 use crate::api::names;
 use crate::controllers::fleet::{Actor, seen};
 use crate::controllers::{Error, announce_trouble};
@@ -14,7 +15,7 @@ use crate::courier::errand::{Depot, Errand};
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::Restoration;
 use crate::etcd::member::{Alarm, Change};
-use crate::objects::Handle;
+use crate::objects::{Handle, Namespace};
 
 const READY: &str = "Ready";
 
@@ -80,17 +81,31 @@ impl Actor<'_> {
             self.courier.recall();
         }
         for (request, cause) in standings(fleet, self.now).collect::<Vec<_>>() {
-            let (object, old) = (&request.object, request.object.status.clone().unwrap_or_default());
-            let mut status = old.clone();
-            status.observed_generation = object.metadata.generation;
-            if let Some(ledger) = fleet.ledger().filter(|ledger| ledger.id == request.id) {
-                (status.source, status.revision) = (Some(ledger.origin.name().clone()), ledger.revision);
-            }
-            Conditions::new(&mut status.conditions, self.now).set(READY, cause);
-            if status != old {
-                namespace.objects().patch_status(object, &status).await?;
-                announce_trouble(namespace, object, &[READY], [&old.conditions, &status.conditions]).await;
-            }
+            request.report(cause, fleet.ledger(), namespace, self.now).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Request {
+    /// Writes its status. `cause` is why it is not Ready.
+    pub async fn report(
+        &self,
+        cause: Option<Cause>,
+        ledger: Option<&Ledger>,
+        namespace: &Namespace,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        let (object, old) = (&self.object, self.object.status.clone().unwrap_or_default());
+        let mut status = old.clone();
+        status.observed_generation = object.metadata.generation;
+        if let Some(ledger) = ledger.filter(|ledger| ledger.id == self.id) {
+            (status.source, status.revision) = (Some(ledger.origin.name().clone()), ledger.revision);
+        }
+        Conditions::new(&mut status.conditions, now).set(READY, cause);
+        if status != old {
+            namespace.objects().patch_status(object, &status).await?;
+            announce_trouble(namespace, object, &[READY], [&old.conditions, &status.conditions]).await;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use super::ledger::{Fence, Ledger, Origin};
 use super::{Milestone, Request, Step, Turn, fence, survivor};
 use crate::api::backup::Store;
-use crate::api::condition::Cause;
+use crate::api::condition::{Cause, Severity};
 use crate::api::restore::Outcome;
 use crate::api::version::EtcdVersion;
 use crate::controllers::fleet::Fleet;
@@ -18,7 +18,7 @@ use crate::membership::Formation;
 /// The first release whose etcdutl can raise the revision.
 const OLDEST: &str = "3.5.10";
 /// Far more writes than a cluster takes while it is being restored.
-const MARGIN: i64 = 1_000_000_000;
+pub const MARGIN: i64 = 1_000_000_000;
 
 pub(super) struct Source {
     pub origin: Origin,
@@ -28,14 +28,7 @@ pub(super) struct Source {
 
 pub(super) fn turn<T>(fleet: &Fleet, now: Timestamp) -> Option<Turn<T>> {
     let pending: Vec<_> = fleet.pending_requests().collect();
-    let [request] = pending[..] else {
-        let names: Vec<_> = pending.iter().map(|request| request.object.name_any()).collect();
-        let message = format!(
-            "EtcdRestores {} are all for this cluster. Nothing is changed until only one is left.",
-            names.join(", ")
-        );
-        return (!pending.is_empty()).then(|| Turn::warning("RestoreConflict", message));
-    };
+    let [request] = pending[..] else { return conflict(&pending).map(Turn::wait) };
     // Its founders may have been told to go ahead, so it is an old cluster like any other once it has formed.
     if matches!(fleet.membership.formation, Formation::Proposed(_)) && !fleet.history {
         return Some(Turn::info("WaitingForEtcd", "Waiting for the cluster to finish forming."));
@@ -67,6 +60,13 @@ pub(super) fn turn<T>(fleet: &Fleet, now: Timestamp) -> Option<Turn<T>> {
     })
 }
 
+/// What is wrong with there not being exactly one.
+pub fn conflict(pending: &[&Request]) -> Option<Cause> {
+    let names = pending.iter().map(|request| request.object.name_any()).collect::<Vec<_>>().join(", ");
+    let message = format!("EtcdRestores {names} are all for this cluster. Nothing is changed until only one is left.");
+    (!pending.is_empty()).then(|| Cause::new(Severity::Warning, "RestoreConflict", message))
+}
+
 fn check<T>(
     fleet: &Fleet,
     request: &Request,
@@ -92,7 +92,7 @@ fn check<T>(
 }
 
 /// A spec that cannot be read is told of later, as an obstacle to new Machines.
-fn mismatch(wanted: Option<&EtcdVersion>, source: Option<&EtcdVersion>) -> Option<String> {
+pub fn mismatch(wanted: Option<&EtcdVersion>, source: Option<&EtcdVersion>) -> Option<String> {
     let wanted = wanted?;
     if OLDEST.parse().is_ok_and(|oldest: EtcdVersion| *wanted < oldest) {
         return Some(format!("The cluster's spec asks for etcd {wanted}, and a restore needs {OLDEST} or later."));

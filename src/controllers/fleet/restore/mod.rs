@@ -25,17 +25,17 @@ use crate::api::restore::{Outcome, STAMP_ANNOTATION, Stamp};
 use crate::courier::errand::Findings;
 use crate::membership::{self, Formation, Wait};
 use crate::objects::Handle;
+pub use intake::{MARGIN, conflict, mismatch};
 use ledger::Ledger;
-pub use observe::Desk;
-use observe::Request;
+pub use observe::{Desk, Request};
 pub use retirement::dismiss;
 use step::Milestone;
 pub use step::Step;
 
 /// How often a courier is asked for news.
-const TICK: SignedDuration = SignedDuration::from_millis(500);
+pub const TICK: SignedDuration = SignedDuration::from_millis(500);
 /// How long after an errand it is run again, if it is still needed.
-const RETRY: SignedDuration = SignedDuration::from_secs(10);
+pub const RETRY: SignedDuration = SignedDuration::from_secs(10);
 
 /// Where a restore stands, and what comes next.
 struct Turn<T> {
@@ -126,7 +126,7 @@ impl Fleet {
 }
 
 impl Request {
-    fn stamp<T>(&self, outcome: Option<Outcome>) -> super::Step<T> {
+    pub fn stamp<T>(&self, outcome: Option<Outcome>) -> super::Step<T> {
         let stamp = json!(Stamp::new(self.id.clone(), outcome)).to_string();
         let note =
             format!("{} EtcdRestore {}", if outcome.is_some() { "Close" } else { "Take up" }, self.object.name_any());
@@ -185,27 +185,26 @@ pub fn overrule<T>(
 /// Why each EtcdRestore is not Ready.
 fn standings(fleet: &Fleet, now: Timestamp) -> impl Iterator<Item = (&Request, Option<Cause>)> {
     let turn = turn::<()>(fleet, now).map(|turn| turn.cause);
-    let refused = |reason, why: &str| {
-        Some(Cause::new(
-            Severity::Error,
-            reason,
-            format!("{why} It will not run: delete it, and make another if need be."),
-        ))
-    };
     fleet.desk.requests.iter().map(move |request| {
         let cause = match request.object.outcome() {
-            Some(Outcome::Restored) => None,
-            Some(Outcome::Overlapped) => refused("RestoreConflict", "Another restore of this cluster was under way."),
-            Some(Outcome::Needless) => refused("QuorumPresent", "The cluster has a quorum, so it needs no recovery."),
-            Some(Outcome::Unknown) => {
-                refused("RecordUnreadable", &format!("Annotation {STAMP_ANNOTATION} cannot be read."))
-            }
+            Some(outcome) => verdict(outcome),
             None if fleet.has_switched_to(request) => Some(retirement::completing(fleet)),
             None if fleet.active_request().is_some_and(|active| active.id != request.id) => {
-                refused("RestoreConflict", "Another restore of this cluster was under way.")
+                verdict(Outcome::Overlapped)
             }
             None => turn.clone(),
         };
         (request, cause)
     })
+}
+
+/// Why an EtcdRestore that has ended is not Ready.
+pub fn verdict(outcome: Outcome) -> Option<Cause> {
+    let (reason, why) = match outcome {
+        Outcome::Restored => return None,
+        Outcome::Overlapped => ("RestoreConflict", "Another restore of this cluster was under way.".into()),
+        Outcome::Needless => ("QuorumPresent", "The cluster has a quorum, so it needs no recovery.".into()),
+        Outcome::Unknown => ("RecordUnreadable", format!("Annotation {STAMP_ANNOTATION} cannot be read.")),
+    };
+    Some(Cause::new(Severity::Error, reason, format!("{why} It will not run: delete it, and make another if need be.")))
 }

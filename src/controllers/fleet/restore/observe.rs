@@ -32,9 +32,25 @@ pub struct Request {
     pub snapshot: Option<Result<(Store, Wanted), Cause>>,
 }
 
+impl Request {
+    /// It goes by the spec and not by a label, so that an EtcdRestore which is applied with its cluster is seen before that forms.
+    pub async fn read(namespace: &Namespace, cluster: &str, backup: Option<&Backup>) -> Result<Vec<Self>, ApiError> {
+        let mut objects = namespace.objects::<EtcdRestore>().list(&[]).await?;
+        objects.retain(|object| object.spec.cluster_name == cluster && !capi::is_deleting(object));
+        let mut requests = Vec::new();
+        for object in objects {
+            let snapshot = match object.spec.source.snapshot.as_ref().filter(|_| object.outcome().is_none()) {
+                Some(source) => Some(locate(namespace, source, capi::created(&object), backup).await?),
+                None => None,
+            };
+            requests.push(Self { id: object.id(), object, snapshot });
+        }
+        Ok(requests)
+    }
+}
+
 impl Desk {
-    /// Takes the retired out of `parts`. It goes by the spec and not by a label, so that an EtcdRestore which is applied
-    /// with its cluster is seen before that forms.
+    /// Takes the retired out of `parts`.
     pub async fn read(
         namespace: &Namespace,
         cluster: &Cluster,
@@ -44,20 +60,11 @@ impl Desk {
         parts: &mut Vec<Parts>,
     ) -> Result<Self, ApiError> {
         let record = vault.record.as_ref();
-        let mut objects = match namespace.objects::<EtcdRestore>().list(&[]).await {
+        let requests = match Request::read(namespace, &cluster.name_any(), backup).await {
             // `quorate explain` is of use without this right.
             Err(error) if error.is_forbidden() && !vault.is_restoring() => Vec::new(),
             result => result?,
         };
-        objects.retain(|object| object.spec.cluster_name == cluster.name_any() && !capi::is_deleting(object));
-        let mut requests = Vec::new();
-        for object in objects {
-            let snapshot = match object.spec.source.snapshot.as_ref().filter(|_| object.outcome().is_none()) {
-                Some(source) => Some(locate(namespace, source, capi::created(&object), backup).await?),
-                None => None,
-            };
-            requests.push(Request { id: object.id(), object, snapshot });
-        }
         let retired = record.and_then(|record| record.restored.as_ref()).map_or(&[][..], |it| &it.retired);
         let retired = parts.extract_if(.., |parts| retired.contains(&parts.machine.name_any())).collect();
         Ok(Self { requests, news: News::default(), retired, voters: reported.iter().filter(|it| !it.learner).count() })

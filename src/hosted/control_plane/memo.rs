@@ -1,0 +1,79 @@
+//! What must outlive a hosted control plane's status, and the other marks on the object itself.
+
+use std::net::IpAddr;
+
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::api::condition::{Cause, Severity};
+use crate::api::hosted::{Endpoint, QuorateHostedControlPlane};
+use crate::api::names::CONTROL_PLANE_RECORD_ANNOTATION as KEY;
+use crate::controllers::fleet::{Step, record};
+use crate::hosted::deed::Deed;
+use crate::objects::Handle;
+
+/// `clusterctl move` waits for an object to lose this, and then gives up.
+pub const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
+pub const NO_MOVE: &str = "etcd is on volumes of this cluster, which a move cannot carry. Go by snapshot: take an EtcdSnapshot, and \
+                           restore it in the other management cluster.";
+const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Memo {
+    /// The version of this stored form.
+    format: u64,
+    /// Whether an API server has been ready.
+    pub initialized: bool,
+    /// The last Kubernetes version that all components have run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// These two are asked for again if the Service is lost, where the endpoint was made from them.
+    #[serde(rename = "clusterIP", skip_serializing_if = "Option::is_none")]
+    pub cluster_ip: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_port: Option<i32>,
+}
+
+impl Memo {
+    pub fn of(object: &QuorateHostedControlPlane) -> Result<Self, Cause> {
+        let Some(text) = object.annotations().get(KEY) else { return Ok(Self { format: FORMAT, ..Self::default() }) };
+        record::read(text, FORMAT)
+            .map_err(|error| Cause::new(Severity::Error, "RecordUnreadable", format!("Annotation {KEY} {error}.")))
+    }
+
+    /// Stores it, with the endpoint and the bar to a move, unless all are there.
+    pub fn store(&self, object: &QuorateHostedControlPlane, endpoint: Option<&Endpoint>) -> Option<Deed> {
+        let bar = object.spec.etcd.is_pods().then_some(NO_MOVE);
+        let stored = Self::of(object).is_ok_and(|stored| stored == *self);
+        let published = endpoint.is_none() || endpoint == object.spec.control_plane_endpoint.as_ref();
+        if stored && published && (bar.is_none() || object.annotations().contains_key(BLOCK_MOVE)) {
+            return None;
+        }
+        let mut patch = json!({"metadata": {"annotations": {KEY: json!(self).to_string()}}});
+        if let Some(bar) = bar {
+            patch["metadata"]["annotations"][BLOCK_MOVE] = json!(bar);
+        }
+        if !published {
+            patch["spec"] = json!({"controlPlaneEndpoint": endpoint});
+        }
+        Deed::edit(Step::patch("Record", Handle::of(object), patch, "Record the endpoint and the version"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// Every later release must read this.
+    #[test]
+    fn format_1_opens_whole() {
+        let text = r#"{"format":1,"initialized":true,"version":"v1.34.3","clusterIP":"10.96.3.4","nodePort":30443}"#;
+        let mut object = QuorateHostedControlPlane::new("a", Default::default());
+        object.annotations_mut().insert(KEY.into(), text.into());
+        assert_eq!(json!(Memo::of(&object).unwrap()), serde_json::from_str::<Value>(text).unwrap());
+    }
+}

@@ -1,0 +1,194 @@
+//! Runs a QuorateHostedControlPlane. Only `observe` and this file do I/O.
+
+mod components;
+mod exposure;
+mod furnishing;
+mod keys;
+mod konnectivity;
+mod memo;
+mod observe;
+mod plan;
+mod status;
+mod wish;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use k8s_openapi::jiff::Timestamp;
+use kube::runtime::events::EventType;
+
+use super::deed::{Deed, Hands};
+use crate::api::capi::{self, Cluster};
+use crate::api::condition::{Cause, Severity};
+use crate::api::hosted::QuorateHostedControlPlane;
+use crate::api::hosted::status::QuorateHostedControlPlaneStatus as Status;
+use crate::controllers::control_plane::Furnished;
+use crate::controllers::vitals::Vitals;
+use crate::controllers::{Error, Next, RESYNC, STEPS, UNWATCHED, announce, announce_trouble, backoff};
+use crate::courier::Courier;
+use crate::etcd::client::Dialler;
+use crate::objects::Namespace;
+use crate::workload::Workload;
+pub use memo::BLOCK_MOVE;
+use observe::{Backing, Observed};
+use plan::Plan;
+
+/// For refusals that time alone ends. After many in a row, something is wrong after all.
+const ROUTINE_RETRY: Duration = Duration::from_millis(250);
+const ROUTINE_LIMIT: u32 = 120;
+/// How often a user's Secrets, and the addresses of a user's name, are looked at.
+const FOREIGN: Duration = Duration::from_secs(15);
+
+/// What one control plane keeps between passes. Losing it costs a reconnection and a check of the hosted cluster.
+#[derive(Default)]
+pub struct Memory {
+    pub dialler: Arc<Dialler>,
+    workload: Workload,
+    courier: Courier,
+    /// With the history of etcd that it is true of.
+    furnished: (Option<String>, Furnished),
+    /// The passes in a row in which something has failed.
+    failures: u32,
+}
+
+pub struct Pass<'a> {
+    pub namespace: &'a Namespace,
+    pub memory: &'a mut Memory,
+    /// The image that this program is in.
+    pub own_image: Option<&'a str>,
+    pub now: Timestamp,
+}
+
+impl Pass<'_> {
+    pub async fn reconcile(self, name: &str) -> Result<Next, Error> {
+        let (namespace, now) = (self.namespace, self.now);
+        let object = namespace.objects::<QuorateHostedControlPlane>().get(name).await?;
+        // All that it has made goes with it, or with its Cluster, by owner references.
+        let Some(object) = object.filter(|object| !capi::is_deleting(object)) else { return Ok(Next::default()) };
+        let cluster = match capi::cluster_name(&object) {
+            Some(name) => namespace.objects::<Cluster>().get(name).await?,
+            None => None,
+        };
+        if capi::is_paused(&object, cluster.as_ref()) {
+            return self.rest(&object, status::paused(&object, now), None).await;
+        }
+        let names_us = |cluster: &Cluster| {
+            let to = cluster.spec.control_plane_ref.as_ref();
+            to.is_some_and(|to| to.is::<QuorateHostedControlPlane>() && to.name == name)
+        };
+        let (cause, after) = match cluster.filter(names_us) {
+            Some(cluster) if capi::is_deleting(&cluster) => {
+                (Cause::new(Severity::Info, "Deleting", "Waiting for Cluster API to delete the workers."), None)
+            }
+            Some(cluster) => match observe::observe(&object, cluster, namespace, self.memory, now).await? {
+                Ok(observed) => return self.advance(observed).await,
+                Err(cause) => (cause, Some(UNWATCHED)),
+            },
+            None => {
+                (Cause::new(Severity::Info, "WaitingForCluster", "No Cluster has this as its controlPlaneRef."), None)
+            }
+        };
+        self.rest(&object, status::unattended(&object, cause, now), after).await
+    }
+
+    async fn advance(mut self, observed: Observed) -> Result<Next, Error> {
+        let (object, now) = (&observed.object, self.now);
+        if self.memory.furnished.0.as_deref() != observed.backing.formation() {
+            self.memory.furnished = (observed.backing.formation().map(String::from), Furnished::default());
+        }
+        let mut plan = plan::plan(&observed, &self.memory.furnished.1, self.own_image, now);
+        let busy = !plan.deeds.is_empty() || !plan.jobs.is_empty();
+        let failures = self.act(&observed, &mut plan).await;
+        self.memory.failures = if failures.is_empty() { 0 } else { self.memory.failures + 1 };
+        let is_lasting = |(_, error): &&(String, Error)| !error.is_routine() || self.memory.failures > ROUTINE_LIMIT;
+        let failure = failures.iter().find(is_lasting);
+        let failure =
+            failure.map(|(note, error)| Cause::new(Severity::Warning, "StepFailed", format!("{note}: {error}.")));
+
+        if let Backing::Pods(pods) = &observed.backing {
+            for (request, cause) in pods.requests.iter().zip(plan.etcd.standings.drain(..)) {
+                request.report(cause, pods.record.restore.as_ref(), self.namespace, now).await?;
+            }
+        }
+        let new = status::status(&observed, &plan, failure.clone(), self.memory.furnished.1.lets_workers_join(), now);
+        self.report(object, &new).await?;
+
+        let again = match failure {
+            Some(_) => Some(backoff(self.memory.failures)),
+            None if !failures.is_empty() => Some(ROUTINE_RETRY),
+            None => busy.then_some(Duration::ZERO),
+        };
+        let deadline = plan.deadline.map(|time| time.duration_since(now).unsigned_abs());
+        let foreign = observed.depends_on_the_unwatched().then_some(FOREIGN);
+        let after = [again, deadline, foreign].into_iter().flatten().fold(RESYNC, Duration::min);
+        let vitals = status::vitals(&observed, new);
+        let probe = match observed.backing {
+            Backing::Pods(pods) => Some(pods.probe),
+            Backing::Elsewhere(store) => store.probe,
+        };
+        Ok(Next::watching(after, probe, None, plan.etcd.progress.is_some(), vitals))
+    }
+
+    /// Returns what has failed. That holds up nothing else.
+    async fn act(&mut self, observed: &Observed, plan: &mut Plan) -> Vec<(String, Error)> {
+        let (namespace, object, now) = (self.namespace, &observed.object, self.now);
+        let Memory { dialler, courier, workload, furnished: (_, furnished), .. } = &mut *self.memory;
+        if !plan.etcd.errand {
+            courier.recall();
+        }
+        let (hands, mut failures) = (&Hands { namespace, dialler, courier, now }, Vec::new());
+        let under_way = STEPS.read().await;
+        let results = join_all(plan.deeds.iter_mut().map(|deed| deed.take(hands))).await;
+        drop(under_way);
+        for (Deed { reason, note, .. }, result) in plan.deeds.iter().zip(results) {
+            match (result, reason) {
+                (Ok(()), Some(reason)) => announce(namespace, object, EventType::Normal, reason, note.clone()).await,
+                (Ok(()), None) => {}
+                (Err(error), _) => failures.push((note.clone(), error)),
+            }
+        }
+        // An API that does not answer is asked only once, so that etcd is not kept waiting.
+        for job in &plan.jobs {
+            furnished.doubt(job);
+            match furnishing::carry_out(observed, job, workload).await {
+                Ok(written) => {
+                    furnished.note(job, now);
+                    if !written.is_empty() {
+                        let note = format!("Write {}", written.join(", "));
+                        announce(namespace, object, EventType::Normal, job.0.name(), note).await;
+                    }
+                }
+                Err(error) => {
+                    let silent = matches!(&error, Error::Workload(error) if error.may_pass());
+                    failures.push((job.0.to_string(), error));
+                    if silent {
+                        break;
+                    }
+                }
+            }
+        }
+        failures
+    }
+
+    /// Ends a pass after which etcd is not looked at.
+    async fn rest(
+        self,
+        object: &QuorateHostedControlPlane,
+        status: Status,
+        after: Option<Duration>,
+    ) -> Result<Next, Error> {
+        *self.memory = Memory::default();
+        self.report(object, &status).await?;
+        Ok(Next::resting(after, Vitals::of(object, status.conditions)))
+    }
+
+    async fn report(&self, object: &QuorateHostedControlPlane, new: &Status) -> Result<(), Error> {
+        if object.status.as_ref() != Some(new) {
+            let old = object.status.as_ref().map_or(&[][..], |old| &old.conditions);
+            self.namespace.objects().patch_status(object, new).await?;
+            announce_trouble(self.namespace, object, &status::ANNOUNCED, [old, &new.conditions]).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,191 @@
+//! A fresh look at a hosted control plane.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+
+use k8s_openapi::api::core::v1::{Secret, Service};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::Memory;
+use super::components::API_SERVER;
+use super::exposure::{self, Exposure, Unexposed};
+use super::keys::Keys;
+use super::memo::Memo;
+use super::wish::Wish;
+use crate::api::capi::Cluster;
+use crate::api::condition::{Cause, Severity};
+use crate::api::hosted::QuorateHostedControlPlane;
+use crate::api::names::{ClusterSecret, HOSTED_LABEL};
+use crate::api::network::is_host_name;
+use crate::controllers::control_plane::store::Store;
+use crate::controllers::fleet::restore::Request;
+use crate::controllers::fleet::{CaError, Secrets, Upgrade};
+use crate::controllers::{Error, route};
+use crate::hosted::engine::component::secret_names;
+use crate::hosted::engine::{Holder, Stock};
+use crate::hosted::etcd::{Estate, Pods, Terms};
+use crate::hosted::names::Names;
+use crate::machines::Owner;
+use crate::objects::{self, Namespace};
+use ClusterSecret::*;
+
+pub struct Observed {
+    pub object: QuorateHostedControlPlane,
+    pub cluster: Cluster,
+    pub memo: Memo,
+    pub wish: Wish,
+    pub holder: Holder,
+    pub estate: Estate,
+    pub stock: Stock,
+    pub keys: Result<Keys, CaError>,
+    pub exposure: Result<Exposure, Unexposed>,
+    /// Where the public endpoint is, as far as it resolves.
+    pub addresses: Vec<SocketAddr>,
+    /// The user's own that the components read, as far as they exist.
+    pub mounted: Vec<Secret>,
+    pub backing: Backing,
+    pub upgrade: Upgrade,
+}
+
+/// Where the data is.
+pub enum Backing {
+    Pods(Box<Pods>),
+    Elsewhere(Box<Store>),
+}
+
+impl Backing {
+    pub fn formation(&self) -> Option<&str> {
+        if let Self::Pods(pods) = self { pods.formation() } else { None }
+    }
+}
+
+impl Observed {
+    pub fn service(&self) -> Option<&Service> {
+        self.stock.get(&self.estate.names.of(API_SERVER))
+    }
+
+    pub fn depends_on_the_unwatched(&self) -> bool {
+        let named = |it: &Exposure| it.public_host.parse::<IpAddr>().is_err();
+        self.wish.tunings().flatten().any(|tuning| secret_names(tuning).next().is_some())
+            || self.exposure.as_ref().map_or(true, named)
+            || self.keys.is_err()
+            || !self.estate.secrets.others.is_empty()
+            || self.object.spec.etcd.external.is_some()
+    }
+}
+
+/// The inner error is a reason to leave it entirely alone.
+pub async fn observe(
+    object: &QuorateHostedControlPlane,
+    cluster: Cluster,
+    namespace: &Namespace,
+    memory: &Memory,
+    now: Timestamp,
+) -> Result<Result<Observed, Cause>, Error> {
+    let memo = match Memo::of(object) {
+        Ok(memo) => memo,
+        Err(cause) => return Ok(Err(cause)),
+    };
+    let (spec, wish, owner) = (&object.spec, Wish::new(object, &memo), Owner::new(object, HOSTED_LABEL, &[]));
+    let holder = Holder {
+        mark: (HOSTED_LABEL, object.name_any()),
+        labels: owner.labels.clone(),
+        owner: Some(owner.reference.clone()),
+    };
+    let stock = Stock::read(namespace, &holder).await?;
+    if let Some(cause) = leftover(&stock, &cluster) {
+        return Ok(Err(cause));
+    }
+    let of_etcd = if spec.etcd.is_pods() { [PeerCa, Record].as_slice() } else { &[ApiServerClient] };
+    let named = [&[KubernetesCa, FrontProxyCa, ServiceAccountKeys, Kubeconfig, CaCertificate], of_etcd].concat();
+    let secrets = Secrets::with_others(namespace, &cluster.name_any(), stock.secrets.clone(), &named).await?;
+    let names = Names::new(&object.name_any(), &namespace.name);
+    let estate = Estate { names, owner, heir: objects::reference(&cluster, false), secrets, validity: wish.validity };
+
+    let unplaced = spec.expose.kind() == "NodePort" && exposure::given_host(spec, &cluster).is_none();
+    let node = if unplaced { exposure::node_address(&namespace.global().first(50).await?) } else { None };
+    let exposure = Exposure::new(spec, &cluster, stock.get(&estate.names.of(API_SERVER)), node);
+    let mut addresses = Vec::new();
+    if let Ok(Exposure { public, public_host, public_port, .. }) = &exposure {
+        let fits = |ip: &IpAddr| ip.is_ipv4() == public.dns.is_ipv4() && !ip.is_loopback();
+        addresses.extend(
+            memory
+                .dialler
+                .resolve(public_host)
+                .await
+                .into_iter()
+                .filter(fits)
+                .map(|ip| SocketAddr::new(ip, *public_port)),
+        );
+    }
+    let mut mounted = Vec::new();
+    for name in wish.tunings().flatten().flat_map(secret_names).filter(|it| is_host_name(it)).collect::<BTreeSet<_>>() {
+        mounted.extend(namespace.objects::<Secret>().get(&name).await?);
+    }
+
+    // etcd is looked at last, since what it says ages fastest.
+    let backing = match &spec.etcd.cluster_ref {
+        Some(to) => {
+            let found = namespace.objects().get(&to.name).await?;
+            Backing::Elsewhere(Store::of_cluster((object, false), &to.name, found, &estate.secrets, &[]).into())
+        }
+        None if spec.etcd.external.is_some() => match route::set(&memory.dialler, &cluster, namespace).await? {
+            Some(cause) => return Ok(Err(cause)),
+            None => Backing::Elsewhere(
+                Store::of_external(spec.etcd.external.as_ref(), &estate.secrets, &memory.dialler).await.into(),
+            ),
+        },
+        None => {
+            let requests = Request::read(namespace, &cluster.name_any(), spec.backup.as_ref()).await?;
+            let terms = Terms {
+                spec: spec.etcd.pods.clone().unwrap_or_default(),
+                site: wish.site.as_ref().map_err(Clone::clone),
+                repository: &wish.repository,
+                initialized: memo.initialized,
+            };
+            match Pods::observe(terms, &estate, &stock, &memory.dialler, now).await {
+                Ok(pods) => Backing::Pods(Box::new(Pods { requests, news: memory.courier.news(), ..pods })),
+                Err(cause) => return Ok(Err(cause)),
+            }
+        }
+    };
+    let upgrade = match (&backing, &wish.version) {
+        (Backing::Pods(pods), Some(version)) if spec.backup.is_some() && pods.is_committed() => {
+            let etcd = pods.wish.as_ref().ok().map(|wish| &wish.version);
+            let differs = memo.version.as_ref().is_some_and(|running| *running != version.to_string());
+            Upgrade::observe((&estate.owner, &pods.versions), etcd, Some((version, differs)), namespace).await?
+        }
+        _ => Upgrade::default(),
+    };
+    let (object, keys) = (object.clone(), Keys::of(&estate.secrets, now));
+    Ok(Ok(Observed {
+        object,
+        cluster,
+        memo,
+        wish,
+        holder,
+        estate,
+        stock,
+        keys,
+        exposure,
+        addresses,
+        mounted,
+        backing,
+        upgrade,
+    }))
+}
+
+/// The garbage collector is about to take what an earlier Cluster of this name has left, so none of that can be built on.
+fn leftover(stock: &Stock, cluster: &Cluster) -> Option<Cause> {
+    let all = stock.secrets.iter().map(|it| &it.metadata).chain(stock.claims.iter().map(|it| &it.metadata));
+    let mut left = all.filter(|it| {
+        it.owner_references
+            .iter()
+            .flatten()
+            .any(|owner| owner.kind == "Cluster" && Some(&owner.uid) != cluster.metadata.uid.as_ref())
+    });
+    let message =
+        format!("Waiting for the deletion of {}, which belongs to another Cluster.", left.next()?.name.as_ref()?);
+    Some(Cause::new(Severity::Info, "WaitingForDeletion", message))
+}

@@ -1,0 +1,226 @@
+//! A QuorateHostedControlPlane's status, from what was observed and planned. No I/O.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::components::{API_SERVER, ETCD_ANNOTATION};
+use super::exposure::Unexposed;
+use super::keys;
+use super::memo::NO_MOVE;
+use super::observe::{Backing, Observed};
+use super::plan::Plan;
+use crate::api::condition::Severity::{Error, Info, Warning};
+use crate::api::condition::{Cause, Conditions};
+use crate::api::hosted::QuorateHostedControlPlane;
+use crate::api::hosted::status::QuorateHostedControlPlaneStatus as Status;
+use crate::api::names::{COMPONENT_LABEL, ClusterSecret, HOSTED_LABEL};
+use crate::controllers::control_plane::untested;
+use crate::controllers::fleet::care::ROOM;
+use crate::controllers::fleet::causes::ca_expiring;
+use crate::controllers::fleet::members::time;
+use crate::controllers::vitals::{Expiry, Vitals};
+
+/// The conditions whose troubles are also events.
+pub const ANNOUNCED: [&str; 5] = [READY, AVAILABLE, SPEC_SUPPORTED, CA_LASTS, ROOM];
+const READY: &str = "Ready";
+const AVAILABLE: &str = "Available";
+const SPEC_SUPPORTED: &str = "SpecSupported";
+const CA_LASTS: &str = "CAOutlastsCertificates";
+
+/// While paused, the rest stays as it was. `clusterctl move` pauses a Cluster, and then waits in vain.
+pub fn paused(object: &QuorateHostedControlPlane, now: Timestamp) -> Status {
+    let mut status = object.status.clone().unwrap_or_default();
+    Conditions::new(&mut status.conditions, now).set_paused(true);
+    if let Some(paused) = status.conditions.iter_mut().find(|it| it.kind == "Paused" && object.spec.etcd.is_pods()) {
+        paused.message = Some(format!("If this is for clusterctl move: {NO_MOVE}"));
+    }
+    status
+}
+
+/// For a control plane that we are not looking after, for this reason.
+pub fn unattended(object: &QuorateHostedControlPlane, cause: Cause, now: Timestamp) -> Status {
+    let mut status = object.status.clone().unwrap_or_default();
+    (status.observed_generation, status.external_managed_control_plane) = (object.metadata.generation, Some(true));
+    let mut conditions = Conditions::new(&mut status.conditions, now);
+    conditions.set_activity("Deleting", (cause.reason == "Deleting").then(|| cause.message.clone()));
+    conditions.set(AVAILABLE, Some(cause.clone()));
+    conditions.set(READY, Some(cause));
+    conditions.set_paused(false);
+    status
+}
+
+/// `failure` is that of a deed. `furnished` is whether the hosted cluster is known to have what it needs.
+pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnished: bool, now: Timestamp) -> Status {
+    let object = &observed.object;
+    let mut status = object.status.clone().unwrap_or_default();
+    (status.observed_generation, status.external_managed_control_plane) = (object.metadata.generation, Some(true));
+    count(observed, &mut status);
+    status.certificate_expiry = plan.expiry.map(time).or(status.certificate_expiry);
+    let initialized = status.initialization.control_plane_initialized == Some(true)
+        || (furnished && observed.estate.secrets.get(ClusterSecret::Kubeconfig).is_some());
+    status.initialization.control_plane_initialized = Some(initialized);
+
+    let (etcd, mistake) = match &observed.backing {
+        Backing::Pods(pods) => {
+            status.etcd.members = pods.members(&status.etcd.members);
+            (pods.trouble(plan.etcd.progress.as_ref()), pods.wish.as_ref().err())
+        }
+        Backing::Elsewhere(store) => {
+            status.etcd.members.clone_from(&store.status.members);
+            (store.trouble.clone(), None)
+        }
+    };
+    // An EtcdadmCluster keeps a member for as long as it is listed here (rule 6).
+    let (wanted, running) =
+        (observed.etcd_endpoints().unwrap_or_default(), observed.annotated(API_SERVER, ETCD_ANNOTATION));
+    let endpoints = running.iter().flat_map(|urls| urls.split(',')).map(String::from).chain(wanted);
+    status.etcd.endpoints = endpoints.collect::<BTreeSet<_>>().into_iter().collect();
+
+    let network =
+        observed.exposure.as_ref().err().filter(|it| matches!(it, Unexposed::Network(_))).map(ToString::to_string);
+    let invalid = observed.wish.mistake().or(mistake).map(ToString::to_string).or(network);
+    let invalid = invalid.map(|problem| Cause::new(Error, "InvalidSpec", format!("{problem}.")));
+    let (certificates, components) = (certificates(observed), components(plan));
+    let unavailable = unavailable(plan, initialized);
+    let bookkeeping =
+        plan.deeds.first().map(|deed| Cause::new(Info, "InProgress", format!("Next step: {}.", deed.note)));
+    // What stands in the way of everything else comes first.
+    let grave = [&certificates, &etcd, &plan.etcd.progress]
+        .into_iter()
+        .flatten()
+        .find(|cause| cause.severity == Error)
+        .cloned();
+    let rest = [failure, invalid.clone(), certificates.clone(), observed.upgrade.wait(), plan.etcd.progress.clone()];
+    let rest = rest.into_iter().chain([components.clone(), unavailable.clone(), etcd.clone(), bookkeeping]);
+    let summary = grave.or(rest.flatten().next());
+
+    let (present, wanted) = (status.replicas.unwrap_or_default(), observed.wish.replicas);
+    let outdated = present - status.up_to_date_replicas.unwrap_or_default();
+    let scaling = || format!("API servers: {present}. Wanted: {wanted}.");
+    let mut conditions = Conditions::new(&mut status.conditions, now);
+    conditions.set(AVAILABLE, unavailable);
+    conditions.set(READY, summary);
+    conditions.set(
+        "Initialized",
+        (!initialized).then(|| Cause::new(Info, "NotInitialized", "The API has not answered yet.")),
+    );
+    conditions.set("ControlPlaneComponentsHealthy", components);
+    conditions.set("CertificatesAvailable", certificates);
+    conditions.set("EtcdClusterHealthy", etcd);
+    conditions
+        .set_activity("RollingOut", (outdated > 0).then(|| format!("API servers that are yet to go: {outdated}.")));
+    conditions.set_activity("ScalingUp", (present < wanted).then(scaling));
+    conditions.set_activity("ScalingDown", (present > wanted && outdated <= 0).then(scaling));
+    conditions.set_activity("Deleting", None);
+    conditions
+        .set(CA_LASTS, ca_expiring(authorities(observed).map(|(_, time)| time).min(), observed.wish.validity, now));
+    if let Backing::Pods(pods) = &observed.backing {
+        conditions.set(ROOM, pods.crowding());
+    }
+    conditions.set("SpecValid", invalid);
+    conditions.set(SPEC_SUPPORTED, caveats(observed));
+    conditions.set_paused(false);
+    status
+}
+
+fn count(observed: &Observed, status: &mut Status) {
+    let deployment = observed.stock.get::<Deployment>(&observed.estate.names.of(API_SERVER));
+    let seen = deployment.and_then(|it| it.status.clone()).unwrap_or_default();
+    let counts = [seen.replicas, seen.ready_replicas, seen.available_replicas, seen.updated_replicas];
+    [status.replicas, status.ready_replicas, status.available_replicas, status.up_to_date_replicas] =
+        counts.map(|count| count.or(Some(0)));
+    status.selector = Some(format!("{HOSTED_LABEL}={},{COMPONENT_LABEL}={API_SERVER}", observed.object.name_any()));
+    status.version.clone_from(&observed.memo.version);
+}
+
+/// An API server is ready only while its etcd answers.
+fn unavailable(plan: &Plan, initialized: bool) -> Option<Cause> {
+    let (severity, problem) = match plan.components.iter().find(|component| !component.serves) {
+        _ if !initialized => (Info, "The control plane is not initialized yet.".into()),
+        Some(component) => (
+            if component.failing || component.role == API_SERVER { Warning } else { Info },
+            format!("No pod of {} is ready.", component.role),
+        ),
+        None => return None,
+    };
+    Some(Cause::new(severity, "NotAvailable", problem))
+}
+
+fn components(plan: &Plan) -> Option<Cause> {
+    let pending = plan.components.iter().filter_map(|it| Some(format!("{} ({})", it.role, it.pending.as_ref()?)));
+    let (pending, failing) = (pending.collect::<Vec<_>>().join(", "), plan.components.iter().any(|it| it.failing));
+    let severity = if failing { Warning } else { Info };
+    (!pending.is_empty()).then(|| Cause::new(severity, "WaitingForComponents", format!("Waiting for {pending}.")))
+}
+
+fn certificates(observed: &Observed) -> Option<Cause> {
+    let etcd = match &observed.backing {
+        Backing::Pods(pods) => pods.ca.as_ref().err().or(pods.peer_ca.as_ref().err()),
+        Backing::Elsewhere(_) => None,
+    };
+    let error = observed.keys.as_ref().err().or(etcd)?;
+    Some(match keys::unborn(observed).is_empty() {
+        true => Cause::new(Error, "CAUnavailable", format!("{error}.")),
+        false => Cause::new(Info, "CreatingCA", "The CAs have not been created yet."),
+    })
+}
+
+/// When each expires, under its name in the metrics.
+fn authorities(observed: &Observed) -> impl Iterator<Item = (&'static str, Timestamp)> {
+    let kubernetes = observed.keys.as_ref().ok().map(|keys| keys.ca.expiry().min(keys.front_proxy_ca.expiry()));
+    let etcd = match &observed.backing {
+        Backing::Pods(pods) => [&pods.ca, &pods.peer_ca].into_iter().flatten().map(|ca| ca.expiry()).min(),
+        Backing::Elsewhere(_) => None,
+    };
+    [("kubernetes-ca", kubernetes), ("etcd-ca", etcd)].into_iter().filter_map(|(name, time)| Some((name, time?)))
+}
+
+fn caveats(observed: &Observed) -> Option<Cause> {
+    let (spec, expose) = (&observed.object.spec, &observed.object.spec.expose);
+    let (inward, balanced) = (expose.kind() == "ClusterIP", expose.kind() == "LoadBalancer");
+    let fields = [
+        ("spec.expose.nodePort", inward && expose.node_port.is_some()),
+        ("spec.konnectivity.nodePort", inward && spec.konnectivity.as_ref().is_some_and(|it| it.node_port.is_some())),
+        ("spec.expose.loadBalancerClass", !balanced && expose.load_balancer_class.is_some()),
+        ("spec.expose.loadBalancerSourceRanges", !balanced && !expose.load_balancer_source_ranges.is_empty()),
+    ];
+    let unused = fields.iter().filter(|field| field.1).map(|field| field.0).collect::<Vec<_>>().join(", ");
+    let unused = (!unused.is_empty())
+        .then(|| ("UnusedFields", format!("A Service of type {} has no use for {unused}.", expose.kind())));
+    let exposure = observed.exposure.as_ref().ok();
+    let other = exposure.filter(|it| {
+        (it.public_host.as_str(), Some(it.public_port.into()))
+            != (it.endpoint.host.trim().trim_matches(['[', ']']), it.endpoint.port)
+    });
+    let other = other.map(|it| {
+        let message = format!(
+            "The Cluster's endpoint is {}. Workers and the kubeconfig have that, so it must lead here.",
+            it.public.endpoint
+        );
+        ("EndpointDiffers", message)
+    });
+    let unresolved = exposure.filter(|_| observed.addresses.is_empty()).map(|it| {
+        let message =
+            format!("The manager finds no address for {}, so the Service kubernetes may lead nowhere.", it.public_host);
+        ("EndpointUnresolved", message)
+    });
+    let (reasons, sentences): (Vec<_>, Vec<_>) =
+        [untested(&spec.version), unused, other, unresolved].into_iter().flatten().unzip();
+    reasons.first().map(|reason| Cause::new(Warning, reason, sentences.join(" ")))
+}
+
+pub fn vitals(observed: &Observed, status: Status) -> Vitals {
+    let (members, quota) = match &observed.backing {
+        Backing::Pods(pods) => (&status.etcd.members[..], pods.wish.as_ref().ok().map(|wish| wish.quota_bytes)),
+        Backing::Elsewhere(_) if observed.object.spec.etcd.external.is_some() => (&status.etcd.members[..], None),
+        Backing::Elsewhere(_) => (&[][..], None),
+    };
+    let mut vitals = Vitals::of(&observed.object, status.conditions.clone()).with_quotas(members, |_| quota);
+    let expiries = authorities(observed).chain(status.certificate_expiry.map(|time| ("component", time.0)));
+    vitals.certificates =
+        expiries.map(|(certificate, time)| Expiry { certificate, machine: String::new(), time }).collect();
+    vitals
+}

@@ -1,0 +1,110 @@
+//! The spec, checked and with its defaults. A mistake in one part holds back only that part.
+
+use k8s_openapi::jiff::SignedDuration;
+use kube::ResourceExt;
+
+use super::memo::Memo;
+use crate::api::hosted::QuorateHostedControlPlane;
+use crate::api::hosted::component::{Component, Site, Tuning};
+use crate::api::network::is_host_name;
+use crate::api::settings::{SpecError, require};
+use crate::api::version::KubernetesVersion;
+use crate::api::{given, names};
+use crate::controllers::control_plane::store;
+use crate::pki::YEAR;
+use crate::workload::furniture::Suite;
+
+/// These would take the API servers away from their etcd, or from their Service.
+const MANAGED: [&str; 5] = ["secure-port", "etcd-servers", "etcd-cafile", "etcd-certfile", "etcd-keyfile"];
+
+pub struct Wish {
+    pub replicas: i32,
+    /// The one that runs, if the spec's cannot be used.
+    pub version: Option<KubernetesVersion>,
+    pub repository: String,
+    pub validity: SignedDuration,
+    pub site: Result<Site, SpecError>,
+    pub api_server: Result<Tuning, SpecError>,
+    pub controller_manager: Result<Tuning, SpecError>,
+    pub scheduler: Result<Tuning, SpecError>,
+    /// Those that are names or addresses.
+    pub cert_sans: Vec<String>,
+    pub addons: Vec<Suite>,
+    /// The first mistake in any other field.
+    mistake: Option<SpecError>,
+}
+
+impl Wish {
+    pub fn new(object: &QuorateHostedControlPlane, memo: &Memo) -> Self {
+        let spec = &object.spec;
+        let running = memo.version.as_deref().and_then(KubernetesVersion::parse);
+        let version = KubernetesVersion::parse(&spec.version).ok_or("is not a version such as v1.34.3".to_string());
+        let version =
+            version.and_then(|it| running.as_ref().map_or(Ok(()), |running| it.may_follow(running)).map(|()| it));
+
+        let pull_secrets = spec.image_pull_secrets.iter().map(|name| name.trim().into()).collect();
+        let site =
+            spec.placement.checked(&Site { pull_secrets, ..Site::default() }).map_err(|error| error.under("spec"));
+        let tuning = |field: &str, component: &Component, managed: &[&str]| {
+            component.checked(site.as_ref().map_err(Clone::clone)?, managed).map_err(|error| error.under(field))
+        };
+        let sans = spec.expose.cert_sans.iter().map(|text| text.trim().trim_matches(['[', ']']).to_string());
+        let (cert_sans, unfit): (Vec<_>, Vec<_>) = sans.partition(|text| is_host(text.trim_start_matches("*.")));
+        let host = spec
+            .control_plane_endpoint
+            .as_ref()
+            .map(|it| it.host.trim().trim_matches(['[', ']']))
+            .filter(|it| !it.is_empty());
+        let mut endpoints = spec.etcd.external.iter().flat_map(|external| &external.endpoints);
+        let checks = [
+            version.as_ref().map(drop).map_err(|problem| SpecError::new("spec.version", problem)),
+            require(unfit.is_empty(), "spec.expose.certSANs", &format!("{unfit:?} are no names or addresses")),
+            require(
+                host.is_none_or(is_host),
+                "spec.controlPlaneEndpoint.host",
+                "must be a name or an address, with no scheme or port",
+            ),
+            require(
+                endpoints.all(|it| store::external(it).is_some()),
+                "spec.etcd.external.endpoints",
+                "must be such as https://HOST:2379",
+            ),
+        ];
+
+        let wanted = |enabled: Option<bool>, skip| enabled != Some(false) && !object.annotations().contains_key(skip);
+        let (proxy, dns) = (&spec.addons.kube_proxy, &spec.addons.core_dns);
+        let addons = [
+            wanted(proxy.enabled, names::SKIP_KUBE_PROXY_ANNOTATION)
+                .then(|| Suite::KubeProxy(proxy.configuration.clone())),
+            wanted(dns.enabled, names::SKIP_COREDNS_ANNOTATION).then(|| Suite::CoreDns(dns.clone())),
+        ];
+        Self {
+            replicas: spec.replicas.unwrap_or(2),
+            version: version.ok().or(running),
+            repository: given(&spec.image_repository).unwrap_or("registry.k8s.io").trim_end_matches('/').into(),
+            validity: spec
+                .certificates
+                .validity_seconds
+                .map_or(YEAR, |seconds| SignedDuration::from_secs(seconds.into())),
+            api_server: tuning("spec.apiServer", &spec.api_server, &MANAGED),
+            controller_manager: tuning("spec.controllerManager", &spec.controller_manager, &MANAGED[..1]),
+            scheduler: tuning("spec.scheduler", &spec.scheduler, &MANAGED[..1]),
+            site,
+            cert_sans,
+            addons: addons.into_iter().flatten().collect(),
+            mistake: checks.into_iter().find_map(Result::err),
+        }
+    }
+
+    pub fn tunings(&self) -> impl Iterator<Item = &Result<Tuning, SpecError>> {
+        [&self.api_server, &self.controller_manager, &self.scheduler].into_iter()
+    }
+
+    pub fn mistake(&self) -> Option<&SpecError> {
+        self.mistake.as_ref().or_else(|| self.tunings().find_map(|tuning| tuning.as_ref().err()))
+    }
+}
+
+pub fn is_host(text: &str) -> bool {
+    is_host_name(text) || text.parse::<std::net::IpAddr>().is_ok()
+}

@@ -1,0 +1,128 @@
+//! etcd as pods, under the planner that Machines have.
+//!
+//! The record lists the members, and the planner's steps change that list. Each member's Service, volume and StatefulSet follow
+//! from its entry. All but `observe` do no I/O.
+
+mod changes;
+mod observe;
+mod parts;
+mod plan;
+mod restore;
+mod seed;
+mod status;
+#[cfg(test)]
+mod tests;
+mod upkeep;
+mod wish;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::jiff::SignedDuration;
+
+use super::deed::Action;
+use super::names::Names;
+use crate::api::names::ClusterSecret;
+use crate::api::settings::SpecError;
+use crate::api::version::EtcdVersion;
+use crate::controllers::fleet::pod_member::PodMember;
+use crate::controllers::fleet::record::{self, Record};
+use crate::controllers::fleet::restore::Request;
+use crate::controllers::fleet::{CaError, Secrets};
+use crate::courier::errand::News;
+use crate::etcd::endpoint::Endpoint;
+use crate::etcd::member::{Alarm, Report};
+use crate::etcd::survey::{Probe, Sighting};
+use crate::machines::Owner;
+use crate::membership::{self, Formation};
+use crate::objects;
+use crate::pki::Authority;
+pub use observe::Terms;
+pub use plan::{Plan, Scene};
+pub use wish::Wish;
+
+/// The component label of members' pods.
+pub const ROLE: &str = "etcd";
+
+/// What a control plane's parts have in common.
+pub struct Estate {
+    pub names: Names,
+    pub owner: Owner,
+    /// The Cluster. It owns the data and what is needed to open that, so these outlive the control plane.
+    pub heir: OwnerReference,
+    pub secrets: Secrets,
+    /// Of certificates.
+    pub validity: SignedDuration,
+}
+
+impl Estate {
+    /// One of the Secrets that go only with the Cluster.
+    pub fn heirloom(&self, which: ClusterSecret, data: &[(&str, &str)]) -> Box<Secret> {
+        Box::new(objects::secret(self.secrets.name(which), self.owner.labels.clone(), self.heir.clone(), data))
+    }
+
+    fn store(&self, record: &Record) -> Action {
+        let new = self.heirloom(ClusterSecret::Record, &[(record::KEY, &record.to_json())]);
+        Action::Store(new, self.secrets.get(ClusterSecret::Record).cloned().map(Box::new))
+    }
+}
+
+pub struct Pods {
+    /// An empty one, if none is stored.
+    pub record: Record,
+    /// Something other than the record says that this etcd has held data, and the record does not (rule 3).
+    pub lost: bool,
+    pub ca: Result<Arc<Authority>, CaError>,
+    pub peer_ca: Result<Arc<Authority>, CaError>,
+    pub wish: Result<Wish, SpecError>,
+    /// Those that run, and the one on record.
+    pub versions: Vec<EtcdVersion>,
+    /// Its targets and sightings, `record.pods` and `membership.hosts` are in the same order.
+    pub probe: Probe,
+    pub membership: membership::Observed,
+    pub requests: Vec<Request>,
+    pub news: News,
+}
+
+impl Pods {
+    pub fn is_committed(&self) -> bool {
+        matches!(self.membership.formation, Formation::Committed(_))
+    }
+
+    /// The id of the history that clients are to see.
+    pub fn formation(&self) -> Option<&str> {
+        self.record.proposal.as_ref().filter(|_| self.is_committed()).map(|proposal| proposal.id.as_str())
+    }
+
+    fn at(&self, name: &str) -> Option<usize> {
+        self.record.pods.iter().position(|member| member.name == name)
+    }
+
+    fn member(&self, name: &str) -> Option<&PodMember> {
+        self.at(name).map(|at| &self.record.pods[at])
+    }
+
+    /// What answers at a member's address, whichever cluster it is of.
+    fn report_of(&self, name: &str) -> Option<(&Endpoint, &Report)> {
+        let at = self.at(name)?;
+        let Sighting::Member(report, _) = &self.probe.sightings[at] else { return None };
+        Some((self.probe.survey.targets[at].members.first()?, report))
+    }
+
+    fn spokesman(&self) -> Option<(&Endpoint, &Report)> {
+        self.probe.survey.spokesman(&self.probe.sightings)
+    }
+
+    fn alarms(&self) -> Option<&BTreeSet<Alarm>> {
+        Some(&self.spokesman()?.1.alarms)
+    }
+
+    /// The record, with these members changed.
+    fn amended(&self, names: &[&String], change: impl Fn(&mut PodMember)) -> Record {
+        let mut record = self.record.clone();
+        record.pods.iter_mut().filter(|member| names.contains(&&member.name)).for_each(change);
+        record
+    }
+}

@@ -1,0 +1,194 @@
+//! A fresh look at the members, and the planner's view of them.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::{Estate, Pods, Wish, parts};
+use crate::api::capi;
+use crate::api::condition::Cause;
+use crate::api::hosted::component::Site;
+use crate::api::hosted::etcd::Pods as Spec;
+use crate::api::names::ClusterSecret;
+use crate::api::network::peer_url;
+use crate::api::settings::SpecError;
+use crate::api::version;
+use crate::controllers::fleet::pod_member::PodMember;
+use crate::controllers::fleet::read_record;
+use crate::controllers::fleet::record::Record;
+use crate::etcd::client::Dialler;
+use crate::etcd::endpoint::Endpoint;
+use crate::etcd::error::EtcdError;
+use crate::etcd::survey::{Health, Offers, Probe, Sighting, Survey, Target};
+use crate::hosted::engine::{Stock, pod};
+use crate::membership::{self, Contact, Due, Duty, Fate, Host, Patience};
+
+/// What etcd says when it is to join a cluster, and knows of no peer. `parts::settings` sees to that for an empty volume.
+const NO_DATA: &str = "cannot fetch cluster info from peer urls";
+
+/// What the control plane has to say about its etcd.
+pub struct Terms<'a> {
+    pub spec: Spec,
+    pub site: Result<&'a Site, SpecError>,
+    pub repository: &'a str,
+    /// Whether its API has answered.
+    pub initialized: bool,
+}
+
+impl Pods {
+    /// The error is a reason to leave the control plane entirely alone.
+    pub async fn observe(
+        terms: Terms<'_>,
+        estate: &Estate,
+        stock: &Stock,
+        dialler: &Dialler,
+        now: Timestamp,
+    ) -> Result<Self, Cause> {
+        let stored = read_record(&estate.secrets, &estate.owner)?;
+        let ca = estate.secrets.authority(ClusterSecret::CaCertificate, now);
+        let credentials = estate.secrets.credentials(ca.as_ref().ok()).map(Arc::new);
+        // The address of a Service that leads nowhere yet may well drop packets, and each look would wait for it.
+        let target = |member: &PodMember| {
+            let placed = parts::pod_of(stock, member).and_then(|pod| pod.status.as_ref()?.pod_ip.as_ref()).is_some();
+            let endpoint = member.address.filter(|_| placed).zip(credentials.clone());
+            Target { members: Vec::from_iter(endpoint.map(|(at, with)| Endpoint::new(at, with))), ..Target::default() }
+        };
+        let targets = stored.iter().flat_map(|record| &record.pods).map(target).collect();
+        let survey = Survey { targets, identity: stored.as_ref().and_then(Record::identity) };
+        let sightings = survey.run(dialler).await;
+        let roster = survey.roster(dialler, &sightings).await;
+        Ok(Self::interpret(
+            terms,
+            estate,
+            stock,
+            stored,
+            Probe { survey, sightings, roster, offers: Offers::new() },
+            now,
+        ))
+    }
+
+    pub(super) fn interpret(
+        terms: Terms,
+        estate: &Estate,
+        stock: &Stock,
+        stored: Option<Record>,
+        probe: Probe,
+        now: Timestamp,
+    ) -> Self {
+        let history = terms.initialized || (stored.is_none() && !stock.claims.is_empty());
+        let record = stored.unwrap_or_else(|| Record::new(version::DEFAULT.into()));
+        let committed = record.identity().is_some();
+        let running = probe.sightings.iter().filter_map(|sighting| match sighting {
+            Sighting::Member(report, Health::Good { .. }) => Some(&report.version),
+            _ => None,
+        });
+        let known = running.chain([&record.etcd_version]).filter(|_| committed && record.restore.is_none());
+        let versions: Vec<_> = known.filter_map(|version| version.parse().ok()).collect();
+        let wish = terms.site.and_then(|site| {
+            let wish = Wish::new(&terms.spec, site, terms.repository, &record.etcd_version);
+            let fit = |wish: Wish| {
+                wish.version.may_join(&versions).map(|()| wish).map_err(|it| SpecError::new("version", it))
+            };
+            wish.and_then(fit).map_err(|error| error.under("spec.etcd.pods"))
+        });
+        let [ca, peer_ca] =
+            [ClusterSecret::CaCertificate, ClusterSecret::PeerCa].map(|it| estate.secrets.authority(it, now));
+        let keyless = ca.as_ref().err().or(peer_ca.as_ref().err()).map(ToString::to_string);
+        let obstacle = wish.as_ref().err().map(ToString::to_string).or(keyless);
+
+        let leader = probe.survey.spokesman(&probe.sightings).map(|(_, report)| report.leader);
+        let look = Look { stock, wish: wish.as_ref().ok(), leader, usable: obstacle.is_none() };
+        let mut membership = membership::Observed {
+            replicas: terms.spec.replicas.and_then(|count| usize::try_from(count).ok()).unwrap_or(3).max(1),
+            max_surge: 1,
+            formation: record.formation(),
+            hosts: record.pods.iter().zip(&probe.sightings).map(|(member, it)| look.host(member, it)).collect(),
+            members: probe.roster.as_ref().map(|roster| roster.members.clone()),
+            failure_domains: Vec::new(),
+            obstacle,
+            // A member that gets no address has a problem that its replacement would have too.
+            patience: Patience::new(Some(0), terms.spec.unhealthy_timeout_seconds),
+            healed: record.healed.iter().map(|healed| healed.at).collect(),
+            dependants: Vec::new(),
+            drain: None,
+        };
+        excuse(&mut membership, &record, &probe, now);
+        let (requests, news) = Default::default();
+        Self { lost: history && !committed, record, ca, peer_ca, wish, versions, probe, membership, requests, news }
+    }
+}
+
+struct Look<'a> {
+    stock: &'a Stock,
+    wish: Option<&'a Wish>,
+    leader: Option<u64>,
+    /// Whether a pod can be made.
+    usable: bool,
+}
+
+impl Look<'_> {
+    fn host(&self, member: &PodMember, sighting: &Sighting) -> Host {
+        let pod = parts::pod_of(self.stock, member);
+        let loss = self.loss(member, pod);
+        let outdated = self.wish.is_some_and(|wish| (&wish.size, &wish.class) != (&member.size, &member.class));
+        let contact = match sighting {
+            Sighting::Member(report, Health::Good { caught_up }) => Contact::Healthy {
+                id: report.member_id,
+                leader: self.leader == Some(report.member_id),
+                caught_up: *caught_up,
+            },
+            _ if member.seat.is_none() && member.address.is_some() && self.usable => {
+                Contact::Offering { since: member.created }
+            }
+            _ => Contact::Unavailable(loss.map(String::from).or_else(|| pod.and_then(pod::trouble)).unwrap_or_else(
+                || match sighting {
+                    Sighting::Member(_, Health::Bad(ailment)) => ailment.to_string(),
+                    Sighting::Unreachable(errors) => errors.iter().map(ToString::to_string).collect(),
+                    _ if member.address.is_none() => "its Service has no address yet".into(),
+                    _ => "its pod is not running".into(),
+                },
+            )),
+        };
+        Host {
+            name: member.name.clone(),
+            created: member.created,
+            failure_domain: None,
+            fate: if member.leaving { Fate::Leaving } else { Fate::Staying },
+            due: loss.map(|_| Due::Remediation).or(outdated.then_some(Due::Spec)),
+            peer_url: member.address.map(peer_url),
+            member_id: None,
+            contact,
+            ailing_since: member.ailing_since,
+            // etcd finishes its requests when its pod is told to stop, and the Service stops sending it new ones.
+            drains: false,
+            duty: Duty::None,
+            evacuating: false,
+        }
+    }
+
+    /// How it has lost its data, or is about to.
+    fn loss(&self, member: &PodMember, pod: Option<&Pod>) -> Option<&'static str> {
+        let claim = self.stock.get::<PersistentVolumeClaim>(&member.name).filter(|claim| claim.uid() == member.volume);
+        let phase = claim.and_then(|claim| claim.status.as_ref()?.phase.as_deref());
+        if member.volume.is_some() && (claim.is_none_or(capi::is_deleting) || phase == Some("Lost")) {
+            return Some("its volume is gone");
+        }
+        let container = pod?.status.as_ref()?.container_statuses.as_ref()?.first().filter(|it| !it.ready)?;
+        let state = container.state.as_ref().filter(|state| state.running.is_none())?;
+        let ended = state.terminated.as_ref().or(container.last_state.as_ref()?.terminated.as_ref())?;
+        (parts::has_had_data(member) && ended.message.as_ref()?.contains(NO_DATA)).then_some("its volume is empty")
+    }
+}
+
+/// A member goes on voting while it defragments, and must not be given up for taking its time.
+fn excuse(membership: &mut membership::Observed, record: &Record, probe: &Probe, now: Timestamp) {
+    for (member, sighting) in record.pods.iter().zip(&probe.sightings) {
+        let stalled =
+            matches!(sighting, Sighting::Unreachable(errors) if matches!(errors[..], [EtcdError::Stalled(_)]));
+        if stalled && member.defragmented.is_some_and(|attempt| attempt.excuses_until(now).is_some()) {
+            membership.members.iter_mut().flatten().filter(|it| it.name == member.name).for_each(|it| it.heard = true);
+        }
+    }
+}

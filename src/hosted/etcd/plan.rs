@@ -1,0 +1,169 @@
+//! All that a pass does for the members.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::parts::{self, MEMBER_LABEL, Parts};
+use super::upkeep::is_rolled_out;
+use super::{Estate, Pods, ROLE, changes, restore, seed, status};
+use crate::api::condition::{Cause, Severity};
+use crate::api::names::ClusterSecret;
+use crate::controllers::fleet::Step;
+use crate::controllers::fleet::pod_member::PodMember;
+use crate::controllers::fleet::restore::ledger::Fence;
+use crate::hosted::deed::Deed;
+use crate::hosted::engine::{Order, component};
+use crate::membership;
+use crate::objects::Handle;
+
+/// On the claim of a member that has left.
+const SPARE_LABEL: &str = "etcdcluster.cluster.x-k8s.io/spare";
+
+pub struct Scene<'a> {
+    pub estate: &'a Estate,
+    /// An upgrade waits for its snapshot, so no member that runs is given a new spec.
+    pub held: bool,
+    /// Whether every API server is on the present history.
+    pub followed: bool,
+    /// The image that this program is in.
+    pub own_image: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub deeds: Vec<Deed>,
+    /// Why the members are not yet as wanted.
+    pub progress: Option<Cause>,
+    /// The moments at which time alone may bring a step.
+    pub deadlines: Vec<Timestamp>,
+    /// Why each of the requests for a restore is not Ready.
+    pub standings: Vec<Option<Cause>>,
+    /// Whether the courier's errand is still of use.
+    pub errand: bool,
+}
+
+impl Pods {
+    /// At most one of its deeds changes the record or the membership.
+    pub fn plan(&self, scene: &Scene, order: &mut Order) -> Plan {
+        let (estate, now) = (scene.estate, order.now);
+        let ordinary = membership::plan(&self.membership, now);
+        let settled = ordinary == membership::Plan::Settled;
+        let mut turn = restore::turn(self, scene, order, settled);
+        let (ruled, noted) =
+            (turn.as_ref().is_some_and(|turn| turn.overrules) || self.lost, self.noted(order.stock, now));
+
+        let mut plan =
+            Plan { standings: restore::standings(self, turn.as_ref()), errand: turn.is_some(), ..Plan::default() };
+        let restoring = turn.as_mut().and_then(|turn| turn.deed.take());
+        let change = match &ordinary {
+            _ if noted != self.record && (!self.lost || noted.restore.is_some()) => {
+                Some(Deed::quiet("Note how the members are", estate.store(&noted)))
+            }
+            _ if restoring.is_some() || ruled => restoring,
+            membership::Plan::Step(step) => {
+                self.chore(estate, &ordinary, now).or_else(|| changes::deed(self, estate, step, now))
+            }
+            _ => self.chore(estate, &ordinary, now),
+        };
+        let restarting = self.furnish(scene, order, settled && !ruled && change.is_none());
+
+        plan.progress = match turn.as_ref().filter(|turn| turn.overrules) {
+            Some(turn) => Some(Cause::new(
+                turn.cause.severity,
+                "Restoring",
+                format!("A restore has taken over. {}", turn.cause.message),
+            )),
+            None if self.lost => Some(lost(estate)),
+            None => status::progress(&ordinary).or(restarting),
+        };
+        plan.deeds.extend(change.into_iter().chain(self.mark_spare(order)));
+        let rests = self.space().map(|space| space.deadlines()).unwrap_or_default();
+        let excuses = self.record.pods.iter().filter_map(|member| member.defragmented?.excuses_until(now));
+        plan.deadlines.extend(rests.into_iter().chain(excuses).chain(membership::deadline(&self.membership, now)));
+        plan.deadlines.extend(turn.and_then(|turn| turn.deadline));
+        plan
+    }
+
+    /// Has each member's objects made, and those of others deleted. Returns why a restart is outstanding, if one is.
+    fn furnish(&self, scene: &Scene, order: &mut Order, settled: bool) -> Option<Cause> {
+        let (estate, holder, ledger) = (scene.estate, order.holder, self.record.restore.as_ref());
+        let fenced = ledger.is_some_and(|ledger| ledger.fence != Fence::Open);
+        order.want(parts::client_service(estate, holder, self.formation()));
+        order.want(component::budget(estate.names.of(ROLE), holder, ROLE, true));
+        let mut outdated = Vec::new();
+        for member in &self.record.pods {
+            let parts = Parts { member, estate, holder };
+            let set = self.equip(&parts, order);
+            if fenced && !seed::is_seed(self, member) {
+                continue;
+            }
+            match (order.keep::<StatefulSet>(&member.name), set) {
+                (None, Some(set)) => drop(order.want(set)),
+                (Some(_), Some(set)) if !order.is_met(&set) => outdated.push((member, set)),
+                _ => {}
+            }
+        }
+        // Without the record, those that it does not list may be the cluster.
+        if !self.lost || fenced {
+            let is_members = |labels: &BTreeMap<String, String>| labels.contains_key(MEMBER_LABEL);
+            order.prune::<StatefulSet>(|it| is_members(it.labels()));
+            order.prune::<Service>(|it| is_members(it.labels()));
+            order.prune::<ConfigMap>(|it| is_members(it.labels()));
+            order.prune::<Secret>(|it| is_members(it.labels()));
+        }
+        order.prune::<Pod>(seed::is_restorer);
+
+        let members: Vec<_> = outdated.iter().map(|(member, _)| *member).collect();
+        let free = if scene.held { Vec::new() } else { self.restartable(&members, settled, order.stock) };
+        let behind = |member: &&PodMember| members.contains(member) || !is_rolled_out(order.stock, member);
+        let behind: Vec<_> = self.record.pods.iter().filter(behind).map(|member| member.name.as_str()).collect();
+        for (_, set) in outdated.into_iter().filter(|(member, _)| free.contains(member)) {
+            order.want(set);
+        }
+        let message =
+            format!("Waiting for these members' pods to be ready on the present spec: {}.", behind.join(", "));
+        (!behind.is_empty()).then(|| Cause::new(Severity::Info, "RestartingMembers", message))
+    }
+
+    /// Returns its StatefulSet once all is there that a pod needs.
+    fn equip(&self, parts: &Parts, order: &mut Order) -> Option<StatefulSet> {
+        let member = parts.member;
+        order.want(parts.service());
+        order.keep::<Secret>(&member.name);
+        if member.volume.is_none() {
+            order.want_once(parts.claim());
+        }
+        let address = member.address?;
+        let settings = member.seat.as_ref().and_then(|seat| order.want(parts.settings(address, seat)));
+        let cas = [self.ca.as_ref().ok()?, self.peer_ca.as_ref().ok()?];
+        let mut credentials = parts.credentials(address, cas);
+        credentials.labels = parts.metadata(ROLE).labels;
+        order.issue(credentials).and(settings)?;
+        Some(parts.stateful_set(address, member.seat.as_ref()?, self.wish.as_ref().ok()?, cas))
+    }
+
+    /// We delete no volume. The label tells the user which are of no more use to us.
+    fn mark_spare(&self, order: &Order) -> Option<Deed> {
+        let is_spare = |claim: &&PersistentVolumeClaim| {
+            self.is_committed() && self.at(&claim.name_any()).is_none() && !claim.labels().contains_key(SPARE_LABEL)
+        };
+        let claim = order.stock.claims.iter().find(is_spare)?;
+        let (patch, note) =
+            (json!({"metadata": {"labels": {SPARE_LABEL: "true"}}}), format!("Label {} as spare", claim.name_any()));
+        Deed::edit(Step::patch("LabelVolume", Handle::of(claim), patch, note))
+    }
+}
+
+fn lost(estate: &Estate) -> Cause {
+    let message = format!(
+        "This etcd has formed, but Secret {} does not say so. Nothing is changed and no new cluster is formed. Restore the \
+         Secret, or apply an EtcdRestore.",
+        estate.secrets.name(ClusterSecret::Record)
+    );
+    Cause::new(Severity::Error, "RecordMissing", message)
+}

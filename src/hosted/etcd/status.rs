@@ -1,0 +1,106 @@
+//! What status says of the members.
+
+use super::Pods;
+use crate::api::condition::Cause;
+use crate::api::condition::Severity::{Error, Info, Warning};
+use crate::api::etcdadm_cluster::MemberStatus;
+use crate::api::network::client_url;
+use crate::controllers::fleet::care::Database;
+use crate::controllers::fleet::members::time;
+use crate::etcd::member::NOSPACE;
+use crate::etcd::survey::coarse_mebibytes;
+use crate::membership::{Contact, Plan, Step, Trouble, Wait};
+
+/// Where the planner's own words are about Machines and hosts, these are about pods.
+pub fn progress(plan: &Plan) -> Option<Cause> {
+    let wait = match plan {
+        Plan::Settled => return None,
+        Plan::Step(Step::Create { .. }) => return Some(Cause::new(Info, "InProgress", "Next step: Create a member.")),
+        Plan::Step(step) => return Some(Cause::new(Info, "InProgress", format!("Next step: {step}."))),
+        Plan::Wait(wait) => wait,
+    };
+    let list = Trouble::list;
+    let (severity, message) = match wait {
+        Wait::Obstacle(why) => {
+            return Some(Cause::new(Info, "CannotCreateMembers", format!("No member can be created: {why}.")));
+        }
+        Wait::FirstQuorum(founders) => {
+            (Info, format!("Waiting for the founders to elect a leader: {}.", list(founders)))
+        }
+        Wait::Learner(learner) => (Info, format!("Waiting for the learner {learner}.")),
+        Wait::NoQuorum(silent) => {
+            let advice =
+                "Bring their pods back, restore the manager's route to their Services, or apply an EtcdRestore.";
+            (Error, format!("No quorum can be seen, so no member is added or removed: {}. {advice}", list(silent)))
+        }
+        Wait::Unhealthy { members, until: None } => {
+            (Warning, format!("Members are unhealthy: {}. Delete one's claim to have it replaced.", list(members)))
+        }
+        Wait::Unhealthy { .. } | Wait::WouldLoseQuorum { .. } | Wait::HiddenLeader(_) => (Warning, wait.to_string()),
+        _ => (Info, wait.to_string()),
+    };
+    Some(Cause::new(severity, wait.reason(), message))
+}
+
+impl Pods {
+    /// Those that have a seat. What a silent one last said stays, except for its health and its leadership.
+    pub fn members(&self, before: &[MemberStatus]) -> Vec<MemberStatus> {
+        let seated = self.record.pods.iter().zip(&self.membership.hosts).filter(|(member, _)| member.seat.is_some());
+        let describe = seated.map(|(member, host)| {
+            let earlier = before.iter().find(|old| old.machine.as_ref() == Some(&member.name));
+            let mut status = MemberStatus {
+                machine: Some(member.name.clone()),
+                client_url: member.address.map(client_url),
+                peer_url: host.peer_url.clone().unwrap_or_default(),
+                leader: host.leads(),
+                healthy: matches!(host.contact, Contact::Healthy { .. }),
+                message: if let Contact::Unavailable(problem) = &host.contact { Some(problem.clone()) } else { None },
+                unhealthy_since: member.ailing_since.map(time),
+                ..earlier.cloned().unwrap_or_default()
+            };
+            if let Some(listed) = self.membership.member_of(host) {
+                (status.id, status.learner) = (format!("{:x}", listed.id), listed.learner);
+            }
+            if let Some((_, report)) = self.report_of(&member.name) {
+                status.version = Some(report.version.clone());
+                status.database_size = Some(format!("{}Mi", coarse_mebibytes(report.database_bytes)));
+                let own = report.alarms.iter().filter(|alarm| alarm.member_id == report.member_id);
+                status.alarms = own.map(|alarm| alarm.name.clone()).collect();
+            }
+            status
+        });
+        describe.collect()
+    }
+
+    /// Why etcd is not wholly healthy. `progress` is the plan's.
+    pub fn trouble(&self, progress: Option<&Cause>) -> Option<Cause> {
+        let membership = &self.membership;
+        if membership.members.is_none() || !self.is_committed() {
+            return progress.cloned();
+        }
+        let failing =
+            membership.staying().filter(|host| membership.voter_of(host).is_some_and(|it| !membership.is_healthy(it)));
+        let failing = Trouble::list(&failing.map(Trouble::of).collect::<Vec<_>>());
+        if !failing.is_empty() {
+            return Some(Cause::new(Warning, "MembersUnhealthy", format!("Members are unhealthy: {failing}.")));
+        }
+        let alarm = self.alarms()?.first()?;
+        let advice = match alarm.name.as_str() {
+            NOSPACE => {
+                "Quorate wins back what space it can. If the alarm lasts, raise spec.etcd.pods.quota, or delete keys."
+            }
+            _ => {
+                "Delete the claim of the member at fault, and disarm the alarm once that is replaced; or apply an EtcdRestore."
+            }
+        };
+        Some(Cause::new(Warning, "AlarmRaised", format!("etcd refuses writes under a {} alarm. {advice}", alarm.name)))
+    }
+
+    pub fn crowding(&self) -> Option<Cause> {
+        let database =
+            self.membership.hosts.iter().filter_map(|host| self.database(host)).find(Database::is_nearly_full)?;
+        let message =
+            format!("{database}. At the quota, etcd refuses writes. Raise spec.etcd.pods.quota, or delete keys.");
+        Some(Cause::new(Warning, "QuotaNearlyFull", message))
+    }
+}

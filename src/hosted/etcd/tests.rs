@@ -1,0 +1,1 @@
+//! The plan for members as pods.

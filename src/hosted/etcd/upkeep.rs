@@ -1,0 +1,105 @@
+//! What keeps members that stay true and fit: notes in the record, restarts for a new spec, and room in the databases.
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::{Estate, Pods, parts};
+use crate::controllers::fleet::Kind;
+use crate::controllers::fleet::care::{Attempt, Chore, Database, Space};
+use crate::controllers::fleet::pod_member::{PodMember, Start};
+use crate::controllers::fleet::record::Record;
+use crate::etcd::member::{CORRUPT, Change};
+use crate::hosted::deed::{Action, Deed};
+use crate::hosted::engine::{Stock, pod};
+use crate::membership::{Contact, Host, Plan};
+
+impl Pods {
+    /// The record with all that has been seen since it was written.
+    pub(super) fn noted(&self, stock: &Stock, now: Timestamp) -> Record {
+        let (mut record, membership) = (self.record.clone(), &self.membership);
+        for (member, host) in record.pods.iter_mut().zip(&membership.hosts) {
+            let address = || stock.get::<Service>(&member.name)?.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok();
+            member.address = member.address.or_else(address);
+            member.volume = member.volume.take().or_else(|| stock.get::<PersistentVolumeClaim>(&member.name)?.uid());
+            // Its replacement would be just as stuck, and leave another volume behind.
+            let stuck =
+                membership.voter_of(host).is_none() && parts::pod_of(stock, member).is_some_and(pod::cannot_start);
+            member.ailing_since =
+                membership.ailing_since(host, now).filter(|_| !stuck && self.record.restore.is_none());
+            let runs = self.is_committed() && matches!(host.contact, Contact::Healthy { .. });
+            member.seat.iter_mut().filter(|_| runs).for_each(|seat| seat.start = Start::Refuse);
+        }
+        // So taking the version out of the spec reverts an upgrade that is under way, and changes nothing after one.
+        let mut running = self.record.pods.iter().map(|member| Some(&self.report_of(&member.name)?.1.version));
+        let first = running.next().flatten().filter(|_| membership.members.is_some() && self.record.restore.is_none());
+        let version = match self.is_committed() {
+            true => first.filter(|first| running.all(|other| other == Some(first))).cloned(),
+            false => self.wish.as_ref().ok().map(|wish| wish.version.number()),
+        };
+        record.etcd_version = version.unwrap_or(record.etcd_version);
+        record
+    }
+
+    /// Which of the members whose StatefulSets are `outdated` may be restarted now (rule 1).
+    pub(super) fn restartable<'a>(
+        &self,
+        outdated: &[&'a PodMember],
+        settled: bool,
+        stock: &Stock,
+    ) -> Vec<&'a PodMember> {
+        let host = |member: &PodMember| self.at(&member.name).map(|at| &self.membership.hosts[at]);
+        // The kubelet has to agree, since the fault may be in our own route.
+        let is_down = |member: &&PodMember| {
+            let heard = host(member).and_then(|it| self.membership.member_of(it)).is_some_and(|it| it.heard);
+            !heard && self.report_of(&member.name).is_none() && !parts::pod_of(stock, member).is_some_and(pod::is_ready)
+        };
+        let mut free: Vec<_> = outdated.iter().copied().filter(is_down).collect();
+        let calm = settled && self.record.pods.iter().all(|member| is_rolled_out(stock, member));
+        free.extend(outdated.iter().filter(|_| calm).min_by_key(|member| host(member).is_some_and(Host::leads)));
+        free
+    }
+
+    /// Absent unless all members are healthy.
+    pub(super) fn space(&self) -> Option<Space> {
+        let (members, alarms) = (self.membership.members.as_ref()?, self.alarms()?);
+        let databases =
+            members.iter().map(|member| self.database(self.membership.host_of(member)?)).collect::<Option<_>>()?;
+        let sound = self.is_committed() && alarms.iter().all(|alarm| alarm.name != CORRUPT);
+        sound.then(|| Space::new(databases, alarms, members.iter().any(|member| member.learner)))
+    }
+
+    pub(super) fn database(&self, host: &Host) -> Option<Database> {
+        let (_, report) = self.report_of(&host.name).filter(|_| matches!(host.contact, Contact::Healthy { .. }))?;
+        let quota = report.quota_bytes.or(self.wish.as_ref().ok().map(|wish| wish.quota_bytes))?;
+        Some(Database::new(host, report, quota, self.member(&host.name)?.defragmented))
+    }
+
+    pub(super) fn chore(&self, estate: &Estate, plan: &Plan, now: Timestamp) -> Option<Deed> {
+        let chore = self.space()?.next(plan, now)?;
+        let deed = |action| Deed::new(chore.reason(), &chore, action);
+        let ask = |change| Some(deed(Action::Tell(self.spokesman()?.0.clone(), change)));
+        match &chore {
+            Chore::Disarm(alarm) => ask(Change::Disarm(alarm.clone())),
+            Chore::Compact(revision) => ask(Change::Compact(*revision)),
+            // The note comes first, so that neither a failure nor a crash has the member stalled over and over.
+            Chore::Defragment { host } => {
+                let (member, report) = self.report_of(host)?;
+                let record = self.amended(&[host], |it| it.defragmented = Some(Attempt::new(now, report.revision)));
+                Some(deed(estate.store(&record)).then(Action::Tell(member.clone(), Change::Defragment)))
+            }
+            Chore::Rotate(_) => None,
+        }
+    }
+}
+
+/// Whether its pod is the one that its StatefulSet asks for, and is not about to stop.
+pub fn is_rolled_out(stock: &Stock, member: &PodMember) -> bool {
+    let Some((set, pod)) = stock.get::<StatefulSet>(&member.name).zip(parts::pod_of(stock, member)) else {
+        return false;
+    };
+    let status = set.status.as_ref().filter(|status| status.observed_generation == set.metadata.generation);
+    let revision = status.and_then(|status| status.update_revision.as_ref());
+    revision.is_some() && pod.labels().get("controller-revision-hash") == revision && pod::is_ready(pod)
+}

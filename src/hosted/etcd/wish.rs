@@ -1,0 +1,82 @@
+//! `spec.etcd.pods`, checked and with its defaults.
+
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::jiff::Timestamp;
+
+use crate::api::etcdadm_config::EtcdadmConfigSpec;
+use crate::api::flags::{self, Flags};
+use crate::api::given;
+use crate::api::hosted::component::Site;
+use crate::api::hosted::etcd::Pods as Spec;
+use crate::api::settings::{self, Settings, SpecError, require};
+use crate::api::version::EtcdVersion;
+use crate::controllers::fleet::pod_member::PodMember;
+use crate::hosted::engine::pod;
+use crate::hosted::names::Names;
+use crate::pki;
+
+/// The first in which a learner is not ready, and a promotion survives a restart.
+const OLDEST: &str = "3.5.20";
+const DEFAULT_SIZE: &str = "8Gi";
+/// A member's connections come from its pod's address, and its certificate names its Service's. The peer CA signs nothing else.
+const SKIP_ADDRESS_CHECK: &str = "peer-skip-client-san-verification";
+const METRICS_FLAG: &str = "listen-metrics-urls";
+
+#[derive(Clone)]
+pub struct Wish {
+    pub version: EtcdVersion,
+    pub image: String,
+    pub flags: Flags,
+    pub quota_bytes: u64,
+    pub resources: ResourceRequirements,
+    pub site: Site,
+    pub size: String,
+    pub class: Option<String>,
+}
+
+impl Wish {
+    /// `fallback` is the version if the spec names none.
+    pub fn new(spec: &Spec, common: &Site, repository: &str, fallback: &str) -> Result<Self, SpecError> {
+        let config = EtcdadmConfigSpec {
+            version: spec.version.clone(),
+            quota: spec.quota.clone(),
+            extra_args: Some(spec.extra_args.clone()),
+            ..EtcdadmConfigSpec::default()
+        };
+        let mut settings = Settings::new(&config, fallback)?;
+        let recent = OLDEST.parse().is_ok_and(|oldest: EtcdVersion| settings.version >= oldest);
+        require(recent, "version", &format!("must be {OLDEST} or later"))?;
+        require(
+            !settings.flags.contains_key(METRICS_FLAG),
+            format!("extraArgs[{METRICS_FLAG:?}]"),
+            "is managed by Quorate",
+        )?;
+        settings
+            .flags
+            .extend(flags::translate(&[(SKIP_ADDRESS_CHECK.into(), "true".into())].into(), &settings.version)?);
+        let sized = spec.storage.size.as_ref().is_none_or(|size| settings::bytes(size).is_some());
+        require(sized, "storage.size", "must be a quantity such as 8Gi")?;
+        let image = given(&spec.image).map_or_else(|| format!("{repository}/etcd"), String::from);
+        Ok(Self {
+            image: pod::image(&image, &format!("{}-0", settings.version.number())),
+            quota_bytes: settings.quota_bytes(),
+            version: settings.version,
+            flags: settings.flags,
+            resources: spec.resources.checked().unwrap_or_else(|| pod::requesting(["50m", "128Mi"])),
+            site: spec.placement.checked(common)?,
+            size: spec.storage.size.as_ref().map_or(DEFAULT_SIZE.into(), |size| size.quantity().0),
+            class: given(&spec.storage.storage_class_name).map(String::from),
+        })
+    }
+
+    /// A name is never used twice, so a new member never finds an old one's volume.
+    pub fn new_member(&self, names: &Names, now: Timestamp) -> PodMember {
+        PodMember {
+            name: names.of(&format!("etcd-{}", hex::encode(pki::random::<3>()))),
+            created: now,
+            size: self.size.clone(),
+            class: self.class.clone(),
+            ..PodMember::default()
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! What wakes the controller of hosted control planes.
+
+use std::sync::Arc;
+
+use futures::channel::mpsc;
+use futures::{FutureExt, StreamExt, stream};
+use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::jiff::Timestamp;
+use kube::{Api, Client};
+
+use super::election::Term;
+use super::prober::Prober;
+use super::runner::{self, Key, Slot};
+use super::wiring::{Controllers, concerned};
+use crate::api::backup::EtcdSnapshot;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::hosted::QuorateHostedControlPlane;
+use crate::api::names::{ETCD_CLUSTER_LABEL, HOSTED_LABEL};
+use crate::api::restore::EtcdRestore;
+use crate::hosted::control_plane::{Memory, Pass};
+
+impl Controllers {
+    pub(super) async fn hosted(&self, term: &Term) {
+        let ((wake, wakes), scope, label) = (mpsc::unbounded(), &self.scope, Some(HOSTED_LABEL));
+        let parts = stream::select_all([
+            scope.changes::<Secret>(label),
+            scope.changes::<ConfigMap>(label),
+            scope.changes::<Service>(label),
+            scope.changes::<Deployment>(label),
+            scope.changes::<StatefulSet>(label),
+            scope.changes::<PodDisruptionBudget>(label),
+            scope.changes::<PersistentVolumeClaim>(label),
+            scope.changes::<Pod>(label),
+            scope.changes::<EtcdSnapshot>(label),
+            scope.changes::<EtcdRestore>(None),
+            scope.changes::<EtcdadmCluster>(None),
+            scope.changes::<Secret>(Some(ETCD_CLUSTER_LABEL)),
+        ]);
+        let ((controller, index), this) = (self.controller::<QuorateHostedControlPlane>(), Arc::new(self.clone()));
+        let parts = parts.flat_map(move |part| stream::iter(concerned(&index, HOSTED_LABEL, part)));
+        runner::run(
+            controller.reconcile_on(parts).reconcile_on(wakes),
+            (term, self.slots),
+            move |key: Key<QuorateHostedControlPlane>, (memory, probers): &mut (Memory, Vec<Prober>), slot: Slot| {
+                let (this, wake) = (this.clone(), wake.clone());
+                async move {
+                    probers.clear();
+                    let (namespace, dialler) = (&this.namespace(&key), memory.dialler.clone());
+                    let pass = Pass { namespace, memory, own_image: this.own_image.as_deref(), now: Timestamp::now() };
+                    let next = slot.hold(pass.reconcile(&key.name).boxed(), dialler.tries_a_silent_host()).await?;
+                    Ok(this.follow_up(key, next, (&dialler, None), probers, wake))
+                }
+                .boxed()
+            },
+        )
+        .await;
+    }
+}
+
+/// The image of the pod that this runs in, whatever `clusterctl` or a webhook has made of the one in the manifest.
+pub async fn own_image(client: &Client) -> Option<String> {
+    let name = std::env::var("HOSTNAME").ok().filter(|_| std::env::var_os("KUBERNETES_SERVICE_HOST").is_some())?;
+    let pod = Api::<Pod>::default_namespaced(client.clone()).get(&name).await;
+    let pod = pod.inspect_err(|error| tracing::warn!(%error, "could not read the manager's own pod")).ok()?;
+    pod.spec?.containers.into_iter().find(|container| container.name == "manager")?.image
+}

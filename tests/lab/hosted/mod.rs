@@ -1,0 +1,79 @@
+//! Control planes as pods. Only the tests under `slow` run any, so they need a lab that was brought up with `--full`.
+
+mod api;
+mod slow {
+    mod elsewhere;
+    mod etcd;
+    mod neighbours;
+    mod workers;
+}
+
+use serde_json::{Value, json};
+
+use crate::support::{Space, until};
+
+pub const KIND: &str = "QuorateHostedControlPlane";
+
+/// The objects of `config/samples/hosted.yaml`, with this merged into the control plane's spec.
+pub fn sample(spec: Value) -> [Value; 5] {
+    let mut sample: Vec<Value> =
+        serde_saphyr::from_multiple(include_str!("../../../config/samples/hosted.yaml")).unwrap();
+    json_patch::merge(&mut sample[1]["spec"], &spec);
+    sample.try_into().unwrap()
+}
+
+/// Its Cluster and its control plane under another name, with one pod of each kind unless the spec asks for more.
+pub fn small(name: &str, spec: Value) -> [Value; 2] {
+    let [mut cluster, mut plane, ..] = sample(json!({"replicas": 1, "etcd": {"pods": {"replicas": 1}}}));
+    json_patch::merge(&mut plane["spec"], &spec);
+    for pointer in ["/metadata/name", "/spec/controlPlaneRef/name"] {
+        *cluster.pointer_mut(pointer).unwrap() = json!(name);
+    }
+    plane["metadata"]["name"] = json!(name);
+    [cluster, plane]
+}
+
+impl Space {
+    /// Waits until it is Ready, and returns it.
+    #[track_caller]
+    pub fn hosted(&self, name: &str) -> Value {
+        until("the hosted control plane is ready", || {
+            Some(self.get(KIND, name)).filter(|object| self.condition_of(object, "Ready")["status"] == "True")
+        })
+    }
+
+    #[track_caller]
+    fn edit_hosted(&self, spec: Value) {
+        self.patch("qhcp/demo", json!({"spec": spec}));
+    }
+
+    #[track_caller]
+    fn hosted_reports(&self, kind: &str, reason: &str, text: &str) -> String {
+        self.reports_on((KIND, "demo"), kind, reason, text)
+    }
+
+    /// The names of its etcd's members, the leader's first.
+    #[track_caller]
+    fn pod_members(&self) -> Vec<String> {
+        let mut members = self.hosted("demo")["status"]["etcd"]["members"].as_array().cloned().unwrap();
+        members.sort_by_key(|member| member["leader"] != true);
+        members.iter().map(|member| member["machine"].as_str().unwrap().into()).collect()
+    }
+
+    /// The UIDs of the pods whose names start so.
+    fn pod_ids(&self, start: &str) -> Vec<String> {
+        let pods =
+            self.list("Pod").into_iter().filter(|pod| pod["metadata"]["name"].as_str().unwrap().starts_with(start));
+        pods.map(|pod| pod["metadata"]["uid"].as_str().unwrap().into()).collect()
+    }
+
+    /// Waits until there are such pods, and none of them is among the `old`.
+    #[track_caller]
+    fn replaces_pods(&self, start: &str, old: &[String]) {
+        assert!(!old.is_empty());
+        until("the pods are replaced", || {
+            let now = self.pod_ids(start);
+            (!now.is_empty() && now.iter().all(|id| !old.contains(id))).then_some(())
+        });
+    }
+}
