@@ -1,10 +1,14 @@
 # A control plane as pods in the management cluster, with etcd on three volumes, and a worker. It needs a default StorageClass
-# and a load balancer. The Cluster has no infrastructureRef, since the control plane brings the endpoint.
+# and a load balancer. For another infrastructure provider, swap the Lab kinds for its own.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
   name: demo
 spec:
+  infrastructureRef:
+    apiGroup: infrastructure.cluster.x-k8s.io
+    kind: LabCluster
+    name: demo
   controlPlaneRef:
     apiGroup: controlplane.cluster.x-k8s.io
     kind: QuorateHostedControlPlane
@@ -19,6 +23,13 @@ spec:
   version: v1.33.4
   expose:
     type: LoadBalancer
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: LabCluster
+metadata:
+  name: demo
+spec:
+  noEndpoint: true
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: LabMachineTemplate

@@ -80,7 +80,9 @@ fn tls(pki: &Path) -> Result<ServerConfig, ReceiveError> {
     let certificates = |name| CertificateDer::pem_file_iter(pki.join(name))?.collect::<Result<Vec<_>, _>>();
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(certificates("ca.crt")?);
-    let config =
-        ServerConfig::builder().with_client_cert_verifier(WebPkiClientVerifier::builder(roots.into()).build()?);
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let senders = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
+    let config = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let config = config.with_client_cert_verifier(senders);
     Ok(config.with_single_cert(certificates("server.crt")?, PrivateKeyDer::from_pem_file(pki.join("server.key"))?)?)
 }

@@ -9,20 +9,23 @@ use super::terminal::complain;
 use crate::api::capi;
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::objects::ApiError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub enum Kind {
     QuorateControlPlane,
+    QuorateHostedControlPlane,
     EtcdadmCluster,
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::QuorateControlPlane, Self::EtcdadmCluster];
+    pub const ALL: [Self; 3] = [Self::QuorateControlPlane, Self::QuorateHostedControlPlane, Self::EtcdadmCluster];
 
     pub fn resource(self) -> ApiResource {
         match self {
             Self::QuorateControlPlane => ApiResource::erase::<QuorateControlPlane>(&()),
+            Self::QuorateHostedControlPlane => ApiResource::erase::<QuorateHostedControlPlane>(&()),
             Self::EtcdadmCluster => ApiResource::erase::<EtcdadmCluster>(&()),
         }
     }
@@ -48,7 +51,7 @@ impl fmt::Display for Kind {
 
 #[derive(Debug, thiserror::Error)]
 pub enum SubjectError {
-    #[error("{0} is no kind that this command knows: use etcdadmcluster, quoratecontrolplane or cluster")]
+    #[error("{0} is no kind that this command knows: use etcdadmcluster, quoratecontrolplane, qhcp or cluster")]
     Kind(String),
     #[error("the CRD of {0} is not installed: is this the management cluster, and is Quorate installed in it?")]
     NoCrd(Kind),
@@ -78,6 +81,7 @@ impl Name {
         match lower.split('.').next().unwrap_or_default().trim_end_matches('s') {
             "etcdadmcluster" | "etcdc" | "eac" => Ok(Self::Object(Kind::EtcdadmCluster, name)),
             "quoratecontrolplane" | "qcp" => Ok(Self::Object(Kind::QuorateControlPlane, name)),
+            "quoratehostedcontrolplane" | "qhcp" => Ok(Self::Object(Kind::QuorateHostedControlPlane, name)),
             "cluster" | "cl" => Ok(Self::Cluster(name)),
             _ => Err(SubjectError::Kind(kind.into())),
         }
@@ -127,6 +131,11 @@ pub async fn list(client: &Client, namespace: Option<&str>, name: &Name) -> Resu
                 listing.kinds.push(kind);
                 listing.objects.extend(list.into_iter().filter(|it| name.matches(kind, it)).map(|it| (kind, it)));
             }
+            // Installations and roles that were made without this kind keep working.
+            Err(kube::Error::Api(status))
+                if kind == Kind::QuorateHostedControlPlane
+                    && [403, 404].contains(&status.code)
+                    && !matches!(name, Name::Object(..)) => {}
             Err(kube::Error::Api(status)) if status.code == 404 => errors.push(SubjectError::NoCrd(kind)),
             Err(cause) => {
                 listing.complete = false;

@@ -80,8 +80,7 @@ impl Deed {
 
 impl From<Write> for Deed {
     fn from(write: Write) -> Self {
-        // A new control plane would spend its share of events on these.
-        let reason = Some(write.verb()).filter(|_| !write.creates());
+        let reason = Some(write.verb()).filter(|_| write.is_notable());
         Self { reason, ..Self::quiet(write.to_string(), Action::Write(Box::new(write))) }
     }
 }
@@ -111,5 +110,12 @@ impl Hands<'_> {
             Action::Send(id, errand) => self.courier.send(id, errand, namespace, self.dialler).await,
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+impl Deed {
+    pub fn actions(&self) -> &[Action] {
+        &self.actions
     }
 }

@@ -12,6 +12,7 @@ mod slow {
     use crate::support::{Setup, Space, try_run};
 
     const FAULTS: usize = 50;
+    const JOINS: usize = 5;
 
     #[test]
     fn no_acknowledged_write_is_lost() {
@@ -26,7 +27,10 @@ mod slow {
 
         while_writing(&space, || {
             let (mut faults, mut broken) = (0, Vec::<(&str, String, usize)>::new());
-            while faults < FAULTS {
+            // On a busy machine, faults come faster than members can join.
+            let go_on =
+                |faults| faults < FAULTS || (space.events("PromoteLearner").len() < JOINS && faults < 4 * FAULTS);
+            while go_on(faults) {
                 let machines = space.names("Machine");
                 let machine = machines[random.random_range(0..machines.len())].clone();
                 let fault = ["kill", "reboot", "isolate", "delete", "manager"][random.random_range(0..5)];
@@ -51,10 +55,14 @@ mod slow {
                 let repair = [("kill", "reboot"), ("isolate", "rejoin")].into_iter().find(|pair| pair.0 == fault);
                 broken.extend(repair.map(|pair| (pair.1, machine, faults + [1, 1, 2, 6][random.random_range(0..4)])));
                 sleep(Duration::from_millis(random.random_range(2000..8000)));
-                for (repair, machine, _) in broken.extract_if(.., |(.., due)| *due <= faults + 1 || faults == FAULTS) {
+                for (repair, machine, _) in broken.extract_if(.., |(.., due)| *due <= faults + 1) {
                     hit(repair, &machine);
                 }
             }
+            for (repair, machine, _) in broken {
+                hit(repair, &machine);
+            }
+            space.scale(3);
             assert_eq!(space.ready().len(), 3);
         });
         let count = |reason| space.events(reason).len();
@@ -64,6 +72,6 @@ mod slow {
             count("ReplaceFailedMachine"),
             count("QuorumLost")
         );
-        assert!(count("PromoteLearner") >= 5);
+        assert!(count("PromoteLearner") >= JOINS);
     }
 }

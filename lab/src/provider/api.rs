@@ -21,6 +21,8 @@ use crate::host::IpFamily;
 pub struct LabClusterSpec {
     /// Filled in by the lab, unless it is given.
     pub control_plane_endpoint: Option<Endpoint>,
+    /// The control plane brings the endpoint, so the lab makes none.
+    pub no_endpoint: Option<bool>,
     /// New hosts in these failure domains wait, unbooted and with no address, until the name is taken out.
     pub down_failure_domains: Option<Vec<String>>,
 }

@@ -45,7 +45,7 @@ async fn provide(object: &LabCluster, context: &Context) -> Result<()> {
         return Ok(());
     }
     objects::set_finalizer(client, object, true).await?;
-    if endpoint.is_none() {
+    if endpoint.is_none() && object.spec.no_endpoint != Some(true) {
         // This write brings us back here, to open the endpoint before it is reported as provisioned.
         let endpoint = json!({"host": context.balancers.allocate().await?, "port": API_PORT});
         return objects::patch(client, object, json!({"spec": {"controlPlaneEndpoint": endpoint}})).await;

@@ -50,6 +50,8 @@ enum LookError {
     Malformed(#[from] serde_json::Error),
     #[error(transparent)]
     Controller(#[from] controllers::Error),
+    #[error("this command does not know hosted control planes; `quorate status` tells what one waits for")]
+    Hosted,
 }
 
 pub async fn run(options: Options) -> Result<ExitCode, CommandError> {
@@ -199,6 +201,7 @@ impl Eyes {
         let current = |object: &DynamicObject| DynamicObject { types: None, ..object.clone() };
         Ok(match kind {
             Kind::EtcdadmCluster => etcdadm_cluster::explain::explain(convert(&current(object))?, &onlooker).await?,
+            Kind::QuorateHostedControlPlane => return Err(LookError::Hosted),
             Kind::QuorateControlPlane => {
                 let stored = stored.and_then(|stored| convert(&current(stored)).ok());
                 control_plane::explain::explain(convert(&current(object))?, stored.as_ref(), &onlooker).await?

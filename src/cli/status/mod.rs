@@ -28,7 +28,7 @@ const WATCH_SECONDS: u32 = 10;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// An EtcdadmCluster, a QuorateControlPlane or their Cluster: NAME or KIND/NAME [default: all]
+    /// An EtcdadmCluster, a control plane or their Cluster: NAME or KIND/NAME [default: all]
     #[arg(num_args = 0..=2)]
     name: Vec<String>,
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::condition::Condition;
 use crate::api::control_plane::status::QuorateControlPlaneStatus;
 use crate::api::etcdadm_cluster::{EtcdadmClusterStatus, MemberStatus};
+use crate::api::hosted::status::QuorateHostedControlPlaneStatus;
 use crate::api::version::EtcdVersion;
 use crate::api::{capi, names};
 use crate::cli::subject::Kind;
@@ -105,6 +106,12 @@ impl Summary {
                 let status = Option::<QuorateControlPlaneStatus>::deserialize(status)?.unwrap_or_default();
                 (self.replicas.ready, self.replicas.up_to_date) = (status.ready_replicas, status.up_to_date_replicas);
                 self.kubernetes_version = status.version;
+                (status.conditions, status.etcd.members)
+            }
+            Kind::QuorateHostedControlPlane => {
+                let status = Option::<QuorateHostedControlPlaneStatus>::deserialize(status)?.unwrap_or_default();
+                (self.replicas.ready, self.replicas.up_to_date) = (status.ready_replicas, status.up_to_date_replicas);
+                (self.kubernetes_version, self.certificate_expiry) = (status.version, status.certificate_expiry);
                 (status.conditions, status.etcd.members)
             }
         };

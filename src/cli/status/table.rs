@@ -23,6 +23,7 @@ fn date(time: &Option<Time>) -> String {
 fn name(summary: &Summary) -> String {
     let kind = match summary.kind {
         Kind::QuorateControlPlane => "qcp",
+        Kind::QuorateHostedControlPlane => "qhcp",
         Kind::EtcdadmCluster => "etcdc",
     };
     format!("{kind}/{}", summary.name)

@@ -27,6 +27,9 @@ pub struct PodMember {
     pub seat: Option<Seat>,
     /// It is to go once its member has left etcd.
     pub leaving: bool,
+    /// When its pod was last told to stop, so that it leaves with no request in flight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drained: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ailing_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,7 +68,7 @@ mod tests {
         {
             let text = r#"{"format":1,"etcdVersion":"3.6.17","pods":[{"name":"a","created":"2026-12-27T10:00:00Z",
                 "size":"8Gi","class":"fast","address":"192.0.2.1","volume":"0f","seat":{"formation":"00ff","start":START},
-                "leaving":false,"ailingSince":"2026-12-27T11:00:00Z",
+                "leaving":true,"drained":"2026-12-27T11:05:00Z","ailingSince":"2026-12-27T11:00:00Z",
                 "defragmented":{"format":1,"at":"2026-12-27T10:30:00Z","revision":7}}]}"#;
             let stored: Value = serde_json::from_str(&text.replace("START", start)).unwrap();
             assert_eq!(json!(serde_json::from_value::<Record>(stored.clone()).unwrap()), stored);

@@ -31,6 +31,10 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    pub fn new(cluster: &str, ours: Vec<Secret>) -> Self {
+        Self { cluster: cluster.into(), ours, others: Vec::new() }
+    }
+
     /// `named` are those that count whoever made them.
     pub async fn read(
         namespace: &Namespace,
@@ -48,8 +52,7 @@ impl Secrets {
         ours: Vec<Secret>,
         named: &[ClusterSecret],
     ) -> Result<Self, ApiError> {
-        let (api, mut secrets) =
-            (namespace.objects::<Secret>(), Self { cluster: cluster.into(), ours, others: Vec::new() });
+        let (api, mut secrets) = (namespace.objects::<Secret>(), Self::new(cluster, ours));
         for which in named {
             if secrets.get(*which).is_none() {
                 secrets.others.extend(api.get(&which.name(cluster)).await?);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::runtime::events::EventType;
 
 use super::deed::{Deed, Hands};
@@ -34,9 +34,9 @@ pub use memo::BLOCK_MOVE;
 use observe::{Backing, Observed};
 use plan::Plan;
 
-/// For refusals that time alone ends. After many in a row, something is wrong after all.
+/// For refusals that time alone ends. If they last, something is wrong after all.
 const ROUTINE_RETRY: Duration = Duration::from_millis(250);
-const ROUTINE_LIMIT: u32 = 120;
+const ROUTINE_LIMIT: SignedDuration = SignedDuration::from_secs(30);
 /// How often a user's Secrets, and the addresses of a user's name, are looked at.
 const FOREIGN: Duration = Duration::from_secs(15);
 
@@ -48,8 +48,8 @@ pub struct Memory {
     courier: Courier,
     /// With the history of etcd that it is true of.
     furnished: (Option<String>, Furnished),
-    /// The passes in a row in which something has failed.
-    failures: u32,
+    /// Since when something has failed in every pass, and in how many of those it was not routine.
+    failing: Option<(Timestamp, u32)>,
 }
 
 pub struct Pass<'a> {
@@ -100,9 +100,11 @@ impl Pass<'_> {
         let mut plan = plan::plan(&observed, &self.memory.furnished.1, self.own_image, now);
         let busy = !plan.deeds.is_empty() || !plan.jobs.is_empty();
         let failures = self.act(&observed, &mut plan).await;
-        self.memory.failures = if failures.is_empty() { 0 } else { self.memory.failures + 1 };
-        let is_lasting = |(_, error): &&(String, Error)| !error.is_routine() || self.memory.failures > ROUTINE_LIMIT;
-        let failure = failures.iter().find(is_lasting);
+        let (since, count) = self.memory.failing.unwrap_or((now, 0));
+        let overdue = now.duration_since(since).abs() > ROUTINE_LIMIT;
+        let failure = failures.iter().find(|(_, error)| overdue || !(error.is_routine() || is_silence(error)));
+        let count = count + u32::from(failure.is_some());
+        self.memory.failing = (!failures.is_empty()).then_some((since, count));
         let failure =
             failure.map(|(note, error)| Cause::new(Severity::Warning, "StepFailed", format!("{note}: {error}.")));
 
@@ -115,7 +117,7 @@ impl Pass<'_> {
         self.report(object, &new).await?;
 
         let again = match failure {
-            Some(_) => Some(backoff(self.memory.failures)),
+            Some(_) => Some(backoff(count)),
             None if !failures.is_empty() => Some(ROUTINE_RETRY),
             None => busy.then_some(Duration::ZERO),
         };
@@ -160,7 +162,7 @@ impl Pass<'_> {
                     }
                 }
                 Err(error) => {
-                    let silent = matches!(&error, Error::Workload(error) if error.may_pass());
+                    let silent = is_silence(&error);
                     failures.push((job.0.to_string(), error));
                     if silent {
                         break;
@@ -191,4 +193,9 @@ impl Pass<'_> {
         }
         Ok(())
     }
+}
+
+/// A Service leads to a pod only a moment after that is ready.
+fn is_silence(error: &Error) -> bool {
+    matches!(error, Error::Workload(error) if error.may_pass())
 }

@@ -75,7 +75,10 @@ pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>,
         (_, Err(unexposed)) => Err(unexposed.to_string()),
     };
     let recorded = memo.version.as_deref().and_then(KubernetesVersion::parse);
-    let version = recorded.filter(|_| held).or(observed.wish.version.clone());
+    // An upgrade that has begun is not taken back for a snapshot that has gone missing since.
+    let begun =
+        |it: &KubernetesVersion| observed.annotated(API_SERVER, VERSION_ANNOTATION).contains(it.to_string().as_str());
+    let version = observed.wish.version.clone().filter(|it| !held || begun(it) || recorded.is_none()).or(recorded);
     let components = run(observed, &plane, version.as_ref(), &mut order);
     let mut jobs = Vec::new();
     if let Ok(plane) = &plane {
@@ -139,8 +142,7 @@ fn remember(observed: &Observed, components: &[Standing], version: Option<&Kuber
     let mut memo = observed.memo.clone();
     memo.initialized |= components[0].serves;
     // Once every API server has run a minor, there is no way back from it, however the other components fare.
-    let upgraded = components[0].pending.is_none() || memo.version.is_none();
-    let version = version.map(ToString::to_string).filter(|_| components[0].serves && upgraded);
+    let version = version.map(ToString::to_string).filter(|_| components[0].serves);
     let only = |version: &String| observed.annotated(API_SERVER, VERSION_ANNOTATION).into_iter().eq([version.as_str()]);
     memo.version = version.filter(only).or(memo.version);
     if let Ok(exposure) = &observed.exposure {

@@ -5,8 +5,8 @@ use std::fmt;
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
-use kube::{Resource, ResourceExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -130,8 +130,9 @@ impl<'a> Order<'a> {
 }
 
 impl Write {
-    pub fn creates(&self) -> bool {
-        self.live.is_none()
+    /// Whether a user would want an event for it: it renews a certificate, or replaces or stops pods.
+    pub fn is_notable(&self) -> bool {
+        self.live.is_some() && (self.credentials.is_some() || self.resource.group == "apps")
     }
 
     /// The reason of its event.

@@ -67,7 +67,7 @@ pub fn deed(pods: &Pods, estate: &Estate, step: &Step, now: Timestamp) -> Option
             note = format!("Remove member {}", host.clone().unwrap_or_else(|| format!("{id:x}, which has no pod")));
             ask(Change::Remove(*id))?
         }
-        Step::Drain { .. } => return None,
+        Step::Drain { host, .. } => estate.store(&pods.amended(&[host], |member| member.drained = Some(now))),
         Step::Delete { host, .. } => {
             return Some(Deed::new("RetireMember", note, estate.store(&pods.amended(&[host], |it| it.leaving = true))));
         }

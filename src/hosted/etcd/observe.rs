@@ -23,7 +23,7 @@ use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
 use crate::etcd::survey::{Health, Offers, Probe, Sighting, Survey, Target};
 use crate::hosted::engine::{Stock, pod};
-use crate::membership::{self, Contact, Due, Duty, Fate, Host, Patience};
+use crate::membership::{self, Contact, Drain, Due, Duty, Fate, Host, Patience};
 
 /// What etcd says when it is to join a cluster, and knows of no peer. `parts::settings` sees to that for an empty volume.
 const NO_DATA: &str = "cannot fetch cluster info from peer urls";
@@ -114,6 +114,10 @@ impl Pods {
             dependants: Vec::new(),
             drain: None,
         };
+        let drain = |(member, host): (&PodMember, _)| {
+            Some(Drain { id: membership.member_of(host)?.id, asked: member.drained? })
+        };
+        membership.drain = record.pods.iter().zip(&membership.hosts).filter_map(drain).max_by_key(|drain| drain.asked);
         excuse(&mut membership, &record, &probe, now);
         let (requests, news) = Default::default();
         Self { lost: history && !committed, record, ca, peer_ca, wish, versions, probe, membership, requests, news }
@@ -161,8 +165,7 @@ impl Look<'_> {
             member_id: None,
             contact,
             ailing_since: member.ailing_since,
-            // etcd finishes its requests when its pod is told to stop, and the Service stops sending it new ones.
-            drains: false,
+            drains: true,
             duty: Duty::None,
             evacuating: false,
         }

@@ -77,10 +77,11 @@ impl Parts<'_> {
         )
     }
 
-    pub fn service(&self) -> Service {
+    /// One that is `absent` gets the address that it had.
+    pub fn service(&self, absent: bool) -> Service {
         let ports = [("client", CLIENT_PORT), ("peer", PEER_PORT), ("transfer", TRANSFER_PORT)];
         let spec = ServiceSpec {
-            cluster_ip: self.member.address.map(|address| address.to_string()),
+            cluster_ip: self.member.address.filter(|_| absent).map(|address| address.to_string()),
             selector: self.selector(),
             ports: Some(ports.map(|(name, port)| pod::service_port(name, port.into(), port.into())).into()),
             // A member is ready only once its peers reach it.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -23,6 +23,9 @@ use crate::objects::Handle;
 
 /// On the claim of a member that has left.
 const SPARE_LABEL: &str = "etcdcluster.cluster.x-k8s.io/spare";
+
+/// A member that is still there this long after a drain is started again, in time for the planner to count on it.
+const DRAINED: SignedDuration = SignedDuration::from_secs(15);
 
 pub struct Scene<'a> {
     pub estate: &'a Estate,
@@ -79,12 +82,14 @@ impl Pods {
                 format!("A restore has taken over. {}", turn.cause.message),
             )),
             None if self.lost => Some(lost(estate)),
+            None if restarting.is_some() && self.is_only_restarting(&ordinary, order.stock, now) => restarting,
             None => status::progress(&ordinary).or(restarting),
         };
         plan.deeds.extend(change.into_iter().chain(self.mark_spare(order)));
         let rests = self.space().map(|space| space.deadlines()).unwrap_or_default();
         let excuses = self.record.pods.iter().filter_map(|member| member.defragmented?.excuses_until(now));
         plan.deadlines.extend(rests.into_iter().chain(excuses).chain(membership::deadline(&self.membership, now)));
+        plan.deadlines.extend(self.record.pods.iter().filter_map(|member| member.drained?.checked_add(DRAINED).ok()));
         plan.deadlines.extend(turn.and_then(|turn| turn.deadline));
         plan
     }
@@ -99,7 +104,8 @@ impl Pods {
         for member in &self.record.pods {
             let parts = Parts { member, estate, holder };
             let set = self.equip(&parts, order);
-            if fenced && !seed::is_seed(self, member) {
+            let drained = member.drained.is_some_and(|time| order.now.duration_since(time).abs() < DRAINED);
+            if drained || (fenced && !seed::is_seed(self, member)) {
                 continue;
             }
             match (order.keep::<StatefulSet>(&member.name), set) {
@@ -133,7 +139,7 @@ impl Pods {
     /// Returns its StatefulSet once all is there that a pod needs.
     fn equip(&self, parts: &Parts, order: &mut Order) -> Option<StatefulSet> {
         let member = parts.member;
-        order.want(parts.service());
+        order.want(parts.service(order.stock.get::<Service>(&member.name).is_none()));
         order.keep::<Secret>(&member.name);
         if member.volume.is_none() {
             order.want_once(parts.claim());

@@ -1,1 +1,264 @@
-//! The plan for members as pods.
+//! The plan for members as pods, over a namespace and an etcd that do only what they are told.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::{Value, from_value, json};
+
+use super::*;
+use crate::api::hosted::QuorateHostedControlPlane;
+use crate::api::hosted::component::Site;
+use crate::api::names::{COMPONENT_LABEL, HOSTED_LABEL};
+use crate::api::network::peer_url;
+use crate::api::restore::{EtcdRestore, STAMP_ANNOTATION, Stamp};
+use crate::controllers::fleet::pod_member::{Seat, Start};
+use crate::controllers::fleet::record::Proposal;
+use crate::controllers::fleet::restore::ledger::Fence;
+use crate::controllers::fleet::{generate, read_record};
+use crate::etcd::endpoint::Credentials;
+use crate::etcd::member::{FormationMark, Roster};
+use crate::etcd::survey::{Health, Offers, Survey, Target};
+use crate::hosted::engine::{Holder, Order, Stock};
+use crate::membership::Member;
+use crate::pki::{KeyKind, YEAR};
+
+const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+/// Members a, b and c, of which a leads.
+struct World {
+    spec: Value,
+    stock: Stock,
+    /// The members that the manager cannot reach.
+    silent: BTreeSet<&'static str>,
+    /// The revision of those that answer, if it is not 1.
+    revisions: BTreeMap<String, i64>,
+    restore: Option<EtcdRestore>,
+}
+
+impl World {
+    fn new() -> Self {
+        let mut world = Self {
+            spec: json!({}),
+            stock: Stock::default(),
+            silent: BTreeSet::new(),
+            revisions: BTreeMap::new(),
+            restore: None,
+        };
+        let (estate, mut record) = (world.estate(), Record::new("3.6.17".into()));
+        (record.proposal, record.cluster_id) = (Some(Proposal { id: "00".into(), founders: Vec::new() }), Some(7));
+        for (name, last) in [("a", 1), ("b", 2), ("c", 3)] {
+            let seat = Some(Seat { formation: "00".into(), start: Start::Found("a=…".into()) });
+            let (name, address) = (name.to_string(), Some([10, 0, 0, last].into()));
+            record.pods.push(PodMember {
+                name,
+                created: NOW,
+                size: "8Gi".into(),
+                address,
+                seat,
+                ..PodMember::default()
+            });
+        }
+        let ca = generate(ClusterSecret::PeerCa, NOW).unwrap();
+        let pair = [("tls.crt", ca.certificate.as_str()), ("tls.key", &ca.key)];
+        world.stock.secrets = vec![
+            *estate.heirloom(ClusterSecret::CaCertificate, &pair),
+            *estate.heirloom(ClusterSecret::PeerCa, &pair),
+            *estate.heirloom(ClusterSecret::Record, &[(record::KEY, &record.to_json())]),
+        ];
+        world.settle();
+        ["a", "b", "c"].into_iter().for_each(|name| world.run(name));
+        world.settle();
+        world
+    }
+
+    fn estate(&self) -> Estate {
+        let owner = Owner::new(&QuorateHostedControlPlane::new("demo", Default::default()), HOSTED_LABEL, &[]);
+        let (names, secrets) = (Names::new("demo", "ns"), Secrets::new("demo", self.stock.secrets.clone()));
+        Estate { names, heir: owner.reference.clone(), owner, secrets, validity: YEAR }
+    }
+
+    fn record(&self) -> Option<Record> {
+        read_record(&self.estate().secrets, &self.estate().owner).unwrap()
+    }
+
+    fn probe(&self, record: Option<&Record>) -> Probe {
+        let ca = Authority::generate("unused", KeyKind::Ecdsa, NOW).unwrap();
+        let credentials = Arc::new(Credentials::Client { ca: String::new(), client: ca });
+        let (mut targets, mut sightings, mut members) = (Vec::new(), Vec::new(), Vec::new());
+        for (member, id) in record.iter().flat_map(|record| &record.pods).zip(1..) {
+            let (address, name) = (member.address.unwrap_or([0; 4].into()), member.name.clone());
+            let answers = parts::pod_of(&self.stock, member).is_some() && !self.silent.contains(name.as_str());
+            let formation = member.seat.as_ref().map_or(String::new(), |seat| seat.formation.clone());
+            let report = Report {
+                address,
+                cluster_id: 7,
+                member_id: id,
+                leader: if formation == "00" { 1 } else { id },
+                learner: false,
+                term: 1,
+                committed: 1,
+                applied: 1,
+                revision: self.revisions.get(&name).copied().unwrap_or(1),
+                version: "3.6.17".into(),
+                database_bytes: 1,
+                free_bytes: 0,
+                quota_bytes: None,
+                compactable: false,
+                alarms: BTreeSet::new(),
+                formation: FormationMark::Holds(formation),
+                certificate_expiry: None,
+            };
+            targets.push(Target { members: vec![Endpoint::new(address, credentials.clone())], ..Target::default() });
+            sightings.push(if answers {
+                Sighting::Member(report, Health::Good { caught_up: true })
+            } else {
+                Sighting::None
+            });
+            members.push(Member { id, name, peer_url: peer_url(address), learner: false, heard: false });
+        }
+        let quorum = sightings.iter().filter(|sighting| **sighting != Sighting::None).count() >= 2;
+        let roster = quorum.then_some(Roster { members, keys: Vec::new() });
+        Probe { survey: Survey { targets, identity: None }, sightings, roster, offers: Offers::new() }
+    }
+
+    /// Makes one pass, and returns what it did to members and their StatefulSets.
+    fn pass(&mut self) -> (bool, Vec<String>) {
+        let (estate, site, record) = (self.estate(), Site::default(), self.record());
+        let terms =
+            Terms { spec: from_value(self.spec.clone()).unwrap(), site: Ok(&site), repository: "r", initialized: true };
+        let mut pods = Pods::interpret(terms, &estate, &self.stock, record.clone(), self.probe(record.as_ref()), NOW);
+        pods.requests.extend(self.restore.clone().map(|object| Request { id: object.id(), object, snapshot: None }));
+        let holder = Holder { mark: (HOSTED_LABEL, "demo".into()), labels: BTreeMap::new(), owner: None };
+        let mut order = Order::new(&self.stock, &holder, NOW);
+        let plan = pods.plan(&Scene { estate: &estate, held: false, followed: true, own_image: Some("q") }, &mut order);
+
+        let writes = order.writes;
+        let mut said: Vec<_> = writes.iter().map(ToString::to_string).filter(|it| it.contains("StatefulSet")).collect();
+        writes.iter().for_each(|write| write.pretend(&mut self.stock));
+        for (deed, action) in plan.deeds.iter().flat_map(|deed| deed.actions().iter().map(move |action| (deed, action)))
+        {
+            said.extend(deed.reason.map(String::from));
+            if let Action::Store(new, _) = action {
+                self.stock.secrets.retain(|old| old.name_any() != new.name_any());
+                self.stock.secrets.push(new.as_ref().clone());
+            }
+        }
+        self.stock.claims.iter_mut().for_each(|claim| claim.metadata.uid = claim.metadata.name.clone());
+        for spec in self.stock.services.iter_mut().filter_map(|service| service.spec.as_mut()) {
+            spec.cluster_ip.get_or_insert("10.0.0.9".into());
+        }
+        (!writes.is_empty() || plan.deeds.iter().any(|deed| matches!(deed.actions()[0], Action::Store(..))), said)
+    }
+
+    fn settle(&mut self) -> Vec<String> {
+        let passes = std::iter::repeat_with(|| self.pass()).take(30).take_while(|(wrote, _)| *wrote);
+        passes.flat_map(|(_, said)| said).collect()
+    }
+
+    /// Does what the StatefulSet's controller and a kubelet would.
+    fn run(&mut self, member: &str) {
+        let set = self.stock.stateful_sets.iter_mut().find(|set| set.name_any() == member).unwrap();
+        set.status = from_value(json!({"replicas": 1, "updateRevision": "1"})).unwrap();
+        let labels = json!({"controller-revision-hash": "1", COMPONENT_LABEL: ROLE, parts::MEMBER_LABEL: member});
+        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        self.stop(member);
+        self.stock.pods.push(
+            from_value(json!({"metadata": {"name": format!("{member}-0"), "labels": labels}, "status": status}))
+                .unwrap(),
+        );
+    }
+
+    fn stop(&mut self, member: &str) {
+        self.stock.pods.retain(|pod| pod.name_any() != format!("{member}-0"));
+    }
+
+    /// After an update, which the StatefulSet's controller has yet to see.
+    fn unseen(&mut self, member: &str) {
+        self.stock.stateful_sets.iter_mut().filter(|set| set.name_any() == member).for_each(|set| set.status = None);
+    }
+}
+
+#[test]
+fn a_member_that_has_run_will_not_start_on_an_empty_volume() {
+    let world = World::new();
+    let data = world.stock.get::<ConfigMap>("b").unwrap().data.clone().unwrap();
+    assert_eq!(
+        [&data["ETCD_INITIAL_CLUSTER_STATE"], &data["ETCD_INITIAL_CLUSTER"]],
+        ["existing", "b=https://10.0.0.2:2380"]
+    );
+}
+
+#[test]
+fn a_new_spec_restarts_one_member_at_a_time_and_the_leader_last() {
+    let mut world = World::new();
+    world.spec = json!({"quota": "4Gi"});
+    for member in ["b", "c", "a"] {
+        let mut passes = std::iter::repeat_with(|| world.pass().1).take(3);
+        assert_eq!(passes.find(|said| !said.is_empty()).unwrap(), [format!("Update StatefulSet {member}")]);
+        world.unseen(member);
+        assert_eq!(world.settle(), [""; 0], "the next went before {member} had stopped");
+        world.stop(member);
+        assert_eq!(world.settle(), [""; 0], "the next went before {member} was back");
+        world.run(member);
+    }
+    assert_eq!(world.settle(), [""; 0]);
+}
+
+#[test]
+fn only_a_member_that_the_kubelet_also_finds_down_is_restarted_out_of_turn() {
+    let mut world = World::new();
+    (world.spec, world.silent) = (json!({"quota": "4Gi"}), ["a", "b", "c"].into());
+    assert_eq!(world.settle(), [""; 0]);
+    world.silent.clear();
+    world.stop("c");
+    assert_eq!(world.settle(), ["Update StatefulSet c"]);
+}
+
+#[test]
+fn a_lost_claim_is_not_made_again_and_its_member_is_replaced_only_with_a_quorum() {
+    let mut world = World::new();
+    world.stock.claims.retain(|claim| claim.name_any() != "c");
+    world.stop("c");
+    world.silent.insert("b");
+    assert_eq!((world.settle(), world.stock.claims.len()), (Vec::new(), 2));
+    world.silent.clear();
+    assert!(world.settle().contains(&"ReplaceFailedMember".into()));
+}
+
+#[test]
+fn without_the_record_nothing_is_formed_and_nothing_stopped() {
+    let mut world = World::new();
+    world.stock.secrets.retain(|secret| secret.name_any() != "demo-etcd-record");
+    assert!(!world.pass().0 && world.record().is_none() && world.stock.stateful_sets.len() == 3);
+}
+
+#[test]
+fn a_survivor_is_read_only_once_no_old_pod_is_left_and_calling_it_off_brings_them_back() {
+    let mut world = World::new();
+    let stamp = json!({STAMP_ANNOTATION: json!(Stamp::new("r".into(), None)).to_string()});
+    let request = json!({"metadata": {"name": "r", "annotations": stamp}, "spec": {"clusterName": "demo", "source": {"survivor": {}}}});
+    (world.restore, world.silent) = (Some(from_value(request).unwrap()), ["a", "b"].into());
+    world.settle();
+    let record = world.record().unwrap();
+    let (ledger, seed) = (record.restore.unwrap(), record.pods[3].name.clone());
+    assert!(
+        ledger.fence == Fence::Closing && ledger.survivor().unwrap() == "c" && world.stock.stateful_sets.is_empty()
+    );
+
+    let restorer = format!("{seed}-restore");
+    for member in ["a", "b", "c"] {
+        assert!(world.stock.get::<Pod>(&restorer).is_none(), "the pod of {member} still ran");
+        world.stop(member);
+        world.settle();
+    }
+    assert!(world.stock.get::<Pod>(&restorer).is_some());
+
+    world.restore = None;
+    world.settle();
+    assert!(["a", "b", "c"].iter().all(|name| world.stock.get::<StatefulSet>(name).is_some()));
+    assert!(world.stock.pods.is_empty() && world.stock.claims.len() == 4);
+}

@@ -1,11 +1,12 @@
 //! What keeps members that stay true and fit: notes in the record, restarts for a new spec, and room in the databases.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Service};
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::{Estate, Pods, parts};
+use crate::api::capi;
 use crate::controllers::fleet::Kind;
 use crate::controllers::fleet::care::{Attempt, Chore, Database, Space};
 use crate::controllers::fleet::pod_member::{PodMember, Start};
@@ -13,7 +14,10 @@ use crate::controllers::fleet::record::Record;
 use crate::etcd::member::{CORRUPT, Change};
 use crate::hosted::deed::{Action, Deed};
 use crate::hosted::engine::{Stock, pod};
-use crate::membership::{Contact, Host, Plan};
+use crate::membership::{Contact, Host, Plan, Wait};
+
+/// The planner has a deadline of its own at this time.
+const RESTART: SignedDuration = SignedDuration::from_secs(60);
 
 impl Pods {
     /// The record with all that has been seen since it was written.
@@ -59,6 +63,16 @@ impl Pods {
         let calm = settled && self.record.pods.iter().all(|member| is_rolled_out(stock, member));
         free.extend(outdated.iter().filter(|_| calm).min_by_key(|member| host(member).is_some_and(Host::leads)));
         free
+    }
+
+    /// Whether all that is amiss is that pods have just been replaced, and have yet to serve.
+    pub(super) fn is_only_restarting(&self, plan: &Plan, stock: &Stock, now: Timestamp) -> bool {
+        let Plan::Wait(Wait::Unhealthy { members, .. }) = plan else { return false };
+        let recent = |time: Timestamp| now.duration_since(time) < RESTART;
+        let fresh = |pod: &Pod| pod::trouble(pod).is_none() && (capi::is_deleting(pod) || recent(capi::created(pod)));
+        let restarts =
+            |it: &PodMember| it.ailing_since.is_none_or(recent) && parts::pod_of(stock, it).is_none_or(fresh);
+        members.iter().all(|trouble| self.member(&trouble.host).is_some_and(restarts))
     }
 
     /// Absent unless all members are healthy.

@@ -15,20 +15,21 @@ use crate::support::{Space, until};
 pub const KIND: &str = "QuorateHostedControlPlane";
 
 /// The objects of `config/samples/hosted.yaml`, with this merged into the control plane's spec.
-pub fn sample(spec: Value) -> [Value; 5] {
+pub fn sample(spec: Value) -> [Value; 6] {
     let mut sample: Vec<Value> =
         serde_saphyr::from_multiple(include_str!("../../../config/samples/hosted.yaml")).unwrap();
     json_patch::merge(&mut sample[1]["spec"], &spec);
     sample.try_into().unwrap()
 }
 
-/// Its Cluster and its control plane under another name, with one pod of each kind unless the spec asks for more.
+/// Its Cluster and its control plane under another name and with no infrastructure, with one pod of each kind unless the spec asks for more.
 pub fn small(name: &str, spec: Value) -> [Value; 2] {
     let [mut cluster, mut plane, ..] = sample(json!({"replicas": 1, "etcd": {"pods": {"replicas": 1}}}));
     json_patch::merge(&mut plane["spec"], &spec);
     for pointer in ["/metadata/name", "/spec/controlPlaneRef/name"] {
         *cluster.pointer_mut(pointer).unwrap() = json!(name);
     }
+    json_patch::merge(&mut cluster, &json!({"spec": {"infrastructureRef": null}}));
     plane["metadata"]["name"] = json!(name);
     [cluster, plane]
 }

@@ -49,7 +49,12 @@ fn members_are_upgraded_in_place_replaced_with_their_volumes_and_recovered_from_
         space.kubectl(&["delete", "pvc", &members[1], "--wait=false"]);
         space.replaces_member(&members[1]);
     });
-    println!("{writes:?}");
+    println!(
+        "{} acknowledged, {} failed, longest pause {:?}",
+        writes.acknowledged,
+        writes.failures.len(),
+        writes.pause
+    );
     assert!(writes.acknowledged > 50 && writes.lost == 0, "{writes:?}");
     let spare = space.kubectl(&[
         "get",

@@ -78,7 +78,7 @@ fn the_sample_runs_a_pod_and_survives_an_upgrade_a_lost_member_and_a_restore() {
 #[test]
 fn konnectivity_reaches_a_worker_that_the_pods_cannot() {
     let space = Space::new("konnectivity");
-    let [_, _, template, config, workers] = sample(json!({}));
+    let [.., template, config, workers] = sample(json!({}));
     space.apply(&small("demo", json!({"expose": {"type": "NodePort"}, "addons": {"coreDNS": {"enabled": false}}})));
     space.apply(&[template, config, workers]);
     space.hosted("demo");
