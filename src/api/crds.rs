@@ -9,6 +9,7 @@ use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
 use super::hosted::QuorateHostedControlPlane;
 use super::restore::EtcdRestore;
+use super::tenancy::{ClusterVersion, VirtualCluster};
 
 /// Every CRD, as one YAML stream.
 pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
@@ -24,6 +25,10 @@ pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
     tidy(schema(&mut restore));
     let mut crds = vec![finish(cluster), finish(config), control_plane, template, snapshot, restore];
     crds.extend(hosted());
+    for mut crd in [json!(ClusterVersion::crd()), json!(VirtualCluster::crd())] {
+        tidy(schema(&mut crd));
+        crds.push(crd);
+    }
     // `clusterctl move` leaves behind the kinds whose CRDs lack this.
     crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
     serde_saphyr::to_string_multiple(&crds)

@@ -21,6 +21,7 @@ pub mod policy;
 pub mod restore;
 pub mod route;
 pub mod settings;
+pub mod tenancy;
 pub mod version;
 
 /// A string as people mean it: without surrounding space, and absent when that leaves nothing.

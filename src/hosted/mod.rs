@@ -6,3 +6,4 @@ pub mod engine;
 mod etcd;
 pub mod karmada;
 mod names;
+pub mod virtual_cluster;

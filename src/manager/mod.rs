@@ -10,6 +10,7 @@ mod metrics;
 mod options;
 mod prober;
 mod runner;
+mod tenancy;
 mod tls;
 mod watch;
 mod wiring;

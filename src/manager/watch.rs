@@ -83,6 +83,14 @@ impl Scope {
         metadata(watcher(self.api::<K>(), config(label)), K::kind(&()).into())
     }
 
+    /// The same in every namespace, or for a kind that is in none.
+    pub fn everywhere<K>(&self, label: Option<&str>) -> BoxStream<'static, ObjectMeta>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        metadata(watcher(Api::<PartialObjectMeta<K>>::all(self.client.clone()), config(label)), K::kind(&()).into())
+    }
+
     /// Changes to the infrastructure machines with a label and to control planes, of each kind as it is discovered.
     pub fn providers(
         &self,

@@ -130,6 +130,7 @@ impl Controllers {
             () = self.configs(&term) => {}
             () = self.snapshots(&term) => {}
             () = self.restores(&term) => {}
+            () = self.virtual_clusters(&term) => {}
             () = self.schedules::<EtcdadmCluster>(&term) => {}
             () = self.schedules::<QuorateControlPlane>(&term) => {}
             () = self.schedules::<QuorateHostedControlPlane>(&term) => {}
@@ -235,7 +236,7 @@ pub(super) fn concerned<K: Kind>(index: &Index, label: &str, part: ObjectMeta) -
 
 /// Ends a long rest early, by up to half of it. A fleet that was first seen all at once would otherwise come due all at once,
 /// and a failure would have to queue behind it. An early pass only plans the rest of the wait.
-fn spread(rest: Duration) -> Duration {
+pub(super) fn spread(rest: Duration) -> Duration {
     let share = f64::from(u16::from_be_bytes(pki::random())) / f64::from(u16::MAX);
     if rest < LONG_REST { rest } else { rest.mul_f64(1.0 - share / 2.0) }
 }

@@ -205,4 +205,14 @@ impl Write {
         put(&mut stock.deployments, &object);
         put(&mut stock.budgets, &object);
     }
+
+    /// Carries it out on a list of objects, without an API server.
+    pub fn apply_to(&self, objects: &mut Vec<Value>) {
+        objects.retain(|it| it["kind"] != self.resource.kind || it["metadata"]["name"] != self.name);
+        let Some(mut wanted) = self.wanted.clone() else { return };
+        if let Some((credentials, now)) = &self.credentials {
+            json_patch::merge(&mut wanted, &json!(credentials.issue(*now).unwrap()));
+        }
+        objects.push(self.live.as_ref().map_or(wanted.clone(), |live| drift::repaired(live, &wanted)));
+    }
 }

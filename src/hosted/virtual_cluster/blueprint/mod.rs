@@ -1,0 +1,174 @@
+//! A ClusterVersion, checked and made fit for the programs in its images. No I/O.
+
+mod bundle;
+mod etcd;
+mod flags;
+mod kubernetes;
+mod release;
+mod storage;
+#[cfg(test)]
+mod tests;
+
+use ipnet::IpNet;
+use k8s_openapi::api::apps::v1::StatefulSetSpec;
+use k8s_openapi::api::core::v1::{Container, Service};
+use kube::api::ObjectMeta;
+
+pub use release::Release;
+pub use storage::Storage;
+
+use super::report::{Note, Topic};
+use crate::api::tenancy::ClusterVersionSpec;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Etcd,
+    ApiServer,
+    ControllerManager,
+}
+
+impl Role {
+    /// Of its StatefulSet.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "apiserver",
+            Self::ControllerManager => "controller-manager",
+        }
+    }
+
+    fn field(self) -> &'static str {
+        match self {
+            Self::Etcd => "etcd",
+            Self::ApiServer => "apiServer",
+            Self::ControllerManager => "controllerManager",
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("spec.{}.{field}: {problem}", role.field())]
+pub struct Invalid {
+    role: Role,
+    field: &'static str,
+    problem: String,
+}
+
+pub struct Blueprint {
+    pub etcd: Component,
+    pub api_server: Component,
+    pub controller_manager: Option<Component>,
+}
+
+pub struct Component {
+    pub role: Role,
+    /// Of its StatefulSet.
+    pub metadata: ObjectMeta,
+    /// Its pods lack the first container, which is `program`.
+    spec: StatefulSetSpec,
+    program: Container,
+    pub service: Option<Service>,
+    pub notes: Vec<Note>,
+}
+
+impl Blueprint {
+    /// `services` overrides the ranges of the tenant's Services, unless it is empty.
+    pub fn new(spec: &ClusterVersionSpec, services: &[IpNet]) -> Result<Self, Invalid> {
+        let mut etcd = bundle::read(Role::Etcd, &spec.etcd)?;
+        let mut api_server = bundle::read(Role::ApiServer, &spec.api_server)?;
+        let mut controller_manager =
+            spec.controller_manager.as_ref().map(|it| bundle::read(Role::ControllerManager, it)).transpose()?;
+        etcd::adapt(&mut etcd)?;
+        kubernetes::adapt_api_server(&mut api_server, &etcd, services)?;
+        if let Some(component) = &mut controller_manager {
+            kubernetes::adapt_controller_manager(component, services);
+        }
+        let blueprint = Self { etcd, api_server, controller_manager };
+        for (at, component) in blueprint.components().enumerate() {
+            if blueprint.components().take(at).any(|earlier| earlier.service_name() == component.service_name()) {
+                return Err(component.invalid("service.metadata.name", "is that of another component's Service"));
+            }
+        }
+        Ok(blueprint)
+    }
+
+    /// In the order in which they start.
+    pub fn components(&self) -> impl Iterator<Item = &Component> {
+        [&self.etcd, &self.api_server].into_iter().chain(&self.controller_manager)
+    }
+
+    /// The first range of the tenant's Services.
+    pub fn services(&self) -> Option<IpNet> {
+        flags::get(&self.api_server.program, kubernetes::SERVICE_RANGE)?.split(',').next()?.parse().ok()
+    }
+
+    /// What would have to change, and cannot, for a running etcd to become that of `other`.
+    pub fn etcd_conflict(&self, other: &Self) -> Option<&'static str> {
+        let (old, new) = (&self.etcd, &other.etcd);
+        let differences = [
+            (old.pods() != new.pods(), "number of members"),
+            (old.service_name() != new.service_name(), "Service's name"),
+            (old.spec.selector != new.spec.selector, "selector"),
+            (old.spec.pod_management_policy != new.spec.pod_management_policy, "podManagementPolicy"),
+            (old.spec.volume_claim_templates != new.spec.volume_claim_templates, "volumeClaimTemplates"),
+        ];
+        differences.into_iter().find(|(differs, _)| *differs).map(|(_, what)| what)
+    }
+}
+
+impl Component {
+    /// Of its StatefulSet.
+    pub fn spec(&self) -> StatefulSetSpec {
+        let mut spec = self.spec.clone();
+        spec.template.spec.get_or_insert_default().containers.insert(0, self.program.clone());
+        spec
+    }
+
+    /// The names of its pods.
+    pub fn pods(&self) -> Vec<String> {
+        let first = i64::from(self.spec.ordinals.as_ref().and_then(|it| it.start).unwrap_or(0));
+        let ordinals = first..first + i64::from(self.spec.replicas.unwrap_or(1));
+        ordinals.map(|ordinal| format!("{}-{ordinal}", self.role.name())).collect()
+    }
+
+    /// Empty if it has none.
+    pub fn service_name(&self) -> &str {
+        self.service.as_ref().and_then(|service| service.metadata.name.as_deref()).unwrap_or_default()
+    }
+
+    /// The Secrets that its pods mount, each after the name of its volume.
+    pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.spec.template.spec.iter().flat_map(|pod| pod.volumes.iter().flatten()).flat_map(|volume| {
+            let sources = volume.projected.iter().flat_map(|it| it.sources.iter().flatten());
+            let projected = sources.filter_map(|source| Some(source.secret.as_ref()?.name.as_str()));
+            let whole = volume.secret.as_ref().and_then(|it| it.secret_name.as_deref());
+            projected.chain(whole).map(|secret| (volume.name.as_str(), secret))
+        })
+    }
+
+    fn note(&mut self, topic: Topic, text: impl std::fmt::Display) {
+        self.notes.push(Note { topic, text: format!("{}: {text}", self.role.name()) });
+    }
+
+    fn invalid(&self, field: &'static str, problem: impl ToString) -> Invalid {
+        Invalid { role: self.role, field, problem: problem.to_string() }
+    }
+
+    /// The release in its image. One that cannot be told is taken for the newest.
+    fn release(&mut self) -> Release {
+        let image = self.program.image.clone().unwrap_or_default();
+        Release::of(self.role, &image).unwrap_or_else(|| {
+            self.note(Topic::Unsure, format!("image {image} names no version, so it is taken for a current one"));
+            Release::NEWEST
+        })
+    }
+
+    /// Whether its flags are where we can see them.
+    fn shows_flags(&mut self) -> bool {
+        let hidden = self.program.command.iter().flatten().next().is_some_and(|program| flags::is_shell(program));
+        if hidden {
+            self.note(Topic::Unsure, "a shell starts it, so its flags are neither translated nor set from the spec");
+        }
+        !hidden
+    }
+}

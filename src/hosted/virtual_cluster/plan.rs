@@ -1,0 +1,197 @@
+//! Decides what a VirtualCluster needs next. No I/O.
+
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
+use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use serde_json::json;
+
+use super::blueprint::{Blueprint, Component, Role};
+use super::exposure::Exposure;
+use super::observe::Observed;
+use super::report::{Failure, Report, State};
+use super::secrets::{self, Issuer, Key};
+use super::wish::Wish;
+use super::{FINALIZER, home, rolling};
+use crate::api::capi::{is_deleting, is_paused};
+use crate::api::tenancy::ClusterVersionSpec;
+use crate::hosted::engine::{Order, Write, fingerprint};
+
+/// The ConfigMap and the key with the ClusterVersion's spec as it was last accepted.
+const ACCEPTED: &str = "cluster-version";
+const ACCEPTED_KEY: &str = "spec.json";
+
+pub enum Step {
+    SetFinalizers(Vec<String>),
+    CreateNamespace,
+    DeleteNamespace,
+    Generate(Vec<Key>),
+    Write(Vec<Write>),
+}
+
+pub struct Plan {
+    pub step: Option<Step>,
+    pub report: Report,
+    /// When the next certificate is due.
+    pub renewal: Option<Timestamp>,
+}
+
+pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
+    let (cluster, home) = (&observed.cluster, observed.home());
+    let namespace = home.map(ResourceExt::name_any);
+    let report = Report { state: State::Paused, namespace, endpoint: None, notes: None };
+    let mut plan = Plan { step: None, report, renewal: None };
+    if is_paused(cluster, None) {
+        return plan;
+    }
+    plan.report.state = if is_deleting(cluster) {
+        let others: Vec<_> = cluster.finalizers().iter().filter(|it| *it != FINALIZER).cloned().collect();
+        plan.step = match home {
+            Some(home) => (!is_deleting(home)).then_some(Step::DeleteNamespace),
+            None => (others != cluster.finalizers()).then_some(Step::SetFinalizers(others)),
+        };
+        State::Deleting
+    } else {
+        plan.provide(observed, now).unwrap_or_else(State::Failed)
+    };
+    plan
+}
+
+impl Plan {
+    fn provide(&mut self, observed: &Observed, now: Timestamp) -> Result<State, Failure> {
+        let (cluster, name) = (&observed.cluster, home::name(&observed.cluster));
+        let wish = Wish::of(cluster)?;
+        let Choice { spec, blueprint, refusal } = Choice::make(observed, &wish)?;
+        let notes = blueprint.components().flat_map(|component| &component.notes).chain(&wish.notes);
+        self.report.notes = Some(notes.cloned().collect());
+
+        if !cluster.finalizers().iter().any(|it| it == FINALIZER) {
+            self.step = Some(Step::SetFinalizers([cluster.finalizers(), &[FINALIZER.into()]].concat()));
+            return Ok(State::Busy(format!("Creating namespace {name}")));
+        }
+        match (&observed.namespace, observed.home()) {
+            (None, _) => {
+                self.step = Some(Step::CreateNamespace);
+                return Ok(State::Busy(format!("Creating namespace {name}")));
+            }
+            (_, None) => return Err(Failure::NamespaceTaken(name)),
+            (_, Some(home)) if is_deleting(home) => {
+                return Ok(State::Busy(format!("Namespace {name} was deleted, and is made anew once it has gone")));
+            }
+            _ => {}
+        }
+        // Until there is a StatefulSet or a volume, nothing relies on them.
+        let stock = &observed.stock;
+        let missing: Vec<_> = Key::ALL.into_iter().filter(|key| stock.get::<Secret>(key.name()).is_none()).collect();
+        if !missing.is_empty() && stock.stateful_sets.is_empty() && stock.pods.is_empty() && stock.claims.is_empty() {
+            self.step = Some(Step::Generate(missing));
+            return Ok(State::Busy("Making its keys".into()));
+        }
+
+        let holder = home::holder(cluster, observed.home());
+        let mut order = Order::new(stock, &holder, now);
+        let ca = secrets::authority(&order)?;
+        order.want(accepted(&spec));
+        for service in blueprint.components().filter_map(|component| component.service.clone()) {
+            order.want(service);
+        }
+        // The certificate has the Service's addresses, and the pods a digest of the certificate.
+        let service = stock.get(blueprint.api_server.service_name()).filter(|_| order.writes.is_empty());
+        let mut state = State::Busy("Making its Services and Secrets".into());
+        if let Some(service) = service {
+            let exposure = Exposure::of(service, &observed.nodes);
+            let issuer = Issuer { ca, namespace: &name, wish: &wish, blueprint: &blueprint, exposure };
+            self.report.endpoint = Some(issuer.order(&mut order));
+            if order.writes.is_empty() {
+                state = run(&mut order, &blueprint);
+            }
+        }
+        self.renewal = order.renewal;
+        self.step = (!order.writes.is_empty()).then_some(Step::Write(order.writes));
+        refusal.map_or(Ok(state), Err)
+    }
+}
+
+/// The ClusterVersion that is in force.
+struct Choice {
+    spec: ClusterVersionSpec,
+    blueprint: Blueprint,
+    /// Why it is the one that was last accepted, and not the one that is asked for.
+    refusal: Option<Failure>,
+}
+
+impl Choice {
+    /// With the last one that was accepted, certificates are renewed and drift is repaired whatever befalls the ClusterVersion.
+    fn make(observed: &Observed, wish: &Wish) -> Result<Self, Failure> {
+        let name = observed.cluster.spec.cluster_version_name.trim();
+        let read = |spec: ClusterVersionSpec| match Blueprint::new(&spec, &wish.services) {
+            Ok(blueprint) => Ok(Self { spec, blueprint, refusal: None }),
+            Err(invalid) => Err(Failure::InvalidVersion(name.into(), invalid.to_string())),
+        };
+        let asked = observed.version.clone().ok_or_else(|| Failure::NoVersion(name.into())).and_then(read);
+        let stored = observed.stock.get::<ConfigMap>(ACCEPTED).and_then(|it| it.data.as_ref()?.get(ACCEPTED_KEY));
+        let Some(last) = stored.and_then(|text| read(serde_json::from_str(text).ok()?).ok()) else { return asked };
+        let has_etcd = observed.stock.get::<StatefulSet>(Role::Etcd.name()).is_some();
+        let asked = asked.and_then(|asked| match last.blueprint.etcd_conflict(&asked.blueprint) {
+            Some(what) if has_etcd => Err(Failure::EtcdConflict(name.into(), what)),
+            _ => Ok(asked),
+        });
+        Ok(asked.unwrap_or_else(|refusal| Self { refusal: Some(refusal), ..last }))
+    }
+}
+
+fn accepted(spec: &ClusterVersionSpec) -> ConfigMap {
+    let metadata = ObjectMeta { name: Some(ACCEPTED.into()), ..ObjectMeta::default() };
+    ConfigMap { metadata, data: Some([(ACCEPTED_KEY.into(), json!(spec).to_string())].into()), ..ConfigMap::default() }
+}
+
+/// A component is made or changed only while those before it are ready.
+fn run(order: &mut Order, blueprint: &Blueprint) -> State {
+    let mut state = State::Running;
+    for component in blueprint.components() {
+        let (name, wanted) = (component.role.name(), stateful_set(order, component));
+        let live = order.keep::<StatefulSet>(name);
+        let clashes = |live: &&StatefulSet| immutable(live) != immutable(&wanted) && component.role != Role::Etcd;
+        if let Some(live) = live.filter(clashes) {
+            order.delete(live);
+            return State::Busy(format!("Replacing StatefulSet {name}"));
+        }
+        match order.want(wanted).map(|live| rolling::advance(order, component, live)) {
+            None => return State::Busy(format!("Applying StatefulSet {name}")),
+            Some(State::Running) => {}
+            Some(held @ State::Held(..)) => state = held,
+            Some(other) => return other,
+        }
+    }
+    order.prune::<StatefulSet>(|_| true);
+    order.prune::<Service>(|_| true);
+    state
+}
+
+fn stateful_set(order: &Order, component: &Component) -> StatefulSet {
+    let mut spec = component.spec();
+    let pod = spec.template.metadata.get_or_insert_default();
+    pod.labels.get_or_insert_default().extend(order.holder.all_labels());
+    // etcd reads its certificate again at each handshake, so it never has to restart for one.
+    for (_, name) in component.secrets().filter(|_| component.role != Role::Etcd) {
+        if let Some(secret) = order.stock.get::<Secret>(name) {
+            pod.annotations.get_or_insert_default().insert(format!("{name}-hash"), fingerprint(&json!(secret.data)));
+        }
+    }
+    // A claim gets only the selector's labels by itself, and one that outlives its StatefulSet must be seen.
+    for claim in spec.volume_claim_templates.iter_mut().flatten() {
+        claim.labels_mut().extend(order.holder.all_labels());
+    }
+    StatefulSet { metadata: component.metadata.clone(), spec: Some(spec), status: None }
+}
+
+/// What no update may change, as far as it can be compared.
+fn immutable(set: &StatefulSet) -> impl PartialEq + use<> {
+    let StatefulSetSpec { selector, service_name, pod_management_policy, volume_claim_templates, .. } =
+        set.spec.clone().unwrap_or_default();
+    let claims: Vec<_> = volume_claim_templates.iter().flatten().map(ResourceExt::name_any).collect();
+    let labels = selector.match_labels.unwrap_or_default();
+    let parallel = pod_management_policy.as_deref() == Some("Parallel");
+    (labels, service_name.unwrap_or_default(), parallel, claims)
+}

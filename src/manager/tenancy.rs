@@ -1,0 +1,74 @@
+//! What wakes the controller of VirtualClusters.
+
+use std::future::pending;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, stream};
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{self as core, ConfigMap, Pod, Secret, Service};
+use kube::api::ObjectMeta;
+use kube::runtime::Controller;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::ObjectRef;
+use kube::{CustomResourceExt, ResourceExt};
+
+use super::election::Term;
+use super::index::Index;
+use super::runner::{self, Key, Slot};
+use super::wiring::{Controllers, spread};
+use crate::api::tenancy::{ClusterVersion, VirtualCluster};
+use crate::hosted::virtual_cluster::{self, MARK};
+use crate::objects::Namespace;
+
+/// How often to look for the CRDs while they are missing.
+const CRD_PERIOD: Duration = Duration::from_secs(30);
+
+impl Controllers {
+    /// Until there is a VirtualCluster this keeps one watch, and none without the CRDs.
+    pub(super) async fn virtual_clusters(&self, term: &Term) {
+        self.await_crds().await;
+        self.scope.changes::<VirtualCluster>(None).next().await;
+
+        // Their parts lie outside `--namespace`.
+        let (scope, mark) = (&self.scope, Some(MARK));
+        let parts = [
+            scope.everywhere::<core::Namespace>(mark),
+            scope.everywhere::<ConfigMap>(mark),
+            scope.everywhere::<Secret>(mark),
+            scope.everywhere::<Service>(mark),
+            scope.everywhere::<StatefulSet>(mark),
+            scope.everywhere::<Pod>(mark),
+            scope.everywhere::<ClusterVersion>(None),
+        ];
+        let (store, events) = scope.primary::<VirtualCluster>(Index::default());
+        let known = store.clone();
+        // Metadata does not tell who uses a ClusterVersion, so each concerns all.
+        let concerned = move |part: ObjectMeta| {
+            let (mut clusters, owner) = (known.state(), part.labels.unwrap_or_default().remove(MARK));
+            clusters.retain(|cluster| owner.is_none() || cluster.uid() == owner);
+            stream::iter(clusters).map(|cluster| ObjectRef::from_obj(cluster.as_ref()))
+        };
+        let controller =
+            Controller::for_stream(events, store).reconcile_on(stream::select_all(parts).flat_map(concerned));
+        let this = self.clone();
+        runner::run(controller, (term, self.slots), move |key: Key<VirtualCluster>, (): &mut (), slot: Slot| {
+            let (namespace, longest) = (this.namespace(&key), this.sync_period);
+            async move {
+                let after = slot.hold(virtual_cluster::reconcile(&namespace, &key.name), pending()).await?;
+                Ok(after.map_or_else(Action::await_change, |after| Action::requeue(spread(after.min(longest)))))
+            }
+            .boxed()
+        })
+        .await;
+    }
+
+    async fn await_crds(&self) {
+        let api = Namespace { client: self.scope.client.clone(), recorder: self.recorder.clone(), name: String::new() };
+        for crd in [VirtualCluster::crd_name(), ClusterVersion::crd_name()] {
+            while !api.crd_labels(crd).await.is_ok_and(|labels| labels.is_some()) {
+                tracing::debug!(crd, "not found, so VirtualClusters are not served");
+                tokio::time::sleep(CRD_PERIOD).await;
+            }
+        }
+    }
+}
