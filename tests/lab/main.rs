@@ -32,5 +32,6 @@ mod rollout;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;
+mod tenancy;
 mod upkeep;
 mod web;

@@ -23,6 +23,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     ("Secret", "", "v1"),
     ("Event", "", "v1"),
     ("Namespace", "", "v1"),
+    ("VirtualCluster", "tenancy.x-k8s.io", "v1alpha1"),
     ("Cluster", "cluster.x-k8s.io", "v1beta2"),
     ("Machine", "cluster.x-k8s.io", "v1beta2"),
     ("KubeadmControlPlane", "controlplane.cluster.x-k8s.io", "v1beta2"),
