@@ -39,9 +39,14 @@ fn collect(path: &Path, found: &mut BTreeSet<String>) {
 #[test]
 fn the_page_has_every_condition_and_reason_and_no_other() {
     let mut source = BTreeSet::new();
-    for path in
-        ["src/controllers", "src/backup", "src/snapshots/error.rs", "src/membership/wait.rs", "src/api/condition.rs"]
-    {
+    for path in [
+        "src/controllers",
+        "src/backup",
+        "src/snapshots/error.rs",
+        "src/membership/wait.rs",
+        "src/api/condition.rs",
+        "src/hosted/virtual_cluster/report.rs",
+    ] {
         collect(&Path::new(env!("CARGO_MANIFEST_DIR")).join(path), &mut source);
     }
     source.retain(|word| !OTHERS.split(' ').any(|other| other == word));

@@ -47,7 +47,8 @@ impl<'a> Tenant<'a> {
     pub fn create(space: &'a Space, name: &'static str, mut spec: Value) -> Self {
         spec["clusterVersionName"] = json!(space.name);
         let (api_version, metadata) = ("tenancy.x-k8s.io/v1alpha1", json!({"name": name}));
-        space.apply(&[json!({"apiVersion": api_version, "kind": "VirtualCluster", "metadata": metadata, "spec": spec})]);
+        space
+            .apply(&[json!({"apiVersion": api_version, "kind": "VirtualCluster", "metadata": metadata, "spec": spec})]);
         let uid = space.get("VirtualCluster", name)["metadata"]["uid"].take();
         let hash = hex::encode(digest(&SHA256, uid.as_str().unwrap().as_bytes()));
         Self { space, name, home: format!("{}-{}-{name}", space.name, &hash[..6]) }
@@ -100,7 +101,13 @@ fn each_fault_is_named_and_none_is_final() {
     let faults = [
         ("etcd/statefulset/metadata/name", json!("other"), json!("etcd"), "InvalidClusterVersion", "must be etcd"),
         ("etcd/statefulset/spec/replicas", json!(3), json!(1), "EtcdCannotChange", "number of members"),
-        ("apiServer/service/spec/type", json!("Other"), json!("NodePort"), "StepFailed", "spec.type: Unsupported value"),
+        (
+            "apiServer/service/spec/type",
+            json!("Other"),
+            json!("NodePort"),
+            "StepFailed",
+            "spec.type: Unsupported value",
+        ),
     ];
     for (path, wrong, right, reason, text) in faults {
         version.set(path, wrong);

@@ -232,7 +232,7 @@ impl Space {
         eprintln!(
             "{}",
             self.try_kubectl(
-                &["get", "etcdadmclusters,qcp,qhcp,etcdrestores", "-o", "jsonpath={.items[*].status}"],
+                &["get", "etcdadmclusters,qcp,qhcp,etcdrestores,vc", "-o", "jsonpath={.items[*].status}"],
                 ""
             )
             .unwrap_or_default()

@@ -131,13 +131,22 @@ impl Choice {
         };
         let asked = observed.version.clone().ok_or_else(|| Failure::NoVersion(name.into())).and_then(read);
         let stored = observed.stock.get::<ConfigMap>(ACCEPTED).and_then(|it| it.data.as_ref()?.get(ACCEPTED_KEY));
-        let Some(last) = stored.and_then(|text| read(serde_json::from_str(text).ok()?).ok()) else { return asked };
-        let has_etcd = observed.stock.get::<StatefulSet>(Role::Etcd.name()).is_some();
-        let asked = asked.and_then(|asked| match last.blueprint.etcd_conflict(&asked.blueprint) {
-            Some(what) if has_etcd => Err(Failure::EtcdConflict(name.into(), what)),
-            _ => Ok(asked),
+        let last = stored.and_then(|text| read(serde_json::from_str(text).ok()?).ok());
+        let conflict = |asked: &Blueprint| {
+            let etcd = observed.stock.get::<StatefulSet>(Role::Etcd.name())?;
+            match &last {
+                Some(last) => last.blueprint.etcd_conflict(asked),
+                None => (!asked.has_members_of(etcd)).then_some("members"),
+            }
+        };
+        let asked = asked.and_then(|asked| match conflict(&asked.blueprint) {
+            Some(what) => Err(Failure::EtcdConflict(name.into(), what)),
+            None => Ok(asked),
         });
-        Ok(asked.unwrap_or_else(|refusal| Self { refusal: Some(refusal), ..last }))
+        match (asked, last) {
+            (Err(refusal), Some(last)) => Ok(Self { refusal: Some(refusal), ..last }),
+            (asked, _) => asked,
+        }
     }
 }
 

@@ -8,9 +8,8 @@ use kube::ResourceExt;
 
 use super::blueprint::{Component, Release, Role, Storage};
 use super::report::{Failure, State};
-use crate::api::capi::is_deleting;
 use crate::hosted::engine::Order;
-use crate::hosted::engine::pod::trouble;
+use crate::hosted::engine::pod::{is_ready, trouble};
 
 const REVISION_LABEL: &str = "controller-revision-hash";
 
@@ -35,8 +34,10 @@ pub fn advance(order: &mut Order, component: &Component, set: &StatefulSet) -> S
     if serving {
         return held.unwrap_or(State::Running);
     }
-    if let Some(why) = pods.iter().find_map(|pod| trouble(pod)) {
-        return State::Failed(Failure::Pod(why));
+    if let Some((pod, why)) = pods.iter().find_map(|pod| Some((pod, trouble(pod)?))) {
+        // A volume or a node may be on its way.
+        let placed = pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
+        return if placed { State::Failed(Failure::Pod(why)) } else { State::Busy(why) };
     }
     match (pods.iter().find(|pod| !is_ready(pod)), held) {
         (Some(pod), Some(State::Held(held, why))) if held == pod.name_any() => {
@@ -45,11 +46,6 @@ pub fn advance(order: &mut Order, component: &Component, set: &StatefulSet) -> S
         (Some(pod), _) => State::Busy(format!("Waiting for pod {} to be ready", pod.name_any())),
         (None, _) => State::Busy(format!("Waiting for StatefulSet {name} to make its pods")),
     }
-}
-
-fn is_ready(pod: &Pod) -> bool {
-    let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    !is_deleting(pod) && conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }
 
 /// Why a pod of etcd must stay.

@@ -5,6 +5,7 @@ mod slow {
     mod elsewhere;
     mod etcd;
     mod neighbours;
+    mod virtual_cluster;
     mod workers;
 }
 

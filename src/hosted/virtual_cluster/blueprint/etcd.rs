@@ -6,6 +6,7 @@ use super::{Component, Invalid, Release, Storage, flags};
 use crate::hosted::virtual_cluster::report::Topic;
 use crate::hosted::virtual_cluster::secrets;
 
+pub const MEMBERS: &str = "initial-cluster";
 const PARALLEL: &str = "Parallel";
 
 pub fn adapt(etcd: &mut Component) -> Result<(), Invalid> {
@@ -14,7 +15,7 @@ pub fn adapt(etcd: &mut Component) -> Result<(), Invalid> {
         return Err(etcd.invalid("statefulset.spec.serviceName", format!("must be {service}, the Service's name")));
     }
     let members: Vec<_> = pods.iter().map(|pod| format!("{pod}=https://{pod}.{service}:2380")).collect();
-    if flags::set(&mut etcd.program, "initial-cluster", &members.join(",")).is_some() {
+    if flags::set(&mut etcd.program, MEMBERS, &members.join(",")).is_some() {
         etcd.note(Topic::Translated, "--initial-cluster now lists the StatefulSet's pods");
     }
     if etcd.shows_flags() && release.since(6) && !flags::take(&mut etcd.program, "enable-v2").is_empty() {

@@ -10,7 +10,7 @@ mod storage;
 mod tests;
 
 use ipnet::IpNet;
-use k8s_openapi::api::apps::v1::StatefulSetSpec;
+use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::api::core::v1::{Container, Service};
 use kube::api::ObjectMeta;
 
@@ -100,6 +100,12 @@ impl Blueprint {
     /// The first range of the tenant's Services.
     pub fn services(&self) -> Option<IpNet> {
         flags::get(&self.api_server.program, kubernetes::SERVICE_RANGE)?.split(',').next()?.parse().ok()
+    }
+
+    /// Whether a StatefulSet's pods were told of just these members.
+    pub fn has_members_of(&self, etcd: &StatefulSet) -> bool {
+        let live = etcd.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()?.containers.first());
+        live.and_then(|it| flags::get(it, etcd::MEMBERS)) == flags::get(&self.etcd.program, etcd::MEMBERS)
     }
 
     /// What would have to change, and cannot, for a running etcd to become that of `other`.

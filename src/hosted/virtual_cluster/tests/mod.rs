@@ -123,6 +123,8 @@ fn etcds_members_change_only_once_its_stateful_set_is_deleted() {
     let mut world = World::settled();
     world.version["etcd"]["statefulset"]["spec"]["replicas"] = json!(3);
     assert_eq!((world.settle().len(), world.state().as_str()), (0, "Error EtcdCannotChange"));
+    world.remove("ConfigMap", "cluster-version");
+    assert_eq!((world.settle().len(), world.state().as_str()), (0, "Error EtcdCannotChange"));
     world.remove("StatefulSet", "etcd");
     world.remove("Pod", "etcd-0");
     world.settle();

@@ -125,6 +125,7 @@ fn pod(set: &Value, ordinal: u64) -> Value {
         let claim = json!({"name": volume, "persistentVolumeClaim": {"claimName": format!("{volume}-{name}")}});
         spec["volumes"].as_array_mut().unwrap().push(claim);
     }
+    spec["nodeName"] = json!("node");
     let program = &spec["containers"][0];
     let status = if program["image"] == "absent" {
         let state = json!({"waiting": {"reason": "ErrImagePull"}});

@@ -59,11 +59,13 @@ fn a_cluster_version_for_1_16_gives_working_apis_that_never_mix() {
     let node = run("kubectl", &["get", "node", "management", "-o", "jsonpath={.status.addresses[0].address}"]);
     let port = one.host("get service api -o jsonpath={.spec.ports[0].nodePort}");
     assert_eq!([&status["clusterNamespace"], &status["endpoint"]], [&one.home, &format!("https://{node}:{port}")]);
-    let secrets = "admin-kubeconfig apiserver-ca controller-manager-kubeconfig etcd-ca front-proxy-ca root-ca serviceaccount-rsa";
+    let secrets =
+        "admin-kubeconfig apiserver-ca controller-manager-kubeconfig etcd-ca front-proxy-ca root-ca serviceaccount-rsa";
     assert_eq!(one.host("get secrets -o jsonpath={.items[*].metadata.name}"), secrets);
 
     one.inside("create configmap kept");
-    let address = "get service kubernetes --tls-server-name=kubernetes.default.svc.one.example -o jsonpath={.spec.clusterIP}";
+    let address =
+        "get service kubernetes --tls-server-name=kubernetes.default.svc.one.example -o jsonpath={.spec.clusterIP}";
     assert_eq!(until("it has its own Service", || one.try_inside(address).ok()), "10.50.0.1");
     // The controller manager makes this account.
     let token = until("a token can be had", || one.try_inside("create token default").ok());
@@ -139,7 +141,8 @@ fn three_members_on_volumes_follow_their_cluster_version_with_their_data() {
     let sample = serde_saphyr::from_multiple(include_str!("../../../../config/samples/virtual-cluster.yaml"));
     let [cluster, mut manifest]: [Value; 2] = sample.unwrap().try_into().unwrap();
     manifest["spec"]["etcd"]["statefulset"]["spec"]["replicas"] = json!(3);
-    manifest["spec"]["etcd"]["statefulset"]["spec"]["template"]["spec"]["containers"][0]["image"] = json!("etcd:absent");
+    manifest["spec"]["etcd"]["statefulset"]["spec"]["template"]["spec"]["containers"][0]["image"] =
+        json!("etcd:absent");
     let (version, tenant) = (Version::apply(&space, manifest), Tenant::create(&space, "demo", cluster["spec"].clone()));
     tenant.reaches("Error", "PodFailing");
     assert_eq!(tenant.host("get statefulsets -o name"), "statefulset.apps/etcd");
