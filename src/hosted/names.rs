@@ -29,6 +29,10 @@ impl Names {
         Self { stem, namespace: namespace.into() }
     }
 
+    pub fn stem(&self) -> &str {
+        &self.stem
+    }
+
     /// That of a component's Deployment, Service and Secret alike.
     pub fn of(&self, role: &str) -> String {
         format!("{}-{role}", self.stem)

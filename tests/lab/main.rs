@@ -20,6 +20,7 @@ mod habits;
 mod healing;
 mod hosted;
 mod install;
+mod karmada;
 mod lifecycle;
 mod manager;
 mod moving;

@@ -1,5 +1,6 @@
 //! The API server, the controller manager and the scheduler. Each has a Secret with only what it needs.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use k8s_openapi::api::apps::v1::Deployment;
@@ -17,7 +18,7 @@ use crate::api::version::KubernetesVersion;
 use crate::hosted::engine::component::Blueprint;
 use crate::hosted::engine::credentials::{Credentials, Server};
 use crate::hosted::engine::{Order, pod};
-use crate::hosted::etcd;
+use crate::hosted::{etcd, karmada};
 use crate::pki::{self, Leaf, Usage};
 
 pub const API_SERVER: &str = "apiserver";
@@ -204,7 +205,9 @@ impl Plane<'_> {
             ("service-account-issuer", format!("https://{service}.{}", network.domain)),
             ("service-cluster-ip-range", network.service_subnets()),
         ]);
-        blueprint.flags.extend(API_FLAGS.map(|(flag, value)| (flag, value.into())));
+        let karmada = observed.object.spec.karmada.iter().flat_map(|_| karmada::API_FLAGS);
+        let flags: BTreeMap<_, _> = API_FLAGS.into_iter().chain(karmada).collect();
+        blueprint.flags.extend(flags.into_iter().map(|(flag, value)| (flag, value.into())));
         self.deployment(blueprint, &observed.wish.api_server, order)
     }
 
@@ -226,13 +229,17 @@ impl Plane<'_> {
             .text("signer.key", &keys.ca_key)
             .text("sa.key", &keys.service_account.key);
         order.issue(credentials).ok_or(ISSUING)?;
+        let controllers = match self.observed.object.spec.karmada {
+            Some(_) => karmada::KUBE_CONTROLLERS,
+            None => "*,bootstrapsigner,tokencleaner",
+        };
         blueprint.flags.extend([
             file("root-ca-file", "ca.crt"),
             file("cluster-signing-cert-file", "signer.crt"),
             file("cluster-signing-key-file", "signer.key"),
             file("service-account-private-key-file", "sa.key"),
             ("use-service-account-credentials", "true".into()),
-            ("controllers", "*,bootstrapsigner,tokencleaner".into()),
+            ("controllers", controllers.into()),
             ("cluster-name", network.cluster.clone()),
             ("service-cluster-ip-range", network.service_subnets()),
         ]);

@@ -11,7 +11,6 @@ use crate::controllers::fleet::seen;
 use crate::kubeadm::Config;
 use crate::workload::Workload;
 use crate::workload::furniture::Suite;
-use crate::workload::sight::Access;
 
 pub type Job = (Suite, Config);
 
@@ -31,13 +30,6 @@ pub fn jobs(plane: &Plane, version: &KubernetesVersion) -> Vec<Job> {
     let suites = [Suite::Endpoints(observed.addresses.clone()), Suite::Joining(keys.ca.bundle())];
     let suites = suites.into_iter().chain(konnectivity::agents(plane)).chain(observed.wish.addons.iter().cloned());
     suites.map(|suite| (suite, config.clone())).collect()
-}
-
-impl Observed {
-    /// By the Service's own address, so it depends on no balancer and no name.
-    pub fn access(&self) -> Option<Access> {
-        Some(Access { network: self.exposure.as_ref().ok()?.private.clone(), ca: self.keys.as_ref().ok()?.ca.clone() })
-    }
 }
 
 /// Returns the objects that had to be made or changed.

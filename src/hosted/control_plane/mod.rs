@@ -3,6 +3,7 @@
 mod components;
 mod exposure;
 mod furnishing;
+mod karmada;
 mod keys;
 mod konnectivity;
 mod memo;
@@ -28,6 +29,7 @@ use crate::controllers::vitals::Vitals;
 use crate::controllers::{Error, Next, RESYNC, STEPS, UNWATCHED, announce, announce_trouble, backoff};
 use crate::courier::Courier;
 use crate::etcd::client::Dialler;
+use crate::hosted::karmada::{Inside, Memory as KarmadaMemory};
 use crate::objects::Namespace;
 use crate::workload::Workload;
 pub use memo::BLOCK_MOVE;
@@ -46,6 +48,7 @@ pub struct Memory {
     pub dialler: Arc<Dialler>,
     workload: Workload,
     courier: Courier,
+    karmada: KarmadaMemory,
     /// With the history of etcd that it is true of.
     furnished: (Option<String>, Furnished),
     /// Since when something has failed in every pass, and in how many of those it was not routine.
@@ -123,7 +126,11 @@ impl Pass<'_> {
         };
         let deadline = plan.deadline.map(|time| time.duration_since(now).unsigned_abs());
         let foreign = observed.depends_on_the_unwatched().then_some(FOREIGN);
-        let after = [again, deadline, foreign].into_iter().flatten().fold(RESYNC, Duration::min);
+        let karmada = match &plan.karmada {
+            Some(plan) => self.memory.karmada.patience(plan).await,
+            None => None,
+        };
+        let after = [again, deadline, foreign, karmada].into_iter().flatten().fold(RESYNC, Duration::min);
         let vitals = status::vitals(&observed, new);
         let probe = match observed.backing {
             Backing::Pods(pods) => Some(pods.probe),
@@ -168,6 +175,13 @@ impl Pass<'_> {
                         break;
                     }
                 }
+            }
+        }
+        if let (Some(plan), Some(sight), Some(access)) = (&mut plan.karmada, &observed.karmada, &observed.access()) {
+            let written = plan.carry_out(&Inside { workload, access }, sight).await;
+            if !written.is_empty() {
+                announce(namespace, object, EventType::Normal, "Karmada", format!("Write {}", written.join(", ")))
+                    .await;
             }
         }
         failures

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Secret, Service};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -22,12 +23,14 @@ use crate::controllers::control_plane::store::Store;
 use crate::controllers::fleet::restore::Request;
 use crate::controllers::fleet::{CaError, Secrets, Upgrade};
 use crate::controllers::{Error, route};
-use crate::hosted::engine::component::secret_names;
+
 use crate::hosted::engine::{Holder, Stock};
 use crate::hosted::etcd::{Estate, Pods, Terms};
+use crate::hosted::karmada::{self, Inside};
 use crate::hosted::names::Names;
 use crate::machines::Owner;
 use crate::objects::{self, Namespace};
+use crate::workload::sight::Access;
 use ClusterSecret::*;
 
 pub struct Observed {
@@ -46,6 +49,7 @@ pub struct Observed {
     pub mounted: Vec<Secret>,
     pub backing: Backing,
     pub upgrade: Upgrade,
+    pub karmada: Option<karmada::Sight>,
 }
 
 /// Where the data is.
@@ -65,9 +69,13 @@ impl Observed {
         self.stock.get(&self.estate.names.of(API_SERVER))
     }
 
+    pub fn access(&self) -> Option<Access> {
+        access(&self.exposure, &self.keys)
+    }
+
     pub fn depends_on_the_unwatched(&self) -> bool {
         let named = |it: &Exposure| it.public_host.parse::<IpAddr>().is_err();
-        self.wish.tunings().flatten().any(|tuning| secret_names(tuning).next().is_some())
+        self.wish.secret_names().next().is_some()
             || self.exposure.as_ref().map_or(true, named)
             || self.keys.is_err()
             || !self.estate.secrets.others.is_empty()
@@ -120,8 +128,17 @@ pub async fn observe(
         );
     }
     let mut mounted = Vec::new();
-    for name in wish.tunings().flatten().flat_map(secret_names).filter(|it| is_host_name(it)).collect::<BTreeSet<_>>() {
+    for name in wish.secret_names().filter(|it| is_host_name(it)).collect::<BTreeSet<_>>() {
         mounted.extend(namespace.objects::<Secret>().get(&name).await?);
+    }
+
+    let (keys, mut karmada) = (Keys::of(&estate.secrets, now), None);
+    if let Some(wish) = wish.karmada() {
+        let ready =
+            stock.get::<Deployment>(&estate.names.of(API_SERVER)).and_then(|it| it.status.as_ref()?.ready_replicas);
+        let access = access(&exposure, &keys).filter(|_| ready > Some(0));
+        let inside = access.as_ref().map(|access| Inside { workload: &memory.workload, access });
+        karmada = Some(memory.karmada.observe(namespace, estate.names.stem(), wish, &stock, inside.as_ref()).await?);
     }
 
     // etcd is looked at last, since what it says ages fastest.
@@ -158,7 +175,7 @@ pub async fn observe(
         }
         _ => Upgrade::default(),
     };
-    let (object, keys) = (object.clone(), Keys::of(&estate.secrets, now));
+    let object = object.clone();
     Ok(Ok(Observed {
         object,
         cluster,
@@ -173,7 +190,13 @@ pub async fn observe(
         mounted,
         backing,
         upgrade,
+        karmada,
     }))
+}
+
+/// By the Service's own address, so it depends on no balancer and no name.
+fn access(exposure: &Result<Exposure, Unexposed>, keys: &Result<Keys, CaError>) -> Option<Access> {
+    Some(Access { network: exposure.as_ref().ok()?.private.clone(), ca: keys.as_ref().ok()?.ca.clone() })
 }
 
 /// The garbage collector is about to take what an earlier Cluster of this name has left, so none of that can be built on.

@@ -10,7 +10,7 @@ use super::components::{API_SERVER, CONTROLLER_MANAGER, FORMATION_ANNOTATION, Pl
 use super::furnishing::{self, Job};
 use super::memo::Memo;
 use super::observe::{Backing, Observed};
-use super::{exposure, keys, konnectivity};
+use super::{exposure, karmada, keys, konnectivity};
 use crate::api::names::{COMPONENT_LABEL, ClusterSecret};
 use crate::api::version::KubernetesVersion;
 use crate::controllers::control_plane::Furnished;
@@ -19,6 +19,7 @@ use crate::hosted::deed::{Action, Deed};
 use crate::hosted::engine::Order;
 use crate::hosted::engine::component::Standing;
 use crate::hosted::etcd::{self, Scene};
+use crate::hosted::karmada::Part;
 
 pub struct Plan {
     pub deeds: Vec<Deed>,
@@ -27,6 +28,7 @@ pub struct Plan {
     pub etcd: etcd::Plan,
     /// The API server's is first.
     pub components: Vec<Standing>,
+    pub karmada: Option<crate::hosted::karmada::Plan>,
     /// When the first certificate expires.
     pub expiry: Option<Timestamp>,
     /// The next moment at which time alone may bring a deed.
@@ -48,6 +50,12 @@ impl Observed {
         all.filter_map(|annotations| Some(annotations?.get(key)?.as_str())).collect()
     }
 
+    /// The same for all that talk to etcd.
+    pub fn of_etcd_clients(&self, key: &str) -> BTreeSet<&str> {
+        let aggregated = self.annotated(Part::Aggregated.program(), key);
+        self.annotated(API_SERVER, key).into_iter().chain(aggregated).collect()
+    }
+
     /// The lowest that any API server runs.
     pub fn api_version(&self) -> Option<KubernetesVersion> {
         self.annotated(API_SERVER, VERSION_ANNOTATION).into_iter().filter_map(KubernetesVersion::parse).min()
@@ -62,7 +70,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>,
     let mut etcd = match &observed.backing {
         Backing::Pods(pods) => {
             let followed =
-                observed.annotated(API_SERVER, FORMATION_ANNOTATION).into_iter().all(|id| Some(id) == pods.formation());
+                observed.of_etcd_clients(FORMATION_ANNOTATION).into_iter().all(|id| Some(id) == pods.formation());
             deeds.extend(snapshot(observed, now).filter(|_| pods.membership.members.is_some()));
             pods.plan(&Scene { estate, held, followed, own_image }, &mut order)
         }
@@ -88,9 +96,10 @@ pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>,
         if ours && (memo.initialized || observed.etcd_endpoints().is_ok()) {
             order.issue(plane.admin_kubeconfig());
         }
-        let lowest = observed.api_version().filter(|_| components[0].serves);
+        let lowest = observed.api_version().filter(|_| components[0].serves && object.spec.karmada.is_none());
         jobs.extend(lowest.iter().flat_map(|it| furnishing::jobs(plane, it)).filter(|job| furnished.is_due(job, now)));
     }
+    let karmada = plane.as_ref().ok().and_then(|plane| karmada::plan(plane, &mut order));
     // Pods that are yet to be replaced may start again, and need these.
     if object.spec.konnectivity.is_none() && components[0].pending.is_none() {
         let name = Some(estate.names.of(konnectivity::ROLE));
@@ -104,7 +113,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>,
     );
     deeds.extend(etcd.deeds.drain(..).chain(order.writes.drain(..).map(Deed::from)));
     let deadline = etcd.deadlines.iter().copied().chain(order.renewal).filter(|time| *time > now).min();
-    Plan { deeds, jobs, etcd, components, expiry: order.expiry, deadline }
+    Plan { deeds, jobs, etcd, components, karmada, expiry: order.expiry, deadline }
 }
 
 /// The other components start once an API server is ready, and are never newer than one.
@@ -121,7 +130,8 @@ fn run(
     let api = order.run(&names.of(API_SERVER), API_SERVER, wanted);
     let started = api.serves || observed.memo.initialized;
     let lowest = observed.api_version();
-    let others = [(CONTROLLER_MANAGER, Plane::controller_manager as Render), (SCHEDULER, Plane::scheduler)].map(
+    let scheduler = observed.object.spec.karmada.is_none().then_some((SCHEDULER, Plane::scheduler as Render));
+    let others = [(CONTROLLER_MANAGER, Plane::controller_manager as Render)].into_iter().chain(scheduler).map(
         |(role, render)| {
             let wanted = ready().and_then(|(plane, version)| {
                 render(plane, lowest.as_ref().map_or(version, |it| it.min(version)), order)

@@ -59,6 +59,8 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnishe
     (status.observed_generation, status.external_managed_control_plane) = (object.metadata.generation, Some(true));
     count(observed, &mut status);
     status.certificate_expiry = plan.expiry.map(time).or(status.certificate_expiry);
+    // A Karmada has no workers to prepare for.
+    let furnished = if object.spec.karmada.is_some() { plan.components[0].serves } else { furnished };
     let initialized = status.initialization.control_plane_initialized == Some(true)
         || (furnished && observed.estate.secrets.get(ClusterSecret::Kubeconfig).is_some());
     status.initialization.control_plane_initialized = Some(initialized);
@@ -74,8 +76,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnishe
         }
     };
     // An EtcdadmCluster keeps a member for as long as it is listed here (rule 6).
-    let (wanted, running) =
-        (observed.etcd_endpoints().unwrap_or_default(), observed.annotated(API_SERVER, ETCD_ANNOTATION));
+    let (wanted, running) = (observed.etcd_endpoints().unwrap_or_default(), observed.of_etcd_clients(ETCD_ANNOTATION));
     let endpoints = running.iter().flat_map(|urls| urls.split(',')).map(String::from).chain(wanted);
     status.etcd.endpoints = endpoints.collect::<BTreeSet<_>>().into_iter().collect();
 
@@ -85,6 +86,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnishe
     let invalid = invalid.map(|problem| Cause::new(Error, "InvalidSpec", format!("{problem}.")));
     let (certificates, components) = (certificates(observed), components(plan));
     let unavailable = unavailable(plan, initialized);
+    let karmada = plan.karmada.as_ref().and_then(|plan| plan.cause());
     let bookkeeping =
         plan.deeds.first().map(|deed| Cause::new(Info, "InProgress", format!("Next step: {}.", deed.note)));
     // What stands in the way of everything else comes first.
@@ -94,7 +96,10 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnishe
         .find(|cause| cause.severity == Error)
         .cloned();
     let rest = [failure, invalid.clone(), certificates.clone(), observed.upgrade.wait(), plan.etcd.progress.clone()];
-    let rest = rest.into_iter().chain([components.clone(), unavailable.clone(), etcd.clone(), bookkeeping]);
+    // Karmada comes after the control plane, unless it needs a person.
+    let urgent = karmada.clone().filter(|cause| cause.severity != Info);
+    let rest =
+        rest.into_iter().chain([urgent, components.clone(), unavailable.clone(), etcd.clone(), karmada, bookkeeping]);
     let summary = grave.or(rest.flatten().next());
 
     let (present, wanted) = (status.replicas.unwrap_or_default(), observed.wish.replicas);

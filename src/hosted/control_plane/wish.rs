@@ -11,6 +11,8 @@ use crate::api::settings::{SpecError, require};
 use crate::api::version::KubernetesVersion;
 use crate::api::{given, names};
 use crate::controllers::control_plane::store;
+use crate::hosted::engine::component::secret_names;
+use crate::hosted::karmada;
 use crate::pki::YEAR;
 use crate::workload::furniture::Suite;
 
@@ -27,6 +29,7 @@ pub struct Wish {
     pub api_server: Result<Tuning, SpecError>,
     pub controller_manager: Result<Tuning, SpecError>,
     pub scheduler: Result<Tuning, SpecError>,
+    karmada: Option<Result<karmada::Wish, SpecError>>,
     /// Those that are names or addresses.
     pub cert_sans: Vec<String>,
     pub addons: Vec<Suite>,
@@ -89,6 +92,10 @@ impl Wish {
             api_server: tuning("spec.apiServer", &spec.api_server, &MANAGED),
             controller_manager: tuning("spec.controllerManager", &spec.controller_manager, &MANAGED[..1]),
             scheduler: tuning("spec.scheduler", &spec.scheduler, &MANAGED[..1]),
+            karmada: spec.karmada.as_ref().map(|spec| {
+                karmada::Wish::of(spec, site.as_ref().map_err(Clone::clone)?)
+                    .map_err(|error| error.under("spec.karmada"))
+            }),
             site,
             cert_sans,
             addons: addons.into_iter().flatten().collect(),
@@ -100,8 +107,20 @@ impl Wish {
         [&self.api_server, &self.controller_manager, &self.scheduler].into_iter()
     }
 
+    /// Absent unless it is there and sound.
+    pub fn karmada(&self) -> Option<&karmada::Wish> {
+        self.karmada.as_ref()?.as_ref().ok()
+    }
+
+    /// The user's own Secrets that any component reads.
+    pub fn secret_names(&self) -> impl Iterator<Item = String> {
+        let karmada = self.karmada().into_iter().flat_map(karmada::Wish::tunings);
+        self.tunings().flatten().chain(karmada).flat_map(secret_names)
+    }
+
     pub fn mistake(&self) -> Option<&SpecError> {
-        self.mistake.as_ref().or_else(|| self.tunings().find_map(|tuning| tuning.as_ref().err()))
+        let karmada = self.karmada.as_ref().and_then(|wish| wish.as_ref().err());
+        self.mistake.as_ref().or_else(|| self.tunings().find_map(|tuning| tuning.as_ref().err())).or(karmada)
     }
 }
 

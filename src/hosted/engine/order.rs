@@ -188,7 +188,7 @@ impl fmt::Display for Write {
 
 #[cfg(test)]
 impl Write {
-    /// Does to a stock what making or changing a Secret, a Service, a Deployment or a budget does to a namespace.
+    /// Does to a stock what it would do to a namespace, for the kinds that a component has. Those are deleted together.
     pub fn pretend(&self, stock: &mut Stock) {
         fn put<K: Stocked>(shelf: &mut Vec<K>, object: &Value) {
             if let Ok(object) = K::deserialize(object) {
@@ -196,7 +196,11 @@ impl Write {
                 shelf.push(object);
             }
         }
-        let mut object = self.wanted.clone().unwrap();
+        let Some(mut object) = self.wanted.clone() else {
+            stock.secrets.retain(|old| old.name_any() != self.name);
+            stock.deployments.retain(|old| old.name_any() != self.name);
+            return stock.budgets.retain(|old| old.name_any() != self.name);
+        };
         if let Some((credentials, now)) = &self.credentials {
             json_patch::merge(&mut object, &json!(credentials.issue(*now).unwrap()));
         }

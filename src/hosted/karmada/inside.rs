@@ -11,7 +11,8 @@ use super::pieces::{CRD, Kind, LABEL, OTHERS, Piece, RIGHTS, SEAL};
 use crate::workload::sight::{Access, WorkloadError};
 use crate::workload::{Workload, api};
 
-const LIMIT: Duration = Duration::from_secs(15);
+const LOOK: Duration = Duration::from_secs(5);
+const WRITE: Duration = Duration::from_secs(30);
 
 /// Our objects there. Of CRDs, only the metadata.
 pub type Found = Vec<(Kind, DynamicObject)>;
@@ -25,12 +26,12 @@ impl Inside<'_> {
     pub async fn look(&self) -> Result<Found, WorkloadError> {
         let all =
             |client: Client| try_join_all(RIGHTS.into_iter().chain(OTHERS).map(move |it| list(client.clone(), it)));
-        Ok(self.workload.call(self.access, LIMIT, all).await?.concat())
+        Ok(self.workload.call(self.access, LOOK, all).await?.concat())
     }
 
     /// `spec` is the archive's, for a CRD.
     pub async fn put(&self, piece: &Piece, spec: Option<&Value>) -> Result<(), WorkloadError> {
-        self.workload.call(self.access, LIMIT, |client| put(client, piece, spec)).await
+        self.workload.call(self.access, WRITE, |client| put(client, piece, spec)).await
     }
 
     pub async fn delete(&self, (kind, live): &(Kind, DynamicObject)) -> Result<(), WorkloadError> {
@@ -38,7 +39,7 @@ impl Inside<'_> {
             let api = api(client, kind.0, kind.1, live.namespace().as_deref());
             api.delete_opt(&live.name_any(), &DeleteParams::default()).await.map(drop)
         };
-        self.workload.call(self.access, LIMIT, delete).await
+        self.workload.call(self.access, WRITE, delete).await
     }
 }
 

@@ -22,8 +22,9 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 pub use inside::Inside;
+pub use part::Part;
 pub use plan::{Plan, Sight};
-pub use pods::{Base, Etcd, Login};
+pub use pods::{Base, Etcd};
 pub use wish::Wish;
 
 use self::supply::Supply;
@@ -35,11 +36,15 @@ use crate::objects::Namespace;
 /// Karmada's programs keep their Leases here, and its tools their Secrets. It is inside the hosted API.
 const SYSTEM: &str = "karmada-system";
 
-/// Objects here are templates for member clusters, so nothing may add to them what belongs to one cluster.
-pub const API_SERVER_FLAGS: [(&str, &str); 1] =
-    [("disable-admission-plugins", "ServiceAccount,StorageObjectInUseProtection")];
+/// In place of a plain API server's.
+pub const API_FLAGS: [(&str, &str); 2] = [
+    // Objects here are templates for member clusters, so nothing may add to them what belongs to one cluster.
+    ("disable-admission-plugins", "ServiceAccount,StorageObjectInUseProtection"),
+    // The aggregated server is reached by name, and has no endpoints here.
+    ("enable-aggregator-routing", "false"),
+];
 
-/// Nor may anything act on them, as by making pods. What is left cleans up, and serves those who register a member.
+/// None of kube-controller-manager's may act on a template, as by making pods. These clean up, and issue credentials.
 pub const KUBE_CONTROLLERS: &str = "bootstrapsigner,clusterrole-aggregation,csrcleaner,csrsigning,garbagecollector,namespace,\
     serviceaccount-token,tokencleaner,ttl-after-finished";
 
@@ -83,10 +88,10 @@ impl Memory {
 
 impl Plan {
     /// Returns the objects that were written. A failure ends it, and becomes what the plan waits for.
-    pub async fn carry_out(&mut self, inside: &Inside<'_>, sight: &Sight) -> Result<Vec<String>, Error> {
+    pub async fn carry_out(&mut self, inside: &Inside<'_>, sight: &Sight) -> Vec<String> {
         let archive = sight.archive.clone().ok().filter(|_| self.puts.iter().any(|piece| piece.kind == pieces::CRD));
         let open = |archive: supply::Archive| archive::crds(&archive.bytes, None).ok();
-        let crds = spawn_blocking(move || archive.and_then(open)).await?.unwrap_or_default();
+        let crds = spawn_blocking(move || archive.and_then(open)).await.ok().flatten().unwrap_or_default();
         let mut written = Vec::new();
         let work = async {
             for piece in &self.puts {
@@ -104,6 +109,6 @@ impl Plan {
             self.waits.retain(|wait| *wait != Wait::Installing);
             self.waits.insert(0, Wait::Inside(error));
         }
-        Ok(written)
+        written
     }
 }

@@ -7,6 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::ResourceExt;
 
 use super::hooks::Webhook;
 use super::inside::Found;
@@ -89,6 +91,10 @@ impl Plan {
         for (part, tuning) in clients {
             plan.note(&run(order, wish, base, (*part, tuning), [start, upgrade]));
         }
+        let optional = [Part::Descheduler.name(base.name), supply::copy_name(base.name)];
+        order.prune::<Deployment>(|it| optional.contains(&it.name_any()));
+        order.prune::<PodDisruptionBudget>(|it| optional.contains(&it.name_any()));
+        order.prune::<Secret>(|it| optional.contains(&it.name_any()));
         plan
     }
 
@@ -112,16 +118,16 @@ impl Plan {
 fn run(order: &mut Order, wish: &Wish, base: &Base, (part, tuning): (Part, &Tuning), gates: [bool; 2]) -> Standing {
     let (name, [start, upgrade]) = (part.name(base.name), gates);
     order.keep::<Secret>(&name);
-    let secret = base.credentials(part, wish).and_then(|credentials| order.issue(credentials));
+    let issued = base.credentials(part, wish).map(|credentials| order.issue(credentials).is_some());
     let live = order.stock.get::<Deployment>(&name);
     let running = live.and_then(|live| live.spec.as_ref()?.template.spec.as_ref()?.containers.first()?.image.clone());
-    let wanted = match secret {
-        None => Err("its certificates are being issued".into()),
-        Some(_) if live.is_none() && !start => Err("it starts once what it needs is there".into()),
-        Some(_) => {
+    let wanted = issued.and_then(|issued| match issued {
+        false => Err("its certificates are being issued".into()),
+        true if live.is_none() && !start => Err("it starts once what it needs is there".into()),
+        true => {
             let image = running.filter(|_| !upgrade).or(tuning.image.clone());
-            Ok(base.blueprint(part, wish).deployment(&Tuning { image, ..tuning.clone() }, order.holder, base.secrets))
+            Ok(base.blueprint(part, wish)?.deployment(&Tuning { image, ..tuning.clone() }, order.holder, base.secrets))
         }
-    };
+    });
     order.run(&name, part.program(), wanted)
 }

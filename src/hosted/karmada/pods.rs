@@ -12,7 +12,7 @@ use super::wish::Wish;
 use crate::hosted::engine::component::Blueprint;
 use crate::hosted::engine::credentials::{Credentials, Server};
 use crate::hosted::engine::{Holder, pod};
-use crate::pki::{Authority, Leaf, Pair, Usage};
+use crate::pki::{Authority, Leaf, Usage};
 
 const FOLDER: &str = "/etc/karmada";
 /// Both servers listen here, which needs no privilege, behind port 443 of their Services.
@@ -20,6 +20,7 @@ const PORT: i32 = 8443;
 
 /// The control plane that a Karmada is built on.
 pub struct Base<'a> {
+    /// What its objects' names start with.
     pub name: &'a str,
     pub namespace: &'a str,
     pub replicas: i32,
@@ -27,26 +28,21 @@ pub struct Base<'a> {
     /// The API, as pods reach it.
     pub server: Server,
     pub lifetime: SignedDuration,
-    pub etcd: Option<Etcd>,
+    pub etcd: Etcd<'a>,
     /// All that pods may read.
     pub secrets: &'a [&'a Secret],
 }
 
 /// What the aggregated server shares with the API server.
-pub struct Etcd {
-    pub servers: String,
+pub struct Etcd<'a> {
+    /// The error is what it waits for.
+    pub servers: Result<String, String>,
     /// The API server's `--etcd-prefix`, if the user has set one.
     pub prefix: Option<String>,
-    pub ca: String,
-    pub login: Login,
-    /// Those of the API server's pods that change when the data is restored.
+    /// Adds `etcd-ca.crt`, and `etcd-client.crt` and its key for a client of this name.
+    pub login: &'a dyn Fn(Credentials, &str) -> Result<Credentials, String>,
+    /// For its pods, so that a restore replaces them.
     pub annotations: BTreeMap<String, String>,
-}
-
-pub enum Login {
-    Signed(Arc<Authority>),
-    /// The user's own etcd, whose CA's key we lack.
-    Given(Pair),
 }
 
 impl Base<'_> {
@@ -54,21 +50,16 @@ impl Base<'_> {
         format!("{}.{}.svc", part.name(self.name), self.namespace)
     }
 
-    /// Absent while etcd is not known, for the one that needs it.
-    pub fn credentials(&self, part: Part, wish: &Wish) -> Option<Credentials> {
+    /// The error is what they wait for.
+    pub fn credentials(&self, part: Part, wish: &Wish) -> Result<Credentials, String> {
         let leaf = |usage| Leaf::new(part.program().into(), usage).lasting(self.lifetime);
         let serving = |names| Leaf { names, ..leaf(Usage::Server) };
         let own = Credentials::new(part.name(self.name));
         let own = own.kubeconfig("kubeconfig", self.ca, leaf(Usage::Client), self.server.clone());
-        Some(match part {
+        Ok(match part {
             Part::Aggregated => {
-                let etcd = self.etcd.as_ref()?;
                 let own = own.pair("tls", self.ca, serving(vec![pieces::inner_host(), self.host(part)]));
-                match &etcd.login {
-                    Login::Signed(signer) => own.pair("etcd", signer, leaf(Usage::Client)),
-                    Login::Given(pair) => own.text("etcd.crt", &pair.certificate).text("etcd.key", &pair.key),
-                }
-                .text("etcd-ca.crt", &etcd.ca)
+                (self.etcd.login)(own, part.program())?
             }
             Part::Webhook => own.pair("tls", self.ca, serving(vec![self.host(part)])),
             _ if asks_estimators(part, wish) => {
@@ -78,7 +69,7 @@ impl Base<'_> {
         })
     }
 
-    pub fn blueprint(&self, part: Part, wish: &Wish) -> Blueprint {
+    pub fn blueprint(&self, part: Part, wish: &Wish) -> Result<Blueprint, String> {
         let (name, command) = (part.name(self.name), format!("/bin/{}", part.program()));
         let (listener, paths, requests) = match part {
             Part::Aggregated => (("HTTPS", PORT), ["/livez?exclude=etcd", "/readyz"], ["50m", "96Mi"]),
@@ -90,21 +81,20 @@ impl Base<'_> {
         let (volume, mount) = pod::secret_volume("credentials", &name, FOLDER);
         let mut container = pod::server(&command, listener, paths, requests);
         container.volume_mounts = Some(vec![mount]);
-        let etcd = self.etcd.as_ref().filter(|_| part == Part::Aggregated);
-        Blueprint {
+        Ok(Blueprint {
             name,
             role: part.program(),
             replicas: self.replicas,
             image: (format!("{}/{}", wish.release.repository, part.program()), wish.release.version.clone()),
-            flags: self.flags(part, wish, listener.1),
+            flags: self.flags(part, wish, listener.1)?,
             container,
             volumes: vec![volume],
-            annotations: etcd.map(|etcd| etcd.annotations.clone()).unwrap_or_default(),
+            annotations: if part == Part::Aggregated { self.etcd.annotations.clone() } else { BTreeMap::new() },
             ..Blueprint::default()
-        }
+        })
     }
 
-    fn flags(&self, part: Part, wish: &Wish, port: i32) -> Vec<(&'static str, String)> {
+    fn flags(&self, part: Part, wish: &Wish, port: i32) -> Result<Vec<(&'static str, String)>, String> {
         let file = |(flag, name): (&'static str, &str)| (flag, format!("{FOLDER}/{name}"));
         let mut flags = vec![file(("kubeconfig", "kubeconfig"))];
         match part {
@@ -115,13 +105,12 @@ impl Base<'_> {
                     ("tls-cert-file", "tls.crt"),
                     ("tls-private-key-file", "tls.key"),
                     ("etcd-cafile", "etcd-ca.crt"),
-                    ("etcd-certfile", "etcd.crt"),
-                    ("etcd-keyfile", "etcd.key"),
+                    ("etcd-certfile", "etcd-client.crt"),
+                    ("etcd-keyfile", "etcd-client.key"),
                 ];
                 flags.extend(files.map(file));
-                flags.push(("secure-port", port.to_string()));
-                flags.extend(self.etcd.iter().map(|etcd| ("etcd-servers", etcd.servers.clone())));
-                flags.extend(self.etcd.iter().filter_map(|etcd| Some(("etcd-prefix", etcd.prefix.clone()?))));
+                flags.extend([("secure-port", port.to_string()), ("etcd-servers", self.etcd.servers.clone()?)]);
+                flags.extend(self.etcd.prefix.clone().map(|prefix| ("etcd-prefix", prefix)));
             }
             Part::Webhook => flags.extend([("secure-port", port.to_string()), ("cert-dir", FOLDER.into())]),
             _ => flags.push(("health-probe-bind-address", format!(":{port}"))),
@@ -137,7 +126,7 @@ impl Base<'_> {
             flags.push(("scheduler-estimator-service-prefix", format!("{}-estimator", self.name)));
             flags.extend((part == Part::Scheduler).then(|| ("enable-scheduler-estimator", "true".into())));
         }
-        flags
+        Ok(flags)
     }
 
     pub fn service(&self, part: Part, holder: &Holder) -> Service {

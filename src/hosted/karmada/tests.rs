@@ -50,7 +50,6 @@ impl World {
         for _ in 0..10 {
             let wish = Wish::of(&serde_json::from_value(self.spec.clone()).unwrap(), &Site::default()).unwrap();
             let holder = Holder { mark: ("plane", "demo".into()), labels: BTreeMap::new(), owner: None };
-            let (login, annotations) = (Login::Signed(self.ca.clone()), BTreeMap::new());
             let base = Base {
                 name: "demo",
                 namespace: "team",
@@ -58,13 +57,12 @@ impl World {
                 ca: &self.ca,
                 server: Server { name: "demo".into(), url: "https://demo.team.svc:6443".into() },
                 lifetime: YEAR,
-                etcd: Some(Etcd {
-                    servers: "https://etcd".into(),
+                etcd: Etcd {
+                    servers: Ok("https://etcd".into()),
                     prefix: None,
-                    ca: self.ca.bundle(),
-                    login,
-                    annotations,
-                }),
+                    login: &|credentials, _| Ok(credentials),
+                    annotations: BTreeMap::new(),
+                },
                 secrets: &[],
             };
             let sight = Sight { archive: self.archive.clone(), inside: Ok(self.inside.clone()) };
@@ -166,4 +164,5 @@ fn what_is_changed_inside_is_put_back_and_rights_go_with_their_part() {
     world.spec["descheduler"] = Value::Null;
     assert_eq!(world.settle().0, ["validating-config"]);
     assert!(world.inside.iter().all(|(_, live)| !live.name_any().contains("descheduler")));
+    assert_eq!(world.at(":v1.17.0"), ["aggregated-apiserver", "controller-manager", "scheduler", "webhook"]);
 }

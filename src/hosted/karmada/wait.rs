@@ -12,9 +12,9 @@ pub enum Wait {
     Downloading(String),
     #[error("Karmada's CRDs could not be downloaded from {0}: {1}")]
     Download(String, DownloadError),
-    #[error("{0}, which is to hold Karmada's crds.tar.gz, does not exist")]
+    #[error("Karmada's CRDs are to be in {0}, which does not exist")]
     Missing(String),
-    #[error("the archive in {0} cannot be used: {1}")]
+    #[error("The archive in {0} cannot be used: {1}")]
     Archive(String, ArchiveError),
     #[error("Karmada waits for its API server")]
     Api,
@@ -22,10 +22,10 @@ pub enum Wait {
     Inside(WorkloadError),
     #[error("Karmada's CRDs, hooks and roles are being put in its API")]
     Installing,
-    #[error("{role}: {why}")]
+    #[error("Waiting for {role} ({why})")]
     Pods { role: &'static str, why: String, failing: bool },
     #[error(
-        "the API server cannot reach karmada-aggregated-apiserver: APIService v1alpha1.cluster.karmada.io says {0}"
+        "The API server cannot reach karmada-aggregated-apiserver: APIService v1alpha1.cluster.karmada.io says {0}"
     )]
     Aggregation(String),
 }
@@ -42,6 +42,6 @@ impl Wait {
                 (Severity::Info, "KarmadaStarting")
             }
         };
-        Cause::new(severity, reason, self)
+        Cause::new(severity, reason, format!("{self}."))
     }
 }

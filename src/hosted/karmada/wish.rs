@@ -39,6 +39,10 @@ impl Wish {
         Ok(Self { release: spec.release()?, parts: parts.collect::<Result<_, _>>()? })
     }
 
+    pub fn tunings(&self) -> impl Iterator<Item = &Tuning> {
+        self.parts.iter().map(|(_, tuning)| tuning)
+    }
+
     pub fn has(&self, part: Part) -> bool {
         self.parts.iter().any(|(other, _)| *other == part)
     }
