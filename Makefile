@@ -7,7 +7,7 @@ QUORATE := cargo run -q --
 SIMULATION := cargo run -q --bin quorate-simulation --
 DOCKER := docker
 HISTORIES := 1000000
-BENCHES := $(or $(FILTER),etcd control_plane backup fleet)
+BENCHES := $(or $(FILTER),etcd control_plane backup fleet hosted)
 # The fleet's simulated hosts have to be fast. The others only drive the lab.
 bench_of = cargo $(if $(filter fleet,$(1)),bench,test) --locked --bench $(1)
 # Tests that need a lab of another make.
@@ -18,6 +18,9 @@ KARMADA := karmada::
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
+
+# $(call benches_in,FLAGS FOR UP,NAMES): runs those benchmarks, if there are any, and sets `missed` unless all meet their targets.
+benches_in = $(if $(2),($(call in_lab,bench,--release $(1),sh -c 'missed=0; $(foreach name,$(2),$(call bench_of,$(name)) || missed=1;) exit $$missed')) || missed=1;)
 
 .PHONY: help setup build demo down test e2e e2e-pods e2e-capi e2e-hosted e2e-karmada soak bench lint generate release image
 
@@ -75,7 +78,7 @@ soak: setup ## Simulate a million histories
 bench: build ## Measure the release build against its targets
 	$(foreach name,$(BENCHES),$(call bench_of,$(name)) --no-run &&) true
 	@$(LAB) prepare
-	@$(call in_lab,bench,--release --s3,sh -c 'missed=0; $(foreach name,$(BENCHES),$(call bench_of,$(name)) || missed=1;) exit $$missed')
+	@missed=0; $(call benches_in,--s3,$(filter-out hosted,$(BENCHES))) $(call benches_in,--full,$(filter hosted,$(BENCHES))) exit $$missed
 
 lint: build ## Check formatting, clippy, shellcheck and the generated files
 	cargo fmt --all --check

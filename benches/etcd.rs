@@ -10,7 +10,7 @@ mod support;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use figures::{BOOT_DELAY, judge, memory, provision};
+use figures::{BOOT_DELAY, judge, median, memory, provision};
 use serde_json::{Value, json};
 use support::{Setup, Space, Writes, audited_writes, run, try_run, until};
 
@@ -56,11 +56,6 @@ fn main() -> ExitCode {
         ("longest pause meanwhile, seconds".into(), writes_meanwhile.pause.as_secs_f64(), 1.0),
     ];
     judge(&figures)
-}
-
-fn median(mut seconds: Vec<f64>) -> f64 {
-    seconds.sort_by(f64::total_cmp);
-    seconds[seconds.len() / 2]
 }
 
 /// Seconds from applying an EtcdadmCluster to its Ready condition.

@@ -14,7 +14,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use etcd_client::{Certificate, Client, ConnectOptions, GetOptions, Identity, TlsOptions, Txn, TxnOp};
-use figures::{BOOT_DELAY, judge, memory, pid, provision};
+use figures::{BOOT_DELAY, judge, median, memory, pid, provision};
 use serde_json::{Value, json};
 use support::{ETCD, RUNTIME, Setup, Space, run, until};
 
@@ -67,11 +67,6 @@ fn main() -> ExitCode {
         ("the same with encryption".into(), encrypted_growth, 32.0),
         (format!("restore over its floor ({restoring:.1} s / {floor:.1} s)"), restoring / floor, 2.0),
     ])
-}
-
-fn median(mut seconds: Vec<f64>) -> f64 {
-    seconds.sort_by(f64::total_cmp);
-    seconds[seconds.len() / 2]
 }
 
 /// What earlier work left to be written is not counted.

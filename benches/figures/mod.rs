@@ -17,6 +17,11 @@ pub fn judge(figures: &[(String, f64, f64)]) -> ExitCode {
     if figures.iter().all(|(_, value, target)| value <= target) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
+pub fn median(mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    seconds[seconds.len() / 2]
+}
+
 /// Both contestants start with a provisioned Cluster, so neither is timed on that.
 pub fn provision(space: &Space, objects: &[Value]) {
     space.apply(objects);
