@@ -46,6 +46,12 @@ fn the_page_has_every_condition_and_reason_and_no_other() {
         "src/membership/wait.rs",
         "src/api/condition.rs",
         "src/hosted/virtual_cluster/report.rs",
+        "src/hosted/karmada/wait.rs",
+        "src/hosted/control_plane/status.rs",
+        "src/hosted/control_plane/observe.rs",
+        "src/hosted/etcd/status.rs",
+        "src/hosted/etcd/plan.rs",
+        "src/hosted/etcd/restore.rs",
     ] {
         collect(&Path::new(env!("CARGO_MANIFEST_DIR")).join(path), &mut source);
     }

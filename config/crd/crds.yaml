@@ -8895,3 +8895,233 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+  name: clusterversions.tenancy.x-k8s.io
+spec:
+  group: tenancy.x-k8s.io
+  names:
+    kind: ClusterVersion
+    plural: clusterversions
+    shortNames:
+    - cv
+    singular: clusterversion
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The StatefulSets and Services that VirtualClusters are made from. It is in no
+          namespace.
+        properties:
+          spec:
+            description: The three components.
+            properties:
+              apiServer:
+                description: The API server. Its StatefulSet is called apiserver, and it needs a Service.
+                properties:
+                  service:
+                    description: A whole Service.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  statefulset:
+                    description: A whole StatefulSet.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              controllerManager:
+                description: The controller manager. Its StatefulSet is called controller-manager.
+                properties:
+                  service:
+                    description: A whole Service.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  statefulset:
+                    description: A whole StatefulSet.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              etcd:
+                description: etcd. Its StatefulSet is called etcd, and it needs a Service.
+                properties:
+                  service:
+                    description: A whole Service.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  statefulset:
+                    description: A whole StatefulSet.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - apiServer
+            - etcd
+            type: object
+        required:
+        - spec
+        title: ClusterVersion
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+  name: virtualclusters.tenancy.x-k8s.io
+spec:
+  group: tenancy.x-k8s.io
+  names:
+    kind: VirtualCluster
+    plural: virtualclusters
+    shortNames:
+    - vc
+    singular: virtualcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterVersionName
+      name: ClusterVersion
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.endpoint
+      name: Endpoint
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.clusterNamespace
+      name: Cluster-Namespace
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Kubernetes API with no nodes, made from a ClusterVersion in a namespace of
+          its own.
+        properties:
+          spec:
+            description: The control plane that is wanted.
+            properties:
+              clusterDomain:
+                description: >-
+                  The API server's certificate names kubernetes.default.svc in this domain. The
+                  default is cluster.local.
+                maxLength: 200
+                type: string
+              clusterVersionName:
+                description: The ClusterVersion. It need not exist yet, and its changes are followed.
+                maxLength: 253
+                pattern: ^\s*[a-z0-9]([-.a-z0-9]*[a-z0-9])?\s*$
+                type: string
+              opaqueMetaPrefixes:
+                description: For the pod syncer too.
+                items:
+                  type: string
+                type: array
+              pkiExpireDays:
+                description: How long certificates last, but for the CA's. 0 is the default, 365.
+                format: int64
+                maximum: 3650.0
+                minimum: 0.0
+                type: integer
+              serviceCidr:
+                description: >-
+                  The range of the tenant's Services, or two joined by a comma. It overrides the
+                  ClusterVersion's.
+                maxLength: 100
+                type: string
+              transparentMetaPrefixes:
+                description: For the pod syncer, which is a separate program. Quorate does not use it.
+                items:
+                  type: string
+                type: array
+            required:
+            - clusterVersionName
+            type: object
+          status:
+            description: How the control plane is doing.
+            properties:
+              clusterNamespace:
+                description: The namespace with its pods and Secrets.
+                type: string
+              conditions:
+                description: Ready is true in phase Running.
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it, for people.
+                      type: string
+                    reason:
+                      description: The cause in one CamelCase word, for programs.
+                      type: string
+                    severity:
+                      description: Error, Warning or Info. Set only when something is amiss.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, in CamelCase.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              endpoint:
+                description: The URL in the Secret admin-kubeconfig.
+                type: string
+              message:
+                description: The same for people.
+                type: string
+              notes:
+                description: >-
+                  What was changed in the ClusterVersion's manifests, and what is amiss in them.
+                  Each was an event when it was new.
+                items:
+                  type: string
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              phase:
+                description: Pending, Running, Updating or Error. None is final.
+                type: string
+              reason:
+                description: The cause of the phase in one CamelCase word, for programs.
+                type: string
+            type: object
+        required:
+        - spec
+        title: VirtualCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -17,7 +17,7 @@ mod cloudinit {
         pub use crate::stand_in::user_data::render;
     }
 }
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../src/controllers/mod.rs"]
 mod controllers;
 #[allow(dead_code)]
@@ -37,6 +37,7 @@ mod etcd {
     pub mod notes;
     pub mod survey;
 }
+#[allow(dead_code, unused_imports)]
 #[path = "../../src/kubeadm/mod.rs"]
 mod kubeadm;
 #[path = "../../src/machines/mod.rs"]
@@ -57,7 +58,7 @@ mod objects {
 }
 #[path = "../../src/membership/mod.rs"]
 mod planner;
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../src/workload"]
 mod workload {
     pub mod furniture;

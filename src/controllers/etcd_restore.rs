@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{Error, UNWATCHED};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Conditions, Severity};
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::restore::EtcdRestore;
 use crate::objects::{self, Namespace};
@@ -36,9 +37,7 @@ pub async fn reconcile(namespace: &Namespace, name: &str) -> Result<Option<Durat
         _ if object.outcome().is_some() => return Ok(None),
         None => ("ClusterNotFound", "does not exist in this namespace"),
         Some(cluster) if capi::is_paused(cluster, Some(cluster)) => ("Paused", "is paused"),
-        Some(_) if namespace.objects::<Secret>().get(&ClusterSecret::Record.name(name)).await?.is_some() => {
-            return Ok(None);
-        }
+        Some(cluster) if has_etcd(namespace, cluster).await? => return Ok(None),
         Some(_) => ("WaitingForEtcd", "has no etcd yet that Quorate runs"),
     };
     let mut status = object.status.clone().unwrap_or_default();
@@ -49,4 +48,15 @@ pub async fn reconcile(namespace: &Namespace, name: &str) -> Result<Option<Durat
         api.patch_shared_status(&object, json!(status)).await?;
     }
     Ok(Some(UNWATCHED))
+}
+
+/// Whether another controller reports on the restore. That of pods does so before it has a record.
+async fn has_etcd(namespace: &Namespace, cluster: &Cluster) -> Result<bool, Error> {
+    if let Some(to) = cluster.spec.control_plane_ref.as_ref().filter(|to| to.is::<QuorateHostedControlPlane>()) {
+        let plane = namespace.objects::<QuorateHostedControlPlane>().get(&to.name).await?;
+        if plane.is_some_and(|plane| plane.spec.etcd.is_pods()) {
+            return Ok(true);
+        }
+    }
+    Ok(namespace.objects::<Secret>().get(&ClusterSecret::Record.name(&cluster.name_any())).await?.is_some())
 }

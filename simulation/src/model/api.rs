@@ -17,6 +17,7 @@ use crate::api::condition::Condition;
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::kubeadm::{KubeadmConfig, KubeadmControlPlane};
 use crate::api::names;
 use crate::api::restore::EtcdRestore;
@@ -29,6 +30,8 @@ type Shelf<K> = BTreeMap<String, Rc<K>>;
 pub struct Api {
     clusters: Shelf<Cluster>,
     etcd_clusters: Shelf<EtcdadmCluster>,
+    /// Always empty, since pods are not modelled.
+    hosted: Shelf<QuorateHostedControlPlane>,
     planes: Shelf<QuorateControlPlane>,
     machines: Shelf<Machine>,
     configs: Shelf<EtcdadmConfig>,
@@ -93,6 +96,7 @@ kind!(
     }
 );
 watched_kind!(Cluster, clusters);
+watched_kind!(QuorateHostedControlPlane, hosted);
 watched_kind!(
     EtcdRestore,
     restores,

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1::{Node, Service, ServicePort, ServiceSpec};
 use kube::ResourceExt;
 
-use super::components::{API_PORT, API_SERVER};
+use super::components::{API_PORT, API_SERVER, VERSION_ANNOTATION};
 use super::konnectivity;
 use super::memo::Memo;
 use super::wish::is_host;
@@ -14,7 +14,7 @@ use crate::api::given;
 use crate::api::hosted::component::filled;
 use crate::api::hosted::{Endpoint, Expose, QuorateHostedControlPlaneSpec as Spec};
 use crate::hosted::engine::{Holder, pod};
-use crate::hosted::names::Names;
+use crate::hosted::etcd::Estate;
 use crate::kubeadm::{Network, NetworkError};
 
 const PORT_NAME: &str = "https";
@@ -29,7 +29,8 @@ impl Expose {
     }
 }
 
-pub fn service(spec: &Spec, names: &Names, holder: &Holder, memo: &Memo, live: Option<&Service>) -> Service {
+/// It is the Cluster's, so a control plane that is made again has the same address, and knows the version that its data has seen.
+pub fn service(spec: &Spec, estate: &Estate, holder: &Holder, memo: &Memo, live: Option<&Service>) -> Service {
     let (expose, outward) = (&spec.expose, spec.expose.kind() != "ClusterIP");
     let port =
         |port: ServicePort, node_port: Option<i32>| ServicePort { node_port: node_port.filter(|_| outward), ..port };
@@ -37,8 +38,10 @@ pub fn service(spec: &Spec, names: &Names, holder: &Holder, memo: &Memo, live: O
     let agents = spec.konnectivity.as_ref().map(|wish| port(konnectivity::service_port(wish), wish.node_port));
     let balanced = expose.kind() == "LoadBalancer";
     let ranges = expose.load_balancer_source_ranges.iter().filter(|_| balanced).map(|range| range.trim().into());
-    let mut metadata = pod::named(Some(names.of(API_SERVER)), holder, API_SERVER);
-    metadata.annotations = filled(expose.annotations.clone());
+    let mut metadata = pod::named(Some(estate.names.of(API_SERVER)), holder, API_SERVER);
+    let version = memo.version.clone().map(|version| (VERSION_ANNOTATION.into(), version));
+    metadata.annotations = filled(expose.annotations.clone().into_iter().chain(version).collect());
+    metadata.owner_references = Some(vec![estate.heir.clone()]);
     let spec = ServiceSpec {
         type_: Some(expose.kind().into()),
         selector: pod::selector(holder, API_SERVER).match_labels,

@@ -26,7 +26,7 @@ pub struct Memo {
     format: u64,
     /// Whether an API server has been ready.
     pub initialized: bool,
-    /// The last Kubernetes version that all components have run.
+    /// The last Kubernetes version that all API servers have run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// These two are asked for again if the Service is lost, where the endpoint was made from them.

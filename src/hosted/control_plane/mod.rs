@@ -10,6 +10,7 @@ mod memo;
 mod observe;
 mod plan;
 mod status;
+mod versions;
 mod wish;
 
 use std::sync::Arc;

@@ -9,10 +9,11 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::Memory;
-use super::components::API_SERVER;
+use super::components::{API_SERVER, VERSION_ANNOTATION};
 use super::exposure::{self, Exposure, Unexposed};
 use super::keys::Keys;
 use super::memo::Memo;
+use super::versions::{Running, Versions};
 use super::wish::Wish;
 use crate::api::capi::Cluster;
 use crate::api::condition::{Cause, Severity};
@@ -23,7 +24,6 @@ use crate::controllers::control_plane::store::Store;
 use crate::controllers::fleet::restore::Request;
 use crate::controllers::fleet::{CaError, Secrets, Upgrade};
 use crate::controllers::{Error, route};
-
 use crate::hosted::engine::{Holder, Stock};
 use crate::hosted::etcd::{Estate, Pods, Terms};
 use crate::hosted::karmada::{self, Inside};
@@ -36,7 +36,9 @@ use ClusterSecret::*;
 pub struct Observed {
     pub object: QuorateHostedControlPlane,
     pub cluster: Cluster,
+    pub time: Timestamp,
     pub memo: Memo,
+    pub versions: Versions,
     pub wish: Wish,
     pub holder: Holder,
     pub estate: Estate,
@@ -91,11 +93,11 @@ pub async fn observe(
     memory: &Memory,
     now: Timestamp,
 ) -> Result<Result<Observed, Cause>, Error> {
-    let memo = match Memo::of(object) {
+    let mut memo = match Memo::of(object) {
         Ok(memo) => memo,
         Err(cause) => return Ok(Err(cause)),
     };
-    let (spec, wish, owner) = (&object.spec, Wish::new(object, &memo), Owner::new(object, HOSTED_LABEL, &[]));
+    let (spec, owner) = (&object.spec, Owner::new(object, HOSTED_LABEL, &[]));
     let holder = Holder {
         mark: (HOSTED_LABEL, object.name_any()),
         labels: owner.labels.clone(),
@@ -109,6 +111,10 @@ pub async fn observe(
     let named = [&[KubernetesCa, FrontProxyCa, ServiceAccountKeys, Kubeconfig, CaCertificate], of_etcd].concat();
     let secrets = Secrets::with_others(namespace, &cluster.name_any(), stock.secrets.clone(), &named).await?;
     let names = Names::new(&object.name_any(), &namespace.name);
+    let inherited = || stock.get::<Service>(&names.of(API_SERVER))?.annotations().get(VERSION_ANNOTATION).cloned();
+    memo.version = memo.version.or_else(inherited);
+    let versions = Running { stock: &stock, names: &names, now }.versions(&memo);
+    let wish = Wish::new(object, &versions);
     let estate = Estate { names, owner, heir: objects::reference(&cluster, false), secrets, validity: wish.validity };
 
     let unplaced = spec.expose.kind() == "NodePort" && exposure::given_host(spec, &cluster).is_none();
@@ -179,7 +185,9 @@ pub async fn observe(
     Ok(Ok(Observed {
         object,
         cluster,
+        time: now,
         memo,
+        versions,
         wish,
         holder,
         estate,
@@ -202,7 +210,7 @@ fn access(exposure: &Result<Exposure, Unexposed>, keys: &Result<Keys, CaError>) 
 /// The garbage collector is about to take what an earlier Cluster of this name has left, so none of that can be built on.
 fn leftover(stock: &Stock, cluster: &Cluster) -> Option<Cause> {
     let all = stock.secrets.iter().map(|it| &it.metadata).chain(stock.claims.iter().map(|it| &it.metadata));
-    let mut left = all.filter(|it| {
+    let mut left = all.chain(stock.services.iter().map(|it| &it.metadata)).filter(|it| {
         it.owner_references
             .iter()
             .flatten()

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::jiff::Timestamp;
 
 use super::components::{API_SERVER, CONTROLLER_MANAGER, FORMATION_ANNOTATION, Plane, SCHEDULER, VERSION_ANNOTATION};
 use super::furnishing::{self, Job};
 use super::memo::Memo;
 use super::observe::{Backing, Observed};
+use super::versions::{Running, Versions, written_off};
 use super::{exposure, karmada, keys, konnectivity};
-use crate::api::names::{COMPONENT_LABEL, ClusterSecret};
+use crate::api::names::ClusterSecret;
 use crate::api::version::KubernetesVersion;
 use crate::controllers::control_plane::Furnished;
 use crate::controllers::fleet::{Step, upgrade};
@@ -36,18 +37,13 @@ pub struct Plan {
 }
 
 impl Observed {
+    fn running(&self) -> Running<'_> {
+        Running { stock: &self.stock, names: &self.estate.names, now: self.time }
+    }
+
     /// What a component's pods have under an annotation, and what the next will have.
     pub fn annotated(&self, role: &str, key: &str) -> BTreeSet<&str> {
-        let next = self
-            .stock
-            .get::<Deployment>(&self.estate.names.of(role))
-            .and_then(|it| it.spec.as_ref()?.template.metadata.as_ref());
-        let running = |pod: &&Pod| {
-            !matches!(pod.status.as_ref().and_then(|it| it.phase.as_deref()), Some("Failed" | "Succeeded"))
-        };
-        let pods = self.stock.pods_with(COMPONENT_LABEL, role).filter(running).map(|pod| &pod.metadata);
-        let all = pods.chain(next).map(|metadata| metadata.annotations.as_ref());
-        all.filter_map(|annotations| Some(annotations?.get(key)?.as_str())).collect()
+        self.running().annotated(role, key)
     }
 
     /// The same for all that talk to etcd.
@@ -58,14 +54,14 @@ impl Observed {
 
     /// The lowest that any API server runs.
     pub fn api_version(&self) -> Option<KubernetesVersion> {
-        self.annotated(API_SERVER, VERSION_ANNOTATION).into_iter().filter_map(KubernetesVersion::parse).min()
+        self.running().lowest(&[API_SERVER])
     }
 }
 
 pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>, now: Timestamp) -> Plan {
     let Observed { object, estate, holder, stock, memo, .. } = observed;
     let (mut order, mut deeds) = (Order::new(stock, holder, now), keys::deeds(observed));
-    order.want(exposure::service(&object.spec, &estate.names, holder, memo, observed.service()));
+    order.want(exposure::service(&object.spec, estate, holder, memo, observed.service()));
     let held = observed.upgrade.wait().is_some();
     let mut etcd = match &observed.backing {
         Backing::Pods(pods) => {
@@ -82,11 +78,12 @@ pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>,
         (Err(_), _) => Err("waiting for the CAs".to_string()),
         (_, Err(unexposed)) => Err(unexposed.to_string()),
     };
-    let recorded = memo.version.as_deref().and_then(KubernetesVersion::parse);
+    let Versions { recorded, present, .. } = &observed.versions;
     // An upgrade that has begun is not taken back for a snapshot that has gone missing since.
     let begun =
         |it: &KubernetesVersion| observed.annotated(API_SERVER, VERSION_ANNOTATION).contains(it.to_string().as_str());
-    let version = observed.wish.version.clone().filter(|it| !held || begun(it) || recorded.is_none()).or(recorded);
+    let version =
+        observed.wish.version.clone().filter(|it| !held || begun(it) || recorded.is_none()).or(present.clone());
     let components = run(observed, &plane, version.as_ref(), &mut order);
     let mut jobs = Vec::new();
     if let Ok(plane) = &plane {
@@ -112,7 +109,9 @@ pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>,
             .store(object, observed.exposure.as_ref().ok().map(|it| &it.endpoint)),
     );
     deeds.extend(etcd.deeds.drain(..).chain(order.writes.drain(..).map(Deed::from)));
-    let deadline = etcd.deadlines.iter().copied().chain(order.renewal).filter(|time| *time > now).min();
+    let deadlines =
+        etcd.deadlines.iter().copied().chain(order.renewal).chain(stock.pods.iter().filter_map(written_off));
+    let deadline = deadlines.filter(|time| *time > now).min();
     Plan { deeds, jobs, etcd, components, karmada, expiry: order.expiry, deadline }
 }
 

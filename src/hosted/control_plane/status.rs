@@ -138,7 +138,7 @@ fn count(observed: &Observed, status: &mut Status) {
     [status.replicas, status.ready_replicas, status.available_replicas, status.up_to_date_replicas] =
         counts.map(|count| count.or(Some(0)));
     status.selector = Some(format!("{HOSTED_LABEL}={},{COMPONENT_LABEL}={API_SERVER}", observed.object.name_any()));
-    status.version.clone_from(&observed.memo.version);
+    status.version = observed.versions.lowest.as_ref().map(ToString::to_string);
 }
 
 /// An API server is ready only while its etcd answers.

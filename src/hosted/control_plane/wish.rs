@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
 
-use super::memo::Memo;
+use super::versions::Versions;
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::hosted::component::{Component, Site, Tuning};
 use crate::api::network::is_host_name;
@@ -38,12 +38,9 @@ pub struct Wish {
 }
 
 impl Wish {
-    pub fn new(object: &QuorateHostedControlPlane, memo: &Memo) -> Self {
+    pub fn new(object: &QuorateHostedControlPlane, versions: &Versions) -> Self {
         let spec = &object.spec;
-        let running = memo.version.as_deref().and_then(KubernetesVersion::parse);
-        let version = KubernetesVersion::parse(&spec.version).ok_or("is not a version such as v1.34.3".to_string());
-        let version =
-            version.and_then(|it| running.as_ref().map_or(Ok(()), |running| it.may_follow(running)).map(|()| it));
+        let version = versions.admit(&spec.version);
 
         let pull_secrets = spec.image_pull_secrets.iter().map(|name| name.trim().into()).collect();
         let site =
@@ -83,7 +80,7 @@ impl Wish {
         ];
         Self {
             replicas: spec.replicas.unwrap_or(2),
-            version: version.ok().or(running),
+            version: version.ok().or(versions.present.clone()),
             repository: given(&spec.image_repository).unwrap_or("registry.k8s.io").trim_end_matches('/').into(),
             validity: spec
                 .certificates

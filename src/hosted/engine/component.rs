@@ -87,12 +87,12 @@ impl Blueprint {
     }
 }
 
-/// One pod at a time may be evicted. A pod that is not ready is no loss, unless the budget guards a `quorum`.
-pub fn budget(name: String, holder: &Holder, role: &str, quorum: bool) -> PodDisruptionBudget {
+/// One pod at a time may be evicted. A pod that is not ready is no loss.
+fn budget(name: String, holder: &Holder, role: &str) -> PodDisruptionBudget {
     let spec = PodDisruptionBudgetSpec {
         max_unavailable: Some(Int(1)),
         selector: Some(selector(holder, role)),
-        unhealthy_pod_eviction_policy: (!quorum).then(|| "AlwaysAllow".into()),
+        unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
         ..PodDisruptionBudgetSpec::default()
     };
     PodDisruptionBudget { metadata: named(Some(name), holder, role), spec: Some(spec), status: None }
@@ -129,7 +129,7 @@ impl Order<'_> {
         let (live, waiting) = (self.keep::<Deployment>(name), wanted.as_ref().err().cloned());
         self.keep::<PodDisruptionBudget>(name);
         let current = wanted.ok().and_then(|deployment| {
-            self.want(budget(name.into(), self.holder, role, false));
+            self.want(budget(name.into(), self.holder, role));
             self.want(deployment)
         });
         let status = live.and_then(|live| live.status.clone()).unwrap_or_default();

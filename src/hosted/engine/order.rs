@@ -188,26 +188,9 @@ impl fmt::Display for Write {
 
 #[cfg(test)]
 impl Write {
-    /// Does to a stock what it would do to a namespace, for the kinds that a component has. Those are deleted together.
+    /// Does to a stock what it would do to a namespace.
     pub fn pretend(&self, stock: &mut Stock) {
-        fn put<K: Stocked>(shelf: &mut Vec<K>, object: &Value) {
-            if let Ok(object) = K::deserialize(object) {
-                shelf.retain(|old| old.name_any() != object.name_any());
-                shelf.push(object);
-            }
-        }
-        let Some(mut object) = self.wanted.clone() else {
-            stock.secrets.retain(|old| old.name_any() != self.name);
-            stock.deployments.retain(|old| old.name_any() != self.name);
-            return stock.budgets.retain(|old| old.name_any() != self.name);
-        };
-        if let Some((credentials, now)) = &self.credentials {
-            json_patch::merge(&mut object, &json!(credentials.issue(*now).unwrap()));
-        }
-        put(&mut stock.secrets, &object);
-        put(&mut stock.services, &object);
-        put(&mut stock.deployments, &object);
-        put(&mut stock.budgets, &object);
+        stock.edit(|objects| self.apply_to(objects));
     }
 
     /// Carries it out on a list of objects, without an API server.

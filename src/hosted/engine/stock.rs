@@ -51,6 +51,14 @@ macro_rules! stock {
                 let ($($shelf,)*) = futures::try_join!($(async { namespace.objects::<$kind>().list(&selector).await }),*)?;
                 Ok(Self { $($shelf),* })
             }
+
+            #[cfg(test)]
+            pub fn edit(&mut self, change: impl FnOnce(&mut Vec<serde_json::Value>)) {
+                let mut objects = Vec::new();
+                $(objects.extend(self.$shelf.iter().map(|object| serde_json::json!(object)));)*
+                change(&mut objects);
+                $(self.$shelf = objects.iter().filter_map(|it| serde_json::from_value(it.clone()).ok()).collect();)*
+            }
         }
 
         $(impl Stocked for $kind {

@@ -12,8 +12,10 @@ use k8s_openapi::api::core::v1::{
     ConfigMap, ConfigMapEnvSource, Container, EnvFromSource, PersistentVolumeClaim, PersistentVolumeClaimSpec,
     PersistentVolumeClaimVolumeSource, Pod, PodTemplateSpec, Service, ServiceSpec, Volume, VolumeResourceRequirements,
 };
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
@@ -50,6 +52,23 @@ pub fn client_service(estate: &Estate, holder: &Holder, formation: Option<&str>)
     let ports = vec![pod::service_port("client", CLIENT_PORT.into(), CLIENT_PORT.into())];
     let spec = ServiceSpec { selector: Some(selector), ports: Some(ports), ..ServiceSpec::default() };
     Service { metadata: pod::named(Some(estate.names.of(ROLE)), holder, ROLE), spec: Some(spec), status: None }
+}
+
+pub fn formation_of(set: &StatefulSet) -> Option<&str> {
+    Some(set.spec.as_ref()?.template.metadata.as_ref()?.labels.as_ref()?.get(FORMATION_LABEL)?)
+}
+
+/// One member at a time may be evicted, and none that a quorum needs, but for the only one. It counts those that must stay,
+/// since Kubernetes leaves a StatefulSet that has no pod out of the total from which it takes `maxUnavailable`.
+pub fn budget(estate: &Estate, holder: &Holder, members: usize) -> PodDisruptionBudget {
+    let staying = if members > 1 { (members - 1).max(members / 2 + 1) } else { 0 };
+    let spec = PodDisruptionBudgetSpec {
+        min_available: Some(IntOrString::Int(staying.try_into().unwrap_or(i32::MAX))),
+        selector: Some(pod::selector(holder, ROLE)),
+        ..PodDisruptionBudgetSpec::default()
+    };
+    let metadata = pod::named(Some(estate.names.of(ROLE)), holder, ROLE);
+    PodDisruptionBudget { metadata, spec: Some(spec), status: None }
 }
 
 /// A member that has an entry in the record.

@@ -17,8 +17,8 @@ use crate::controllers::fleet::Step;
 use crate::controllers::fleet::pod_member::PodMember;
 use crate::controllers::fleet::restore::ledger::Fence;
 use crate::hosted::deed::Deed;
-use crate::hosted::engine::{Order, component};
-use crate::membership;
+use crate::hosted::engine::{Order, Stock};
+use crate::membership::{self, Due};
 use crate::objects::Handle;
 
 /// On the claim of a member that has left.
@@ -29,7 +29,7 @@ const DRAINED: SignedDuration = SignedDuration::from_secs(15);
 
 pub struct Scene<'a> {
     pub estate: &'a Estate,
-    /// An upgrade waits for its snapshot, so no member that runs is given a new spec.
+    /// An upgrade waits for its snapshot, so no member is replaced or restarted for its spec, and none gets a new image.
     pub held: bool,
     /// Whether every API server is on the present history.
     pub followed: bool,
@@ -54,7 +54,9 @@ impl Pods {
     /// At most one of its deeds changes the record or the membership.
     pub fn plan(&self, scene: &Scene, order: &mut Order) -> Plan {
         let (estate, now) = (scene.estate, order.now);
-        let ordinary = membership::plan(&self.membership, now);
+        let mut told = self.membership.clone();
+        told.hosts.iter_mut().filter(|it| scene.held && it.due == Some(Due::Spec)).for_each(|host| host.due = None);
+        let ordinary = membership::plan(&told, now);
         let settled = ordinary == membership::Plan::Settled;
         let mut turn = restore::turn(self, scene, order, settled);
         let (ruled, noted) =
@@ -98,8 +100,11 @@ impl Pods {
     fn furnish(&self, scene: &Scene, order: &mut Order, settled: bool) -> Option<Cause> {
         let (estate, holder, ledger) = (scene.estate, order.holder, self.record.restore.as_ref());
         let fenced = ledger.is_some_and(|ledger| ledger.fence != Fence::Open);
-        order.want(parts::client_service(estate, holder, self.formation()));
-        order.want(component::budget(estate.names.of(ROLE), holder, ROLE, true));
+        if !self.lost {
+            let seated = self.record.pods.iter().filter(|member| member.seat.is_some()).count();
+            order.want(parts::client_service(estate, holder, self.formation()));
+            order.want(parts::budget(estate, holder, seated));
+        }
         let mut outdated = Vec::new();
         for member in &self.record.pods {
             let parts = Parts { member, estate, holder };
@@ -116,7 +121,10 @@ impl Pods {
         }
         // Without the record, those that it does not list may be the cluster.
         if !self.lost || fenced {
-            let is_members = |labels: &BTreeMap<String, String>| labels.contains_key(MEMBER_LABEL);
+            let stock = order.stock;
+            let is_members = |labels: &BTreeMap<String, String>| {
+                labels.get(MEMBER_LABEL).is_some_and(|name| fenced || !self.is_unrecorded(name, stock))
+            };
             order.prune::<StatefulSet>(|it| is_members(it.labels()));
             order.prune::<Service>(|it| is_members(it.labels()));
             order.prune::<ConfigMap>(|it| is_members(it.labels()));
@@ -125,15 +133,25 @@ impl Pods {
         order.prune::<Pod>(seed::is_restorer);
 
         let members: Vec<_> = outdated.iter().map(|(member, _)| *member).collect();
-        let free = if scene.held { Vec::new() } else { self.restartable(&members, settled, order.stock) };
+        let free = self.restartable(&members, settled && !scene.held, order.stock);
         let behind = |member: &&PodMember| members.contains(member) || !is_rolled_out(order.stock, member);
         let behind: Vec<_> = self.record.pods.iter().filter(behind).map(|member| member.name.as_str()).collect();
         for (_, set) in outdated.into_iter().filter(|(member, _)| free.contains(member)) {
-            order.want(set);
+            if !scene.held || order.stock.get(&set.name_any()).and_then(image) == image(&set) {
+                order.want(set);
+            }
         }
         let message =
             format!("Waiting for these members' pods to be ready on the present spec: {}.", behind.join(", "));
         (!behind.is_empty()).then(|| Cause::new(Severity::Info, "RestartingMembers", message))
+    }
+
+    /// Whether this may be a member that the record lacks, as one does that was restored from an old copy. The planner takes
+    /// it out of etcd first (rule 4).
+    fn is_unrecorded(&self, name: &str, stock: &Stock) -> bool {
+        let history = stock.get::<StatefulSet>(name).and_then(parts::formation_of);
+        let listed = self.membership.members.as_ref().is_none_or(|all| all.iter().any(|member| member.name == name));
+        self.at(name).is_none() && history.is_some() && history == self.formation() && listed
     }
 
     /// Returns its StatefulSet once all is there that a pod needs.
@@ -156,13 +174,19 @@ impl Pods {
     /// We delete no volume. The label tells the user which are of no more use to us.
     fn mark_spare(&self, order: &Order) -> Option<Deed> {
         let is_spare = |claim: &&PersistentVolumeClaim| {
-            self.is_committed() && self.at(&claim.name_any()).is_none() && !claim.labels().contains_key(SPARE_LABEL)
+            let name = claim.name_any();
+            let unused = self.at(&name).is_none() && order.stock.get::<StatefulSet>(&name).is_none();
+            self.is_committed() && unused && !claim.labels().contains_key(SPARE_LABEL)
         };
         let claim = order.stock.claims.iter().find(is_spare)?;
         let (patch, note) =
             (json!({"metadata": {"labels": {SPARE_LABEL: "true"}}}), format!("Label {} as spare", claim.name_any()));
         Deed::edit(Step::patch("LabelVolume", Handle::of(claim), patch, note))
     }
+}
+
+fn image(set: &StatefulSet) -> Option<&String> {
+    set.spec.as_ref()?.template.spec.as_ref()?.containers.first()?.image.as_ref()
 }
 
 fn lost(estate: &Estate) -> Cause {

@@ -37,6 +37,8 @@ struct World {
     /// The revision of those that answer, if it is not 1.
     revisions: BTreeMap<String, i64>,
     restore: Option<EtcdRestore>,
+    /// Whether an upgrade waits for its snapshot.
+    held: bool,
 }
 
 impl World {
@@ -47,6 +49,7 @@ impl World {
             silent: BTreeSet::new(),
             revisions: BTreeMap::new(),
             restore: None,
+            held: false,
         };
         let (estate, mut record) = (world.estate(), Record::new("3.6.17".into()));
         (record.proposal, record.cluster_id) = (Some(Proposal { id: "00".into(), founders: Vec::new() }), Some(7));
@@ -134,7 +137,8 @@ impl World {
         pods.requests.extend(self.restore.clone().map(|object| Request { id: object.id(), object, snapshot: None }));
         let holder = Holder { mark: (HOSTED_LABEL, "demo".into()), labels: BTreeMap::new(), owner: None };
         let mut order = Order::new(&self.stock, &holder, NOW);
-        let plan = pods.plan(&Scene { estate: &estate, held: false, followed: true, own_image: Some("q") }, &mut order);
+        let plan =
+            pods.plan(&Scene { estate: &estate, held: self.held, followed: true, own_image: Some("q") }, &mut order);
 
         let writes = order.writes;
         let mut said: Vec<_> = writes.iter().map(ToString::to_string).filter(|it| it.contains("StatefulSet")).collect();
@@ -234,6 +238,36 @@ fn without_the_record_nothing_is_formed_and_nothing_stopped() {
     let mut world = World::new();
     world.stock.secrets.retain(|secret| secret.name_any() != "demo-etcd-record");
     assert!(!world.pass().0 && world.record().is_none() && world.stock.stateful_sets.len() == 3);
+}
+
+#[test]
+fn a_member_that_an_old_record_lacks_is_not_stopped_while_etcd_may_count_on_it() {
+    let mut world = World::new();
+    let mut record = world.record().unwrap();
+    record.pods.truncate(1);
+    world.stock.secrets.retain(|secret| secret.name_any() != "demo-etcd-record");
+    world.stock.secrets.push(*world.estate().heirloom(ClusterSecret::Record, &[(record::KEY, &record.to_json())]));
+    world.settle();
+    assert!(world.stock.stateful_sets.len() == 3 && world.stock.get::<Secret>("c").is_some());
+}
+
+#[test]
+fn the_budget_counts_a_member_whose_pod_is_gone() {
+    let mut world = World::new();
+    world.stop("c");
+    world.settle();
+    assert_eq!(json!(world.stock.budgets)[0]["spec"]["minAvailable"], 2);
+}
+
+#[test]
+fn before_the_snapshot_no_member_is_replaced_or_upgraded_and_one_that_is_down_gets_the_rest() {
+    let mut world = World::new();
+    (world.held, world.spec) = (true, json!({"version": "3.7.4", "storage": {"size": "16Gi"}}));
+    assert_eq!(world.settle(), [""; 0]);
+    world.stop("c");
+    assert_eq!(world.settle(), [""; 0]);
+    world.spec = json!({"quota": "4Gi"});
+    assert_eq!(world.settle(), ["Update StatefulSet c"]);
 }
 
 #[test]

@@ -53,6 +53,7 @@ fn a_mistake_is_named_and_the_data_outlives_all_but_the_cluster() {
     space.apply(&[plane]);
     until("they are back", || (sets() == 3).then_some(()));
     assert!(before.0.len() == 3 && kept() == before);
+    assert_eq!(space.get("Service", "demo-apiserver")["spec"]["clusterIP"], address);
 
     space.kubectl(&["delete", "cluster", "demo", "--timeout=300s"]);
     let left = || ["Secret", "Service", "PersistentVolumeClaim"].map(|kind| space.names(kind)).concat();

@@ -2,6 +2,7 @@
 
 mod api;
 mod slow {
+    mod class;
     mod elsewhere;
     mod etcd;
     mod neighbours;

@@ -65,6 +65,20 @@ pub fn adapt_controller_manager(manager: &mut Component, services: &[IpNet]) {
     }
     if manager.shows_flags() {
         adapt_flags(manager, release, services);
+        if release.since(13) {
+            delegate(manager);
+        }
+    }
+}
+
+/// Its secure port would ask the cluster that the pod runs in, where it has no rights, and so fail to start.
+fn delegate(manager: &mut Component) {
+    let Some(file) = flags::get(&manager.program, "kubeconfig").map(String::from) else { return };
+    for name in ["authentication-kubeconfig", "authorization-kubeconfig"] {
+        if flags::get(&manager.program, name).is_none() {
+            flags::set(&mut manager.program, name, &file);
+            manager.note(Topic::Translated, format!("added --{name}={file}, for the secure port"));
+        }
     }
 }
 
