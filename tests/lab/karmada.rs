@@ -83,7 +83,7 @@ impl Karmada<'_> {
                 "apiVersion": "rbac.authorization.k8s.io/v1",
                 "kind": "ClusterRoleBinding",
                 "metadata": {"name": name, "ownerReferences": [owner]},
-                "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
                 "subjects": [{"kind": "ServiceAccount", "namespace": name, "name": "member"}],
             }),
         ]);

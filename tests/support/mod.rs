@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+#[allow(unused_imports, reason = "not every benchmark has control-plane Machines")]
 pub use kubernetes::*;
 pub use space::*;
 #[allow(unused_imports, reason = "not every benchmark takes snapshots")]

@@ -188,9 +188,12 @@ impl fmt::Display for Write {
 
 #[cfg(test)]
 impl Write {
-    /// Does to a stock what it would do to a namespace.
+    /// Does to a stock what it would do to a namespace. A new spec has no status until its controller has seen it.
     pub fn pretend(&self, stock: &mut Stock) {
-        stock.edit(|objects| self.apply_to(objects));
+        stock.edit(|objects| {
+            self.apply_to(objects);
+            objects.last_mut().filter(|_| self.wanted.is_some()).map(|written| written["status"].take());
+        });
     }
 
     /// Carries it out on a list of objects, without an API server.

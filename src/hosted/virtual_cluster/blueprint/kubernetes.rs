@@ -65,7 +65,7 @@ pub fn adapt_controller_manager(manager: &mut Component, services: &[IpNet]) {
     }
     if manager.shows_flags() {
         adapt_flags(manager, release, services);
-        if release.since(13) {
+        if release.since(22) {
             delegate(manager);
         }
     }

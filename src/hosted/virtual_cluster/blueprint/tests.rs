@@ -37,12 +37,14 @@ fn every_change_for_a_current_image_is_made_and_told() {
         "apiserver: dropped --endpoint-reconciler-type=master-count, which Kubernetes 1.24 deprecated",
         "controller-manager: readinessProbe now goes to the secure port 10257, since 10252 is closed",
         "controller-manager: --experimental-cluster-signing-duration is now --cluster-signing-duration",
+        "controller-manager: added --authentication-kubeconfig=/own/controller-manager-kubeconfig, for the secure port",
+        "controller-manager: added --authorization-kubeconfig=/own/controller-manager-kubeconfig, for the secure port",
     ];
     assert_eq!(notes(&blueprint), expected);
     let (etcd, manager) = (json!(blueprint.etcd.program), json!(blueprint.controller_manager.unwrap().program));
     let probe = &etcd["readinessProbe"]["exec"]["command"];
     assert_eq!([&probe[0], &probe[4]], ["etcdctl", "https://store:2379"]);
-    assert_eq!(manager["args"], json!(["--cluster-signing-duration=24h"]));
+    assert_eq!(manager["args"][0], "--cluster-signing-duration=24h");
     assert_eq!(manager["command"][1], "--kubeconfig=/own/controller-manager-kubeconfig");
     assert_eq!(manager["readinessProbe"]["httpGet"], json!({"scheme": "HTTPS", "port": 10257, "path": "/healthz"}));
 }
