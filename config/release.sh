@@ -28,7 +28,7 @@ check() {
 # A flag that ends in `# variable NAME` becomes that variable, with its value as the default.
 components() {
     local file
-    for file in "$root"/config/{rbac,crd,manager}/*.yaml; do
+    for file; do
         [[ $file == */kustomization.yaml ]] && continue
         echo ---
         # shellcheck disable=SC2016 # clusterctl expands these.
@@ -43,18 +43,25 @@ if [[ ${1:-} == image ]]; then
     exit
 fi
 
+# provider LABEL TYPE TEMPLATES FILE...
+provider() {
+    local label=$1 type=$2 templates=$3 folder=$dist/$1-quorate/$version
+    shift 3
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    cp "$root/metadata.yaml" "$templates"/*.yaml "$folder"
+    components "$@" >"$folder/$label-components.yaml"
+    cat >>"$dist/clusterctl.yaml" <<YAML
+  - name: quorate
+    type: $type
+    url: |-
+      $dist/$label-quorate/latest/$label-components.yaml
+YAML
+    echo "release: wrote $folder, for the image $image"
+}
+
 mkdir -p -- "$dist"
 dist=$(cd -- "$dist" && pwd)
-folder=$dist/control-plane-quorate/$version
-rm -rf "$folder"
-mkdir -p "$folder"
-cp "$root/metadata.yaml" "$root"/config/templates/*.yaml "$folder"
-components >"$folder/control-plane-components.yaml"
-cat >"$dist/clusterctl.yaml" <<YAML
-providers:
-  - name: quorate
-    type: ControlPlaneProvider
-    url: |-
-      $dist/control-plane-quorate/latest/control-plane-components.yaml
-YAML
-echo "release: wrote $folder, for the image $image"
+echo providers: >"$dist/clusterctl.yaml"
+provider control-plane ControlPlaneProvider "$root/config/templates" "$root"/config/{rbac,crd,manager}/*.yaml
+provider infrastructure InfrastructureProvider "$root/config/infrastructure/templates" "$root"/config/infrastructure/*.yaml

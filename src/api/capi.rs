@@ -50,6 +50,7 @@ pub struct NetworkRanges {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterStatus {
     pub initialization: ClusterInitialization,
+    pub control_plane: ReplicaCounts,
     pub failure_domains: Vec<FailureDomain>,
     pub conditions: Vec<MachineCondition>,
 }
@@ -63,8 +64,16 @@ pub struct ClusterInitialization {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+pub struct ReplicaCounts {
+    pub desired_replicas: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
 pub struct FailureDomain {
+    /// Its name.
     pub name: String,
+    /// Whether control planes may use it.
     pub control_plane: bool,
 }
 
@@ -183,10 +192,12 @@ impl MachineCondition {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MachineAddress {
+    /// Such as Hostname or InternalIP.
     #[serde(rename = "type")]
     pub kind: String,
+    /// The name or the address.
     pub address: String,
 }
 
@@ -209,6 +220,22 @@ impl Machine {
     pub fn node_name(&self) -> Option<&str> {
         Some(&self.status.as_ref()?.node_ref.as_ref()?.name)
     }
+}
+
+#[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize)]
+#[kube(group = "cluster.x-k8s.io", version = "v1beta2", kind = "MachineDeployment", namespaced, schema = "disabled")]
+#[serde(default, rename_all = "camelCase")]
+pub struct MachineDeploymentSpec {
+    pub cluster_name: String,
+    pub replicas: Option<i32>,
+    pub paused: bool,
+    pub template: MachineTemplate,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MachineTemplate {
+    pub spec: MachineSpec,
 }
 
 /// The name of the object's owner of the given Cluster API kind.

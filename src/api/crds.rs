@@ -8,11 +8,46 @@ use super::control_plane::QuorateControlPlane;
 use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
 use super::hosted::QuorateHostedControlPlane;
+use super::pool::{PoolAutoscaler, PoolCluster, PoolClusterTemplate, PoolHost, PoolMachine, PoolMachineTemplate};
 use super::restore::EtcdRestore;
 use super::tenancy::{ClusterVersion, VirtualCluster};
 
-/// Every CRD, as one YAML stream.
-pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
+/// The two providers that this program is. They share no object.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Provider {
+    /// etcd, control planes and virtual clusters
+    ControlPlane,
+    /// The pool of hosts
+    Infrastructure,
+}
+
+impl Provider {
+    pub fn crds(self) -> Vec<Value> {
+        let mut crds = if self == Self::ControlPlane { planes() } else { pool() };
+        // `clusterctl move` leaves behind the kinds whose CRDs lack this.
+        crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
+        crds
+    }
+}
+
+fn pool() -> Vec<Value> {
+    let templates = [PoolClusterTemplate::crd(), PoolMachineTemplate::crd()];
+    let all =
+        [PoolHost::crd(), PoolCluster::crd(), PoolMachine::crd(), PoolAutoscaler::crd()].into_iter().chain(templates);
+    let mut crds: Vec<_> = all.map(|crd| json!(crd)).collect();
+    for crd in &mut crds {
+        tidy(schema(crd));
+        schema(crd)["properties"].get_mut("status").map(drop_defaults);
+    }
+    // A PoolCluster and a PoolMachine need no spec.
+    for crd in &mut crds[1..3] {
+        schema(crd)["required"] = json!([]);
+        schema(crd)["properties"]["spec"]["default"] = json!({});
+    }
+    crds
+}
+
+fn planes() -> Vec<Value> {
     let mut cluster = json!(EtcdadmCluster::crd());
     schema(&mut cluster)["x-kubernetes-validations"] = name_rule();
     schema(&mut cluster)["properties"]["spec"]["x-kubernetes-validations"] = json!([surge_rule()]);
@@ -29,9 +64,7 @@ pub fn yaml() -> Result<String, serde_saphyr::ser::Error> {
         tidy(schema(&mut crd));
         crds.push(crd);
     }
-    // `clusterctl move` leaves behind the kinds whose CRDs lack this.
-    crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
-    serde_saphyr::to_string_multiple(&crds)
+    crds
 }
 
 /// QuorateControlPlane, and its template: the same spec, less what a ClusterClass fills in.

@@ -18,6 +18,7 @@ pub mod kubeadm;
 pub mod names;
 pub mod network;
 pub mod policy;
+pub mod pool;
 pub mod restore;
 pub mod route;
 pub mod settings;

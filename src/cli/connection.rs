@@ -86,6 +86,10 @@ impl Target {
         }
     }
 
+    pub async fn open(&self) -> Result<Namespace, ConnectionError> {
+        self.connect().await.map(|it| namespace(it.client, it.namespace))
+    }
+
     /// The one that was asked for, if any.
     pub fn namespace(&self) -> Option<&String> {
         given(&self.namespace)

@@ -4,19 +4,22 @@ mod arguments;
 mod connection;
 mod explain;
 mod moving;
+mod pool;
 mod receive;
 mod reference;
+mod repair;
 mod snapshot;
 mod status;
 mod subject;
 mod terminal;
+mod ui;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::api::crds;
+use crate::api::crds::Provider;
 use crate::manager::{self, ManagerError};
 use crate::objects::ApiError;
 use crate::snapshots::SnapshotError;
@@ -31,6 +34,14 @@ enum Command {
     Explain(explain::Options),
     /// Take, list and download snapshots of etcd
     Snapshot(snapshot::Options),
+    /// Import, list and release the hosts of a pool
+    Pool(pool::Options),
+    /// Fetch the logs of a Machine's bootstrap and of its etcd, by SSH
+    Logs(repair::Logs),
+    /// Renew etcd's certificates on the hosts, by SSH, even if they have expired
+    Renew(repair::Renew),
+    /// Serve a page that shows the clusters and the pool
+    Ui(ui::Options),
     /// Run `clusterctl move`, and get it past etcd's Machines, which have no Node
     Move(moving::Options),
     /// Run the controllers, against the cluster in KUBECONFIG or the one that this pod runs in
@@ -40,7 +51,10 @@ enum Command {
     Receive(receive::Options),
     /// Print the CustomResourceDefinitions
     Crds {
-        /// Print a reference of their fields instead
+        /// Whose
+        #[arg(long, value_name = "TYPE", default_value = "control-plane")]
+        provider: Provider,
+        /// Print a reference of the fields of both providers' instead
         #[arg(long)]
         markdown: bool,
     },
@@ -73,7 +87,11 @@ enum CommandError {
     #[error("the file has no {0}")]
     NotInFile(subject::Name),
     #[error(transparent)]
-    Crds(#[from] Box<serde_saphyr::Error>),
+    Pool(#[from] pool::Error),
+    #[error(transparent)]
+    Repair(#[from] crate::repair::RepairError),
+    #[error(transparent)]
+    Page(#[from] crate::page::PageError),
     #[error(transparent)]
     Yaml(#[from] serde_saphyr::ser::Error),
     #[error("could not write the output: {0}")]
@@ -108,9 +126,17 @@ impl Command {
             Self::Move(options) => return Ok(moving::run(options).await?),
             Self::Snapshot(options) => snapshot::run(options).await?,
             Self::Manager(options) => manager::run(*options).await?,
-            Self::Crds { markdown: false } => terminal::print(&crds::yaml()?)?,
-            Self::Crds { markdown: true } => {
-                terminal::print(&reference::markdown(&serde_saphyr::from_multiple(&crds::yaml()?).map_err(Box::new)?))?;
+            Self::Pool(options) => pool::run(options).await?,
+            Self::Logs(options) => repair::logs(options).await?,
+            Self::Renew(options) => return repair::renew(options).await,
+            Self::Ui(options) => ui::run(options).await?,
+            Self::Crds { provider, markdown: false } => {
+                terminal::print(&serde_saphyr::to_string_multiple(&provider.crds())?)?
+            }
+            Self::Crds { markdown: true, .. } => {
+                terminal::print(&reference::markdown(
+                    &[Provider::ControlPlane.crds(), Provider::Infrastructure.crds()].concat(),
+                ))?;
             }
             Self::Completions { shell } => {
                 // It would panic on a closed pipe.

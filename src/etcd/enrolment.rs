@@ -217,24 +217,33 @@ pub fn reply(
     peer_ca: &Authority,
     now: Timestamp,
 ) -> Result<String, PkiError> {
-    let Addresses { ips, names } = seat.addresses.clone();
-    let peer = Leaf { names, addresses: ips, ..Leaf::new(seat.name.into(), Usage::Both).lasting(seat.lifetime) };
+    let signed = certificates((seat.name, seat.addresses), &request.key, [ca, peer_ca], seat.lifetime, now)?;
+    let trusted = [("ca.crt", ca.bundle()), ("peer-ca.crt", peer_ca.bundle())];
+    let files = trusted.into_iter().chain(signed).chain([("etcd.env", environment(seat))]).chain(scripts(seat));
+    let word = |(name, content)| format!(" {name}:{}", BASE64_STANDARD.encode(content));
+    Ok(format!("protocol:{PROTOCOL}{}", files.map(word).collect::<String>()))
+}
+
+/// A member's four, each with the name of its file.
+pub fn certificates(
+    (name, addresses): (&str, &Addresses),
+    key: &RequestedKey,
+    [ca, peer_ca]: [&Authority; 2],
+    lifetime: SignedDuration,
+    now: Timestamp,
+) -> Result<[(&'static str, String); 4], PkiError> {
+    let Addresses { ips, names } = addresses.clone();
+    let peer = Leaf { names, addresses: ips, ..Leaf::new(name.into(), Usage::Both).lasting(lifetime) };
     let mut server = peer.clone();
     server.names.push("localhost".into());
     server.addresses.extend([IpAddr::from(Ipv4Addr::LOCALHOST), IpAddr::from(Ipv6Addr::LOCALHOST)]);
-    let client =
-        |suffix| ca.sign(&Leaf::client(format!("{}-{suffix}", seat.name)).lasting(seat.lifetime), &request.key, now);
-    let files = [
-        ("ca.crt", ca.bundle()),
-        ("peer-ca.crt", peer_ca.bundle()),
-        ("server.crt", ca.sign(&server, &request.key, now)?),
-        ("peer.crt", peer_ca.sign(&peer, &request.key, now)?),
+    let client = |suffix| ca.sign(&Leaf::client(format!("{name}-{suffix}")).lasting(lifetime), key, now);
+    Ok([
+        ("server.crt", ca.sign(&server, key, now)?),
+        ("peer.crt", peer_ca.sign(&peer, key, now)?),
         ("etcdctl-etcd-client.crt", client("etcdctl")?),
         ("apiserver-etcd-client.crt", client("kube-apiserver-etcd-client")?),
-        ("etcd.env", environment(seat)),
-    ];
-    let word = |(name, content)| format!(" {name}:{}", BASE64_STANDARD.encode(content));
-    Ok(format!("protocol:{PROTOCOL}{}", files.into_iter().chain(scripts(seat)).map(word).collect::<String>()))
+    ])
 }
 
 /// These need the certificates anyway, and user data has little room.

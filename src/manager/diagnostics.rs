@@ -1,36 +1,22 @@
-//! The manager's two listeners: one for the kubelet's probes, and one for metrics.
-
-use std::convert::Infallible;
-use std::io;
-use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
+//! The manager's listeners: for the kubelet's probes, for metrics, and for the status page.
 
 use futures::future::{FutureExt, join_all};
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::{Request, StatusCode};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::authorization::v1::{NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::PostParams;
 use kube::{Api, Client};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 
 use super::options::Diagnostics;
+use super::watch::Scope;
 use super::{ManagerError, metrics, tls};
+use crate::http;
 use crate::objects::ApiError;
-
-/// A connection serves one request, within this time.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// For each listener. More wait in the kernel, so that they cannot use up the file descriptors that etcd's connections need.
-const MAX_CONNECTIONS: usize = 128;
-const MAX_REQUEST_BYTES: usize = 32 << 10;
+use crate::page::Page;
 
 #[derive(Clone)]
 enum Door {
@@ -39,19 +25,23 @@ enum Door {
     GuardedMetrics(TlsAcceptor, Client),
 }
 
-/// Binds both, and returns what serves them for ever.
-pub async fn open(options: &Diagnostics, client: &Client) -> Result<impl Future<Output = ()> + use<>, ManagerError> {
+/// Binds all, and returns what serves them for ever.
+pub async fn open(options: &Diagnostics, scope: &Scope) -> Result<impl Future<Output = ()> + use<>, ManagerError> {
     let plain = options.metrics_addr.as_deref().filter(|address| !address.is_empty());
-    let mut doors = Vec::new();
+    let (mut doors, client) = (Vec::new(), &scope.client);
     if let Some(listener) = bind("probes", options.health_addr.as_deref(), ":9440").await? {
-        doors.push(serve(listener, Door::Probes));
+        doors.push(serve(listener, Door::Probes).boxed());
     }
     if let Some(listener) = bind("metrics", plain.or(options.diagnostics_address.as_deref()), ":8443").await? {
         let door = match plain.is_some() || options.insecure_diagnostics {
             true => Door::Metrics,
             false => Door::GuardedMetrics(tls::acceptor(options)?, client.clone()),
         };
-        doors.push(serve(listener, door));
+        doors.push(serve(listener, door).boxed());
+    }
+    let page = Page::new(client.clone(), scope.namespace.clone(), options.ui_password_file.as_deref())?;
+    if let Some(listener) = bind("the status page", options.ui_address.as_deref(), "127.0.0.1:9441").await? {
+        doors.push(page.serve(listener)?.boxed());
     }
     Ok(join_all(doors).then(|_| std::future::pending()))
 }
@@ -59,12 +49,10 @@ pub async fn open(options: &Diagnostics, client: &Client) -> Result<impl Future<
 /// A port that nobody asked for is done without, so that several managers can run on one host.
 async fn bind(what: &'static str, given: Option<&str>, default: &str) -> Result<Option<TcpListener>, ManagerError> {
     let address = given.unwrap_or(default);
-    let bound = match address.strip_prefix(':').map(str::parse::<u16>) {
-        _ if ["0", ""].contains(&address) => return Ok(None),
-        Some(Ok(port)) => TcpListener::bind(&[([0; 16], port).into(), SocketAddr::from(([0; 4], port))][..]).await,
-        _ => TcpListener::bind(address).await,
-    };
-    match bound.map_err(|cause| ManagerError::Listen { what, address: address.into(), cause }) {
+    if ["0", ""].contains(&address) {
+        return Ok(None);
+    }
+    match http::bind(address).await.map_err(|cause| ManagerError::Listen { what, address: address.into(), cause }) {
         Ok(listener) => {
             tracing::info!(address = listener.local_addr().ok().map(tracing::field::display), "serving {what}");
             Ok(Some(listener))
@@ -78,32 +66,20 @@ async fn bind(what: &'static str, given: Option<&str>, default: &str) -> Result<
 }
 
 async fn serve(listener: TcpListener, door: Door) {
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = room.clone().acquire_owned().await {
-        let Ok((tcp, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+    let handle = |tcp| {
         let door = door.clone();
-        tokio::spawn(tokio::time::timeout(PATIENCE, async move {
-            let _place = place;
+        async move {
+            let answer = |request| door.answer(request).map(|answer| http::response(prometheus::TEXT_FORMAT, answer));
             match &door {
-                Door::GuardedMetrics(tls, _) => door.converse(tls.accept(tcp).await?).await,
-                _ => door.converse(tcp).await,
+                Door::GuardedMetrics(tls, _) => http::converse(tls.accept(tcp).await?, answer).await,
+                _ => http::converse(tcp, answer).await,
             }
-        }));
-    }
+        }
+    };
+    http::serve(listener, handle).await;
 }
 
 impl Door {
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-        let service = service_fn(|request| self.answer(request).map(|answer| Ok::<_, Infallible>(response(answer))));
-        let mut server = http1::Builder::new();
-        server.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES);
-        server.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
-    }
-
     /// Probes are answered by the one thread that does all the work, so an answer shows that it is not stuck.
     async fn answer(&self, request: Request<Incoming>) -> Result<String, StatusCode> {
         match (self, request.uri().path()) {
@@ -119,14 +95,6 @@ impl Door {
             StatusCode::INTERNAL_SERVER_ERROR
         })
     }
-}
-
-fn response(answer: Result<String, StatusCode>) -> Response<String> {
-    let status = answer.as_ref().err().copied().unwrap_or(StatusCode::OK);
-    let mut response = Response::new(answer.unwrap_or_else(|status| format!("{status}\n")));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(prometheus::TEXT_FORMAT));
-    response
 }
 
 /// Asks the API server whose token this is, and whether they may get `/metrics`.

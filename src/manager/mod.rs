@@ -8,6 +8,7 @@ mod index;
 mod logging;
 mod metrics;
 mod options;
+mod pool;
 mod prober;
 mod runner;
 mod tenancy;
@@ -31,6 +32,7 @@ use tokio::time::timeout;
 use watch::Scope;
 use wiring::Controllers;
 
+use crate::api::crds::Provider;
 use crate::controllers::STEPS;
 use crate::pki::PkiError;
 use crate::snapshots::{Place, ROOT, SnapshotError};
@@ -48,6 +50,8 @@ pub enum ManagerError {
     Client(#[from] kube::Error),
     #[error("--snapshot-root: {0}")]
     SnapshotRoot(#[from] SnapshotError),
+    #[error(transparent)]
+    Page(#[from] crate::page::PageError),
     #[error("could not listen for signals: {0}")]
     Signal(#[from] io::Error),
     #[error("could not serve {what} on {address}: {cause}")]
@@ -96,21 +100,25 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
         probe_period: options.healthcheck_interval,
         sync_period: options.sync_period,
         own_image: match set(options.own_image) {
-            None => hosted::own_image(&client).await,
+            None if options.provider == Provider::ControlPlane => hosted::own_image(&client).await,
             given => given,
         },
     };
     let mut candidate =
         options.election.leader_elect.then(|| Candidate::new(client.clone(), options.election)).transpose()?;
-    let diagnostics = diagnostics::open(&options.diagnostics, &client).await?;
+    let diagnostics = diagnostics::open(&options.diagnostics, &controllers.scope).await?;
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let Scope { namespace, filter, .. } = &controllers.scope;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespace, filter, "manager started");
+    let run = async |term| match options.provider {
+        Provider::ControlPlane => controllers.run(term).await,
+        Provider::Infrastructure => controllers.run_pool(term).await,
+    };
     let work = async {
         match &mut candidate {
-            Some(candidate) => candidate.serve(async |term| controllers.run(term).await).await,
-            None => controllers.run(Term::default()).await,
+            Some(candidate) => candidate.serve(run).await,
+            None => run(Term::default()).await,
         }
     };
     let stop = async {

@@ -7,6 +7,8 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueEnum};
 use k8s_openapi::jiff::SignedDuration;
 
+use crate::api::crds::Provider;
+
 /// Other managers' flags for things that we do not have. True for those that need no value.
 const UNUSED: [(&str, bool); 21] = [
     ("feature-gates", false),
@@ -35,6 +37,10 @@ const UNUSED: [(&str, bool); 21] = [
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 pub struct Options {
+    /// Whose controllers to run
+    #[arg(long, value_name = "TYPE", default_value = "control-plane")]
+    pub(super) provider: Provider,
+
     /// The kubeconfig to use, instead of KUBECONFIG or the pod's service account
     #[arg(long, value_name = "FILE")]
     pub(super) kubeconfig: Option<PathBuf>,
@@ -95,6 +101,7 @@ pub struct Election {
 
     /// The Lease's name
     #[arg(long = "leader-election-id", value_name = "NAME", default_value = "quorate-manager")]
+    #[arg(default_value_if("provider", "infrastructure", "quorate-pool-manager"))]
     pub lease: String,
 
     /// The Lease's namespace [default: the pod's, or the kubeconfig's]
@@ -115,7 +122,7 @@ pub struct Election {
 }
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Probes and metrics")]
+#[command(next_help_heading = "Probes, metrics and the status page")]
 pub struct Diagnostics {
     /// Where to serve /healthz and /readyz, or 0 for nowhere [default: :9440]
     #[arg(long, alias = "health-probe-bind-address", value_name = "ADDRESS")]
@@ -134,6 +141,14 @@ pub struct Diagnostics {
     /// The same as --insecure-diagnostics with this as --diagnostics-address
     #[arg(long, aliases = ["metrics-bind-addr", "metrics-bind-address"], value_name = "ADDRESS")]
     pub metrics_addr: Option<String>,
+
+    /// Where to serve the status page, or 0 for nowhere. Any address but loopback needs a password [default: 127.0.0.1:9441]
+    #[arg(long, value_name = "ADDRESS")]
+    pub ui_address: Option<String>,
+
+    /// Ask browsers for the password in this file, under any user name
+    #[arg(long, value_name = "FILE")]
+    pub ui_password_file: Option<PathBuf>,
 
     /// The oldest TLS for /metrics. Older ones than 1.2 are never spoken
     #[arg(long, value_name = "VERSION", default_value = "VersionTLS12")]

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::source::{self, Source};
-use super::{Error, Progress, connect, size};
+use super::{Error, Progress, size};
 use crate::api::backup::EtcdSnapshot;
 use crate::cli::connection::Target;
 use crate::cli::{CommandError, terminal};
@@ -56,7 +56,7 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
             (archive, key)
         }
         None => {
-            let namespace = connect(target).await?;
+            let namespace = target.open().await?;
             let object = namespace.objects::<EtcdSnapshot>().get(name).await?;
             let object = object.ok_or_else(|| Error::NoObject(name.into(), namespace.name.clone()))?;
             let (store, key) = object.location().ok_or_else(|| Error::NotTaken(name.into()))?;

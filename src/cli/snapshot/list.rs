@@ -6,8 +6,8 @@ use kube::ResourceExt;
 use serde_json::json;
 use tabwriter::TabWriter;
 
+use super::size;
 use super::source::Source;
-use super::{connect, size};
 use crate::api::backup::{EtcdSnapshot, Manifest};
 use crate::cli::connection::Target;
 use crate::cli::{CommandError, terminal};
@@ -31,7 +31,7 @@ pub async fn run(Options { cluster, output, source }: Options, target: &Target) 
     let good = match source.place()? {
         Some(place) => Archive { place, keys: Keys::default() }.list(cluster).await?,
         None => {
-            pending = connect(target).await?.objects::<EtcdSnapshot>().list(&[]).await?;
+            pending = target.open().await?.objects::<EtcdSnapshot>().list(&[]).await?;
             pending.retain(|it| cluster.is_none_or(|name| it.spec.cluster_name == name));
             let mut good: Vec<_> = pending.iter().filter_map(|it| Some(it.receipt()?.manifest)).collect();
             pending.retain(|it| it.receipt().is_none());

@@ -9,9 +9,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use super::CommandError;
-use super::connection::{self, ConnectionError, Target};
+use super::connection::Target;
 use super::terminal::plain;
-use crate::objects::Namespace;
 
 #[derive(clap::Args)]
 #[command(mut_args(|flag| flag.global(true)))]
@@ -57,14 +56,10 @@ pub enum Error {
 
 pub async fn run(Options { action, target }: Options) -> Result<(), CommandError> {
     match action {
-        Action::Save(options) => save::run(options, &connect(&target).await?).await,
+        Action::Save(options) => save::run(options, &target.open().await?).await,
         Action::List(options) => list::run(options, &target).await,
         Action::Download(options) => download::run(options, &target).await,
     }
-}
-
-async fn connect(target: &Target) -> Result<Namespace, ConnectionError> {
-    target.connect().await.map(|it| connection::namespace(it.client, it.namespace))
 }
 
 fn size(bytes: u64) -> String {

@@ -1,6 +1,5 @@
 //! `quorate status`: what the manager has reported, at a glance.
 
-mod summary;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -21,7 +20,7 @@ use super::CommandError;
 use super::connection::{Target, root_cause};
 use super::subject::{self, Kind, Name};
 use super::terminal::{self, complain};
-use summary::Summary;
+use crate::summary::Summary;
 
 /// The server ends each watch after this long, so that a connection which has died shows by its silence.
 const WATCH_SECONDS: u32 = 10;

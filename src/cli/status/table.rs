@@ -7,9 +7,8 @@ use std::io::{self, Write};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tabwriter::TabWriter;
 
-use super::summary::{Member, Summary};
-use crate::cli::subject::Kind;
 use crate::cli::terminal::plain;
+use crate::summary::{Kind, Member, Summary};
 
 fn cell(value: Option<impl Display>) -> String {
     value.map_or("-".into(), |value| value.to_string())

@@ -88,7 +88,7 @@ fn the_json_keeps_its_shape() {
         "paused": false, "deleting": false, "current": true,
         "replicas": {"desired": 3, "ready": 2, "upToDate": 1},
         "kubernetesVersion": null, "etcdVersion": "3.6.17", "leader": null, "quorumMargin": -1,
-        "certificateExpiry": "2027-11-01T00:00:00Z",
+        "certificateExpiry": "2027-11-01T00:00:00Z", "lastBackup": null, "backupTrouble": null,
         "members": [{
             "machine": "a", "id": "a", "clientURL": null, "role": "follower", "healthy": false, "message": null,
             "version": "3.6.17", "databaseSize": "1Mi", "alarms": [], "certificateExpiry": "2027-12-01T10:00:00Z",

@@ -5,6 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::Fleet;
 use crate::api::etcdadm_cluster::MemberStatus;
+use crate::api::names::CERTIFICATES_EXPIRY_ANNOTATION;
 use crate::api::network::client_url;
 use crate::etcd::survey::coarse_mebibytes;
 use crate::membership::{Contact, Member};
@@ -61,7 +62,8 @@ fn describe(fleet: &Fleet, member: &Member, before: &[MemberStatus]) -> MemberSt
     {
         status.version = Some(report.version.clone());
         status.database_size = Some(format!("{}Mi", coarse_mebibytes(report.database_bytes)));
-        status.certificate_expiry = report.certificate_expiry.map(Time);
+        let noted = site.filter(|it| it.has_been_ready()).and_then(|it| it.time(CERTIFICATES_EXPIRY_ANNOTATION));
+        status.certificate_expiry = report.certificate_expiry.max(noted).map(Time);
     }
     if let Some(alarms) = fleet.alarms() {
         status.alarms =

@@ -44,7 +44,9 @@ pub fn note_health<T>(fleet: &Fleet, now: Timestamp) -> Option<Step<T>> {
         if membership.ailing_since(host, now) != host.ailing_since {
             annotations.insert(names::UNHEALTHY_SINCE_ANNOTATION.into(), json!(membership.ailing_since(host, now)));
         }
-        if expiry.is_some() && expiry != site.time(names::CERTIFICATES_EXPIRY_ANNOTATION) {
+        // A connection that was made before a renewal in place still tells of the old certificate.
+        let noted = site.time(names::CERTIFICATES_EXPIRY_ANNOTATION);
+        if expiry.is_some() && expiry != noted && (expiry > noted || !site.has_been_ready()) {
             annotations.insert(names::CERTIFICATES_EXPIRY_ANNOTATION.into(), json!(expiry));
         }
         let label = healthy && !site.has_been_ready();

@@ -4,6 +4,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::ledger::{Fence, Ledger};
 use super::{Request, Step, Turn, dismiss, survivor};
+use crate::api::pool::PoolMachine;
 use crate::controllers::fleet::{self, Fleet};
 use crate::etcd::member::Alarm;
 use crate::etcd::survey::{Ailment, Health, Sighting};
@@ -73,8 +74,10 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     // Those that remain are no quorum if as many voters have gone.
     let remains = kept.as_ref();
     let going = ledger.voters.iter().filter(|name| Some(*name) != remains).count();
-    if going < usize::from(remains.is_some()) + ledger.unaccounted {
+    let pooled = old().any(|(site, _)| site.parts.machine.spec.infrastructure_ref.is::<PoolMachine>());
+    if pooled || going < usize::from(remains.is_some()) + ledger.unaccounted {
         let who = match (remains, ledger.unaccounted) {
+            _ if pooled => "a pool's host that cannot be wiped keeps its data, and may come back".into(),
             (Some(name), 0) => format!("{name}, which is kept, could be a quorum by itself"),
             (_, count) => format!("the old cluster may have members on hosts without a Machine: up to {count}"),
         };

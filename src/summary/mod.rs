@@ -1,17 +1,20 @@
-//! One object at a glance. This is also the shape of `-o json`, so fields may be added and never changed. No I/O.
+//! One object at a glance. This is also the shape of `quorate status -o json`, so fields may be added and never changed. No I/O.
+
+mod kind;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+pub use kind::Kind;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 
+use crate::api::backup::BackupStatus;
 use crate::api::condition::Condition;
 use crate::api::control_plane::status::QuorateControlPlaneStatus;
 use crate::api::etcdadm_cluster::{EtcdadmClusterStatus, MemberStatus};
 use crate::api::hosted::status::QuorateHostedControlPlaneStatus;
 use crate::api::version::EtcdVersion;
 use crate::api::{capi, names};
-use crate::cli::subject::Kind;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,6 +36,8 @@ pub struct Summary {
     pub leader: Option<String>,
     pub quorum_margin: Option<i64>,
     pub certificate_expiry: Option<Time>,
+    pub last_backup: Option<Time>,
+    pub backup_trouble: Option<String>,
     pub members: Vec<Member>,
 }
 
@@ -79,6 +84,8 @@ impl Summary {
             leader: None,
             quorum_margin: None,
             certificate_expiry: None,
+            last_backup: None,
+            backup_trouble: None,
             members: Vec::new(),
         };
         if let Err(error) = summary.read_status(object) {
@@ -115,6 +122,8 @@ impl Summary {
                 (status.conditions, status.etcd.members)
             }
         };
+        let backup = Option::<BackupStatus>::deserialize(&status["backup"])?.unwrap_or_default();
+        (self.last_backup, self.backup_trouble) = (backup.last_snapshot_time, backup.message);
         self.read_conditions(&conditions);
         // An external etcd's endpoints need not be its members, and nobody looks at those of a cluster that is going.
         self.read_members(members, object.data["spec"]["etcd"]["external"].is_null() && !self.deleting);

@@ -1,0 +1,122 @@
+//! What wakes the controllers of the infrastructure provider.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt, stream};
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use kube::core::PartialObjectMeta;
+use kube::runtime::Controller;
+use kube::runtime::controller::Action;
+use kube::runtime::reflector::ObjectRef;
+
+use super::election::Term;
+use super::index::Index;
+use super::metrics::METRICS;
+use super::runner::{self, Key, Slot};
+use super::watch::Kind;
+use super::wiring::Controllers;
+use crate::api::capi::{self, Machine};
+use crate::api::pool::{PoolAutoscaler, PoolCluster, PoolHost, PoolMachine};
+use crate::pool::{autoscaler, cluster, host, machine};
+
+/// A pass that takes longer is waiting for a host or a cluster, and lets the next begin.
+const TURN: Duration = Duration::from_secs(1);
+
+fn action(after: Option<Duration>) -> Action {
+    after.map_or_else(Action::await_change, Action::requeue)
+}
+
+impl Controllers {
+    /// Runs until it is dropped.
+    pub async fn run_pool(&self, term: Term) {
+        METRICS.leader.set(1);
+        tokio::select! {
+            () = self.pool_hosts(&term) => {}
+            () = self.pool_machines(&term) => {}
+            () = self.pool_clusters(&term) => {}
+            () = self.autoscalers(&term) => {}
+        }
+    }
+
+    async fn pool_hosts(&self, term: &Term) {
+        let this = self.clone();
+        runner::run(
+            self.alone::<PoolHost>(),
+            (term, self.slots),
+            move |key: Key<_>, memory: &mut host::Memory, slot: Slot| {
+                let namespace = this.namespace(&key);
+                async move {
+                    slot.hold(host::reconcile(&namespace, &key.name, memory), tokio::time::sleep(TURN))
+                        .await
+                        .map(action)
+                }
+                .boxed()
+            },
+        )
+        .await;
+    }
+
+    async fn pool_machines(&self, term: &Term) {
+        let (controller, this) = (self.beside_hosts::<PoolMachine>(), self.clone());
+        let store = controller.store();
+        let owned = self.scope.changes::<Machine>(None).flat_map(move |machine| {
+            keys(store.state(), &machine, |it| capi::owner(it, "Machine") == machine.name.as_deref())
+        });
+        runner::run(controller.reconcile_on(owned), (term, self.slots), move |key: Key<_>, (): &mut (), slot: Slot| {
+            let namespace = this.namespace(&key);
+            async move { slot.hold(machine::reconcile(&namespace, &key.name), pending()).await.map(action) }.boxed()
+        })
+        .await;
+    }
+
+    async fn pool_clusters(&self, term: &Term) {
+        let this = self.clone();
+        runner::run(self.beside_hosts::<PoolCluster>(), (term, self.slots), move |key: Key<_>, (): &mut (), slot: Slot| {
+            let namespace = this.namespace(&key);
+            async move { slot.hold(cluster::reconcile(&namespace, &key.name), pending()).await.map(|()| action(None)) }.boxed()
+        })
+        .await;
+    }
+
+    async fn autoscalers(&self, term: &Term) {
+        let (controller, this) = (self.alone::<PoolAutoscaler>(), self.clone());
+        runner::run(controller, (term, self.slots), move |key: Key<_>, memory: &mut autoscaler::Memory, slot: Slot| {
+            let namespace = this.namespace(&key);
+            async move {
+                slot.hold(autoscaler::reconcile(&namespace, &key.name, memory), tokio::time::sleep(TURN))
+                    .await
+                    .map(action)
+            }
+            .boxed()
+        })
+        .await;
+    }
+
+    /// A controller that wakes only for an object's own changes.
+    fn alone<K: Kind>(&self) -> Controller<PartialObjectMeta<K>> {
+        let (store, events) = self.scope.primary::<K>(Index::default());
+        Controller::for_stream(events, store)
+    }
+
+    /// One that also wakes for its Cluster, and for every PoolHost of its namespace.
+    fn beside_hosts<K: Kind>(&self) -> Controller<PartialObjectMeta<K>> {
+        let (controller, _) = self.controller::<K>();
+        let store = controller.store();
+        controller.reconcile_on(
+            self.scope.changes::<PoolHost>(None).flat_map(move |host| keys(store.state(), &host, |_| true)),
+        )
+    }
+}
+
+/// Those in the namespace of a `change` that it concerns.
+fn keys<K: Kind>(
+    all: Vec<Arc<PartialObjectMeta<K>>>,
+    change: &ObjectMeta,
+    concerns: impl Fn(&PartialObjectMeta<K>) -> bool,
+) -> stream::Iter<std::vec::IntoIter<Key<K>>> {
+    let concerned = all.iter().filter(|it| it.namespace() == change.namespace && concerns(it));
+    stream::iter(concerned.map(|it| ObjectRef::from_obj(it.as_ref())).collect::<Vec<_>>())
+}

@@ -1,0 +1,123 @@
+//! The load on a workload cluster's Nodes.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::objects;
+use crate::workload::api;
+
+const LIMIT: Duration = Duration::from_secs(10);
+
+/// In cores, and then in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    pub used: [f64; 2],
+    pub allocatable: [f64; 2],
+    pub measured: Timestamp,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("the Cluster's kubeconfig Secret is missing, or has no server with a certificate or a token in it")]
+    Kubeconfig,
+    #[error("the cluster does not serve metrics.k8s.io; install metrics-server")]
+    NoApi,
+    #[error("the cluster has answered with the status {0}")]
+    Refused(u16),
+    #[error("the cluster does not answer")]
+    Silent,
+}
+
+/// Those of the Nodes that are Ready and have metrics, by name.
+pub async fn read(kubeconfig: Option<&Secret>) -> Result<BTreeMap<String, Load>, LoadError> {
+    let client = connect(kubeconfig).await.ok_or(LoadError::Kubeconfig)?;
+    let kind = GroupVersionKind::gvk("metrics.k8s.io", "v1beta1", "NodeMetrics");
+    let metrics = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&kind, "nodes"));
+    let (nodes, all) = (api(client, "v1", "Node", None), ListParams::default());
+    let both = tokio::time::timeout(LIMIT, futures::future::try_join(nodes.list(&all), metrics.list(&all))).await;
+    let (nodes, metrics) = both.map_err(|_| LoadError::Silent)?.map_err(|error| match error {
+        kube::Error::Api(status) if status.code == 404 => LoadError::NoApi,
+        kube::Error::Api(status) => LoadError::Refused(status.code),
+        _ => LoadError::Silent,
+    })?;
+    let load = |node: &DynamicObject| {
+        let (status, sample) =
+            (&node.data["status"], metrics.iter().find(|it| it.metadata.name == node.metadata.name)?);
+        status["conditions"].as_array()?.iter().find(|it| it["type"] == "Ready" && it["status"] == "True")?;
+        let pair = |of: &Value| Some([quantity(of["cpu"].as_str()?)?, quantity(of["memory"].as_str()?)?]);
+        let allocatable = pair(&status["allocatable"]).filter(|pair| !pair.contains(&0.0))?;
+        let measured = sample.data["timestamp"].as_str()?.parse().ok()?;
+        Some((node.name_any(), Load { used: pair(&sample.data["usage"])?, allocatable, measured }))
+    };
+    Ok(nodes.iter().filter_map(load).collect())
+}
+
+/// Only what is in the kubeconfig itself is taken, so it can neither run a program nor read a file of ours.
+async fn connect(secret: Option<&Secret>) -> Option<Client> {
+    let given = json!(Kubeconfig::from_yaml(&objects::text(secret?, "value")).ok()?);
+    let named = |list: &str, name: &Value| given[list].as_array()?.iter().find(|it| it["name"] == *name);
+    let context = &named("contexts", &given["current-context"])?["context"];
+    let only = |of: &Value, keys: [&str; 3]| Value::from_iter(keys.map(|key| (key, of[key].clone())));
+    let cluster = only(
+        &named("clusters", &context["cluster"])?["cluster"],
+        ["server", "certificate-authority-data", "tls-server-name"],
+    );
+    let user =
+        only(&named("users", &context["user"])?["user"], ["client-certificate-data", "client-key-data", "token"]);
+    let safe = json!({
+        "clusters": [{"name": "a", "cluster": cluster}],
+        "users": [{"name": "a", "user": user}],
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "current-context": "a",
+    });
+    let mut config =
+        Config::from_custom_kubeconfig(serde_json::from_value(safe).ok()?, &KubeConfigOptions::default()).await.ok()?;
+    (config.default_retry, config.proxy_url) = (false, None);
+    config.try_into().ok()
+}
+
+fn quantity(text: &str) -> Option<f64> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let power = |units: &[&str]| units.iter().zip(0..).find(|(unit, _)| **unit == &text[number.len()..]).map(|it| it.1);
+    let decimal = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|power| 1e3_f64.powi(power - 3));
+    let scale = decimal.or(power(&["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| 1024_f64.powi(power)))?;
+    Some(number.parse::<f64>().ok()? * scale).filter(|value| value.is_finite() && *value >= 0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_are_read_in_every_unit() {
+        for (text, value) in
+            [("250000000n", 0.25), ("1500m", 1.5), ("2", 2.0), ("3Ki", 3072.0), ("1e3", 1e3), ("1G", 1e9)]
+        {
+            assert!((quantity(text).unwrap() / value - 1.0).abs() < 1e-9, "{text}");
+        }
+        assert_eq!(["", "Ki", "1x", "-1"].map(quantity), [None; 4]);
+    }
+
+    #[tokio::test]
+    async fn a_kubeconfig_runs_no_program() {
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        let folder = tempfile::tempdir().unwrap();
+        let mark = folder.path().join("ran");
+        let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [mark]});
+        let text = json!({
+            "clusters": [{"name": "c", "cluster": {"server": "http://127.0.0.1:1"}}],
+            "users": [{"name": "u", "user": {"exec": exec}}],
+            "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+            "current-context": "x",
+        });
+        let secret = objects::secret("s".into(), BTreeMap::new(), Default::default(), &[("value", &text.to_string())]);
+        assert!(matches!(read(Some(&secret)).await, Err(LoadError::Silent)) && !mark.exists());
+    }
+}
