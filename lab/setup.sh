@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs what the build, the tests and the lab need on Debian or Ubuntu. Does nothing if all is there.
+# Arguments are further packages.
 set -euo pipefail
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -10,7 +11,8 @@ readonly go_needed=1.21
 
 readonly packages=(
     age ca-certificates curl debian-archive-keyring gcc iproute2 libc6-dev libprotobuf-dev microsocks mmdebstrap mount
-    nftables openssl procps protobuf-compiler python3-yaml shellcheck systemd-container tinyproxy-bin util-linux zstd
+    nftables node-typescript openssh-client openssl procps protobuf-compiler python3-yaml shellcheck
+    systemd-container tinyproxy-bin util-linux zstd "$@"
 )
 
 export PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"

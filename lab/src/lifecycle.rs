@@ -32,7 +32,7 @@ pub fn up(lab: &Lab, release: bool, wanted: Settings) -> Result<()> {
     files::link(&artifacts.image.layer, &lab.path("image/layer"))?;
     clusterctl::configure(lab, &artifacts)?;
     builder::forget(lab)?;
-    if settings.full {
+    if settings.has_pool() {
         builder::build(lab)?;
     }
     // Copies, so that the lab outlives a rebuild or the removal of the checkout.

@@ -142,7 +142,10 @@ fn dispatch(cli: Cli) -> Result<()> {
     if !matches!(cli.action, Action::Up { .. } | Action::Prepare | Action::Down) && !lab.is_up() {
         return Err(Error::LabDown(cli.name));
     }
-    let host = |target: &Target| Host::of_machine(&lab, &target.machine);
+    let host = |target: &Target| match Host::of_machine(&lab, &target.machine) {
+        Err(Error::NoSuchHost(name)) => management::pool::host_of(&lab, &name),
+        found => found,
+    };
     match cli.action {
         Action::Up { release, settings } => lifecycle::up(&lab, release, settings),
         Action::Image { image, program, at } => {

@@ -21,6 +21,10 @@ pub struct Settings {
     #[arg(long)]
     #[serde(default)]
     pub s3: bool,
+    /// Boot six hosts with sshd, and run Quorate's infrastructure provider. --full does too.
+    #[arg(long)]
+    #[serde(default)]
+    pub pool: bool,
     /// Leave out Quorate's process, CRDs and RBAC.
     #[arg(long)]
     pub without_quorate: bool,
@@ -46,11 +50,15 @@ impl Settings {
         Ok(json.map(|json| serde_json::from_slice(&json)).transpose()?.unwrap_or_default())
     }
 
+    pub fn has_pool(self) -> bool {
+        self.pool || self.full
+    }
+
     pub fn save(self, lab: &Lab) -> Result<()> {
         files::write(&lab.path(FILE), serde_json::to_vec(&self)?)
     }
 
-    /// What a running lab becomes. It can gain a node or an S3 server, and keeps it. Nothing else can change.
+    /// What a running lab becomes. It can gain a node, an S3 server or a pool, and keeps it. Nothing else can change.
     pub fn changed_to(self, wanted: Self) -> Result<Self> {
         if self.capi != wanted.capi {
             return Err(Error::MadeDifferently("--capi"));
@@ -58,7 +66,7 @@ impl Settings {
         if self.without_quorate != wanted.without_quorate {
             return Err(Error::MadeDifferently("--without-quorate"));
         }
-        Ok(Self { full: self.full || wanted.full, s3: self.s3 || wanted.s3, ..self })
+        Ok(Self { full: self.full || wanted.full, s3: self.s3 || wanted.s3, pool: self.pool || wanted.pool, ..self })
     }
 }
 

@@ -19,16 +19,16 @@ const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 const NEWER: &str = concat!("v", env!("CARGO_PKG_VERSION_MAJOR"), ".", env!("CARGO_PKG_VERSION_MINOR"), ".999");
 
 /// A clusterctl repository, as `make release` writes it.
-struct Dist(TempDir);
+pub struct Dist(TempDir);
 
 impl Dist {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let dist = Self(TempDir::with_prefix("a dist ").unwrap());
         dist.release(&[]).unwrap();
         dist
     }
 
-    fn path(&self) -> &str {
+    pub fn path(&self) -> &str {
         self.0.path().to_str().unwrap()
     }
 
@@ -46,7 +46,7 @@ impl Dist {
     fn components(&self, variables: &[&str], flags: &[&str]) -> BTreeMap<String, Value> {
         let config = format!("--config={}/clusterctl.yaml", self.path());
         let generate = ["CLUSTERCTL_DISABLE_VERSIONCHECK=true", "clusterctl", "generate", "provider", &config];
-        by_name(&run("env", &[variables, &generate, &["--control-plane=quorate"], flags].concat()))
+        by_name(&run("env", &[variables, &generate, flags].concat()))
     }
 
     /// Cluster `demo`, with one control-plane Machine and one worker.
@@ -84,19 +84,25 @@ fn pruned(value: &Value) -> Value {
 
 #[test]
 fn with_no_variable_set_clusterctl_installs_what_kustomize_does() {
-    let released = Dist::new().components(&[], &[]);
-    let kustomized = by_name(&run("kubectl", &["kustomize", &format!("{ROOT}/config/default")]));
-    assert_eq!(Vec::from_iter(released.keys()), Vec::from_iter(kustomized.keys()));
-    for (name, object) in &kustomized {
-        assert!(pruned(&released[name]) == pruned(object), "{name} differs");
-    }
+    let providers = [("--control-plane=quorate", "default"), ("--infrastructure=quorate", "infrastructure")];
+    let [planes, pool] = providers.map(|(provider, folder)| {
+        let released = Dist::new().components(&[], &[provider]);
+        let kustomized = by_name(&run("kubectl", &["kustomize", &format!("{ROOT}/config/{folder}")]));
+        assert_eq!(Vec::from_iter(released.keys()), Vec::from_iter(kustomized.keys()));
+        for (name, object) in &kustomized {
+            assert!(pruned(&released[name]) == pruned(object), "{name} differs");
+        }
+        released
+    });
+    assert_eq!(planes.keys().find(|name| pool.contains_key(*name)), None, "the providers share an object");
 }
 
 #[test]
 fn the_image_the_namespace_and_the_variables_can_be_chosen() {
     let dist = Dist::new();
     dist.release(&[&format!("VERSION={}", &NEWER[1..]), "REGISTRY=images.example:5000/team/"]).unwrap();
-    let objects = dist.components(&["QUORATE_LOGGING_FORMAT=json"], &["--target-namespace=elsewhere"]);
+    let objects =
+        dist.components(&["QUORATE_LOGGING_FORMAT=json"], &["--control-plane=quorate", "--target-namespace=elsewhere"]);
     let manager = &objects["Deployment/quorate-manager"]["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(manager["image"], format!("images.example:5000/team/quorate:{NEWER}"));
     assert!(manager["args"].as_array().unwrap().contains(&json!("--logging-format=json")), "{manager}");

@@ -26,6 +26,7 @@ mod manager;
 mod moving;
 mod newer_capi;
 mod operation;
+mod pool;
 mod proxy;
 mod recovery;
 mod restore;

@@ -29,6 +29,9 @@ const KINDS: &[(&str, &str, &str)] = &[
     ("KubeadmControlPlane", "controlplane.cluster.x-k8s.io", "v1beta2"),
     ("QuorateControlPlane", "controlplane.cluster.x-k8s.io", "v1beta1"),
     ("LabMachine", "infrastructure.cluster.x-k8s.io", "v1beta1"),
+    ("PoolHost", "infrastructure.cluster.x-k8s.io", "v1beta1"),
+    ("PoolMachine", "infrastructure.cluster.x-k8s.io", "v1beta1"),
+    ("PoolAutoscaler", "infrastructure.cluster.x-k8s.io", "v1beta1"),
     ("EtcdadmConfig", "bootstrap.cluster.x-k8s.io", "v1beta1"),
     ("EtcdRestore", "etcdcluster.cluster.x-k8s.io", "v1beta1"),
     ("EtcdSnapshot", "etcdcluster.cluster.x-k8s.io", "v1beta1"),
@@ -237,6 +240,8 @@ impl Space {
             )
             .unwrap_or_default()
         );
+        let pool = ["get", "poolhosts,poolmachines,poolautoscalers", "-o", "jsonpath={.items[*].status.conditions}"];
+        eprintln!("{}", self.try_kubectl(&pool, "").unwrap_or_default());
         eprintln!("{}", self.try_kubectl(&["get", "pods"], "").unwrap_or_default());
         for machine in self.names("Machine") {
             let script =

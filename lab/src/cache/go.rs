@@ -1,4 +1,4 @@
-//! Cluster API, etcd, CoreDNS and Konnectivity, built from the Go modules pinned in `lab/tools`.
+//! Cluster API, etcd, CoreDNS, Konnectivity and metrics-server, built from the Go modules pinned in `lab/tools`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -105,6 +105,11 @@ pub fn konnectivity(cache: &Cache) -> Result<(String, PathBuf)> {
     let tool = Tool::named("konnectivity")?;
     let build = cache.entry("konnectivity", &[&tool.pins, BUILD, STRIP], |draft| tool.build("tool", STRIP, draft))?;
     Ok((tool.version(KONNECTIVITY_MODULE)?, build))
+}
+
+pub fn metrics_server(cache: &Cache) -> Result<PathBuf> {
+    let tool = Tool::named("metrics-server")?;
+    cache.entry("metrics-server", &[&tool.pins, BUILD, STRIP], |draft| tool.build("tool", STRIP, draft))
 }
 
 /// `coredns`, with few plugins.

@@ -78,6 +78,11 @@ pub fn konnectivity() -> Result<(String, PathBuf)> {
     go::konnectivity(&Cache::of_user()?)
 }
 
+/// Only a lab with a pool builds it.
+pub fn metrics_server() -> Result<PathBuf> {
+    Ok(go::metrics_server(&Cache::of_user()?)?.join("metrics-server"))
+}
+
 /// The program `weed`, from conda-forge. It is linked statically, so the rest of its environment is dropped.
 pub fn seaweedfs() -> Result<PathBuf> {
     const PACKAGE: &str = "seaweedfs=4.18";

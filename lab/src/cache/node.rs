@@ -16,7 +16,7 @@ pub const VERSIONS: [&str; 2] = ["v1.33.4", "v1.34.3"];
 /// The etcd minors that kubeadm picks for those versions.
 const ETCD_TOOLS: [&str; 2] = ["etcd-3.5", "etcd-3.6"];
 
-const PACKAGES: &str = "containerd runc containernetworking-plugins nftables busybox-static";
+const PACKAGES: &str = "containerd runc containernetworking-plugins nftables busybox-static keepalived";
 const HOST_PROGRAMS: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 
 const SETTINGS: [(&str, &str); 7] = [

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::Host;
 use crate::builder;
 use crate::error::{At, Result};
+use crate::management::pool;
 use crate::network::Slot;
 use crate::system::command::Run;
 use crate::system::files;
@@ -40,9 +41,18 @@ impl Host {
         if files::if_present(fs::hard_link(&extra, self.path("containerd/extra.tar"))).at(&extra)?.is_some() {
             files::write(&self.path("disk/etc/systemd/system/containerd.service.d/lab.conf"), IMPORT_EXTRA)?;
         }
-        files::write(&self.path("disk/etc/lab/kubelet.env"), format!("PROVIDER_ID={}\n", self.record.provider_id()))?;
+        // A pool's host gets its provider ID from whoever claims it.
+        let flag = (!pool::is_member(&self.record)).then(|| format!("--provider-id={}", self.record.provider_id()));
+        files::write(&self.path("disk/etc/lab/kubelet.env"), format!("PROVIDER_FLAG={}\n", flag.unwrap_or_default()))?;
         let network = pod_network(self.record.wiring.slot);
         files::write(&self.path("disk/etc/cni/net.d/10-lab.conflist"), serde_json::to_vec_pretty(&network)?)
+    }
+
+    /// Has a file of the state folder appear in the host's /var/lib/containerd.
+    pub fn share(&self, file: &Path, name: &str) -> Result<()> {
+        let shared = self.path("containerd").join(name);
+        files::remove(&shared)?;
+        fs::hard_link(file, &shared).at(file)
     }
 
     /// Takes the archive, which must lie in the state folder, and makes its image known to the kubelet.

@@ -30,8 +30,10 @@ pub fn configure(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
         .collect();
     // clusterctl fills in variables from its environment.
     let dist = format!("${{QUORATE_REPOSITORY:={}}}", checkout().join("dist").display());
-    let file = "control-plane-components.yaml";
-    providers.push(provider("quorate", "ControlPlaneProvider", Path::new(&dist), "control-plane-quorate", file));
+    for (kind, stem) in [("ControlPlaneProvider", "control-plane"), ("InfrastructureProvider", "infrastructure")] {
+        let (label, file) = (format!("{stem}-quorate"), format!("{stem}-components.yaml"));
+        providers.push(provider("quorate", kind, Path::new(&dist), &label, &file));
+    }
     files::write(&folder.join("cluster-api/clusterctl.yaml"), json!({"providers": providers}).to_string())?;
     files::link(&artifacts.capi.join("clusterctl"), &folder.join("clusterctl"))?;
     files::write_program(&lab.bin(&lab.own("clusterctl")), WRAPPER)

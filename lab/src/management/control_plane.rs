@@ -11,7 +11,7 @@ use crate::network::GATEWAY;
 use crate::system::files;
 
 const ETCD_PORT: u16 = 16379;
-const ETCD_PEER_PORT: u16 = 16380;
+const ETCD_PEER_PORT: u16 = 16378;
 const API_PORT: u16 = 16443;
 pub const SERVICES: &str = "10.96.0.0/16";
 /// Of the Services `kubernetes` and `kube-dns`.

@@ -11,7 +11,7 @@ use super::node;
 use crate::cache::{self, architecture};
 use crate::error::{At, Error, Result};
 use crate::host::EXTRA_IMAGE;
-use crate::lab::Lab;
+use crate::lab::{Lab, checkout};
 use crate::system::command::{Run, SYSTEM_PATH};
 use crate::system::files;
 
@@ -52,6 +52,10 @@ impl Image {
     /// Laid out like the released one.
     pub fn of_quorate(lab: &Lab, name: &str) -> Result<Self> {
         let mut image = Self::of_program(name, &lab.bin("quorate"), Path::new("/quorate"))?;
+        let for_ssh = ["/usr/bin/ssh", "/usr/bin/ssh-keyscan", "/bin/sh", "/bin/cat"].map(|it| (it.into(), it.into()));
+        image
+            .programs
+            .extend(for_ssh.into_iter().chain([(checkout().join("lab/assets/passwd"), "/etc/passwd".into())]));
         image.settings["User"] = json!("65532:65532");
         Ok(Self { alias: Some("manager"), ..image })
     }
@@ -133,6 +137,13 @@ pub(super) fn load_for_hosted(lab: &Lab) -> Result<()> {
     };
     image("server")?.load(lab)?;
     image("agent")?.deliver(lab, |archive| fs::rename(archive, lab.path(EXTRA_IMAGE)).at(archive))
+}
+
+/// Writes its archive, and returns the path of that.
+pub(super) fn metrics_server(lab: &Lab) -> Result<PathBuf> {
+    let (program, path) = (cache::metrics_server()?, lab.path("image/metrics.tar"));
+    let image = Image::of_program("lab.invalid/metrics-server:lab", &program, Path::new("/metrics-server"))?;
+    image.deliver(lab, |archive| fs::rename(archive, &path).at(archive)).map(|()| path)
 }
 
 /// A colon before the last slash belongs to a registry's port.

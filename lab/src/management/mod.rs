@@ -7,6 +7,7 @@ mod control_plane;
 pub mod image;
 pub mod node;
 pub mod pki;
+pub mod pool;
 pub mod quorate;
 mod s3;
 
@@ -33,7 +34,7 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
     capi::install(lab, artifacts)?;
     apply(lab, provider::crds()?)?;
     if !settings.without_quorate {
-        quorate::install(lab)?;
+        quorate::install(lab, settings)?;
     }
     if settings.full {
         apply(lab, clusterctl::cert_manager_crds())?;
@@ -65,6 +66,9 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
         if !settings.without_quorate {
             image::Image::of_quorate(lab, image::QUORATE)?.load(lab)?;
         }
+    }
+    if settings.has_pool() && !lab.is_second() {
+        pool::boot(lab)?;
     }
     if settings.full {
         clusterctl::wait_until_usable(lab)?;

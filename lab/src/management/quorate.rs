@@ -1,4 +1,4 @@
-//! Quorate's manager, run with exactly the rights that `config/rbac` gives it.
+//! Quorate's managers, run with exactly the rights that `config` gives them.
 
 use std::env;
 use std::path::PathBuf;
@@ -14,10 +14,12 @@ use crate::system::command::{Run, without_cargo_run_variables};
 use crate::system::files;
 
 const NAME: &str = "quorate";
+const POOL: &str = "quorate-pool";
 const STARTED: &str = "manager started";
 const SNAPSHOTS: &str = "snapshots";
 const HEALTH_PORT: u16 = 16450;
 const DIAGNOSTICS_PORT: u16 = 16451;
+const PAGE_PORT: u16 = 16452;
 
 /// Returns the path of an up-to-date binary.
 pub fn build(release: bool) -> Result<PathBuf> {
@@ -39,22 +41,31 @@ fn executable(messages: &str) -> Option<PathBuf> {
         .find_map(|line| serde_json::from_str::<Value>(line).ok()?["executable"].as_str().map(Into::into))
 }
 
-pub(super) fn install(lab: &Lab) -> Result<()> {
-    for folder in ["config/crd", "config/rbac"] {
-        kubectl(lab).args(APPLY).arg("--kustomize").arg(checkout().join(folder)).capture()?;
+pub(super) fn install(lab: &Lab, settings: Settings) -> Result<()> {
+    let pool = ["config/infrastructure/crds.yaml", "config/infrastructure/access.yaml"].map(|it| ("--filename", it));
+    let own = ["config/crd", "config/rbac"].map(|it| ("--kustomize", it));
+    for (flag, path) in own.into_iter().chain(pool.into_iter().filter(|_| settings.has_pool())) {
+        kubectl(lab).args(APPLY).arg(flag).arg(checkout().join(path)).capture()?;
     }
     Ok(())
 }
 
-/// Leaves the manager alone if it runs the installed binary with no extra flags.
+/// The names of their daemons, with which their accounts and namespaces begin too.
+fn managers(lab: &Lab) -> Result<Vec<&'static str>> {
+    Ok([NAME].into_iter().chain(Settings::of(lab)?.has_pool().then_some(POOL)).collect())
+}
+
+/// Leaves a manager alone if it runs the installed binary with no extra flags.
 pub(super) fn start(lab: &Lab) -> Result<()> {
-    if daemon(lab, NAME)?.is_current(&command(lab, &[])?, &version(lab)?) {
-        return Ok(());
-    }
-    eprintln!("lab: starting {NAME}");
     files::make_dir(&lab.path(SNAPSHOTS))?;
-    log_in(lab, NAME, "quorate-system", "quorate-manager")?;
-    launch(lab, &[])
+    for name in managers(lab)? {
+        if !daemon(lab, name)?.is_current(&command(lab, name, &[])?, &version(lab)?) {
+            eprintln!("lab: starting {name}");
+            log_in(lab, name, &format!("{name}-system"), &format!("{name}-manager"))?;
+            launch(lab, name, &[])?;
+        }
+    }
+    Ok(())
 }
 
 pub fn restart(lab: &Lab, flags: &[String]) -> Result<()> {
@@ -63,17 +74,21 @@ pub fn restart(lab: &Lab, flags: &[String]) -> Result<()> {
         return Err(Error::NoManager);
     }
     // Before anything slow, because callers time the kill to hit a certain moment.
-    daemon(lab, NAME)?.stop()?;
-    launch(lab, flags)
+    kill(lab)?;
+    managers(lab)?.into_iter().try_for_each(|name| launch(lab, name, flags))
 }
 
 pub fn stop(lab: &Lab) -> Result<()> {
     let _lock = lab.lock()?;
-    daemon(lab, NAME)?.stop()
+    kill(lab)
 }
 
-fn launch(lab: &Lab, flags: &[String]) -> Result<()> {
-    daemon(lab, NAME)?.restart_until_logged(&command(lab, flags)?, &version(lab)?, STARTED)
+fn kill(lab: &Lab) -> Result<()> {
+    managers(lab)?.into_iter().try_for_each(|name| daemon(lab, name)?.stop())
+}
+
+fn launch(lab: &Lab, name: &str, flags: &[String]) -> Result<()> {
+    daemon(lab, name)?.restart_until_logged(&command(lab, name, flags)?, &version(lab)?, STARTED)
 }
 
 fn version(lab: &Lab) -> Result<String> {
@@ -85,14 +100,19 @@ fn own_image(lab: &Lab) -> Result<Option<&'static str>> {
     Ok(Settings::of(lab)?.full.then_some(image::QUORATE))
 }
 
-fn command(lab: &Lab, flags: &[String]) -> Result<Command> {
+fn command(lab: &Lab, name: &str, flags: &[String]) -> Result<Command> {
     let mut manager = lab.netns().enter();
-    manager.arg(lab.bin(NAME)).arg("manager").env("KUBECONFIG", lab.kubeconfig(NAME));
+    manager.arg(lab.bin(NAME)).arg("manager").env("KUBECONFIG", lab.kubeconfig(name));
+    manager.envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
+    if name == POOL {
+        manager.args(["--provider=infrastructure", "--health-addr=0", "--diagnostics-address=0", "--ui-address=0"]);
+        return Ok(manager);
+    }
     manager.arg(format!("--health-addr=127.0.0.1:{}", lab.port(HEALTH_PORT)));
+    manager.arg(format!("--ui-address=127.0.0.1:{}", lab.port(PAGE_PORT)));
     manager.arg("--snapshot-root").arg(lab.path(SNAPSHOTS));
     // The last of a repeated flag counts.
     manager.arg(format!("--diagnostics-address=127.0.0.1:{}", lab.port(DIAGNOSTICS_PORT))).args(flags);
-    manager.envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
     manager.envs(own_image(lab)?.map(|image| ("QUORATE_IMAGE", image)));
     Ok(manager)
 }

@@ -23,7 +23,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::lab::Lab;
-use crate::management::node;
+use crate::management::{node, pool};
 pub use api::crds;
 use api::{LabCluster, LabMachine};
 use balancer::Balancers;
@@ -116,7 +116,7 @@ async fn sweep_forever(context: &Context) {
 /// before asking the API server ensures that nothing new is taken for an orphan.
 async fn sweep(context: &Context) -> Result<()> {
     let mut hosts = Host::all(&context.lab)?;
-    hosts.retain(|host| host.record.uid != node::NAME);
+    hosts.retain(|host| host.record.uid != node::NAME && !pool::is_member(&host.record));
     if !hosts.is_empty() {
         let alive = moves::alive::<LabMachine>(context).await?;
         for orphan in hosts.into_iter().filter(|host| !alive.contains(&host.record.uid)) {

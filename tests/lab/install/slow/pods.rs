@@ -122,6 +122,20 @@ fn by_clusterctl(image: &str) {
     assert_nothing_is_left();
 }
 
+/// Its pod has a read-only root, and logs in to a host all the same.
+fn the_pool_alone() {
+    let dist = Dist::new();
+    system("create namespace quorate-pool-system");
+    system("label namespace quorate-pool-system pod-security.kubernetes.io/enforce=restricted");
+    clusterctl(&dist, "init --infrastructure quorate --wait-providers");
+    let space = Space::new("pool-pod");
+    space.register(1);
+    space.bare_machine("one", &crate::pool::commands(&[]), json!({}));
+    assert_eq!(space.provisioned("one"), "pool-1");
+    drop(space);
+    clusterctl(&dist, "delete --infrastructure quorate --include-crd --include-namespace");
+}
+
 /// One test, since a management cluster holds one Quorate at a time.
 #[test]
 fn kustomize_installs_it_and_clusterctl_installs_and_upgrades_it_under_a_running_cluster() {
@@ -133,4 +147,5 @@ fn kustomize_installs_it_and_clusterctl_installs_and_upgrades_it_under_a_running
     let image = load(VERSION);
     by_kustomize(&image);
     by_clusterctl(&image);
+    the_pool_alone();
 }
