@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::observe::Observed;
 use super::step::{Own, Step};
-use super::store::Way;
+use super::store::{NOT_FOUND, Way};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec, TemplateReference};
 use crate::objects::{self, Handle};
 
@@ -43,7 +43,7 @@ pub fn keep(observed: &Observed) -> Option<Step> {
         new.metadata.labels = Some(observed.owner.labels.clone());
         new.metadata.owner_references = Some(vec![observed.owner.reference.clone()]);
         // Rule 3: a new one would be empty.
-        let absent = observed.store.trouble.as_ref().is_some_and(|cause| cause.reason == "EtcdNotFound");
+        let absent = observed.store.trouble.as_ref().is_some_and(|cause| cause.reason == NOT_FOUND);
         return (absent && !observed.initialized).then(|| Step::Own(Own::CreateEtcd(Box::new(new))));
     };
     let (old, new) = (json!(present.spec), json!(spec));

@@ -21,6 +21,8 @@ use crate::etcd::endpoint::Endpoint;
 use crate::etcd::survey::{Health, Probe, Sighting, Survey, Target};
 use crate::{objects, pki};
 
+pub const NOT_FOUND: &str = "EtcdNotFound";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Way {
     Stacked,
@@ -91,7 +93,7 @@ impl Store {
             ..Self::default()
         };
         let Some(cluster) = found else {
-            return refuse(Severity::Warning, "EtcdNotFound", format!("EtcdadmCluster {name} does not exist"));
+            return refuse(Severity::Warning, NOT_FOUND, format!("EtcdadmCluster {name} does not exist"));
         };
         let stranger = dedicated && !is_ours(&cluster, object);
         if stranger || capi::cluster_name(&cluster) != capi::cluster_name(object) {
