@@ -9,7 +9,9 @@ use std::path::Path;
 const PAGE: &str = include_str!("../docs/troubleshooting.md");
 
 /// Words in the controllers that are no condition or reason of ours.
-const OTHERS: &str = "True False Unknown Info Close Template Cluster Machine EtcdadmCluster QuorateControlPlane HealthCheckSucceeded WaitingForPreTerminateHook";
+const OTHERS: &str = "True False Unknown Info Close Template Cluster Machine EtcdadmCluster QuorateControlPlane \
+    QuorateHostedControlPlane HealthCheckSucceeded WaitingForPreTerminateHook ClusterIP NodePort LoadBalancer Hostname \
+    InternalIP BeginRestore ScaleUp ScaleDown";
 
 /// The words in CamelCase that stand alone between two marks, each with the text before it.
 fn words(text: &str, mark: char) -> impl Iterator<Item = (&str, &str)> {
