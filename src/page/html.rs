@@ -168,21 +168,27 @@ fn member(it: &Member) -> Html {
 
 fn autoscaler(it: &PoolAutoscaler) -> Html {
     let status = it.status.clone().unwrap_or_default();
+    let anchor = |percent| match percent {
+        ..12 => "start",
+        12..89 => "middle",
+        _ => "end",
+    };
+    // One label is above the bar and one below, so that they never meet.
     let gauge = |((title, used), (least, most)): ((&str, Option<i32>), (i32, i32))| {
         let reading = used.map_or("no metrics".into(), |used| format!("{used}%"));
         html!(
             "<div class=gauge><span>{0}</span><b>{1}</b><svg role=img aria-label=\"{0}: {1}, between {2}% and {3}% is steady\">\
-             <rect class=track y=4 width=100% height=12 rx=3 /><rect class={4} y=4 width={5}% height=12 rx=3 />\
-             <line x1={2}% x2={2}% y2=20 /><line x1={3}% x2={3}% y2=20 />\
-             <text x={2}% y=33 text-anchor={6}>min {2}%</text><text x={3}% y=33 text-anchor={7}>max {3}%</text></svg></div>",
+             <rect class=track y=19 width=100% height=12 rx=3 /><rect class={4} y=19 width={5}% height=12 rx=3 />\
+             <line x1={2}% x2={2}% y1=19 y2=36 /><line x1={3}% x2={3}% y1=14 y2=31 />\
+             <text x={2}% y=48 text-anchor={6}>min {2}%</text><text x={3}% y=11 text-anchor={7}>max {3}%</text></svg></div>",
             title,
             reading,
             least,
             most,
             if used > Some(most) { "over" } else { "used" },
             used.unwrap_or_default().clamp(0, 100),
-            if least < 20 { "start" } else { "end" },
-            if most > 90 { "end" } else { "middle" },
+            anchor(least),
+            anchor(most),
         )
     };
     let loads = [("CPU", status.cpu_percent), ("Memory", status.memory_percent)];

@@ -166,7 +166,7 @@ impl Observed {
         };
         if self.needs.models.iter().any(is_short) {
             let message = format!(
-                "Another Machine is needed, but the control plane must be left {reserve} free hosts such as {}.",
+                "Another Machine is needed, but of free hosts such as {}, the control plane must be left {reserve}.",
                 host.name_any()
             );
             return Err(Cause::new(Warning, "HostsReserved", message));

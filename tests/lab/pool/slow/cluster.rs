@@ -65,21 +65,20 @@ fn the_sample_grows_under_load_shrinks_when_idle_and_leaves_clean_hosts() {
     space.reports_on(("PoolAutoscaler", "demo-workers"), "Ready", "NoMetrics", "install metrics-server");
 
     // Each of the lab's Nodes reports the use of the whole machine, so two cannot share the load, and the cluster's own counts twice.
-    let cpu_band = |least: u8, most: u8| {
-        let (cpu, memory) =
-            (json!({"minPercent": least, "maxPercent": most}), json!({"minPercent": 99, "maxPercent": 100}));
+    let bands = |cpu: [u8; 2], memory: [u8; 2]| {
+        let [cpu, memory] = [cpu, memory].map(|[least, most]| json!({"minPercent": least, "maxPercent": most}));
         space.patch(
             "poolautoscaler/demo-workers",
             json!({"spec": {"cpu": cpu, "memory": memory, "scaleDownAfterSeconds": 30}}),
         );
     };
-    cpu_band(1, 65);
+    bands([10, 65], [60, 100]);
     space.apply_inside(include_str!("../../../../lab/assets/metrics-server.yaml"));
-    let burn = "for core in $(seq $(nproc)); do nice -n 19 sh -c 'while :; do :; done' & done; wait";
+    let burn = "for core in $(seq $(nproc)); do while :; do :; done & done; wait";
     let load = deployment("load", 1, burn).to_string();
     space.apply_inside(&load);
     let both = space.workers(2);
-    space.reports_on(("PoolAutoscaler", "demo-workers"), "Ready", "HostsReserved", "left 1 free");
+    space.reports_on(("PoolAutoscaler", "demo-workers"), "Ready", "HostsReserved", "must be left 1.");
     assert_eq!(space.decisions("ScaleUp").len(), 1);
     let browser = Browser::start();
     browser.command("url", json!({"url": format!("{MANAGER}?namespace={}", space.name)}));
@@ -92,7 +91,7 @@ fn the_sample_grows_under_load_shrinks_when_idle_and_leaves_clean_hosts() {
     space.apply_inside(&deployment("guarded", 2, "sleep 9999").to_string());
     space.inside("create poddisruptionbudget guarded --selector=app=guarded --min-available=2");
     space.inside("rollout status deployment/guarded --timeout=300s");
-    cpu_band(47, 100);
+    bands([47, 100], [99, 100]);
     space.inside("delete deployment load");
     let leaving = until("a drain waits for the budget", || {
         both.iter()

@@ -8,21 +8,36 @@ use crate::restore::restore;
 use crate::steps::secret;
 use crate::support::{ETCD, Setup, Space, run, try_run, until};
 
-fn start_on_pool(space: &Space, spec: Value) -> Vec<String> {
+fn apply_on_pool(space: &Space, setup: Setup) {
     space.register(6);
-    let [.., mut etcd] = Setup::of(3).spec(spec).objects();
+    let [.., mut etcd] = setup.objects();
     etcd["spec"]["infrastructureTemplate"]["kind"] = json!("PoolMachineTemplate");
     etcd["spec"]["infrastructureTemplate"]["name"] = json!("demo");
     let mut objects = sample(&["Cluster", "PoolCluster", "PoolMachineTemplate"]);
     json_patch::merge(&mut objects[0], &json!({"spec": {"controlPlaneRef": null}}));
     space.apply(&[objects, vec![etcd]].concat());
-    space.ready()
+}
+
+#[test]
+fn a_host_that_is_released_while_it_enrols_is_wiped() {
+    let space = Space::alone("pool-enrolling");
+    apply_on_pool(&space, Setup::of(1));
+    let host = until("a claim", || space.list("PoolHost").into_iter().find(|it| it["spec"]["claim"].is_object()));
+    space.kubectl(&["annotate", "etcdadmcluster", ETCD, "cluster.x-k8s.io/paused="]);
+    let [holder, host] = [&host["spec"]["claim"]["machine"], &host["metadata"]["name"]].map(|it| it.as_str().unwrap());
+    until("it waits for the controller", || on(host, "pgrep -f 'name mailbo[x]' || true").parse::<u32>().ok());
+    space.kubectl(&["delete", "poolmachine", holder, "--timeout=300s"]);
+    let status = space.get("PoolHost", host)["status"].to_string();
+    space.kubectl(&["annotate", "etcdadmcluster", ETCD, "cluster.x-k8s.io/paused-"]);
+    assert!(!status.contains("WipeFailed"), "{status}");
+    assert_eq!(on(host, "pgrep --list-name etcd || true"), "");
 }
 
 #[test]
 fn expired_certificates_are_renewed_on_the_same_hosts() {
     let space = Space::alone("pool-expired");
-    let machines = start_on_pool(&space, json!({"certificates": {"memberValiditySeconds": 90}}));
+    apply_on_pool(&space, Setup::of(3).spec(json!({"certificates": {"memberValiditySeconds": 90}})));
+    let machines = space.ready();
     space.kubectl(&["annotate", "etcdadmcluster", ETCD, "cluster.x-k8s.io/paused="]);
     space.etcdctl(&["put", "key", "value"]);
     let expiries =
@@ -75,7 +90,7 @@ fn a_machine_that_has_opted_in_is_reached_under_a_pinned_key_and_renewed_while_i
     space.kubectl(&["annotate", "cluster", "demo", "etcdcluster.cluster.x-k8s.io/ssh-secret=login"]);
     let (text, key) = (logs().unwrap(), space.exec(&machine, "cat /etc/etcd/pki/server.key"));
     assert!(text.contains("quorate: enrolled") && text.contains("ready to serve"), "{text}");
-    assert!(key.lines().all(|line| !text.contains(line)));
+    assert!(key.lines().filter(|line| !line.starts_with("-----")).all(|line| !text.contains(line)));
 
     // The manager's connection is from before, and must not bring the old date back.
     space.edit(json!({"certificates": {"memberValiditySeconds": 6000}}));
