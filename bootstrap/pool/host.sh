@@ -273,6 +273,8 @@ stop_programs() {
 	local path
 	systemctl stop quoratepool-run.service 2>/dev/null || true
 	systemctl stop 'quorate-*'
+	# Stopping this one ends its main process alone.
+	if systemctl kill --signal KILL quorate-enrol.service 2>/dev/null; then sleep 1; fi
 	while read -r path; do
 		if [[ $path =~ ^/(etc|usr/lib|lib)/systemd/system/[^/]+$ ]]; then
 			systemctl stop "${path##*/}" 2>/dev/null || true
