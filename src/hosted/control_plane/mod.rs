@@ -16,7 +16,7 @@ mod wish;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::{StreamExt, stream};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::runtime::events::EventType;
 
@@ -42,6 +42,8 @@ const ROUTINE_RETRY: Duration = Duration::from_millis(250);
 const ROUTINE_LIMIT: SignedDuration = SignedDuration::from_secs(30);
 /// How often a user's Secrets, and the addresses of a user's name, are looked at.
 const FOREIGN: Duration = Duration::from_secs(15);
+/// Each needs a connection, and perhaps a thread that makes a key.
+const DEEDS_AT_ONCE: usize = 4;
 
 /// What one control plane keeps between passes. Losing it costs a reconnection and a check of the hosted cluster.
 #[derive(Default)]
@@ -149,7 +151,8 @@ impl Pass<'_> {
         }
         let (hands, mut failures) = (&Hands { namespace, dialler, courier, now }, Vec::new());
         let under_way = STEPS.read().await;
-        let results = join_all(plan.deeds.iter_mut().map(|deed| deed.take(hands))).await;
+        let takes: Vec<_> = plan.deeds.iter_mut().map(|deed| deed.take(hands)).collect();
+        let results: Vec<_> = stream::iter(takes).buffered(DEEDS_AT_ONCE).collect().await;
         drop(under_way);
         for (Deed { reason, note, .. }, result) in plan.deeds.iter().zip(results) {
             match (result, reason) {

@@ -48,8 +48,8 @@ macro_rules! stock {
         impl Stock {
             pub async fn read(namespace: &Namespace, holder: &Holder) -> Result<Self, ApiError> {
                 let selector = [(holder.mark.0, Some(holder.mark.1.as_str()))];
-                let ($($shelf,)*) = futures::try_join!($(async { namespace.objects::<$kind>().list(&selector).await }),*)?;
-                Ok(Self { $($shelf),* })
+                // In turn, since each request under way needs a connection, with its buffers.
+                Ok(Self { $($shelf: namespace.objects::<$kind>().list(&selector).await?),* })
             }
 
             #[cfg(test)]
