@@ -120,8 +120,9 @@ fn fleet() -> (f64, usize) {
     };
     create_all(&space, &(0..FLEET).flat_map(unplaced).collect::<Vec<_>>());
     until("the fleet is made", || {
-        let pods = || space.try_kubectl(&["get", "pods", "--no-headers"], "").unwrap().lines().count();
-        (writes_during(QUIET) == 0 && pods() >= FLEET * MEMBERS).then_some(())
+        // Pods cannot be counted: a member that was made late is no founder, and has none before there is a quorum.
+        let planes = || space.try_kubectl(&["get", "qhcp", "--no-headers"], "").unwrap();
+        (writes_during(QUIET) == 0 && planes().matches("WaitingForFirstQuorum").count() == FLEET).then_some(())
     });
     let writes = writes_during(IDLE);
     let (resident, peak) = (memory("quorate", "VmRSS:"), memory("quorate", "VmHWM:"));
