@@ -75,11 +75,13 @@ impl Space {
     }
 }
 
-/// The value without its status and what is empty, which clusterctl adds to the objects that it edits.
+/// The value without its status and what is empty, which clusterctl adds to or drops from the objects that it edits.
 fn pruned(value: &Value) -> Value {
     let Value::Object(fields) = value else { return value.clone() };
     let fields = fields.iter().map(|(key, field)| (key.clone(), pruned(field)));
-    Value::Object(fields.filter(|(key, field)| key != "status" && !field.is_null() && *field != json!({})).collect())
+    Value::Object(
+        fields.filter(|(key, field)| key != "status" && ![json!(null), json!({}), json!([])].contains(field)).collect(),
+    )
 }
 
 #[test]

@@ -92,7 +92,7 @@ pub fn start_controller_manager(lab: &Lab, artifacts: &Artifacts, pods: bool) ->
         // It would make the default folder, on the real machine.
         manager.arg("--flex-volume-plugin-dir").arg(lab.path("volume-plugins"));
     } else {
-        manager.arg("--controllers=garbagecollector,namespace,clusterrole-aggregation,serviceaccount");
+        manager.arg("--controllers=garbagecollector,namespace,clusterrole-aggregation,serviceaccount,pvc-protection");
     }
     keep_running(lab, "kube-controller-manager", &manager).map(drop)
 }
