@@ -77,6 +77,9 @@ impl Space {
 
 /// The value without its status and what is empty, which clusterctl adds to or drops from the objects that it edits.
 fn pruned(value: &Value) -> Value {
+    if let Value::Array(items) = value {
+        return items.iter().map(pruned).collect();
+    }
     let Value::Object(fields) = value else { return value.clone() };
     let fields = fields.iter().map(|(key, field)| (key.clone(), pruned(field)));
     Value::Object(
