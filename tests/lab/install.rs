@@ -75,16 +75,11 @@ impl Space {
     }
 }
 
-/// The value without its status and what is empty, which clusterctl adds to or drops from the objects that it edits.
+/// The value without its status and what is empty, which clusterctl adds to the objects that it edits.
 fn pruned(value: &Value) -> Value {
-    if let Value::Array(items) = value {
-        return items.iter().map(pruned).collect();
-    }
     let Value::Object(fields) = value else { return value.clone() };
     let fields = fields.iter().map(|(key, field)| (key.clone(), pruned(field)));
-    Value::Object(
-        fields.filter(|(key, field)| key != "status" && ![json!(null), json!({}), json!([])].contains(field)).collect(),
-    )
+    Value::Object(fields.filter(|(key, field)| key != "status" && !field.is_null() && *field != json!({})).collect())
 }
 
 #[test]
@@ -92,7 +87,9 @@ fn with_no_variable_set_clusterctl_installs_what_kustomize_does() {
     let providers = [("--control-plane=quorate", "default"), ("--infrastructure=quorate", "infrastructure")];
     let [planes, pool] = providers.map(|(provider, folder)| {
         let released = Dist::new().components(&[], &[provider]);
-        let kustomized = by_name(&run("kubectl", &["kustomize", &format!("{ROOT}/config/{folder}")]));
+        let kustomized = run("kubectl", &["kustomize", &format!("{ROOT}/config/{folder}")]);
+        // clusterctl drops this from a schema.
+        let kustomized = by_name(&kustomized.replace("required: []", ""));
         assert_eq!(Vec::from_iter(released.keys()), Vec::from_iter(kustomized.keys()));
         for (name, object) in &kustomized {
             assert!(pruned(&released[name]) == pruned(object), "{name} differs");
