@@ -45,6 +45,7 @@ test: build ## Run the unit tests, the simulation and the lab's main tests
 	cargo test --locked
 	$(SIMULATION) run 10000
 	$(SIMULATION) sweep
+	$(SIMULATION) cases
 	$(SIMULATION) sabotage
 	cargo test --locked --test lab --no-run
 	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip slow:: --skip $(KARMADA))

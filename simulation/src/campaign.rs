@@ -175,6 +175,13 @@ pub fn replay(seed: u64) -> Result<(), String> {
     show(in_runtime(|| finish(history::draw(seed, true))))
 }
 
+/// Prints the history of a fixed story.
+pub fn explain(name: &str, make: impl FnOnce() -> World) -> Result<(), String> {
+    let mut world = in_runtime(make);
+    world.trace = Some(Vec::new());
+    show(in_runtime(|| finish(world))).map_err(|error| format!("\"{name}\": {error}"))
+}
+
 pub fn show(world: World) -> Result<(), String> {
     world.trace.iter().flatten().for_each(|line| println!("{line}"));
     world.ledger.violation.map_or(Ok(()), |Violation { rule, text }| Err(format!("{rule}: {text}")))

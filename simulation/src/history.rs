@@ -108,6 +108,13 @@ fn heed_status(world: &mut World) {
         world.want(|wish| wish.build.minor = running);
         world.react();
     }
+    // A CA that had lost its owner when its cluster was taken over passes for the user's.
+    if checker::condition(world, "EtcdCAUpToDate")
+        .and_then(|it| it.message.as_ref())
+        .is_some_and(|it| it.contains("yours"))
+    {
+        world.want(|wish| wish.rotate = None);
+    }
     let Some(at) = world.ledger.history else { return };
     // As good as a restore.
     if said.contains("No majority of the members") {

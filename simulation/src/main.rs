@@ -39,7 +39,11 @@ mod etcd {
 }
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/kubeadm/mod.rs"]
-mod kubeadm;
+mod configuring;
+mod kubeadm {
+    pub use crate::configuring::*;
+    pub use crate::stand_in::user_data::read_kubeconfig;
+}
 #[path = "../../src/machines/mod.rs"]
 mod machines;
 mod membership {
@@ -70,6 +74,7 @@ mod workload {
 use stand_in::pki;
 
 mod campaign;
+mod cases;
 mod checker;
 mod conformance;
 mod faults;
@@ -108,6 +113,8 @@ enum Command {
     Replay { seed: u64 },
     /// Crash the manager, and lose a reply, after every write of some fixed stories
     Sweep,
+    /// Play the runs of faults that random histories rarely come to
+    Cases,
     /// Break the planner in several ways, and fail unless the checker catches each
     Sabotage,
     /// Compare the model of etcd with real ones on 127.0.0.1
@@ -122,6 +129,7 @@ fn main() -> ExitCode {
         Command::Run { histories, from, threads } => campaign::run(from..from.saturating_add(histories), threads),
         Command::Replay { seed } => campaign::replay(seed),
         Command::Sweep => sweep::run(),
+        Command::Cases => cases::run(),
         Command::Sabotage => sabotage::run(),
         Command::Conform { programs } => conformance::run(programs),
     };

@@ -141,6 +141,8 @@ impl Manager {
             // A timer may be late. One that polls in vain is ever later, which saves most of a history's passes.
             let late = if after == Some(0) { 2 } else { 500 << self.fruitless.min(7) };
             self.pass_due = after.map_or(Time::MAX, |after| world.now + after + world.random.within(0..late));
+            // Or it could pass a deadline that lay just beyond it, and seem to have slept through that.
+            self.pass_due = if after == Some(RESYNC) { now + RESYNC } else { self.pass_due };
             (self.probe_due, self.rest) = (Time::MAX, after.filter(|_| !wrote));
         });
     }

@@ -75,11 +75,7 @@ impl Story {
 
 pub fn run() -> Result<(), String> {
     for (subject, story) in STORIES.map(|story| (Subject::Etcd, story)).into_iter().chain(PLANE_STORIES) {
-        let explain = |variant| {
-            let mut world = in_runtime(|| story.world(subject, variant));
-            world.trace = Some(Vec::new());
-            campaign::show(in_runtime(|| finish(world))).map_err(|error| format!("story \"{}\": {error}", story.0))
-        };
+        let explain = |variant| campaign::explain(story.0, || story.world(subject, variant));
         let plain = in_runtime(|| finish(story.world(subject, None)));
         if plain.ledger.violation.is_some() {
             return explain(None);

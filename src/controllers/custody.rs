@@ -102,7 +102,11 @@ impl Custody {
         let members = self.members(namespace).await?;
         let endpoint = |member: &Candidate| Some(Endpoint::new(member.address?, credentials.clone()?));
         let target = |member| Target { members: endpoint(member).into_iter().collect(), ..Target::default() };
-        let survey = Survey { targets: members.iter().map(target).collect(), identity: Some(self.identity.clone()) };
+        let survey = Survey {
+            targets: members.iter().map(target).collect(),
+            identity: Some(self.identity.clone()),
+            floor: None,
+        };
         let sightings = survey.run(dialler).await;
 
         let mut fit: Vec<_> = (members.iter().zip(&sightings))

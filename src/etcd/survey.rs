@@ -85,6 +85,8 @@ pub enum Ailment {
 pub struct Survey {
     pub targets: Vec<Target>,
     pub identity: Option<Identity>,
+    /// During a restore, the revision from which on a member has the restored data, and so is not of this cluster yet.
+    pub floor: Option<i64>,
 }
 
 impl Survey {
@@ -93,7 +95,7 @@ impl Survey {
         let endpoints = self.targets.iter().flat_map(|target| target.members.iter().chain(&target.mailboxes));
         dialler.keep_only(&endpoints.collect::<Vec<_>>()).await;
         let mut sightings = join_all(self.targets.iter().map(|target| look(dialler, target))).await;
-        judge(&mut sightings, self.identity.as_ref());
+        judge(&mut sightings, self.identity.as_ref(), self.floor);
         sightings
     }
 
@@ -214,14 +216,17 @@ async fn first_answer<T>(attempts: Vec<impl Future<Output = Result<T, EtcdError>
 }
 
 /// Health needs all reports: a member cannot tell by itself that it is behind.
-fn judge(sightings: &mut [Sighting], identity: Option<&Identity>) {
-    let prevailing = identity.is_none().then(|| prevailing(sightings)).flatten();
+fn judge(sightings: &mut [Sighting], identity: Option<&Identity>, floor: Option<i64>) {
+    let restored = |report: &Report| floor.is_some_and(|floor| report.revision >= floor);
+    let prevailing = identity.is_none().then(|| prevailing(sightings, restored)).flatten();
     let identity = identity.or(prevailing.as_ref());
     let stranger = |report: &Report| {
-        identity.is_some_and(|identity| {
-            let other_history = matches!(&report.formation, FormationMark::Holds(id) if *id != identity.formation_id);
-            report.cluster_id != identity.cluster_id || other_history
-        })
+        restored(report)
+            || identity.is_some_and(|identity| {
+                let other_history =
+                    matches!(&report.formation, FormationMark::Holds(id) if *id != identity.formation_id);
+                report.cluster_id != identity.cluster_id || other_history
+            })
     };
     let committed = sightings.iter().filter_map(|sighting| match sighting {
         Sighting::Member(report, _) if !stranger(report) => Some(report.committed),
@@ -246,9 +251,9 @@ fn judge(sightings: &mut [Sighting], identity: Option<&Identity>) {
 }
 
 /// What most members say that they belong to. Without a record, one stranger could otherwise speak for them all.
-fn prevailing(sightings: &[Sighting]) -> Option<Identity> {
+fn prevailing(sightings: &[Sighting], restored: impl Fn(&Report) -> bool) -> Option<Identity> {
     let reports = sightings.iter().filter_map(|sighting| match sighting {
-        Sighting::Member(report, _) => Some(report),
+        Sighting::Member(report, _) if !restored(report) => Some(report),
         _ => None,
     });
     reports.clone().find_map(|report| {
@@ -311,7 +316,7 @@ mod tests {
     /// The health of a healthy leader and of `other` beside it.
     fn judged(other: Report) -> [Health; 2] {
         let mut sightings = [report(), other].map(|report| Sighting::Member(report, Health::Bad(Ailment::Behind)));
-        judge(&mut sightings, Some(&Identity { cluster_id: 7, formation_id: "ours".into() }));
+        judge(&mut sightings, Some(&Identity { cluster_id: 7, formation_id: "ours".into() }), None);
         sightings.map(|sighting| match sighting {
             Sighting::Member(_, health) => health,
             _ => unreachable!(),
@@ -337,10 +342,19 @@ mod tests {
     }
 
     #[test]
+    fn restored_data_is_a_stranger_even_where_it_is_all_that_answers() {
+        for (floor, health) in [(9001, Health::Good { caught_up: true }), (9000, Health::Bad(Ailment::Stranger))] {
+            let mut sightings = [Sighting::Member(report(), Health::Bad(Ailment::Behind))];
+            judge(&mut sightings, None, Some(floor));
+            assert_eq!(sightings, [Sighting::Member(report(), health)]);
+        }
+    }
+
+    #[test]
     fn without_a_record_the_majority_tells_who_is_a_stranger() {
         let stranger = Report { formation: FormationMark::Holds("theirs".into()), committed: 1_000_000, ..report() };
         let mut sightings = [stranger, report(), report()].map(|it| Sighting::Member(it, Health::Bad(Ailment::Behind)));
-        judge(&mut sightings, None);
+        judge(&mut sightings, None, None);
         assert!(matches!(sightings[0], Sighting::Member(_, Health::Bad(Ailment::Stranger))));
         assert!(matches!(sightings[1], Sighting::Member(_, Health::Good { .. })));
     }

@@ -104,6 +104,10 @@ pub fn kubeconfig(network: &Network, ca: &str, admin: &Pair) -> Value {
     })
 }
 
+pub fn read_kubeconfig(text: &str) -> Option<Value> {
+    serde_saphyr::from_str(text).ok()
+}
+
 /// A kubeconfig's entry for the cluster.
 pub fn server(network: &Network, ca: &str) -> Value {
     json!({"server": network.url(), "certificate-authority-data": BASE64_STANDARD.encode(ca)})

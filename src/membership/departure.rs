@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::quorum::{Votes, majority};
-use super::{Dependant, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait};
+use super::{Dependant, Dispute, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait};
 
 /// How long a host has to stop etcd before its member is removed anyway.
 const DRAIN: SignedDuration = SignedDuration::from_secs(3);
@@ -64,6 +64,11 @@ pub fn is_last_serving(observed: &Observed, host: &Host) -> bool {
 pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<(), Wait> {
     let name = || name_of(observed, voter);
     let (left, listers) = (Votes::without(observed, voter, now), listers(observed, voter));
+    let lives = observed.is_healthy(voter) || voter.heard;
+    let undeleted = || observed.host_of(voter).is_some_and(Host::stays);
+    if lives && observed.dispute.is_some_and(|dispute| dispute == Dispute::Ours || undeleted()) {
+        return Err(Wait::Disputed(name()));
+    }
     // Deleting every Machine at once must not shrink the cluster to one copy of the data.
     let too_few = observed.is_healthy(voter) && is_held(observed, voter) && left.voters < majority(observed.replicas);
     if left.voters == 0 || too_few {
@@ -82,7 +87,7 @@ pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<
     if !stranded.is_empty() {
         return Err(Wait::LastKnown { host: name(), by: stranded });
     }
-    let needed = |host: &Host| host.fate == Fate::Leaving && (observed.is_healthy(voter) || voter.heard);
+    let needed = |host: &Host| host.fate == Fate::Leaving && lives;
     match observed.host_of(voter) {
         Some(host) if needed(host) && host.evacuating => Err(Wait::Evacuation(name())),
         Some(host) if needed(host) && is_last_serving(observed, host) => Err(Wait::LastServing(name())),

@@ -21,7 +21,7 @@ use k8s_openapi::jiff::Timestamp;
 
 pub use duty::Duty;
 pub use healing::Patience;
-pub use observed::{Contact, Dependant, Drain, Due, Fate, Formation, Host, Member, Observed};
+pub use observed::{Contact, Dependant, Dispute, Drain, Due, Fate, Formation, Host, Member, Observed};
 pub use step::Step;
 pub use wait::{Trouble, Wait};
 

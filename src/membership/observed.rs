@@ -24,6 +24,16 @@ pub struct Observed {
     pub dependants: Vec<Dependant>,
     /// The last request to drain.
     pub drain: Option<Drain>,
+    pub dispute: Option<Dispute>,
+}
+
+/// Members' data may differ, so any voter that lives may hold the last sound copy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Dispute {
+    /// We find out whose is wrong, and no other leaves.
+    Ours,
+    /// A person does, and deletes its Machine.
+    Theirs,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -77,6 +77,7 @@ pub enum Wait {
         host: String,
         by: Vec<String>,
     },
+    Disputed(String),
     HiddenLeader(Trouble),
     /// A live member has no host, and its host may be about to be restored.
     Stray(u64),
@@ -101,6 +102,7 @@ impl Wait {
             Self::WouldLoseQuorum { .. } => "RemovalWouldLoseQuorum",
             Self::Listed { .. } => "WaitingForControlPlane",
             Self::LastKnown { .. } => "WaitingForFollower",
+            Self::Disputed(_) => "AlarmRaised",
             Self::Stray(_) => "MemberWithoutMachine",
             Self::Draining(_) => "InProgress",
             Self::Components(_) => "WaitingForComponents",
@@ -168,6 +170,7 @@ impl fmt::Display for Wait {
                  come back or be deleted; on one that is up, see journalctl -u quorate-follow.",
                 by.join(", ")
             ),
+            Self::Disputed(host) => write!(f, "{host} stays until all members are known to hold the same data."),
             Self::HiddenLeader(leader) => {
                 write!(
                     f,

@@ -56,6 +56,8 @@ pub struct Ledger {
     /// Whether clients have been told of it. From then on they write.
     pub published: bool,
     pub record_lost: bool,
+    /// The last one that was committed, and then made a proposal again.
+    reopened: Option<usize>,
     pub restores: restore::Restores,
     /// Whether any fault has struck but the passing of time.
     pub disturbed: bool,
@@ -144,11 +146,15 @@ fn history(world: &World) -> Option<&Etcd> {
 }
 
 pub fn readiness(world: &World) -> Option<&Condition> {
+    condition(world, "Ready")
+}
+
+pub fn condition<'a>(world: &'a World, kind: &str) -> Option<&'a Condition> {
     let conditions = match world.api.get::<EtcdadmCluster>(ETCD) {
         Some(object) => &object.status.as_ref()?.conditions,
         None => &world.api.get::<QuorateControlPlane>(ETCD)?.status.as_ref()?.conditions,
     };
-    conditions.iter().find(|condition| condition.kind == "Ready")
+    conditions.iter().find(|condition| condition.kind == kind)
 }
 
 pub fn begin_pass(world: &mut World) {

@@ -17,7 +17,10 @@ use crate::model::wish::{Subject, TEMPLATES};
 
 /// Whether faults have taken half the voters or their Machines for good. Only a restore could help then.
 pub fn is_beyond_repair(world: &World) -> bool {
-    let (Some(at), Some(etcd)) = (world.ledger.history, history(world)) else { return false };
+    // Only the record tells that a cluster which has formed holds nothing yet.
+    let ledger = &world.ledger;
+    let Some(at) = ledger.history.or(ledger.reopened.filter(|_| ledger.record_lost)) else { return false };
+    let etcd = &world.clusters[at];
     let managed =
         |node: &&Node| world.host_of(at, node.id).is_some_and(|host| world.api.get::<Machine>(&host.name).is_some());
     !is_quorum(etcd.voters().filter(|node| etcd.in_touch(node)).filter(managed).count(), etcd.voters().count())

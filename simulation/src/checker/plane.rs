@@ -13,22 +13,21 @@ use crate::model::hosts::Host;
 use crate::model::wish::{TEMPLATES, Wish};
 use crate::workload::furniture::Piece;
 
-/// The lowest minor of a Node that we have a Machine for.
-fn lowest(world: &World) -> Option<u32> {
-    let managed = |host: &&Host| host.kube.node.is_some() && world.api.get::<Machine>(&host.name).is_some();
-    world.hosts.iter().filter(managed).map(|host| host.build.minor).min()
+/// The lowest minor among these hosts, of those that have a Machine which no restore has left behind.
+fn lowest_of(world: &World, counts: impl Fn(&Host) -> bool) -> Option<u32> {
+    let managed =
+        |name: &String| world.api.get::<Machine>(name).is_some() && !world.ledger.restores.retired.contains(name);
+    world.hosts.iter().filter(|host| counts(host) && managed(&host.name)).map(|host| host.build.minor).min()
 }
 
-/// The same, for an API server that runs or that its Node vouches for.
+/// That of an API server that runs, or that its Node vouches for.
 pub(super) fn oldest_server(world: &World) -> Option<u32> {
-    let runs = |host: &&Host| host.kube.node.is_some() || world.has_api(host);
-    let managed = |host: &&Host| world.api.get::<Machine>(&host.name).is_some();
-    world.hosts.iter().filter(runs).filter(managed).map(|host| host.build.minor).min()
+    lowest_of(world, |host| host.kube.node.is_some() || world.has_api(host))
 }
 
 pub fn note_versions(world: &mut World) {
     world.ledger.add_on_limit = world.ledger.add_on_limit.max(oldest_server(world));
-    let lowest = lowest(world).filter(|_| world.api_server().is_some());
+    let lowest = lowest_of(world, |host| host.kube.node.is_some()).filter(|_| world.api_server().is_some());
     if lowest.is_some() && world.ledger.lowest.last() != lowest.as_ref() {
         world.ledger.lowest.extend(lowest);
     }

@@ -68,7 +68,10 @@ fn record(world: &mut World, record: &Value) {
     let Some(id) = record["clusterID"].as_str() else {
         // A commit that was lost before anyone heard of it is only a proposal again.
         match ledger.history.take() {
-            Some(_) if forgotten => world.count("etcd: formation reopened"),
+            Some(at) if forgotten => {
+                ledger.reopened = Some(at);
+                world.count("etcd: formation reopened");
+            }
             Some(_) => fail(world, "rule 3", "the record no longer says that the cluster has formed".into()),
             None => {}
         }

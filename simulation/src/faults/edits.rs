@@ -166,8 +166,7 @@ impl World {
                     Subject::Etcd => self.random.of(["c-managed-etcd", "c-managed-etcd-peer"]),
                     _ => self.random.of(["c-etcd", "c-ca", "c-sa"]),
                 };
-                let backup = self.api.remove::<Secret>(name)?;
-                self.repair_later(Repair::PutBack(Box::new(backup.as_ref().clone())));
+                self.mislay(name)?;
             }
             Edit::DeleteRecord if self.is_in_a_restore() => return None,
             Edit::DeleteRecord => {
@@ -195,6 +194,13 @@ impl World {
                 }
             }
         }
+        Some(())
+    }
+
+    /// Deletes a Secret that the user has a backup of.
+    pub(super) fn mislay(&mut self, name: &str) -> Option<()> {
+        let backup = self.api.remove::<Secret>(name)?;
+        self.repair_later(Repair::PutBack(Box::new(backup.as_ref().clone())));
         Some(())
     }
 

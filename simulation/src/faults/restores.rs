@@ -93,6 +93,10 @@ impl World {
     }
 
     fn ask_for_restore(&mut self, source: Value) -> Option<()> {
+        // As the manual says, since only the record knew it.
+        if self.ledger.record_lost {
+            self.want(|wish| wish.unnamed = false);
+        }
         self.script.restores += 1;
         let name = format!("restore-{}", self.script.restores);
         let object = json!({"metadata": {"name": name}, "spec": {"clusterName": CLUSTER, "source": source}});

@@ -1,7 +1,11 @@
-//! Coincidences that chance brings about once in ten thousand histories or less, staged for the sweep.
+//! Coincidences that chance brings about once in ten thousand histories or less, staged for the sweep and the cases.
+
+use k8s_openapi::api::core::v1::Secret;
 
 use super::{Recovery, Repair};
+use crate::etcd::member::Alarm;
 use crate::model::World;
+use crate::model::hosts::Phase;
 
 /// It waits for `when`, and a story that never comes to that fails.
 #[derive(Debug)]
@@ -50,5 +54,35 @@ pub const TOTAL_LOSS: Scene = Scene {
     then: |world| {
         let story = [Recovery::TakeSnapshot, Recovery::KillEveryHost, Recovery::FromSnapshot];
         story.into_iter().try_for_each(|recovery| world.recover(recovery))
+    },
+};
+
+/// One host has its certificates, and there is no proposal.
+pub const CA_LOST_ONCE_SEEDED: Scene = Scene {
+    when: |world| world.hosts.iter().any(|host| matches!(host.phase, Phase::Mailbox(Some(_)))),
+    then: |world| world.mislay("c-managed-etcd-peer"),
+};
+
+pub const ENDPOINTS_LOST_IN_A_RESTORE: Scene = Scene {
+    when: |world| world.ledger.restores.open,
+    then: |world| world.api.remove::<Secret>("c-etcd-init").map(drop),
+};
+
+/// Two voters are left, and the leader is the one that stays.
+pub const LAST_MEMBER_DIVERGES: Scene = Scene {
+    when: |world| world.clusters[0].voters().count() == 2,
+    then: |world| {
+        let (etcd, now) = (&mut world.clusters[0], world.now);
+        etcd.alarms.insert(Alarm { member_id: etcd.leader, name: "CORRUPT".into() });
+        etcd.node_mut(etcd.leader).map(|leader| leader.diverged = Some(now))
+    },
+};
+
+/// The API servers have just moved to one member, whose host then outlives its Machine.
+pub const LISTED_STRAY: Scene = Scene {
+    when: |world| world.control_plane.clients.iter().all(|client| client.knows.len() == 1),
+    then: |world| {
+        world.force_delete(world.host_at(world.control_plane.clients.first()?.knows[0].1)?);
+        Some(())
     },
 };

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::observe::Observed;
 use super::step::Step;
@@ -65,7 +65,7 @@ pub fn kubeconfig_due(observed: &Observed) -> Option<Timestamp> {
     let access = observed.access.as_ref().filter(|_| observed.ledger.initialized)?;
     let Some(secret) = observed.secrets.get(Kubeconfig) else { return Some(Timestamp::MIN) };
     let expiry = || {
-        let stored: Value = serde_saphyr::from_str(&objects::text(secret, "value")).ok()?;
+        let stored = kubeadm::read_kubeconfig(&objects::text(secret, "value"))?;
         let certificate =
             BASE64_STANDARD.decode(stored["users"][0]["user"]["client-certificate-data"].as_str()?).ok()?;
         let current = stored["clusters"][0]["cluster"] == kubeadm::server(&access.network, &access.ca.bundle());

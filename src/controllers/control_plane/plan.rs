@@ -27,15 +27,17 @@ fn groundwork(observed: &Observed) -> Option<Step> {
 }
 
 fn ordinary(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan {
+    let kubeconfig = keys::kubeconfig_due(observed);
+    let others = [kubeconfig, observed.blip_until()].into_iter().flatten();
+    let others = others.chain(observed.deadlines.iter().copied());
+    let deadline = plan::deadline(observed, others.chain(upkeep::drain_limits(observed).map(|(_, time)| time)), now);
     if observed.runs_etcd() && observed.history && !observed.is_committed() {
         let steps = recovery::recover(observed).into_iter().collect();
-        let deadline = observed.blip_until().filter(|until| now < *until);
         return Plan { steps, membership: Err(recovery::record_missing(observed)), deadline };
     }
     let (membership, wish) = (upgrade::membership(observed, now), observed.wish.as_ref().ok());
     let first = groundwork(observed).or_else(|| recovery::adopt(observed, now));
 
-    let kubeconfig = keys::kubeconfig_due(observed);
     let steps = match first {
         Some(step) => vec![step],
         None => {
@@ -64,9 +66,6 @@ fn ordinary(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
             steps.into_iter().flatten().chain(furniture).collect()
         }
     };
-    let others = [kubeconfig, observed.blip_until()].into_iter().flatten();
-    let others = others.chain(observed.deadlines.iter().copied());
-    let deadline = plan::deadline(observed, others.chain(upkeep::drain_limits(observed).map(|(_, time)| time)), now);
     Plan { steps, membership: upgrade::standing(observed, membership), deadline }
 }
 

@@ -149,7 +149,7 @@ impl Store {
             };
             Target { members: addresses.into_iter().map(at).collect(), mailboxes: Vec::new() }
         };
-        let survey = Survey { targets: urls.iter().zip(found).map(target).collect(), identity: None };
+        let survey = Survey { targets: urls.iter().zip(found).map(target).collect(), ..Survey::default() };
         let probe = survey.probe(dialler).await;
         let members: Vec<_> =
             urls.iter().zip(&probe.sightings).map(|((url, ..), it)| member(url, it, &probe)).collect();

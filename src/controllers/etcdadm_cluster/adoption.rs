@@ -36,10 +36,12 @@ pub fn take_over(observed: &Observed, now: Timestamp) -> (Option<Step>, Cause) {
     }
 }
 
-/// Whether the other controller set up some hosts, and we none.
+/// Whether the other controller set up some hosts or published the endpoints, and we have set up none.
 pub fn is_theirs(observed: &Observed) -> bool {
-    let enrolled = observed.sites.iter().any(|site| site.enrolled().is_some() && !site.is_adopted());
-    !enrolled && observed.sites.iter().any(|site| site.is_foreign() || site.is_adopted())
+    let (sites, secrets) = (&observed.sites, &observed.secrets);
+    let enrolled = sites.iter().any(|site| site.enrolled().is_some() && !site.is_adopted());
+    let published = secrets.get(ClusterSecret::Init).is_some() && !secrets.is_ours(ClusterSecret::Init);
+    !enrolled && (published || sites.iter().any(|site| site.is_foreign() || site.is_adopted()))
 }
 
 fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
@@ -53,6 +55,9 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
     let loose = observed.sites.iter().any(|site| !machines::is_held(&site.parts.machine));
     if loose && observed.etcd.sightings.iter().filter_map(cluster).collect::<BTreeSet<_>>().len() > 1 {
         return Err("its Machines run more than one etcd cluster; delete those whose data you do not want".into());
+    }
+    if membership.members.is_none() && membership.staying().next().is_none() {
+        return Err("none of its Machines is left; an EtcdRestore can recover from a snapshot".into());
     }
     if membership.members.is_none() {
         return Err(format!("no quorum can be seen among {}", Trouble::list(&membership.troubles())));

@@ -17,7 +17,9 @@ pub type Plan = plan::Plan<Own>;
 pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
     // One that lost its quorum before it was taken over can be restored all the same.
     let groundwork = || adoption::share_ca(observed).or_else(|| groundwork(observed));
-    restore::overrule(observed, ordinary(observed, now), groundwork, now)
+    let mut plan = restore::overrule(observed, ordinary(observed, now), groundwork, now);
+    plan.steps.extend(control_plane::note_list(observed));
+    plan
 }
 
 fn groundwork(observed: &Observed) -> Option<Step> {
@@ -25,9 +27,11 @@ fn groundwork(observed: &Observed) -> Option<Step> {
 }
 
 fn ordinary(observed: &Observed, now: Timestamp) -> Plan {
+    let clients = observed.control_plane.clients.iter().filter_map(|client| observed.renewal_of(client));
+    let deadline = plan::deadline(observed, clients.chain(publication::renewal(observed)), now);
     if observed.history && !observed.is_committed() {
         let (step, cause) = adoption::take_over(observed, now);
-        return Plan { steps: step.into_iter().collect(), membership: Err(cause), deadline: None };
+        return Plan { steps: step.into_iter().collect(), membership: Err(cause), deadline };
     }
     let (membership, wish) = (upgrade::membership(observed, now), observed.wish.as_ref().ok());
     // Until a Machine is adopted, its member would seem to have none.
@@ -55,8 +59,6 @@ fn ordinary(observed: &Observed, now: Timestamp) -> Plan {
         .flatten()
         .collect(),
     };
-    let clients = observed.control_plane.clients.iter().filter_map(|client| observed.renewal_of(client));
-    let deadline = plan::deadline(observed, clients.chain(publication::renewal(observed)), now);
     Plan { steps, membership: upgrade::standing(observed, membership), deadline }
 }
 

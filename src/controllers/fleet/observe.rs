@@ -98,10 +98,11 @@ impl Draft<'_> {
             let survey = Survey {
                 targets: self.sites.iter().map(|site| site.target(secrets, credentials.as_ref())).collect(),
                 identity: record.as_ref().and_then(Record::identity),
+                floor: record.as_ref().and_then(|record| Some(record.restore.as_ref()?.floor)),
             };
             (survey.probe(dialler).await, record.as_ref().map_or(Formation::None, Record::formation))
         } else {
-            let survey = Survey { targets: vec![Target::default(); self.sites.len()], identity: None };
+            let survey = Survey { targets: vec![Target::default(); self.sites.len()], ..Survey::default() };
             let sightings = vec![Sighting::None; self.sites.len()];
             (Probe { survey, sightings, roster: None, offers: Offers::new() }, Formation::Elsewhere)
         };
@@ -122,6 +123,7 @@ impl Draft<'_> {
             healed: record.iter().flat_map(|record| &record.healed).map(|healed| healed.at).collect(),
             dependants: Vec::new(),
             drain: etcd.roster.as_ref().and_then(Roster::drain),
+            dispute: None,
         };
         let ca_expiry = self.vault.ca_expiry();
         let Self { owner, cluster, vault, policy, template, history, leftovers, sites, desk, replicas, wanted, .. } =

@@ -80,10 +80,11 @@ pub fn set_up<T>(fleet: &Fleet, wanted: Option<&EtcdVersion>) -> Option<Step<T>>
         return Some(Step::Record(record));
     }
 
-    // Rule 7. No certificate is signed before there is a proposal.
+    // Rule 7. No certificate is signed before there is a proposal, or a seed to restore onto.
+    let unsigned = fleet.membership.formation == Formation::None && fleet.ledger().is_none_or(|it| it.seed.is_none());
     let missing =
         [fleet.ca_secret, ClusterSecret::PeerCa].into_iter().find(|which| fleet.secrets.get(*which).is_none());
-    missing.filter(|_| fleet.membership.formation == Formation::None).map(Step::CreateCa)
+    missing.filter(|_| unsigned).map(Step::CreateCa)
 }
 
 /// The record follows the version that all voters run. So taking a version out of the spec reverts an upgrade that is under

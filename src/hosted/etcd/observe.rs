@@ -56,7 +56,7 @@ impl Pods {
             Target { members: Vec::from_iter(endpoint.map(|(at, with)| Endpoint::new(at, with))), ..Target::default() }
         };
         let targets = stored.iter().flat_map(|record| &record.pods).map(target).collect();
-        let survey = Survey { targets, identity: stored.as_ref().and_then(Record::identity) };
+        let survey = Survey { targets, identity: stored.as_ref().and_then(Record::identity), floor: None };
         let sightings = survey.run(dialler).await;
         let roster = survey.roster(dialler, &sightings).await;
         Ok(Self::interpret(
@@ -113,6 +113,7 @@ impl Pods {
             healed: record.healed.iter().map(|healed| healed.at).collect(),
             dependants: Vec::new(),
             drain: None,
+            dispute: None,
         };
         let drain = |(member, host): (&PodMember, _)| {
             Some(Drain { id: membership.member_of(host)?.id, asked: member.drained? })

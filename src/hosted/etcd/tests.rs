@@ -125,7 +125,7 @@ impl World {
         }
         let quorum = sightings.iter().filter(|sighting| **sighting != Sighting::None).count() >= 2;
         let roster = quorum.then_some(Roster { members, keys: Vec::new() });
-        Probe { survey: Survey { targets, identity: None }, sightings, roster, offers: Offers::new() }
+        Probe { survey: Survey { targets, ..Survey::default() }, sightings, roster, offers: Offers::new() }
     }
 
     /// Makes one pass, and returns what it did to members and their StatefulSets.

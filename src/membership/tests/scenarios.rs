@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::world::{Stage, World};
-use crate::membership::{Dependant, Due, Duty, Fate, Plan};
+use crate::membership::{Dependant, Dispute, Due, Duty, Fate, Plan};
 
 /// Carries out one command, and returns what it prints.
 fn command(world: &mut World, line: &str) -> Vec<String> {
@@ -28,6 +28,9 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
         }
         ["domains", ref names @ ..] => world.domains = names.iter().map(ToString::to_string).collect(),
         ["obstacle", ref text @ ..] => world.obstacle = (!text.is_empty()).then(|| text.join(" ")),
+        ["dispute", "ours"] => world.dispute = Some(Dispute::Ours),
+        ["dispute", "theirs"] => world.dispute = Some(Dispute::Theirs),
+        ["dispute"] => world.dispute = None,
         ["wait", seconds] => world.wait(seconds.parse().unwrap()),
         ["leader", name] => world.leader = Some(name.into()),
         ["reuse-address", old, new] => drop(world.addresses.insert(new.into(), world.machines[old].address)),

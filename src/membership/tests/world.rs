@@ -6,7 +6,8 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::invariants;
 use crate::membership::{
-    Contact, Dependant, Drain, Due, Duty, Fate, Formation, Host, Member, Observed, Patience, Plan, Step, Trouble, plan,
+    Contact, Dependant, Dispute, Drain, Due, Duty, Fate, Formation, Host, Member, Observed, Patience, Plan, Step,
+    Trouble, plan,
 };
 
 /// More steps than any convergence needs.
@@ -57,6 +58,7 @@ pub struct World {
     pub max_surge: usize,
     pub domains: Vec<String>,
     pub obstacle: Option<String>,
+    pub dispute: Option<Dispute>,
     pub formation: Formation,
     pub machines: BTreeMap<String, Machine>,
     pub seats: Vec<Seat>,
@@ -86,6 +88,7 @@ impl World {
             max_surge: 1,
             domains: Vec::new(),
             obstacle: None,
+            dispute: None,
             formation: Formation::None,
             machines: BTreeMap::new(),
             seats: Vec::new(),
@@ -171,6 +174,7 @@ impl World {
             members: self.leader.as_ref().filter(|_| spokesman).map(|_| self.seats.iter().map(member).collect()),
             failure_domains: self.domains.clone(),
             obstacle: self.obstacle.clone(),
+            dispute: self.dispute,
         }
     }
 

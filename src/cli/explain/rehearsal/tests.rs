@@ -17,6 +17,7 @@ fn settled(replicas: usize, formation: Formation, duties: bool) -> Start {
         healed: Vec::new(),
         dependants: Vec::new(),
         drain: None,
+        dispute: None,
     };
     let earlier = NOW - SignedDuration::from_hours(48);
     let mut stage = Stage { world, duties, listed: false, now: earlier, events: Vec::new(), made: 0 };

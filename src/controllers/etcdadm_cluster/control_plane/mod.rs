@@ -19,7 +19,7 @@ use crate::machines::provider::ProviderError;
 use crate::objects::{self, Namespace};
 use crate::pki::Authority;
 pub use client::{Client, Knowledge};
-pub use plan::{condition, dismiss_stranded, lacks_endpoints, note_clients, repair, set_endpoints};
+pub use plan::{condition, dismiss_stranded, lacks_endpoints, note_clients, note_list, repair, set_endpoints};
 
 pub struct ControlPlane {
     pub kubeadm: Option<KubeadmControlPlane>,

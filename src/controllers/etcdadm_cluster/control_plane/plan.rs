@@ -147,7 +147,11 @@ pub fn set_endpoints(observed: &Observed) -> Option<Step> {
     let endpoints = kubeadm.spec.kubeadm_config_spec.endpoints();
     let (listed, voters) = (observed.members_at(endpoints), observed.voters()?);
     let current = endpoints.len() == voters.len() && voters.iter().all(|(id, _)| listed.contains(id));
-    (!current && (observed.membership.is_whole() || lacks_endpoints(observed))).then(|| {
+    // A live member without a Machine cannot leave while it is all that they know, and may keep others from joining.
+    let membership = &observed.membership;
+    let known: Vec<_> = membership.voters().filter(|voter| listed.contains(&voter.id)).collect();
+    let adrift = known.iter().any(|it| it.heard) && known.iter().all(|it| membership.host_of(it).is_none());
+    (!current && (membership.is_whole() || adrift || lacks_endpoints(observed))).then(|| {
         let urls: Vec<_> = voters.iter().map(|(_, address)| client_url(*address)).collect();
         let config = json!({"clusterConfiguration": {"etcd": {"external": {"endpoints": urls}}}});
         let note = format!("Set the control plane's etcd endpoints to {}", urls.join(","));
@@ -155,6 +159,16 @@ pub fn set_endpoints(observed: &Observed) -> Option<Step> {
         let patch = json!({"metadata": metadata, "spec": {"kubeadmConfigSpec": config}});
         Step::patch("SetEndpoints", Handle::of(kubeadm), patch, note).notable()
     })
+}
+
+/// A list that we have never had to change is ours to keep too, even once its members and the published endpoints are gone.
+pub fn note_list(observed: &Observed) -> Option<Step> {
+    let unnoted = |kubeadm: &&KubeadmControlPlane| !kubeadm.annotations().contains_key(names::ENDPOINTS_ANNOTATION);
+    let kubeadm =
+        observed.lister().filter(unnoted).filter(|_| observed.record.is_some() && !lacks_endpoints(observed))?;
+    let list = kubeadm.spec.kubeadm_config_spec.endpoints().join(",");
+    let patch = json!({"metadata": {"annotations": {names::ENDPOINTS_ANNOTATION: list}}});
+    Some(Step::patch("NoteEndpoints", Handle::of(kubeadm), patch, "Note the control plane's etcd endpoints"))
 }
 
 pub fn repair(observed: &Observed, now: Timestamp) -> Option<Step> {

@@ -16,7 +16,7 @@ use crate::controllers::fleet::{Fleet, Step};
 use crate::etcd::client::Dialler;
 use crate::etcd::member::{Alarm, CORRUPT, Digest};
 use crate::etcd::survey::{Health, Probe, Sighting};
-use crate::membership::{self, Contact, Due, Host, Member};
+use crate::membership::{self, Contact, Dispute, Due, Host, Member};
 use crate::objects::Handle;
 
 /// Those of the voters that gave one, by id.
@@ -26,16 +26,28 @@ pub type Digests = BTreeMap<u64, Digest>;
 const RETRY: SignedDuration = SignedDuration::from_secs(20);
 
 fn accuses(alarms: &BTreeSet<Alarm>) -> bool {
-    !alarms.contains(&Alarm::fence()) && alarms.iter().any(|alarm| alarm.name == CORRUPT)
+    alarms.iter().any(|alarm| alarm.name == CORRUPT && *alarm != Alarm::fence())
+}
+
+fn confirmed_alarms(fleet: &Fleet) -> Option<&BTreeSet<Alarm>> {
+    fleet.alarms().filter(|_| fleet.is_committed() && fleet.membership.members.is_some())
 }
 
 fn is_suspect(fleet: &Fleet) -> bool {
-    fleet.is_committed() && fleet.membership.members.is_some() && fleet.alarms().is_some_and(accuses)
+    confirmed_alarms(fleet).is_some_and(accuses)
+}
+
+/// An alarm from member 0 may be a fence, or all that etcd says of wrong data.
+fn dispute(fleet: &Fleet) -> Option<Dispute> {
+    if is_suspect(fleet) && diverged(fleet).is_none_or(|diverged| !diverged.is_empty()) {
+        return Some(Dispute::Ours);
+    }
+    confirmed_alarms(fleet)?.contains(&Alarm::fence()).then_some(Dispute::Theirs)
 }
 
 /// Whether some data may be wrong, and nothing tells which.
 pub fn is_undecided(fleet: &Fleet) -> bool {
-    is_suspect(fleet) && diverged(fleet).is_none()
+    fleet.membership.dispute.is_some_and(|dispute| dispute == Dispute::Theirs || diverged(fleet).is_none())
 }
 
 pub fn retry(fleet: &Fleet, now: Timestamp) -> Option<Timestamp> {
@@ -78,12 +90,12 @@ fn host_of(fleet: &Fleet, id: u64) -> Option<&Host> {
 
 /// Has the planner take a member with wrong data for dead, so that it goes at once. A leader hands over first.
 pub fn quarantine(fleet: &mut Fleet) {
-    let diverged = diverged(fleet);
-    if !is_suspect(fleet) || diverged.as_ref().is_some_and(Vec::is_empty) {
+    fleet.membership.dispute = dispute(fleet);
+    if fleet.membership.dispute.is_none() {
         return;
     }
-    let membership = &mut fleet.membership;
-    if diverged.is_none() {
+    let (diverged, undecided, membership) = (diverged(fleet), is_undecided(fleet), &mut fleet.membership);
+    if undecided {
         // A member that is down may be the one to decide it, so none is given up.
         membership.obstacle = Some("it is not known which members hold the right data".into());
     }
@@ -93,7 +105,7 @@ pub fn quarantine(fleet: &mut Fleet) {
             // A joiner copies the leader, and could tip the balance the wrong way.
             Some(Member { learner: true, .. }) => ("its copy may be of wrong data", true),
             None if matches!(host.contact, Contact::Offering { .. }) => {
-                ("held back while members' data differs", false)
+                ("held back while members' data may differ", false)
             }
             Some(Member { id, .. }) if diverged.iter().flatten().any(|it| *it == id) && !host.leads() => {
                 ("its data differs from that of the other members", true)
@@ -136,8 +148,8 @@ pub fn advice(fleet: &Fleet) -> &'static str {
     match diverged(fleet) {
         _ if fleet.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence())) => {
             "An alarm from member 0 is a restore's fence, or etcd has not named who is at fault. Quorate leaves it \
-             alone. If there was no restore, compare etcdctl endpoint hashkv, delete the Machine that differs, and run \
-             etcdctl alarm disarm once its member has left."
+             alone. If there was no restore, compare etcdctl endpoint hashkv, delete the Machine that differs and any learner's, \
+             and run etcdctl alarm disarm once their members have left."
         }
         None => {
             "No majority of the members is known to hold the same data. Bring back those that are down, or restore \

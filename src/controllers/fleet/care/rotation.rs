@@ -93,10 +93,11 @@ pub fn mark_due(fleet: &mut Fleet) {
     }
 }
 
-/// Whether the CA is older than the spec allows. A certificate has whole seconds.
+/// Whether a CA is older than the spec allows. A certificate has whole seconds.
 fn is_requested(fleet: &Fleet, now: Timestamp) -> bool {
     let after = fleet.policy.rotate_after.filter(|after| *after <= now && fleet.is_committed());
-    after.zip(fleet.ca.as_ref().ok()).is_some_and(|(after, ca)| ca.made().as_second() < after.as_second())
+    let oldest = [&fleet.ca, &fleet.peer_ca].into_iter().flatten().map(|ca| ca.made()).min();
+    after.zip(oldest).is_some_and(|(after, made)| made.as_second() < after.as_second())
 }
 
 /// Why the CAs cannot go into their next phase, however long we wait.

@@ -77,7 +77,7 @@ fn is_over_quota(fleet: &Fleet, machine: &str, report: &Report) -> bool {
 fn new_hosts(fleet: &Fleet, ledger: &Ledger) -> membership::Observed {
     let mut hosts = fleet.membership.clone();
     hosts.hosts.retain(|host| !ledger.is_old(&host.name));
-    // Without a record of the old cluster, the seed passes for a healthy member.
+    // Without a record of the old cluster, a seed that lacks the data passes for a healthy member.
     for host in hosts.hosts.iter_mut().filter(|host| matches!(host.contact, Contact::Healthy { .. })) {
         host.contact = Contact::Unavailable("restored".into());
     }

@@ -168,11 +168,11 @@ pub fn overrule<T>(
     if !restoring && lost && !plan.steps.is_empty() {
         return plan;
     }
-    let deadline = deadline.filter(|time| *time > now);
+    let deadline = plan.deadline.into_iter().chain(deadline.filter(|time| *time > now)).min();
     // A new cluster must not start empty.
     if !restoring && !lost && fleet.membership.formation != Formation::None {
         plan.steps.splice(..0, steps);
-        return Plan { deadline: plan.deadline.into_iter().chain(deadline).min(), ..plan };
+        return Plan { deadline, ..plan };
     }
     // Rule 7.
     if let Some(step) = groundwork().filter(|step| !(fleet.history && matches!(step, super::Step::CreateCa(_)))) {

@@ -1,0 +1,100 @@
+//! Runs of faults that random histories come to too rarely for `make test`. Seeds drift, and these do not.
+
+use crate::campaign;
+use crate::faults::Fault::{self, Edit, Nothing, Outage, Recovery, Scene};
+use crate::faults::Recovery::{FromSnapshot, KillEveryHost, KillMost, TakeSnapshot};
+use crate::faults::{self, Cue, scenes};
+use crate::model::wish::Subject;
+use crate::model::{MINUTE, SECOND, Time, World};
+use crate::origin::{Clients, Origin, Stage, VERSIONS};
+use crate::random::Random;
+
+use faults::Edit::*;
+use faults::Outage::*;
+
+/// Each case is played with so many different delays and victims.
+const VARIANTS: u64 = 16;
+
+struct Case {
+    name: &'static str,
+    origin: Origin,
+    /// Each with the time since the one before.
+    faults: &'static [(Time, Fault)],
+}
+
+const fn etcd(stage: Stage, replicas: usize, clients: Clients) -> Origin {
+    Origin { subject: Subject::Etcd, stage, replicas, version: VERSIONS[2], clients }
+}
+
+const CASES: &[Case] = &[
+    Case {
+        name: "restore a cluster that lost every Machine before it was taken over",
+        origin: etcd(Stage::Foreign, 3, Clients::None),
+        faults: &[(0, Recovery(TakeSnapshot)), (0, Edit(DeleteAllMachines)), (MINUTE, Recovery(FromSnapshot))],
+    },
+    Case {
+        name: "lose a CA while a new cluster starts from a snapshot",
+        origin: etcd(Stage::New, 3, Clients::None),
+        faults: &[(0, Scene(&scenes::LIVE_RESTORE)), (0, Scene(&scenes::CA_LOST_ONCE_SEEDED))],
+    },
+    Case {
+        name: "lose the endpoints while a listed cluster is restored",
+        origin: etcd(Stage::Foreign, 1, Clients::Listing),
+        faults: &[(MINUTE, Scene(&scenes::LIVE_RESTORE)), (0, Scene(&scenes::ENDPOINTS_LOST_IN_A_RESTORE))],
+    },
+    Case {
+        name: "rollout.after passes while a restore waits",
+        origin: etcd(Stage::Settled, 1, Clients::None),
+        faults: &[
+            (0, Recovery(TakeSnapshot)),
+            (0, Recovery(KillEveryHost)),
+            (0, Recovery(FromSnapshot)),
+            (10 * MINUTE, Edit(RolloutAfter)),
+            (30 * MINUTE, Nothing),
+        ],
+    },
+    Case {
+        name: "rollout.after passes while a takeover waits",
+        origin: etcd(Stage::Foreign, 3, Clients::None),
+        faults: &[(0, Recovery(KillMost)), (MINUTE, Edit(RolloutAfter)), (30 * MINUTE, Nothing)],
+    },
+    Case {
+        name: "only one CA is older than rotateCAAfter",
+        origin: etcd(Stage::New, 1, Clients::None),
+        faults: &[(0, Edit(Typo)), (5 * SECOND, Edit(RotateCa)), (SECOND, Edit(DeleteCa))],
+    },
+    Case {
+        name: "the member that a scale-down keeps has wrong data",
+        origin: etcd(Stage::Settled, 3, Clients::None),
+        faults: &[(0, Edit(ScaleDown)), (0, Scene(&scenes::LAST_MEMBER_DIVERGES))],
+    },
+    Case {
+        name: "the only listed member loses its Machine",
+        origin: etcd(Stage::Settled, 3, Clients::Listing),
+        faults: &[(0, Edit(ScaleDown)), (0, Scene(&scenes::LISTED_STRAY))],
+    },
+    Case {
+        name: "grow behind a fence, with wrong data",
+        origin: etcd(Stage::Settled, 3, Clients::None),
+        faults: &[(0, Outage(Fence)), (0, Outage(Corrupt)), (0, Edit(ScaleUp))],
+    },
+];
+
+impl Case {
+    fn world(&self, variant: u64) -> World {
+        let mut world = self.origin.world();
+        world.random = Random(variant);
+        world.play(self.faults.iter().map(|&(time, fault)| Cue { time, requests: None, fault }).collect());
+        world
+    }
+}
+
+pub fn run() -> Result<(), String> {
+    let mut failed = None;
+    for case in CASES {
+        let tally = campaign::each(0..VARIANTS, None, VARIANTS, "variant", |variant| case.world(variant));
+        println!("{}: {} of {VARIANTS} variants failed", case.name, tally.failures.len());
+        failed = failed.or(tally.failures.keys().next().map(|variant| (case, *variant)));
+    }
+    failed.map_or(Ok(()), |(case, variant)| campaign::explain(case.name, || case.world(variant)))
+}
