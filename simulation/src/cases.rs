@@ -2,7 +2,7 @@
 
 use crate::campaign;
 use crate::faults::Fault::{self, Edit, Nothing, Outage, Recovery, Scene};
-use crate::faults::Recovery::{FromSnapshot, KillEveryHost, KillMost, TakeSnapshot};
+use crate::faults::Recovery::{CallOff, FromSnapshot, FromSurvivor, KillEveryHost, KillMost, TakeSnapshot};
 use crate::faults::{self, Cue, scenes};
 use crate::model::wish::Subject;
 use crate::model::{MINUTE, SECOND, Time, World};
@@ -56,7 +56,13 @@ const CASES: &[Case] = &[
     Case {
         name: "rollout.after passes while a takeover waits",
         origin: etcd(Stage::Foreign, 3, Clients::None),
-        faults: &[(0, Recovery(KillMost)), (MINUTE, Edit(RolloutAfter)), (30 * MINUTE, Nothing)],
+        faults: &[
+            (0, Recovery(KillMost)),
+            (0, Recovery(FromSurvivor)),
+            (MINUTE, Recovery(CallOff)),
+            (MINUTE, Edit(RolloutAfter)),
+            (30 * MINUTE, Nothing),
+        ],
     },
     Case {
         name: "only one CA is older than rotateCAAfter",

@@ -180,6 +180,7 @@ impl World {
                 self.api.restore(now, |object: &mut QuorateControlPlane| object.status = None);
                 self.api.restore(now, |object: &mut EtcdadmCluster| object.status = None);
                 self.api.restore(now, |object: &mut EtcdRestore| object.status = None);
+                self.collect_secrets();
                 self.api.restore(now, |_: &mut Secret| {});
                 self.api.restore(now, |_: &mut DynamicObject| {});
                 self.api.restore(now, |config: &mut EtcdadmConfig| config.status = None);

@@ -48,6 +48,13 @@ impl World {
         self.api.all::<Secret>().filter(move |secret| secret.owner_references().iter().all(kept))
     }
 
+    /// The garbage collector, where it matters that it has been.
+    pub fn collect_secrets(&mut self) {
+        let kept: Vec<_> = self.secrets().map(ResourceExt::name_any).collect();
+        let all: Vec<_> = self.api.all::<Secret>().map(ResourceExt::name_any).collect();
+        all.iter().filter(|name| !kept.contains(name)).for_each(|name| drop(self.api.remove::<Secret>(name)));
+    }
+
     pub(super) fn order_host(&mut self, machine: &Machine) {
         let config = machine.seed_name().and_then(|name| self.api.get::<EtcdadmConfig>(name));
         let infrastructure = self.api.get::<DynamicObject>(&machine.spec.infrastructure_ref.name);
