@@ -70,6 +70,11 @@ const CASES: &[Case] = &[
         faults: &[(0, Edit(Typo)), (5 * SECOND, Edit(RotateCa)), (SECOND, Edit(DeleteCa))],
     },
     Case {
+        name: "lose the peer CA and the record while a cluster that was taken over is rotated",
+        origin: etcd(Stage::Foreign, 1, Clients::None),
+        faults: &[(MINUTE, Edit(RotateCa)), (0, Scene(&scenes::CA_AND_RECORD_LOST))],
+    },
+    Case {
         name: "the member that a scale-down keeps has wrong data",
         origin: etcd(Stage::Settled, 3, Clients::None),
         faults: &[(0, Edit(ScaleDown)), (0, Scene(&scenes::LAST_MEMBER_DIVERGES))],

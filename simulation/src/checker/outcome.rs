@@ -17,13 +17,16 @@ use crate::model::wish::{Subject, TEMPLATES};
 
 /// Whether faults have taken half the voters or their Machines for good. Only a restore could help then.
 pub fn is_beyond_repair(world: &World) -> bool {
-    // Only the record tells that a cluster which has formed holds nothing yet.
-    let ledger = &world.ledger;
-    let Some(at) = ledger.history.or(ledger.reopened.filter(|_| ledger.record_lost)) else { return false };
-    let etcd = &world.clusters[at];
-    let managed =
-        |node: &&Node| world.host_of(at, node.id).is_some_and(|host| world.api.get::<Machine>(&host.name).is_some());
-    !is_quorum(etcd.voters().filter(|node| etcd.in_touch(node)).filter(managed).count(), etcd.voters().count())
+    let managed = |at: usize| {
+        let etcd = &world.clusters[at];
+        let has_machine =
+            |node: &&Node| world.host_of(at, node.id).is_some_and(|it| world.api.get::<Machine>(&it.name).is_some());
+        etcd.voters().filter(|node| etcd.in_touch(node)).filter(has_machine).count()
+    };
+    // A formation that was reopened is abandoned by itself, unless its record is lost or its last founders are healthy.
+    let stuck = |at: &usize| world.ledger.record_lost || managed(*at) > 0;
+    let at = world.ledger.history.or(world.ledger.reopened.filter(stuck));
+    at.is_some_and(|at| !is_quorum(managed(at), world.clusters[at].voters().count()))
 }
 
 pub fn check(world: &World) -> Verdict {
@@ -37,8 +40,9 @@ pub fn check(world: &World) -> Verdict {
     let open = world.api.all::<EtcdRestore>().find(|restore| restore.outcome().is_none() && !excused(restore));
     require!(open.is_none(), "convergence", "a restore has not ended: {:?}", open.map(|it| &it.status));
     if is_beyond_repair(world) {
-        let advises =
-            said.contains("hosts back") || said.contains("cannot be taken over") || said.contains("put proposal.id");
+        let advises = ["hosts back", "cannot be taken over", "put proposal.id", "To start over"]
+            .iter()
+            .any(|it| said.contains(it));
         require!(!ready.is_true() && advises, "rule 5", "the quorum is lost, and status says: {said}");
         return Ok(());
     }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{Recovery, Repair};
+use super::{Edit, Recovery, Repair};
 use crate::etcd::member::Alarm;
 use crate::model::World;
 use crate::model::hosts::Phase;
@@ -61,6 +61,11 @@ pub const TOTAL_LOSS: Scene = Scene {
 pub const CA_LOST_ONCE_SEEDED: Scene = Scene {
     when: |world| world.hosts.iter().any(|host| matches!(host.phase, Phase::Mailbox(Some(_)))),
     then: |world| world.mislay("c-managed-etcd-peer"),
+};
+
+pub const CA_AND_RECORD_LOST: Scene = Scene {
+    when: |world| world.secret_text("c-managed-etcd", "rotation").is_some(),
+    then: |world| world.mislay("c-managed-etcd-peer").and_then(|()| world.edit(Edit::DeleteRecord)),
 };
 
 pub const ENDPOINTS_LOST_IN_A_RESTORE: Scene = Scene {

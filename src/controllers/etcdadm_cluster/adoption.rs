@@ -12,6 +12,7 @@ use super::step::{Own, Step};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::fleet::Site;
+use crate::controllers::fleet::care::rotation::Rotation;
 use crate::controllers::fleet::recovery::{self, adopt, is_of_most, recover};
 use crate::etcd::survey::Sighting;
 use crate::machines;
@@ -77,9 +78,10 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
     Ok(share_ca(observed).or_else(|| recover(observed)).unwrap_or(Step::Own(Own::Mark)))
 }
 
-/// The other controller has one CA for clients and peers.
+/// The other controller has one CA for clients and peers. One that is being rotated has had a peer CA of its own.
 pub fn share_ca(observed: &Observed) -> Option<Step> {
-    let theirs = is_theirs(observed) && !observed.is_committed() && observed.ca.is_ok();
+    let theirs =
+        is_theirs(observed) && !observed.is_committed() && observed.ca.is_ok() && Rotation::of(observed).is_none();
     (theirs && observed.secrets.get(ClusterSecret::PeerCa).is_none()).then_some(Step::Own(Own::ShareCa))
 }
 
