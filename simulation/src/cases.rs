@@ -75,6 +75,11 @@ const CASES: &[Case] = &[
         faults: &[(MINUTE, Edit(RotateCa)), (0, Scene(&scenes::CA_AND_RECORD_LOST))],
     },
     Case {
+        name: "lose the record while only a stranger's Machine has our hook",
+        origin: etcd(Stage::Foreign, 3, Clients::None),
+        faults: &[(0, Scene(&scenes::HELD_STRANGER))],
+    },
+    Case {
         name: "the member that a scale-down keeps has wrong data",
         origin: etcd(Stage::Settled, 3, Clients::None),
         faults: &[(0, Edit(ScaleDown)), (0, Scene(&scenes::LAST_MEMBER_DIVERGES))],

@@ -231,7 +231,7 @@ impl World {
     }
 
     /// Has the host serve a cluster of its own, under our certificates.
-    fn estrange(&mut self, at: usize, same_id: bool, marked: bool) -> Option<()> {
+    pub(super) fn estrange(&mut self, at: usize, same_id: bool, marked: bool) -> Option<()> {
         let host = &self.hosts[at];
         let (old, token) = (host.member?.0, format!("stranger-{}", self.clusters.len()));
         let mut etcd = Etcd::new(&token, &[("stranger".into(), host.seat()?.address)], host.build.version);

@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use super::{Edit, Recovery, Repair};
 use crate::etcd::member::Alarm;
 use crate::model::World;
+use crate::model::capi::has_hook;
 use crate::model::hosts::Phase;
 
 /// It waits for `when`, and a story that never comes to that fails.
@@ -66,6 +67,14 @@ pub const CA_LOST_ONCE_SEEDED: Scene = Scene {
 pub const CA_AND_RECORD_LOST: Scene = Scene {
     when: |world| world.secret_text("c-managed-etcd", "rotation").is_some(),
     then: |world| world.mislay("c-managed-etcd-peer").and_then(|()| world.edit(Edit::DeleteRecord)),
+};
+
+pub const HELD_STRANGER: Scene = Scene {
+    when: |world| world.etcd_machines().any(has_hook),
+    then: |world| {
+        let held = world.hosts.iter().position(|host| world.api.get(&host.name).is_some_and(has_hook))?;
+        world.estrange(held, false, true).and_then(|()| world.edit(Edit::DeleteRecord))
+    },
 };
 
 pub const ENDPOINTS_LOST_IN_A_RESTORE: Scene = Scene {

@@ -14,9 +14,8 @@ use crate::api::names::{self, ClusterSecret};
 use crate::controllers::fleet::Site;
 use crate::controllers::fleet::care::rotation::Rotation;
 use crate::controllers::fleet::recovery::{self, adopt, is_of_most, recover};
-use crate::etcd::survey::Sighting;
 use crate::machines;
-use crate::membership::Trouble;
+use crate::membership::{Fate, Host, Trouble};
 use crate::objects::{self, Handle};
 
 /// The step towards a record, if there is one, and what to say meanwhile.
@@ -48,13 +47,11 @@ pub fn is_theirs(observed: &Observed) -> bool {
 fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
     let membership = &observed.membership;
     observed.ca.as_ref().map_err(ToString::to_string)?;
-    let cluster = |sighting: &Sighting| match sighting {
-        Sighting::Member(report, _) => Some(report.cluster_id),
-        _ => None,
-    };
+    // One that the user has deleted, and that we hold already, cannot go before there is a record.
+    let cluster = |host: &Host| Some(observed.report_of(&host.name).filter(|_| host.fate != Fate::Leaving)?.cluster_id);
     // Once we hold the Machines, the user could not delete one before there is a record.
     let loose = observed.sites.iter().any(|site| !machines::is_held(&site.parts.machine));
-    if loose && observed.etcd.sightings.iter().filter_map(cluster).collect::<BTreeSet<_>>().len() > 1 {
+    if loose && membership.hosts.iter().filter_map(cluster).collect::<BTreeSet<_>>().len() > 1 {
         return Err("its Machines run more than one etcd cluster; delete those whose data you do not want".into());
     }
     if membership.members.is_none() && membership.staying().next().is_none() {
