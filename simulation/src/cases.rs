@@ -33,6 +33,11 @@ const CASES: &[Case] = &[
         faults: &[(0, Recovery(TakeSnapshot)), (0, Edit(DeleteAllMachines)), (MINUTE, Recovery(FromSnapshot))],
     },
     Case {
+        name: "call off the restore of a cluster that was not taken over yet",
+        origin: etcd(Stage::Foreign, 3, Clients::None),
+        faults: &[(0, Scene(&scenes::EARLY_RESTORE)), (0, Scene(&scenes::CALLED_OFF_ONCE_ENROLLED))],
+    },
+    Case {
         name: "lose a CA while a new cluster starts from a snapshot",
         origin: etcd(Stage::New, 3, Clients::None),
         faults: &[(0, Scene(&scenes::LIVE_RESTORE)), (0, Scene(&scenes::CA_LOST_ONCE_SEEDED))],

@@ -179,14 +179,19 @@ fn converge(manager: &mut Manager) {
 }
 
 fn keep_quiet(manager: &mut Manager) {
-    let (start, writes) = with(|world| {
+    let (start, mut writes) = with(|world| {
         world.count(if outcome::is_beyond_repair(world) { "end: quorum lost for good" } else { "end: converged" });
         note!(world, "! converged");
         (world.now, world.link.writes)
     });
+    // Without a quorum a host's time can run out, and status says so when the controller wakes for that.
+    let deadline = with(|world| manager.rest(world).filter(|_| outcome::is_beyond_repair(world)));
+    let excused =
+        deadline.filter(|rest| (MINUTE + 1..RESYNC).contains(rest)).map_or(0, |rest| start + rest + 2 * MINUTE);
     while with(|world| world.ledger.violation.is_none()) && manager.turn(start + RESYNC + 2 * MINUTE) {
         // Without a quorum, certificates can still run out, and status says so.
         with(|world| {
+            writes = if world.now <= excused { world.link.writes } else { writes };
             if world.link.writes > writes && !(outcome::is_beyond_repair(world) && world.last_moved > start) {
                 checker::fail(world, "quiet", "the controller wrote after it had converged".into());
             }

@@ -1,8 +1,10 @@
 //! Coincidences that chance brings about once in ten thousand histories or less, staged for the sweep and the cases.
 
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 
 use super::{Edit, Recovery, Repair};
+use crate::api::names;
 use crate::etcd::member::Alarm;
 use crate::model::World;
 use crate::model::capi::has_hook;
@@ -56,6 +58,23 @@ pub const TOTAL_LOSS: Scene = Scene {
         let story = [Recovery::TakeSnapshot, Recovery::KillEveryHost, Recovery::FromSnapshot];
         story.into_iter().try_for_each(|recovery| world.recover(recovery))
     },
+};
+
+/// A live member without a Machine keeps the cluster from being taken over.
+pub const EARLY_RESTORE: Scene = Scene {
+    when: |_| true,
+    then: |world| {
+        world.force_delete(0);
+        (LIVE_RESTORE.then)(world)
+    },
+};
+
+pub const CALLED_OFF_ONCE_ENROLLED: Scene = Scene {
+    when: |world| {
+        let enrolled = world.etcd_machines().filter(|it| it.annotations().contains_key(names::ENROLMENT_ANNOTATION));
+        enrolled.filter_map(|machine| world.host(&machine.name_any())).any(|host| !host.foreign)
+    },
+    then: |world| world.recover(Recovery::CallOff),
 };
 
 /// One host has its certificates, and there is no proposal.

@@ -36,12 +36,13 @@ pub fn take_over(observed: &Observed, now: Timestamp) -> (Option<Step>, Cause) {
     }
 }
 
-/// Whether the other controller set up some hosts or published the endpoints, and we have set up none.
+/// Whether the other controller set up some hosts or published the endpoints, and none of ours has been a member.
+/// A restore that is called off leaves hosts that we have enrolled.
 pub fn is_theirs(observed: &Observed) -> bool {
     let (sites, secrets) = (&observed.sites, &observed.secrets);
-    let enrolled = sites.iter().any(|site| site.enrolled().is_some() && !site.is_adopted());
+    let ours = sites.iter().any(|site| site.enrolled().is_some() && !site.is_adopted() && site.has_been_ready());
     let published = secrets.get(ClusterSecret::Init).is_some() && !secrets.is_ours(ClusterSecret::Init);
-    !enrolled && (published || sites.iter().any(|site| site.is_foreign() || site.is_adopted()))
+    !ours && (published || sites.iter().any(|site| site.is_foreign() || site.is_adopted()))
 }
 
 fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
