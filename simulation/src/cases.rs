@@ -38,6 +38,11 @@ const CASES: &[Case] = &[
         faults: &[(0, Scene(&scenes::EARLY_RESTORE)), (0, Scene(&scenes::CALLED_OFF_ONCE_ENROLLED))],
     },
     Case {
+        name: "restore a cluster that was not taken over yet, where only a stranger has a quorum",
+        origin: etcd(Stage::Foreign, 3, Clients::None),
+        faults: &[(0, Scene(&scenes::ONLY_A_STRANGER_LEADS)), (MINUTE, Scene(&scenes::LIVE_RESTORE))],
+    },
+    Case {
         name: "lose a CA while a new cluster starts from a snapshot",
         origin: etcd(Stage::New, 3, Clients::None),
         faults: &[(0, Scene(&scenes::LIVE_RESTORE)), (0, Scene(&scenes::CA_LOST_ONCE_SEEDED))],

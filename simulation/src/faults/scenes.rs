@@ -69,6 +69,15 @@ pub const EARLY_RESTORE: Scene = Scene {
     },
 };
 
+pub const ONLY_A_STRANGER_LEADS: Scene = Scene {
+    when: |_| true,
+    then: |world| {
+        world.power_off(0);
+        world.hosts[0].ruined = true;
+        world.estrange(1, false, true)
+    },
+};
+
 pub const CALLED_OFF_ONCE_ENROLLED: Scene = Scene {
     when: |world| {
         let enrolled = world.etcd_machines().filter(|it| it.annotations().contains_key(names::ENROLMENT_ANNOTATION));

@@ -5,18 +5,23 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use super::ledger::{Fence, Ledger};
 use super::{Request, Step, Turn, dismiss, survivor};
 use crate::api::pool::PoolMachine;
-use crate::controllers::fleet::{self, Fleet};
+use crate::controllers::fleet::{self, Fleet, recovery};
 use crate::etcd::member::Alarm;
 use crate::etcd::survey::{Ailment, Health, Sighting};
 
 /// An alarm can be undone and a deletion cannot, so an election is waited out.
 const ELECTION: SignedDuration = SignedDuration::from_secs(15);
 
+/// Without a record, one wiped or foreign host can have a quorum of its own. Fencing that would stop nothing.
+fn is_stranger_speaking(fleet: &Fleet) -> bool {
+    !fleet.is_committed() && fleet.membership.members.is_some() && !recovery::is_of_most(fleet)
+}
+
 /// Whether a quorum has just confirmed the word of a member on one of these Machines.
 pub(super) fn has_quorum(fleet: &Fleet, among: impl Fn(&str) -> bool) -> bool {
     let spokesman = fleet.etcd.survey.spokesman(&fleet.etcd.sightings).filter(|_| fleet.etcd.roster.is_some());
     let speaks = |name: &str| spokesman.is_some_and(|(_, report)| fleet.report_of(name) == Some(report));
-    fleet.membership.hosts.iter().any(|host| among(&host.name) && speaks(&host.name))
+    fleet.membership.hosts.iter().any(|host| among(&host.name) && speaks(&host.name)) && !is_stranger_speaking(fleet)
 }
 
 pub(super) fn is_alarmed(fleet: &Fleet) -> bool {
@@ -29,11 +34,12 @@ pub(super) fn holds(fleet: &Fleet, ledger: &Ledger) -> bool {
 }
 
 fn has_leader(fleet: &Fleet, ledger: &Ledger) -> bool {
-    fleet.membership.hosts.iter().zip(&fleet.etcd.sightings).any(|(host, sighting)| match sighting {
-        Sighting::Member(_, Health::Bad(Ailment::Stranger | Ailment::Unmarked)) => false,
-        Sighting::Member(report, _) => ledger.is_old(&host.name) && report.leader != 0,
-        _ => false,
-    })
+    !is_stranger_speaking(fleet)
+        && fleet.membership.hosts.iter().zip(&fleet.etcd.sightings).any(|(host, sighting)| match sighting {
+            Sighting::Member(_, Health::Bad(Ailment::Stranger | Ailment::Unmarked)) => false,
+            Sighting::Member(report, _) => ledger.is_old(&host.name) && report.leader != 0,
+            _ => false,
+        })
 }
 
 pub(super) fn note_leader<T>(fleet: &Fleet, ledger: &Ledger, now: Timestamp) -> Option<fleet::Step<T>> {

@@ -36,14 +36,14 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     if let Some(turn) = request.and_then(|request| survivor::reconsider(fleet, ledger, request)) {
         return turn;
     }
-    let report = seed_report(fleet, ledger);
+    let (report, marked) = (seed_report(fleet, ledger), is_marked(fleet, ledger));
     // The old cluster's clients would write to a seed at an address that they know.
     let exposed = ledger.seed().is_some_and(|(_, seed)| ledger.is_known(&seed.peer_url));
     let hosts = new_hosts(fleet, ledger);
     let (upkeep, waiting) = tend(fleet, ledger, &hosts, now);
-    let unfenced = !is_marked(fleet, ledger) && !fence::holds(fleet, ledger);
+    let unfenced = !marked && !fence::holds(fleet, ledger);
     let mut turn = match (ledger.seed(), report) {
-        (Some((_, seed)), Some(report)) if !is_marked(fleet, ledger) && is_over_quota(fleet, &seed.machine, report) => {
+        (Some((_, seed)), Some(report)) if !marked && is_over_quota(fleet, &seed.machine, report) => {
             let size = report.database_bytes >> 20;
             let message =
                 format!("The restored database has {size} MiB, which is over the quota. Raise that in the spec.");
@@ -55,7 +55,7 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
         (None, _) => choose(fleet, ledger, &hosts, waiting),
     };
     // All hosts boot at once.
-    turn.steps.splice(..0, upkeep.filter(|_| !is_marked(fleet, ledger)));
+    turn.steps.splice(..0, upkeep.filter(|_| !marked));
     turn.steps.extend(note_silence(fleet, ledger, now).or_else(|| fence::note_leader(fleet, ledger, now)));
     turn.until(membership::deadline(&hosts, now))
 }
