@@ -71,9 +71,9 @@ fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bo
     // One that was force-deleted during the pass may have been seen without the parts that tell what it was made from.
     let vanished = |name: &str| world.api.get::<Machine>(name).is_none();
     let current = |name: &&String| vanished(name) || world.host(name).is_none_or(|host| host.build == wish.build);
-    // It need not have started, nor still have the learner's address.
-    let joins =
-        |etcd: &Etcd| etcd.nodes.iter().any(|node| node.learner) && world.node_of(host).is_none_or(|node| node.learner);
+    // It need not run the learner, nor still have its address.
+    let votes = |etcd: &Etcd| etcd.voters().any(|node| host.member == world.ledger.history.zip(Some(node.id)));
+    let joins = |etcd: &Etcd| etcd.nodes.iter().any(|node| node.learner) && !votes(etcd);
     host.build != wish.build
         || host.build.bad_flag
         || care::is_superseded(world, host)

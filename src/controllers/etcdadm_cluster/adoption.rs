@@ -55,11 +55,12 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Step, String> {
     if loose && membership.hosts.iter().filter_map(cluster).collect::<BTreeSet<_>>().len() > 1 {
         return Err("its Machines run more than one etcd cluster; delete those whose data you do not want".into());
     }
-    if membership.members.is_none() && membership.staying().next().is_none() {
+    let left: Vec<_> = membership.hosts.iter().filter(|host| host.fate != Fate::Released).map(Trouble::of).collect();
+    if left.is_empty() {
         return Err("none of its Machines is left; an EtcdRestore can recover from a snapshot".into());
     }
     if membership.members.is_none() {
-        return Err(format!("no quorum can be seen among {}", Trouble::list(&membership.troubles())));
+        return Err(format!("no quorum can be seen among {}", Trouble::list(&left)));
     }
     if !is_of_most(observed) {
         return Err(
