@@ -21,9 +21,10 @@ use crate::controllers::fleet::record::Record;
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
+use crate::etcd::member::CORRUPT;
 use crate::etcd::survey::{Health, Offers, Probe, Sighting, Survey, Target};
 use crate::hosted::engine::{Stock, pod};
-use crate::membership::{self, Contact, Drain, Due, Duty, Fate, Host, Patience};
+use crate::membership::{self, Contact, Dispute, Drain, Due, Duty, Fate, Host, Patience};
 
 /// What etcd says when it is to join a cluster, and knows of no peer. `parts::settings` sees to that for an empty volume.
 const NO_DATA: &str = "cannot fetch cluster info from peer urls";
@@ -98,7 +99,9 @@ impl Pods {
         let keyless = ca.as_ref().err().or(peer_ca.as_ref().err()).map(ToString::to_string);
         let obstacle = wish.as_ref().err().map(ToString::to_string).or(keyless);
 
-        let leader = probe.survey.spokesman(&probe.sightings).map(|(_, report)| report.leader);
+        let spokesman = probe.survey.spokesman(&probe.sightings).map(|(_, report)| report);
+        let leader = spokesman.map(|report| report.leader);
+        let corrupt = spokesman.is_some_and(|report| report.alarms.iter().any(|alarm| alarm.name == CORRUPT));
         let look = Look { stock, wish: wish.as_ref().ok(), leader, usable: obstacle.is_none() };
         let mut membership = membership::Observed {
             replicas: terms.spec.replicas.and_then(|count| usize::try_from(count).ok()).unwrap_or(3).max(1),
@@ -113,7 +116,7 @@ impl Pods {
             healed: record.healed.iter().map(|healed| healed.at).collect(),
             dependants: Vec::new(),
             drain: None,
-            dispute: None,
+            dispute: corrupt.then_some(Dispute::Theirs),
         };
         let drain = |(member, host): (&PodMember, _)| {
             Some(Drain { id: membership.member_of(host)?.id, asked: member.drained? })

@@ -36,6 +36,7 @@ struct World {
     silent: BTreeSet<&'static str>,
     /// The revision of those that answer, if it is not 1.
     revisions: BTreeMap<String, i64>,
+    alarms: BTreeSet<Alarm>,
     restore: Option<EtcdRestore>,
     /// Whether an upgrade waits for its snapshot.
     held: bool,
@@ -48,6 +49,7 @@ impl World {
             stock: Stock::default(),
             silent: BTreeSet::new(),
             revisions: BTreeMap::new(),
+            alarms: BTreeSet::new(),
             restore: None,
             held: false,
         };
@@ -111,7 +113,7 @@ impl World {
                 free_bytes: 0,
                 quota_bytes: None,
                 compactable: false,
-                alarms: BTreeSet::new(),
+                alarms: self.alarms.clone(),
                 formation: FormationMark::Holds(formation),
                 certificate_expiry: None,
             };
@@ -231,6 +233,15 @@ fn a_lost_claim_is_not_made_again_and_its_member_is_replaced_only_with_a_quorum(
     assert_eq!((world.settle(), world.stock.claims.len()), (Vec::new(), 2));
     world.silent.clear();
     assert!(world.settle().contains(&"ReplaceFailedMember".into()));
+}
+
+#[test]
+fn no_live_member_is_chosen_to_go_under_a_corrupt_alarm() {
+    let mut world = World::new();
+    (world.spec, world.alarms) = (json!({"replicas": 1}), [Alarm::fence()].into());
+    assert!(!world.pass().0);
+    world.alarms.clear();
+    assert!(world.pass().0);
 }
 
 #[test]
