@@ -75,6 +75,11 @@ const CASES: &[Case] = &[
         ],
     },
     Case {
+        name: "a control-plane Machine is due for renewal in the second of its creation",
+        origin: etcd(Stage::ShortLived, 1, Clients::Following),
+        faults: &[(0, Scene(&scenes::BORN_DUE)), (30 * MINUTE, Nothing)],
+    },
+    Case {
         name: "only one CA is older than rotateCAAfter",
         origin: etcd(Stage::New, 1, Clients::None),
         faults: &[(0, Edit(Typo)), (5 * SECOND, Edit(RotateCa)), (SECOND, Edit(DeleteCa))],

@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use super::{Edit, Recovery, Repair};
+use crate::api::capi::Machine;
 use crate::api::names;
 use crate::etcd::member::Alarm;
 use crate::model::World;
@@ -125,6 +126,18 @@ pub const LISTED_STRAY: Scene = Scene {
     when: |world| world.control_plane.clients.iter().all(|client| client.knows.len() == 1),
     then: |world| {
         world.force_delete(world.host_at(world.control_plane.clients.first()?.knows[0].1)?);
+        Some(())
+    },
+};
+
+/// A Machine gets the last short-lived certificate, as they are made to last a year.
+pub const BORN_DUE: Scene = Scene {
+    when: |_| true,
+    then: |world| {
+        world.control_plane.clients.drain(..).for_each(|old| drop(world.api.remove::<Machine>(&old.name)));
+        world.control_plane.replicas = 1;
+        world.create_client();
+        world.want(|wish| wish.short_lived = false);
         Some(())
     },
 };

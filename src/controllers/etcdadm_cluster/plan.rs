@@ -27,7 +27,7 @@ fn groundwork(observed: &Observed) -> Option<Step> {
 }
 
 fn ordinary(observed: &Observed, now: Timestamp) -> Plan {
-    let clients = observed.control_plane.clients.iter().filter_map(|client| observed.renewal_of(client));
+    let clients = observed.control_plane.clients.iter().filter_map(|client| observed.renewal_due(client));
     let deadline = plan::deadline(observed, clients.chain(publication::renewal(observed)), now);
     if observed.history && !observed.is_committed() {
         let (step, cause) = adoption::take_over(observed, now);

@@ -100,8 +100,13 @@ impl Observed {
     }
 
     /// When a control-plane Machine is to be replaced for its certificate.
-    pub fn renewal_of(&self, client: &Client) -> Option<Timestamp> {
+    fn renewal_of(&self, client: &Client) -> Option<Timestamp> {
         fleet::renewal(client.knowledge.certificate_expiry?, self.client_validity / 3, self.client_expiry?)
+    }
+
+    /// When that can first be asked for: `rollout.after` has whole seconds, and must lie between its creation and now.
+    pub fn renewal_due(&self, client: &Client) -> Option<Timestamp> {
+        Some(self.renewal_of(client)?.max(just_after(client)))
     }
 
     fn clients(&self) -> impl Iterator<Item = &Client> {
@@ -121,6 +126,10 @@ impl Observed {
     fn expiring(&self, now: Timestamp) -> impl Iterator<Item = &Client> {
         self.clients().filter(move |client| self.renewal_of(client).is_some_and(|time| time <= now))
     }
+}
+
+fn just_after(client: &Client) -> Timestamp {
+    capi::created(&client.machine) + SignedDuration::from_secs(1)
 }
 
 fn is_address(url: &str) -> bool {
@@ -207,7 +216,7 @@ fn renew(observed: &Observed, now: Timestamp) -> Option<Step> {
     let kubeadm = observed.control_plane.kubeadm.as_ref()?;
     let present = kubeadm.spec.rollout.after.as_ref().map(|time| time.0);
     let youngest = observed.expiring(now).max_by_key(|client| capi::created(&client.machine))?;
-    let after = capi::created(&youngest.machine) + SignedDuration::from_secs(1);
+    let after = just_after(youngest);
     // A rollout that the user has set for later will do, if it leaves half the time that we would.
     let latest = observed.expiring(now).filter_map(|client| client.knowledge.certificate_expiry).min()?
         - observed.client_validity / 6;
