@@ -77,7 +77,7 @@ const CASES: &[Case] = &[
     Case {
         name: "a control-plane Machine is due for renewal in the second of its creation",
         origin: etcd(Stage::ShortLived, 1, Clients::Following),
-        faults: &[(0, Scene(&scenes::BORN_DUE)), (30 * MINUTE, Nothing)],
+        faults: &[(0, Outage(NeverBoots)), (0, Scene(&scenes::BORN_DUE)), (30 * MINUTE, Nothing)],
     },
     Case {
         name: "only one CA is older than rotateCAAfter",

@@ -7,9 +7,9 @@ use super::{Edit, Recovery, Repair};
 use crate::api::capi::Machine;
 use crate::api::names;
 use crate::etcd::member::Alarm;
-use crate::model::World;
 use crate::model::capi::has_hook;
 use crate::model::hosts::Phase;
+use crate::model::{SECOND, World};
 
 /// It waits for `when`, and a story that never comes to that fails.
 #[derive(Debug)]
@@ -130,12 +130,12 @@ pub const LISTED_STRAY: Scene = Scene {
     },
 };
 
-/// A Machine gets the last short-lived certificate, as they are made to last a year.
+/// A Machine gets the last short-lived certificate, at the start of a second and as they are made to last a year.
 pub const BORN_DUE: Scene = Scene {
     when: |_| true,
     then: |world| {
         world.control_plane.clients.drain(..).for_each(|old| drop(world.api.remove::<Machine>(&old.name)));
-        world.control_plane.replicas = 1;
+        (world.control_plane.replicas, world.now) = (1, world.now + SECOND - world.now % SECOND);
         world.create_client();
         world.want(|wish| wish.short_lived = false);
         Some(())
