@@ -88,8 +88,12 @@ pub fn state(world: &mut World) {
 
 /// Nothing, if the ordinary rules apply.
 pub fn change(world: &World, cluster: usize, change: &Change) -> Option<Verdict> {
+    // With no record, and no Machine of ours left beside it, nothing tells a stranger from the old cluster.
+    let ours = |host: &Host| host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history);
+    let stays = |host: &Host| world.api.get::<Machine>(&host.name).is_some_and(|machine| !is_deleted(machine));
+    let unknowable = world.ledger.record_lost && !world.hosts.iter().any(|host| ours(host) && stays(host));
     let fits = match change {
-        Change::Fence => Some(cluster) == world.ledger.history,
+        Change::Fence => Some(cluster) == world.ledger.history || (unknowable && world.clusters[cluster].bump == 0),
         Change::Disarm(alarm) if Some(cluster) == world.ledger.history => *alarm == Alarm::fence(),
         Change::Disarm(_) | Change::Reform(_) => world.clusters[cluster].bump > 0,
         _ => false,
