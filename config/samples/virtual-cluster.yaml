@@ -113,6 +113,8 @@ spec:
                 command:
                   - kube-controller-manager
                   - --kubeconfig=/pki/controller-manager-kubeconfig
+                  - --authentication-kubeconfig=/pki/controller-manager-kubeconfig
+                  - --authorization-kubeconfig=/pki/controller-manager-kubeconfig
                   - --root-ca-file=/pki/ca.crt
                   - --service-account-private-key-file=/pki/tokens.key
                   - --use-service-account-credentials

@@ -20,6 +20,13 @@ fn with_images(images: [&str; 3]) -> Value {
 }
 
 #[test]
+fn the_sample_needs_no_change() {
+    let sample = serde_saphyr::from_multiple(include_str!("../../../../config/samples/virtual-cluster.yaml"));
+    let [_, version]: [Value; 2] = sample.unwrap().try_into().unwrap();
+    assert_eq!(notes(&read(&version["spec"]).unwrap()), [""; 0]);
+}
+
+#[test]
 fn every_change_for_a_current_image_is_made_and_told() {
     let blueprint = read(&old_version()).unwrap();
     let expected = [
