@@ -12,6 +12,7 @@ mod slow {
     use crate::support::{Setup, Space, try_run};
 
     const FAULTS: usize = 50;
+    const KINDS: [&str; 5] = ["kill", "reboot", "isolate", "delete", "manager"];
     const JOINS: usize = 5;
 
     #[test]
@@ -27,13 +28,14 @@ mod slow {
 
         while_writing(&space, || {
             let (mut faults, mut broken) = (0, Vec::<(&str, String, usize)>::new());
+            let mut unused = KINDS.to_vec();
             // On a busy machine, faults come faster than members can join.
             let go_on =
                 |faults| faults < FAULTS || (space.events("PromoteLearner").len() < JOINS && faults < 4 * FAULTS);
             while go_on(faults) {
                 let machines = space.names("Machine");
                 let machine = machines[random.random_range(0..machines.len())].clone();
-                let fault = ["kill", "reboot", "isolate", "delete", "manager"][random.random_range(0..5)];
+                let fault = KINDS[random.random_range(0..KINDS.len())];
                 let struck = match fault {
                     "delete" => space.try_kubectl(&["delete", "machine", &machine, "--wait=false"], "").is_ok(),
                     "manager" => try_run("quorate-lab", &["restart-manager"], "").is_ok(),
@@ -43,6 +45,7 @@ mod slow {
                     continue;
                 }
                 faults += 1;
+                unused.retain(|kind| *kind != fault);
                 println!("{faults}: {fault} {machine}; {}", space.condition("Ready")["reason"]);
                 match faults % 10 {
                     2 => space.roll(),
@@ -59,6 +62,7 @@ mod slow {
                     hit(repair, &machine);
                 }
             }
+            assert!(unused.is_empty(), "these never struck: {unused:?}");
             for (repair, machine, _) in broken {
                 hit(repair, &machine);
             }

@@ -152,11 +152,17 @@ mod slow {
         let status = space.status();
         assert_eq!(json!([status["ready"], status["replicas"], status["endpoints"]]), json!([true, 6, listed()]));
 
+        let complete = "controlplane.cluster.x-k8s.io/upgrade-complete";
+        let is_marked = || !space.get("EtcdadmCluster", ETCD)["metadata"]["annotations"][complete].is_null();
+        space.patch("eac/demo-etcd", json!({"metadata": {"annotations": {complete: "true"}}}));
         space.kubectl(&["annotate", "kubeadmcontrolplane", "demo", "cluster.x-k8s.io/paused-"]);
+        until("a control-plane Machine is made", || (space.labelled("control-plane") != first).then_some(()));
+        assert!(is_marked());
         until("an old member leaves", || (space.members().len() < 6).then_some(()));
         assert!(space.get("Machine", &first[0]).is_null());
         assert!(are_all_new(&space.ready(), &old) && are_all_new(&space.control_plane(), &first));
         assert_eq!(space.events("SetEndpoints").len(), 2);
+        until("the second annotation is gone", || (!is_marked()).then_some(()));
         create(&space, "").unwrap();
     }
 }
