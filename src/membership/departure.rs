@@ -65,8 +65,13 @@ pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<
     let name = || name_of(observed, voter);
     let (left, listers) = (Votes::without(observed, voter, now), listers(observed, voter));
     let lives = observed.is_healthy(voter) || voter.heard;
-    let undeleted = || observed.host_of(voter).is_some_and(Host::stays);
-    if lives && observed.dispute.is_some_and(|dispute| dispute == Dispute::Ours || undeleted()) {
+    let disputed = |dispute| match observed.host_of(voter) {
+        // One that is down may be the one to decide it.
+        Some(host) if host.stays() => true,
+        Some(host) if dispute == Dispute::Theirs => lives && may_be_our_deletion(observed, host),
+        _ => lives && dispute == Dispute::Ours,
+    };
+    if observed.dispute.is_some_and(disputed) {
         return Err(Wait::Disputed(name()));
     }
     // Deleting every Machine at once must not shrink the cluster to one copy of the data.
@@ -97,6 +102,11 @@ pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<
         None if voter.heard && restored_until(observed).is_some_and(|until| now < until) => Err(Wait::Stray(voter.id)),
         _ => Ok(()),
     }
+}
+
+/// A host that a scale-down or a rollout has deleted is nobody's verdict on its data.
+fn may_be_our_deletion(observed: &Observed, host: &Host) -> bool {
+    host.fate == Fate::Leaving && (host.due.is_some() || observed.staying_voters() >= observed.replicas)
 }
 
 /// Rule 6: those who would know no live voter without this one.

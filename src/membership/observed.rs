@@ -137,6 +137,10 @@ impl Observed {
         self.members.iter().flatten().filter(|member| !member.learner)
     }
 
+    pub(super) fn staying_voters(&self) -> usize {
+        self.staying().filter(|host| self.voter_of(host).is_some()).count()
+    }
+
     pub fn host_of(&self, member: &Member) -> Option<&Host> {
         self.hosts.iter().find(|host| host.runs(member))
     }

@@ -69,14 +69,10 @@ pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
     blocked.or_else(|| unfinished(observed)).or(listed).map_or(Plan::Settled, Plan::Wait)
 }
 
-fn staying_voters(observed: &Observed) -> usize {
-    observed.staying().filter(|host| observed.voter_of(host).is_some()).count()
-}
-
 /// The next host to delete in a scale-down or a rollout. Deleting cannot be undone, so a voter is chosen only if it could
 /// leave now, or has nothing but a new list of endpoints to wait for.
 fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&Host>, Wait> {
-    let (replicas, voters) = (observed.replicas, staying_voters(observed));
+    let (replicas, voters) = (observed.replicas, observed.staying_voters());
     let shrinking = observed.staying().filter(|host| host.due.is_none()).count() > replicas;
     // With no room for a replacement, one member goes first.
     let full = observed.max_surge == 0 && observed.obstacle.is_none() && !super::has_room(observed);
@@ -111,7 +107,7 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
 
 /// The next learner: for a seat that is empty or, one at a time, for one whose member is due.
 fn joiner(observed: &Observed, quiet: bool, now: Timestamp) -> Option<&Host> {
-    let (replicas, voters) = (observed.replicas, staying_voters(observed));
+    let (replicas, voters) = (observed.replicas, observed.staying_voters());
     let due = |host: &Host| host.due.is_some() && observed.voter_of(host).is_some();
     // A control plane starts only on a voter, and takes a while. So more hosts may join before an old one has gone, as long
     // as those that are known to work are a quorum by themselves.

@@ -29,7 +29,7 @@ fn accuses(alarms: &BTreeSet<Alarm>) -> bool {
     alarms.iter().any(|alarm| alarm.name == CORRUPT && *alarm != Alarm::fence())
 }
 
-fn confirmed_alarms(fleet: &Fleet) -> Option<&BTreeSet<Alarm>> {
+pub fn confirmed_alarms(fleet: &Fleet) -> Option<&BTreeSet<Alarm>> {
     fleet.alarms().filter(|_| fleet.is_committed() && fleet.membership.members.is_some())
 }
 
@@ -39,10 +39,10 @@ fn is_suspect(fleet: &Fleet) -> bool {
 
 /// An alarm from member 0 may be a fence, or all that etcd says of wrong data.
 fn dispute(fleet: &Fleet) -> Option<Dispute> {
-    if is_suspect(fleet) && diverged(fleet).is_none_or(|diverged| !diverged.is_empty()) {
-        return Some(Dispute::Ours);
+    if confirmed_alarms(fleet)?.contains(&Alarm::fence()) {
+        return Some(Dispute::Theirs);
     }
-    confirmed_alarms(fleet)?.contains(&Alarm::fence()).then_some(Dispute::Theirs)
+    (is_suspect(fleet) && diverged(fleet).is_none_or(|diverged| !diverged.is_empty())).then_some(Dispute::Ours)
 }
 
 /// Whether some data may be wrong, and nothing tells which.
@@ -149,7 +149,7 @@ pub fn advice(fleet: &Fleet) -> &'static str {
         _ if fleet.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence())) => {
             "An alarm from member 0 is a restore's fence, or etcd has not named who is at fault. Quorate leaves it \
              alone. If there was no restore, compare etcdctl endpoint hashkv, delete the Machine that differs and any learner's, \
-             and run etcdctl alarm disarm once their members have left."
+             and run etcdctl alarm disarm once their members have left. In a rollout or a scale-down, stop its etcd too."
         }
         None => {
             "No majority of the members is known to hold the same data. Bring back those that are down, or restore \

@@ -29,7 +29,7 @@ pub fn appraise(fleet: &mut Fleet, now: Timestamp) {
 
 /// It goes before the planner's own step, and gives way to that unless writes or the data are at stake.
 pub fn next<T>(fleet: &Fleet, plan: &membership::Plan, now: Timestamp) -> Option<Step<T>> {
-    let alarms = fleet.alarms().filter(|_| fleet.is_committed() && fleet.membership.members.is_some())?;
+    let alarms = corruption::confirmed_alarms(fleet)?;
     // On etcd 3.5, disarming any other alarm would let writes past the fence.
     if alarms.contains(&Alarm::fence()) {
         return None;
