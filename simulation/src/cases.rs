@@ -43,6 +43,25 @@ const CASES: &[Case] = &[
         faults: &[(0, Scene(&scenes::ONLY_A_STRANGER_LEADS)), (MINUTE, Scene(&scenes::LIVE_RESTORE))],
     },
     Case {
+        name: "recover a cluster that was not taken over yet, where only a stranger answers",
+        origin: etcd(Stage::Foreign, 3, Clients::None),
+        faults: &[
+            (0, Scene(&scenes::ONLY_A_STRANGER_ANSWERS)),
+            (0, Recovery(FromSurvivor)),
+            (10 * MINUTE, Scene(&scenes::IN_SIGHT_AND_FREE_TO_GO)),
+        ],
+    },
+    Case {
+        name: "a stranger comes up on the kept host before the others are gone",
+        origin: etcd(Stage::Foreign, 3, Clients::None),
+        faults: &[
+            (0, Scene(&scenes::HIDDEN_AND_SLOW_TO_GO)),
+            (0, Scene(&scenes::LIVE_RESTORE)),
+            (0, Scene(&scenes::THE_KEPT_HOST_IS_A_STRANGER)),
+            (5 * MINUTE, Scene(&scenes::IN_SIGHT_AND_FREE_TO_GO)),
+        ],
+    },
+    Case {
         name: "lose a CA while a new cluster starts from a snapshot",
         origin: etcd(Stage::New, 3, Clients::None),
         faults: &[(0, Scene(&scenes::LIVE_RESTORE)), (0, Scene(&scenes::CA_LOST_ONCE_SEEDED))],
@@ -98,6 +117,11 @@ const CASES: &[Case] = &[
         name: "the member that a scale-down keeps has wrong data",
         origin: etcd(Stage::Settled, 3, Clients::None),
         faults: &[(0, Edit(ScaleDown)), (0, Scene(&scenes::LAST_MEMBER_DIVERGES))],
+    },
+    Case {
+        name: "delete the leader under an alarm that names it and one that names nobody",
+        origin: etcd(Stage::Settled, 3, Clients::None),
+        faults: &[(0, Scene(&scenes::LEADER_JUDGED_WRONG)), (0, Scene(&scenes::DISARMED_ONCE_IT_HAS_LEFT))],
     },
     Case {
         name: "the only listed member loses its Machine",

@@ -109,10 +109,8 @@ fn heed_status(world: &mut World) {
         world.react();
     }
     // A CA that had lost its owner when its cluster was taken over passes for the user's.
-    if checker::condition(world, "EtcdCAUpToDate")
-        .and_then(|it| it.message.as_ref())
-        .is_some_and(|it| it.contains("yours"))
-    {
+    let rotation = checker::condition(world, "EtcdCAUpToDate").and_then(|it| it.message.as_ref());
+    if world.ledger.disowned && rotation.is_some_and(|it| it.contains("yours")) {
         world.want(|wish| wish.rotate = None);
     }
     let Some(at) = world.ledger.history else { return };
@@ -179,20 +177,22 @@ fn converge(manager: &mut Manager) {
 }
 
 fn keep_quiet(manager: &mut Manager) {
-    let (start, mut writes) = with(|world| {
+    let (start, before) = with(|world| {
         world.count(if outcome::is_beyond_repair(world) { "end: quorum lost for good" } else { "end: converged" });
         note!(world, "! converged");
-        (world.now, world.link.writes)
+        (world.now, world.link.clone())
     });
     // Without a quorum a host's time can run out, and status says so when the controller wakes for that.
     let deadline = with(|world| manager.rest(world).filter(|_| outcome::is_beyond_repair(world)));
     let excused =
         deadline.filter(|rest| (MINUTE + 1..RESYNC).contains(rest)).map_or(0, |rest| start + rest + 2 * MINUTE);
+    let mut reports = 0;
     while with(|world| world.ledger.violation.is_none()) && manager.turn(start + RESYNC + 2 * MINUTE) {
         // Without a quorum, certificates can still run out, and status says so.
         with(|world| {
-            writes = if world.now <= excused { world.link.writes } else { writes };
-            if world.link.writes > writes && !(outcome::is_beyond_repair(world) && world.last_moved > start) {
+            reports = if world.now <= excused { world.link.reports - before.reports } else { reports };
+            let wrote = world.link.writes > before.writes + reports;
+            if wrote && !(outcome::is_beyond_repair(world) && world.last_moved > start) {
                 checker::fail(world, "quiet", "the controller wrote after it had converged".into());
             }
         });

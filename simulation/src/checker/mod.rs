@@ -56,6 +56,8 @@ pub struct Ledger {
     /// Whether clients have been told of it. From then on they write.
     pub published: bool,
     pub record_lost: bool,
+    /// Objects were restored without their owners while a Secret of the other controller's still lacked our label.
+    pub disowned: bool,
     /// The last one that was committed, and then made a proposal again.
     reopened: Option<usize>,
     pub restores: restore::Restores,

@@ -40,9 +40,8 @@ pub fn check(world: &World) -> Verdict {
     let open = world.api.all::<EtcdRestore>().find(|restore| restore.outcome().is_none() && !excused(restore));
     require!(open.is_none(), "convergence", "a restore has not ended: {:?}", open.map(|it| &it.status));
     if is_beyond_repair(world) {
-        let advises = ["hosts back", "cannot be taken over", "put proposal.id", "To start over"]
-            .iter()
-            .any(|it| said.contains(it));
+        let advises = ["hosts back", "cannot be taken over", "put proposal.id"].iter().any(|it| said.contains(it))
+            || (world.ledger.history.is_none() && said.contains("To start over"));
         require!(!ready.is_true() && advises, "rule 5", "the quorum is lost, and status says: {said}");
         return Ok(());
     }

@@ -38,21 +38,33 @@ pub fn record(world: &mut World, record: &Value) {
         require!(restore.is_null() || world.ledger.restores.asked, "restore", "it began without a good source");
         let chosen = restore["origin"]["survivor"]["machine"].as_str().filter(|_| begins && world.link.flakiness == 0);
         let Some(chosen) = chosen.and_then(|name| world.host(name)) else { return Ok(()) };
+        let calm = world.last_moved < world.ledger.pass_start;
+        let stranger = chosen.member.is_some() && !is_ours(world, chosen) && !is_unknowable(world);
+        require!(!(calm && stranger), "restore", "{} is no member of the old cluster", chosen.name);
         let applied = |host: &Host| world.node_of(host).map(|node| node.applied());
         let mut others = world.hosts.iter().filter(|host| was_in_sight(world, host));
-        let better = others.find(|host| world.last_moved < world.ledger.pass_start && applied(host) > applied(chosen));
+        let better = others.find(|host| calm && applied(host) > applied(chosen));
         require!(better.is_none(), "restore", "{} is not the most advanced survivor", chosen.name);
         Ok(())
     });
 }
 
+fn is_ours(world: &World, host: &Host) -> bool {
+    host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history)
+}
+
+/// With no record, and no Machine of ours left beside it, nothing tells a stranger from the old cluster.
+fn is_unknowable(world: &World) -> bool {
+    let remains = |host: &Host| is_ours(world, host) && world.api.get::<Machine>(&host.name).is_some();
+    world.ledger.record_lost && !world.hosts.iter().any(remains)
+}
+
 /// A sound member of the old cluster that the controller can ask.
 fn was_in_sight(world: &World, host: &Host) -> bool {
-    let ours = host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history);
     let managed = world.api.get::<Machine>(&host.name).is_some_and(|machine| !is_deleted(machine));
     let sound = history(world).is_some_and(|etcd| !etcd.has_alarm("CORRUPT"));
     let serves = world.node_of(host).is_some_and(|node| node.serving && !node.defragmenting);
-    ours && managed && sound && serves && !host.hidden && !host.foreign
+    is_ours(world, host) && managed && sound && serves && !host.hidden && !host.foreign
 }
 
 /// The record names a restored cluster in place of the last.
@@ -88,12 +100,9 @@ pub fn state(world: &mut World) {
 
 /// Nothing, if the ordinary rules apply.
 pub fn change(world: &World, cluster: usize, change: &Change) -> Option<Verdict> {
-    // With no record, and no Machine of ours left beside it, nothing tells a stranger from the old cluster.
-    let ours = |host: &Host| host.member.is_some_and(|(at, _)| Some(at) == world.ledger.history);
-    let stays = |host: &Host| world.api.get::<Machine>(&host.name).is_some_and(|machine| !is_deleted(machine));
-    let unknowable = world.ledger.record_lost && !world.hosts.iter().any(|host| ours(host) && stays(host));
+    let mistaken = is_unknowable(world) && world.clusters[cluster].bump == 0;
     let fits = match change {
-        Change::Fence => Some(cluster) == world.ledger.history || (unknowable && world.clusters[cluster].bump == 0),
+        Change::Fence => Some(cluster) == world.ledger.history || mistaken,
         Change::Disarm(alarm) if Some(cluster) == world.ledger.history => *alarm == Alarm::fence(),
         Change::Disarm(_) | Change::Reform(_) => world.clusters[cluster].bump > 0,
         _ => false,

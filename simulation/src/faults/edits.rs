@@ -174,6 +174,9 @@ impl World {
                 self.ledger.record_lost = true;
             }
             Edit::Restore => {
+                let theirs = |secret: &Secret| !secret.labels().contains_key(names::ETCD_CLUSTER_LABEL);
+                self.ledger.disowned |=
+                    wish.subject == Subject::Etcd && self.api.get("c-managed-etcd").is_none_or(theirs);
                 self.api.restore(now, |cluster: &mut Cluster| {
                     cluster.status.get_or_insert_default().initialization.control_plane_initialized = false;
                 });

@@ -71,10 +71,7 @@ impl World {
             Recovery::KillMost | Recovery::KillEveryHost => {
                 self.ledger.published.then_some(())?;
                 let spared = self.victim(|host| recovery == Recovery::KillMost && host.member.is_some());
-                for at in (0..self.hosts.len()).filter(|at| Some(*at) != spared) {
-                    self.power_off(at);
-                    self.hosts[at].ruined = true;
-                }
+                self.ruin((0..self.hosts.len()).filter(|at| Some(*at) != spared).collect());
                 if let Some(at) = spared.filter(|_| self.random.one_in(2)) {
                     self.reboot(at);
                 }
@@ -90,6 +87,14 @@ impl World {
             Recovery::CallOff => drop(self.api.remove::<EtcdRestore>(&format!("restore-{}", self.script.restores))?),
         }
         Some(())
+    }
+
+    /// Switches hosts off for good.
+    pub(super) fn ruin(&mut self, hosts: Vec<usize>) {
+        for at in hosts {
+            self.power_off(at);
+            self.hosts[at].ruined = true;
+        }
     }
 
     fn ask_for_restore(&mut self, source: Value) -> Option<()> {
@@ -127,11 +132,16 @@ impl World {
                     let alone = self.clusters[ours.unwrap_or_default()].voters().count() == 1;
                     let doomed =
                         (0..self.hosts.len()).filter(old).filter(|at| alone || !is_source(&self.hosts[*at].name));
-                    for at in doomed.collect::<Vec<_>>() {
-                        self.power_off(at);
-                        self.hosts[at].ruined = true;
-                    }
+                    self.ruin(doomed.collect());
                     self.api.edit(&name, |restore: &mut EtcdRestore| restore.spec.old_hosts_are_off = Some(true));
+                    return self.react();
+                }
+                Some("ClusterInDoubt") => {
+                    let ours = self.ledger.history;
+                    let other = |(at, _): (usize, u64)| Some(at) != ours && self.clusters[at].bump == 0;
+                    let strangers = (0..self.hosts.len()).filter(|at| self.hosts[*at].member.is_some_and(other));
+                    self.ruin(strangers.collect());
+                    self.stirred = true;
                     return self.react();
                 }
                 Some("NoSurvivor" | "SnapshotNotFound" | "VersionMismatch" | "RestoreConflict") => {

@@ -7,7 +7,7 @@ use super::{Edit, Recovery, Repair};
 use crate::api::capi::Machine;
 use crate::api::names;
 use crate::etcd::member::Alarm;
-use crate::model::capi::has_hook;
+use crate::model::capi::{has_hook, is_deleted};
 use crate::model::hosts::Phase;
 use crate::model::{SECOND, World};
 
@@ -73,9 +73,53 @@ pub const EARLY_RESTORE: Scene = Scene {
 pub const ONLY_A_STRANGER_LEADS: Scene = Scene {
     when: |_| true,
     then: |world| {
-        world.power_off(0);
-        world.hosts[0].ruined = true;
+        world.ruin(vec![0]);
         world.estrange(1, false, true)
+    },
+};
+
+/// The members have their quorum, out of the manager's sight.
+pub const ONLY_A_STRANGER_ANSWERS: Scene = Scene {
+    when: |_| true,
+    then: |world| {
+        world.hosts[1..].iter_mut().for_each(|host| host.hidden = true);
+        world.estrange(0, false, true)
+    },
+};
+
+const OTHER_HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/other";
+
+pub const HIDDEN_AND_SLOW_TO_GO: Scene = Scene {
+    when: |_| true,
+    then: |world| {
+        for host in &mut world.hosts {
+            host.hidden = true;
+            world
+                .api
+                .edit(&host.name, |it: &mut Machine| drop(it.annotations_mut().insert(OTHER_HOOK.into(), "".into())));
+        }
+        Some(())
+    },
+};
+
+/// The Machines that the fence has deleted are still there.
+pub const THE_KEPT_HOST_IS_A_STRANGER: Scene = Scene {
+    when: |world| world.etcd_machines().filter(|machine| is_deleted(machine)).count() == 2,
+    then: |world| {
+        let kept = world.hosts.iter().position(|host| world.api.get(&host.name).is_some_and(|it| !is_deleted(it)))?;
+        world.hosts[kept].hidden = false;
+        world.estrange(kept, false, true)
+    },
+};
+
+pub const IN_SIGHT_AND_FREE_TO_GO: Scene = Scene {
+    when: |_| true,
+    then: |world| {
+        for host in &mut world.hosts {
+            host.hidden = false;
+            world.api.edit(&host.name, |it: &mut Machine| drop(it.annotations_mut().remove(OTHER_HOOK)));
+        }
+        Some(())
     },
 };
 
@@ -118,6 +162,26 @@ pub const LAST_MEMBER_DIVERGES: Scene = Scene {
         let (etcd, now) = (&mut world.clusters[0], world.now);
         etcd.alarms.insert(Alarm { member_id: etcd.leader, name: "CORRUPT".into() });
         etcd.node_mut(etcd.leader).map(|leader| leader.diverged = Some(now))
+    },
+};
+
+/// One alarm names the leader and another member 0, so the user deletes the leader's Machine.
+pub const LEADER_JUDGED_WRONG: Scene = Scene {
+    when: |world| world.clusters[0].leader != 0,
+    then: |world| {
+        (LAST_MEMBER_DIVERGES.then)(world)?;
+        world.clusters[0].alarms.insert(Alarm::fence());
+        let name = world.host_of(0, world.clusters[0].leader)?.name.clone();
+        world.api.delete::<Machine>(&name, world.now);
+        Some(())
+    },
+};
+
+pub const DISARMED_ONCE_IT_HAS_LEFT: Scene = Scene {
+    when: |world| world.clusters[0].nodes.iter().all(|node| node.diverged.is_none()),
+    then: |world| {
+        world.clusters[0].alarms.clear();
+        Some(())
     },
 };
 

@@ -22,6 +22,8 @@ pub struct Link {
     pub requests: u64,
     /// Attempts, whether or not they were applied.
     pub writes: u64,
+    /// Those of them that were to a status.
+    pub reports: u64,
     pub applied: u64,
     /// What strikes the first write that is applied from this number on.
     pub armed: Option<(u64, Mishap)>,

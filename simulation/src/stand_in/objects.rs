@@ -116,6 +116,7 @@ impl<K: Kind> Objects<K> {
         K: HasStatus<Status: Clone + Serialize>,
     {
         request(true, lost, |world| {
+            world.link.reports += 1;
             let Some(mut new) = same::<K>(world, object)? else { return Ok(()) };
             if world.exact {
                 new = patched(&new, &json!({"status": status}));

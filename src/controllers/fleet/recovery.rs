@@ -11,7 +11,7 @@ use crate::api::network::host_of;
 use crate::etcd::enrolment::Enrolment;
 use crate::etcd::member::FormationMark;
 use crate::etcd::survey::{Health, Sighting};
-use crate::membership::Member;
+use crate::membership::{Host, Member};
 use crate::objects::Handle;
 
 pub fn record_missing(fleet: &Fleet) -> Cause {
@@ -55,10 +55,11 @@ pub fn is_of_most(fleet: &Fleet) -> bool {
         fleet.membership.member_of(host).is_some()
             || (site.is_foreign() && members.iter().any(|member| site.addresses.serve(&member.peer_url)))
     };
-    // A deleted Machine's member may have left already.
+    // A deleted Machine's member may have left already. In a restore, it may be one that we have deleted for the fence.
+    let counts = |host: &Host| host.stays() || fleet.ledger().is_some_and(|ledger| ledger.is_old(&host.name));
     let veterans = fleet.hosts().filter(|(site, _)| site.has_been_ready() || site.is_foreign() || site.is_adopted());
-    let votes: Vec<_> = veterans.map(|(site, host)| (listed(site, host), host.stays())).collect();
-    let against = votes.iter().filter(|(listed, stays)| !listed && *stays).count();
+    let votes: Vec<_> = veterans.map(|(site, host)| (listed(site, host), counts(host))).collect();
+    let against = votes.iter().filter(|(listed, counts)| !listed && *counts).count();
     against == 0 || votes.iter().filter(|(listed, _)| *listed).count() > against
 }
 

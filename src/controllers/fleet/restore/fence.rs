@@ -8,6 +8,7 @@ use crate::api::pool::PoolMachine;
 use crate::controllers::fleet::{self, Fleet, recovery};
 use crate::etcd::member::Alarm;
 use crate::etcd::survey::{Ailment, Health, Sighting};
+use crate::membership::Host;
 
 /// An alarm can be undone and a deletion cannot, so an election is waited out.
 const ELECTION: SignedDuration = SignedDuration::from_secs(15);
@@ -17,11 +18,16 @@ fn is_stranger_speaking(fleet: &Fleet) -> bool {
     !fleet.is_committed() && fleet.membership.members.is_some() && !recovery::is_of_most(fleet)
 }
 
-/// Whether a quorum has just confirmed the word of a member on one of these Machines.
-pub(super) fn has_quorum(fleet: &Fleet, among: impl Fn(&str) -> bool) -> bool {
+/// The hosts that answer as the member whose word a quorum has just confirmed. Two Machines can have one address.
+fn speakers(fleet: &Fleet) -> impl Iterator<Item = &Host> {
     let spokesman = fleet.etcd.survey.spokesman(&fleet.etcd.sightings).filter(|_| fleet.etcd.roster.is_some());
-    let speaks = |name: &str| spokesman.is_some_and(|(_, report)| fleet.report_of(name) == Some(report));
-    fleet.membership.hosts.iter().any(|host| among(&host.name) && speaks(&host.name)) && !is_stranger_speaking(fleet)
+    let speaks = move |host: &&Host| spokesman.is_some_and(|(_, report)| fleet.report_of(&host.name) == Some(report));
+    fleet.membership.hosts.iter().filter(speaks)
+}
+
+/// Whether the cluster shows a quorum through one of these Machines.
+pub(super) fn has_quorum(fleet: &Fleet, among: impl Fn(&str) -> bool) -> bool {
+    speakers(fleet).any(|host| among(&host.name)) && !is_stranger_speaking(fleet)
 }
 
 pub(super) fn is_alarmed(fleet: &Fleet) -> bool {
@@ -33,17 +39,34 @@ pub(super) fn holds(fleet: &Fleet, ledger: &Ledger) -> bool {
     ledger.fence == Fence::Closed && (is_alarmed(fleet) || !has_quorum(fleet, |name| ledger.is_old(name)))
 }
 
-fn has_leader(fleet: &Fleet, ledger: &Ledger) -> bool {
-    !is_stranger_speaking(fleet)
-        && fleet.membership.hosts.iter().zip(&fleet.etcd.sightings).any(|(host, sighting)| match sighting {
-            Sighting::Member(_, Health::Bad(Ailment::Stranger | Ailment::Unmarked)) => false,
-            Sighting::Member(report, _) => ledger.is_old(&host.name) && report.leader != 0,
-            _ => false,
-        })
+fn has_leader(fleet: &Fleet, among: impl Fn(&str) -> bool) -> bool {
+    fleet.membership.hosts.iter().zip(&fleet.etcd.sightings).any(|(host, sighting)| match sighting {
+        Sighting::Member(_, Health::Bad(Ailment::Stranger | Ailment::Unmarked)) => false,
+        Sighting::Member(report, _) => among(&host.name) && report.leader != 0,
+        _ => false,
+    })
+}
+
+/// Without a record, a member that has a leader is no survivor: it has a quorum, or else it may be a stranger.
+pub(super) fn is_in_doubt(fleet: &Fleet, among: impl Fn(&str) -> bool) -> bool {
+    !fleet.is_committed() && has_leader(fleet, among)
+}
+
+/// Waits for a leader to show a quorum, or to go. Only a person can tell a stranger's data from the cluster's.
+pub(super) fn wait_out<T>(fleet: &Fleet, reason: &'static str) -> Turn<T> {
+    let Some(host) = speakers(fleet).next().filter(|_| is_stranger_speaking(fleet)) else {
+        return Turn::info(reason, "Waiting to see whether the old cluster has a quorum.");
+    };
+    let message = format!(
+        "There is no record of the old cluster, and the etcd on {} has a quorum without most of its Machines. If that is \
+         another etcd, switch its hosts off. If it is the cluster, delete the Machines that are not in it.",
+        host.name
+    );
+    Turn::warning("ClusterInDoubt", message)
 }
 
 pub(super) fn note_leader<T>(fleet: &Fleet, ledger: &Ledger, now: Timestamp) -> Option<fleet::Step<T>> {
-    let leaderless = !has_leader(fleet, ledger);
+    let leaderless = !has_leader(fleet, |name| ledger.is_old(name));
     let news = ledger.fence == Fence::Open && leaderless != ledger.leaderless_since.is_some();
     fleet.amend_ledger(|ledger| ledger.leaderless_since = leaderless.then_some(now)).filter(|_| news)
 }
@@ -70,8 +93,9 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
         };
     }
     let settled = ledger.leaderless_since.map(|since| since + ELECTION);
-    if has_leader(fleet, ledger) || (ledger.fence == Fence::Open && settled.is_none_or(|time| now < time)) {
-        return Turn::info("Fencing", "Waiting to see whether the old cluster has a quorum.").until(settled);
+    let electing = ledger.fence == Fence::Open && settled.is_none_or(|time| now < time);
+    if electing || has_leader(fleet, |name| ledger.is_old(name)) {
+        return wait_out(fleet, "Fencing").until(settled);
     }
     if request.is_some_and(|request| request.object.spec.old_hosts_are_off == Some(true)) {
         return Turn::info("Fencing", "The old hosts are said to be off.").then(advance(Fence::Closed));

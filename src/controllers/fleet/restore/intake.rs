@@ -38,6 +38,7 @@ pub(super) fn turn<T>(fleet: &Fleet, now: Timestamp) -> Option<Turn<T>> {
         None if fence::has_quorum(fleet, |_| true) => {
             Err(Turn::info("QuorumPresent", "The cluster has a quorum.").then(request.stamp(Some(Outcome::Needless))))
         }
+        None if fence::is_in_doubt(fleet, |_| true) => Err(fence::wait_out(fleet, "WaitingForEtcd")),
         None => survivor::choose(fleet, request, now),
     };
     let source = match source {

@@ -4,7 +4,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::intake::Source;
 use super::ledger::{Fence, Ledger, Origin};
-use super::{Request, Turn, dismiss};
+use super::{Request, Turn, dismiss, fence};
 use crate::api::{capi, given};
 use crate::controllers::fleet::Fleet;
 use crate::etcd::member::CORRUPT;
@@ -55,6 +55,7 @@ fn named(request: &Request) -> Option<&str> {
 /// Starts again from a member that has come back with more, which the fence would otherwise delete.
 pub(super) fn reconsider<T>(fleet: &Fleet, ledger: &Ledger, request: &Request) -> Option<Turn<T>> {
     ledger.survivor().filter(|_| ledger.fence == Fence::Open && named(request).is_none())?;
+    (!fence::is_in_doubt(fleet, |name| ledger.is_old(name))).then_some(())?;
     let (at, revision) = best(fleet, |name| ledger.is_old(name)).filter(|(_, it)| Some(*it) > ledger.revision)?;
     let machine = fleet.sites[at].name();
     let turn = Turn::info("Restoring", format!("Starting again from {machine}, which is at revision {revision}."));
