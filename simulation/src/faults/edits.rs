@@ -175,8 +175,9 @@ impl World {
             }
             Edit::Restore => {
                 let theirs = |secret: &Secret| !secret.labels().contains_key(names::ETCD_CLUSTER_LABEL);
-                self.ledger.disowned |=
-                    wish.subject == Subject::Etcd && self.api.get("c-managed-etcd").is_none_or(theirs);
+                let mut secrets = ["c-managed-etcd", "c-etcd", "c-apiserver-etcd-client"].into_iter();
+                self.ledger.disowned |= self.hosts.iter().any(|host| host.foreign)
+                    && secrets.any(|name| self.api.get(name).is_none_or(theirs));
                 self.api.restore(now, |cluster: &mut Cluster| {
                     cluster.status.get_or_insert_default().initialization.control_plane_initialized = false;
                 });
