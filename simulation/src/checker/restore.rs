@@ -100,9 +100,9 @@ pub fn state(world: &mut World) {
 
 /// Nothing, if the ordinary rules apply.
 pub fn change(world: &World, cluster: usize, change: &Change) -> Option<Verdict> {
-    let mistaken = is_unknowable(world) && world.clusters[cluster].bump == 0;
+    let mistaken = || is_unknowable(world) && world.clusters[cluster].bump == 0;
     let fits = match change {
-        Change::Fence => Some(cluster) == world.ledger.history || mistaken,
+        Change::Fence => Some(cluster) == world.ledger.history || mistaken(),
         Change::Disarm(alarm) if Some(cluster) == world.ledger.history => *alarm == Alarm::fence(),
         Change::Disarm(_) | Change::Reform(_) => world.clusters[cluster].bump > 0,
         _ => false,

@@ -88,10 +88,7 @@ impl World {
             Outage::KillAll
                 if subject == Subject::External || (subject == Subject::Stacked && !self.ledger.published) =>
             {
-                for at in 0..self.hosts.len() {
-                    self.power_off(at);
-                    self.hosts[at].ruined = true;
-                }
+                self.ruin((0..self.hosts.len()).collect());
             }
             Outage::StoreDown if subject == Subject::External => {
                 self.kubernetes.store_down = true;
@@ -111,8 +108,7 @@ impl World {
             Outage::PowerCut => (0..self.hosts.len()).for_each(|at| self.reboot(at)),
             Outage::Kill => {
                 let at = self.spare(|host| host.address.is_some())?;
-                self.power_off(at);
-                self.hosts[at].ruined = true;
+                self.ruin(vec![at]);
             }
             Outage::Wipe => {
                 let at = self.spare(|host| host.member.is_some())?;

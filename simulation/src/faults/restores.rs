@@ -89,14 +89,6 @@ impl World {
         Some(())
     }
 
-    /// Switches hosts off for good.
-    pub(super) fn ruin(&mut self, hosts: Vec<usize>) {
-        for at in hosts {
-            self.power_off(at);
-            self.hosts[at].ruined = true;
-        }
-    }
-
     fn ask_for_restore(&mut self, source: Value) -> Option<()> {
         // As the manual says, since only the record knew it.
         if self.ledger.record_lost {

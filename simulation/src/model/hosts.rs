@@ -224,4 +224,12 @@ impl World {
             (host.phase, host.data) = (Phase::Booting, None);
         }
     }
+
+    /// Switches hosts off for good.
+    pub fn ruin(&mut self, hosts: Vec<usize>) {
+        for at in hosts {
+            self.power_off(at);
+            self.hosts[at].ruined = true;
+        }
+    }
 }
