@@ -147,8 +147,7 @@ mod slow {
         let space = Space::new("restore");
         let machines = space.start(Setup::of(3));
         space.etcdctl(&["put", "key", "value"]);
-        space.patch("cluster/demo", json!({"spec": {"paused": true}}));
-        until("it is paused", || (space.condition("Paused")["status"] == "True").then_some(()));
+        space.pause();
 
         let kinds = ["Secret", "EtcdadmConfig", "Machine", "EtcdadmCluster"];
         let versions = [
@@ -186,7 +185,7 @@ mod slow {
                 &json!({"apiVersion": "v1", "kind": "List", "items": copies}).to_string(),
             )
             .unwrap();
-        space.patch("cluster/demo", json!({"spec": {"paused": false}}));
+        space.resume();
 
         assert_eq!(space.ready(), machines);
         assert_eq!(

@@ -129,7 +129,7 @@ fn nothing_happens_while_paused_not_even_deletion() {
     space.apply(&[with(cluster, "/spec/paused", json!(true)), lab, template, etcd]);
     paused("True");
     assert!(space.names("Secret").is_empty());
-    space.patch("cluster/demo", json!({"spec": {"paused": false}}));
+    space.resume();
     let machines = space.machines(1);
 
     space.kubectl(&["annotate", "etcdadmcluster", ETCD, "cluster.x-k8s.io/paused="]);

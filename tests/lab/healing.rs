@@ -45,12 +45,7 @@ mod slow {
         space.gave_up(&machines[1], "no longer has the address that it enrolled with");
         space.replaced(&machines[1]);
 
-        // Another cluster, with certificates that we trust, at the member's address.
-        let stranger = "systemctl stop etcd; set -a; . /etc/etcd/etcd.env
-            ETCD_DATA_DIR=/tmp/other ETCD_INITIAL_CLUSTER=$ETCD_NAME=$ETCD_INITIAL_ADVERTISE_PEER_URLS
-            ETCD_INITIAL_CLUSTER_STATE=new ETCD_INITIAL_CLUSTER_TOKEN=other
-            systemd-run $(env | sed -n 's/^ETCD_/--setenv=&/p') /opt/bin/etcd";
-        space.exec(&machines[2], stranger);
+        space.estrange(&machines[2]);
         space.gave_up(&machines[2], "it belongs to another etcd cluster");
         space.replaced(&machines[2]);
         assert_eq!(space.etcdctl(&["get", "key", "--print-value-only"]), "value");

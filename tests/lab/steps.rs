@@ -29,6 +29,28 @@ impl Space {
         self.try_exec(machine, script).unwrap()
     }
 
+    /// Runs another cluster, with certificates that we trust, at a member's address.
+    #[track_caller]
+    pub fn estrange(&self, machine: &str) {
+        let stranger = "systemctl stop etcd; set -a; . /etc/etcd/etcd.env
+            ETCD_DATA_DIR=/tmp/other ETCD_INITIAL_CLUSTER=$ETCD_NAME=$ETCD_INITIAL_ADVERTISE_PEER_URLS
+            ETCD_INITIAL_CLUSTER_STATE=new ETCD_INITIAL_CLUSTER_TOKEN=other
+            systemd-run $(env | sed -n 's/^ETCD_/--setenv=&/p') /opt/bin/etcd";
+        self.exec(machine, stranger);
+    }
+
+    /// Returns once the EtcdadmCluster is left alone.
+    #[track_caller]
+    pub fn pause(&self) {
+        self.patch("cluster/demo", json!({"spec": {"paused": true}}));
+        until("it is paused", || (self.condition("Paused")["status"] == "True").then_some(()));
+    }
+
+    #[track_caller]
+    pub fn resume(&self) {
+        self.patch("cluster/demo", json!({"spec": {"paused": false}}));
+    }
+
     #[track_caller]
     pub fn scale(&self, replicas: usize) {
         self.kubectl(&["scale", "etcdadmcluster", ETCD, &format!("--replicas={replicas}")]);

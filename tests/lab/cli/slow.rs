@@ -72,8 +72,7 @@ fn explain_writes_nothing_and_does_not_blame_etcd_for_its_own_route() {
     let near = steps(&quorate("explain -f -", &grown).unwrap());
 
     // The manager stops looking, so its last word stands while the host is out of reach.
-    space.patch("cluster/demo", json!({"spec": {"paused": true}}));
-    until("it is paused", || (space.condition("Paused")["status"] == "True").then_some(()));
+    space.pause();
     space.host("isolate", &machine);
     let versions = || {
         let objects = ["EtcdadmCluster", "EtcdadmConfig", "Secret"].into_iter().flat_map(|kind| space.list(kind));
@@ -106,7 +105,7 @@ fn explain_writes_nothing_and_does_not_blame_etcd_for_its_own_route() {
 
     space.try_kubectl(&["delete", "eac", ETCD, "--wait=false"], "").unwrap();
     says(&quorate("explain demo", &[]).unwrap(), "It is being deleted.");
-    space.patch("cluster/demo", json!({"spec": {"paused": false}}));
+    space.resume();
 }
 
 #[test]
@@ -159,7 +158,7 @@ fn a_stacked_rollout_is_foretold_from_near_and_far() {
     let far = quorate_in(&space, "explain -f -", &yaml(&changed)).unwrap();
     says(&far, "cannot be reached from here");
     space.host("rejoin", &machine);
-    space.patch("cluster/demo", json!({"spec": {"paused": false}}));
+    space.resume();
     until("it is seen again", || quorate_in(&space, "explain demo", "").ok().filter(|it| it.lines().count() == 2));
 
     let near = foretell(&space, "demo", &changed, || space.control_plane());

@@ -23,14 +23,15 @@ fn members_are_defragmented_in_turn_under_writes_but_not_while_one_is_down() {
     let machines = space.start(Setup::of(3).config(json!({"quota": "128Mi"})));
     let leader = space.leader();
     let down = machines.iter().find(|machine| **machine != leader).unwrap();
-    // A file grows by more than is written, and not on every member alike.
+    // A file grows by more than is written, and not on every member alike. What it gains in free pages
+    // can be worth a defragmentation already, so Quorate is kept out until the member is down.
+    space.pause();
     while machines.iter().any(|machine| size(&space, machine) < 104 * MIB) {
         (0..4).for_each(|_| drop(put(&space, "big").unwrap()));
     }
-    space.reports("EtcdHasRoom", "QuotaNearlyFull", "its quota is 128Mi");
-    assert_eq!(space.ready(), machines);
-
     space.exec(down, "systemctl stop etcd");
+    space.resume();
+    space.reports("EtcdHasRoom", "QuotaNearlyFull", "its quota is 128Mi");
     space.reports("Ready", "MembersUnhealthy", down);
     while_writing(&space, || {
         let revision = || space.member_status(&leader)["header"]["revision"].as_i64().unwrap();
