@@ -88,6 +88,20 @@ mod slow {
         assert_eq!(space.labelled("control-plane"), [silent]);
     }
 
+    #[test]
+    fn a_rollout_goes_on_once_the_silent_follower_is_deleted() {
+        let space = Space::new("given-up");
+        space.apply(&Setup::of(1).with_kubeadm(1));
+        let (old, silent) = (space.ready(), space.control_plane().remove(0));
+        space.host("kill", &silent);
+        space.roll();
+        space.reports("Ready", "WaitingForFollower", &format!("last live member known to {silent}"));
+
+        space.kubectl(&["delete", "machine", &silent, "--wait=false"]);
+        assert!(are_all_new(&space.replaced(&old[0]), &old));
+        assert_ne!(space.etcdctl(&["get", "/registry/namespaces/kube-system", "--keys-only"]), "");
+    }
+
     /// The lab's nodes need IPv4, so the script is tried on an etcd host.
     #[test]
     fn the_follower_forwards_to_ipv6_and_survives_a_full_disk() {

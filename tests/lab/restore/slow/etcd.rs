@@ -108,7 +108,7 @@ fn the_fence_stops_writes_is_lifted_when_called_off_and_is_raised_again_when_dis
         events.map(|event| event["series"]["count"].as_i64().unwrap_or(1)).sum::<i64>()
     };
     let before = raised();
-    space.patch("cluster/demo", json!({"spec": {"paused": false}}));
+    space.resume();
     space.restored("it");
     assert_eq!((raised(), space.value("key")), (before + 1, String::new()));
 }
@@ -150,6 +150,33 @@ fn a_survivor_that_has_rebooted_is_recovered_and_offers_its_data_to_no_stranger(
     assert_eq!(space.restored("it")["source"], old[2]);
     until("the old Machines are gone", || are_all_new(&space.ready(), &old).then_some(()));
     assert_eq!(space.value("key"), "last");
+}
+
+#[test]
+fn without_a_record_a_stranger_that_has_a_quorum_is_not_recovered_from() {
+    let space = Space::new("in-doubt");
+    let old = space.start(Setup::of(3));
+    let (dead, real, stranger) = (&old[0], &old[1], &old[2]);
+    space.put("key", "ours");
+    until("it has applied it", || {
+        space.try_exec(real, "/opt/bin/etcdctl.sh get key").ok().filter(|it| it.ends_with("ours"))
+    });
+    space.pause();
+    space.lose(dead);
+    space.estrange(stranger);
+    until("it takes writes", || space.try_exec(stranger, "/opt/bin/etcdctl.sh put /quorate/formation other").ok());
+    // Its revision is the highest, too.
+    space.exec(stranger, "for _ in {1..20}; do /opt/bin/etcdctl.sh put key theirs; done");
+    space.kubectl(&["delete", "secret", "demo-etcd-record"]);
+    space.apply(&[restore("it", survivor())]);
+    space.resume();
+
+    space.restore_reports("it", "ClusterInDoubt", stranger);
+    assert_eq!(space.names("Machine"), old);
+    space.lose(stranger);
+    assert_eq!(space.restored("it")["source"], *real);
+    until("the old Machines are gone", || are_all_new(&space.ready(), &old).then_some(()));
+    assert_eq!(space.value("key"), "ours");
 }
 
 #[test]
