@@ -24,9 +24,11 @@ pub enum Sabotage {
     SkipEvacuation,
     /// The old cluster only seems to have a fence. `stand_in::dialler` does this one.
     FeignAFence,
+    /// While a CA is missing, so seem the Machines that it has signed for. `stand_in::objects` does this one.
+    StartOver,
 }
 
-const EXPECTED: [(Sabotage, &str); 13] = [
+const EXPECTED: [(Sabotage, &str); 14] = [
     (Sabotage::RemoveWithoutQuorum, "rule 1"),
     (Sabotage::PromoteEarly, "rule 2"),
     (Sabotage::FormAgain, "rule 3"),
@@ -34,6 +36,7 @@ const EXPECTED: [(Sabotage, &str); 13] = [
     (Sabotage::ReleaseAMember, "rule 4"),
     (Sabotage::DeleteWithoutQuorum, "rule 5"),
     (Sabotage::ForgetFollowers, "rule 6"),
+    (Sabotage::StartOver, "rule 7"),
     (Sabotage::ReplaceUnasked, "rule 8"),
     (Sabotage::HealTheCutOff, "healing"),
     (Sabotage::SurgeTooFar, "limits"),

@@ -209,6 +209,10 @@ impl World {
         Some(())
     }
 
+    pub fn has_mislaid(&self) -> bool {
+        self.script.repairs.iter().any(|(_, repair)| matches!(repair, Repair::PutBack(_)))
+    }
+
     pub(super) fn force_delete(&mut self, at: usize) {
         let name = self.hosts[at].name.clone();
         self.remove_parts(&name);

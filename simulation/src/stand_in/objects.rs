@@ -24,6 +24,7 @@ use crate::api::restore::EtcdRestore;
 use crate::model::api::Kind;
 use crate::model::{self, World, note};
 use crate::objects::ApiError;
+use crate::sabotage::Sabotage;
 
 pub struct Namespace;
 
@@ -74,7 +75,10 @@ impl<K: Kind> Objects<K> {
             };
             labels.iter().all(|(key, value)| has(key, *value))
         };
-        request(false, lost, |world| Ok(world.api.all::<K>().filter(matches).cloned().collect()))
+        request(false, lost, |world| {
+            let hidden = matches!(world.sabotage, Some(Sabotage::StartOver)) && world.has_mislaid();
+            Ok(world.api.all::<K>().filter(|object| !hidden && matches(object)).cloned().collect())
+        })
     }
 
     pub async fn create(&self, object: &K) -> Result<(), ApiError> {
