@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::departure::{is_held, is_last_serving, leave, may_leave, serves, unhealthy_voters};
 use super::quorum::{Votes, majority};
-use super::{Contact, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
+use super::{Contact, Due, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
 
 pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
     let Some(members) = observed.members.as_ref().filter(|_| Votes::of(observed).has_quorum()) else {
@@ -82,9 +82,11 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
     let sound = unhealthy_voters(observed).is_empty();
     // A deleted host that is kept for its control plane takes up the room, and so stands in for one that does not serve.
     let propped = observed.hosts.iter().any(|host| host.fate == Fate::Leaving && is_last_serving(observed, host));
+    // One that only its peers reach is never given up, and keeps a replacement from joining. So on request it goes first.
+    let dismissed = |host: &Host| host.due == Some(Due::Remediation) && observed.obstacle.is_none();
     let replaced = |host: &Host| match observed.is_healthy_voter(host) {
         true => sound && (voters > replicas || first || (propped && (voters == replicas || cramped))),
-        false => voters > replicas && observed.voter_of(host).is_some(),
+        false => observed.voter_of(host).is_some_and(|voter| voters > replicas || (voter.heard && dismissed(host))),
     };
 
     let mut blocked = None;

@@ -8,6 +8,9 @@ use serde_json::json;
 use crate::steps::ALL_ZONES;
 use crate::support::{ETCD, Setup, Space, run, until};
 
+/// The manager is on the bridge.
+const HIDE: &str = "ip route add blackhole 10.77.0.1";
+
 fn impatient(replicas: usize, seconds: u64) -> Setup {
     Setup::of(replicas).spec(json!({"remediation": {"unhealthyTimeoutSeconds": seconds}}))
 }
@@ -131,12 +134,10 @@ mod slow {
             sleep(Duration::from_secs(20));
             assert_eq!((space.events("ReplaceFailedMachine"), space.events("RemoveMember")), (vec![], vec![]));
         };
-        // The manager is on the bridge.
-        let block = "ip route add blackhole 10.77.0.1";
-        space.exec(&machines[0], block);
+        space.exec(&machines[0], HIDE);
         space.reports("Ready", "MembersUnhealthy", "though its peers reach it");
         spared();
-        machines[1..].iter().for_each(|machine| drop(space.exec(machine, block)));
+        machines[1..].iter().for_each(|machine| drop(space.exec(machine, HIDE)));
         space.reports("Ready", "QuorumLost", "restore the manager's route");
         spared();
         machines.iter().for_each(|machine| drop(space.exec(machine, "ip route delete blackhole 10.77.0.1")));
@@ -156,6 +157,17 @@ mod slow {
         space.reports("Ready", "MembersUnhealthy", "Replacement starts at");
         space.host("reboot", &machines[0]);
         assert_eq!(space.ready(), machines);
+    }
+
+    #[test]
+    fn a_member_that_only_the_manager_cannot_reach_is_replaced_on_request() {
+        let space = Space::new("hidden");
+        let machines = space.start(Setup::of(3));
+        let hidden = machines.iter().find(|machine| space.member(machine)["leader"] != true).unwrap();
+        space.exec(hidden, HIDE);
+        space.reports("Ready", "MembersUnhealthy", "though its peers reach it");
+        space.kubectl(&["annotate", "machine", hidden, "cluster.x-k8s.io/remediate-machine="]);
+        assert_eq!(space.replaced(hidden).iter().filter(|machine| machines.contains(machine)).count(), 2);
     }
 
     #[test]
