@@ -102,6 +102,42 @@ mod slow {
         assert_ne!(space.etcdctl(&["get", "/registry/namespaces/kube-system", "--keys-only"]), "");
     }
 
+    #[test]
+    fn a_follower_whose_last_known_member_dies_is_replaced_and_the_other_is_not() {
+        let space = Space::new("stranded");
+        space.apply(&surging(3).with_kubeadm(2));
+        let (old, [live, silent]) = (space.ready(), space.control_plane().try_into().unwrap());
+        space.host("kill", &silent);
+        space.roll();
+        space.reports("Ready", "WaitingForFollower", &format!("last live member known to {silent}"));
+        let machines =
+            until("the other two have gone", || Some(space.labelled("etcd-cluster")).filter(|it| it.len() == 4));
+
+        space.host("kill", machines.iter().find(|machine| old.contains(machine)).unwrap());
+        let note = until("a follower is deleted", || space.events("ReplaceControlPlaneMachine").pop());
+        assert!(note.contains(&silent), "{note}");
+        assert!(are_all_new(&space.ready(), &old));
+        until("it is gone", || space.get("Machine", &silent).is_null().then_some(()));
+        assert!(space.control_plane().contains(&live));
+        create(&space, "").unwrap();
+    }
+
+    #[test]
+    fn a_control_plane_that_lists_addresses_changes_over_to_following_with_one_rollout() {
+        let space = Space::new("changeover");
+        space.apply(&listing(1));
+        let (old, first) = (space.ready(), space.control_plane());
+        let [.., following] = Setup::of(1).with_kubeadm(1);
+        space.apply(&[following]);
+        until("the first Machine is gone", || space.get("Machine", &first[0]).is_null().then_some(()));
+        let second = space.control_plane();
+
+        space.roll();
+        assert!(are_all_new(&space.replaced(&old[0]), &old));
+        assert_eq!((space.control_plane(), space.events("SetEndpoints").len()), (second, 1));
+        until("the API takes writes", || create(&space, "").ok());
+    }
+
     /// The lab's nodes need IPv4, so the script is tried on an etcd host.
     #[test]
     fn the_follower_forwards_to_ipv6_and_survives_a_full_disk() {
@@ -110,7 +146,10 @@ mod slow {
             space.start(Setup::of(1).hosts(json!({"ipFamily": "IPv6"})).config(json!({"version": "3.5.37"}))).remove(0);
         let pki = "mkdir -p /etc/kubernetes; ln -s /etc/etcd/pki /etc/kubernetes/pki; ln -s . /etc/etcd/pki/etcd";
         space.exec(&machine, &format!("{pki}\n{}", space.secret("demo-etcd-follower", "follow.sh")));
-        assert_eq!(space.exec(&machine, "/opt/bin/etcdctl.sh --endpoints https://127.0.0.1:23793 put key value"), "OK");
+        // More connections than the proxy takes by default, as with an API server that has many CRDs.
+        let crowd = "for _ in {1..400}; do exec {idle}<>/dev/tcp/127.0.0.1/23793; done";
+        let put = "/opt/bin/etcdctl.sh --endpoints https://127.0.0.1:23793 put key value";
+        assert_eq!(space.exec(&machine, &format!("bash -ec '{crowd}; {put}'")), "OK");
 
         let voters = || space.exec(&machine, "wc -l </var/lib/quorate-follower/voters");
         space.exec(&machine, "ln -s /dev/full /var/lib/quorate-follower/new");
@@ -137,7 +176,8 @@ mod slow {
         space.reports("ControlPlaneConnected", "CertificateExpiring", &old[0]);
         until("it is gone", || space.get("Machine", &old[0]).is_null().then_some(()));
         let new = space.control_plane();
-        assert!(expiry(&new[0]) > first);
+        let made = space.get("Machine", &new[0])["metadata"]["creationTimestamp"].as_str().unwrap().to_string();
+        assert!(made < first && first < expiry(&new[0]), "{made}, {first}");
         create(&space, "").unwrap();
     }
 

@@ -95,6 +95,27 @@ mod slow {
     }
 
     #[test]
+    fn a_host_stops_etcd_when_asked_and_starts_it_again_if_it_is_not_removed() {
+        let space = Space::new("drain");
+        let machines = space.start(Setup::of(3));
+        let process = |machine: &String| space.exec(machine, "systemctl show --value --property MainPID etcd");
+        let processes = || machines.iter().map(process).collect::<Vec<_>>();
+        let (before, request) = (processes(), format!("{} 0", space.member(&machines[0])["id"].as_str().unwrap()));
+        until("etcd has stopped", || {
+            space.try_etcdctl(&["put", "/quorate/drain", &request], "").ok()?;
+            (process(&machines[0]) == "0").then_some(())
+        });
+
+        until("it runs again", || (process(&machines[0]) != "0").then_some(()));
+        assert_eq!(space.ready(), machines);
+        let after = processes();
+        assert_eq!(after[1..], before[1..]);
+        // The request is still in etcd, and no longer counts.
+        std::thread::sleep(std::time::Duration::from_secs(10));
+        assert_eq!(processes(), after);
+    }
+
+    #[test]
     fn a_rollout_needs_no_spare_host() {
         let space = Space::new("no-surge");
         let old = space.start(Setup::of(3).spec(json!({"rollout": {"maxSurge": 0}})));
