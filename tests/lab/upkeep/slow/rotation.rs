@@ -11,6 +11,8 @@ use crate::support::{ETCD, Setup, Space, quorate, run, try_run, until};
 const CONDITION: &str = "EtcdCAUpToDate";
 const DEDICATED: (&str, &str) = ("EtcdadmCluster", ETCD);
 const PLANE: (&str, &str) = ("QuorateControlPlane", "demo");
+/// Twice as many as a phase makes among four Machines.
+const MAX_CHANGES: usize = 16;
 
 fn request() -> Value {
     json!({"certificates": {"rotateCAAfter": format!("{:.0}", Timestamp::now())}})
@@ -20,15 +22,22 @@ fn request() -> Value {
 fn follow(space: &Space, (kind, name): (&str, &str), mut meanwhile: impl FnMut()) {
     let start = Instant::now();
     for text in ["Phase 1", "Phase 2", "Phase 3", ""] {
-        until(&format!("the rotation is at {text:?}"), || {
-            meanwhile();
+        let is_reached = || {
             let condition = space.condition_of(&space.get(kind, name), CONDITION);
             match condition["message"].as_str() {
                 Some(message) => !text.is_empty() && message.starts_with(text),
                 None => text.is_empty() && condition["status"] == "True",
             }
-            .then_some(())
+        };
+        // A phase replaces every Machine, which on a busy lab outlasts one wait. So each that comes or goes starts another.
+        let reached = (0..MAX_CHANGES).any(|_| {
+            let machines = space.names("Machine");
+            until(&format!("the rotation is at {text:?}"), || {
+                meanwhile();
+                is_reached().then_some(true).or_else(|| (space.names("Machine") != machines).then_some(false))
+            })
         });
+        assert!(reached, "Machines come and go, and the rotation does not get to {text:?}");
     }
     println!("the rotation took {:.0?}", start.elapsed());
 }
