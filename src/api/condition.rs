@@ -78,7 +78,12 @@ impl<'a> Conditions<'a> {
 
     /// For a condition that is true while something is going on.
     pub fn set_activity(&mut self, kind: &'static str, message: Option<String>) {
-        self.put(kind, message.is_some(), message.map(|message| Cause::new(Severity::Info, kind, message)));
+        self.set_abnormal(kind, message.map(|message| Cause::new(Severity::Info, kind, message)));
+    }
+
+    /// For a condition that is true while there is a cause.
+    pub fn set_abnormal(&mut self, kind: &str, cause: Option<Cause>) {
+        self.put(kind, cause.is_some(), cause);
     }
 
     pub fn set_paused(&mut self, paused: bool) {

@@ -59,6 +59,11 @@ pub const NODE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-node";
 /// On its Machines: which etcd they were made for.
 pub const STORE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-etcd";
 
+/// On an EtcdadmCluster or a control plane: the user's word that its deletion may destroy the data of a Cluster that lives on.
+pub const FORCE_DELETE_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/force-delete";
+/// On a control plane: the id of an etcd that the user vouches for, though it is not the one that held the cluster's data.
+pub const ACCEPT_ETCD_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-accept-etcd";
+
 /// On a Cluster: the URL of the proxy through which its etcd hosts are reached.
 pub const PROXY_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/proxy";
 /// On a Cluster: the Secret with that proxy's `username` and `password`.

@@ -43,10 +43,17 @@ pub struct EtcdRestoreSpec {
     /// Your word that too few of the old hosts will ever run again to form a quorum. Set it only when status asks for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub old_hosts_are_off: Option<bool>,
+    /// Take no snapshot of the data that is overwritten. An old Machine is then kept, until you delete it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_snapshot: Option<bool>,
+    /// Confirms that a restore of this name and source is to run again. Status gives the value, which holds for one run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub repeat: Option<String>,
 }
 
 /// A snapshot or a survivor.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "has(self.snapshot) != has(self.survivor)", "message": "a source has exactly one of snapshot and survivor"},
     {"rule": "self == oldSelf", "message": "spec.source cannot be changed; delete the EtcdRestore and make another"}
@@ -61,7 +68,7 @@ pub struct Source {
 }
 
 /// A snapshot.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.name), has(self.key), has(self.latestOf)].filter(given, given).size() == 1",
@@ -86,7 +93,7 @@ pub struct SnapshotSource {
 }
 
 /// A surviving member.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SurvivorSource {
     /// Its Machine. The default is the one with the highest revision.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -102,6 +109,10 @@ pub struct EtcdRestoreStatus {
     pub source: Option<String>,
     /// The source's revision. It is unknown for a file that Quorate did not store.
     pub revision: Option<i64>,
+    /// The EtcdSnapshot of the data that was overwritten. Retention leaves it alone.
+    pub old_data_snapshot: Option<String>,
+    /// The old Machine that has the data that was overwritten, if no snapshot does. It stays until you delete it.
+    pub old_data_machine: Option<String>,
     /// The generation that this status describes.
     pub observed_generation: Option<i64>,
     /// Ready is true once the restored etcd has all its members.
@@ -132,6 +143,14 @@ pub enum Outcome {
     Needless,
     #[serde(other)]
     Unknown,
+}
+
+impl Source {
+    /// Which data it names, wherever that is stored.
+    pub fn without_store(&self) -> Self {
+        let snapshot = self.snapshot.clone().map(|snapshot| SnapshotSource { store: None, ..snapshot });
+        Self { snapshot, survivor: self.survivor.clone() }
+    }
 }
 
 impl Stamp {

@@ -81,10 +81,11 @@ pub(super) mod tests {
 
     #[test]
     fn a_restore_wants_what_it_names_or_what_was_newest_when_it_was_made() {
-        let stored = [1, 2, 4].map(|day| manifest(day, "schedule", "ours"));
+        let stored = [(1, "schedule"), (2, "schedule"), (3, "restore"), (4, "schedule")];
+        let stored = stored.map(|(day, trigger)| manifest(day, trigger, "ours"));
         let wanted = |snapshot| {
             let restore = json!({
-                "metadata": {"creationTimestamp": "2026-12-03T00:00:00Z"},
+                "metadata": {"creationTimestamp": "2026-12-03T12:00:00Z"},
                 "spec": {"clusterName": "copy", "source": {"snapshot": snapshot}},
             });
             source_of(&serde_json::from_value(restore).unwrap(), &stored).map(|it| it.key.as_str())
@@ -100,6 +101,8 @@ pub(super) mod tests {
         let stored = [
             manifest(1, "schedule", "earlier"),
             manifest(2, "schedule", "earlier"),
+            manifest(2, "restore", "ours"),
+            manifest(3, "restore", "ours"),
             manifest(3, "request", "ours"),
             manifest(4, "upgrade", "ours"),
             manifest(5, "upgrade", "ours"),

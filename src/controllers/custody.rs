@@ -26,7 +26,7 @@ use crate::etcd::survey::{Health, Identity, Sighting, Survey, Target};
 use crate::machines::Owner;
 use crate::objects::{ApiError, Namespace};
 
-/// A formed etcd that is not paused, being deleted or being restored.
+/// A formed etcd that is not paused, going with its Cluster, or fenced by a restore.
 pub struct Custody {
     cluster: Cluster,
     pub owner: Owner,
@@ -76,7 +76,7 @@ impl Custody {
         if !attended {
             return wait("Paused", format!("Cluster {name} or its etcd is paused, or is being deleted."));
         }
-        if record.as_ref().is_some_and(|record| record.restore.is_some()) {
+        if record.as_ref().is_some_and(|record| record.may_be_fenced()) {
             return wait("Restoring", format!("The etcd of Cluster {name} is being restored."));
         }
         Ok(Ok(Self {
@@ -148,8 +148,10 @@ struct Candidate {
     address: Option<IpAddr>,
 }
 
+/// An owner that is deleted under a live Cluster may wait for long, and is backed up meanwhile.
 fn is_attended(owner: &impl ResourceExt, cluster: &Cluster) -> bool {
-    !capi::is_paused(owner, Some(cluster)) && !capi::is_deleting(owner)
+    let going = capi::is_deleting(owner) && capi::is_deleting(cluster);
+    !capi::is_paused(owner, Some(cluster)) && !going
 }
 
 /// A CORRUPT alarm rules out every member: it would travel in the snapshot, and it hides the formation id.

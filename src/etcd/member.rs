@@ -101,6 +101,8 @@ pub enum Change {
     AddLearner {
         peer_url: String,
     },
+    /// Add a voter that will never start. A cluster of one then has no quorum, and answers no consistent read.
+    BreakQuorum,
     Promote(u64),
     Remove(u64),
     /// Only the leader accepts this.

@@ -1,6 +1,7 @@
 //! One look at every host of a cluster.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
@@ -29,6 +30,8 @@ pub struct Target {
     pub members: Vec<Endpoint>,
     /// One for each of its addresses, until its member has been seen.
     pub mailboxes: Vec<Endpoint>,
+    /// Its present addresses, if it has lost the one that it enrolled with. Its etcd cannot start, but it can offer its data.
+    pub moved: Vec<Endpoint>,
 }
 
 /// What tells our members from any others. A cluster has one once its formation is committed.
@@ -109,8 +112,13 @@ impl Survey {
     /// Asks the hosts that are up and whose etcd is not.
     async fn offers(&self, dialler: &Dialler, sightings: &[Sighting]) -> Offers {
         let ask = async |(at, target): (usize, &Target)| {
-            let host = target.members.first().filter(|_| sightings[at].is_of_a_live_host())?;
-            Some((at, dialler.offer(host).await?))
+            let enrolled = target.members.first().filter(|_| sightings[at].is_of_a_live_host());
+            for host in enrolled.into_iter().chain(&target.moved) {
+                if let Some(revision) = dialler.offer(host).await {
+                    return Some((at, Offer { revision, address: host.address }));
+                }
+            }
+            None
         };
         let asks: Vec<_> = self.targets.iter().enumerate().map(ask).collect();
         join_all(asks).await.into_iter().flatten().collect()
@@ -165,8 +173,15 @@ pub struct Probe {
     pub offers: Offers,
 }
 
-/// By target: the revision of the snapshot that its host offers for want of a quorum.
-pub type Offers = BTreeMap<usize, i64>;
+/// A snapshot that a host offers for want of a quorum.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Offer {
+    pub revision: i64,
+    pub address: IpAddr,
+}
+
+/// The offers, by the index of their targets.
+pub type Offers = BTreeMap<usize, Offer>;
 
 impl Probe {
     /// Whether a proxy has turned us away.

@@ -77,8 +77,10 @@ impl Machines<'_> {
 
         let guards = blueprint.owner.guards.iter().map(|key| (key.to_string(), String::new()));
         let (readiness_gates, taints) = blueprint.heritage.node.clone().unwrap_or_default();
+        let mut metadata = blueprint.metadata(true, guards.chain(blueprint.marks.annotations.clone()));
+        metadata.owner_references.get_or_insert_default().extend(blueprint.owner.co_owner.clone());
         let machine = Machine {
-            metadata: blueprint.metadata(true, guards.chain(blueprint.marks.annotations.clone())),
+            metadata,
             spec: MachineSpec {
                 cluster_name: blueprint.cluster,
                 bootstrap,

@@ -12,6 +12,9 @@ use crate::objects;
 
 pub struct Owner {
     pub reference: OwnerReference,
+    /// The Cluster, if that owns the Machines too, so that the garbage collector leaves them while it lives.
+    pub co_owner: Option<OwnerReference>,
+    pub is_deleting: bool,
     /// What it has made has its name under this label.
     pub label: &'static str,
     /// The labels of all that it makes. The watch filter is passed on so that Cluster API's own sees our Machines.
@@ -32,7 +35,8 @@ impl Owner {
             (label, Some(object.name_any())),
         ];
         let labels = labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
-        Self { reference: objects::reference(object, true), label, labels, guards }
+        let reference = objects::reference(object, true);
+        Self { reference, co_owner: None, is_deleting: capi::is_deleting(object), label, labels, guards }
     }
 
     pub fn selector(&self) -> [(&str, Option<&str>); 1] {
@@ -41,10 +45,10 @@ impl Owner {
 
     /// The patch that makes it a Machine's owner and puts its guards on that, if it needs one.
     pub fn hold(&self, machine: &Machine) -> Option<Value> {
-        let owned = machine.owner_references().iter().any(|reference| reference.uid == self.reference.uid);
+        let owners = objects::owners_with_all(machine, [&self.reference].into_iter().chain(&self.co_owner));
         let guarded = self.guards.iter().all(|key| machine.annotations().contains_key(*key));
-        (!(owned && guarded)).then(|| {
-            let owners = objects::owners_with(machine, self.reference.clone());
+        (owners.is_some() || !guarded).then(|| {
+            let owners = owners.unwrap_or_else(|| machine.owner_references().to_vec());
             let annotations: BTreeMap<_, _> = self.guards.iter().map(|key| (key, "")).collect();
             json!({"metadata": {"ownerReferences": owners, "annotations": annotations}})
         })

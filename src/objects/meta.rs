@@ -28,8 +28,22 @@ pub fn is_owned_by(object: &impl ResourceExt, owner: &impl ResourceExt) -> bool 
 
 /// The object's owners with `owner` among them, in place of any earlier object of that kind and name.
 /// If another controller has taken the object over, it stays the controller.
-pub fn owners_with(object: &impl ResourceExt, mut owner: OwnerReference) -> Vec<OwnerReference> {
-    let mut owners = object.owner_references().to_vec();
+pub fn owners_with(object: &impl ResourceExt, owner: OwnerReference) -> Vec<OwnerReference> {
+    add_owner(object.owner_references().to_vec(), owner)
+}
+
+/// The same for several owners, or nothing if the object has them all already.
+pub fn owners_with_all<'a>(
+    object: &impl ResourceExt,
+    wanted: impl IntoIterator<Item = &'a OwnerReference>,
+) -> Option<Vec<OwnerReference>> {
+    let present = object.owner_references();
+    let mut missing = wanted.into_iter().filter(|owner| present.iter().all(|it| it.uid != owner.uid)).peekable();
+    missing.peek()?;
+    Some(missing.cloned().fold(present.to_vec(), add_owner))
+}
+
+fn add_owner(mut owners: Vec<OwnerReference>, mut owner: OwnerReference) -> Vec<OwnerReference> {
     owners.retain(|old| (&old.kind, &old.name) != (&owner.kind, &owner.name));
     if owners.iter().any(|old| old.controller == Some(true)) {
         owner.controller = None;

@@ -138,7 +138,7 @@ mod slow {
         space.reports("Ready", "MembersUnhealthy", "though its peers reach it");
         spared();
         machines[1..].iter().for_each(|machine| drop(space.exec(machine, HIDE)));
-        space.reports("Ready", "QuorumLost", "restore the manager's route");
+        space.reports("Ready", "EtcdUnreachable", "Check the route");
         spared();
         machines.iter().for_each(|machine| drop(space.exec(machine, "ip route delete blackhole 10.77.0.1")));
         space.ready();

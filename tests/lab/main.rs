@@ -13,6 +13,7 @@ mod chaos;
 mod cli;
 mod client;
 mod control_plane;
+mod deletion;
 mod download;
 mod enrolment;
 mod following;

@@ -74,7 +74,7 @@ mod slow {
         tinyproxy.kill();
         space.reports(
             "Ready",
-            "QuorumLost",
+            "EtcdUnreachable",
             &format!("proxy socks5://{socks} for {}:2379 wants another login", HOSTS[0]),
         );
         login(PASSWORD);

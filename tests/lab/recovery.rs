@@ -18,7 +18,7 @@ fn wiped_hosts_never_form_an_empty_cluster() {
         });
         space.exec(machine, "test -z \"$(pgrep -x etcd)\"");
     }
-    space.reports("Ready", "QuorumLost", "nothing listens on");
+    space.reports("Ready", "EtcdUnreachable", "nothing listens on");
 
     // Someone overrides the guard. The empty cluster has the old cluster's id, and is still not taken for it.
     for machine in &machines {

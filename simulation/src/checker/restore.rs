@@ -103,13 +103,14 @@ pub fn change(world: &World, cluster: usize, change: &Change) -> Option<Verdict>
     let mistaken = || is_unknowable(world) && world.clusters[cluster].bump == 0;
     let fits = match change {
         Change::Fence => Some(cluster) == world.ledger.history || mistaken(),
+        Change::BreakQuorum => world.clusters[cluster].alarms.contains(&Alarm::fence()),
         Change::Disarm(alarm) if Some(cluster) == world.ledger.history => *alarm == Alarm::fence(),
         Change::Disarm(_) | Change::Reform(_) => world.clusters[cluster].bump > 0,
         _ => false,
     };
     let open = world.ledger.restores.open;
     let verdict = (fits && open).then_some(()).ok_or_else(|| ("restore", format!("{change:x?} is out of place")));
-    (open || matches!(change, Change::Fence | Change::Reform(_))).then_some(verdict)
+    (open || matches!(change, Change::Fence | Change::Reform(_) | Change::BreakQuorum)).then_some(verdict)
 }
 
 /// Whether a Machine is outside the limits on their number.

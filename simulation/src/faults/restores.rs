@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Cue, Fault};
 use crate::api::capi::Machine;
 use crate::api::restore::EtcdRestore;
+use crate::checker;
 use crate::model::capi::CLUSTER;
 use crate::model::restore::Data;
 use crate::model::wish::Subject;
@@ -111,6 +112,12 @@ impl World {
 
     /// Does what the status of an EtcdRestore leaves to a person.
     pub fn heed_restores(&mut self) {
+        let kept = checker::condition(self, "KeepingOldData").and_then(|it| it.message.clone()).unwrap_or_default();
+        let kept: Vec<_> = self.etcd_machines().map(ResourceExt::name_any).filter(|it| kept.contains(it)).collect();
+        for name in kept {
+            self.count("edit: kept Machine deleted");
+            self.api.delete::<Machine>(&name, self.now);
+        }
         let reason = |restore: &EtcdRestore| restore.status.as_ref()?.conditions.first()?.reason.clone();
         let all: Vec<_> = self.api.all::<EtcdRestore>().map(|it| (it.name_any(), reason(it))).collect();
         for (name, reason) in all {

@@ -131,6 +131,10 @@ impl Etcd {
                 }
                 self.seat(address);
             }
+            Change::BreakQuorum => {
+                self.seat([127, 0, 0, 1].into());
+                self.nodes.last_mut().into_iter().for_each(|node| node.learner = false);
+            }
             Change::Promote(id) => {
                 let index = self.index;
                 let node = self.node_mut(*id).ok_or(NOT_FOUND)?;

@@ -14,10 +14,12 @@ use crate::api::names;
 
 /// On an EtcdSnapshot that has been verified: its `Receipt`.
 pub const RECEIPT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/snapshot";
-/// On one that Quorate made: `schedule` or `upgrade`.
+/// On one that Quorate made: `schedule`, `upgrade` or `restore`.
 pub const TRIGGER_LABEL: &str = "etcdcluster.cluster.x-k8s.io/trigger";
 /// On one that was asked for before an upgrade, until that is over: the versions that it goes to.
 pub const UPGRADE_LABEL: &str = "etcdcluster.cluster.x-k8s.io/upgrade";
+/// On one that was asked for before a restore: that restore's id.
+pub const RESTORE_LABEL: &str = "etcdcluster.cluster.x-k8s.io/before-restore";
 
 /// The snapshot that is wanted.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -91,6 +93,8 @@ pub struct EtcdSnapshotStatus {
 pub enum Trigger {
     Schedule,
     Upgrade,
+    /// It holds what a restore was about to overwrite.
+    Restore,
     #[serde(other)]
     Request,
 }
@@ -100,6 +104,7 @@ impl Trigger {
         match self {
             Self::Schedule => "schedule",
             Self::Upgrade => "upgrade",
+            Self::Restore => "restore",
             Self::Request => "request",
         }
     }
@@ -134,9 +139,10 @@ impl Manifest {
         serde_json::from_slice(text).ok().filter(|it: &Self| it.format == Self::FORMAT)
     }
 
-    /// `all` is oldest first. Objects tell their age in whole seconds.
+    /// `all` is oldest first. Objects tell their age in whole seconds. A snapshot of what a restore overwrote is passed
+    /// over, since that is the data that the user wanted to be rid of.
     pub fn newest(all: &[Self], by: Timestamp) -> Option<&Self> {
-        all.iter().rfind(|it| it.taken_at.as_second() <= by.as_second())
+        all.iter().rfind(|it| it.trigger != Trigger::Restore && it.taken_at.as_second() <= by.as_second())
     }
 }
 
@@ -157,7 +163,11 @@ impl EtcdSnapshot {
         now: Timestamp,
     ) -> Self {
         let cluster_name = labels.get(names::CLUSTER_NAME_LABEL).cloned().unwrap_or_default();
-        let infix = if trigger == Trigger::Upgrade { "-upgrade" } else { "" };
+        let infix = match trigger {
+            Trigger::Upgrade => "-upgrade",
+            Trigger::Restore => "-before-restore",
+            Trigger::Schedule | Trigger::Request => "",
+        };
         let name = format!("{cluster_name}{infix}-{}", now.strftime("%Y%m%d-%H%M%S"));
         let mut snapshot = Self::new(&name, EtcdSnapshotSpec { cluster_name, store: None });
         *snapshot.labels_mut() = labels;
@@ -180,7 +190,7 @@ impl EtcdSnapshot {
     pub fn trigger(&self) -> Trigger {
         let label = self.labels().get(TRIGGER_LABEL);
         let named = |trigger: &Trigger| label.is_some_and(|label| label == trigger.as_str());
-        [Trigger::Schedule, Trigger::Upgrade].into_iter().find(named).unwrap_or(Trigger::Request)
+        [Trigger::Schedule, Trigger::Upgrade, Trigger::Restore].into_iter().find(named).unwrap_or(Trigger::Request)
     }
 
     /// Its Ready condition, while that is false.

@@ -4,6 +4,7 @@ mod act;
 pub mod dedicated;
 pub mod explain;
 mod keys;
+pub mod lineage;
 mod memory;
 mod nodes;
 mod observe;
@@ -21,7 +22,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 
 use super::fleet::Actor;
-use super::fleet::teardown::{Teardown, tear_down, workers};
+use super::fleet::teardown::{self, Deletion, Teardown, tear_down, workers};
 use super::vitals::Vitals;
 use super::{Error, Next, UNWATCHED, announce_trouble};
 use crate::api::capi::{self, Cluster};
@@ -62,15 +63,20 @@ impl Pass<'_> {
         let names_us = |cluster: &Cluster| {
             cluster.spec.control_plane_ref.as_ref().is_some_and(|to| to.is::<QuorateControlPlane>() && to.name == name)
         };
+        let owner = (&observe::owner(&object), names::CONTROL_PLANE_FINALIZER);
+        let initialized = record::Record::of(&object).is_ok_and(|record| record.initialized);
+        let deletion = teardown::deletion(&object, owner, cluster.as_ref(), initialized, namespace).await?;
         let (cause, after) = match cluster {
-            _ if capi::is_deleting(&object) => match self.tear_down(&object, cluster.as_ref()).await? {
+            _ if deletion == Deletion::Wait => return Ok(Next { after: Some(UNWATCHED), ..Next::default() }),
+            _ if deletion == Deletion::TearDown => match self.tear_down(&object, cluster.as_ref()).await? {
                 Some(cause) => (cause, Some(UNWATCHED)),
                 None => return Ok(Next::default()),
             },
             Some(cluster) if capi::is_deleting(&cluster) => {
                 (Cause::new(Severity::Info, "Deleting", "Waiting for Cluster API to delete the workers."), None)
             }
-            Some(cluster) if names_us(&cluster) => {
+            // After a rename in Git, the Cluster names a successor that cannot take these Machines over.
+            Some(cluster) if names_us(&cluster) || capi::is_deleting(&object) => {
                 match observe::observe(&object, cluster, &self.machines, self.memory, now).await? {
                     Ok(observed) => return self.advance(observed).await,
                     Err(cause) => (cause, Some(UNWATCHED)),

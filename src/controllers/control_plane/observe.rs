@@ -10,7 +10,7 @@ use super::origin::{self, Origin};
 use super::record::Record;
 use super::store::{self, Store, Way};
 use super::wish::{self, Wish};
-use super::{Memory, nodes};
+use super::{Memory, lineage, nodes};
 use crate::api::capi::{Cluster, Machine};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
@@ -48,6 +48,8 @@ pub struct Observed {
     pub deadlines: Vec<Timestamp>,
     /// Empty for stacked etcd, which is the fleet's.
     pub store: Store,
+    /// Which etcd that is, for the record.
+    pub etcd_id: Option<String>,
     /// Whether the API has ever answered.
     pub initialized: bool,
     /// The lowest version that runs, or last ran.
@@ -96,7 +98,7 @@ pub async fn observe(
         Ok(wish) => secret_values(namespace, &wish.build.node.extras).await?,
         Err(_) => SecretValues::new(),
     };
-    let store = match &way {
+    let mut store = match &way {
         Way::Stacked => Store::default(),
         Way::Cluster(name) => Store::of_cluster(
             (object, object.spec.etcd.dedicated.is_some()),
@@ -107,6 +109,10 @@ pub async fn observe(
         ),
         Way::External => Store::of_external(object.spec.etcd.external.as_ref(), &vault.secrets, &memory.dialler).await,
     };
+    let mut etcd_id = None;
+    if ledger.initialized {
+        etcd_id = lineage::check(&mut store, object, ledger.etcd.as_ref(), namespace).await?;
+    }
     let reported = object.status.as_ref().map_or(&[][..], |status| &status.etcd.members);
     let desk = match way {
         Way::Stacked => {
@@ -172,6 +178,7 @@ pub async fn observe(
         desk,
     };
     let mut fleet = draft.survey(&memory.dialler, now).await;
+    fleet.api_answers = way == Way::Stacked && seen.is_some_and(Result::is_ok);
     fleet.membership.healed.extend(ledger.healed.iter().map(|healed| healed.at));
     let backup = object.spec.backup.as_ref().or(store.cluster.as_ref().and_then(|it| it.spec.backup.as_ref()));
     if let (Ok(wish), Ok(_), Some(_)) = (&wish, &fleet.template, backup) {
@@ -194,6 +201,7 @@ pub async fn observe(
         nodes,
         deadlines,
         store,
+        etcd_id,
         initialized,
         floor,
     };

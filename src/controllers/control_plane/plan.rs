@@ -76,6 +76,7 @@ fn is_joining(step: &Step) -> bool {
 fn record(observed: &Observed) -> Option<Step> {
     let mut ledger = observed.ledger.clone();
     (ledger.initialized, ledger.version) = (observed.initialized, observed.floor.as_ref().map(ToString::to_string));
+    ledger.etcd = observed.etcd_id.clone();
     (ledger != observed.ledger).then(|| ledger.store(&observed.object, "Record that the API answers, and its version"))
 }
 

@@ -26,12 +26,15 @@ pub struct Record {
     /// The last Machines that were given up, unless etcd's own record has them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub healed: Vec<Healed>,
+    /// Which etcd holds the cluster's data, unless that is stacked: see `lineage`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub etcd: Option<String>,
 }
 
 impl Record {
     pub fn of(object: &QuorateControlPlane) -> Result<Self, Cause> {
         let Some(text) = object.annotations().get(ANNOTATION) else {
-            return Ok(Self { format: FORMAT, initialized: false, version: None, healed: Vec::new() });
+            return Ok(Self { format: FORMAT, initialized: false, version: None, healed: Vec::new(), etcd: None });
         };
         let unreadable =
             |error| Cause::new(Severity::Error, "RecordUnreadable", format!("Annotation {ANNOTATION} {error}."));

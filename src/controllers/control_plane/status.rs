@@ -15,13 +15,15 @@ use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::status::{EtcdStatus, QuorateControlPlaneStatus as Status, VersionStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::client_url;
-use crate::controllers::fleet::care;
 use crate::controllers::fleet::causes::{alarms, ca_expiring, in_progress, outdated, progress};
 use crate::controllers::fleet::members::members;
+use crate::controllers::fleet::restore::old_data;
+use crate::controllers::fleet::{care, teardown};
 use crate::membership::{self, Due, Formation, Host, Trouble};
 
 /// The conditions whose troubles are also events.
-pub const ANNOUNCED: [&str; 6] = [READY, AVAILABLE, SPEC_SUPPORTED, CA_LASTS, care::ROOM, care::CA_CURRENT];
+pub const ANNOUNCED: [&str; 7] =
+    [READY, teardown::DELETING, AVAILABLE, SPEC_SUPPORTED, CA_LASTS, care::ROOM, care::CA_CURRENT];
 const READY: &str = "Ready";
 const AVAILABLE: &str = "Available";
 const SPEC_SUPPORTED: &str = "SpecSupported";
@@ -102,7 +104,8 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, joinable
     conditions.set_activity("ScalingUp", (present < wanted).then(scaling));
     conditions.set_activity("ScalingDown", (present > wanted).then(scaling));
     conditions.set_activity("Remediating", remediating(observed));
-    conditions.set_activity("Deleting", None);
+    conditions.set_activity("KeepingOldData", old_data::kept_machines(observed));
+    teardown::report_held(object, &mut conditions);
     conditions.set(CA_LASTS, ca_expiring(ca_expiry, observed.policy.validity, now));
     care::report(observed, &mut conditions, now);
     conditions.set("SpecValid", invalid);

@@ -114,7 +114,6 @@ impl Store {
             _ if !serves => {
                 Some(format!("EtcdadmCluster {name} has no healthy member ({})", said.trim_end_matches('.')))
             }
-            _ if capi::is_deleting(&cluster) => Some(format!("EtcdadmCluster {name} is being deleted")),
             other => other,
         };
         let endpoints = status.endpoints.iter().flat_map(|urls| urls.split(',')).map(String::from).collect();
@@ -147,7 +146,7 @@ impl Store {
                 name: Some(host.to_string()),
                 credentials: credentials.clone(),
             };
-            Target { members: addresses.into_iter().map(at).collect(), mailboxes: Vec::new() }
+            Target { members: addresses.into_iter().map(at).collect(), ..Target::default() }
         };
         let survey = Survey { targets: urls.iter().zip(found).map(target).collect(), ..Survey::default() };
         let probe = survey.probe(dialler).await;

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::fleet::teardown::{Teardown, tear_down, workers};
+use super::fleet::teardown::{self, Deletion, Teardown, tear_down, workers};
 use super::fleet::{Actor, Setbacks};
 use super::vitals::Vitals;
 use super::{Error, Next, RESYNC, UNWATCHED, announce_trouble};
@@ -59,7 +59,13 @@ impl Pass<'_> {
         if capi::is_paused(&object, cluster.as_ref()) {
             return self.rest(&object, status::paused(&object, now), None).await;
         }
-        if cluster_deleting || capi::is_deleting(&object) {
+        let owner = &observe::owner(&object);
+        let deletion =
+            teardown::deletion(&object, (owner, names::FINALIZER), cluster.as_ref(), false, namespace).await?;
+        if deletion == Deletion::Wait {
+            return Ok(Next { after: Some(UNWATCHED), ..Next::default() });
+        }
+        if cluster_deleting || deletion == Deletion::TearDown {
             // A Cluster waits for all its Machines and deletes only those that it owns itself. The garbage collector would
             // get to the EtcdadmCluster only once the Cluster is gone.
             let first = match &cluster {
@@ -67,7 +73,6 @@ impl Pass<'_> {
                 _ if cluster_deleting => workers(&object, &self.machines).await?,
                 _ => None,
             };
-            let owner = &observe::owner(&object);
             let teardown = Teardown { owner, finalizer: names::FINALIZER, cluster_deleting, first, last: None };
             let Some(cause) = tear_down(&object, teardown, &self.machines).await? else {
                 return Ok(Next::default());

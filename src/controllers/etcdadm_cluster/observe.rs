@@ -13,7 +13,7 @@ use crate::api::condition::Cause;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::{Settings, SpecError};
-use crate::controllers::fleet::{Desk, Draft, Fleet, Secrets, Site, Upgrade, Vault};
+use crate::controllers::fleet::{Desk, Draft, Fleet, Secrets, Site, Upgrade, Vault, teardown};
 use crate::controllers::{Error, etcdadm_config, route};
 use crate::etcd::client::Dialler;
 use crate::machines::{Inventory, Machines, Owner, Parts};
@@ -74,6 +74,7 @@ pub async fn observe(
     let sites: Vec<_> = parts.into_iter().map(|parts| site(parts, wish.as_ref().ok())).collect();
     let history = object.status.as_ref().is_some_and(|status| status.initialized == Some(true))
         || vault.secrets.get(Init).is_some()
+        || has_had_clients(&cluster, &control_plane)
         || sites.iter().any(|site| site.has_been_ready() || site.is_foreign() || site.is_adopted());
 
     let draft = Draft {
@@ -109,6 +110,15 @@ pub async fn observe(
     }
     observed.fleet.membership.dependants = observed.dependants();
     Ok(Ok(observed))
+}
+
+/// Rule 10: a control plane that has served keeps its data somewhere, and must not be given an empty etcd in its place.
+fn has_had_clients(cluster: &Cluster, control_plane: &ControlPlane) -> bool {
+    let is_stacked =
+        control_plane.kubeadm.as_ref().is_some_and(|it| it.spec.kubeadm_config_spec.endpoints().is_empty());
+    let hosted = control_plane.hosted.as_ref().and_then(|hosted| hosted.status.as_ref());
+    let is_hosted_up = hosted.is_some_and(|status| status.initialization.control_plane_initialized == Some(true));
+    !is_stacked && (is_hosted_up || teardown::has_served(cluster, &control_plane.machines))
 }
 
 fn site(parts: Parts, wish: Option<&Wish>) -> Site {

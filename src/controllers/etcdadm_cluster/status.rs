@@ -14,11 +14,13 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::version::EtcdVersion;
 use crate::controllers::fleet::causes::{alarms, ca_expiring, has_refusal, in_progress, outdated, progress};
 use crate::controllers::fleet::members::{members, time};
-use crate::controllers::fleet::{CaError, Fleet, care};
+use crate::controllers::fleet::restore::old_data;
+use crate::controllers::fleet::{CaError, Fleet, care, teardown};
 use crate::membership::{self, Formation, Host, Trouble};
 
 /// The conditions whose troubles are also events.
-pub const ANNOUNCED: [&str; 6] = [READY, SPEC_SUPPORTED, CONTROL_PLANE, CA_LASTS, care::ROOM, care::CA_CURRENT];
+pub const ANNOUNCED: [&str; 7] =
+    [READY, teardown::DELETING, SPEC_SUPPORTED, CONTROL_PLANE, CA_LASTS, care::ROOM, care::CA_CURRENT];
 const READY: &str = "Ready";
 const SPEC_SUPPORTED: &str = "SpecSupported";
 const CONTROL_PLANE: &str = "ControlPlaneConnected";
@@ -41,6 +43,7 @@ pub fn unattended(object: &EtcdadmCluster, cause: Cause, now: Timestamp) -> Etcd
     status.members.iter_mut().for_each(|member| (member.healthy, member.leader) = (false, false));
     let mut conditions = Conditions::new(&mut status.conditions, now);
     conditions.set(READY, Some(cause.clone()));
+    conditions.set_activity(teardown::DELETING, (cause.reason == teardown::DELETING).then(|| cause.message.clone()));
     conditions.set(RESIZED, Some(cause));
     conditions.set_paused(false);
     status
@@ -107,6 +110,8 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, now: Tim
     let validity = observed.policy.validity.max(observed.client_validity);
     conditions.set(CA_LASTS, ca_expiring(observed.ca_expiry, validity, now));
     care::report(observed, &mut conditions, now);
+    conditions.set_activity("KeepingOldData", old_data::kept_machines(observed));
+    teardown::report_held(object, &mut conditions);
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, wish::caveats(object, observed.wish.as_ref().ok()));
     conditions.set_paused(false);

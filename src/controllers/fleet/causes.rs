@@ -6,7 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::plan::Plan;
 use super::restore::survivor;
-use super::{Fleet, care};
+use super::{Fleet, care, reach};
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::ClusterSecret;
@@ -21,7 +21,8 @@ pub fn progress<T>(fleet: &Fleet, plan: &Plan<T>) -> Option<Cause> {
         Ok(membership::Plan::Settled) => None,
         Ok(membership::Plan::Step(step)) => Some(in_progress(step)),
         Ok(membership::Plan::Wait(wait)) => Some(match wait {
-            Wait::NoQuorum(_) => unmarked(fleet)
+            Wait::NoQuorum(troubles) => unmarked(fleet)
+                .or_else(|| reach::cut_off(fleet, troubles))
                 .unwrap_or_else(|| Cause::new(Error, wait.reason(), format!("{wait} {}", survivor::advice(fleet)))),
             _ if care::is_undecided(fleet) => return alarms(fleet),
             Wait::Unhealthy { .. } | Wait::WouldLoseQuorum { .. } | Wait::HiddenLeader(_) | Wait::Stray(_) => {

@@ -7,8 +7,10 @@ pub mod causes;
 pub mod credentials;
 pub mod members;
 mod observe;
+pub mod ownership;
 pub mod plan;
 pub mod pod_member;
+mod reach;
 pub mod record;
 pub mod recovery;
 pub mod restore;
@@ -63,6 +65,8 @@ pub struct Fleet {
     pub template: Result<Found, SpecError>,
     /// Whether anything but the record says that this etcd has held data. Then no other is formed (rule 3).
     pub history: bool,
+    /// Whether a Kubernetes API that is stacked on this etcd has just answered a consistent read, which takes a quorum.
+    pub api_answers: bool,
     pub leftovers: Vec<Seed>,
     /// These, `etcd`'s targets and sightings, and `membership.hosts` are in the same order.
     pub sites: Vec<Site>,

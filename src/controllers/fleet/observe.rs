@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::record::Record;
 use super::site::Standard;
-use super::{CaError, Desk, Fleet, Policy, Secrets, Site, Upgrade, care};
+use super::{CaError, Desk, Fleet, Policy, Secrets, Site, Upgrade, care, ownership};
 use crate::api::capi::Cluster;
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
@@ -92,6 +92,7 @@ pub struct Draft<'a> {
 impl Draft<'_> {
     /// etcd is looked at last, since what it says ages fastest.
     pub async fn survey(mut self, dialler: &Dialler, now: Timestamp) -> Fleet {
+        self.owner.co_owner = ownership::co_owner(&self.cluster);
         let Vault { secrets, record, ca, .. } = &self.vault;
         let (etcd, formation) = if self.runs_etcd {
             let credentials = secrets.credentials(ca.as_ref().ok()).map(Arc::new);
@@ -145,6 +146,7 @@ impl Draft<'_> {
             policy,
             template,
             history,
+            api_answers: false,
             leftovers,
             sites,
             etcd,

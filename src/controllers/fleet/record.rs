@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::pod_member::PodMember;
-use super::restore::ledger::{Ledger, Restored};
+use super::restore::ledger::{Fence, Ledger, Restored};
+use super::restore::repeat::{self, Run};
 use crate::etcd::survey::Identity;
 use crate::membership::{Formation, Patience};
 use crate::{objects, pki};
@@ -33,6 +34,12 @@ pub struct Record {
     pub restore: Option<Ledger>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restored: Option<Restored>,
+    /// The formation ids that restores have replaced, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<String>,
+    /// The restores that have been carried out, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restores: Vec<Run>,
     /// The members of an etcd that runs as pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<PodMember>,
@@ -76,6 +83,8 @@ impl Record {
             healed: Vec::new(),
             restore: None,
             restored: None,
+            ancestors: Vec::new(),
+            restores: Vec::new(),
             pods: Vec::new(),
         }
     }
@@ -83,6 +92,25 @@ impl Record {
     /// Returns whether this is news.
     pub fn note_failure(&mut self, machine: &str, at: Timestamp) -> bool {
         Healed::note(&mut self.healed, machine, at)
+    }
+
+    /// Ends the restore that is under way, and makes the restored cluster the one in use.
+    pub fn switch(&mut self, cluster_id: u64, restored: Restored) {
+        let Some(ledger) = self.restore.take() else { return };
+        self.ancestors.extend(self.identity().map(|old| old.formation_id));
+        self.ancestors.drain(..self.ancestors.len().saturating_sub(repeat::REMEMBERED));
+        if let Some(run) = ledger.run {
+            repeat::remember(&mut self.restores, run);
+        }
+        self.proposal = ledger.seed;
+        self.cluster_id = Some(cluster_id);
+        self.restored = Some(restored);
+    }
+
+    /// Whether a restore has got so far that the recorded cluster may have stopped taking writes.
+    pub fn may_be_fenced(&self) -> bool {
+        let fences = |ledger: &Ledger| ledger.alarmed || ledger.fence != Fence::Open || !self.pods.is_empty();
+        self.restore.as_ref().is_some_and(fences)
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, RecordError> {

@@ -1,6 +1,7 @@
 //! Finding out from the members what a lost record, or a lost enrolment, said. No I/O.
 
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::record::{Proposal, Record};
@@ -15,6 +16,15 @@ use crate::membership::{Host, Member};
 use crate::objects::Handle;
 
 pub fn record_missing(fleet: &Fleet) -> Cause {
+    if fleet.sites.is_empty() {
+        let message = format!(
+            "Cluster {} has had data in etcd, and there is neither a Machine nor a record of that etcd. No empty one is \
+             formed in its place. Bring the hosts back with their objects, or apply an EtcdRestore from a snapshot. To start \
+             over, delete the Cluster.",
+            fleet.cluster.name_any()
+        );
+        return Cause::new(Severity::Error, "RecordMissing", message);
+    }
     let message = format!(
         "This etcd has formed, but Secret {} does not say so, and no quorum of members that Quorate enrolled is there \
          to ask. Nothing is changed and no new cluster is formed. Restore the Secret, or bring the hosts back.",

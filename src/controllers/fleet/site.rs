@@ -117,7 +117,19 @@ impl Site {
                 None => endpoints(&self.addresses.ips, members.filter(|_| self.is_foreign())),
             },
             mailboxes: endpoints(&self.addresses.ips, mailbox.as_ref()),
+            moved: self.moved_endpoints(members),
         }
+    }
+
+    /// The addresses of a host that has lost the one that it enrolled with. Its certificate still names the old one.
+    fn moved_endpoints(&self, credentials: Option<&Arc<Credentials>>) -> Vec<Endpoint> {
+        let (Some(enrolment), Some(credentials)) = (self.enrolled(), credentials) else { return Vec::new() };
+        if self.addresses.ips.contains(&enrolment.address) {
+            return Vec::new();
+        }
+        let name = Some(enrolment.address.to_string());
+        let endpoint = |address: &_| Endpoint { name: name.clone(), ..Endpoint::new(*address, credentials.clone()) };
+        self.addresses.ips.iter().map(endpoint).collect()
     }
 
     pub fn read_offer(&mut self, sighting: &Sighting, now: Timestamp) {

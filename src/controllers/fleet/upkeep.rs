@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde_json::{Map, json};
 
 use super::step::Verb;
-use super::{Fleet, Step};
+use super::{Fleet, Step, ownership};
 use crate::api::capi::{Machine, MachineCondition};
 use crate::api::names;
 use crate::machines::inheritance::{self, Heritage};
@@ -15,15 +15,17 @@ use crate::objects::{self, Handle};
 
 /// Owner references decide what `clusterctl move` carries and what is deleted with the cluster.
 pub fn own<T>(fleet: &Fleet) -> Option<Step<T>> {
-    let Fleet { owner, cluster, secrets, .. } = fleet;
+    let Fleet { owner, cluster, .. } = fleet;
     let machine = fleet.hosts().filter(|(_, host)| host.stays()).find_map(|(site, host)| {
         let (machine, note) = (&site.parts.machine, format!("Own Machine {}", host.name));
         Some(Step::patch("Own", Handle::of(machine), owner.hold(machine)?, note))
     });
-    let orphan = || {
-        let orphan = secrets.ours.iter().find(|secret| secret.owner_references().is_empty())?;
-        let patch = json!({"metadata": {"ownerReferences": [owner.reference]}});
-        Some(Step::patch("Own", Handle::of(orphan), patch, format!("Own Secret {}", orphan.name_any())))
+    // A restore's leftover may be there for long, and has data.
+    let kept = || {
+        fleet.desk.left_to_user.iter().find_map(|parts| {
+            let note = format!("Own Machine {}", parts.machine.name_any());
+            Some(Step::patch("Own", Handle::of(&parts.machine), owner.hold(&parts.machine)?, note))
+        })
     };
     let template = || {
         let found = fleet.template.as_ref().ok().filter(|found| !objects::is_owned_by(&found.object, cluster))?;
@@ -31,7 +33,7 @@ pub fn own<T>(fleet: &Fleet) -> Option<Step<T>> {
         let note = "Make the Cluster an owner of the machine template";
         Some(Step::patch("Own", found.handle(), json!({"metadata": {"ownerReferences": owners}}), note))
     };
-    machine.or_else(orphan).or_else(template)
+    machine.or_else(kept).or_else(|| ownership::own_secret(fleet)).or_else(template)
 }
 
 /// What the planner must still know after a restart, and the label that the other controller's users look for.

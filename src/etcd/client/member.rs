@@ -16,6 +16,8 @@ use crate::etcd::member::{Alarm, Change, Digest, FormationMark, NOSPACE, Report,
 use crate::etcd::notes::{FORMATION_KEY, MAX_NOTES, PREFIX};
 use crate::membership::Member;
 
+/// A peer URL at which no etcd listens.
+const NOBODY: &str = "https://127.0.0.1:1";
 /// The time to read a whole database.
 const SCAN: Duration = Duration::from_secs(40);
 
@@ -144,6 +146,7 @@ impl Dialler {
                 Change::AddLearner { peer_url } => {
                     client.member_add([peer_url], Some(MemberAddOptions::new().with_is_learner())).await.map(drop)
                 }
+                Change::BreakQuorum => client.member_add([NOBODY], None).await.map(drop),
                 Change::Promote(id) => client.member_promote(id).await.map(drop),
                 Change::Remove(id) => client.member_remove(id).await.map(drop),
                 Change::MoveLeader(id) => client.move_leader(id).await.map(drop),

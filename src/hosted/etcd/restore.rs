@@ -11,6 +11,7 @@ use crate::api::version::EtcdVersion;
 use crate::controllers::fleet::pod_member::PodMember;
 use crate::controllers::fleet::record::Founder;
 use crate::controllers::fleet::restore::ledger::{Fence, Ledger, Origin};
+use crate::controllers::fleet::restore::repeat::{self, Run};
 use crate::controllers::fleet::restore::{MARGIN, RETRY, Request, TICK, conflict, mismatch, verdict};
 use crate::courier::errand::{Errand, Findings};
 use crate::hosted::deed::{Action, Deed};
@@ -64,6 +65,10 @@ impl Pods {
         self.record.restored.as_ref().is_some_and(|restored| restored.id == request.id)
     }
 
+    fn refusal(&self, request: &Request) -> Option<Cause> {
+        repeat::refusal(Some(&self.record), &request.object)
+    }
+
     fn is_active(&self, request: &Request) -> bool {
         self.record.restore.as_ref().is_some_and(|ledger| ledger.id == request.id)
     }
@@ -71,7 +76,8 @@ impl Pods {
 
 pub fn turn(pods: &Pods, scene: &Scene, order: &mut Order, settled: bool) -> Option<Turn> {
     let open = || pods.requests.iter().filter(|request| request.object.outcome().is_none());
-    let pending: Vec<_> = open().filter(|it| !pods.is_active(it) && !pods.has_switched_to(it)).collect();
+    let is_pending = |it: &&Request| !pods.is_active(it) && !pods.has_switched_to(it) && pods.refusal(it).is_none();
+    let pending: Vec<_> = open().filter(is_pending).collect();
     let close = |request: &Request, outcome| Deed::edit(request.stamp(Some(outcome)));
     if let Some(ledger) = &pods.record.restore {
         let turn = seed::turn(pods, scene, order, ledger, open().find(|it| pods.is_active(it)));
@@ -91,10 +97,17 @@ pub fn turn(pods: &Pods, scene: &Scene, order: &mut Order, settled: bool) -> Opt
         (None, [request]) => {
             source(pods, request, order.now).map_or_else(|turn| *turn, |it| begin(pods, scene, request, it, order.now))
         }
+        (None, []) => remember_finished(pods, scene)?,
         (None, _) => Turn::wait(conflict(&pending)?),
     };
     // A new cluster must not start empty.
     Some(Turn { overrules: pods.lost || pods.membership.formation == Formation::None, ..turn })
+}
+
+fn remember_finished(pods: &Pods, scene: &Scene) -> Option<Turn> {
+    let record = repeat::complete(&pods.record, pods.requests.iter().map(|request| &request.object))?;
+    let deed = Deed::quiet("Record a restore that has finished", scene.estate.store(&record));
+    Some(Turn::info("InProgress", "Recording a restore that has finished.").then(deed))
 }
 
 /// Why each request is not Ready.
@@ -102,6 +115,7 @@ pub fn standings(pods: &Pods, turn: Option<&Turn>) -> Vec<Option<Cause>> {
     let active = pods.requests.iter().find(|request| pods.is_active(request));
     let standing = |request: &Request| match request.object.outcome() {
         Some(outcome) => verdict(outcome),
+        None if pods.refusal(request).is_some() => pods.refusal(request),
         None if active.is_some_and(|active| active.id != request.id) => verdict(Outcome::Overlapped),
         None => turn.map(|turn| turn.cause.clone()),
     };
@@ -202,6 +216,8 @@ fn begin(pods: &Pods, scene: &Scene, request: &Request, source: Source, now: Tim
         seed: None,
         fence: Fence::Open,
         alarmed: false,
+        run: Some(Run::of(&request.object)),
+        old_data: None,
     });
     record.pods.push(wish.new_member(&scene.estate.names, now));
     turn.then(Deed::new("BeginRestore", note, scene.estate.store(&record)))

@@ -15,7 +15,7 @@ use crate::api::condition::Cause;
 use crate::api::names::COMPONENT_LABEL;
 use crate::api::network::peer_url;
 use crate::controllers::fleet::pod_member::{PodMember, Seat, Start};
-use crate::controllers::fleet::record::{Founder, Proposal, Record};
+use crate::controllers::fleet::record::{Founder, Proposal};
 use crate::controllers::fleet::restore::ledger::{Fence, Ledger, Origin, Restored};
 use crate::controllers::fleet::restore::{MARGIN, RETRY, Request};
 use crate::courier::errand::{Depot, Errand};
@@ -226,10 +226,10 @@ impl Seed<'_> {
 
     fn switch(&self, order: &Order) -> Turn {
         let deed = self.pods.report_of(&self.member.name).map(|(_, report)| {
-            let mut record = Record::new(report.version.clone());
-            (record.proposal, record.cluster_id) = (self.ledger.seed.clone(), Some(report.cluster_id));
-            record.restored =
-                Some(Restored { id: self.ledger.id.clone(), at: order.now, retired: Vec::new(), kept: Vec::new() });
+            let mut record = self.pods.record.clone();
+            record.switch(report.cluster_id, Restored::new(self.ledger.id.clone(), order.now));
+            record.etcd_version = report.version.clone();
+            record.healed.clear();
             record.pods = vec![self.member.clone()];
             Deed::new("SwitchCluster", "Switch to the restored data", self.scene.estate.store(&record))
         });

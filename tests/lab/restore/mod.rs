@@ -3,6 +3,7 @@
 mod slow {
     mod etcd;
     mod kubernetes;
+    mod safeguards;
 }
 
 use std::fs;
@@ -40,6 +41,20 @@ impl Space {
             let mut object = self.get("EtcdRestore", name);
             (self.condition_of(&object, "Ready")["status"] == "True").then(|| object["status"].take())
         })
+    }
+
+    /// Waits until a restore asks whether the old hosts are off, and says that they are.
+    #[track_caller]
+    fn confirm_off(&self, name: &str) {
+        self.restore_reports(name, "WaitingForConfirmation", "oldHostsAreOff");
+        self.patch(&format!("etcdrestore/{name}"), json!({"spec": {"oldHostsAreOff": true}}));
+    }
+
+    /// Waits for an EtcdRestore of a cluster that has no store, and deletes the old Machine that it has kept.
+    #[track_caller]
+    pub fn discard_old_data(&self, name: &str) {
+        let kept = self.restored(name)["oldDataMachine"].as_str().expect("no old Machine was kept").to_string();
+        self.kubectl(&["delete", "machine", &kept]);
     }
 
     /// A host that the lab has only killed still refuses connections, as one does whose etcd is about to start.
@@ -105,6 +120,10 @@ fn a_bad_source_changes_nothing_and_a_file_of_etcdctl_replaces_the_data() {
 
     space.kubectl(&["delete", "etcdrestore", "bad"]);
     assert_eq!(space.restored("good")["source"], "plain.db");
+    space.ready();
+    assert!(space.condition("KeepingOldData")["message"].as_str().unwrap().contains(&old[0]));
+    assert_eq!(space.exec(&old[0], "/opt/bin/etcdctl.sh get key --print-value-only"), "later");
+    space.discard_old_data("good");
     assert!(are_all_new(&space.replaced(&old[0]), &old));
     assert_eq!(space.value("key"), "saved");
     assert_ne!(space.value("/quorate/formation"), formation);

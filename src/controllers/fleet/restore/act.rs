@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::ledger::{Ledger, Origin};
+use super::ledger::{Ledger, OldData, Origin};
 use super::{Request, Step, standings};
+use crate::api::backup::{EtcdSnapshot, RESTORE_LABEL, Trigger};
 use crate::api::condition::{Cause, Conditions};
 use crate::api::names;
 use crate::controllers::fleet::{Actor, seen};
@@ -46,12 +47,19 @@ impl Actor<'_> {
                     Origin::Survivor { machine } if fleet.report_of(machine).is_some() => {
                         Depot::Member(self.host(machine)?)
                     }
-                    Origin::Survivor { machine } => Depot::Rescue(self.host(machine)?),
+                    Origin::Survivor { machine } => Depot::Rescue(self.offering_host(machine)?),
                 };
                 let delivery = Errand::Deliver(depot, self.host(&seed()?.1.machine)?);
                 self.courier.send(errand.clone(), delivery, namespace, self.dialler).await;
                 Ok(())
             }
+            Step::SaveOldData => {
+                let mut labels = fleet.owner.labels.clone();
+                labels.insert(RESTORE_LABEL.into(), ledger()?.id.clone());
+                let snapshot = EtcdSnapshot::triggered(Trigger::Restore, labels, &fleet.owner.reference, self.now);
+                Ok(namespace.objects().create(&snapshot).await?)
+            }
+            Step::BreakQuorum => self.ask(Change::BreakQuorum).await,
             Step::Fence => self.ask(Change::Fence).await,
             Step::Unfence => self.ask(Change::Disarm(Alarm::fence())).await,
             Step::Disarm(alarm) => tell_seed(Change::Disarm(alarm.clone())).await,
@@ -72,6 +80,15 @@ impl Actor<'_> {
     fn host(&self, machine: &str) -> Result<Endpoint, Error> {
         let targets = &self.fleet.etcd.survey.targets;
         seen(self.fleet.index_of(machine).and_then(|at| targets[at].members.first().cloned()), "an enrolment")
+    }
+
+    /// Where a host offers its data, which need not be the address that it enrolled with.
+    fn offering_host(&self, machine: &str) -> Result<Endpoint, Error> {
+        let at = seen(self.fleet.index_of(machine), "a Machine")?;
+        let offer = seen(self.fleet.etcd.offers.get(&at), "an offer")?;
+        let target = &self.fleet.etcd.survey.targets[at];
+        let mut endpoints = target.members.iter().chain(&target.moved);
+        seen(endpoints.find(|endpoint| endpoint.address == offer.address).cloned(), "an enrolment")
     }
 
     /// Reports on each EtcdRestore, and stops a courier that none needs.
@@ -101,6 +118,11 @@ impl Request {
         status.observed_generation = object.metadata.generation;
         if let Some(ledger) = ledger.filter(|ledger| ledger.id == self.id) {
             (status.source, status.revision) = (Some(ledger.origin.name().clone()), ledger.revision);
+            (status.old_data_snapshot, status.old_data_machine) = match &ledger.old_data {
+                Some(OldData::Snapshot(name)) => (Some(name.clone()), None),
+                Some(OldData::Member) => (None, ledger.kept.clone()),
+                None => (None, None),
+            };
         }
         Conditions::new(&mut status.conditions, now).set(READY, cause);
         if status != old {

@@ -3,12 +3,12 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::ledger::{Fence, Ledger};
-use super::{Request, Step, Turn, dismiss, survivor};
+use super::{Request, Step, Turn, dismiss, old_data, survivor};
 use crate::api::pool::PoolMachine;
-use crate::controllers::fleet::{self, Fleet, recovery};
+use crate::controllers::fleet::{self, Fleet, reach, recovery};
 use crate::etcd::member::Alarm;
 use crate::etcd::survey::{Ailment, Health, Sighting};
-use crate::membership::Host;
+use crate::membership::{Host, Trouble};
 
 /// An alarm can be undone and a deletion cannot, so an election is waited out.
 const ELECTION: SignedDuration = SignedDuration::from_secs(15);
@@ -82,9 +82,21 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
             |name: &&String| fleet.index_of(name).is_some_and(|at| fleet.etcd.sightings[at].is_of_a_live_host());
         best.or_else(|| ledger.voters.iter().filter(|name| staying(name)).min_by_key(|name| !is_up(name)).cloned())
     });
-    let advance = |fence| fleet.amend_ledger(|ledger| (ledger.fence, ledger.kept) = (fence, kept.clone()));
+    let advance = |fence| {
+        let old_data = old_data::whereabouts(fleet, ledger, kept.as_ref(), now);
+        old_data::drop_untaken(fleet).or_else(|| {
+            fleet.amend_ledger(|ledger| {
+                ledger.fence = fence;
+                ledger.kept = kept.clone();
+                ledger.old_data = old_data;
+            })
+        })
+    };
 
     if has_quorum(fleet, |name| ledger.is_old(name)) {
+        if let Some(turn) = old_data::save(fleet, ledger, request) {
+            return turn;
+        }
         let turn = Turn::info("Fencing", "Stopping all writes to the old cluster.");
         return match () {
             () if is_alarmed(fleet) => turn.then(advance(Fence::Closed)),
@@ -96,6 +108,11 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     let electing = ledger.fence == Fence::Open && settled.is_none_or(|time| now < time);
     if electing || has_leader(fleet, |name| ledger.is_old(name)) {
         return wait_out(fleet, "Fencing").until(settled);
+    }
+    if fleet.api_answers {
+        let message = "The Kubernetes API still works, so the old cluster has a quorum that the manager cannot reach. \
+                       Nothing is fenced or deleted. Mend the route to its hosts, or switch them off.";
+        return Turn::warning(reach::UNREACHABLE, message);
     }
     if request.is_some_and(|request| request.object.spec.old_hosts_are_off == Some(true)) {
         return Turn::info("Fencing", "The old hosts are said to be off.").then(advance(Fence::Closed));
@@ -120,6 +137,18 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     let doomed: Vec<_> = old().filter(|(_, host)| Some(&host.name) != remains).collect();
     if doomed.is_empty() {
         return Turn::info("Fencing", "Too few old hosts are left for a quorum.").then(advance(Fence::Closed));
+    }
+    // Rule 11.
+    let is_doomed = |host: &Host| doomed.iter().any(|(_, doomed)| doomed.name == host.name);
+    let silent = reach::may_be_serving(fleet, |name| ledger.is_old(name));
+    let silent: Vec<_> = silent.into_iter().filter(|host| is_doomed(host)).map(Trouble::of).collect();
+    if !silent.is_empty() {
+        let message = format!(
+            "These old hosts do not answer the manager, and may be taking writes all the same: {}. None is deleted. Mend \
+             the route to them; or make sure that they are off and stay off, then set spec.oldHostsAreOff on the EtcdRestore.",
+            Trouble::list(&silent)
+        );
+        return Turn::warning("WaitingForConfirmation", message);
     }
     let names: Vec<_> = doomed.iter().map(|(_, host)| host.name.as_str()).collect();
     let message = format!(

@@ -3,10 +3,10 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::ledger::{Fence, Ledger, Restored};
-use super::{Milestone, Request, Step, Turn, fence, survivor};
+use super::ledger::{Fence, Ledger, OldData, Restored};
+use super::{Milestone, Request, Step, Turn, fence, old_data, survivor};
 use crate::api::condition::Cause;
-use crate::api::names;
+use crate::api::names::{self, ClusterSecret};
 use crate::api::restore::Outcome;
 use crate::controllers::fleet::record::{Founder, Proposal};
 use crate::controllers::fleet::{self, Fleet, plan};
@@ -36,6 +36,9 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     if let Some(turn) = request.and_then(|request| survivor::reconsider(fleet, ledger, request)) {
         return turn;
     }
+    if let Some(which) = missing_ca(fleet, ledger) {
+        return Turn::info("Restoring", "Making the CAs of the new etcd.").then(fleet::Step::CreateCa(which));
+    }
     let (report, marked) = (seed_report(fleet, ledger), is_marked(fleet, ledger));
     // The old cluster's clients would write to a seed at an address that they know.
     let exposed = ledger.seed().is_some_and(|(_, seed)| ledger.is_known(&seed.peer_url));
@@ -58,6 +61,15 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     turn.steps.splice(..0, upkeep.filter(|_| !marked));
     turn.steps.extend(note_silence(fleet, ledger, now).or_else(|| fence::note_leader(fleet, ledger, now)));
     turn.until(membership::deadline(&hosts, now))
+}
+
+/// Rule 7 protects the members that a CA has signed for. Where neither a record nor a Machine tells of any, as when the
+/// Cluster comes from another control plane, the restore makes the CAs that it needs.
+fn missing_ca(fleet: &Fleet, ledger: &Ledger) -> Option<ClusterSecret> {
+    if fleet.is_committed() || ledger.seed.is_some() || !fleet.sites.is_empty() {
+        return None;
+    }
+    [fleet.ca_secret, ClusterSecret::PeerCa].into_iter().find(|which| fleet.secrets.get(*which).is_none())
 }
 
 /// A survivor's data is worth restoring only while the old cluster stands still.
@@ -200,11 +212,19 @@ fn switch<T>(fleet: &Fleet, ledger: &Ledger, report: &Report, now: Timestamp) ->
     if !is_marked(fleet, ledger) {
         return turn.take(report.alarms.first().cloned().map_or(Step::Reform, Step::Disarm));
     }
+    if let Some(turn) = old_data::break_quorum(fleet, ledger) {
+        return turn;
+    }
     turn.then(fleet.amend(Milestone::Switch, |record| {
-        let (mut retired, mut kept) = record.restored.take().map(|it| (it.retired, it.kept)).unwrap_or_default();
-        retired.extend(fleet.sites.iter().map(fleet::Site::name).filter(|name| ledger.is_old(name)));
-        kept.extend(ledger.kept.clone());
-        record.restored = Some(Restored { id: ledger.id.clone(), at: now, retired, kept });
-        (record.proposal, record.cluster_id, record.restore) = (ledger.seed.clone(), Some(report.cluster_id), None);
+        let mut restored = match record.restored.take() {
+            Some(earlier) => Restored { id: ledger.id.clone(), at: now, ..earlier },
+            None => Restored::new(ledger.id.clone(), now),
+        };
+        restored.retired.extend(fleet.sites.iter().map(fleet::Site::name).filter(|name| ledger.is_old(name)));
+        restored.kept.extend(ledger.kept.clone());
+        if ledger.old_data == Some(OldData::Member) {
+            restored.left_to_user.extend(ledger.kept.clone());
+        }
+        record.switch(report.cluster_id, restored);
     }))
 }

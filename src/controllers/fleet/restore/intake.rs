@@ -4,6 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::ledger::{Fence, Ledger, Origin};
+use super::repeat::Run;
 use super::{Milestone, Request, Step, Turn, fence, survivor};
 use crate::api::backup::Store;
 use crate::api::condition::{Cause, Severity};
@@ -117,7 +118,7 @@ fn open(fleet: &Fleet, request: &Request, source: Source, now: Timestamp) -> Led
         Sighting::Member(report, _) => Some(report.revision),
         _ => None,
     });
-    let seen = revisions.chain(fleet.etcd.offers.values().copied()).max().unwrap_or_default();
+    let seen = revisions.chain(fleet.etcd.offers.values().map(|offer| offer.revision)).max().unwrap_or_default();
     let expected = fleet.membership.replicas.max(fleet.desk.voters);
     Ledger {
         id: request.id.clone(),
@@ -133,6 +134,8 @@ fn open(fleet: &Fleet, request: &Request, source: Source, now: Timestamp) -> Led
         seed: None,
         fence: if formed { Fence::Open } else { Fence::Closed },
         alarmed: fleet.ledger().is_some_and(|called_off| called_off.alarmed),
+        run: Some(Run::of(&request.object)),
+        old_data: None,
     }
 }
 

@@ -3,6 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::repeat::Run;
 use crate::api::backup::Store;
 use crate::controllers::fleet::record::{Founder, Proposal};
 
@@ -35,6 +36,12 @@ pub struct Ledger {
     pub fence: Fence,
     /// We may have raised the alarm, so calling the restore off disarms it.
     pub alarmed: bool,
+    /// What the record will remember of the EtcdRestore, which may be gone by the switch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
+    /// How the old cluster's data outlives the restore. It is decided before the fence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_data: Option<OldData>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +49,15 @@ pub struct Ledger {
 pub enum Origin {
     Snapshot { store: Box<Store>, key: String },
     Survivor { machine: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum OldData {
+    /// The EtcdSnapshot of this name has it.
+    Snapshot(String),
+    /// The old Machine that is kept has it, and stays until the user deletes it.
+    Member,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +80,15 @@ pub struct Restored {
     pub retired: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<String>,
+    /// Those of them that have the only copy of what a restore overwrote. Only the user deletes these.
+    #[serde(default, rename = "leftToUser", skip_serializing_if = "Vec::is_empty")]
+    pub left_to_user: Vec<String>,
+}
+
+impl Restored {
+    pub fn new(id: String, at: Timestamp) -> Self {
+        Self { id, at, retired: Vec::new(), kept: Vec::new(), left_to_user: Vec::new() }
+    }
 }
 
 impl Ledger {

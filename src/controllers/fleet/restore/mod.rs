@@ -8,6 +8,8 @@ mod founding;
 mod intake;
 pub mod ledger;
 mod observe;
+pub mod old_data;
+pub mod repeat;
 mod retirement;
 mod step;
 pub mod survivor;
@@ -106,7 +108,13 @@ impl Fleet {
 
     fn pending_requests(&self) -> impl Iterator<Item = &Request> {
         let is_active = |request: &Request| self.ledger().is_some_and(|ledger| ledger.id == request.id);
-        self.open_requests().filter(move |request| !is_active(request) && !self.has_switched_to(request))
+        let waits = move |request: &&Request| !is_active(request) && !self.has_switched_to(request);
+        self.open_requests().filter(waits).filter(|request| self.refusal(request).is_none())
+    }
+
+    /// Why a request that repeats an earlier one does not run.
+    fn refusal(&self, request: &Request) -> Option<Cause> {
+        repeat::refusal(self.record.as_ref(), &request.object)
     }
 
     /// What came of the last attempt at an errand.
@@ -158,6 +166,7 @@ pub fn overrule<T>(
     now: Timestamp,
 ) -> Plan<T> {
     plan.steps.extend(retirement::steps(fleet));
+    plan.steps.extend(remember_finished(fleet));
     if plan.is_settled() && !fleet.desk.retired.is_empty() {
         let retired = fleet.desk.retired.iter().map(|parts| parts.machine.name_any());
         plan.membership = Ok(membership::Plan::Wait(Wait::Deletion(retired.collect())));
@@ -182,6 +191,12 @@ pub fn overrule<T>(
     Plan { steps, membership: Err(Cause::new(cause.severity, "Restoring", message)), deadline }
 }
 
+fn remember_finished<T>(fleet: &Fleet) -> Option<super::Step<T>> {
+    let objects = fleet.desk.requests.iter().map(|request| &request.object);
+    let record = repeat::complete(fleet.record.as_ref()?, objects)?;
+    Some(super::Step::Restore(Step::Note(Milestone::Progress, Box::new(record))))
+}
+
 /// Why each EtcdRestore is not Ready.
 fn standings(fleet: &Fleet, now: Timestamp) -> impl Iterator<Item = (&Request, Option<Cause>)> {
     let turn = turn::<()>(fleet, now).map(|turn| turn.cause);
@@ -189,6 +204,7 @@ fn standings(fleet: &Fleet, now: Timestamp) -> impl Iterator<Item = (&Request, O
         let cause = match request.object.outcome() {
             Some(outcome) => verdict(outcome),
             None if fleet.has_switched_to(request) => Some(retirement::completing(fleet)),
+            None if fleet.refusal(request).is_some() => fleet.refusal(request),
             None if fleet.active_request().is_some_and(|active| active.id != request.id) => {
                 verdict(Outcome::Overlapped)
             }

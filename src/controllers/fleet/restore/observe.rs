@@ -3,13 +3,13 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::api::backup::{Backup, EtcdSnapshot, Store};
+use crate::api::backup::{Backup, EtcdSnapshot, RESTORE_LABEL, Store};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::MemberStatus;
-use crate::api::given;
 use crate::api::network::is_host_name;
 use crate::api::restore::{EtcdRestore, SnapshotSource};
+use crate::api::{given, names};
 use crate::controllers::fleet::Vault;
 use crate::courier::errand::{News, Wanted};
 use crate::machines::Parts;
@@ -21,6 +21,12 @@ pub struct Desk {
     pub news: News,
     /// The Machines that a restore has left behind.
     pub retired: Vec<Parts>,
+    /// The Machines that have the only copy of what a restore overwrote, until the user deletes them.
+    pub left_to_user: Vec<Parts>,
+    /// Whether the cluster has a `spec.backup`.
+    pub has_store: bool,
+    /// During a restore, the EtcdSnapshots that this one or an earlier one has asked for.
+    pub snapshots: Vec<EtcdSnapshot>,
     /// How many voters status last listed.
     pub voters: usize,
 }
@@ -65,9 +71,27 @@ impl Desk {
             Err(error) if error.is_forbidden() && !vault.is_restoring() => Vec::new(),
             result => result?,
         };
-        let retired = record.and_then(|record| record.restored.as_ref()).map_or(&[][..], |it| &it.retired);
-        let retired = parts.extract_if(.., |parts| retired.contains(&parts.machine.name_any())).collect();
-        Ok(Self { requests, news: News::default(), retired, voters: reported.iter().filter(|it| !it.learner).count() })
+        let mut desk = Self {
+            requests,
+            has_store: backup.is_some(),
+            voters: reported.iter().filter(|member| !member.learner).count(),
+            ..Self::default()
+        };
+        if vault.is_restoring() {
+            let name = cluster.name_any();
+            let selector = [(names::CLUSTER_NAME_LABEL, Some(name.as_str())), (RESTORE_LABEL, None)];
+            desk.snapshots = namespace.objects().list(&selector).await?;
+        }
+        if let Some(restored) = record.and_then(|record| record.restored.as_ref()) {
+            for old in parts.extract_if(.., |parts| restored.retired.contains(&parts.machine.name_any())) {
+                if restored.left_to_user.contains(&old.machine.name_any()) && !capi::is_deleting(&old.machine) {
+                    desk.left_to_user.push(old);
+                } else {
+                    desk.retired.push(old);
+                }
+            }
+        }
+        Ok(desk)
     }
 }
 

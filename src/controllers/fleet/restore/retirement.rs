@@ -38,10 +38,12 @@ pub(super) fn steps<T>(fleet: &Fleet) -> Vec<fleet::Step<T>> {
     let (retired, whole) = (&fleet.desk.retired, fleet.membership.is_whole());
     let goes =
         |machine: &&Machine| whole || capi::is_deleting(*machine) || !restored.kept.contains(&machine.name_any());
-    let present = |name: &String| retired.iter().any(|parts| parts.machine.name_any() == *name);
+    let present =
+        |name: &String| retired.iter().chain(&fleet.desk.left_to_user).any(|parts| parts.machine.name_any() == *name);
     let forget = || {
         fleet.amend(Milestone::Progress, |record| {
-            for list in record.restored.iter_mut().flat_map(|it| [&mut it.retired, &mut it.kept]) {
+            for list in record.restored.iter_mut().flat_map(|it| [&mut it.retired, &mut it.kept, &mut it.left_to_user])
+            {
                 list.retain(present);
             }
         })
@@ -50,7 +52,7 @@ pub(super) fn steps<T>(fleet: &Fleet) -> Vec<fleet::Step<T>> {
     let steps = [
         dismiss(retired.iter().map(|parts| &parts.machine).filter(goes)),
         done.map(|request| request.stamp(Some(Outcome::Restored))),
-        (retired.is_empty() && !restored.retired.is_empty()).then(forget).flatten(),
+        (retired.is_empty() && !restored.retired.iter().all(present)).then(forget).flatten(),
     ];
     steps.into_iter().flatten().collect()
 }

@@ -23,7 +23,11 @@ pub enum Step {
     Deliver {
         errand: String,
     },
+    /// Ask for a snapshot of the old cluster.
+    SaveOldData,
     Fence,
+    /// Leave the old cluster's only member without a quorum, so that the API server beside it serves no old data.
+    BreakQuorum,
     Unfence,
     /// On the seed, where it came with the data.
     Disarm(Alarm),
@@ -50,6 +54,8 @@ impl Kind for Step {
             Self::Check { .. } => "CheckSnapshot",
             Self::Admit => "EnrolHost",
             Self::Deliver { .. } => "SendSnapshot",
+            Self::SaveOldData => "RequestSnapshot",
+            Self::BreakQuorum => "BreakOldQuorum",
             Self::Fence => "FenceCluster",
             Self::Unfence => "LiftFence",
             Self::Disarm(_) => "DisarmAlarm",
@@ -75,6 +81,8 @@ impl fmt::Display for Step {
             Self::Check { .. } => write!(f, "Check the snapshot"),
             Self::Admit => write!(f, "Enrol the host that is to be restored"),
             Self::Deliver { .. } => write!(f, "Send the data to the new host"),
+            Self::SaveOldData => write!(f, "Ask for a snapshot of the data that the restore overwrites"),
+            Self::BreakQuorum => write!(f, "Stop the old cluster from answering reads"),
             Self::Fence => write!(f, "Stop all writes to the old cluster"),
             Self::Unfence => write!(f, "Let the old cluster take writes again"),
             Self::Disarm(alarm) => write!(f, "Disarm the {} alarm that came with the data", alarm.name),

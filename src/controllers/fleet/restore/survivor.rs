@@ -23,7 +23,7 @@ pub(super) fn revision(fleet: &Fleet, at: usize) -> Option<i64> {
                 report.alarms.iter().any(|alarm| alarm.name == CORRUPT && alarm.member_id == report.member_id);
             (!damaged).then_some(report.revision)
         }
-        _ => fleet.etcd.offers.get(&at).copied(),
+        _ => fleet.etcd.offers.get(&at).map(|offer| offer.revision),
     }
 }
 
@@ -73,7 +73,8 @@ pub(super) fn choose<T>(fleet: &Fleet, request: &Request, now: Timestamp) -> Res
     let passes = |machine: &str| named.is_none_or(|named| named == machine);
     let may_offer = |at: &usize| {
         let (site, sighting) = (&fleet.sites[*at], &fleet.etcd.sightings[*at]);
-        passes(&site.name()) && site.has_been_ready() && sighting.is_of_a_live_host() && revision(fleet, *at).is_none()
+        let may_be_up = sighting.is_of_a_live_host() || !fleet.etcd.survey.targets[*at].moved.is_empty();
+        passes(&site.name()) && site.has_been_ready() && may_be_up && revision(fleet, *at).is_none()
     };
     let awaited: Vec<_> = (0..fleet.sites.len()).filter(may_offer).map(|at| fleet.sites[at].name()).collect();
     let until = capi::created(&request.object) + OFFER;

@@ -86,7 +86,7 @@ fn a_dead_first_machine_a_bad_flag_and_a_manager_that_keeps_dying_all_pass() {
 
     space.block_etcd(&machine);
     let address = space.plane()["status"]["etcd"]["endpoints"][0].as_str().unwrap().replace("https://", "");
-    space.plane_reports("EtcdClusterHealthy", "QuorumLost", &address);
+    space.plane_reports("EtcdClusterHealthy", "EtcdUnreachable", &address);
     assert_eq!(space.condition_of(&space.plane(), "Available")["status"], "True");
     space.exec(&machine, "ip rule delete priority 7");
 

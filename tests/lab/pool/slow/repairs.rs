@@ -49,7 +49,7 @@ fn expired_certificates_are_renewed_on_the_same_hosts() {
     }
     space.edit(json!({"certificates": null}));
     space.kubectl(&["annotate", "etcdadmcluster", ETCD, "cluster.x-k8s.io/paused-"]);
-    space.reports("Ready", "QuorumLost", "");
+    space.reports("Ready", "EtcdUnreachable", "");
     until("the log tells why", || space.quorate(&["logs", &machines[0]]).contains("certificate").then_some(()));
 
     assert_eq!(space.quorate(&["renew", "cluster/demo"]).matches("renewed until").count(), 3);

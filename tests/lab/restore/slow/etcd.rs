@@ -33,6 +33,7 @@ fn a_manager_that_is_killed_all_the_time_restores_an_older_version_and_only_once
         });
     }
     assert_eq!(space.restored("it")["revision"], taken["revision"]);
+    space.discard_old_data("it");
     let new = until("the old Machines are gone", || Some(space.ready()).filter(|new| are_all_new(new, &old)));
     assert_eq!((space.value("key"), space.status()["etcdVersion"].take()), ("saved".into(), json!("3.7.4")));
 
@@ -125,7 +126,7 @@ fn a_survivor_that_has_rebooted_is_recovered_and_offers_its_data_to_no_stranger(
     let address = space.member(&old[2])["clientURL"].as_str().unwrap().replace(":2379", ":2378");
     space.lose(&old[1]);
     space.host("reboot", &old[2]);
-    space.reports("Ready", "QuorumLost", "accepts connections");
+    space.reports("Ready", "EtcdUnreachable", "accepts connections");
     space.apply(&[restore("it", json!({"survivor": {"machine": old[1]}}))]);
     space.restore_reports("it", "NoSurvivor", &old[1]);
     space.kubectl(&["delete", "etcdrestore", "it"]);
@@ -147,6 +148,7 @@ fn a_survivor_that_has_rebooted_is_recovered_and_offers_its_data_to_no_stranger(
     // It would block the host's server for good.
     let _silent = std::net::TcpStream::connect(address.trim_start_matches("https://")).unwrap();
     space.apply(&[restore("it", survivor())]);
+    space.confirm_off("it");
     assert_eq!(space.restored("it")["source"], old[2]);
     until("the old Machines are gone", || are_all_new(&space.ready(), &old).then_some(()));
     assert_eq!(space.value("key"), "last");
@@ -174,6 +176,7 @@ fn without_a_record_a_stranger_that_has_a_quorum_is_not_recovered_from() {
     space.restore_reports("it", "ClusterInDoubt", stranger);
     assert_eq!(space.names("Machine"), old);
     space.lose(stranger);
+    space.confirm_off("it");
     assert_eq!(space.restored("it")["source"], *real);
     until("the old Machines are gone", || are_all_new(&space.ready(), &old).then_some(()));
     assert_eq!(space.value("key"), "ours");

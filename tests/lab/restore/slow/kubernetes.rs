@@ -41,12 +41,14 @@ fn stacked_etcd_comes_back_from_a_survivor_and_from_s3() {
     first[..2].iter().for_each(|machine| space.lose(machine));
     space.reports_on(("QuorateControlPlane", "demo"), "Ready", "QuorumLost", &format!("survivor {}", first[2]));
     space.apply(&[restore("survivor", survivor())]);
+    space.confirm_off("survivor");
     assert_eq!(space.restored("survivor")["source"], first[2]);
     let second = space.returned(&first);
     assert_eq!(space.marks(), "a-saved b-later");
 
     second.iter().for_each(|machine| space.lose(machine));
     space.apply(&[restore("s3", snapshot("saved"))]);
+    space.confirm_off("s3");
     space.restored("s3");
     space.returned(&second);
     assert_eq!(space.marks(), "a-saved");
@@ -65,12 +67,14 @@ fn dedicated_etcd_comes_back_from_a_survivor_and_from_s3_with_a_new_control_plan
     members[..2].iter().for_each(|machine| space.lose(machine));
     space.reports("Ready", "QuorumLost", &format!("survivor {}", members[2]));
     space.apply(&[restore("survivor", survivor())]);
+    space.confirm_off("survivor");
     space.restored("survivor");
     let plane = space.returned(&plane);
     assert_eq!(space.marks(), "a-saved b-later");
 
     space.ready().iter().for_each(|machine| space.lose(machine));
     space.apply(&[restore("s3", json!({"snapshot": {"latestOf": "demo"}}))]);
+    space.confirm_off("s3");
     space.restored("s3");
     space.returned(&plane);
     assert_eq!(space.marks(), "a-saved");
@@ -105,6 +109,71 @@ fn a_new_cluster_starts_from_the_store_and_three_secrets() {
     assert_eq!(space.inside(&format!("create -f {review} -o jsonpath={{.status.authenticated}}")), "true");
 }
 
+/// With no store the old host stays, and with it an API server that the endpoint would go on using.
+#[test]
+fn a_stacked_host_that_is_kept_for_its_data_stops_serving() {
+    let space = Space::new("stacked-kept");
+    space.apply(&quorate(json!({"replicas": 1})));
+    let old = space.control_plane().remove(0);
+    space.inside("create configmap a-saved");
+    space.snapshot("saved", &space.folder_store().0);
+    space.inside("create configmap b-later");
+
+    space.apply(&[restore("it", snapshot("saved"))]);
+    assert_eq!(space.restored("it")["oldDataMachine"], old);
+    until("its API server has ended", || space.try_exec(&old, "! pgrep --exact kube-apiserver").ok());
+    until("the API takes writes", || space.try_inside("create configmap c-new").ok());
+    (0..6).for_each(|_| assert_eq!(space.marks(), "a-saved c-new"));
+    let keys =
+        space.exec(&old, "sh /opt/quorate/etcdctl.sh get --consistency s --keys-only --prefix /registry/configmaps");
+    assert!(keys.contains("b-later"), "{keys}");
+    space.discard_old_data("it");
+    space.returned(&[old]);
+}
+
+/// The Cluster says that its control plane has served, and has no etcd CAs of Quorate's.
+#[test]
+fn a_cluster_comes_from_kubeadm_control_plane_by_snapshot() {
+    let space = Space::new("from-kubeadm");
+    let [cluster, lab, template, plane] = quorate(json!({"replicas": 1}));
+    let [.., mut kubeadm] = Setup::of(1).with_kubeadm(1);
+    kubeadm["spec"]["kubeadmConfigSpec"] = json!({"preKubeadmCommands": ["true"]});
+    kubeadm["spec"]["machineTemplate"]["spec"]["infrastructureRef"]["name"] = template["metadata"]["name"].clone();
+    let mut theirs = cluster.clone();
+    theirs["spec"]["controlPlaneRef"]["kind"] = json!("KubeadmControlPlane");
+    theirs["spec"]["controlPlaneRef"]["name"] = kubeadm["metadata"]["name"].clone();
+    space.apply(&[theirs, lab, template, kubeadm]);
+    let old = space.control_plane();
+    space.inside("create configmap a-saved");
+
+    let (store, folder) = space.folder_store();
+    let address = space.get("Machine", &old[0])["status"]["addresses"].as_array().unwrap().clone();
+    let address = address.iter().find(|it| it["type"] == "InternalIP").unwrap()["address"].as_str().unwrap();
+    let [ca, certificate, key] = ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"]
+        .map(|name| space.file(name, &space.exec(&old[0], &format!("cat /etc/kubernetes/pki/etcd/{name}"))));
+    std::fs::create_dir_all(&folder).unwrap();
+    let (endpoint, file) = (format!("https://{address}:2379"), folder.join("kubeadm.db").to_str().unwrap().to_string());
+    let login = ["--endpoints", &endpoint, "--cacert", &ca, "--cert", &certificate, "--key", &key];
+    run("etcdctl", &[&login[..], &["snapshot", "save", &file]].concat());
+    run("chmod", &["a+r", &file]);
+    for name in ["demo-ca", "demo-sa", "demo-proxy"] {
+        space.patch("cluster/demo", json!({"spec": {"paused": true}}));
+        space.patch(&format!("secret/{name}"), json!({"metadata": {"ownerReferences": null}}));
+    }
+    space.kubectl(&["delete", "kubeadmcontrolplane", "--all", "--wait=false"]);
+    space.resume();
+    until("its Machine and its Secrets are gone", || {
+        (space.names("Machine").is_empty() && space.get("Secret", "demo-etcd").is_null()).then_some(())
+    });
+
+    space.apply(&[cluster, plane]);
+    space.reports_on(("QuorateControlPlane", "demo"), "Ready", "RecordMissing", "No empty one is formed");
+    space.apply(&[restore("it", json!({"snapshot": {"key": "kubeadm.db", "store": store}}))]);
+    space.restored("it");
+    space.returned(&old);
+    assert_eq!(space.marks(), "a-saved");
+}
+
 /// Takes a one-member etcd back to between two writes. Returns the control plane's Machines, which know only the old member.
 #[track_caller]
 fn restore_under_kubeadm(space: &Space) -> Vec<String> {
@@ -114,7 +183,7 @@ fn restore_under_kubeadm(space: &Space) -> Vec<String> {
     space.inside("create configmap b-later");
 
     space.apply(&[restore("it", snapshot("saved"))]);
-    space.restored("it");
+    space.discard_old_data("it");
     space.replaced(&members[0]);
     plane
 }

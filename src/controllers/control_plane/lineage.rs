@@ -1,0 +1,95 @@
+//! Rule 10: a control plane moves to another etcd's data only if a restore made that, or the user vouches for it.
+//!
+//! The control plane's record names the etcd that it has served from: an EtcdadmCluster by its formation id, and the user's
+//! own by its cluster id. Stacked etcd and etcd as pods have their own record to go by.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+
+use super::store::Store;
+use crate::api::capi;
+use crate::api::condition::{Cause, Severity};
+use crate::api::names::{self, ClusterSecret};
+use crate::controllers::fleet::record::Record;
+use crate::etcd::survey::Sighting;
+use crate::objects::{ApiError, Namespace};
+
+/// An etcd that new API servers would use.
+struct Etcd {
+    id: String,
+    is_restored: bool,
+}
+
+/// Returns the id that the record of an initialized control plane should have. If the etcd is not the recorded one, the
+/// store gets an obstacle, so that no API server is made for it and none is given up.
+pub async fn check(
+    store: &mut Store,
+    object: &impl ResourceExt,
+    recorded: Option<&String>,
+    namespace: &Namespace,
+) -> Result<Option<String>, ApiError> {
+    let found = find(store, namespace).await?;
+    let accepted = object.annotations().get(names::ACCEPT_ETCD_ANNOTATION).map(|id| id.trim());
+    match judge(&found, recorded, accepted) {
+        Ok(id) => Ok(id),
+        Err(problem) => {
+            let advice = format!(
+                "No API server is started on it. Point the control plane at its own etcd, or restore a snapshot. If this one \
+                 does have the cluster's data, put its id in annotation {}.",
+                names::ACCEPT_ETCD_ANNOTATION
+            );
+            store.trouble = Some(Cause::new(Severity::Error, "EtcdReplaced", format!("{problem}. {advice}")));
+            store.obstacle = Some(problem);
+            Ok(recorded.cloned())
+        }
+    }
+}
+
+async fn find(store: &Store, namespace: &Namespace) -> Result<Vec<Etcd>, ApiError> {
+    if let Some(cluster) = store.cluster.as_ref().and_then(capi::cluster_name) {
+        let secret = namespace.objects::<Secret>().get(&ClusterSecret::Record.name(cluster)).await?;
+        let Some(record) = secret.and_then(|secret| Record::from_secret(&secret).ok()) else { return Ok(Vec::new()) };
+        let etcd = record.identity().map(|it| Etcd { id: it.formation_id, is_restored: record.restored.is_some() });
+        return Ok(Vec::from_iter(etcd));
+    }
+    let sightings = store.probe.iter().flat_map(|probe| &probe.sightings);
+    let members = sightings.filter_map(|sighting| match sighting {
+        Sighting::Member(report, _) => Some(Etcd { id: format!("{:x}", report.cluster_id), is_restored: false }),
+        _ => None,
+    });
+    Ok(members.collect())
+}
+
+/// The id to record, or else what is wrong.
+fn judge(found: &[Etcd], recorded: Option<&String>, accepted: Option<&str>) -> Result<Option<String>, String> {
+    let Some(first) = found.first() else { return Ok(recorded.cloned()) };
+    if let Some(other) = found.iter().find(|etcd| etcd.id != first.id) {
+        return Err(format!("The endpoints are of more than one etcd cluster: {} and {}", first.id, other.id));
+    }
+    match recorded {
+        Some(recorded) if *recorded != first.id && !first.is_restored && accepted != Some(&first.id) => {
+            Err(format!("The cluster's data is in the etcd with id {recorded}, and this one has id {}", first.id))
+        }
+        _ => Ok(Some(first.id.clone())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_etcd_is_taken_only_if_it_was_restored_or_the_user_names_it() {
+        let etcd = |id: &str, is_restored| Etcd { id: id.into(), is_restored };
+        let recorded = "aa".to_string();
+        let judged = |found: &[Etcd], accepted| judge(found, Some(&recorded), accepted).ok().flatten();
+        assert_eq!(judged(&[], None).as_deref(), Some("aa"));
+        assert_eq!(judged(&[etcd("aa", false)], None).as_deref(), Some("aa"));
+        assert_eq!(judged(&[etcd("bb", false)], None), None);
+        assert_eq!(judged(&[etcd("bb", false)], Some("cc")), None);
+        assert_eq!(judged(&[etcd("bb", false)], Some("bb")).as_deref(), Some("bb"));
+        assert_eq!(judged(&[etcd("bb", true)], None).as_deref(), Some("bb"));
+        assert_eq!(judged(&[etcd("aa", false), etcd("bb", false)], Some("bb")), None);
+        assert_eq!(judge(&[etcd("bb", false)], None, None), Ok(Some("bb".into())));
+    }
+}

@@ -1,0 +1,97 @@
+//! What a restore overwrites outlives it: in a snapshot or, failing that, on an old member that only the user deletes.
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+
+use super::ledger::{Fence, Ledger, OldData};
+use super::{Request, Step, Turn, fence, survivor};
+use crate::api::backup::{EtcdSnapshot, RESTORE_LABEL};
+use crate::api::names;
+use crate::controllers::fleet::{self, Fleet};
+use crate::etcd::member::CORRUPT;
+use crate::objects::Handle;
+
+/// How long before the fence a snapshot may have been taken, and still stand for the old cluster's data.
+const FRESH: SignedDuration = SignedDuration::from_mins(10);
+
+fn snapshot_of<'a>(fleet: &'a Fleet, ledger: &Ledger) -> Option<&'a EtcdSnapshot> {
+    fleet.desk.snapshots.iter().find(|snapshot| snapshot.labels().get(RESTORE_LABEL) == Some(&ledger.id))
+}
+
+/// Takes a snapshot of an old cluster that has a quorum. Returns nothing once the fence may follow.
+pub(super) fn save<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>) -> Option<Turn<T>> {
+    let declined = request.is_some_and(|request| request.object.spec.skip_snapshot == Some(true));
+    let is_corrupt = fleet.alarms().is_some_and(|alarms| alarms.iter().any(|alarm| alarm.name == CORRUPT));
+    let can_be_copied = fleet.is_committed() && !is_corrupt && !ledger.alarmed && ledger.fence == Fence::Open;
+    if !fleet.desk.has_store || declined || !can_be_copied {
+        return None;
+    }
+    let Some(snapshot) = snapshot_of(fleet, ledger) else {
+        let turn = Turn::info("WaitingForSnapshot", "Taking a snapshot of the data that is to be overwritten.");
+        return Some(turn.take(Step::SaveOldData));
+    };
+    if snapshot.receipt().is_some() {
+        return None;
+    }
+    let waiting = format!("Waiting for EtcdSnapshot {}, of the data that is to be overwritten.", snapshot.name_any());
+    Some(match snapshot.failure() {
+        Some((_, problem)) => Turn::warning(
+            "WaitingForSnapshot",
+            format!("{waiting} {problem} To keep an old Machine instead, set spec.skipSnapshot on the EtcdRestore."),
+        ),
+        None => Turn::info("WaitingForSnapshot", waiting),
+    })
+}
+
+/// Deletes a snapshot that is no longer waited for. Taken after the switch, it would hold the new data under a false name.
+pub(super) fn drop_untaken<T>(fleet: &Fleet) -> Option<fleet::Step<T>> {
+    let untaken = fleet.desk.snapshots.iter().find(|snapshot| snapshot.receipt().is_none())?;
+    let note = format!("Delete EtcdSnapshot {}, which the restore no longer waits for", untaken.name_any());
+    Some(fleet::Step::delete("DropSnapshot", Handle::of(untaken), note))
+}
+
+/// Where the old cluster's data will be, if the fence advances now and spares the Machine `kept`.
+pub(super) fn whereabouts(fleet: &Fleet, ledger: &Ledger, kept: Option<&String>, now: Timestamp) -> Option<OldData> {
+    if ledger.old_data == Some(OldData::Member) {
+        return Some(OldData::Member);
+    }
+    let kept = kept.and_then(|name| fleet.index_of(name));
+    let revision = kept.and_then(|at| survivor::revision(fleet, at));
+    let saved = snapshot_of(fleet, ledger).and_then(EtcdSnapshot::receipt).map(|receipt| receipt.manifest);
+    if let Some(saved) = &saved
+        && (now.duration_since(saved.taken_at) <= FRESH || revision.is_some_and(|it| it <= saved.revision))
+    {
+        return Some(OldData::Snapshot(saved.name.clone()));
+    }
+    // A survivor's data is what the new cluster starts from, unless the old one has gone on since.
+    let has_quorum = fence::has_quorum(fleet, |name| ledger.is_old(name));
+    let is_overwritten = ledger.survivor().is_none() || has_quorum;
+    let may_have_data = revision.is_some() || kept.is_some_and(|at| fleet.etcd.sightings[at].is_of_a_live_host());
+    if is_overwritten && kept.is_some() && (has_quorum || may_have_data) {
+        return Some(OldData::Member);
+    }
+    saved.map(|saved| OldData::Snapshot(saved.name))
+}
+
+/// A fenced etcd still answers reads. A stacked member that is kept, and is a quorum by itself, would have its API server
+/// serve old data for as long as it stays.
+pub(super) fn break_quorum<T>(fleet: &Fleet, ledger: &Ledger) -> Option<Turn<T>> {
+    let is_alone = fence::has_quorum(fleet, |name| ledger.is_old(name)) && fleet.membership.voters().count() == 1;
+    if ledger.old_data != Some(OldData::Member) || fleet.owner.label != names::QUORATE_LABEL || !is_alone {
+        return None;
+    }
+    Some(Turn::info("Restoring", "Stopping the old cluster from answering reads.").take(Step::BreakQuorum))
+}
+
+/// What status says while old Machines wait for the user.
+pub fn kept_machines(fleet: &Fleet) -> Option<String> {
+    let names: Vec<_> = fleet.desk.left_to_user.iter().map(|parts| parts.machine.name_any()).collect();
+    if names.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "These Machines have the only copy of data that a restore overwrote: {}. They are no part of the cluster. Delete \
+         them once you do not need it.",
+        names.join(", ")
+    ))
+}
