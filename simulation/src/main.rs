@@ -30,6 +30,7 @@ mod courier {
 #[path = "../../src/etcd"]
 mod etcd {
     pub use crate::stand_in::dialler as client;
+    pub mod defaults;
     pub mod endpoint;
     pub mod enrolment;
     pub mod error;

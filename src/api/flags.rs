@@ -69,7 +69,7 @@ const GATES: [(&str, &str); 6] = [
     ("experimental-stop-grpc-service-on-defrag", "StopGRPCServiceOnDefrag"),
     ("experimental-txn-mode-write-with-shared-buffer", "TxnModeWriteWithSharedBuffer"),
 ];
-const FEATURE_GATES: &str = "feature-gates";
+pub const FEATURE_GATES: &str = "feature-gates";
 
 /// A user's `extraArgs`, as this version of etcd takes them. So one spec serves on both sides of an upgrade.
 pub fn translate(extra_args: &Flags, version: &EtcdVersion) -> Result<Flags, SpecError> {

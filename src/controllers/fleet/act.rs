@@ -19,6 +19,7 @@ use crate::api::network::{host_of, peer_url};
 use crate::controllers::{Error, RESYNC, STEPS, announce};
 use crate::courier::Courier;
 use crate::etcd::client::Dialler;
+use crate::etcd::defaults::with_defaults;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::{self, Restoration, Seat};
 use crate::etcd::member::{Change, Report};
@@ -202,7 +203,7 @@ impl Actor<'_> {
             addresses,
             members,
             token,
-            flags: &settings.flags,
+            flags: &with_defaults(&settings.flags, &settings.version),
             lifetime: policy.validity,
             restoration,
         };
