@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::capi::MachineSpec;
+use crate::api::capi::{self, MachineSpec};
 use crate::api::names::{self, INHERITED_ANNOTATION};
 use crate::api::policy::{Deletion, MachineTaint, Metadata, ReadinessGate};
 use crate::api::settings::SpecError;
@@ -65,10 +65,24 @@ pub fn listed(template: &Metadata) -> Metadata {
     metadata
 }
 
+/// Whether a key may be taken off an object. Quorate's and Cluster API's own may not. They are all in Cluster API's domain, where
+/// users have only the labels for Nodes, their deletion hooks, and the two ways to skip a part of a deletion.
+fn may_be_taken_back(key: &str) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let is_in = |parent: &str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let is_for_users = is_in("node.cluster.x-k8s.io")
+        || is_in("hook.machine.cluster.x-k8s.io")
+        || names::SKIP_DRAIN_ANNOTATIONS.contains(&key);
+    !names::is_reserved(key) && (is_for_users || !is_in(capi::GROUP))
+}
+
 /// The patch that brings an object in line with the template, if it needs one.
 pub fn patch(object: &impl ResourceExt, template: &Metadata) -> Option<Value> {
     let stored = object.annotations().get(INHERITED_ANNOTATION);
     let mut earlier: Keys = stored.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    // Anyone who may edit the object can write the list.
+    earlier.labels.retain(|key| may_be_taken_back(key));
+    earlier.annotations.retain(|key| may_be_taken_back(key));
     earlier.annotations.extend(stored.map(|_| INHERITED_ANNOTATION.into()));
     let changes = |present: &BTreeMap<String, String>, wanted: BTreeMap<String, String>, earlier: Vec<String>| {
         let mut changes: BTreeMap<_, _> = earlier.into_iter().map(|key| (key, None)).collect();
@@ -100,5 +114,44 @@ mod tests {
             patch(&object, &Metadata { labels: [("old".into(), "1".into())].into(), ..Metadata::default() }),
             None
         );
+    }
+
+    /// Whether an object loses a label and an annotation that its `inherited` annotation lists.
+    fn loses(key: &str) -> [bool; 2] {
+        let list = json!({"labels": [key], "annotations": [key]}).to_string();
+        let object = json!({"metadata": {"labels": {key: "1"}, "annotations": {key: "1", INHERITED_ANNOTATION: list}}});
+        let object: DynamicObject = serde_json::from_value(object).unwrap();
+        let patch = patch(&object, &Metadata::default()).unwrap();
+        ["labels", "annotations"].map(|map| patch["metadata"][map].get(key).is_some())
+    }
+
+    #[test]
+    fn the_keys_of_quorate_and_of_cluster_api_are_never_taken_off() {
+        for key in [
+            names::ETCD_CLUSTER_LABEL,
+            names::CLUSTER_NAME_LABEL,
+            names::QUORATE_LABEL,
+            names::MEMBER_HOOK_ANNOTATION,
+            names::ENROLMENT_ANNOTATION,
+            names::PAUSED_ANNOTATION,
+            names::DELETE_MACHINE_ANNOTATION,
+            "infrastructure.cluster.x-k8s.io/quorate-claim",
+            "topology.cluster.x-k8s.io/owned",
+            "clusterctl.cluster.x-k8s.io/block-move",
+        ] {
+            assert_eq!(loses(key), [false; 2], "{key}");
+        }
+    }
+
+    #[test]
+    fn the_keys_that_cluster_api_leaves_to_users_are_taken_back() {
+        for key in [
+            "node.cluster.x-k8s.io/rack",
+            "pre-drain.delete.hook.machine.cluster.x-k8s.io/mine",
+            names::SKIP_DRAIN_ANNOTATIONS[0],
+            "mycluster.x-k8s.io/team",
+        ] {
+            assert_eq!(loses(key), [true; 2], "{key}");
+        }
     }
 }
