@@ -154,8 +154,11 @@ pub struct Proxy {
 pub struct RegistryMirror {
     /// The mirror's host and port, and optionally a path.
     pub endpoint: Option<String>,
-    /// The mirror's CA, in PEM. Without one, its certificate is not verified.
+    /// The mirror's CA, in PEM. Without one, its certificate is verified against the host's own CAs.
     pub ca_cert: Option<String>,
+    /// Do not verify the mirror's certificate. It excludes caCert.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub insecure_skip_verify: Option<bool>,
 }
 
 /// CAs to trust.

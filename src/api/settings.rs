@@ -64,6 +64,7 @@ pub struct Mirror {
     /// Host, port and path, without a scheme.
     pub endpoint: String,
     pub ca: Option<String>,
+    pub skip_verify: bool,
 }
 
 impl Settings {
@@ -200,7 +201,10 @@ fn mirror(mirror: &RegistryMirror) -> Result<Option<Mirror>, SpecError> {
     let plain = endpoint.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:/[]".contains(c));
     let parts = endpoint.split('/').all(|part| !["", ".", ".."].contains(&part));
     require(plain && parts, "registryMirror.endpoint", "must be a host, with a port and path if needed")?;
-    Ok(Some(Mirror { endpoint: endpoint.into(), ca: given(&mirror.ca_cert).map(String::from) }))
+    let ca = given(&mirror.ca_cert).map(String::from);
+    let skip_verify = mirror.insecure_skip_verify == Some(true);
+    require(ca.is_none() || !skip_verify, "registryMirror.insecureSkipVerify", "excludes caCert")?;
+    Ok(Some(Mirror { endpoint: endpoint.into(), ca, skip_verify }))
 }
 
 #[cfg(test)]

@@ -136,10 +136,10 @@ pub fn proxy(variables: &[(&str, String)]) -> Option<WriteFile> {
 }
 
 /// `Settings` lets no character into the endpoint that TOML or a path would read as more than text.
-pub fn mirror(Mirror { endpoint, ca }: &Mirror) -> Vec<WriteFile> {
+pub fn mirror(Mirror { endpoint, ca, skip_verify }: &Mirror) -> Vec<WriteFile> {
     const FOLDER: &str = "/etc/containerd/certs.d";
     let ca_path = format!("{FOLDER}/{endpoint}/ca.crt");
-    let trust = if ca.is_some() { format!("ca = \"{ca_path}\"") } else { "skip_verify = true".into() };
+    let trust = if ca.is_some() { format!("ca = \"{ca_path}\"") } else { format!("skip_verify = {skip_verify}") };
     let whole_path = endpoint.split('/').nth(1) == Some("v2");
     let hosts = format!(
         "server = \"https://public.ecr.aws\"\n\n[host.\"https://{endpoint}\"]\n\
@@ -164,4 +164,42 @@ fn trimmed<'a>(items: impl Iterator<Item = &'a str>) -> Vec<String> {
 
 fn lookup<'a>(source: &SecretSource, secrets: &'a SecretValues) -> Result<&'a [u8], RenderError> {
     secrets.get(&source.secret).map(Vec::as_slice).ok_or_else(|| RenderError::MissingSecret(source.secret.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::read_to_string;
+
+    use flate2::read::GzDecoder;
+
+    use super::*;
+    use crate::api::settings::{Settings, SpecError};
+    use crate::api::version;
+
+    fn settings(mirror: Value) -> Result<Settings, SpecError> {
+        Settings::new(&serde_json::from_value(json!({"registryMirror": mirror})).unwrap(), version::DEFAULT)
+    }
+
+    fn hosts_toml(spec: Value) -> String {
+        let file = json!(mirror(&settings(spec).unwrap().registry_mirror.unwrap())[0]);
+        let packed = BASE64_STANDARD.decode(file["content"].as_str().unwrap()).unwrap();
+        read_to_string(GzDecoder::new(&packed[..])).unwrap()
+    }
+
+    #[test]
+    fn a_mirror_is_verified_unless_the_spec_says_otherwise() {
+        let skips = |spec| hosts_toml(spec).contains("skip_verify = true");
+        assert!(!skips(json!({"endpoint": "mirror.example"})));
+        assert!(!skips(json!({"endpoint": "mirror.example", "caCert": "PEM"})));
+        assert!(skips(json!({"endpoint": "mirror.example", "insecureSkipVerify": true})));
+        let both = settings(json!({"endpoint": "mirror.example", "caCert": "PEM", "insecureSkipVerify": true}));
+        assert_eq!(both.err().unwrap().field, "registryMirror.insecureSkipVerify");
+    }
+
+    /// A Machine is outdated if the settings from its EtcdadmConfig differ from those from the spec.
+    #[test]
+    fn spelling_out_the_default_outdates_no_machine() {
+        let stored = settings(json!({"endpoint": "mirror.example"}));
+        assert!(stored == settings(json!({"endpoint": "mirror.example", "insecureSkipVerify": false})));
+    }
 }
