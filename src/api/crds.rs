@@ -8,6 +8,7 @@ use super::control_plane::QuorateControlPlane;
 use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
 use super::hosted::QuorateHostedControlPlane;
+use super::limits;
 use super::pool::{PoolAutoscaler, PoolCluster, PoolClusterTemplate, PoolHost, PoolMachine, PoolMachineTemplate};
 use super::restore::EtcdRestore;
 use super::tenancy::{ClusterVersion, VirtualCluster};
@@ -26,6 +27,7 @@ impl Provider {
         let mut crds = if self == Self::ControlPlane { planes() } else { pool() };
         // `clusterctl move` leaves behind the kinds whose CRDs lack this.
         crds.iter_mut().for_each(|crd| crd["metadata"]["labels"]["clusterctl.cluster.x-k8s.io"] = json!(""));
+        crds.iter_mut().for_each(limits::apply);
         crds
     }
 }

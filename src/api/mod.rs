@@ -11,14 +11,18 @@ pub mod crds;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod extras;
+#[cfg(test)]
+mod extremes;
 pub mod flags;
 pub mod host;
 pub mod hosted;
 pub mod kubeadm;
+mod limits;
 pub mod names;
 pub mod network;
 pub mod policy;
 pub mod pool;
+pub mod reading;
 pub mod restore;
 pub mod route;
 pub mod settings;

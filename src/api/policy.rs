@@ -50,7 +50,7 @@ pub struct Certificates {
 pub struct Authorities {
     /// Once this time has passed, etcd's CAs are replaced if they were made before it. That replaces every etcd and
     /// control-plane Machine three times.
-    #[serde(rename = "rotateCAAfter")]
+    #[serde(rename = "rotateCAAfter", default, deserialize_with = "super::reading::field")]
     pub rotate_ca_after: Option<Time>,
 }
 

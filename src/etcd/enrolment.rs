@@ -11,6 +11,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::api::network::{Addresses, client_url, peer_url};
+use crate::api::reading;
 use crate::pki::{Authority, Leaf, PkiError, RequestedKey, Usage};
 
 const PROTOCOL: &str = "1";
@@ -119,7 +120,7 @@ impl Enrolment {
 
     /// One that cannot be read is not an absent one: a key may have been signed.
     pub fn from_json(text: &str) -> Result<Self, Refusal> {
-        serde_json::from_str(text).ok().filter(|stored: &Self| stored.format == Self::FORMAT).ok_or(Refusal::Unreadable)
+        reading::from_str(text).ok().filter(|stored: &Self| stored.format == Self::FORMAT).ok_or(Refusal::Unreadable)
     }
 
     pub fn to_json(&self) -> String {

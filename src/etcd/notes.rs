@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use k8s_openapi::jiff::Timestamp;
 
 use super::member::{Change, Roster};
+use crate::api::reading::{EARLIEST, LATEST};
 use crate::membership::Drain;
 
 pub const PREFIX: &str = "/quorate/";
@@ -46,7 +47,7 @@ impl Roster {
         let (id, time) = self.keys.iter().find(|(key, _)| key == DRAIN_KEY)?.1.split_once(' ')?;
         Some(Drain {
             id: u64::from_str_radix(id, 16).ok()?,
-            asked: Timestamp::from_millisecond(time.parse().ok()?).ok()?,
+            asked: Timestamp::from_millisecond(time.parse().ok()?).ok()?.clamp(EARLIEST, LATEST),
         })
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DynamicObject, ObjectMeta};
-use kube::core::{NamespaceResourceScope, PartialObjectMeta};
+use kube::core::{NamespaceResourceScope, PartialObjectMeta, PartialObjectMetaExt};
 use kube::runtime::reflector::{self, Store};
 use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
@@ -18,8 +18,9 @@ use super::index::Index;
 use super::metrics::METRICS;
 use crate::api::kubeadm::KubeadmControlPlane;
 use crate::api::names;
+use crate::objects::Watched;
 
-/// A page is parsed whole, and managed fields then take some 30 KiB for each object.
+/// A page is held in memory whole, with the managed fields and annotations of each object.
 const PAGE: u32 = 50;
 
 /// The objects that this manager is responsible for.
@@ -49,7 +50,7 @@ impl<K> Kind for K where
 type Events<K> = BoxStream<'static, Result<PartialObjectMeta<K>, watcher::Error>>;
 
 impl Scope {
-    fn api<K: Kind>(&self) -> Api<PartialObjectMeta<K>> {
+    fn api<K: Kind>(&self) -> Api<Watched<K>> {
         match &self.namespace {
             Some(namespace) => Api::namespaced(self.client.clone(), namespace),
             None => Api::all(self.client.clone()),
@@ -60,10 +61,9 @@ impl Scope {
     pub fn primary<K: Kind>(&self, index: Index) -> (Store<PartialObjectMeta<K>>, Events<K>) {
         let selector = self.filter.as_ref().map(|value| format!("{}={value}", names::WATCH_FILTER_LABEL));
         let (store, writer) = reflector::store();
-        let slim = |object: &mut PartialObjectMeta<K>| {
-            (object.metadata.managed_fields, object.metadata.annotations) = (None, None)
-        };
+        let slim = |object: &mut Watched<K>| object.meta_mut().annotations = None;
         let events = watcher(self.api::<K>(), config(selector.as_deref())).default_backoff().modify(slim);
+        let events = events.map_ok(partial);
         let events = events.inspect_ok(move |event| index.note(event));
         let known = store.clone();
         let touched = move |event| {
@@ -88,7 +88,7 @@ impl Scope {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        metadata(watcher(Api::<PartialObjectMeta<K>>::all(self.client.clone()), config(label)), K::kind(&()).into())
+        metadata(watcher(Api::<Watched<K>>::all(self.client.clone()), config(label)), K::kind(&()).into())
     }
 
     /// Changes to the infrastructure machines with a label and to control planes, of each kind as it is discovered.
@@ -99,7 +99,7 @@ impl Scope {
     ) -> BoxStream<'static, ObjectMeta> {
         let Self { client, namespace, .. } = self.clone();
         let watch = move |resource: ApiResource| {
-            let api: Api<PartialObjectMeta<DynamicObject>> = match &namespace {
+            let api: Api<Watched<DynamicObject>> = match &namespace {
                 Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
                 None => Api::all_with(client.clone(), &resource),
             };
@@ -120,12 +120,23 @@ fn config(selector: Option<&str>) -> watcher::Config {
     watcher::Config { label_selector: selector.map(String::from), page_size: Some(PAGE), ..watcher::Config::default() }
 }
 
+fn partial<K: Kind>(event: Event<Watched<K>>) -> Event<PartialObjectMeta<K>> {
+    let partial = |object: Watched<K>| object.metadata.rest.into_response_partial();
+    match event {
+        Event::Apply(object) => Event::Apply(partial(object)),
+        Event::Delete(object) => Event::Delete(partial(object)),
+        Event::InitApply(object) => Event::InitApply(partial(object)),
+        Event::Init => Event::Init,
+        Event::InitDone => Event::InitDone,
+    }
+}
+
 fn metadata<K: Send + 'static>(
-    events: impl Stream<Item = Result<Event<PartialObjectMeta<K>>, watcher::Error>> + Send + 'static,
+    events: impl Stream<Item = Result<Event<Watched<K>>, watcher::Error>> + Send + 'static,
     kind: String,
 ) -> BoxStream<'static, ObjectMeta> {
-    let keep = move |event: Result<PartialObjectMeta<K>, _>| {
-        stream::iter(event.inspect_err(|error| failed(&kind, error)).map(|object| object.metadata))
+    let keep = move |event: Result<Watched<K>, _>| {
+        stream::iter(event.inspect_err(|error| failed(&kind, error)).map(|object| object.metadata.rest))
     };
     events.default_backoff().touched_objects().flat_map(keep).boxed()
 }

@@ -4,8 +4,10 @@ mod client;
 mod error;
 mod handle;
 mod meta;
+mod metadata;
 
 pub use client::Namespace;
 pub use error::ApiError;
 pub use handle::Handle;
 pub use meta::*;
+pub use metadata::{Metadata, Watched};

@@ -11,6 +11,7 @@ use time::OffsetDateTime;
 use x509_parser::prelude::{ParsedExtension, X509Certificate};
 
 use super::{KeyKind, Leaf, Pair, PkiError, RequestedKey, Usage, der, private_key, random};
+use crate::api::reading;
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(3650 * 24);
 /// How far a host's clock may be behind ours.
@@ -52,7 +53,7 @@ impl Authority {
         }
         // "Never expires" is written as the last second of 9999, which is past what a Timestamp holds.
         let [start, expiry] = [parsed.validity().not_before, parsed.validity().not_after]
-            .map(|time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX));
+            .map(|time| reading::time_from_second(time.timestamp()));
         if now + BACKDATE < start || expiry <= now {
             return Err(PkiError::OutOfDate(start, expiry));
         }

@@ -16,6 +16,7 @@ use tokio::sync::Mutex;
 use super::furniture::Piece;
 use super::sight::{Access, Focus, Node, Sight, WorkloadError};
 use crate::api::capi;
+use crate::api::reading;
 use crate::kubeadm;
 use crate::pki::{KeyKind, Leaf};
 
@@ -154,7 +155,7 @@ fn describe(node: &DynamicObject, pods: &[DynamicObject]) -> Node {
         created: capi::created(node),
         provider_id: text(&node.data["spec"]["providerID"]),
         addresses: items(&node.data["status"]["addresses"]).filter_map(|entry| text(&entry["address"])).collect(),
-        silent: readiness(node, "Unknown").and_then(|ready| ready["lastTransitionTime"].as_str()?.parse().ok()),
+        silent: readiness(node, "Unknown").and_then(|ready| reading::time(ready["lastTransitionTime"].as_str()?)),
         lapsed: false,
         pods: pods.iter().filter_map(component).collect(),
         name,

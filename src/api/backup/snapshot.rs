@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Store;
 use crate::api::condition::Condition;
 use crate::api::names;
+use crate::api::reading;
 
 /// On an EtcdSnapshot that has been verified: its `Receipt`.
 pub const RECEIPT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/snapshot";
@@ -123,6 +124,7 @@ pub struct Manifest {
     /// Tells this etcd from an earlier or a later one of the same name.
     pub formation: String,
     pub trigger: Trigger,
+    #[serde(deserialize_with = "reading::field")]
     pub taken_at: Timestamp,
     pub machine: String,
     pub etcd_version: String,

@@ -20,7 +20,7 @@ use super::CommandError;
 use super::connection::{self, Connection, Target};
 use super::subject::{self, Kind, Name};
 use crate::api::capi::{self, Cluster};
-use crate::api::names;
+use crate::api::{names, reading};
 use crate::controllers::explain::{Explanation, Finding, Onlooker};
 use crate::controllers::{self, control_plane, etcdadm_cluster};
 use crate::machines::Machines;
@@ -170,7 +170,7 @@ fn introduce(applied: &mut [Applied]) {
 }
 
 fn convert<T: DeserializeOwned>(object: &impl serde::Serialize) -> Result<T, serde_json::Error> {
-    serde_json::from_value(json!(object))
+    reading::from_value(json!(object))
 }
 
 /// What the controllers need in order to look at one namespace.

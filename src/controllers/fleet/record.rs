@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::pod_member::PodMember;
 use super::restore::ledger::{Fence, Ledger, Restored};
 use super::restore::repeat::{self, Run};
+use crate::api::reading;
 use crate::etcd::survey::Identity;
 use crate::membership::{Formation, Patience};
 use crate::{objects, pki};
@@ -148,7 +149,7 @@ pub fn read<T: DeserializeOwned>(text: &str, newest: u64) -> Result<T, RecordErr
     }
     match serde_json::from_str(text)? {
         Header { format } if format > newest => Err(RecordError::Newer(format)),
-        _ => Ok(serde_json::from_str(text)?),
+        _ => Ok(reading::from_str(text)?),
     }
 }
 

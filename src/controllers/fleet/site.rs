@@ -9,7 +9,7 @@ use super::{Policy, Secrets, credentials, renewal};
 use crate::api::network::{Addresses, peer_url};
 use crate::api::settings::Settings;
 use crate::api::version::EtcdVersion;
-use crate::api::{capi, names};
+use crate::api::{capi, names, reading};
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::enrolment::{Contents, Enrolment, Refusal, Request};
 use crate::etcd::survey::{Health, Sighting, Target};
@@ -87,7 +87,7 @@ impl Site {
 
     /// An annotation that holds a time.
     pub fn time(&self, annotation: &str) -> Option<Timestamp> {
-        self.parts.machine.annotations().get(annotation)?.trim().parse().ok()
+        reading::time(self.parts.machine.annotations().get(annotation)?)
     }
 
     /// What its member runs, even while that is down.

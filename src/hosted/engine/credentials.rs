@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::fingerprint;
+use crate::api::reading;
 use crate::cloudinit::RenderError;
 use crate::controllers::Error;
 use crate::kubeadm::yaml;
@@ -92,7 +93,7 @@ impl Credentials {
 
     /// Absent unless the Secret has just what was issued for this very description.
     pub(super) fn issued(&self, secret: &Secret) -> Option<Issued> {
-        let stored: Stored = serde_json::from_str(secret.annotations().get(ISSUED)?).ok()?;
+        let stored: Stored = reading::from_str(secret.annotations().get(ISSUED)?).ok()?;
         (stored.format == FORMAT && stored.fingerprint == self.fingerprint(secret)).then_some(stored.issued)
     }
 

@@ -149,7 +149,8 @@ impl Seed<'_> {
             }
         };
         // A revision that went backwards would have watchers miss events.
-        let bump = MARGIN + (self.ledger.floor - self.ledger.revision.unwrap_or_default()).max(0);
+        let bump =
+            MARGIN.saturating_add(self.ledger.floor.saturating_sub(self.ledger.revision.unwrap_or_default()).max(0));
         restore.extend([
             format!("--data-dir={DATA}"),
             format!("--name={name}"),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::api::capi::{self, Machine};
 use crate::api::names;
 use crate::api::network::{Addresses, host_of};
+use crate::api::reading;
 use crate::cloudinit::follower;
 use crate::etcd::member::Roster;
 use crate::etcd::notes::FollowerReport;
@@ -35,7 +36,7 @@ pub struct Knowledge {
 
 impl Knowledge {
     pub fn stored(machine: &Machine) -> Option<Self> {
-        let stored: Self = serde_json::from_str(machine.annotations().get(names::CLIENT_ANNOTATION)?).ok()?;
+        let stored: Self = reading::from_str(machine.annotations().get(names::CLIENT_ANNOTATION)?).ok()?;
         (stored.format == FORMAT).then_some(stored)
     }
 

@@ -122,7 +122,7 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     let remains = kept.as_ref();
     let going = ledger.voters.iter().filter(|name| Some(*name) != remains).count();
     let pooled = old().any(|(site, _)| site.parts.machine.spec.infrastructure_ref.is::<PoolMachine>());
-    if pooled || going < usize::from(remains.is_some()) + ledger.unaccounted {
+    if pooled || going < ledger.unaccounted.saturating_add(remains.is_some().into()) {
         let who = match (remains, ledger.unaccounted) {
             _ if pooled => "a pool's host that cannot be wiped keeps its data, and may come back".into(),
             (Some(name), 0) => format!("{name}, which is kept, could be a quorum by itself"),
