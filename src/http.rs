@@ -17,6 +17,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
+use crate::panics;
+
 const PATIENCE: Duration = Duration::from_secs(30);
 /// For each listener. More wait in the kernel, so that they cannot use up the file descriptors that etcd's connections need.
 const MAX_CONNECTIONS: usize = 128;
@@ -48,7 +50,10 @@ pub async fn converse<F: Future<Output = Response<String>>>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     answer: impl Fn(Request<Incoming>) -> F,
 ) -> io::Result<()> {
-    let service = service_fn(|request| answer(request).map(Ok::<_, Infallible>));
+    let failed = |_| response("text/plain", Err(StatusCode::INTERNAL_SERVER_ERROR));
+    let service = service_fn(|request| {
+        panics::catch(answer(request)).map(move |answer| Ok::<_, Infallible>(answer.unwrap_or_else(failed)))
+    });
     let mut server = http1::Builder::new();
     server.keep_alive(false).max_buf_size(MAX_REQUEST_BYTES);
     server.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)

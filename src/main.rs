@@ -15,6 +15,7 @@ mod manager;
 mod membership;
 mod objects;
 mod page;
+mod panics;
 mod pki;
 mod pool;
 mod repair;

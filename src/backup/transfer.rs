@@ -11,6 +11,7 @@ use crate::api::condition::{Cause, Severity};
 use crate::controllers::custody::Custody;
 use crate::etcd::client::Dialler;
 use crate::objects::Namespace;
+use crate::panics;
 use crate::snapshots::{Archive, SnapshotError};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,10 +33,11 @@ fn stem(object: &EtcdSnapshot) -> String {
 
 /// `places` bounds how many stream at once.
 pub async fn run(namespace: &Namespace, object: &EtcdSnapshot, places: &Semaphore, stage: &watch::Sender<Stage>) {
-    let end = match take(namespace, object, places, stage).await {
-        Ok(receipt) => Stage::Done(Box::new(receipt)),
-        Err(cause) => Stage::Failed(cause, matches!(*stage.borrow(), Stage::Streaming(_))),
-    };
+    let end =
+        match panics::catch(take(namespace, object, places, stage)).await.unwrap_or_else(|panic| Err(panic.into())) {
+            Ok(receipt) => Stage::Done(Box::new(receipt)),
+            Err(cause) => Stage::Failed(cause, matches!(*stage.borrow(), Stage::Streaming(_))),
+        };
     stage.send_replace(end);
 }
 

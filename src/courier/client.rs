@@ -17,6 +17,7 @@ use super::errand::{Depot, Errand, Findings, News, Wanted};
 use crate::etcd::client::Dialler;
 use crate::etcd::error::EtcdError;
 use crate::objects::Namespace;
+use crate::panics;
 use crate::snapshots::{Archive, SnapshotError, plain};
 
 const CHUNK: u64 = 256 << 10;
@@ -48,7 +49,10 @@ impl Courier {
         let earlier = self.news();
         *lock(&news) = News { last: earlier.last.filter(|_| earlier.id == id), id, running: true };
         let (task, handle) = async move {
-            let result = run(errand, &namespace, &dialler).await.map_err(Into::into);
+            let result = match panics::catch(run(errand, &namespace, &dialler)).await {
+                Ok(result) => result.map_err(Into::into),
+                Err(panicked) => Err(panicked.into()),
+            };
             let mut news = lock(&news);
             (news.running, news.last) = (false, Some((result, Timestamp::now())));
         }

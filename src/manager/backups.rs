@@ -10,6 +10,7 @@ use kube::runtime::controller::Action;
 use tokio::sync::Semaphore;
 
 use super::election::Term;
+use super::failure::Place;
 use super::metrics::backups;
 use super::runner::{self, Key, Slot};
 use super::watch::Kind;
@@ -24,7 +25,7 @@ impl Controllers {
         let (wake, wakes) = mpsc::unbounded();
         let (this, own_term, places) = (self.clone(), term.clone(), Arc::new(Semaphore::new(self.transfers)));
         let controller = self.controller::<EtcdSnapshot>().0.reconcile_on(wakes);
-        runner::run(controller, (term, self.slots), move |key: Key<EtcdSnapshot>, memory: &mut Memory, slot: Slot| {
+        runner::run(controller, (term, self), move |key: Key<EtcdSnapshot>, memory: &mut Memory, slot: Slot| {
             let (namespace, name, term, wake) =
                 (this.namespace(&key), key.name.clone(), own_term.clone(), wake.clone());
             let spawn = move |job: BoxFuture<'static, ()>| {
@@ -48,9 +49,9 @@ impl Controllers {
             stream::iter(index.members_of::<K>(&it.namespace.unwrap_or_default(), &cluster))
         });
         runner::run_as(
-            format!("{}{}", K::kind(&()), backups::SUFFIX),
+            (format!("{}{}", K::kind(&()), backups::SUFFIX), Place::Backup),
             controller.reconcile_on(snapshots),
-            (term, self.slots),
+            (term, self),
             move |key: Key<K>, memory: &mut schedule::Memory, slot: Slot| {
                 let (namespace, longest) = (this.namespace(&key), this.sync_period);
                 async move {

@@ -14,12 +14,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::runtime::{WatchStreamExt, watcher};
-use kube::{Api, Client};
+use kube::{Api, Client, Config};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::options::Election;
-use super::{ManagerError, metrics};
+use super::{ManagerError, installed, metrics};
+use crate::api::crds::Provider;
 use crate::objects::ApiError;
 use crate::pki;
 
@@ -48,6 +49,8 @@ impl Term {
 
 pub struct Candidate {
     api: Api<Lease>,
+    /// The provider whose installed manager we have yet to find, so as to stand for the same Lease.
+    seeks: Option<Provider>,
     options: Election,
     identity: String,
     /// A rival's Lease as last read, and since when it has been so.
@@ -55,7 +58,7 @@ pub struct Candidate {
 }
 
 impl Candidate {
-    pub fn new(client: Client, options: Election) -> Result<Self, ManagerError> {
+    pub fn new(client: Client, options: Election, provider: Provider) -> Result<Self, ManagerError> {
         if !(options.period < options.deadline && options.deadline < options.duration) {
             return Err(ManagerError::Election);
         }
@@ -64,11 +67,19 @@ impl Candidate {
             None => Api::default_namespaced(client),
         };
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "quorate".into());
-        Ok(Self { api, options, identity: format!("{host}_{}", hex::encode(pki::random::<8>())), rival: None })
+        // A pod has its service account, unless it is given a kubeconfig.
+        let in_pod = Config::incluster().is_ok_and(|own| own.default_namespace == api.namespace().unwrap_or_default());
+        let seeks = (options.lease_namespace.is_none() && !in_pod).then_some(provider);
+        Ok(Self { api, seeks, options, identity: format!("{host}_{}", hex::encode(pki::random::<8>())), rival: None })
     }
 
     /// Runs `work` anew in each term that we win. It is dropped when the term ends.
     pub async fn serve(&mut self, work: impl AsyncFn(Term)) {
+        if let Some(provider) = self.seeks.take() {
+            let client = self.api.clone().into_client();
+            let namespace = installed::lease_namespace(&client, &self.options, provider).await;
+            self.api = Api::namespaced(client, &namespace);
+        }
         loop {
             let end = Arc::new(watch::Sender::new(self.campaign().await));
             tracing::info!(identity = self.identity, "leading");
@@ -98,7 +109,12 @@ impl Candidate {
 
     /// Waits for the Lease, and returns when our term ends.
     async fn campaign(&mut self) -> Instant {
-        tracing::info!(identity = self.identity, lease = self.options.lease, "waiting for the Lease");
+        tracing::info!(
+            identity = self.identity,
+            lease = self.options.lease,
+            namespace = self.api.namespace(),
+            "waiting for the Lease"
+        );
         let only = watcher::Config::default().fields(&format!("metadata.name={}", self.options.lease));
         let mut changes = watcher(self.api.clone(), only).default_backoff().boxed();
         loop {

@@ -42,7 +42,7 @@ impl Controllers {
         let parts = parts.flat_map(move |part| stream::iter(concerned(&index, HOSTED_LABEL, part)));
         runner::run(
             controller.reconcile_on(parts).reconcile_on(wakes),
-            (term, self.slots),
+            (term, self),
             move |key: Key<QuorateHostedControlPlane>, (memory, probers): &mut (Memory, Vec<Prober>), slot: Slot| {
                 let (this, wake) = (this.clone(), wake.clone());
                 async move {

@@ -1,11 +1,13 @@
 //! The manager's log.
 
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, IsTerminal};
 
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::{LevelFilter, filter_fn};
 use tracing_subscriber::prelude::*;
 
+use super::metrics::METRICS;
 use super::options::{Format, Logging};
 
 /// Only our own messages are logged, at any level: libraries quote the bodies that they cannot parse, Secrets included.
@@ -19,4 +21,18 @@ pub fn start(options: &Logging) {
         Format::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(level).with(lines.with_filter(ours)).init();
+}
+
+/// Logs and counts every panic, in whichever task or thread. The usual report would quote a message that can hold a Secret, and
+/// would not be JSON.
+pub fn log_panics() {
+    let count = METRICS.panics.clone();
+    std::panic::set_hook(Box::new(move |panic| {
+        count.inc();
+        // A message that is a literal holds no data.
+        let literal = panic.payload().downcast_ref::<&'static str>().copied();
+        let backtrace = Backtrace::capture();
+        let backtrace = (backtrace.status() == BacktraceStatus::Captured).then(|| backtrace.to_string());
+        tracing::error!(place = panic.location().map(tracing::field::display), literal, backtrace, "panic");
+    }));
 }

@@ -3,8 +3,10 @@
 mod backups;
 mod diagnostics;
 mod election;
+mod failure;
 mod hosted;
 mod index;
+mod installed;
 mod logging;
 mod metrics;
 mod options;
@@ -69,6 +71,7 @@ pub enum ManagerError {
 
 pub async fn run(options: Options) -> Result<(), ManagerError> {
     logging::start(&options.logging);
+    logging::log_panics();
     for flag in &options.unused.0 {
         tracing::warn!("--{flag} is unused");
     }
@@ -104,8 +107,9 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
             given => given,
         },
     };
+    let elects = options.election.leader_elect;
     let mut candidate =
-        options.election.leader_elect.then(|| Candidate::new(client.clone(), options.election)).transpose()?;
+        elects.then(|| Candidate::new(client.clone(), options.election, options.provider)).transpose()?;
     let diagnostics = diagnostics::open(&options.diagnostics, &controllers.scope).await?;
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -93,10 +93,10 @@ pub struct Options {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Leader election")]
 pub struct Election {
-    /// Act only while holding a Lease
+    /// Act only while holding a Lease. Turn it off only where no other manager can run
     #[arg(long, visible_alias = "enable-leader-election", value_name = "BOOL", value_parser = switch)]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value = "false", default_missing_value = "true")]
+    #[arg(default_value = "true", default_missing_value = "true")]
     pub leader_elect: bool,
 
     /// The Lease's name
@@ -104,7 +104,7 @@ pub struct Election {
     #[arg(default_value_if("provider", "infrastructure", "quorate-pool-manager"))]
     pub lease: String,
 
-    /// The Lease's namespace [default: the pod's, or the kubeconfig's]
+    /// The Lease's namespace [default: the pod's; outside a pod, that of the installed manager]
     #[arg(long = "leader-election-namespace", value_name = "NAMESPACE")]
     pub lease_namespace: Option<String>,
 
@@ -256,6 +256,12 @@ mod tests {
         assert_eq!((options.election.duration.as_secs(), options.logging.verbosity), (90, 5));
         assert_eq!(options.diagnostics.health_addr.unwrap(), ":2");
         assert_eq!(options.unused.0, ["feature-gates", "kube-api-qps", "logtostderr"]);
+    }
+
+    #[test]
+    fn leader_election_is_on_unless_it_is_turned_off() {
+        let lines = ["", "--leader-elect", "--leader-elect=false", "--leader-elect=false --enable-leader-election"];
+        assert_eq!(lines.map(|line| parse(line).unwrap().election.leader_elect), [true, true, false, true]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use kube::runtime::reflector::ObjectRef;
 use super::election::Term;
 use super::index::Index;
 use super::metrics::METRICS;
-use super::runner::{self, Key, Slot};
+use super::runner::{self, Key, Slot, restarting};
 use super::watch::Kind;
 use super::wiring::Controllers;
 use crate::api::capi::{self, Machine};
@@ -34,10 +34,10 @@ impl Controllers {
     pub async fn run_pool(&self, term: Term) {
         METRICS.leader.set(1);
         tokio::select! {
-            () = self.pool_hosts(&term) => {}
-            () = self.pool_machines(&term) => {}
-            () = self.pool_clusters(&term) => {}
-            () = self.autoscalers(&term) => {}
+            () = restarting(|| self.pool_hosts(&term)) => {}
+            () = restarting(|| self.pool_machines(&term)) => {}
+            () = restarting(|| self.pool_clusters(&term)) => {}
+            () = restarting(|| self.autoscalers(&term)) => {}
         }
     }
 
@@ -45,7 +45,7 @@ impl Controllers {
         let this = self.clone();
         runner::run(
             self.alone::<PoolHost>(),
-            (term, self.slots),
+            (term, self),
             move |key: Key<_>, memory: &mut host::Memory, slot: Slot| {
                 let namespace = this.namespace(&key);
                 async move {
@@ -65,7 +65,7 @@ impl Controllers {
         let owned = self.scope.changes::<Machine>(None).flat_map(move |machine| {
             keys(store.state(), &machine, |it| capi::owner(it, "Machine") == machine.name.as_deref())
         });
-        runner::run(controller.reconcile_on(owned), (term, self.slots), move |key: Key<_>, (): &mut (), slot: Slot| {
+        runner::run(controller.reconcile_on(owned), (term, self), move |key: Key<_>, (): &mut (), slot: Slot| {
             let namespace = this.namespace(&key);
             async move { slot.hold(machine::reconcile(&namespace, &key.name), pending()).await.map(action) }.boxed()
         })
@@ -74,16 +74,17 @@ impl Controllers {
 
     async fn pool_clusters(&self, term: &Term) {
         let this = self.clone();
-        runner::run(self.beside_hosts::<PoolCluster>(), (term, self.slots), move |key: Key<_>, (): &mut (), slot: Slot| {
+        runner::run(self.beside_hosts::<PoolCluster>(), (term, self), move |key: Key<_>, (): &mut (), slot: Slot| {
             let namespace = this.namespace(&key);
-            async move { slot.hold(cluster::reconcile(&namespace, &key.name), pending()).await.map(|()| action(None)) }.boxed()
+            async move { slot.hold(cluster::reconcile(&namespace, &key.name), pending()).await.map(|()| action(None)) }
+                .boxed()
         })
         .await;
     }
 
     async fn autoscalers(&self, term: &Term) {
         let (controller, this) = (self.alone::<PoolAutoscaler>(), self.clone());
-        runner::run(controller, (term, self.slots), move |key: Key<_>, memory: &mut autoscaler::Memory, slot: Slot| {
+        runner::run(controller, (term, self), move |key: Key<_>, memory: &mut autoscaler::Memory, slot: Slot| {
             let namespace = this.namespace(&key);
             async move {
                 slot.hold(autoscaler::reconcile(&namespace, &key.name, memory), tokio::time::sleep(TURN))

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::etcd::client::Dialler;
 use crate::etcd::survey::Probe;
+use crate::panics;
 use crate::workload::{Lookout, Workload};
 
 const SLOW: Duration = Duration::from_secs(2);
@@ -57,7 +58,8 @@ impl Prober {
             loop {
                 sleep_until(last + (start.elapsed() / 20).clamp(*periods.start(), *periods.end())).await;
                 last = Instant::now();
-                if differs(&subject).await {
+                // After a panic, a pass looks instead, and starts a new prober.
+                if panics::catch(differs(&subject)).await.unwrap_or(true) {
                     return wake();
                 }
             }
@@ -65,5 +67,20 @@ impl Prober {
         .remote_handle();
         tokio::spawn(task);
         Self { _task: handle }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::channel::oneshot;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_prober_that_panics_asks_for_a_pass() {
+        let (wake, woken) = oneshot::channel();
+        let periods = Duration::ZERO..=Duration::ZERO;
+        let _prober = Prober::start((), |()| async { panic!("a bug") }.boxed(), periods, || wake.send(()).unwrap());
+        assert_eq!(woken.await, Ok(()));
     }
 }

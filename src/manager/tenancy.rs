@@ -51,7 +51,7 @@ impl Controllers {
         let controller =
             Controller::for_stream(events, store).reconcile_on(stream::select_all(parts).flat_map(concerned));
         let this = self.clone();
-        runner::run(controller, (term, self.slots), move |key: Key<VirtualCluster>, (): &mut (), slot: Slot| {
+        runner::run(controller, (term, self), move |key: Key<VirtualCluster>, (): &mut (), slot: Slot| {
             let (namespace, longest) = (this.namespace(&key), this.sync_period);
             async move {
                 let after = slot.hold(virtual_cluster::reconcile(&namespace, &key.name), pending()).await?;

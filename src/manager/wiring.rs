@@ -21,7 +21,7 @@ use super::election::Term;
 use super::index::Index;
 use super::metrics::{self, METRICS};
 use super::prober::Prober;
-use super::runner::{self, Key, Slot};
+use super::runner::{self, Key, Slot, restarting};
 use super::watch::{Kind, Scope};
 use crate::api::backup::EtcdSnapshot;
 use crate::api::capi::{Cluster, Machine};
@@ -124,16 +124,16 @@ impl Controllers {
     pub async fn run(&self, term: Term) {
         METRICS.leader.set(1);
         tokio::select! {
-            () = self.owners::<EtcdadmCluster>(&term) => {}
-            () = self.owners::<QuorateControlPlane>(&term) => {}
-            () = self.hosted(&term) => {}
-            () = self.configs(&term) => {}
-            () = self.snapshots(&term) => {}
-            () = self.restores(&term) => {}
-            () = self.virtual_clusters(&term) => {}
-            () = self.schedules::<EtcdadmCluster>(&term) => {}
-            () = self.schedules::<QuorateControlPlane>(&term) => {}
-            () = self.schedules::<QuorateHostedControlPlane>(&term) => {}
+            () = restarting(|| self.owners::<EtcdadmCluster>(&term)) => {}
+            () = restarting(|| self.owners::<QuorateControlPlane>(&term)) => {}
+            () = restarting(|| self.hosted(&term)) => {}
+            () = restarting(|| self.configs(&term)) => {}
+            () = restarting(|| self.snapshots(&term)) => {}
+            () = restarting(|| self.restores(&term)) => {}
+            () = restarting(|| self.virtual_clusters(&term)) => {}
+            () = restarting(|| self.schedules::<EtcdadmCluster>(&term)) => {}
+            () = restarting(|| self.schedules::<QuorateControlPlane>(&term)) => {}
+            () = restarting(|| self.schedules::<QuorateHostedControlPlane>(&term)) => {}
         }
     }
 
@@ -149,7 +149,7 @@ impl Controllers {
         let shared = Arc::new((self.clone(), Providers::new(discovered)));
         runner::run(
             controller,
-            (term, self.slots),
+            (term, self),
             move |key: Key<K>, (memory, probers): &mut (K::Memory, Vec<Prober>), slot: Slot| {
                 let (shared, wake) = (shared.clone(), wake.clone());
                 async move {
@@ -188,7 +188,7 @@ impl Controllers {
 
     async fn configs(&self, term: &Term) {
         let this = self.clone();
-        runner::run(self.controller::<EtcdadmConfig>().0, (term, self.slots), move |key, (): &mut (), slot: Slot| {
+        runner::run(self.controller::<EtcdadmConfig>().0, (term, self), move |key, (): &mut (), slot: Slot| {
             let namespace = this.namespace(&key);
             async move { slot.hold(etcdadm_config::reconcile(&namespace, &key.name), pending()).await }.boxed()
         })
@@ -197,7 +197,7 @@ impl Controllers {
 
     async fn restores(&self, term: &Term) {
         let this = self.clone();
-        runner::run(self.controller::<EtcdRestore>().0, (term, self.slots), move |key, (): &mut (), slot: Slot| {
+        runner::run(self.controller::<EtcdRestore>().0, (term, self), move |key, (): &mut (), slot: Slot| {
             let namespace = this.namespace(&key);
             async move {
                 let after = slot.hold(etcd_restore::reconcile(&namespace, &key.name), pending()).await?;

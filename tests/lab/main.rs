@@ -16,6 +16,7 @@ mod control_plane;
 mod deletion;
 mod download;
 mod enrolment;
+mod extremes;
 mod following;
 mod habits;
 mod healing;

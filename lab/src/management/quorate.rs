@@ -104,6 +104,8 @@ fn command(lab: &Lab, name: &str, flags: &[String]) -> Result<Command> {
     let mut manager = lab.netns().enter();
     manager.arg(lab.bin(NAME)).arg("manager").env("KUBECONFIG", lab.kubeconfig(name));
     manager.envs(env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
+    // A manager that was killed would keep its successor waiting for the Lease.
+    manager.arg("--leader-elect=false");
     if name == POOL {
         manager.args(["--provider=infrastructure", "--health-addr=0", "--diagnostics-address=0", "--ui-address=0"]);
         return Ok(manager);

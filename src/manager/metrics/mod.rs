@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 pub use clusters::note;
 use prometheus::{
-    HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder, register_histogram_vec, register_int_counter_vec,
-    register_int_gauge, register_int_gauge_vec,
+    HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TextEncoder, register_histogram_vec,
+    register_int_counter, register_int_counter_vec, register_int_gauge, register_int_gauge_vec,
 };
 
 const SECONDS: [f64; 9] = [0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
@@ -22,6 +22,7 @@ pub struct Metrics {
     pub queued: IntGaugeVec,
     pub queue_seconds: HistogramVec,
     pub watch_errors: IntCounterVec,
+    pub panics: IntCounter,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| register().expect("the names are valid, and differ"));
@@ -47,6 +48,7 @@ fn register() -> prometheus::Result<Metrics> {
             SECONDS.into()
         )?,
         watch_errors: register_int_counter_vec!("quorate_watch_errors_total", "Failed lists and watches.", kind)?,
+        panics: register_int_counter!("quorate_panics_total", "Panics, in passes and in any other task.")?,
     })
 }
 

@@ -22,6 +22,11 @@ struct Manager {
 impl Manager {
     /// With the rights that Quorate ships. It looks after no object unless `flags` has another `--namespace`.
     fn start(space: &Space, name: &str, flags: &[&str]) -> Self {
+        Self::elected(space, name, &[&["--leader-elect=false"], flags].concat())
+    }
+
+    /// The same with leader election as it is by default.
+    fn elected(space: &Space, name: &str, flags: &[&str]) -> Self {
         let (log, health, metrics) = (space.file(name, ""), free_address(), free_address());
         let mut command = Command::new("quorate");
         command.args(["manager", "--logging-format=json", "--namespace=nowhere", "--kubeconfig"]);
