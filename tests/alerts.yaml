@@ -135,6 +135,20 @@ tests:
             exp_annotations:
               summary: No Quorate manager is known to be acting, so nothing is healed and the other alerts are blind.
               runbook: docs/runbook.md#quoratenoleader
+  - name: one panic, after a quiet time
+    interval: 1m
+    input_series:
+      - {series: 'quorate_panics_total{pod="a"}', values: 0x29 1x30}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: QuoratePanic}
+      - eval_time: 31m
+        alertname: QuoratePanic
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Quorate has panicked. The object that it was working on may not be looked after.
+              runbook: docs/runbook.md#quoratepanic
+      - {eval_time: 50m, alertname: QuoratePanic}
   - name: errors and a queue that last, beside ones that pass
     interval: 1m
     input_series:

@@ -94,6 +94,15 @@ spec:
           annotations:
             summary: Quorate's requests about {{ $labels.kind }} objects keep failing.
             runbook: docs/runbook.md#quoratereconcileerrors
+        - alert: QuoratePanic
+          # A manager that panics before it is first scraped has no increase to show.
+          expr: >-
+            sum(increase(quorate_panics_total[15m])) > 0
+            or sum(quorate_panics_total unless quorate_panics_total offset 15m) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Quorate has panicked. The object that it was working on may not be looked after.
+            runbook: docs/runbook.md#quoratepanic
         - alert: QuorateQueueBacklog
           expr: max by (kind) (quorate_queue_depth) > 0
           for: 15m
