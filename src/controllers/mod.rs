@@ -7,6 +7,8 @@ pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod explain;
 pub mod fleet;
+#[allow(dead_code, reason = "the control planes are about to use it")]
+pub mod immutable;
 pub mod route;
 pub mod vitals;
 

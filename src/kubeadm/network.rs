@@ -1,6 +1,6 @@
 //! A Cluster's endpoint and networks, checked and with kubeadm's defaults.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use ipnet::{IpAdd, IpNet};
 use kube::ResourceExt;
@@ -38,6 +38,10 @@ pub enum NetworkError {
 }
 
 impl Network {
+    pub const DEFAULT_PORT: u16 = 6443;
+    pub const DEFAULT_DOMAIN: &str = "cluster.local";
+    pub const DEFAULT_SERVICES: IpNet = IpNet::new_assert(IpAddr::V4(Ipv4Addr::new(10, 96, 0, 0)), 12);
+
     pub fn of(cluster: &Cluster) -> Result<Self, NetworkError> {
         Self::at(cluster, &cluster.spec.control_plane_endpoint)
     }
@@ -45,27 +49,32 @@ impl Network {
     /// The same under another endpoint.
     pub fn at(cluster: &Cluster, endpoint: &ApiEndpoint) -> Result<Self, NetworkError> {
         let network = &cluster.spec.cluster_network;
-        let host = endpoint.host.trim().trim_matches(['[', ']']);
-        let endpoint = match host.parse() {
-            _ if host.is_empty() || endpoint.port == 0 => return Err(NetworkError::NoEndpoint),
-            Ok(address) => SocketAddr::new(address, endpoint.port).to_string(),
-            Err(_) if is_host_name(host) => format!("{host}:{}", endpoint.port),
-            Err(_) => return Err(NetworkError::Host(host.into())),
-        };
+        let endpoint = Self::endpoint(endpoint)?;
         let mut services = ranges("services", &network.services)?;
         if services.is_empty() {
-            services.push(IpNet::new_assert([10, 96, 0, 0].into(), 12));
+            services.push(Self::DEFAULT_SERVICES);
         }
         let dns = place(services[0], DNS_INDEX);
         Ok(Self {
             cluster: cluster.name_any(),
             endpoint,
-            port: network.api_server_port.unwrap_or(6443),
-            domain: given(&network.service_domain).unwrap_or("cluster.local").into(),
+            port: network.api_server_port.unwrap_or(Self::DEFAULT_PORT),
+            domain: given(&network.service_domain).unwrap_or(Self::DEFAULT_DOMAIN).into(),
             dns: Some(dns).filter(|dns| services[0].contains(dns)).ok_or(NetworkError::Small(services[0]))?,
             services,
             pods: ranges("pods", &network.pods)?,
         })
+    }
+
+    /// Checks an endpoint, and spells it as `HOST:PORT`.
+    pub fn endpoint(endpoint: &ApiEndpoint) -> Result<String, NetworkError> {
+        let host = endpoint.host.trim().trim_matches(['[', ']']);
+        match host.parse() {
+            _ if host.is_empty() || endpoint.port == 0 => Err(NetworkError::NoEndpoint),
+            Ok(address) => Ok(SocketAddr::new(address, endpoint.port).to_string()),
+            Err(_) if is_host_name(host) => Ok(format!("{host}:{}", endpoint.port)),
+            Err(_) => Err(NetworkError::Host(host.into())),
+        }
     }
 
     pub fn url(&self) -> String {

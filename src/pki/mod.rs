@@ -115,8 +115,17 @@ impl RequestedKey {
 
     /// The SHA-256 of the key's SubjectPublicKeyInfo, in hexadecimal.
     pub fn fingerprint(&self) -> String {
-        hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &self.0.subject_public_key_info()))
+        sha256(&self.0.subject_public_key_info())
     }
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes))
+}
+
+/// Identifies a private key in PEM by its public half, as kubeadm's `--discovery-token-ca-cert-hash` does.
+pub fn key_fingerprint(pem: &str) -> Option<String> {
+    Some(format!("sha256:{}", sha256(&private_key(pem.as_bytes()).ok()?.subject_public_key_info())))
 }
 
 /// A key for service accounts' tokens. The pair's `certificate` is the public key.

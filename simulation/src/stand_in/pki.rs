@@ -188,6 +188,10 @@ pub fn check_service_account_keys(pair: &Pair) -> Result<(), PkiError> {
     (pair.certificate == pair.key).then_some(()).ok_or(PkiError)
 }
 
+pub fn key_fingerprint(key: &str) -> Option<String> {
+    Some(key.into())
+}
+
 pub fn first_expiry(text: &str) -> Option<Timestamp> {
     parse(text, "leaf").or(parse(text, "ca")).map(|(_, expiry)| expiry)
 }

@@ -20,6 +20,8 @@ pub enum CaError {
     Missing(String),
     #[error("Secret {0} cannot be used: {1}")]
     Unusable(String, PkiError),
+    #[error("The key in Secret {secret} cannot be changed from {first} to {present}; restore it from a backup")]
+    Replaced { secret: String, first: String, present: String },
 }
 
 pub struct Secrets {
