@@ -51,6 +51,7 @@ mod slow {
         assert_eq!(space.names("Machine"), plane);
 
         space.apply(&[restore("it", snapshot("saved"))]);
+        space.confirm_off("it");
         space.restored("it");
         until("the control plane is new", || (space.control_plane() != plane).then_some(()));
         space.inside("get configmap kept");

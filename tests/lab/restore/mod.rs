@@ -45,7 +45,7 @@ impl Space {
 
     /// Waits until a restore asks whether the old hosts are off, and says that they are.
     #[track_caller]
-    fn confirm_off(&self, name: &str) {
+    pub fn confirm_off(&self, name: &str) {
         self.restore_reports(name, "WaitingForConfirmation", "oldHostsAreOff");
         self.patch(&format!("etcdrestore/{name}"), json!({"spec": {"oldHostsAreOff": true}}));
     }

@@ -169,6 +169,7 @@ fn a_cluster_comes_from_kubeadm_control_plane_by_snapshot() {
     space.apply(&[cluster, plane]);
     space.reports_on(("QuorateControlPlane", "demo"), "Ready", "RecordMissing", "No empty one is formed");
     space.apply(&[restore("it", json!({"snapshot": {"key": "kubeadm.db", "store": store}}))]);
+    space.confirm_off("it");
     space.restored("it");
     space.returned(&old);
     assert_eq!(space.marks(), "a-saved");
