@@ -16,6 +16,7 @@ NEWER_CAPI := newer_capi::
 HOSTED := hosted::slow::
 KARMADA := karmada::
 POOL := pool::slow::
+UPGRADE := install::slow::upgrade::
 
 # $(call in_lab,NAME,FLAGS FOR UP,COMMAND): runs a command in a lab of its own, and removes that lab whatever happens.
 in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $(LAB) up $(2) && $(LAB) run -- $(3)
@@ -23,7 +24,7 @@ in_lab = export QUORATE_LAB_NAME=$(1); trap '$(LAB) down' EXIT; $(LAB) down && $
 # $(call benches_in,FLAGS FOR UP,NAMES): runs those benchmarks, if there are any, and sets `missed` unless all meet their targets.
 benches_in = $(if $(2),($(call in_lab,bench,--release $(1),sh -c 'missed=0; $(foreach name,$(2),$(call bench_of,$(name)) || missed=1;) exit $$missed')) || missed=1;)
 
-.PHONY: help setup build demo down test e2e e2e-pods e2e-capi e2e-hosted e2e-pool e2e-karmada soak bench lint generate release image
+.PHONY: help setup build demo down test e2e e2e-pods e2e-capi e2e-hosted e2e-pool e2e-upgrade e2e-karmada soak bench lint generate release image
 
 help: ## List the targets
 	@sed -nE 's/^([a-z0-9-]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 13
@@ -50,10 +51,10 @@ test: build ## Run the unit tests, the simulation and the lab's main tests
 	cargo test --locked --test lab --no-run
 	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip slow:: --skip $(KARMADA))
 
-e2e: build $(if $(FILTER),,e2e-pods e2e-capi e2e-hosted e2e-pool) ## Run all the lab's tests, and hold the model of etcd against real ones
+e2e: build $(if $(FILTER),,e2e-pods e2e-capi e2e-hosted e2e-pool e2e-upgrade) ## Run all the lab's tests, and hold the model of etcd against real ones
 	cargo test --locked --test lab --no-run
 	@$(LAB) prepare
-	@$(call in_lab,test,--s3,cargo test --test lab -- --test-threads 3 $(addprefix --skip ,$(AS_PODS) $(NEWER_CAPI) $(HOSTED) $(POOL) $(KARMADA)) $(FILTER))
+	@$(call in_lab,test,--s3,cargo test --test lab -- --test-threads 3 $(addprefix --skip ,$(AS_PODS) $(NEWER_CAPI) $(HOSTED) $(POOL) $(UPGRADE) $(KARMADA)) $(FILTER))
 	@$(if $(FILTER),,$(call in_lab,test,,$(SIMULATION) conform))
 
 e2e-pods: build ## Only the part of e2e that installs Quorate as pods
@@ -72,6 +73,10 @@ e2e-pool: build ## Only the part of e2e that needs the pool's hosts, and a brows
 	@lab/setup.sh chromium chromium-driver
 	cargo test --locked --test lab --no-run
 	@$(call in_lab,test,--pool,cargo test --test lab -- --test-threads 1 $(POOL)$(FILTER))
+
+e2e-upgrade: build ## Only the part of e2e that upgrades from the previous release
+	cargo test --locked --test lab --no-run
+	@$(call in_lab,test,--full --previous-release,cargo test --test lab -- $(UPGRADE))
 
 e2e-karmada: ## Test Karmada, with the programs and CRDs in KARMADA_DIR. Not part of e2e
 	@test -d "$$KARMADA_DIR" || { echo "The lab does not build Karmada: set KARMADA_DIR to a folder with its programs and CRDs. See docs/karmada.md." >&2; exit 1; }

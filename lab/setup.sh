@@ -10,7 +10,7 @@ readonly rust_needed=1.95
 readonly go_needed=1.21
 
 readonly packages=(
-    age ca-certificates curl debian-archive-keyring gcc iproute2 libc6-dev libprotobuf-dev microsocks mmdebstrap mount
+    age ca-certificates curl debian-archive-keyring gcc git iproute2 libc6-dev libprotobuf-dev microsocks mmdebstrap mount
     nftables node-typescript openssh-client openssl procps protobuf-compiler python3-yaml shellcheck
     systemd-container tinyproxy-bin util-linux zstd "$@"
 )

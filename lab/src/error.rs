@@ -49,6 +49,13 @@ pub enum Error {
     NotPinned(String),
     #[error("cargo did not report where it put the quorate binary")]
     NoBinary,
+    #[error(
+        "cannot read the previous release, commit {commit}, from this checkout's git history. \
+         In a shallow clone, run `git fetch --unshallow`.\n{cause}"
+    )]
+    NoPreviousRelease { commit: String, cause: Box<Error> },
+    #[error("the lab does not run the previous release: bring one up with --previous-release")]
+    NothingToUpgrade,
     #[error("no Machine named {0:?} has a booted host")]
     NoSuchHost(String),
     #[error("more than one Machine has that name; choose one of {}", .0.join(", "))]

@@ -75,6 +75,11 @@ impl Lab {
         self.path("bin").join(program)
     }
 
+    /// A link to the binary and the `config` of Quorate's previous release, in a lab that started with that.
+    pub fn previous_release(&self) -> PathBuf {
+        self.path("previous-release")
+    }
+
     pub fn kubeconfig(&self, user: &str) -> PathBuf {
         self.path(format!("pki/{}.kubeconfig", self.own(user)))
     }

@@ -1,11 +1,11 @@
-//! The commands that act on a whole lab: `up`, `down` and `run`, and those for its second management cluster.
+//! The commands that act on a whole lab: `up`, `upgrade`, `down` and `run`, and those for its second management cluster.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::cache::Artifacts;
+use crate::cache::{self, Artifacts};
 use crate::error::{At, Error, Result};
 use crate::lab::Lab;
 use crate::management::{self, clusterctl, pki, quorate};
@@ -14,10 +14,14 @@ use crate::system::command::{Run, without_cargo_run_variables};
 use crate::system::files;
 use crate::{builder, network};
 
+/// Where this checkout's build waits while the lab runs the previous release.
+const NEXT_BINARY: &str = "next/quorate";
+
 /// Brings the lab to the wanted state from any other, leaving alone whatever already runs as it should.
 pub fn up(lab: &Lab, release: bool, wanted: Settings) -> Result<()> {
     let artifacts = Artifacts::ensure(wanted.capi)?;
     let manager = quorate::build(release)?;
+    let previous_release = wanted.previous_release.then(cache::previous_release).transpose()?;
     let _lock = lab.lock()?;
     if !lab.is_up() {
         found(lab, wanted)?;
@@ -37,10 +41,31 @@ pub fn up(lab: &Lab, release: bool, wanted: Settings) -> Result<()> {
     }
     // Copies, so that the lab outlives a rebuild or the removal of the checkout.
     files::install(Path::new("/proc/self/exe"), &lab.bin("quorate-lab"))?;
-    files::install(&manager, &lab.bin("quorate"))?;
+    match previous_release {
+        Some(folder) => {
+            files::link(&folder, &lab.previous_release())?;
+            files::install(&folder.join("quorate"), &lab.bin("quorate"))?;
+            files::install(&manager, &lab.path(NEXT_BINARY))?;
+        }
+        None => files::install(&manager, &lab.bin("quorate"))?,
+    }
     management::start(lab, &artifacts, settings)?;
     eprintln!("lab: up; logs are in {}", lab.path("logs").display());
     Ok(())
+}
+
+/// Upgrades as a user does: the CRDs and the roles change under the old managers, and then those are replaced.
+/// It builds nothing, so it also works under `run`.
+pub fn upgrade(lab: &Lab) -> Result<()> {
+    let _lock = lab.lock()?;
+    let old = Settings::of(lab)?;
+    if !old.previous_release {
+        return Err(Error::NothingToUpgrade);
+    }
+    let new = Settings { previous_release: false, ..old };
+    files::install(&lab.path(NEXT_BINARY), &lab.bin("quorate"))?;
+    management::upgrade(lab, new)?;
+    new.save(lab)
 }
 
 /// It is made like the first one, from the programs that `up` installed, so this also works under `run`.

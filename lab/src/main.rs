@@ -48,7 +48,13 @@ enum Action {
         settings: Settings,
     },
     /// Build the image for Kubernetes nodes now, rather than when the first Machine needs it.
-    Prepare,
+    Prepare {
+        /// Also build Quorate's previous release.
+        #[arg(long)]
+        previous_release: bool,
+    },
+    /// Replace the previous release's CRDs, RBAC and managers with those of the checkout that `up` built.
+    Upgrade,
     /// Make a container image of the lab's Quorate or another program, and load it on the management cluster's node.
     Image {
         /// NAME:TAG, as a pod would ask for it.
@@ -139,7 +145,7 @@ fn dispatch(cli: Cli) -> Result<()> {
     // Folders made here become `/` and `/etc` of hosts, so the caller's umask must not shape them.
     rustix::process::umask(Mode::from_raw_mode(0o022));
     let lab = Lab::named(&cli.name)?;
-    if !matches!(cli.action, Action::Up { .. } | Action::Prepare | Action::Down) && !lab.is_up() {
+    if !matches!(cli.action, Action::Up { .. } | Action::Prepare { .. } | Action::Down) && !lab.is_up() {
         return Err(Error::LabDown(cli.name));
     }
     let host = |target: &Target| match Host::of_machine(&lab, &target.machine) {
@@ -155,7 +161,13 @@ fn dispatch(cli: Cli) -> Result<()> {
                 None => Image::of_quorate(&lab, &image)?.load(&lab),
             }
         }
-        Action::Prepare => cache::node_image().map(drop),
+        Action::Prepare { previous_release } => {
+            if previous_release {
+                cache::previous_release()?;
+            }
+            cache::node_image().map(drop)
+        }
+        Action::Upgrade => lifecycle::upgrade(&lab),
         Action::Down => lifecycle::down(&lab),
         Action::UpSecond => lifecycle::up_second(&lab.other()),
         Action::DownSecond => lifecycle::down_second(&lab.other()),

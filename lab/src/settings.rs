@@ -28,6 +28,10 @@ pub struct Settings {
     /// Leave out Quorate's process, CRDs and RBAC.
     #[arg(long)]
     pub without_quorate: bool,
+    /// Install Quorate's previous release, until `upgrade` puts this checkout's build in its place.
+    #[arg(long, conflicts_with = "without_quorate")]
+    #[serde(default)]
+    pub previous_release: bool,
     /// The minor release of Cluster API.
     #[arg(long, value_enum, default_value_t)]
     pub capi: Capi,
@@ -66,6 +70,9 @@ impl Settings {
         if self.without_quorate != wanted.without_quorate {
             return Err(Error::MadeDifferently("--without-quorate"));
         }
+        if self.previous_release != wanted.previous_release {
+            return Err(Error::MadeDifferently("--previous-release"));
+        }
         Ok(Self { full: self.full || wanted.full, s3: self.s3 || wanted.s3, pool: self.pool || wanted.pool, ..self })
     }
 }
@@ -80,7 +87,11 @@ mod tests {
         let full = Settings { full: true, ..plain };
         assert_eq!(plain.changed_to(full).unwrap(), full);
         assert_eq!(full.changed_to(plain).unwrap(), full);
-        for other in [Settings { capi: Capi::V1_14, ..plain }, Settings { without_quorate: true, ..plain }] {
+        for other in [
+            Settings { capi: Capi::V1_14, ..plain },
+            Settings { without_quorate: true, ..plain },
+            Settings { previous_release: true, ..plain },
+        ] {
             assert!(plain.changed_to(other).is_err() && other.changed_to(plain).is_err(), "{other:?}");
         }
     }

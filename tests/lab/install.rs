@@ -4,6 +4,7 @@ mod slow {
     mod class;
     mod pods;
     mod providers;
+    mod upgrade;
 }
 
 use std::collections::BTreeMap;

@@ -4,6 +4,7 @@ mod go;
 mod image;
 mod kubernetes;
 mod node;
+mod previous_release;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -61,6 +62,11 @@ impl Artifacts {
 /// Not among the artifacts, so that a lab without nodes does not pay for it.
 pub fn node_image() -> Result<PathBuf> {
     node::image(&Cache::of_user()?)
+}
+
+/// The folder with the binary and the `config` of Quorate's previous release.
+pub fn previous_release() -> Result<PathBuf> {
+    previous_release::build(&Cache::of_user()?)
 }
 
 /// It comes with the nodes' programs, which only a full lab fetches.

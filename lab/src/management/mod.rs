@@ -40,7 +40,7 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
         apply(lab, clusterctl::cert_manager_crds())?;
     }
     // The garbage collector looks for new kinds only twice a minute, so it starts after all of them exist.
-    kubectl(lab).args(["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"]).capture()?;
+    wait_for_crds(lab)?;
     files::write(&lab.presence_marker(), "")?;
     if pods {
         node::boot(lab)?;
@@ -74,6 +74,20 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
         clusterctl::wait_until_usable(lab)?;
     }
     if settings.without_quorate { Ok(()) } else { quorate::start(lab) }
+}
+
+/// Installs the checkout's CRDs and roles, and restarts the managers on the binary that is installed now.
+pub fn upgrade(lab: &Lab, settings: Settings) -> Result<()> {
+    quorate::install(lab, settings)?;
+    wait_for_crds(lab)?;
+    if settings.full {
+        image::Image::of_quorate(lab, image::QUORATE)?.load(lab)?;
+    }
+    quorate::start(lab)
+}
+
+fn wait_for_crds(lab: &Lab) -> Result<()> {
+    kubectl(lab).args(["wait", "--for=condition=Established", "--timeout=120s", "crd", "--all"]).capture().map(drop)
 }
 
 pub fn provider_daemon(lab: &Lab) -> Result<Daemon> {

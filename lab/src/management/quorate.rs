@@ -42,10 +42,11 @@ fn executable(messages: &str) -> Option<PathBuf> {
 }
 
 pub(super) fn install(lab: &Lab, settings: Settings) -> Result<()> {
+    let root = if settings.previous_release { lab.previous_release() } else { checkout().to_owned() };
     let pool = ["config/infrastructure/crds.yaml", "config/infrastructure/access.yaml"].map(|it| ("--filename", it));
     let own = ["config/crd", "config/rbac"].map(|it| ("--kustomize", it));
     for (flag, path) in own.into_iter().chain(pool.into_iter().filter(|_| settings.has_pool())) {
-        kubectl(lab).args(APPLY).arg(flag).arg(checkout().join(path)).capture()?;
+        kubectl(lab).args(APPLY).arg(flag).arg(root.join(path)).capture()?;
     }
     Ok(())
 }
