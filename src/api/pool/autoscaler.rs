@@ -10,7 +10,7 @@ use crate::api::condition::Condition;
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "infrastructure.cluster.x-k8s.io", version = "v1beta1", kind = "PoolAutoscaler", namespaced)]
 #[kube(status = "PoolAutoscalerStatus", category = "cluster-api")]
-#[kube(doc = "Scales a MachineDeployment of PoolMachines by the load on its Nodes.")]
+#[kube(doc = "Scales a MachineDeployment of PoolMachines by the load on its Nodes and the room that its pods need.")]
 #[kube(label("clusterctl.cluster.x-k8s.io/move", ""))]
 #[kube(
     printcolumn(name = "Target", type_ = "string", json_path = ".spec.machineDeployment"),
@@ -37,7 +37,7 @@ pub struct PoolAutoscalerSpec {
     /// For memory. The defaults are 60 and 80.
     #[serde(default)]
     pub memory: Thresholds,
-    /// How long either must be over its maximum before a Machine is added. The default is 30.
+    /// How long either must be over its maximum, or a pod lack room, before a Machine is added. The default is 30.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 86400))]
     pub scale_up_after_seconds: Option<i32>,
@@ -77,7 +77,7 @@ pub struct PoolAutoscalerStatus {
     pub cpu_percent: Option<i32>,
     /// The same for memory.
     pub memory_percent: Option<i32>,
-    /// Ready and Paused.
+    /// Ready, ScaleDownBlocked and Paused.
     pub conditions: Vec<Condition>,
 }
 

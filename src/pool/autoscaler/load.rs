@@ -23,7 +23,7 @@ pub struct Load {
     pub measured: Timestamp,
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum LoadError {
     #[error("the Cluster's kubeconfig Secret is missing, or has no server with a certificate or a token in it")]
     Kubeconfig,
@@ -35,17 +35,24 @@ pub enum LoadError {
     Silent,
 }
 
+impl From<kube::Error> for LoadError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status.code),
+            _ => Self::Silent,
+        }
+    }
+}
+
 /// Those of the Nodes that are Ready and have metrics, by name.
-pub async fn read(kubeconfig: Option<&Secret>) -> Result<BTreeMap<String, Load>, LoadError> {
-    let client = connect(kubeconfig).await.ok_or(LoadError::Kubeconfig)?;
+pub async fn read(client: &Client) -> Result<BTreeMap<String, Load>, LoadError> {
     let kind = GroupVersionKind::gvk("metrics.k8s.io", "v1beta1", "NodeMetrics");
     let metrics = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&kind, "nodes"));
-    let (nodes, all) = (api(client, "v1", "Node", None), ListParams::default());
+    let (nodes, all) = (api(client.clone(), "v1", "Node", None), ListParams::default());
     let both = tokio::time::timeout(LIMIT, futures::future::try_join(nodes.list(&all), metrics.list(&all))).await;
     let (nodes, metrics) = both.map_err(|_| LoadError::Silent)?.map_err(|error| match error {
         kube::Error::Api(status) if status.code == 404 => LoadError::NoApi,
-        kube::Error::Api(status) => LoadError::Refused(status.code),
-        _ => LoadError::Silent,
+        other => other.into(),
     })?;
     let load = |node: &DynamicObject| {
         let (status, sample) =
@@ -60,7 +67,7 @@ pub async fn read(kubeconfig: Option<&Secret>) -> Result<BTreeMap<String, Load>,
 }
 
 /// Only what is in the kubeconfig itself is taken, so it can neither run a program nor read a file of ours.
-async fn connect(secret: Option<&Secret>) -> Option<Client> {
+pub async fn connect(secret: Option<&Secret>) -> Option<Client> {
     let given = json!(Kubeconfig::from_yaml(&objects::text(secret?, "value")).ok()?);
     let named = |list: &str, name: &Value| given[list].as_array()?.iter().find(|it| it["name"] == *name);
     let context = &named("contexts", &given["current-context"])?["context"];
@@ -83,7 +90,7 @@ async fn connect(secret: Option<&Secret>) -> Option<Client> {
     config.try_into().ok()
 }
 
-fn quantity(text: &str) -> Option<f64> {
+pub fn quantity(text: &str) -> Option<f64> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let power = |units: &[&str]| units.iter().zip(0..).find(|(unit, _)| **unit == &text[number.len()..]).map(|it| it.1);
     let decimal = power(&["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|power| 1e3_f64.powi(power - 3));
@@ -118,6 +125,7 @@ mod tests {
             "current-context": "x",
         });
         let secret = objects::secret("s".into(), BTreeMap::new(), Default::default(), &[("value", &text.to_string())]);
-        assert!(matches!(read(Some(&secret)).await, Err(LoadError::Silent)) && !mark.exists());
+        let client = connect(Some(&secret)).await.unwrap();
+        assert!(matches!(read(&client).await, Err(LoadError::Silent)) && !mark.exists());
     }
 }

@@ -1,10 +1,16 @@
-//! Scales a MachineDeployment by the load on its Nodes. Cluster API drains the one that goes, so disruption budgets hold.
+//! Scales a MachineDeployment by the load on its Nodes and the room that its pods need. Cluster API drains the Node that goes.
 
+mod capacity;
 mod load;
 mod observe;
 mod plan;
+mod pod;
+mod removal;
+mod resources;
+mod scheduler;
 #[cfg(test)]
 mod tests;
+mod workloads;
 
 use std::time::Duration;
 
@@ -14,6 +20,7 @@ use kube::runtime::events::EventType;
 use serde_json::json;
 
 use self::plan::{Observed, Plan, Streak};
+use self::removal::MARK;
 use crate::api::capi::{self, Cluster, MachineDeployment};
 use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::names::DELETE_MACHINE_ANNOTATION;
@@ -23,8 +30,6 @@ use crate::objects::{ApiError, Namespace};
 
 /// metrics-server's own pace, as it is shipped.
 pub const PERIOD: Duration = Duration::from_secs(15);
-/// Tells our request for a Machine's deletion from a user's.
-const MARK: &str = "quorate-autoscaler";
 /// Status follows the load only in steps of this many points.
 const COARSENESS: f64 = 5.0;
 
@@ -68,6 +73,7 @@ pub async fn reconcile(namespace: &Namespace, name: &str, memory: &mut Memory) -
     }
     let mut conditions = Conditions::new(&mut status.conditions, Timestamp::now());
     conditions.set("Ready", plan.cause);
+    conditions.set_activity("ScaleDownBlocked", plan.blocked);
     conditions.set_paused(paused);
     if status != old {
         api.patch_status(&object, &status).await?;
@@ -76,7 +82,7 @@ pub async fn reconcile(namespace: &Namespace, name: &str, memory: &mut Memory) -
     Ok(Some(PERIOD))
 }
 
-/// The mark goes first, so that Cluster API takes that Machine. One that a crash has left behind is taken off again.
+/// Marks the Machine that is to go, takes our mark off any other, and sets the replicas.
 async fn act(
     namespace: &Namespace,
     object: &PoolAutoscaler,
@@ -84,7 +90,8 @@ async fn act(
     observed: &Observed,
     plan: &Plan,
 ) -> Result<(), ApiError> {
-    let (_under_way, victim) = (STEPS.read().await, plan.decision.as_ref().and_then(|it| it.victim.as_ref()));
+    let _under_way = STEPS.read().await;
+    let victim = plan.victim.as_ref();
     let settled = i32::try_from(observed.machines.len()) == Ok(observed.replicas);
     for machine in observed.machines.iter().filter(|machine| settled && !capi::is_deleting(*machine)) {
         let (mark, chosen) =

@@ -1,10 +1,11 @@
-//! A fresh look at a MachineDeployment, the pool and the load.
+//! A fresh look at a MachineDeployment, the pool, the load and the pods.
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
-use super::load;
+use super::load::{self, LoadError};
 use super::plan::{Needs, Observed};
+use super::workloads::Workloads;
 use crate::api::capi::{self, Cluster, Machine, MachineDeployment};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, ClusterSecret};
@@ -37,18 +38,25 @@ pub async fn observe(
 
     let kubeconfig =
         namespace.objects::<Secret>().get(&ClusterSecret::Kubeconfig.name(&target.spec.cluster_name)).await?;
-    let loads = load::read(kubeconfig.as_ref()).await;
+    let (loads, workloads) = match load::connect(kubeconfig.as_ref()).await {
+        Some(client) => tokio::join!(load::read(&client), Workloads::read(&client)),
+        None => (Err(LoadError::Kubeconfig), Err(LoadError::Kubeconfig)),
+    };
     let hosts = namespace.objects().list(&[]).await?;
     let mut machines = namespace.objects::<Machine>().list(&[]).await?;
     let needs = needs(&namespace.objects().list(&[]).await?, &machines, &namespace.objects().list(&[]).await?, &hosts);
-    machines.retain(|machine| machine.labels().get(DEPLOYMENT_LABEL) == Some(&name));
+    machines.retain(|machine| machine.spec.cluster_name == target.spec.cluster_name);
+    let (machines, other_machines) =
+        machines.into_iter().partition(|machine| machine.labels().get(DEPLOYMENT_LABEL) == Some(&name));
     Ok(Ok(Observed {
         spec: object.spec.clone(),
         replicas: target.spec.replicas.unwrap_or_default(),
         machines,
+        other_machines,
         model: model.spec.template.spec,
         failure_domain: template.failure_domain.clone(),
         loads,
+        workloads,
         hosts,
         needs,
     }))

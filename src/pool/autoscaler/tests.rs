@@ -1,4 +1,7 @@
+mod pods;
+
 use k8s_openapi::jiff::SignedDuration;
+use kube::ResourceExt;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, from_value, json};
@@ -6,7 +9,9 @@ use serde_json::{Value, from_value, json};
 use super::load::{Load, LoadError};
 use super::observe::needs;
 use super::plan::{Decision, Needs, Observed, Plan, plan};
-use crate::api::names::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL};
+use super::removal::MARK;
+use super::workloads::Workloads;
+use crate::api::names::{CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DELETE_MACHINE_ANNOTATION};
 use crate::pool::tests::{NOW, held_by, host, merged, pool_machine};
 
 /// Workers 0, 1 and so on, with these percentages of CPU and memory, and two free hosts.
@@ -18,21 +23,29 @@ fn cluster(spec: Value, loads: &[[f64; 2]]) -> Observed {
         spec: merged(json!({"machineDeployment": "a", "maxReplicas": 9}), spec),
         replicas: loads.len() as i32,
         machines: (0..loads.len()).map(|at| from_value(machine(at)).unwrap()).collect(),
+        other_machines: Vec::new(),
         model: Default::default(),
         failure_domain: None,
         loads: Ok(loads.iter().enumerate().map(load).collect()),
+        workloads: Ok(Workloads {
+            nodes: (0..loads.len()).map(|at| pods::node(at, json!({}))).collect(),
+            ..Workloads::default()
+        }),
         hosts: vec![host("a", json!({})), host("b", json!({}))],
         needs: Needs::default(),
     }
 }
 
-/// Looks every 15 s for ten minutes, with fresh metrics. Returns when it first decides or gives a cause, and that.
+/// Looks every 15 s for ten minutes, with fresh metrics, and marks Machines as planned. Returns when it first decides or gives a cause, and that.
 fn watch(observed: &mut Observed) -> Option<(i64, Result<Decision, &'static str>)> {
     let mut streak = None;
     (0..600).step_by(15).find_map(|second| {
         let now = NOW + SignedDuration::from_secs(second);
         observed.loads.iter_mut().flat_map(|all| all.values_mut()).for_each(|load| load.measured = now);
-        let Plan { decision, cause, streak: next, .. } = plan(observed, streak, now);
+        let Plan { decision, victim, cause, streak: next, .. } = plan(observed, streak, now);
+        for machine in observed.machines.iter_mut().filter(|machine| machine.metadata.name == victim) {
+            machine.annotations_mut().entry(DELETE_MACHINE_ANNOTATION.into()).or_insert(MARK.into());
+        }
         streak = next;
         Some((second, decision.map(Ok).or(cause.map(|cause| Err(cause.reason)))?))
     })
@@ -40,8 +53,11 @@ fn watch(observed: &mut Observed) -> Option<(i64, Result<Decision, &'static str>
 
 fn outcome(mut observed: Observed) -> String {
     match watch(&mut observed) {
-        Some((second, Ok(it))) => {
-            format!("{} at {second}{}", it.replicas, it.victim.map_or(String::new(), |it| format!(" without {it}")))
+        Some((second, Ok(decision))) => {
+            // Of several that are marked, Cluster API deletes the first by name.
+            let marked = observed.machines.iter().find(|it| it.annotations().contains_key(DELETE_MACHINE_ANNOTATION));
+            let without = marked.map(|machine| format!(" without {}", machine.name_any()));
+            format!("{} at {second}{}", decision.replicas, without.unwrap_or_default())
         }
         Some((_, Err(reason))) => reason.into(),
         None => "rest".into(),
@@ -54,7 +70,7 @@ fn it_goes_up_for_either_and_down_for_both_if_the_rest_can_take_it() {
         (json!({}), &[[81.0, 10.0]], "2 at 30"),
         (json!({}), &[[10.0, 81.0]], "2 at 30"),
         (json!({}), &[[80.0, 80.0]], "rest"),
-        (json!({}), &[[30.0, 30.0], [5.0, 9.0], [9.0, 9.0]], "2 at 180 without 1"),
+        (json!({}), &[[30.0, 30.0], [5.0, 9.0], [9.0, 9.0]], "2 at 195 without 1"),
         (json!({}), &[[10.0, 60.0]; 9], "rest"),
         (json!({}), &[[10.0, 45.0]; 2], "rest"),
         (json!({}), &[[10.0, 53.0]; 3], "rest"),
@@ -116,7 +132,7 @@ proptest! {
     fn a_steady_demand_never_turns_it_round(cpu in 0.0..700.0, memory in 0.0..700.0, mut count in 1..9_usize, least in 0..80) {
         let (spec, mut steps) = (json!({"cpu": {"minPercent": least}, "memory": {"minPercent": least}}), Vec::new());
         while let Some((_, Ok(decision))) = watch(&mut cluster(spec.clone(), &vec![[cpu / count as f64, memory / count as f64]; count])) {
-            steps.push(decision.victim.is_some());
+            steps.push((decision.replicas as usize) < count);
             count = decision.replicas as usize;
             prop_assert!(steps.len() < 9 && steps.iter().all(|down| *down == steps[0]));
         }

@@ -14,7 +14,7 @@ const VIRTUAL_IP: &str = "10.77.201.100";
 impl Space {
     /// Waits for so many workers with ready Nodes, and returns each one's Machine and host.
     #[track_caller]
-    fn workers(&self, count: usize) -> Vec<(String, String)> {
+    pub(super) fn workers(&self, count: usize) -> Vec<(String, String)> {
         until("the workers are there", || {
             let worker = |name: String| {
                 let machine = self.get("Machine", &name);
@@ -32,18 +32,23 @@ impl Space {
         })
     }
 
-    fn apply_inside(&self, text: &str) {
+    pub(super) fn apply_inside(&self, text: &str) {
         self.inside(&format!("apply -f {}", self.file("inside.yaml", text)));
     }
 
-    fn decisions(&self, reason: &str) -> Vec<String> {
+    #[track_caller]
+    pub(super) fn scale_down_is_blocked(&self, text: &str) {
+        self.reports_on(("PoolAutoscaler", "demo-workers"), "ScaleDownBlocked", "ScaleDownBlocked", text);
+    }
+
+    pub(super) fn decisions(&self, reason: &str) -> Vec<String> {
         let events = self.list("Event").into_iter().filter(|event| event["reason"] == reason);
         events.map(|event| event["message"].as_str().unwrap().into()).collect()
     }
 }
 
 /// Its pods go to different Nodes.
-fn deployment(name: &str, replicas: usize, script: &str) -> Value {
+pub(super) fn deployment(name: &str, replicas: usize, script: &str) -> Value {
     let (labels, container) =
         (json!({"app": name}), json!({"name": name, "image": "busybox:lab", "command": ["sh", "-c", script]}));
     let apart = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}});
@@ -93,13 +98,12 @@ fn the_sample_grows_under_load_shrinks_when_idle_and_leaves_clean_hosts() {
     space.inside("rollout status deployment/guarded --timeout=300s");
     bands([47, 100], [99, 100]);
     space.inside("delete deployment load");
-    let leaving = until("a drain waits for the budget", || {
-        both.iter()
-            .find(|(machine, _)| space.get("Machine", machine)["status"].to_string().contains("disruption budget"))
-    });
-    space.host_is(&leaving.1, "Claimed");
+    space.scale_down_is_blocked("PodDisruptionBudget guarded");
     space.inside("delete poddisruptionbudget guarded");
-    assert_ne!(space.workers(1)[0], *leaving);
+    space.scale_down_is_blocked("pod anti-affinity");
+    space.inside("scale deployment/guarded --replicas=1");
+    let staying = space.workers(1).remove(0);
+    let leaving = both.iter().find(|worker| **worker != staying).unwrap();
     space.host_is(&leaving.1, "Free");
     assert_as_before(&leaving.1, &before[HOSTS.iter().position(|host| *host == leaving.1).unwrap()]);
     let down = space.decisions("ScaleDown");
@@ -109,6 +113,7 @@ fn the_sample_grows_under_load_shrinks_when_idle_and_leaves_clean_hosts() {
     space.patch("poolautoscaler/demo-workers", json!({"spec": {"minReplicas": 2}}));
     let again = space.workers(2);
     assert!(again.iter().any(|(machine, host)| *host == leaving.1 && *machine != leaving.0 && *machine != first.0));
+    space.inside("scale deployment/guarded --replicas=2");
     space.inside("rollout status deployment/guarded --timeout=300s");
     assert_eq!(space.control_plane(), planes);
 

@@ -1,0 +1,242 @@
+//! Where pods would fit, by the rules that kube-scheduler filters Nodes with. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::{
+    ContainerPort, NodeSelector, NodeSelectorRequirement, NodeSelectorTerm, Taint, Toleration, TopologySpreadConstraint,
+};
+
+use super::pod::{Pod, PodTerm, Role};
+use super::resources::Resources;
+use super::workloads::{Node, Volume, Workloads};
+
+/// Nodes with pods on them. It starts as the cluster is, and is then changed to see what would happen.
+#[derive(Clone)]
+pub struct Layout<'a> {
+    workloads: &'a Workloads,
+    nodes: Vec<Filled<'a>>,
+}
+
+#[derive(Clone)]
+struct Filled<'a> {
+    node: &'a Node,
+    pods: Vec<&'a Pod>,
+    requested: Resources,
+}
+
+/// What other pods and its volumes ask of a pod's Node. It is worked out once for all Nodes.
+struct Constraints<'a> {
+    volumes: Vec<&'a Volume>,
+    /// The Node must have none of these labels.
+    forbidden: BTreeSet<(&'a str, &'a str)>,
+    /// For each key, the Node's label must have one of the values.
+    required: Vec<(&'a str, BTreeSet<&'a str>)>,
+}
+
+impl<'a> Filled<'a> {
+    fn new(node: &'a Node, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
+        let mut filled = Self { node, pods: Vec::new(), requested: Resources::default() };
+        pods.into_iter().for_each(|pod| filled.add(pod));
+        filled
+    }
+
+    fn add(&mut self, pod: &'a Pod) {
+        self.requested.add(&pod.requests);
+        self.pods.push(pod);
+    }
+
+    fn domain(&self, key: &str) -> Option<&'a str> {
+        self.node.labels.get(key).map(String::as_str)
+    }
+
+    /// Why the pod cannot run here.
+    fn misfit(&self, pod: &Pod, constraints: &Constraints) -> Option<String> {
+        let node = self.node;
+        let mut taken_ports = self.pods.iter().flat_map(|other| &other.host_ports);
+        let is_forbidden = |(key, value): &(&str, &str)| self.domain(key) == Some(value);
+        let is_met = |(key, values): &(&str, BTreeSet<&str>)| self.domain(key).is_some_and(|it| values.contains(it));
+        let cause = if !node.is_ready || node.is_cordoned {
+            "not ready or cordoned"
+        } else if !tolerates(pod, node) {
+            "a taint"
+        } else if !is_selected(pod, node) {
+            "node selector or affinity"
+        } else if !constraints.volumes.iter().all(|volume| admits(volume.node_affinity.as_ref(), node)) {
+            "a volume's node affinity"
+        } else if taken_ports.any(|taken| pod.host_ports.iter().any(|wanted| ports_clash(taken, wanted))) {
+            "a host port is taken"
+        } else if constraints.forbidden.iter().any(is_forbidden) {
+            "pod anti-affinity"
+        } else if !constraints.required.iter().all(is_met) {
+            "pod affinity or topology spread"
+        } else {
+            let resource = pod.requests.first_lacking(&self.requested, &node.allocatable)?;
+            return Some(format!("insufficient {resource}"));
+        };
+        Some(cause.to_owned())
+    }
+}
+
+impl<'a> Layout<'a> {
+    pub fn of(workloads: &'a Workloads) -> Self {
+        let filled = |node| Filled::new(node, workloads.pods_on(node).filter(|pod| pod.role != Role::Finished));
+        Self { workloads, nodes: workloads.nodes.iter().map(filled).collect() }
+    }
+
+    pub fn without(&self, node: &Node) -> Self {
+        let mut layout = self.clone();
+        layout.nodes.retain(|filled| filled.node.name != node.name);
+        layout
+    }
+
+    /// Adds a Node that runs the same DaemonSets as `sibling`.
+    pub fn with(&self, node: &'a Node, sibling: &Node) -> Self {
+        let daemons = self.workloads.pods_on(sibling).filter(|pod| pod.role == Role::PerNode);
+        let mut layout = self.clone();
+        layout.nodes.push(Filled::new(node, daemons));
+        layout
+    }
+
+    pub fn has_room_for(&self, pod: &'a Pod) -> bool {
+        self.find_node(pod).is_ok()
+    }
+
+    /// Puts the pod on the first Node that takes it. The error has the Nodes' reasons for refusing.
+    pub fn place(&mut self, pod: &'a Pod) -> Result<(), BTreeSet<String>> {
+        let index = self.find_node(pod)?;
+        self.nodes[index].add(pod);
+        Ok(())
+    }
+
+    fn find_node(&self, pod: &'a Pod) -> Result<usize, BTreeSet<String>> {
+        let constraints = self.constraints(pod);
+        let mut causes = BTreeSet::new();
+        for (index, filled) in self.nodes.iter().enumerate() {
+            match filled.misfit(pod, &constraints) {
+                Some(cause) => causes.insert(cause),
+                None => return Ok(index),
+            };
+        }
+        Err(causes)
+    }
+
+    fn constraints(&self, pod: &'a Pod) -> Constraints<'a> {
+        let mut required = Vec::new();
+        for term in &pod.affinity {
+            required.push((term.topology_key.as_str(), self.attracting_domains(pod, term)));
+        }
+        for (constraint, term) in &pod.spread {
+            required.push((term.topology_key.as_str(), self.domains_within_skew(pod, constraint, term)));
+        }
+        Constraints { volumes: self.workloads.volumes_of(pod), forbidden: self.repelling_domains(pod), required }
+    }
+
+    /// Anti-affinity works both ways: the pod's own terms count, and those of the pods that are there.
+    fn repelling_domains(&self, pod: &'a Pod) -> BTreeSet<(&'a str, &'a str)> {
+        let mut domains = BTreeSet::new();
+        for filled in &self.nodes {
+            for &other in &filled.pods {
+                let own = pod.anti_affinity.iter().filter(|term| term.matches(other));
+                let theirs = other.anti_affinity.iter().filter(|term| term.matches(pod));
+                for term in own.chain(theirs) {
+                    let key = term.topology_key.as_str();
+                    domains.extend(filled.domain(key).map(|value| (key, value)));
+                }
+            }
+        }
+        domains
+    }
+
+    /// The domains of one of the pod's affinity terms that have a pod which matches all of them.
+    fn attracting_domains(&self, pod: &Pod, term: &PodTerm) -> BTreeSet<&'a str> {
+        let attracts = |other: &Pod| pod.affinity.iter().all(|term| term.matches(other));
+        let mut hosts: Vec<_> = self.nodes.iter().filter(|it| it.pods.iter().any(|other| attracts(other))).collect();
+        // The first of a group of pods that attract each other may go anywhere.
+        if hosts.is_empty() && attracts(pod) {
+            hosts.extend(&self.nodes);
+        }
+        hosts.iter().filter_map(|filled| filled.domain(&term.topology_key)).collect()
+    }
+
+    fn domains_within_skew(
+        &self,
+        pod: &Pod,
+        constraint: &TopologySpreadConstraint,
+        term: &PodTerm,
+    ) -> BTreeSet<&'a str> {
+        let ignores_affinity = constraint.node_affinity_policy.as_deref() == Some("Ignore");
+        let ignores_taints = constraint.node_taints_policy.as_deref() != Some("Honor");
+        let mut counts = BTreeMap::<&str, usize>::new();
+        for filled in &self.nodes {
+            let is_eligible = (ignores_affinity || is_selected(pod, filled.node))
+                && (ignores_taints || tolerates(pod, filled.node))
+                && pod.spread.iter().all(|(_, term)| filled.domain(&term.topology_key).is_some());
+            if is_eligible && let Some(domain) = filled.domain(&term.topology_key) {
+                let matching = filled.pods.iter().filter(|it| it.role != Role::Terminating && term.matches(it));
+                *counts.entry(domain).or_default() += matching.count();
+            }
+        }
+        let min_domains = usize::try_from(constraint.min_domains.unwrap_or(1)).unwrap_or(1);
+        let fewest = if counts.len() < min_domains { 0 } else { counts.values().copied().min().unwrap_or(0) };
+        let most = fewest.saturating_add(usize::try_from(constraint.max_skew).unwrap_or(0));
+        counts.retain(|_, count| *count + usize::from(term.matches(pod)) <= most);
+        counts.into_keys().collect()
+    }
+}
+
+fn is_selected(pod: &Pod, node: &Node) -> bool {
+    pod.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+        && admits(pod.node_affinity.as_ref(), node)
+}
+
+/// Whether the Node meets a node affinity. Every Node meets one that is absent.
+pub fn admits(affinity: Option<&NodeSelector>, node: &Node) -> bool {
+    affinity.is_none_or(|affinity| affinity.node_selector_terms.iter().any(|term| meets_term(term, node)))
+}
+
+fn meets_term(term: &NodeSelectorTerm, node: &Node) -> bool {
+    let labels = term.match_expressions.as_deref().unwrap_or_default();
+    // The only field that can be selected is the name.
+    let fields = term.match_fields.as_deref().unwrap_or_default();
+    !(labels.is_empty() && fields.is_empty())
+        && labels.iter().all(|requirement| meets(requirement, node.labels.get(&requirement.key)))
+        && fields.iter().all(|requirement| meets(requirement, Some(&node.name)))
+}
+
+fn meets(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool {
+    let listed = requirement.values.as_deref().unwrap_or_default();
+    let number = |text: Option<&String>| text?.parse::<i64>().ok();
+    let numbers = number(value).zip(number(listed.first()));
+    match requirement.operator.as_str() {
+        "In" => value.is_some_and(|value| listed.contains(value)),
+        "NotIn" => value.is_none_or(|value| !listed.contains(value)),
+        "Exists" => value.is_some(),
+        "DoesNotExist" => value.is_none(),
+        "Gt" => numbers.is_some_and(|(value, bound)| value > bound),
+        "Lt" => numbers.is_some_and(|(value, bound)| value < bound),
+        _ => false,
+    }
+}
+
+fn tolerates(pod: &Pod, node: &Node) -> bool {
+    let mut binding = node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
+    binding.all(|taint| pod.tolerations.iter().any(|toleration| covers(toleration, taint)))
+}
+
+fn covers(toleration: &Toleration, taint: &Taint) -> bool {
+    let is_any_or =
+        |field: &Option<String>, wanted: &str| field.as_deref().is_none_or(|it| it.is_empty() || it == wanted);
+    let value_matches = match toleration.operator.as_deref().unwrap_or_default() {
+        "Exists" => true,
+        "" | "Equal" => toleration.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default(),
+        _ => false,
+    };
+    is_any_or(&toleration.key, &taint.key) && is_any_or(&toleration.effect, &taint.effect) && value_matches
+}
+
+fn ports_clash(one: &ContainerPort, other: &ContainerPort) -> bool {
+    let is_wildcard = |port: &ContainerPort| matches!(port.host_ip.as_deref(), None | Some("" | "0.0.0.0"));
+    one.host_port == other.host_port
+        && one.protocol == other.protocol
+        && (is_wildcard(one) || is_wildcard(other) || one.host_ip == other.host_ip)
+}
