@@ -1,10 +1,14 @@
 #!/bin/bash
-# All that the pool does on a host, as root. The manager sends these functions with each request, followed by variables and
-# one call. Two of them run on as units, so that they outlast the connection.
+# All that the pool does on a host, as root. The manager sends these functions and those of files.sh and leftovers.sh with each
+# request, followed by variables and one call. Two of them run on as units, so that they outlast the connection.
 # shellcheck disable=SC2154 # The variables in lower case come with the request.
 set -euo pipefail
 export LC_ALL=C PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin
 DIR=/var/lib/quorate-pool
+LEFT=/var/lib/quorate-pool-leftovers
+SAVED=/var/backups/quorate-pool
+CLUSTER_CA=/etc/kubernetes/pki/ca.crt
+CONTAINERS=/run/containerd/io.containerd.runtime.v2.task/k8s.io
 SUCCESS=/run/cluster-api/bootstrap-success.complete
 # A wipe removes whatever has appeared in these.
 FOLDERS='/etc/cni/net.d /etc/etcd /etc/kubernetes /opt/quorate /run/cluster-api /run/kubeadm /var/lib/cni /var/lib/etcd
@@ -77,6 +81,8 @@ look() {
 		return
 	fi
 	sed 's/^/address /' $DIR/addresses
+	# The pods are drained before the wipe, so their folders have to be noted while they run.
+	if [ "$state" = succeeded ]; then note_pod_folders &>/dev/null || true; fi
 	if [ "$state" = succeeded ] && is_stuck; then
 		state=failed log=$DIR/enrol.log
 		echo "why quorate-enrol.service keeps failing"
@@ -96,7 +102,7 @@ detach() {
 	local name=$1
 	shift
 	{
-		declare -p LC_ALL PATH DIR SUCCESS FOLDERS
+		declare -p LC_ALL PATH DIR LEFT SAVED CLUSTER_CA CONTAINERS SUCCESS FOLDERS
 		declare -f
 		echo "set -euo pipefail; $name"
 	} >"$DIR/$name.sh"
@@ -117,6 +123,7 @@ start() {
 			echo "$provider_id" >provider-id
 			echo "$endpoint" >endpoint
 			printf %s "$cleanup" >cleanup
+			printf %s "$ca" >ca
 			printf %s "$user_data" | base64 -d >seed/user-data
 			printf %s "$meta_data" >seed/meta-data
 			own_addresses >addresses
@@ -145,17 +152,6 @@ release() {
 	look
 }
 
-# Notes a file that is about to be written, and copies it if it exists.
-keep() {
-	local path
-	for path; do
-		path=$(realpath --canonicalize-missing "/$path")
-		! grep -qxF -- "$path" $DIR/paths || continue
-		[ ! -e "$path" ] || cp --archive --parents -- "$path" $DIR/kept
-		echo "$path" >>$DIR/paths
-	done
-}
-
 # A cloud-init with folders of its own, which runs these modules alone. The host's name, network and SSH keys stay.
 configure() {
 	cat >$DIR/cloud.cfg <<-YAML
@@ -174,14 +170,19 @@ configure() {
 	YAML
 }
 
-# The keys, files and users of the user data, now that its Jinja has been run. cloud-init's own Python can read YAML.
-declared() {
+# cloud-init's own Python is sure to be there, and can read YAML.
+cloud_init_python() {
 	# shellcheck disable=SC2046
-	$(sed -n '1s/^#!//p' "$(command -v cloud-init)") - $DIR/cloud/instance/cloud-config.txt <<'PYTHON'
+	$(sed -n '1s/^#!//p' "$(command -v cloud-init)") "$@"
+}
+
+# The keys, files and users of the user data, now that its Jinja has been run.
+declared() {
+	cloud_init_python - $DIR/cloud/instance/cloud-config.txt <<'PYTHON'
 import sys, yaml
 config = yaml.safe_load(open(sys.argv[1])) or {}
 for key in filter(config.get, config): print("key", key)
-for file in config.get("write_files") or []: print("file", file["path"])
+for file in config.get("write_files") or []: print("append" if file.get("append") else "file", file["path"])
 for user in config.get("users") or []:
     user = user if isinstance(user, dict) else {"name": user}
     print("user", user["name"])
@@ -197,13 +198,14 @@ prepare() {
 		case $kind/$name in
 		file/*/config_append.toml) keep "$name" /etc/containerd/config.toml ;;
 		file/*) keep "$name" ;;
+		append/*) keep_appended "$name" ;;
 		user/*)
 			if [ "$name" = default ] || getent passwd "$name" >/dev/null; then
 				fail "the bootstrap data names the user $name, whom the host has already; cloud-init would lock that password"
 			fi
 			;;
 		home/*) [ ! -e "$name" ] || fail "a new user's home, $name, exists already, and a wipe would remove it" ;;
-		key/users) keep /etc/sudoers.d/90-cloud-init-users ;;
+		key/users) keep_appended /etc/sudoers.d/90-cloud-init-users ;;
 		key/ntp) keep /etc/{chrony/chrony,chrony,ntp,ntpsec/ntp,systemd/timesyncd.conf.d/cloud-init}.conf ;;
 		key/write_files) late=write_files_deferred, ;;
 		key/bootcmd | key/disk_setup | key/fs_setup | key/mounts | key/runcmd) ;;
@@ -245,11 +247,13 @@ settle_mounts() {
 
 run() {
 	# The data has the cluster's keys, and is needed no longer.
-	trap 'settle_mounts; rm -rf $DIR/seed $DIR/cloud; sync; exit 0' EXIT
+	trap 'settle_mounts; note_written || true; rm -rf $DIR/seed $DIR/cloud; sync; exit 0' EXIT
 	mkdir $DIR/started
 	exec >>$DIR/log 2>&1
 	export CLOUD_CFG=$DIR/cloud.cfg
 	rm -f $SUCCESS
+	clear_other_clusters_leftovers
+	note_own_images
 	configure '' ''
 	{ cloud-init init --local && cloud-init init; } || fail "cloud-init could not read the bootstrap data"
 	prepare
@@ -261,6 +265,7 @@ run() {
 	sync
 	cloud-init modules --mode config || fail "a module of cloud-init has failed"
 	settle_mounts
+	note_written
 	# Its exit status is that of the last command alone.
 	cloud-init modules --mode final || true
 	# Quorate's own data goes on trying to download etcd.
@@ -271,7 +276,6 @@ run() {
 
 stop_programs() {
 	local path
-	systemctl stop quoratepool-run.service 2>/dev/null || true
 	systemctl stop 'quorate-*'
 	# Stopping this one ends its main process alone.
 	if systemctl kill --signal KILL quorate-enrol.service 2>/dev/null; then sleep 1; fi
@@ -327,17 +331,11 @@ clear_folders() {
 }
 
 restore_files() {
-	local path user
+	local user
 	while read -r user; do
 		! getent passwd "$user" >/dev/null || userdel --force --remove "$user" || fail "the user $user cannot be removed"
 	done <$DIR/users
-	while read -r path; do
-		rm -f -- "$path" || fail "$path cannot be removed"
-		if [ -e "$DIR/kept$path" ]; then
-			mkdir -p -- "${path%/*}/"
-			cp --archive -- "$DIR/kept$path" "$path"
-		fi
-	done <$DIR/paths
+	undo_files
 	find /etc/systemd/system -name 'quorate-*' ! -type d -delete
 	if rm /usr/local/share/ca-certificates/quorate-*.crt 2>/dev/null; then update-ca-certificates --fresh; fi
 	if rm /etc/pki/ca-trust/source/anchors/quorate-*.crt 2>/dev/null; then update-ca-trust; fi
@@ -355,11 +353,15 @@ wipe() {
 	exec >$DIR/wipe.log 2>&1
 	rm -f $DIR/why
 	trap '[[ ! -d $DIR || -e $DIR/why ]] || echo "a step has failed" >$DIR/why' EXIT
+	systemctl stop quoratepool-run.service 2>/dev/null || true
+	note_bootstrap_end
+	record_leftovers
 	stop_programs
 	sh -e $DIR/cleanup || fail "the cleanup commands have failed"
 	clear_network
 	clear_folders
 	restore_files
+	finish_leftovers
 	sync
 	rm -rf $DIR.old
 	mv -T $DIR $DIR.old

@@ -137,8 +137,13 @@ fn sight(occupant: Option<(&str, State)>) -> Sight {
 }
 
 fn probed(more: Value) -> host_plan::Observed {
-    let seed =
-        Ok(Seed { user_data: Vec::new(), meta_data: json!({}), endpoint: String::new(), cleanup: String::new() });
+    let seed = Ok(Seed {
+        user_data: Vec::new(),
+        meta_data: json!({}),
+        endpoint: String::new(),
+        cleanup: String::new(),
+        ca: String::new(),
+    });
     host_plan::Observed { object: host("b", more), hosts: Vec::new(), holder: None, seed }
 }
 

@@ -26,8 +26,9 @@ pub(super) fn boot(lab: &Lab) -> Result<()> {
     let archive = image::metrics_server(lab)?;
     let user =
         json!({"name": "ops", "plain_text_passwd": "lab-password", "lock_passwd": false, "sudo": "ALL=(ALL) ALL"});
+    // An image that came after a claim would count as that cluster's.
     let commands =
-        ["systemctl enable --now ssh", "ctr --namespace=k8s.io images import /var/lib/containerd/metrics.tar"];
+        ["ctr --namespace=k8s.io images import /var/lib/containerd/metrics.tar", "systemctl enable --now ssh"];
     let user_data = format!("#cloud-config\n{}", json!({"users": [user], "runcmd": commands}));
     for record in (1..=COUNT).map(record) {
         let host = match Host::with_uid(lab, &record.uid)? {

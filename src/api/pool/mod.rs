@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 
-/// On a PoolMachine, on a PoolHost that is claimed, and on the Secret of such a host.
+/// On a PoolMachine, on a PoolHost, and on the Secret of a host that is claimed.
 pub const FINALIZER: &str = "infrastructure.cluster.x-k8s.io/quorate-pool";
 /// On a PoolMachine: the id of its claim. Unlike a UID, it is the same after `clusterctl move`.
 pub const CLAIM_ANNOTATION: &str = "infrastructure.cluster.x-k8s.io/quorate-claim";

@@ -4,6 +4,8 @@ mod keyring;
 pub(super) mod plan;
 pub(super) mod remote;
 mod seed;
+#[cfg(test)]
+mod wipe_tests;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
@@ -60,9 +62,10 @@ pub async fn reconcile(namespace: &Namespace, name: &str, memory: &mut Memory) -
     let observed = Observed { object, hosts, holder, seed };
 
     let (object, held) = (&observed.object, plan::is_held(&observed.object, &holders));
-    let claimed = observed.hosts.iter().filter(|it| plan::is_held(it, &holders));
-    let secret = keyring::tend(namespace, object.spec.secret_name.trim(), &claimed.collect::<Vec<_>>()).await?;
-    if let Some(patch) = finalizer_patch(object, held) {
+    let users = keyring::Users::among(&observed.hosts, &holders);
+    let secret = keyring::tend(namespace, object.spec.secret_name.trim(), &users).await?;
+    // Even a free host has the finalizer, or the last one to name a Secret would leave our labels on it.
+    if let Some(patch) = finalizer_patch(object, held || !capi::is_deleting(object)) {
         return api.patch(object, patch).await.map_err(Error::from).and(again);
     }
     if capi::is_deleting(object) && !held {

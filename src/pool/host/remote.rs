@@ -1,4 +1,4 @@
-//! Requests to a host, and what it answers. `bootstrap/pool/host.sh` is the other side.
+//! Requests to a host, and what it answers. The scripts in `bootstrap/pool` are the other side.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -10,7 +10,11 @@ use serde_json::Value;
 use crate::api::pool::{Claim, Facts};
 use crate::ssh::{self, Connection, Scrubber, SshError};
 
-const SCRIPT: &str = include_str!("../../../bootstrap/pool/host.sh");
+pub const SCRIPT: &str = concat!(
+    include_str!("../../../bootstrap/pool/host.sh"),
+    include_str!("../../../bootstrap/pool/files.sh"),
+    include_str!("../../../bootstrap/pool/leftovers.sh"),
+);
 /// The script itself waits for up to 10 s.
 const LIMIT: Duration = Duration::from_secs(20);
 const MAX_ADDRESSES: usize = 8;
@@ -26,6 +30,8 @@ pub struct Seed {
     /// The Cluster's, which a wipe takes off the host's interfaces.
     pub endpoint: String,
     pub cleanup: String,
+    /// The certificate of the Cluster's CA, if it has one. The host keeps what that cluster has left there, and no other's.
+    pub ca: String,
 }
 
 pub enum Request<'a> {
@@ -75,6 +81,7 @@ pub async fn ask(connection: &Connection, request: &Request<'_>, scrubber: &Scru
                 ("provider_id", seed.meta_data["provider_id"].as_str().unwrap_or_default()),
                 ("endpoint", &seed.endpoint),
                 ("cleanup", &seed.cleanup),
+                ("ca", &seed.ca),
                 ("meta_data", &meta_data.to_string()),
                 ("user_data", &BASE64_STANDARD.encode(&seed.user_data)),
             ];

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::remote::Seed;
 use crate::api::capi;
 use crate::api::condition::{Cause, Severity};
+use crate::api::names::ClusterSecret;
 use crate::api::pool::{PoolHost, PoolMachine};
 use crate::objects::{self, ApiError, Namespace};
 use crate::pool::machine;
@@ -54,5 +55,7 @@ pub async fn read(
     let cleanup =
         holder.spec.cleanup_commands.iter().flatten().flat_map(|it| it.lines()).flat_map(|it| [it, "\n"]).collect();
     let endpoint = cluster.spec.control_plane_endpoint.host.trim().into();
-    Ok(Ok(Seed { user_data: user_data.into(), meta_data, endpoint, cleanup }))
+    let ca = namespace.objects::<Secret>().get(&ClusterSecret::KubernetesCa.name(&cluster.name_any())).await?;
+    let ca = ca.map(|secret| objects::text(&secret, "tls.crt")).unwrap_or_default();
+    Ok(Ok(Seed { user_data: user_data.into(), meta_data, endpoint, cleanup, ca }))
 }

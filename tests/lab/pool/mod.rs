@@ -4,6 +4,7 @@ mod slow {
     mod browser;
     mod cluster;
     mod faults;
+    mod leftovers;
     mod page;
     mod repairs;
 }
