@@ -91,7 +91,7 @@ for entry in $reply; do
 	name=${entry%%:*}
 	case $name in
 	etcd.env) base64 -d <<<"${entry#*:}" >/etc/etcd/etcd.env ;;
-	rescue.sh | restore.sh) base64 -d <<<"${entry#*:}" >"/opt/quorate/$name" ;;
+	rescue.sh | restore.sh | tidy.sh) base64 -d <<<"${entry#*:}" >"/opt/quorate/$name" ;;
 	ca.crt | peer-ca.crt) base64 -d <<<"${entry#*:}" >"$pki/$name" ;;
 	server.crt | peer.crt | etcdctl-etcd-client.crt | apiserver-etcd-client.crt)
 		base64 -d <<<"${entry#*:}" >"$pki/$name"

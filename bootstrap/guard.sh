@@ -23,7 +23,10 @@ starting)
 		sync --file-system $data
 	fi
 	;;
-serving) systemctl stop --no-block quorate-rescue.service 2>/dev/null || true ;;
+serving)
+	systemctl stop --no-block quorate-rescue.service 2>/dev/null || true
+	systemd-run --collect --unit quorate-tidy --path-property "PathExistsGlob=$data/snap/db.tmp.*" bash /opt/quorate/tidy.sh 2>/dev/null || true
+	;;
 esac
 touch "$state/etcd-$1"
 sync $state

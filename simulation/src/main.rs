@@ -34,6 +34,7 @@ mod etcd {
     pub mod endpoint;
     pub mod enrolment;
     pub mod error;
+    pub mod hashes;
     pub mod member;
     pub mod notes;
     pub mod survey;

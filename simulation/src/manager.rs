@@ -107,7 +107,9 @@ impl Manager {
         let (now, before, unprompted) = with(|world| {
             world.count("passes");
             checker::begin_pass(world);
-            let unprompted = self.rest == Some(RESYNC) && self.rest(world).is_some();
+            // Nothing tells of wrong data but a comparison, and that waits for the resync.
+            let damaged = world.clusters.iter().any(checker::care::has_wrong_data);
+            let unprompted = self.rest == Some(RESYNC) && self.rest(world).is_some() && !damaged;
             (world.api.event, world.api.untold, world.stirred) = (false, false, false);
             (world.now, world.link.clone(), unprompted)
         });

@@ -10,7 +10,7 @@ use crate::stand_in::Mishap;
 
 struct Story(&'static str, Stage, usize, Clients, Time, Fault);
 
-const STORIES: [Story; 19] = [
+const STORIES: [Story; 20] = [
     Story("restore a snapshot", Stage::Settled, 3, Clients::Following, SECOND, Fault::Scene(&scenes::LIVE_RESTORE)),
     Story("start from a snapshot", Stage::New, 3, Clients::None, 0, Fault::Scene(&scenes::LIVE_RESTORE)),
     Story("recover a survivor", Stage::Settled, 3, Clients::Following, SECOND, Fault::Scene(&scenes::SURVIVOR)),
@@ -33,6 +33,7 @@ const STORIES: [Story; 19] = [
     Story("win space back", Stage::Settled, 3, Clients::None, SECOND, Fault::Outage(Outage::Hoard)),
     Story("defragment", Stage::Settled, 3, Clients::None, SECOND, Fault::Outage(Outage::Fragment)),
     Story("replace a corrupt member", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::Corrupt)),
+    Story("find wrong data", Stage::Settled, 3, Clients::Following, SECOND, Fault::Outage(Outage::Damage)),
     Story("rotate the CAs", Stage::Settled, 1, Clients::Following, MINUTE, Fault::Edit(Edit::RotateCa)),
     Story("restore objects", Stage::Settled, 3, Clients::Following, SECOND, Fault::Edit(Edit::Restore)),
     Story("renew", Stage::ShortLived, 1, Clients::Following, SHORT_LIFE + 60 * SECOND, Fault::Nothing),

@@ -42,6 +42,8 @@ pub const INHERITED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/inherited";
 pub const CLIENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/client";
 /// On a Machine: when its member was last told to defragment.
 pub const DEFRAGMENTED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/defragmented";
+/// On a Machine: when its member's data was found to differ from that of the majority.
+pub const DATA_DIFFERS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/data-differs";
 /// On a QuorateControlPlane's Machine: its EtcdadmCluster wants it replaced, for a rotation of the CAs.
 pub const OLD_CA_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/old-ca";
 /// On a KubeadmControlPlane: the etcd endpoints that we last gave it.
@@ -106,6 +108,8 @@ pub enum ClusterSecret {
     Ca,
     /// The CA of peer certificates.
     PeerCa,
+    /// A copy of those two, from their first rotation on.
+    CaCopy,
     /// The first CA's certificate without its key, for the control plane.
     CaCertificate,
     ApiServerClient,
@@ -126,6 +130,7 @@ impl ClusterSecret {
         let suffix = match self {
             Self::Ca => "managed-etcd",
             Self::PeerCa => "managed-etcd-peer",
+            Self::CaCopy => "etcd-ca-copy",
             Self::CaCertificate => "etcd",
             Self::ApiServerClient => "apiserver-etcd-client",
             Self::Init => "etcd-init",

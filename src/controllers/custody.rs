@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::fleet::Secrets;
 use super::fleet::pod_member::PodMember;
 use super::fleet::record::Record;
+use super::fleet::{Secrets, care};
 use super::route;
 use crate::api::backup::Backup;
 use crate::api::capi::{self, Cluster, Machine};
@@ -21,7 +21,8 @@ use crate::api::names::{self, ClusterSecret};
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::Enrolment;
-use crate::etcd::member::{FormationMark, NOSPACE, Report};
+use crate::etcd::hashes::{self, Voter};
+use crate::etcd::member::{FormationMark, NOSPACE, Report, Roster};
 use crate::etcd::survey::{Health, Identity, Sighting, Survey, Target};
 use crate::machines::Owner;
 use crate::objects::{ApiError, Namespace};
@@ -37,7 +38,7 @@ pub struct Custody {
     pods: Vec<PodMember>,
 }
 
-/// A healthy voter of the cluster's own history.
+/// A healthy voter of the cluster's own history, whose data a majority of the voters has just confirmed.
 pub struct Donor {
     pub machine: String,
     pub endpoint: Endpoint,
@@ -109,21 +110,28 @@ impl Custody {
         };
         let sightings = survey.run(dialler).await;
 
-        let mut fit: Vec<_> = (members.iter().zip(&sightings))
-            .filter_map(|(member, sighting)| Some((member, vet(sighting, &self.identity).ok()?, endpoint(member)?)))
-            .collect();
+        let vet = |at: usize| {
+            if members[at].machine.as_ref().is_some_and(care::has_wrong_data) {
+                return Err(care::DIFFERS.to_string());
+            }
+            vet(&sightings[at], &self.identity)
+        };
+        let mut fit = survey.healthy_voters(&sightings);
+        fit.retain(|(at, ..)| vet(*at).is_ok());
         // One that is leaving may be stopped halfway, and the leader has the most to do.
-        fit.sort_by_key(|(member, report, _)| (member.leaving, report.leader == report.member_id));
-        for (member, report, endpoint) in fit {
-            if dialler.roster(&endpoint).await.is_ok() {
-                return Ok(Ok(Donor { machine: member.name.clone(), member_id: report.member_id, endpoint }));
+        fit.sort_by_key(|(at, _, report)| (members[*at].leaving, report.leader == report.member_id));
+        for (_, endpoint, _) in &fit {
+            if let Ok(roster) = dialler.roster(endpoint).await {
+                let voters: Vec<_> =
+                    fit.iter().map(|(at, endpoint, report)| (&members[*at], (*endpoint, *report))).collect();
+                return Ok(choose(&voters, &roster, namespace, dialler).await);
             }
         }
-        let problem = |(member, sighting): (&Candidate, _)| {
-            let problem = vet(sighting, &self.identity).err().unwrap_or("it is not in touch with a quorum".into());
-            format!(" {}: {problem}.", member.name)
+        let problem = |at: usize| {
+            let problem = vet(at).err().unwrap_or("it is not in touch with a quorum".into());
+            format!(" {}: {problem}.", members[at].name)
         };
-        let problems: String = members.iter().zip(&sightings).map(problem).collect();
+        let problems: String = (0..members.len()).map(problem).collect();
         Ok(Err(Cause::new(Severity::Warning, "NoHealthyMember", format!("No member is fit to be copied.{problems}"))))
     }
 
@@ -132,9 +140,19 @@ impl Custody {
             let enrolment =
                 machine.annotations().get(names::ENROLMENT_ANNOTATION).map(|text| Enrolment::from_json(text));
             let address = enrolment.and_then(Result::ok).map(|enrolment| enrolment.address);
-            Candidate { name: machine.name_any(), leaving: capi::is_deleting(&machine), address }
+            Candidate {
+                name: machine.name_any(),
+                leaving: capi::is_deleting(&machine),
+                address,
+                machine: Some(machine),
+            }
         };
-        let of_pod = |pod: &PodMember| Candidate { name: pod.name.clone(), leaving: pod.leaving, address: pod.address };
+        let of_pod = |pod: &PodMember| Candidate {
+            name: pod.name.clone(),
+            leaving: pod.leaving,
+            address: pod.address,
+            machine: None,
+        };
         Ok(match self.pods.is_empty() {
             true => namespace.objects().list(&self.owner.selector()).await?.into_iter().map(of_machine).collect(),
             false => self.pods.iter().map(of_pod).collect(),
@@ -146,6 +164,50 @@ struct Candidate {
     name: String,
     leaving: bool,
     address: Option<IpAddr>,
+    /// Absent for a pod.
+    machine: Option<Machine>,
+}
+
+/// Compares the voters' data, and returns the first that agrees with the majority.
+async fn choose(
+    candidates: &[(&Candidate, Voter<'_>)],
+    roster: &Roster,
+    namespace: &Namespace,
+    dialler: &Dialler,
+) -> Result<Donor, Cause> {
+    let voter_ids: Vec<_> = roster.members.iter().filter(|member| !member.learner).map(|member| member.id).collect();
+    let mut voters: Vec<_> = candidates.iter().map(|(_, voter)| *voter).collect();
+    voters.retain(|(_, report)| voter_ids.contains(&report.member_id));
+    let verdict = hashes::compare(dialler, &voters, voter_ids.len(), hashes::SCAN).await;
+
+    // The note has the etcd's own controller replace the Machine. If it is lost, the next comparison finds the same.
+    for (candidate, (_, report)) in candidates {
+        if verdict.differing.contains(&report.member_id) {
+            tracing::warn!(member = candidate.name, "{}", care::DIFFERS);
+            if let Some(machine) = &candidate.machine
+                && let Err(error) = namespace.objects().patch(machine, care::wrong_data_patch(Timestamp::now())).await
+            {
+                tracing::debug!(%error, "could not note wrong data");
+            }
+        }
+    }
+    for (candidate, (endpoint, report)) in candidates {
+        if verdict.agreeing.contains(&report.member_id) {
+            let endpoint = (*endpoint).clone();
+            return Ok(Donor { machine: candidate.name.clone(), member_id: report.member_id, endpoint });
+        }
+    }
+    let names: Vec<_> = candidates.iter().map(|(candidate, _)| candidate.name.as_str()).collect();
+    let (names, count) = (names.join(", "), voter_ids.len());
+    Err(if verdict.split {
+        let message =
+            format!("The data of {names} differs, and no majority of the {count} voters tells which is right.");
+        Cause::new(Severity::Warning, "DataDiffers", message)
+    } else {
+        let message =
+            format!("No majority of the {count} voters has confirmed the data. These could be asked: {names}.");
+        Cause::new(Severity::Warning, "NoHealthyMember", message)
+    })
 }
 
 /// An owner that is deleted under a live Cluster may wait for long, and is backed up meanwhile.

@@ -2,6 +2,11 @@
 
 use std::net::SocketAddr;
 
+/// The cause of an `EtcdError::Tls` in which we do not trust the server.
+pub const OTHER_CA: &str = "its certificate is from another CA";
+/// The cause of one in which the server does not trust us.
+pub const REJECTS_OURS: &str = "it rejects the manager's certificate";
+
 /// A failure to talk to the etcd at an address. Its text is stable while the cause is, so it can stand in status.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum EtcdError {
@@ -9,7 +14,7 @@ pub enum EtcdError {
     Silent(SocketAddr),
     #[error("nothing listens on {0}")]
     Closed(SocketAddr),
-    #[error("{0} accepts connections and does not serve them, as etcd does until it has a quorum")]
+    #[error("{0} accepts connections and does not serve them, as etcd does while it is frozen or still starting")]
     NotServing(SocketAddr),
     #[error("{0} accepts connections and leaves requests unanswered")]
     Stalled(SocketAddr),
@@ -39,6 +44,21 @@ impl EtcdError {
     pub fn is_not_yet(&self) -> bool {
         let phrases = ["unhealthy cluster", "in sync with leader", "not enough started members"];
         matches!(self, Self::Refused { message, .. } if phrases.iter().any(|phrase| message.contains(phrase)))
+    }
+
+    /// Whether etcd's own authentication has turned the request away. Quorate is no user that it knows.
+    pub fn is_from_authentication(&self) -> bool {
+        let phrases = ["etcdserver: permission denied", "etcdserver: user name", "etcdserver: invalid auth token"];
+        matches!(self, Self::Refused { message, .. } if phrases.iter().any(|phrase| message.contains(phrase)))
+    }
+
+    /// Whether the etcd answered, and may well be serving its peers and other clients.
+    pub fn is_about_the_caller(&self) -> bool {
+        match self {
+            Self::Refused { code, .. } => *code == tonic::Code::ResourceExhausted || self.is_from_authentication(),
+            Self::Tls(_, cause) => cause == OTHER_CA || cause == REJECTS_OURS,
+            _ => false,
+        }
     }
 
     /// Whether a firewall or a lost route between us and a sound member would look the same.

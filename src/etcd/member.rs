@@ -76,7 +76,7 @@ pub struct Roster {
     pub keys: Vec<(String, String)>,
 }
 
-/// Members with the same data give the same one, while nothing is written.
+/// A hash of the keys from one compaction up to one revision. Members with the same data give the same one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Digest {
     pub revision: i64,

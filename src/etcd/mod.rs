@@ -5,6 +5,7 @@ pub mod defaults;
 pub mod endpoint;
 pub mod enrolment;
 pub mod error;
+pub mod hashes;
 pub mod member;
 pub mod notes;
 pub mod survey;

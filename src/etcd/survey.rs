@@ -124,14 +124,21 @@ impl Survey {
         join_all(asks).await.into_iter().flatten().collect()
     }
 
+    /// The healthy voters, each with the index of its target.
+    pub fn healthy_voters<'a>(&'a self, sightings: &'a [Sighting]) -> Vec<(usize, &'a Endpoint, &'a Report)> {
+        let voters =
+            self.targets.iter().zip(sightings).enumerate().filter_map(|(at, (target, sighting))| match sighting {
+                Sighting::Member(report, Health::Good { .. }) if !report.learner => {
+                    Some((at, target.members.iter().find(|member| member.address == report.address)?, report))
+                }
+                _ => None,
+            });
+        voters.collect()
+    }
+
     /// The healthy voter to ask about the cluster: the leader if we can see it.
     pub fn spokesman<'a>(&'a self, sightings: &'a [Sighting]) -> Option<(&'a Endpoint, &'a Report)> {
-        let voters = self.targets.iter().zip(sightings).filter_map(|(target, sighting)| match sighting {
-            Sighting::Member(report, Health::Good { .. }) if !report.learner => {
-                Some((target.members.iter().find(|member| member.address == report.address)?, report))
-            }
-            _ => None,
-        });
+        let voters = self.healthy_voters(sightings).into_iter().map(|(_, endpoint, report)| (endpoint, report));
         voters.max_by_key(|(_, report)| (report.term, report.leader == report.member_id))
     }
 
@@ -154,11 +161,12 @@ impl Survey {
         Some(roster)
     }
 
-    /// Whether all that we know against a voter could be the fault of our route to it.
+    /// Whether all that we know against a voter could be the fault of our route to it, or of our credentials.
     fn is_unreached(&self, member: &Member, sightings: &[Sighting]) -> bool {
+        let may_be_us = |error: &EtcdError| error.may_be_the_route() || error.is_about_the_caller();
         let tells = |(target, sighting): (&Target, &Sighting)| match sighting {
             Sighting::Member(report, _) if report.member_id == member.id => true,
-            Sighting::Unreachable(errors) if errors.iter().all(EtcdError::may_be_the_route) => false,
+            Sighting::Unreachable(errors) if errors.iter().all(may_be_us) => false,
             _ => target.members.iter().any(|endpoint| peer_url(endpoint.address) == member.peer_url),
         };
         !member.learner && !self.targets.iter().zip(sightings).any(tells)

@@ -21,6 +21,12 @@ pub fn chore(world: &mut World, cluster: usize, via: u64, change: &Change) {
         match change {
             _ if ledger.restores.open => Ok(()),
             Change::Defragment => defragmentation(world, etcd, via),
+            Change::Promote(id) => {
+                // Under an alarm, the damage may have struck at any moment of the learner's joining.
+                let copied = etcd.node(*id).is_some_and(|node| node.learner && node.diverged.is_some());
+                require!(!copied || etcd.has_alarm("CORRUPT"), "wrong data", "{id:x} was promoted with a wrong copy");
+                Ok(())
+            }
             Change::Compact(_) => {
                 require!(etcd.has_alarm("NOSPACE"), "upkeep", "history was dropped, though etcd takes writes");
                 Ok(())
@@ -34,6 +40,10 @@ pub fn chore(world: &mut World, cluster: usize, via: u64, change: &Change) {
             _ => Ok(()),
         }
     });
+}
+
+pub fn has_wrong_data(etcd: &Etcd) -> bool {
+    etcd.nodes.iter().any(|node| node.diverged.is_some())
 }
 
 fn defragmentation(world: &World, etcd: &Etcd, via: u64) -> Verdict {
@@ -92,7 +102,7 @@ pub fn is_superseded(world: &World, host: &Host) -> bool {
 pub fn outcome(world: &World) -> Verdict {
     let Some(etcd) = history(world) else { return Ok(()) };
     for node in &etcd.nodes {
-        require!(node.diverged.is_none(), "convergence", "{} has wrong data", node.name);
+        require!(node.diverged.is_none(), "wrong data", "{} has wrong data", node.name);
         let wasteful = node.slack > 1 << 28 && 2 * node.slack > etcd.file_bytes(node) && etcd.nodes.len() > 1;
         require!(!wasteful, "convergence", "{} was not defragmented", node.name);
     }

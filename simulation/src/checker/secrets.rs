@@ -27,7 +27,7 @@ pub fn secret(world: &mut World, secret: &Secret) {
             judge(world, |_| formed.then_some(()).ok_or(("rule 3", "the kubeconfig came before the commit".into())));
             world.ledger.published = true;
         }
-        _ if name.starts_with("e-") => {}
+        _ if name.starts_with("e-") || name == "c-etcd-ca-copy" => {}
         _ if name.starts_with("c-managed-etcd") || (name == "c-etcd" && world.wish.subject == Subject::Stacked) => {
             let trust = Trust::new(&text(secret, "tls.key"), &text(secret, "tls.crt"));
             let (peer, rotated) = (name.ends_with("peer"), world.api.get::<Secret>(&name).is_some());

@@ -1,7 +1,9 @@
 //! What befalls hosts, the network and the manager.
 
 use super::Repair;
+use crate::api::capi::Machine;
 use crate::etcd::member::Alarm;
+use crate::model::capi::is_deleted;
 use crate::model::etcd::Etcd;
 use crate::model::hosts::{Flaw, Host};
 use crate::model::wish::Subject;
@@ -35,6 +37,8 @@ pub enum Outage {
     Fragment,
     Hoard,
     Corrupt,
+    /// A member's data goes wrong, and etcd raises no alarm.
+    Damage,
     Fence,
     SilenceClient,
     /// A control plane's: a component fails for good, every host dies, or the user's own etcd is down.
@@ -44,7 +48,7 @@ pub enum Outage {
 }
 
 impl Outage {
-    pub const WEIGHTS: [(Self, u64); 27] = [
+    pub const WEIGHTS: [(Self, u64); 28] = [
         (Self::BreakComponent, 3),
         (Self::KillAll, 4),
         (Self::StoreDown, 3),
@@ -70,6 +74,7 @@ impl Outage {
         (Self::Fragment, 3),
         (Self::Hoard, 2),
         (Self::Corrupt, 3),
+        (Self::Damage, 4),
         (Self::Fence, 1),
         (Self::SilenceClient, 5),
     ];
@@ -166,6 +171,7 @@ impl World {
             }
             Outage::Hoard => self.clusters[self.ledger.history.filter(|_| self.ledger.published)?].garbage = 9 << 30,
             Outage::Corrupt => self.corrupt()?,
+            Outage::Damage => self.damage()?,
             Outage::Fence => {
                 let at = self.ledger.history.filter(|_| self.ledger.published && self.script.fenced.is_none())?;
                 // Whoever lifts it would not know that a restore relies on it.
@@ -195,6 +201,22 @@ impl World {
         let member_id = self.random.of([wrong, other]);
         etcd.alarms.insert(Alarm { member_id, name: "CORRUPT".into() });
         note!(self, "! the victim is {wrong:x}, and {member_id:x} is blamed");
+        Some(())
+    }
+
+    /// Damage that strikes just after a comparison, while a member joins or leaves, can become the majority. No controller
+    /// could tell that, so this waits for a moment at which no change of membership has begun.
+    fn damage(&mut self) -> Option<()> {
+        let at = self.ledger.history.filter(|_| self.ledger.published && !self.ledger.restores.open)?;
+        let etcd = &self.clusters[at];
+        let has_machine = |id| self.host_of(at, id).is_some_and(|host| self.api.get::<Machine>(&host.name).is_some());
+        let sound = etcd.nodes.iter().all(|node| !node.learner && node.diverged.is_none() && has_machine(node.id));
+        if etcd.nodes.len() < 3 || !sound || self.etcd_machines().any(is_deleted) {
+            return None;
+        }
+        let wrong = self.random.pick(&etcd.nodes.iter().map(|node| node.id).collect::<Vec<_>>())?;
+        self.clusters[at].node_mut(wrong)?.diverged = Some(self.now);
+        note!(self, "! the victim is {wrong:x}");
         Some(())
     }
 

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use tokio::sync::Mutex;
 
 use super::{pki, request};
 use crate::api::network::peer_url;
@@ -12,7 +14,8 @@ use crate::api::route::Route;
 use crate::checker;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::enrolment::Contents;
-use crate::etcd::error::EtcdError;
+use crate::etcd::error::{EtcdError, OTHER_CA};
+use crate::etcd::hashes::Comparison;
 use crate::etcd::member::{Alarm, Change, Digest, FormationMark, Report, Roster};
 use crate::membership::Member;
 use crate::model::etcd::{Refusal, TIMED_OUT};
@@ -22,7 +25,9 @@ use crate::model::{self, SECOND, World, note};
 use crate::sabotage::Sabotage;
 
 #[derive(Default)]
-pub struct Dialler {}
+pub struct Dialler {
+    pub comparison: Mutex<Option<Comparison>>,
+}
 
 /// The host that accepts a connection with these credentials.
 pub(super) fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, EtcdError> {
@@ -31,7 +36,7 @@ pub(super) fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, E
         return Err(silence(world, endpoint));
     };
     let host = &world.hosts[at];
-    let other_ca = || EtcdError::Tls(socket, "its certificate is from another CA".into());
+    let other_ca = || EtcdError::Tls(socket, OTHER_CA.into());
     let trusted = match (&host.phase, endpoint.credentials.as_ref()) {
         (Phase::Mailbox(_), Credentials::Mailbox(mailbox)) => mailbox.ca == host.mailbox,
         (Phase::Mailbox(_), _) => false,
@@ -190,10 +195,16 @@ impl Dialler {
         ask(false, member, |world, cluster, id| Ok(world.clusters[cluster].peers(id)))
     }
 
-    pub async fn digest(&self, member: &Endpoint) -> Result<Digest, EtcdError> {
+    pub async fn connection_number(&self, member: &Endpoint) -> Option<u64> {
+        model::with(|world| Some(world.node_of(&world.hosts[world.host_at(member.address)?])?.linked.unsigned_abs()))
+    }
+
+    pub async fn digest(&self, member: &Endpoint, _: Option<i64>, _: Duration) -> Result<Digest, EtcdError> {
         ask(false, member, |world, cluster, id| {
             let node = world.clusters[cluster].node(id).ok_or(TIMED_OUT)?;
-            Ok(Digest { revision: 1, compacted: 0, hash: node.diverged.is_some().into() })
+            // Each damage is different, and a copy has that of its source.
+            let hash = node.diverged.map_or(0, |since| since as u32 | 1);
+            Ok(Digest { revision: 1, compacted: 0, hash })
         })
     }
 

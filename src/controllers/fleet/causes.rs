@@ -16,6 +16,9 @@ use crate::etcd::survey::{Ailment, Health, Sighting};
 use crate::membership::{self, Host, Wait};
 
 pub fn progress<T>(fleet: &Fleet, plan: &Plan<T>) -> Option<Cause> {
+    if let Some(cause) = plan.membership.as_ref().ok().and_then(|plan| care::cause(fleet, plan)) {
+        return Some(cause);
+    }
     match &plan.membership {
         Err(cause) => Some(cause.clone()),
         Ok(membership::Plan::Settled) => None,

@@ -71,7 +71,8 @@ pub struct Fleet {
     /// These, `etcd`'s targets and sightings, and `membership.hosts` are in the same order.
     pub sites: Vec<Site>,
     pub etcd: Probe,
-    pub digests: care::Digests,
+    pub findings: care::Findings,
+    pub observed_at: Timestamp,
     /// Those of the voters.
     pub versions: Vec<EtcdVersion>,
     /// What the spec asks for, if it can be read.

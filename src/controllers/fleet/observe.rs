@@ -108,8 +108,11 @@ impl Draft<'_> {
             (Probe { survey, sightings, roster: None, offers: Offers::new() }, Formation::Elsewhere)
         };
         // A restore is the cure for wrong data, and must not be held back by it.
-        let (etcd, digests) =
-            if self.vault.is_restoring() { (etcd, Default::default()) } else { care::examine(etcd, dialler).await };
+        let (etcd, findings) = if self.vault.is_restoring() {
+            (etcd, Default::default())
+        } else {
+            care::examine(etcd, &self.sites, dialler, now).await
+        };
         self.sites.iter_mut().zip(&etcd.sightings).for_each(|(site, sighting)| site.read_offer(sighting, now));
 
         let membership = membership::Observed {
@@ -150,7 +153,8 @@ impl Draft<'_> {
             leftovers,
             sites,
             etcd,
-            digests,
+            findings,
+            observed_at: now,
             membership,
         };
         fleet.interpret(replicas, wanted, now);

@@ -70,6 +70,9 @@ pub fn claim<T, K: Resource<DynamicType = ()>>(object: &K, cluster: &Cluster, fi
 
 /// etcd's record and its CAs.
 pub fn set_up<T>(fleet: &Fleet, wanted: Option<&EtcdVersion>) -> Option<Step<T>> {
+    if let Some(step) = care::ca_copy::repair(fleet) {
+        return Some(step);
+    }
     let usable = wanted.filter(|_| fleet.template.is_ok());
     let Some(record) = &fleet.record else {
         return Some(Step::Record(Record::new(usable.map_or_else(|| version::DEFAULT.into(), ToString::to_string))));

@@ -115,6 +115,7 @@ impl<T: Kind> Kind for Step<T> {
         match self {
             Self::Edit(edit) => edit.notable,
             Self::Record(_) | Self::Sweep(_) => false,
+            Self::Care(chore) => chore.is_notable(),
             Self::Restore(step) => step.is_notable(),
             Self::Own(step) => step.is_notable(),
             _ => true,

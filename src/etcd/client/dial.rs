@@ -5,6 +5,7 @@ use std::error::Error as _;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use etcd_client::Client;
@@ -13,6 +14,7 @@ use rustls::client::Resumption;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::{Mutex, Notify};
 use tokio::time::{Instant, timeout_at};
@@ -22,7 +24,8 @@ use tokio_rustls::client::TlsStream;
 use super::{transport, tunnel};
 use crate::api::route::Route;
 use crate::etcd::endpoint::{Credentials, Endpoint};
-use crate::etcd::error::EtcdError;
+use crate::etcd::error::{EtcdError, OTHER_CA, REJECTS_OURS};
+use crate::etcd::hashes::Comparison;
 use crate::pki::{self, KeyKind, Leaf, MAILBOX_NAME, PkiError};
 
 /// The time for a look at a host, connecting included. Three of these in a row must fit in the 10 s within which
@@ -40,6 +43,8 @@ fn key(endpoint: &Endpoint) -> Key {
 
 pub struct Connection {
     pub client: Client,
+    /// No other connection of this dialler has the same.
+    number: u64,
     /// When the server's certificate expires.
     pub certificate_expiry: Option<Timestamp>,
     /// The member's id and the size of its database, as of its last report.
@@ -54,6 +59,9 @@ pub struct Dialler {
     silent: Mutex<HashSet<SocketAddr>>,
     in_vain: Notify,
     route: Mutex<Option<Route>>,
+    connections_made: AtomicU64,
+    /// The last comparison of the members' data that was made over these connections.
+    pub comparison: Mutex<Option<Comparison>>,
 }
 
 impl Dialler {
@@ -76,6 +84,11 @@ impl Dialler {
             sizes.extend(*connection.size.lock().await);
         }
         sizes
+    }
+
+    /// The number of the open connection to a member. While it stays the same, the member has not restarted.
+    pub async fn connection_number(&self, member: &Endpoint) -> Option<u64> {
+        self.open.lock().await.get(&key(member)).map(|connection| connection.number)
     }
 
     /// Returns when a request next goes to a host that left the last one unanswered, so that a long wait is likely.
@@ -107,7 +120,11 @@ impl Dialler {
         if self.silent.lock().await.contains(&address) {
             self.in_vain.notify_waiters();
         }
-        let result = self.attempt(endpoint, deadline, request).await;
+        let is_new = self.connection_number(endpoint).await.is_none();
+        let mut result = self.attempt(endpoint, deadline, request).await;
+        if is_new && matches!(result, Err(EtcdError::Lost(_))) && Box::pin(self.rejects_us(endpoint, deadline)).await {
+            result = Err(EtcdError::Tls(address, REJECTS_OURS.into()));
+        }
         let mut silent = self.silent.lock().await;
         if result.is_err() && deadline <= Instant::now() {
             silent.insert(address);
@@ -115,6 +132,16 @@ impl Dialler {
             silent.remove(&address);
         }
         result
+    }
+
+    /// Whether the server refuses our certificate. With TLS 1.3 it says so only after the handshake, and a request that is
+    /// already on its way may find the connection closed first. So this connects again, and only listens.
+    async fn rejects_us(&self, endpoint: &Endpoint, deadline: Instant) -> bool {
+        if matches!(*endpoint.credentials, Credentials::Mailbox(_)) {
+            return false;
+        }
+        let Ok(mut stream) = self.stream(endpoint, b"h2", deadline).await else { return false };
+        matches!(timeout_at(deadline, stream.read_u8()).await, Ok(Err(error)) if is_rejection(&error))
     }
 
     async fn attempt<T, F>(
@@ -156,7 +183,8 @@ impl Dialler {
         let certificate_expiry = tls.get_ref().1.peer_certificates().and_then(|chain| pki::expiry(chain.first()?));
         let channel = transport::channel(address, tls).await.map_err(|_| EtcdError::Lost(address))?;
         let client = Client::from_channel(channel, None).await.map_err(|_| EtcdError::Lost(address))?;
-        Ok(Arc::new(Connection { client, certificate_expiry, size: Mutex::default() }))
+        let number = self.connections_made.fetch_add(1, Ordering::Relaxed);
+        Ok(Arc::new(Connection { client, number, certificate_expiry, size: Mutex::default() }))
     }
 
     /// A host's addresses, in a stable order. None if it does not resolve in time.
@@ -220,7 +248,18 @@ async fn stream(
     tls.map_err(|error| handshake_error(address, &error))
 }
 
+fn is_rejection(error: &io::Error) -> bool {
+    use rustls::AlertDescription::{BadCertificate, CertificateExpired, CertificateRequired, UnknownCA};
+    matches!(
+        error.get_ref().and_then(|inner| inner.downcast_ref()),
+        Some(rustls::Error::AlertReceived(BadCertificate | CertificateExpired | CertificateRequired | UnknownCA))
+    )
+}
+
 fn handshake_error(address: SocketAddr, error: &io::Error) -> EtcdError {
+    if is_rejection(error) {
+        return EtcdError::Tls(address, REJECTS_OURS.into());
+    }
     // rustls would put the present time into the first two.
     let cause = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(rustls::Error::InvalidCertificate(CertificateError::ExpiredContext { .. })) => {
@@ -230,7 +269,7 @@ fn handshake_error(address: SocketAddr, error: &io::Error) -> EtcdError {
             "its certificate is not valid yet".into()
         }
         Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature)) => {
-            "its certificate is from another CA".into()
+            OTHER_CA.into()
         }
         Some(other) => other.to_string(),
         None => return EtcdError::Lost(address),

@@ -18,8 +18,6 @@ use crate::membership::Member;
 
 /// A peer URL at which no etcd listens.
 const NOBODY: &str = "https://127.0.0.1:1";
-/// The time to read a whole database.
-const SCAN: Duration = Duration::from_secs(40);
 
 impl Dialler {
     /// Does not go through raft, so it costs the cluster no write and works without a quorum.
@@ -107,13 +105,14 @@ impl Dialler {
         self.call(member, PROBE, request).await
     }
 
-    pub async fn digest(&self, member: &Endpoint) -> Result<Digest, EtcdError> {
+    /// Has the member read its whole database, up to a revision or else to its latest.
+    pub async fn digest(&self, member: &Endpoint, revision: Option<i64>, limit: Duration) -> Result<Digest, EtcdError> {
         let request = |connection: Arc<Connection>| async move {
-            let answer = connection.client.maintenance_client().hash_kv(0).await?;
-            let revision = answer.header().map_or(0, |header| header.revision());
+            let answer = connection.client.maintenance_client().hash_kv(revision.unwrap_or(0)).await?;
+            let revision = revision.unwrap_or_else(|| answer.header().map_or(0, |header| header.revision()));
             Ok(Digest { revision, compacted: answer.compact_version(), hash: answer.hash() })
         };
-        self.call(member, SCAN, request).await
+        self.call(member, limit, request).await
     }
 
     pub async fn change(&self, member: &Endpoint, change: Change) -> Result<(), EtcdError> {

@@ -85,7 +85,7 @@ impl Pods {
             )),
             None if self.lost => Some(lost(estate)),
             None if restarting.is_some() && self.is_only_restarting(&ordinary, order.stock, now) => restarting,
-            None => status::progress(&ordinary).or(restarting),
+            None => self.why_refused(&ordinary).or_else(|| status::progress(&ordinary)).or(restarting),
         };
         plan.deeds.extend(change.into_iter().chain(self.mark_spare(order)));
         let rests = self.space().map(|space| space.deadlines()).unwrap_or_default();

@@ -5,7 +5,7 @@ use crate::api::condition::Cause;
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::etcdadm_cluster::MemberStatus;
 use crate::api::network::client_url;
-use crate::controllers::fleet::care::Database;
+use crate::controllers::fleet::care::{Database, refusal};
 use crate::controllers::fleet::members::time;
 use crate::etcd::member::NOSPACE;
 use crate::etcd::survey::coarse_mebibytes;
@@ -84,6 +84,9 @@ impl Pods {
         if !failing.is_empty() {
             return Some(Cause::new(Warning, "MembersUnhealthy", format!("Members are unhealthy: {failing}.")));
         }
+        if let Some(cause) = self.failed_defragmentation() {
+            return Some(cause);
+        }
         let alarm = self.alarms()?.first()?;
         let advice = match alarm.name.as_str() {
             NOSPACE => {
@@ -96,7 +99,22 @@ impl Pods {
         Some(Cause::new(Warning, "AlarmRaised", format!("etcd refuses writes under a {} alarm. {advice}", alarm.name)))
     }
 
+    fn failed_defragmentation(&self) -> Option<Cause> {
+        let advice =
+            "Delete its pod, which then clears up what is left of the copy, and raise spec.etcd.pods.storage.size.";
+        self.membership.hosts.iter().find_map(|host| self.database(host)?.failed_defragmentation(advice))
+    }
+
+    /// Says why the plan sees no quorum, if that is because the members refuse the manager.
+    pub fn why_refused(&self, plan: &Plan) -> Option<Cause> {
+        let Plan::Wait(Wait::NoQuorum(_)) = plan else { return None };
+        refusal::cause(self.record.pods.iter().map(|member| member.name.as_str()).zip(&self.probe.sightings))
+    }
+
     pub fn crowding(&self) -> Option<Cause> {
+        if let Some(cause) = self.failed_defragmentation() {
+            return Some(cause);
+        }
         let database =
             self.membership.hosts.iter().filter_map(|host| self.database(host)).find(Database::is_nearly_full)?;
         let message =

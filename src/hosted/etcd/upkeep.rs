@@ -100,10 +100,15 @@ impl Pods {
             // The note comes first, so that neither a failure nor a crash has the member stalled over and over.
             Chore::Defragment { host } => {
                 let (member, report) = self.report_of(host)?;
-                let record = self.amended(&[host], |it| it.defragmented = Some(Attempt::new(now, report.revision)));
+                let record =
+                    self.amended(&[host], |it| it.defragmented = Some(Attempt::begin(now, report, it.defragmented)));
                 Some(deed(estate.store(&record)).then(Action::Tell(member.clone(), Change::Defragment)))
             }
-            Chore::Rotate(_) => None,
+            Chore::NoteDefragmented { host } => {
+                let record = self.amended(&[host], |it| it.defragmented = it.defragmented.map(Attempt::succeeded));
+                Some(deed(estate.store(&record)))
+            }
+            Chore::Rotate(_) | Chore::CopyCas => None,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod slow {
     mod corruption;
+    mod refusal;
     mod rotation;
     mod space;
 }

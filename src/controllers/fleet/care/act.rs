@@ -5,9 +5,9 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
-use super::Chore;
 use super::rotation::{self, NEXT_KEY, Phase, Rotation};
 use super::space::Attempt;
+use super::{Chore, ca_copy};
 use crate::api::capi::Machine;
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::Error;
@@ -22,6 +22,8 @@ impl Actor<'_> {
         let result = match chore {
             Chore::Disarm(alarm) => return self.ask(Change::Disarm(alarm.clone())).await,
             Chore::Rotate(phase) => return self.rotate(*phase).await,
+            Chore::CopyCas => return self.copy_cas().await,
+            Chore::NoteDefragmented { host } => return self.note_defragmented(host).await,
             Chore::Compact(revision) => self.ask(Change::Compact(*revision)).await,
             Chore::Defragment { host } => self.defragment(host).await,
         };
@@ -36,10 +38,33 @@ impl Actor<'_> {
     async fn defragment(&self, host: &str) -> Result<(), Error> {
         let (at, report) = seen(self.fleet.index_of(host).zip(self.fleet.report_of(host)), "a member")?;
         let member = self.fleet.etcd.survey.targets[at].members.iter().find(|it| it.address == report.address);
-        let attempt = json!(Attempt::new(self.now, report.revision)).to_string();
-        let patch = json!({"metadata": {"annotations": {names::DEFRAGMENTED_ANNOTATION: attempt}}});
-        self.machines.namespace.objects::<Machine>().patch(&self.fleet.sites[at].parts.machine, patch).await?;
-        Ok(self.dialler.change(seen(member, "a member")?, Change::Defragment).await?)
+        let site = &self.fleet.sites[at];
+        let attempt = Attempt::begin(self.now, report, Attempt::stored(site));
+        self.note_attempt(&site.parts.machine, attempt).await?;
+        let result = self.dialler.change(seen(member, "a member")?, Change::Defragment).await;
+        // Our own note has changed the Machine, so it is read again.
+        if matches!(result, Err(EtcdError::Refused { .. }))
+            && let Some(machine) = self.machines.namespace.objects::<Machine>().get(host).await?
+        {
+            self.note_attempt(&machine, attempt.refused()).await?;
+        }
+        Ok(result?)
+    }
+
+    async fn note_defragmented(&self, host: &str) -> Result<(), Error> {
+        let site = &self.fleet.sites[seen(self.fleet.index_of(host), "a Machine")?];
+        self.note_attempt(&site.parts.machine, seen(Attempt::stored(site), "a defragmentation")?.succeeded()).await
+    }
+
+    async fn note_attempt(&self, machine: &Machine, attempt: Attempt) -> Result<(), Error> {
+        let patch = json!({"metadata": {"annotations": {names::DEFRAGMENTED_ANNOTATION: json!(attempt).to_string()}}});
+        Ok(self.machines.namespace.objects::<Machine>().patch(machine, patch).await?)
+    }
+
+    async fn copy_cas(&self) -> Result<(), Error> {
+        let data = ca_copy::data(self.fleet);
+        let data: Vec<_> = data.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+        self.store(ClusterSecret::CaCopy, &data).await
     }
 
     /// The peer CA goes first. The other's Secret lists the Machines that are to be replaced, so any that is not listed

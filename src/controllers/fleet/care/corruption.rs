@@ -1,31 +1,40 @@
-//! Finding the members whose data is wrong, under a CORRUPT alarm.
+//! What becomes of members whose data is wrong, with a CORRUPT alarm or without. No I/O.
 //!
 //! The alarm's name for the culprit is not enough. etcd's checks hold the followers against the leader, and replacing
 //! a follower that is blamed for a leader's damage would make a second copy of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use futures::future::join_all;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::Chore;
+use crate::api::capi::Machine;
+use crate::api::condition::{Cause, Severity};
 use crate::api::names;
 use crate::controllers::fleet::{Fleet, Step};
-use crate::etcd::client::Dialler;
-use crate::etcd::member::{Alarm, CORRUPT, Digest};
-use crate::etcd::survey::{Health, Probe, Sighting};
+use crate::etcd::member::{Alarm, CORRUPT};
 use crate::membership::{self, Contact, Dispute, Due, Host, Member};
 use crate::objects::Handle;
 
-/// Those of the voters that gave one, by id.
-pub type Digests = BTreeMap<u64, Digest>;
-
-/// How soon to ask again for a digest that was not given.
+/// How soon to ask again, under an alarm, for a hash that was not given.
 const RETRY: SignedDuration = SignedDuration::from_secs(20);
 
-fn accuses(alarms: &BTreeSet<Alarm>) -> bool {
+pub const DIFFERS: &str = "its data differs from that of the other members";
+
+/// Whether the Machine's member has been found to differ from the majority. Its data must not be copied anywhere.
+pub fn has_wrong_data(machine: &Machine) -> bool {
+    machine.annotations().contains_key(names::DATA_DIFFERS_ANNOTATION)
+}
+
+/// The patch that makes `has_wrong_data` true.
+pub fn wrong_data_patch(now: Timestamp) -> serde_json::Value {
+    json!({"metadata": {"annotations": {names::DATA_DIFFERS_ANNOTATION: now}}})
+}
+
+/// Whether a CORRUPT alarm names a member.
+pub fn accuses(alarms: &BTreeSet<Alarm>) -> bool {
     alarms.iter().any(|alarm| alarm.name == CORRUPT && *alarm != Alarm::fence())
 }
 
@@ -38,78 +47,77 @@ fn is_suspect(fleet: &Fleet) -> bool {
 }
 
 /// An alarm from member 0 may be a fence, or all that etcd says of wrong data.
-fn dispute(fleet: &Fleet) -> Option<Dispute> {
-    if confirmed_alarms(fleet)?.contains(&Alarm::fence()) {
-        return Some(Dispute::Theirs);
-    }
-    (is_suspect(fleet) && diverged(fleet).is_none_or(|diverged| !diverged.is_empty())).then_some(Dispute::Ours)
+fn is_fenced(fleet: &Fleet) -> bool {
+    confirmed_alarms(fleet).is_some_and(|alarms| alarms.contains(&Alarm::fence()))
 }
 
-/// Whether some data may be wrong, and nothing tells which.
+fn machine_of<'a>(fleet: &'a Fleet, member: &Member) -> Option<&'a Machine> {
+    let at = fleet.index_of(&fleet.membership.host_of(member)?.name)?;
+    Some(&fleet.sites[at].parts.machine)
+}
+
+/// Whether the last comparison, or any before it, has found that the voter differs from the majority.
+fn is_wrong(fleet: &Fleet, voter: &Member) -> bool {
+    fleet.findings.verdict.differing.contains(&voter.id) || machine_of(fleet, voter).is_some_and(has_wrong_data)
+}
+
+fn wrong_voters(fleet: &Fleet) -> Vec<&Member> {
+    fleet.membership.voters().filter(|voter| is_wrong(fleet, voter)).collect()
+}
+
+/// The healthy voters that are not known to be wrong.
+fn sound_voters(fleet: &Fleet) -> impl Iterator<Item = &Member> {
+    fleet.membership.voters().filter(|voter| fleet.membership.is_healthy(voter) && !is_wrong(fleet, voter))
+}
+
+/// Whether etcd owes its quorum to a voter with wrong data.
+fn depends_on_wrong_data(fleet: &Fleet) -> bool {
+    !wrong_voters(fleet).is_empty() && 2 * sound_voters(fleet).count() <= fleet.membership.voters().count()
+}
+
+/// Whether some data may be wrong, and no majority is known to hold the right data.
 pub fn is_undecided(fleet: &Fleet) -> bool {
-    fleet.membership.dispute.is_some_and(|dispute| dispute == Dispute::Theirs || diverged(fleet).is_none())
+    let verdict = &fleet.findings.verdict;
+    let unconfirmed = is_suspect(fleet) && verdict.agreeing.is_empty();
+    let undecided = is_fenced(fleet) || unconfirmed || verdict.split || depends_on_wrong_data(fleet);
+    undecided && fleet.membership.dispute.is_some()
 }
 
 pub fn retry(fleet: &Fleet, now: Timestamp) -> Option<Timestamp> {
-    let mut healthy = fleet.membership.voters().filter(|voter| fleet.membership.is_healthy(voter));
-    (is_suspect(fleet) && healthy.any(|voter| !fleet.digests.contains_key(&voter.id))).then(|| now + RETRY)
-}
-
-/// Takes digests if an alarm calls for them. That reads whole databases, so it then looks at the members afresh.
-pub async fn examine(probe: Probe, dialler: &Dialler) -> (Probe, Digests) {
-    if probe.roster.is_none() || !probe.survey.spokesman(&probe.sightings).is_some_and(|(_, it)| accuses(&it.alarms)) {
-        return (probe, Digests::new());
+    if is_suspect(fleet) && sound_voters(fleet).any(|voter| !fleet.findings.verdict.agreeing.contains(&voter.id)) {
+        return now.checked_add(RETRY).ok();
     }
-    let mut requests = Vec::new();
-    for (target, sighting) in probe.survey.targets.iter().zip(&probe.sightings) {
-        let Sighting::Member(report, Health::Good { .. }) = sighting else { continue };
-        // The keys stand still from the alarm on, so one that has got that far cannot differ for being behind.
-        let comparable = accuses(&report.alarms) && !report.learner;
-        for member in target.members.iter().filter(|member| member.address == report.address && comparable) {
-            requests.push(async move { Some((report.member_id, dialler.digest(member).await.ok()?)) });
-        }
-    }
-    let digests = join_all(requests).await.into_iter().flatten().collect();
-    (probe.survey.probe(dialler).await, digests)
-}
-
-/// The voters that differ from the majority of all voters. Unknown if no majority agrees.
-fn outliers(voters: &[u64], digests: &Digests) -> Option<Vec<u64>> {
-    let given = || voters.iter().filter_map(|id| Some((*id, digests.get(id)?)));
-    let (_, sound) = given().find(|(_, it)| 2 * given().filter(|(_, other)| other == it).count() > voters.len())?;
-    Some(given().filter(|(_, digest)| *digest != sound).map(|(id, _)| id).collect())
-}
-
-fn diverged(fleet: &Fleet) -> Option<Vec<u64>> {
-    outliers(&fleet.membership.voters().map(|voter| voter.id).collect::<Vec<_>>(), &fleet.digests)
-}
-
-fn host_of(fleet: &Fleet, id: u64) -> Option<&Host> {
-    fleet.membership.host_of(fleet.membership.voters().find(|voter| voter.id == id)?)
+    fleet.findings.deadline
 }
 
 /// Has the planner take a member with wrong data for dead, so that it goes at once. A leader hands over first.
 pub fn quarantine(fleet: &mut Fleet) {
-    fleet.membership.dispute = dispute(fleet);
-    if fleet.membership.dispute.is_none() {
+    if confirmed_alarms(fleet).is_none() {
         return;
     }
-    let (diverged, undecided, membership) = (diverged(fleet), is_undecided(fleet), &mut fleet.membership);
-    if undecided {
-        // A member that is down may be the one to decide it, so none is given up.
-        membership.obstacle = Some("it is not known which members hold the right data".into());
+    let wrong: Vec<_> = wrong_voters(fleet).iter().map(|voter| voter.id).collect();
+    let verdict = &fleet.findings.verdict;
+    let may_differ =
+        is_fenced(fleet) || !wrong.is_empty() || verdict.split || (is_suspect(fleet) && verdict.agreeing.is_empty());
+    if !may_differ && !fleet.findings.awaited {
+        return;
     }
+    fleet.membership.dispute = Some(if is_fenced(fleet) { Dispute::Theirs } else { Dispute::Ours });
+    if is_undecided(fleet) {
+        // A member that is down may be the one to decide it, so none is given up.
+        fleet.membership.obstacle = Some("it is not known which members hold the right data".into());
+    }
+    let membership = &mut fleet.membership;
     for at in 0..membership.hosts.len() {
         let (member, host) = (membership.member_of(&membership.hosts[at]).cloned(), &mut membership.hosts[at]);
         let (problem, doomed) = match member {
             // A joiner copies the leader, and could tip the balance the wrong way.
-            Some(Member { learner: true, .. }) => ("its copy may be of wrong data", true),
-            None if matches!(host.contact, Contact::Offering { .. }) => {
+            Some(Member { learner: true, .. }) if may_differ => ("its copy may be of wrong data", true),
+            Some(Member { learner: true, .. }) => ("held back until the members' data has been compared", false),
+            None if may_differ && matches!(host.contact, Contact::Offering { .. }) => {
                 ("held back while members' data may differ", false)
             }
-            Some(Member { id, .. }) if diverged.iter().flatten().any(|it| *it == id) && !host.leads() => {
-                ("its data differs from that of the other members", true)
-            }
+            Some(Member { id, .. }) if wrong.contains(&id) && !host.leads() => (DIFFERS, true),
             _ => continue,
         };
         host.contact = Contact::Unavailable(problem.into());
@@ -117,19 +125,33 @@ pub fn quarantine(fleet: &mut Fleet) {
     }
 }
 
-pub fn next<T>(fleet: &Fleet) -> Option<Step<T>> {
-    let (membership, diverged) = (&fleet.membership, diverged(fleet)?);
-    if let Some(from) = diverged.iter().filter_map(|id| host_of(fleet, *id)).find(|host| host.leads()) {
-        let sound = |voter: &&Member| fleet.digests.contains_key(&voter.id) && !diverged.contains(&voter.id);
-        let heir = membership.voters().filter(sound).find(|voter| membership.is_healthy(voter))?;
-        let (from, to) = (from.name.clone(), membership.host_of(heir)?.name.clone());
-        return Some(Step::Membership(membership::Step::MoveLeader { from, to, id: heir.id }));
-    }
-    // A learner gives no digest, and may have its copy from one that has left.
-    let vouched = |member: &Member| fleet.digests.contains_key(&member.id);
+/// Stores a finding on its Machine, so that it outlasts the manager's process and the quorum.
+pub fn note_wrong_data<T>(fleet: &Fleet, now: Timestamp) -> Option<Step<T>> {
+    let mut machines = wrong_voters(fleet).into_iter().filter_map(|voter| machine_of(fleet, voter));
+    let machine = machines.find(|machine| !has_wrong_data(machine))?;
+    let note = format!("Note that the data on {} differs from that of the other members", machine.name_any());
+    Some(Step::patch("NoteWrongData", Handle::of(machine), wrong_data_patch(now), note).notable())
+}
+
+/// Takes leadership from a member with wrong data, since the leader is the one that other members copy.
+pub fn move_leader<T>(fleet: &Fleet) -> Option<Step<T>> {
+    let membership = &fleet.membership;
+    let from = wrong_voters(fleet).into_iter().filter_map(|voter| membership.host_of(voter)).find(|it| it.leads())?;
+    let heir = sound_voters(fleet).max_by_key(|voter| {
+        (fleet.findings.verdict.agreeing.contains(&voter.id), membership.host_of(voter).is_some_and(Host::stays))
+    })?;
+    let (from, to) = (from.name.clone(), membership.host_of(heir)?.name.clone());
+    Some(Step::Membership(membership::Step::MoveLeader { from, to, id: heir.id }))
+}
+
+/// Ends a CORRUPT alarm once the members that are left agree.
+pub fn disarm<T>(fleet: &Fleet) -> Option<Step<T>> {
+    let membership = &fleet.membership;
+    // A learner gives no hash, and may have its copy from one that has left.
+    let vouched = |member: &Member| fleet.findings.verdict.agreeing.contains(&member.id);
     let alarm = fleet.alarms()?.iter().find(|alarm| alarm.name == CORRUPT)?;
     let mut others = membership.members.iter().flatten().filter(|member| member.id != alarm.member_id);
-    if !diverged.is_empty() || !others.all(vouched) {
+    if membership.dispute.is_some() || !others.all(vouched) {
         return None;
     }
     let accused = membership.members.iter().flatten().find(|member| member.id == alarm.member_id);
@@ -144,36 +166,33 @@ pub fn next<T>(fleet: &Fleet) -> Option<Step<T>> {
     accused.is_none_or(vouched).then(|| Step::Care(Chore::Disarm(alarm.clone())))
 }
 
-pub fn advice(fleet: &Fleet) -> &'static str {
-    match diverged(fleet) {
-        _ if fleet.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence())) => {
-            "An alarm from member 0 is a restore's fence, or etcd has not named who is at fault. Quorate leaves it \
-             alone. If there was no restore, compare etcdctl endpoint hashkv, delete the Machine that differs and any learner's, \
-             and run etcdctl alarm disarm once their members have left. In a rollout or a scale-down, stop its etcd too."
-        }
-        None => {
-            "No majority of the members is known to hold the same data. Bring back those that are down, or restore \
-             a snapshot."
-        }
-        Some(_) => "It is disarmed once every member that is left has shown that it holds the same data.",
+/// Says that no majority holds the same data, unless an alarm says so already.
+pub fn no_majority(fleet: &Fleet) -> Option<Cause> {
+    let split = fleet.findings.verdict.split && !is_suspect(fleet);
+    if !is_undecided(fleet) || is_fenced(fleet) || !(split || depends_on_wrong_data(fleet)) {
+        return None;
     }
+    let mut message = String::from(
+        "No majority of the members is known to hold the same data, so no member joins or leaves and no snapshot is taken.",
+    );
+    for voter in fleet.membership.voters().filter(|voter| !fleet.membership.is_healthy(voter)) {
+        if let Some(host) = fleet.membership.host_of(voter) {
+            message += &format!(" Not counted: {}.", membership::Trouble::of(host));
+        }
+    }
+    message += " If members are down, bring their hosts back. Otherwise restore a snapshot; or stop etcd on the members \
+                that you find wrong, and recover from a survivor.";
+    Some(Cause::new(Severity::Error, "DataDiffers", message))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A voter for each letter, which is its hash, or a dash if it gave none.
-    fn judged(hashes: &str) -> Option<Vec<u64>> {
-        let digest = |(id, hash): (u64, u8)| (id, Digest { revision: 9, compacted: 3, hash: hash.into() });
-        let digests = (1..).zip(hashes.bytes()).filter(|(_, hash)| *hash != b'-').map(digest).collect();
-        outliers(&(1..=hashes.len() as u64).collect::<Vec<_>>(), &digests)
-    }
-
-    #[test]
-    fn only_a_majority_of_all_voters_can_tell_who_is_wrong() {
-        assert_eq!(["a", "aaa", "a-a"].map(judged), [const { Some(Vec::new()) }; 3]);
-        assert_eq!(["baa", "aabca"].map(judged), [Some(vec![1]), Some(vec![3, 4])]);
-        assert_eq!(["ab", "abc", "ab-", "aab--", "aabb", "---"].map(judged), [const { None }; 6]);
+pub fn advice(fleet: &Fleet) -> &'static str {
+    if fleet.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence())) {
+        "An alarm from member 0 is a restore's fence, or etcd has not named who is at fault. Quorate leaves it \
+         alone. If there was no restore, compare etcdctl endpoint hashkv, delete the Machine that differs and any learner's, \
+         and run etcdctl alarm disarm once their members have left. In a rollout or a scale-down, stop its etcd too."
+    } else if fleet.findings.verdict.agreeing.is_empty() {
+        "No majority of the members is known to hold the same data. Bring back those that are down, or restore a snapshot."
+    } else {
+        "It is disarmed once every member that is left has shown that it holds the same data."
     }
 }

@@ -1,7 +1,10 @@
-//! Keeping a running etcd fit: the room in its databases, its alarms, and its CAs.
+//! Keeping a running etcd fit: the room in its databases, its members' data, its alarms, and its CAs.
 
 mod act;
+pub mod ca_copy;
+mod comparison;
 mod corruption;
+pub mod refusal;
 pub mod rotation;
 mod space;
 mod step;
@@ -12,8 +15,9 @@ use super::{Fleet, Step};
 use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::names::ClusterSecret;
 use crate::etcd::member::{Alarm, CORRUPT};
-use crate::membership;
-pub use corruption::{Digests, examine, is_undecided};
+use crate::membership::{self, Wait};
+pub use comparison::{Findings, examine};
+pub use corruption::{DIFFERS, has_wrong_data, is_undecided, wrong_data_patch};
 pub use space::{Attempt, Database, Space};
 pub use step::Chore;
 
@@ -30,12 +34,21 @@ pub fn appraise(fleet: &mut Fleet, now: Timestamp) {
 /// It goes before the planner's own step, and gives way to that unless writes or the data are at stake.
 pub fn next<T>(fleet: &Fleet, plan: &membership::Plan, now: Timestamp) -> Option<Step<T>> {
     let alarms = corruption::confirmed_alarms(fleet)?;
+    if let Some(step) = corruption::note_wrong_data(fleet, now) {
+        return Some(step);
+    }
     // On etcd 3.5, disarming any other alarm would let writes past the fence.
     if alarms.contains(&Alarm::fence()) {
         return None;
     }
+    if let Some(step) = corruption::move_leader(fleet) {
+        return Some(step);
+    }
     if alarms.iter().any(|alarm| alarm.name == CORRUPT) {
-        return corruption::next(fleet);
+        return corruption::disarm(fleet);
+    }
+    if ca_copy::is_outdated(fleet) {
+        return Some(Step::Care(Chore::CopyCas));
     }
     let chore = Space::of(fleet).and_then(|space| space.next(plan, now));
     chore.or_else(|| rotation::next(fleet, plan, now).filter(|_| alarms.is_empty())).map(Step::Care)
@@ -50,10 +63,32 @@ pub fn deadlines(fleet: &Fleet, now: Timestamp) -> impl Iterator<Item = Timestam
         .chain(fleet.policy.rotate_after)
 }
 
+/// Explains a plan, where the planner's own words would mislead or would say that all is well.
+pub fn cause(fleet: &Fleet, plan: &membership::Plan) -> Option<Cause> {
+    let no_alarm = fleet.alarms().is_none_or(|alarms| alarms.is_empty());
+    match plan {
+        membership::Plan::Step(_) => None,
+        membership::Plan::Wait(Wait::NoQuorum(_)) => {
+            let names = fleet.membership.hosts.iter().map(|host| host.name.as_str());
+            refusal::cause(names.zip(&fleet.etcd.sightings)).or_else(|| corruption::no_majority(fleet))
+        }
+        membership::Plan::Wait(wait @ Wait::Disputed(_)) if no_alarm => {
+            corruption::no_majority(fleet).or(Some(Cause::new(Severity::Info, "ComparingData", wait)))
+        }
+        membership::Plan::Settled if no_alarm => {
+            corruption::no_majority(fleet).or_else(|| failed_defragmentation(fleet))
+        }
+        _ => corruption::no_majority(fleet),
+    }
+}
+
 /// What is being done about the alarms, or must be.
 pub fn advice(fleet: &Fleet) -> String {
     if fleet.alarms().into_iter().flatten().any(|alarm| alarm.name == CORRUPT) {
         return corruption::advice(fleet).into();
+    }
+    if let Some(cause) = failed_defragmentation(fleet) {
+        return cause.message;
     }
     match Space::of(fleet) {
         None => "Space is won back once all members are healthy.".into(),
@@ -67,11 +102,17 @@ pub fn advice(fleet: &Fleet) -> String {
 /// Sets the two conditions. Without a quorum, what was last said of the databases stays.
 pub fn report(fleet: &Fleet, conditions: &mut Conditions, now: Timestamp) {
     if fleet.membership.members.is_some() {
-        conditions.set(ROOM, room(fleet));
+        conditions.set(ROOM, failed_defragmentation(fleet).or_else(|| room(fleet)));
     }
     if fleet.runs_etcd() {
         conditions.set(CA_CURRENT, rotation::condition(fleet, now));
     }
+}
+
+fn failed_defragmentation(fleet: &Fleet) -> Option<Cause> {
+    let advice = "Free or add space under /var/lib/etcd on that host, or replace the Machine with one that has a larger \
+                  disk. If a file member/snap/db.tmp.* stays there, delete it.";
+    space::databases(fleet).flatten().find_map(|database| database.failed_defragmentation(advice))
 }
 
 fn room(fleet: &Fleet) -> Option<Cause> {

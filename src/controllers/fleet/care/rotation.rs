@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Chore;
+use super::{Chore, ca_copy};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::fleet::record::{self, RecordError};
@@ -55,7 +55,11 @@ impl Rotation {
     }
 
     pub fn stored(secret: &Secret) -> Result<Option<Self>, RecordError> {
-        objects::bytes(secret, KEY).map(|_| record::read(&objects::text(secret, KEY), FORMAT)).transpose()
+        objects::bytes(secret, KEY).map(|_| Self::parse(&objects::text(secret, KEY))).transpose()
+    }
+
+    pub fn parse(text: &str) -> Result<Self, RecordError> {
+        record::read(text, FORMAT)
     }
 
     /// The one that is under way.
@@ -106,6 +110,15 @@ fn obstacle(fleet: &Fleet) -> Option<String> {
     if let Some(error) = fleet.ca.as_ref().err().or(fleet.peer_ca.as_ref().err()) {
         return Some(error.to_string());
     }
+    if let Some((which, _)) = ca_copy::put_back(fleet) {
+        let labels: Vec<_> = fleet.owner.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        return Some(format!(
+            "Secret {} has been put back to an earlier state. Once it has the labels {}, it is repaired from Secret {}",
+            secrets.name(which),
+            labels.join(" and "),
+            secrets.name(ClusterSecret::CaCopy)
+        ));
+    }
     let published = [ClusterSecret::CaCertificate, ClusterSecret::ApiServerClient];
     let mut all = cas.into_iter().chain(published.into_iter().filter(|_| !fleet.is_stacked()));
     if let Some(which) = all.find(|which| secrets.get(*which).is_some() && !secrets.is_ours(*which)) {
@@ -119,14 +132,22 @@ fn obstacle(fleet: &Fleet) -> Option<String> {
     match cas.map(phase) {
         [Err(problem), _] | [_, Err(problem)] => Some(problem),
         [Ok(ca), Ok(peer)] if peer == ca || peer == Phase::after(ca) => None,
-        _ => Some(format!("Secrets {} are in different phases", cas.map(|it| secrets.name(it)).join(" and "))),
+        _ => Some(format!(
+            "Secrets {} are in different phases, so one of them has been put back from before. Put back its newest \
+             version. If that is lost and phase 3 has not begun, set its tls.crt to the bundle that the newest member has \
+             in /etc/etcd/pki (ca.crt, or peer-ca.crt for the peer CA), delete Secret {} if it exists, and remove the keys \
+             {KEY} and {NEXT_KEY} from both Secrets: the rotation then starts again. In phase 3, restore a snapshot instead",
+            cas.map(|it| secrets.name(it)).join(" and "),
+            secrets.name(ClusterSecret::CaCopy)
+        )),
     }
 }
 
 /// One that has begun is seen through, whatever becomes of the request.
 fn is_wanted(fleet: &Fleet, now: Timestamp) -> bool {
     let begun = |which| fleet.secrets.get(which).is_some_and(|secret| objects::bytes(secret, KEY).is_some());
-    fleet.runs_etcd() && (begun(fleet.ca_secret) || begun(ClusterSecret::PeerCa) || is_requested(fleet, now))
+    let under_way = begun(fleet.ca_secret) || begun(ClusterSecret::PeerCa) || ca_copy::put_back(fleet).is_some();
+    fleet.runs_etcd() && (under_way || is_requested(fleet, now))
 }
 
 pub fn next(fleet: &Fleet, plan: &Plan, now: Timestamp) -> Option<Chore> {
@@ -135,8 +156,12 @@ pub fn next(fleet: &Fleet, plan: &Plan, now: Timestamp) -> Option<Chore> {
         let clients = fleet.is_stacked() || rotation.control_plane.as_ref().is_some_and(Vec::is_empty);
         clients && rotation.outgoing(fleet).is_empty()
     });
-    (done && *plan == Plan::Settled && is_wanted(fleet, now) && obstacle(fleet).is_none())
-        .then(|| Chore::Rotate(Phase::after(rotation.map(|rotation| rotation.phase))))
+    (done
+        && *plan == Plan::Settled
+        && fleet.membership.dispute.is_none()
+        && is_wanted(fleet, now)
+        && obstacle(fleet).is_none())
+    .then(|| Chore::Rotate(Phase::after(rotation.map(|rotation| rotation.phase))))
 }
 
 /// Why the CAs are not yet as the spec wants them.

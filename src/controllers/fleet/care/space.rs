@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use super::Chore;
+use crate::api::condition::{Cause, Severity};
 use crate::api::names;
 use crate::controllers::fleet::{Fleet, Site, record};
 use crate::etcd::error::EtcdError;
@@ -22,6 +23,8 @@ const WORTHWHILE: u64 = 100 * MIB;
 const REST: SignedDuration = SignedDuration::from_hours(1);
 /// For so long, a member that leaves requests unanswered is taken to be still at it.
 const LONGEST: SignedDuration = SignedDuration::from_mins(30);
+/// After a defragmentation that failed. Each further failure makes it four times as long, up to `REST`.
+const REST_AFTER_FAILURE: SignedDuration = SignedDuration::from_mins(1);
 const FORMAT: u64 = 1;
 
 /// When a member was last told to defragment. It is stored on its Machine, or for a pod in the record.
@@ -31,14 +34,47 @@ pub struct Attempt {
     format: u64,
     at: Timestamp,
     revision: i64,
+    /// Absent once it is known to have worked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unfinished: Option<Unfinished>,
+}
+
+/// What it takes to tell whether a defragmentation has worked. etcd's own answer often comes after we have stopped waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Unfinished {
+    /// The size of the file before.
+    bytes: u64,
+    /// Whether etcd answered with an error.
+    refused: bool,
+    earlier_failures: u32,
 }
 
 impl Attempt {
-    pub fn new(at: Timestamp, revision: i64) -> Self {
-        Self { format: FORMAT, at, revision }
+    fn new(at: Timestamp, revision: i64) -> Self {
+        Self { format: FORMAT, at, revision, unfinished: None }
     }
 
-    fn stored(site: &Site) -> Option<Self> {
+    /// The attempt that follows `last` on a member that has given this report.
+    pub fn begin(at: Timestamp, report: &Report, last: Option<Self>) -> Self {
+        Self::new(at, report.revision).of_file(report.database_bytes, last)
+    }
+
+    fn of_file(self, bytes: u64, last: Option<Self>) -> Self {
+        let failed = last.and_then(|last| last.unfinished);
+        let earlier_failures = failed.map_or(0, |failed| failed.earlier_failures.saturating_add(1));
+        Self { unfinished: Some(Unfinished { bytes, refused: false, earlier_failures }), ..self }
+    }
+
+    pub fn refused(self) -> Self {
+        Self { unfinished: self.unfinished.map(|unfinished| Unfinished { refused: true, ..unfinished }), ..self }
+    }
+
+    pub fn succeeded(self) -> Self {
+        Self { unfinished: None, ..self }
+    }
+
+    pub(super) fn stored(site: &Site) -> Option<Self> {
         record::read(site.parts.machine.annotations().get(names::DEFRAGMENTED_ANNOTATION)?, FORMAT).ok()
     }
 
@@ -86,6 +122,35 @@ impl Database {
     /// It is the file that counts against the quota, free pages and all.
     pub fn is_nearly_full(&self) -> bool {
         self.bytes > self.quota / 10 * 8
+    }
+
+    fn unfinished(&self) -> Option<Unfinished> {
+        self.last?.unfinished
+    }
+
+    /// Whether the last defragmentation has failed. It is over, since the member answers, and one that works leaves no
+    /// free pages.
+    fn has_failed(&self) -> bool {
+        self.unfinished().is_some_and(|it| self.bytes >= it.bytes && (it.refused || self.free >= self.bytes / 10))
+    }
+
+    fn rest_after_failure(&self) -> SignedDuration {
+        let earlier_failures = self.unfinished().map_or(0, |unfinished| unfinished.earlier_failures);
+        (REST_AFTER_FAILURE * 4_i32.pow(earlier_failures.min(3))).max(self.short_rest()).min(REST)
+    }
+
+    /// Says so if the last defragmentation has failed. `advice` is how to give this kind of member more disk.
+    pub fn failed_defragmentation(&self, advice: &str) -> Option<Cause> {
+        if !self.has_failed() {
+            return None;
+        }
+        let message = format!(
+            "Defragmenting the member on {} failed, as it does when the disk has no room for a second copy of the data, \
+             about {}Mi. {advice} It is tried again within an hour, and no other member is defragmented until it has worked.",
+            self.host,
+            coarse_mebibytes(self.bytes.saturating_sub(self.free))
+        );
+        Some(Cause::new(Severity::Warning, "DefragmentationFailed", message))
     }
 
     /// With less, the alarm would be back at once.
@@ -156,8 +221,18 @@ impl Space {
 
     pub fn next(&self, plan: &Plan, now: Timestamp) -> Option<Chore> {
         let defragment = |database: &Database| Chore::Defragment { host: database.host.clone() };
+        if let Some(done) = self.databases.iter().find(|it| it.unfinished().is_some() && !it.has_failed()) {
+            return Some(Chore::NoteDefragmented { host: done.host.clone() });
+        }
+        // The others are likely to have the same disk, and a full disk can stop etcd.
+        let failed = self.databases.iter().find(|database| database.has_failed());
+        let is_retried =
+            |database: &Database| database.has_failed() && database.has_rested(database.rest_after_failure(), now);
         let Some(alarm) = &self.alarm else {
-            let due = |database: &&Database| self.is_worth_it(database) && database.has_rested(REST, now);
+            let due = |database: &&Database| match failed {
+                Some(_) => is_retried(database),
+                None => self.is_worth_it(database) && database.has_rested(REST, now),
+            };
             return self
                 .databases
                 .iter()
@@ -173,6 +248,9 @@ impl Space {
             return None;
         }
         let due = |database: &&Database| {
+            if failed.is_some() {
+                return is_retried(database);
+            }
             let rest = if database.may_shrink() { database.short_rest() } else { REST };
             !database.has_room() && database.has_rested(rest, now)
         };
@@ -191,6 +269,7 @@ impl Space {
 
     pub fn deadlines(&self) -> Vec<Timestamp> {
         let rests = |database: &Database| match self.alarm {
+            _ if database.has_failed() => vec![database.rest_after_failure()],
             Some(_) => vec![database.short_rest(), REST],
             None => Vec::from_iter(self.is_worth_it(database).then_some(REST)),
         };

@@ -12,7 +12,13 @@ pub enum Chore {
     Defragment {
         host: String,
     },
+    /// Note that the last defragmentation of this host's member has worked.
+    NoteDefragmented {
+        host: String,
+    },
     Disarm(Alarm),
+    /// Bring the copy of the CAs up to date.
+    CopyCas,
     /// Take both CAs into this phase, or out of the last.
     Rotate(Option<Phase>),
 }
@@ -22,13 +28,15 @@ impl Kind for Chore {
         match self {
             Self::Compact(_) => "Compact",
             Self::Defragment { .. } => "Defragment",
+            Self::NoteDefragmented { .. } => "NoteDefragmented",
             Self::Disarm(_) => "DisarmAlarm",
+            Self::CopyCas => "CopyCA",
             Self::Rotate(_) => "RotateCA",
         }
     }
 
     fn is_notable(&self) -> bool {
-        true
+        !matches!(self, Self::NoteDefragmented { .. } | Self::CopyCas)
     }
 }
 
@@ -37,6 +45,8 @@ impl fmt::Display for Chore {
         match self {
             Self::Compact(revision) => write!(f, "Drop the history before revision {revision}"),
             Self::Defragment { host } => write!(f, "Defragment the member on {host}"),
+            Self::NoteDefragmented { host } => write!(f, "Note that the member on {host} has been defragmented"),
+            Self::CopyCas => write!(f, "Keep a copy of etcd's CAs"),
             Self::Disarm(alarm) => write!(f, "Disarm the {} alarm of member {:x}", alarm.name, alarm.member_id),
             Self::Rotate(Some(Phase::Trust)) => write!(f, "Create new CAs for etcd, and trust them beside the old"),
             Self::Rotate(Some(Phase::Sign)) => write!(f, "Sign with etcd's new CAs"),

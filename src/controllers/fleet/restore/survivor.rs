@@ -6,7 +6,7 @@ use super::intake::Source;
 use super::ledger::{Fence, Ledger, Origin};
 use super::{Request, Turn, dismiss, fence};
 use crate::api::{capi, given};
-use crate::controllers::fleet::Fleet;
+use crate::controllers::fleet::{Fleet, care};
 use crate::etcd::member::CORRUPT;
 use crate::etcd::survey::{Ailment, Health, Sighting};
 use crate::membership::Fate;
@@ -16,6 +16,9 @@ const OFFER: SignedDuration = SignedDuration::from_mins(3);
 
 /// What could be had from a site: from its member, or else from its host.
 pub(super) fn revision(fleet: &Fleet, at: usize) -> Option<i64> {
+    if care::has_wrong_data(&fleet.sites[at].parts.machine) {
+        return None;
+    }
     match &fleet.etcd.sightings[at] {
         Sighting::Member(_, Health::Bad(Ailment::Stranger | Ailment::Unmarked)) => None,
         Sighting::Member(report, _) => {
@@ -74,7 +77,11 @@ pub(super) fn choose<T>(fleet: &Fleet, request: &Request, now: Timestamp) -> Res
     let may_offer = |at: &usize| {
         let (site, sighting) = (&fleet.sites[*at], &fleet.etcd.sightings[*at]);
         let may_be_up = sighting.is_of_a_live_host() || !fleet.etcd.survey.targets[*at].moved.is_empty();
-        passes(&site.name()) && site.has_been_ready() && may_be_up && revision(fleet, *at).is_none()
+        passes(&site.name())
+            && !care::has_wrong_data(&site.parts.machine)
+            && site.has_been_ready()
+            && may_be_up
+            && revision(fleet, *at).is_none()
     };
     let awaited: Vec<_> = (0..fleet.sites.len()).filter(may_offer).map(|at| fleet.sites[at].name()).collect();
     let until = capi::created(&request.object) + OFFER;

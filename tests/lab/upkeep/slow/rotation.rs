@@ -102,6 +102,42 @@ fn the_old_cas_open_nothing_afterwards_though_the_manager_keeps_dying() {
 }
 
 #[test]
+fn cas_that_are_put_back_from_before_are_repaired_in_every_phase_and_afterwards() {
+    let space = Space::new("rotate-put-back");
+    space.start(Setup::of(1));
+    space.etcdctl(&["put", "key", "value"]);
+    let names = ["demo-managed-etcd", "demo-managed-etcd-peer"];
+    let old = names.map(|name| space.get("Secret", name)["data"].take());
+    let put_back = |which: &[usize]| {
+        until("the copy is current", || {
+            let copy = space.get("Secret", "demo-etcd-ca-copy")["data"].take();
+            let present = space.get("Secret", names[0])["data"].take();
+            let same = ["tls.crt", "tls.key"].iter().all(|key| copy[format!("client.{key}")] == present[key]);
+            same.then_some(())
+        });
+        for &at in which {
+            let patch = json!([{"op": "replace", "path": "/data", "value": old[at]}]).to_string();
+            space.kubectl(&["patch", "secret", names[at], "--type=json", "--patch", &patch]);
+        }
+        until("they are repaired", || {
+            which.iter().all(|&at| space.get("Secret", names[at])["data"] != old[at]).then_some(())
+        });
+    };
+
+    space.edit(request());
+    for (phase, which) in [("Phase 1", &[1][..]), ("Phase 2", &[0]), ("Phase 3", &[0, 1])] {
+        space.reports(CONDITION, "RotatingCA", phase);
+        put_back(which);
+    }
+    until("the rotation is over", || (space.condition(CONDITION)["status"] == "True").then_some(()));
+    let (machines, new) = (space.ready(), names.map(|name| space.secret(name, "tls.crt")));
+    put_back(&[1]);
+    assert_eq!((space.ready(), names.map(|name| space.secret(name, "tls.crt"))), (machines.clone(), new.clone()));
+    assert_eq!(space.exec(&machines[0], "cat /etc/etcd/pki/{ca,peer-ca}.crt"), new.concat().trim());
+    assert_eq!(space.etcdctl(&["get", "key", "--print-value-only"]), "value");
+}
+
+#[test]
 fn stacked_etcd_is_rotated_under_its_api() {
     let space = Space::new("rotate-stacked");
     space.apply(&quorate(json!({"replicas": 1})));

@@ -80,3 +80,45 @@ fn nospace_is_cleared_while_there_is_space_to_win_back() {
         assert_eq!((space.ready(), space.etcdctl(&["get", "kept", "--print-value-only"])), (machines, "value".into()));
     }
 }
+
+#[test]
+fn a_defragmentation_that_runs_out_of_disk_is_cleaned_up_reported_and_tried_on_no_other_member() {
+    let space = Space::new("small-disk");
+    let disk = "mkdir -p /var/lib/etcd && mount -t tmpfs -o size=256m,mode=700 disk /var/lib/etcd";
+    let machines = space.start(Setup::of(3).config(json!({"quota": "48Mi", "preEtcdadmCommands": [disk]})));
+    let leader = space.leader();
+    space.pause();
+    (0..12).for_each(|number| drop(put(&space, &format!("live/{number}")).unwrap()));
+    while machines.iter().any(|machine| size(&space, machine) < 39 * MIB) {
+        put(&space, "big").unwrap();
+    }
+    space.etcdctl_on(&leader, &format!("compact --physical {}", space.member_status(&leader)["header"]["revision"]));
+    for machine in &machines {
+        until("pages are free", || {
+            space.etcdctl(&["put", "small", "value"]);
+            (space.member_status(machine)["dbSizeInUse"].as_u64()? < 20 * MIB).then_some(())
+        });
+        let fill = "fallocate -l $(($(df --output=avail /var/lib/etcd | tail -n 1) - 4096))K /var/lib/etcd/ballast";
+        space.exec(machine, fill);
+    }
+    space.resume();
+
+    let first = machines.iter().find(|machine| space.reports("Ready", "DefragmentationFailed", "").contains(*machine));
+    let first = first.unwrap();
+    assert!(!space.reports("EtcdHasRoom", "DefragmentationFailed", "Free or add space").contains("quota"));
+    let left = "journalctl -u quorate-tidy | grep -q deleting; ! compgen -G '/var/lib/etcd/member/snap/db.tmp.*'";
+    until("the copy is deleted", || space.try_exec(first, left).ok());
+
+    // A pause makes the controller forget all that a restart would.
+    space.pause();
+    space.resume();
+    until("it has resumed", || (space.condition("Paused")["status"] == "False").then_some(()));
+    space.reports("Ready", "DefragmentationFailed", first);
+    assert!(space.events("Defragment").iter().all(|event| event.ends_with(first)));
+    assert!(machines.iter().all(|machine| size(&space, machine) >= 39 * MIB));
+
+    machines.iter().for_each(|machine| drop(space.exec(machine, "rm /var/lib/etcd/ballast")));
+    space.kubectl(&["annotate", "machine", first, "etcdcluster.cluster.x-k8s.io/defragmented-"]);
+    until("all have shrunk", || machines.iter().all(|machine| size(&space, machine) < 20 * MIB).then_some(()));
+    assert_eq!(space.ready(), machines);
+}

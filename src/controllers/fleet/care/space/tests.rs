@@ -99,9 +99,45 @@ fn a_database_that_is_really_full_is_left_alone_until_keys_are_deleted() {
     assert_eq!([60, 600].map(|time| run(&mut space, GIB, after(time))), ["", "compact:8 a b c disarm"]);
 }
 
+/// Begins to defragment the member that is next, and leaves its file as it is.
+fn fail_next(space: &mut Space, now: Timestamp) -> Option<String> {
+    let Chore::Defragment { host } = space.next(&Plan::Settled, now)? else { panic!("it should defragment") };
+    let it = space.databases.iter_mut().find(|database| database.host == host).unwrap();
+    it.last = Some(Attempt::new(now, it.revision).of_file(it.bytes, it.last));
+    Some(host)
+}
+
+#[test]
+fn after_a_failure_only_that_member_is_tried_again_ever_more_seldom() {
+    for alarm in [None, full().alarm] {
+        let mut space = Space { alarm, ..cluster(2 * GIB, GIB) };
+        let tries = (0..7000).filter_map(|time| Some(format!("{}@{time}", fail_next(&mut space, after(time))?)));
+        assert_eq!(tries.collect::<Vec<_>>().join(" "), "a@0 a@138 a@378 a@1338 a@4938");
+        assert!(space.deadlines().contains(&after(4938 + 3600)));
+        let message = space.databases[0].failed_defragmentation("Add disk.").unwrap().message;
+        assert!(message.contains("on a failed") && message.contains("about 1100Mi. Add disk."), "{message}");
+
+        (space.databases[0].bytes, space.databases[0].free) = (GIB, 0);
+        assert_eq!(space.next(&Plan::Settled, after(7000)), Some(Chore::NoteDefragmented { host: "a".into() }));
+        space.databases[0].last = space.databases[0].last.map(Attempt::succeeded);
+        assert_eq!(fail_next(&mut space, after(7000)).as_deref(), Some("b"));
+    }
+}
+
+#[test]
+fn a_file_that_had_nothing_to_win_has_failed_only_if_etcd_said_so() {
+    let mut space = full();
+    fail_next(&mut space, START);
+    assert!(!space.databases[0].has_failed());
+    space.databases[0].last = space.databases[0].last.map(Attempt::refused);
+    assert!(space.databases[0].has_failed());
+}
+
 /// Every later release must read this.
 #[test]
 fn format_1_opens_whole() {
     let stored = r#"{"format":1,"at":"2027-01-15T08:00:00Z","revision":7}"#;
     assert_eq!(record::read::<Attempt>(stored, FORMAT).unwrap(), Attempt::new(START, 7));
+    let stored = stored.replace('}', r#","unfinished":{"bytes":9,"refused":true,"earlierFailures":0}}"#);
+    assert_eq!(record::read::<Attempt>(&stored, FORMAT).unwrap(), Attempt::new(START, 7).of_file(9, None).refused());
 }
