@@ -45,6 +45,7 @@ fn main() -> ExitCode {
     let (theirs, ours) = (median(theirs), median(ours));
     let (identity, mut encrypted) = (path(&space, "identity"), store.clone());
     run("age-keygen", &["-o", &identity]);
+    encrypted["unencrypted"] = json!(false);
     encrypted["encryption"] = json!({"recipients": [run("age-keygen", &["-y", &identity])]});
     let (seconds, encrypted_growth, _) = back_up(&space, "encrypted", &encrypted);
     println!("encrypted: {seconds:.2} s, {:.2} times etcdctl", seconds / theirs);

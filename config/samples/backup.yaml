@@ -54,6 +54,8 @@ spec:
         endpoint: http://10.77.0.1:16480
         bucket: snapshots
         secretName: demo-s3
+      # A snapshot holds every Secret of its cluster. Outside the lab, use `encryption` instead: see docs/backup.md.
+      unencrypted: true
 ---
 apiVersion: etcdcluster.cluster.x-k8s.io/v1beta1
 kind: EtcdSnapshot

@@ -1,5 +1,7 @@
 //! `spec.backup`, the stores that snapshots go to, and EtcdSnapshot.
 
+pub mod lineage;
+pub mod rules;
 pub mod schedule;
 mod snapshot;
 
@@ -7,12 +9,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use lineage::Lineage;
 pub use snapshot::*;
 
 /// Where snapshots go, when they are taken, and how many are kept. A change replaces no Machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Backup {
     /// Where snapshots go. With a store, one is also taken before each upgrade.
+    #[schemars(extend("x-kubernetes-validations" = rules::for_writing()))]
     pub store: Store,
     /// When to take one: a cron expression in UTC, such as "0 */6 * * *" or "@daily".
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -39,10 +43,8 @@ pub struct Retention {
 
 /// A bucket or a folder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.s3) != has(self.folder)",
-    "message": "a store has exactly one of s3 and folder"
-}]))]
+#[schemars(extend("x-kubernetes-validations" = rules::for_reading()))]
+#[serde(rename_all = "camelCase")]
 pub struct Store {
     /// A bucket of S3, or of a server that speaks its protocol.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,9 +52,16 @@ pub struct Store {
     /// A folder on a volume that the manager has mounted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folder: Option<Folder>,
-    /// Encrypts snapshots with age.
+    /// Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encryption: Option<Encryption>,
+    /// Set this to true to store snapshots in the clear. Whoever reads the store can then read the cluster's Secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unencrypted: Option<bool>,
+    /// Quorate sets this on a store that an earlier release accepted with neither encryption nor unencrypted, so that the
+    /// object can still be moved. It removes it once the store has one of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub legacy_unencrypted: Option<bool>,
 }
 
 /// A bucket.
@@ -78,6 +87,22 @@ pub struct S3 {
     /// CAs to trust in place of the system's.
     #[schemars(length(min = 1, max = 253))]
     pub secret_name: String,
+    /// Puts the bucket in the host name and not in the path, for servers that take only that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub virtual_hosted_style: Option<bool>,
+    /// Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand and some servers refuse. By default
+    /// AWS gets one, and another server only if it refuses an upload without.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checksums: Option<bool>,
+    /// Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse.
+    /// It does not replace the store's encryption, since whoever may read the bucket still gets the plain file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["AES256", "aws:kms", "aws:kms:dsse"]))]
+    pub server_side_encryption: Option<String>,
+    /// The KMS key for serverSideEncryption, which then defaults to aws:kms.
+    #[serde(rename = "kmsKeyID", skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 2048))]
+    pub kms_key_id: Option<String>,
 }
 
 /// A folder.
@@ -118,14 +143,25 @@ pub struct BackupStatus {
     pub reason: Option<String>,
     /// The same for people.
     pub message: Option<String>,
+    /// What deserves attention although backups work, such as a store that is unencrypted without saying so.
+    pub warning: Option<String>,
 }
 
 impl Store {
+    /// Whether it writes in the clear although nobody has asked for that.
+    pub fn lacks_choice_of_encryption(&self) -> bool {
+        self.encryption.is_none() && self.unencrypted != Some(true)
+    }
+
+    /// Whether both name the same files, however they reach or encrypt them.
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        let place = |s3: &S3| (s3.bucket.clone(), s3.prefix.clone(), s3.endpoint.clone(), s3.region.clone());
+        self.folder == other.folder && self.s3.as_ref().map(place) == other.s3.as_ref().map(place)
+    }
+
     /// For a store as it was when a snapshot was taken: if `present` is the same place, its Secrets are the ones that still exist.
     pub fn with_secrets_of(mut self, present: Option<&Self>) -> Self {
-        let place =
-            |store: &Self| (store.s3.clone().map(|s3| S3 { secret_name: String::new(), ..s3 }), store.folder.clone());
-        if let Some(present) = present.filter(|present| place(present) == place(&self)) {
+        if let Some(present) = present.filter(|present| present.is_same_place(&self)) {
             self.s3.clone_from(&present.s3);
             if let Some((then, now)) = self.encryption.as_mut().zip(present.encryption.as_ref()) {
                 then.secret_name = then.secret_name.take().or_else(|| now.secret_name.clone());

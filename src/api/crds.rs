@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::backup::EtcdSnapshot;
+use super::backup::{self, EtcdSnapshot};
 use super::control_plane::QuorateControlPlane;
 use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
@@ -178,6 +178,9 @@ fn template_of([kind, short_name]: [&str; 2], mut spec: Value, metadata: Value, 
     for &(parent, name) in [("/properties", "replicas"), ("/properties", "version")].iter().chain(filled_in) {
         spec.pointer_mut(parent).and_then(Value::as_object_mut).map(|fields| fields.remove(name));
     }
+    // A ClusterClass's patches may make the choice of encryption, so that is checked on the control plane.
+    let store = &mut spec["properties"]["backup"]["properties"]["store"];
+    store["x-kubernetes-validations"] = json!(backup::rules::for_reading());
     let object =
         |description: &str, properties| json!({"type": "object", "description": description, "properties": properties});
     let mut template = object("What a control plane is made from.", json!({"metadata": metadata, "spec": spec}));

@@ -1,9 +1,12 @@
 //! The controllers that take snapshots and keep to a schedule. They change no member and no Machine.
 
+mod legacy;
+pub mod places;
 mod retention;
 pub mod schedule;
 pub mod snapshot;
 mod transfer;
+mod watchdog;
 
 use std::fmt::Display;
 

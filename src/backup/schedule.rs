@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::{retention, sentence};
+use super::{legacy, retention, sentence};
 use crate::api::backup::schedule::Schedule;
 use crate::api::backup::{Backup, BackupStatus, EtcdSnapshot, Manifest, Trigger};
 use crate::api::condition::{Cause, Severity};
@@ -35,12 +35,16 @@ pub trait Keeper:
     Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Serialize + DeserializeOwned
 {
     /// Absent unless this object runs the etcd itself.
-    fn backup(&self) -> Option<&Backup>;
+    fn backup(&self) -> Option<&Backup> {
+        self.backup_in_spec()
+    }
+
+    fn backup_in_spec(&self) -> Option<&Backup>;
     fn reported(&self) -> Option<&BackupStatus>;
 }
 
 impl Keeper for EtcdadmCluster {
-    fn backup(&self) -> Option<&Backup> {
+    fn backup_in_spec(&self) -> Option<&Backup> {
         self.spec.backup.as_ref()
     }
 
@@ -55,13 +59,17 @@ impl Keeper for QuorateControlPlane {
         self.spec.backup.as_ref().filter(|_| etcd.dedicated.is_none() && etcd.cluster_ref.is_none())
     }
 
+    fn backup_in_spec(&self) -> Option<&Backup> {
+        self.spec.backup.as_ref()
+    }
+
     fn reported(&self) -> Option<&BackupStatus> {
         self.status.as_ref()?.backup.as_ref()
     }
 }
 
 impl Keeper for QuorateHostedControlPlane {
-    fn backup(&self) -> Option<&Backup> {
+    fn backup_in_spec(&self) -> Option<&Backup> {
         self.spec.backup.as_ref()
     }
 
@@ -119,7 +127,15 @@ pub async fn reconcile<K: Keeper>(
     name: &str,
 ) -> Result<(Option<Duration>, Option<Standing>), Error> {
     let (owners, api, now) = (namespace.objects::<K>(), namespace.objects::<EtcdSnapshot>(), Timestamp::now());
-    let object = owners.get(name).await?.filter(|it| it.backup().is_some() || it.reported().is_some());
+    let object = owners.get(name).await?;
+    if let Some(object) = &object
+        && let Some(backup) = object.backup_in_spec()
+        && !capi::is_paused(object, None)
+        && legacy::mark(namespace, object, &backup.store, |store| json!({"backup": {"store": store}})).await
+    {
+        return Ok((Some(Duration::ZERO), None));
+    }
+    let object = object.filter(|it| it.backup().is_some() || it.reported().is_some());
     let Some((object, cluster)) = object.as_ref().and_then(|it| Some((it, capi::cluster_name(it)?))) else {
         return Ok((None, None));
     };
@@ -169,6 +185,7 @@ pub async fn reconcile<K: Keeper>(
         next_snapshot_time: due.map(Time),
         reason,
         message,
+        warning: backup.store.lacks_choice_of_encryption().then(|| legacy::WARNING.into()),
     };
     if object.reported() != Some(&status) && !paused {
         owners.patch_status(object, &json!({"backup": status})).await?;

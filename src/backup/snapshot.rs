@@ -10,9 +10,11 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
 use serde_json::json;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::legacy;
+use super::places::Places;
 use super::transfer::{self, Stage};
 use crate::api::backup::{EtcdSnapshot, EtcdSnapshotStatus, RECEIPT_ANNOTATION, Receipt, Trigger};
 use crate::api::condition::{Cause, Conditions, Severity};
@@ -40,7 +42,7 @@ pub struct Pass<'a, S> {
     pub namespace: Namespace,
     pub memory: &'a mut Memory,
     /// For the transfers of all namespaces.
-    pub places: Arc<Semaphore>,
+    pub places: Arc<Places>,
     /// Runs a transfer in the background, and asks for a pass when it ends.
     pub spawn: S,
 }
@@ -61,6 +63,12 @@ impl<S: FnOnce(BoxFuture<'static, ()>)> Pass<'_, S> {
         // Each of our patches brings the next pass.
         if object.labels().get(names::CLUSTER_NAME_LABEL) != Some(cluster) {
             api.patch(&object, json!({"metadata": {"labels": {names::CLUSTER_NAME_LABEL: cluster}}})).await?;
+            return Ok(None);
+        }
+        if let Some(store) = &object.spec.store
+            && !capi::is_paused(&object, None)
+            && legacy::mark(namespace, &object, store, |store| json!({"store": store})).await
+        {
             return Ok(None);
         }
         if settled {
@@ -128,6 +136,9 @@ async fn record(namespace: &Namespace, object: &EtcdSnapshot, receipt: &Receipt)
     let it = &receipt.manifest;
     let note = format!("Stored revision {} from {} as {}", it.revision, it.machine, it.key);
     announce(namespace, object, EventType::Normal, "Verified", note).await;
+    if receipt.store.lacks_choice_of_encryption() {
+        announce(namespace, object, EventType::Warning, "Unencrypted", legacy::WARNING.into()).await;
+    }
     Ok(())
 }
 

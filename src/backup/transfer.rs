@@ -1,18 +1,30 @@
 //! One attempt at a snapshot, from the choice of a member to the manifest.
 
-use futures::TryStreamExt;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
+use tokio::time::timeout;
 
+use super::places::Places;
+use super::watchdog::{Progress, Source};
 use crate::api::backup::{EtcdSnapshot, Manifest, Receipt};
 use crate::api::capi;
 use crate::api::condition::{Cause, Severity};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::controllers::custody::Custody;
 use crate::etcd::client::Dialler;
-use crate::objects::Namespace;
+use crate::objects::{ApiError, Namespace};
 use crate::panics;
-use crate::snapshots::{Archive, SnapshotError};
+use crate::snapshots::{Archive, Destination, SnapshotError, cluster_secrets};
+
+/// How long a store that was too slow has to delete what it was sent.
+const CLEANUP: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
@@ -32,7 +44,7 @@ fn stem(object: &EtcdSnapshot) -> String {
 }
 
 /// `places` bounds how many stream at once.
-pub async fn run(namespace: &Namespace, object: &EtcdSnapshot, places: &Semaphore, stage: &watch::Sender<Stage>) {
+pub async fn run(namespace: &Namespace, object: &EtcdSnapshot, places: &Places, stage: &watch::Sender<Stage>) {
     let end =
         match panics::catch(take(namespace, object, places, stage)).await.unwrap_or_else(|panic| Err(panic.into())) {
             Ok(receipt) => Stage::Done(Box::new(receipt)),
@@ -44,41 +56,45 @@ pub async fn run(namespace: &Namespace, object: &EtcdSnapshot, places: &Semaphor
 async fn take(
     namespace: &Namespace,
     object: &EtcdSnapshot,
-    places: &Semaphore,
+    places: &Places,
     stage: &watch::Sender<Stage>,
 ) -> Result<Receipt, Cause> {
     let cluster = &object.spec.cluster_name;
-    let find = async || Custody::find(namespace, cluster).await.map_err(SnapshotError::from)?;
-    let custody = find().await?;
+    let find = async || find_custody(namespace, cluster).await.map_err(SnapshotError::from)?;
+    let mut custody = find().await?;
     let store = object.spec.store.as_ref().or(custody.backup.as_ref().map(|backup| &backup.store)).cloned();
     let store = store.ok_or_else(|| {
         let (kind, name) = (&custody.owner.reference.kind, &custody.owner.reference.name);
         Cause::new(Severity::Warning, "NoStore", format!("Set spec.store here, or spec.backup on {kind} {name}."))
     })?;
     let archive = Archive::open(namespace, &store).await?;
-    let key = archive.key(&stem(object));
-    if let Some(manifest) = archive.manifest(&key).await? {
-        return Ok(Receipt { store, manifest });
-    }
+    let key = match archive.destination(&stem(object)).await? {
+        Destination::Free(key) => key,
+        Destination::Stored(manifest) => return Ok(Receipt { store, manifest: *manifest }),
+    };
 
     // So a cluster or a store that does not answer takes no place. After the wait, all that was seen is old.
     let dialler = Dialler::default();
     let choose = async |custody: &Custody| custody.donor(namespace, &dialler).await.map_err(SnapshotError::from)?;
-    let (_place, taken_at, donor, custody) = match (Timestamp::now(), choose(&custody).await?, places.try_acquire()) {
-        (now, donor, Ok(place)) => (Some(place), now, donor, custody),
-        _ => {
-            stage.send_replace(Stage::Queued);
-            let (place, custody) = (places.acquire().await.ok(), find().await?);
-            (place, Timestamp::now(), choose(&custody).await?, custody)
-        }
-    };
+    let mut taken_at = Timestamp::now();
+    let mut donor = choose(&custody).await?;
+    let mut place = places.request(&namespace.name);
+    if !place.is_granted() {
+        stage.send_replace(Stage::Queued);
+        place.wait().await;
+        custody = find().await?;
+        taken_at = Timestamp::now();
+        donor = choose(&custody).await?;
+    }
+    let secrets = if store.encryption.is_some() { cluster_secrets(namespace, cluster).await? } else { Vec::new() };
+    let quota_bytes = dialler.quota(&donor.endpoint).await;
     let source = dialler.snapshot(&donor.endpoint).await.map_err(SnapshotError::from)?;
     if source.member_id != donor.member_id {
         return Err(SnapshotError::Interrupted.into());
     }
     let draft = Manifest {
         format: Manifest::FORMAT,
-        key,
+        key: key.clone(),
         name: object.name_any(),
         namespace: namespace.name.clone(),
         cluster: cluster.clone(),
@@ -92,10 +108,47 @@ async fn take(
         stored_bytes: 0,
         sha256: String::new(),
     };
-    let (total, mut read) = (source.database_bytes.max(1), 0);
-    let source = source.inspect_ok(move |chunk| {
-        read += chunk.len() as u64;
-        stage.send_replace(Stage::Streaming((read * 100 / total).min(100) as i32));
+    let watched = Source { database_bytes: source.database_bytes, quota_bytes };
+    let (progress, seen_progress) = watch::channel(Progress::default());
+    let chunks = source.inspect_ok(|chunk| {
+        progress.send_modify(|progress| progress.bytes += chunk.len() as u64);
+        let percent = progress.borrow().bytes * 100 / watched.database_bytes.max(1);
+        stage.send_replace(Stage::Streaming(percent.min(100) as i32));
     });
-    Ok(Receipt { manifest: archive.save(source, draft).await?, store })
+    let end = stream::poll_fn(|_| {
+        progress.send_modify(|progress| progress.complete = true);
+        Poll::Ready(None)
+    });
+    // Dropping the save closes the connection to the member, which ends its read transaction.
+    let stop = tokio::select! {
+        manifest = archive.save(chunks.chain(end), draft, &secrets) => return Ok(Receipt { manifest: manifest?, store }),
+        stop = watched.watch(&dialler, &donor.endpoint, seen_progress, &place) => stop,
+    };
+    drop(place);
+    if progress.borrow().complete {
+        timeout(CLEANUP, archive.delete(&key)).await.ok();
+    }
+    Err(stop.into())
+}
+
+/// Tells an etcd that has yet to form, which is worth waiting for, from one that Quorate will never run.
+async fn find_custody(namespace: &Namespace, cluster: &str) -> Result<Result<Custody, Cause>, ApiError> {
+    let found = Custody::find(namespace, cluster).await?;
+    let is_waiting = found.as_ref().is_err_and(|cause| cause.reason == "WaitingForEtcd");
+    if is_waiting && !runs_etcd_of(namespace, cluster).await? {
+        let message =
+            format!("Quorate does not run the etcd of Cluster {cluster}, so it cannot take a snapshot of it.");
+        return Ok(Err(Cause::new(Severity::Warning, "EtcdNotManaged", message)));
+    }
+    Ok(found)
+}
+
+async fn runs_etcd_of(namespace: &Namespace, cluster: &str) -> Result<bool, ApiError> {
+    let cluster = Some(cluster);
+    let dedicated = namespace.objects::<EtcdadmCluster>().list(&[]).await?;
+    let planes = namespace.objects::<QuorateControlPlane>().list(&[]).await?;
+    let hosted = namespace.objects::<QuorateHostedControlPlane>().list(&[]).await?;
+    Ok(dedicated.iter().any(|it| capi::cluster_name(it) == cluster)
+        || planes.iter().any(|it| capi::cluster_name(it) == cluster && it.spec.etcd.external.is_none())
+        || hosted.iter().any(|it| capi::cluster_name(it) == cluster && it.spec.etcd.external.is_none()))
 }

@@ -68,7 +68,7 @@ async fn run(errand: Errand, namespace: &Namespace, dialler: &Dialler) -> Result
             let archive = Archive::open(namespace, &store).await?;
             let key = match wanted {
                 Wanted::Key(key) => key,
-                Wanted::LatestOf(cluster, by) => archive.latest(&cluster, by).await?,
+                Wanted::LatestOf(cluster, lineage, by) => archive.latest(&cluster, &lineage, by).await?,
             };
             let facts = archive.check(&key).await?;
             Ok(Findings { key, etcd_version: facts.etcd_version, revision: facts.revision })

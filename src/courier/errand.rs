@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use crate::api::backup::Store;
+use crate::api::backup::{Lineage, Store};
 use crate::api::condition::Cause;
 use crate::etcd::endpoint::Endpoint;
 
@@ -11,7 +11,7 @@ use crate::etcd::endpoint::Endpoint;
 pub enum Wanted {
     Key(String),
     /// Of this Cluster, by this time.
-    LatestOf(String, Timestamp),
+    LatestOf(String, Lineage, Timestamp),
 }
 
 pub enum Depot {

@@ -2,12 +2,13 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::channel::mpsc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use kube::runtime::controller::Action;
-use tokio::sync::Semaphore;
+use tokio::time::sleep;
 
 use super::election::Term;
 use super::failure::Place;
@@ -17,13 +18,17 @@ use super::watch::Kind;
 use super::wiring::Controllers;
 use crate::api::backup::EtcdSnapshot;
 use crate::api::names;
+use crate::backup::places::Places;
 use crate::backup::schedule::{self, Keeper};
 use crate::backup::snapshot::{Memory, Pass};
+
+/// A schedule's pass that takes longer is waiting for a store, and lets the next pass begin.
+const SCHEDULE_TURN: Duration = Duration::from_secs(2);
 
 impl Controllers {
     pub(super) async fn snapshots(&self, term: &Term) {
         let (wake, wakes) = mpsc::unbounded();
-        let (this, own_term, places) = (self.clone(), term.clone(), Arc::new(Semaphore::new(self.transfers)));
+        let (this, own_term, places) = (self.clone(), term.clone(), Arc::new(Places::new(self.transfers)));
         let controller = self.controller::<EtcdSnapshot>().0.reconcile_on(wakes);
         runner::run(controller, (term, self), move |key: Key<EtcdSnapshot>, memory: &mut Memory, slot: Slot| {
             let (namespace, name, term, wake) =
@@ -56,7 +61,7 @@ impl Controllers {
                 let (namespace, longest) = (this.namespace(&key), this.sync_period);
                 async move {
                     let pass = schedule::reconcile::<K>(&namespace, memory, &key.name);
-                    let (after, standing) = slot.hold(pass, pending()).await?;
+                    let (after, standing) = slot.hold(pass, sleep(SCHEDULE_TURN)).await?;
                     backups::note(runner::id(&key), standing);
                     Ok(after.map_or_else(Action::await_change, |after| Action::requeue(after.min(longest))))
                 }

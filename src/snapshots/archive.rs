@@ -1,6 +1,7 @@
 //! Finding, reading and deleting snapshots.
 
 use std::io::{self, BufReader, Cursor, Read};
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,12 +10,16 @@ use object_store::{GetResult, GetResultPayload, ObjectStoreExt};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
+use super::error::is_locked;
+use super::secrets::secrets_key;
 use super::{Keys, Place, SnapshotError, plain};
-use crate::api::backup::{Manifest, Store};
+use crate::api::backup::{Lineage, Manifest, Store};
 use crate::objects::Namespace;
 
 pub(super) const MANIFEST_SUFFIX: &str = ".json";
-const MAX_MANIFEST_BYTES: u64 = 16 << 10;
+pub(super) const MAX_MANIFEST_BYTES: u64 = 16 << 10;
+/// How many files one snapshot may leave in a bucket that lets none be deleted.
+const MAX_KEYS: u32 = 10;
 const AGE_MAGIC: &[u8] = b"age-";
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
 pub(super) const BUFFER: usize = 128 << 10;
@@ -37,13 +42,25 @@ pub struct Facts {
     pub bytes: u64,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Deletion {
+    Done,
+    /// The bucket keeps the snapshot for now, as it was set up to.
+    Locked,
+}
+
+/// Where a snapshot is to go.
+#[derive(Debug, PartialEq)]
+pub enum Destination {
+    Free(String),
+    /// An earlier attempt has stored it already.
+    Stored(Box<Manifest>),
+}
+
 impl Archive {
-    /// Reads the store's Secrets. It asks nothing of the store yet.
+    /// Reads the store's Secrets, and checks that a folder is the namespace's. It asks nothing of a bucket yet.
     pub async fn open(namespace: &Namespace, store: &Store) -> Result<Self, SnapshotError> {
-        let keys = match &store.encryption {
-            Some(encryption) => Keys::of(namespace, encryption).await?,
-            None => Keys::default(),
-        };
+        let keys = Keys::of_store(namespace, store).await?;
         Ok(Self { place: Place::of(namespace, store).await?, keys })
     }
 
@@ -72,25 +89,30 @@ impl Archive {
     }
 
     /// The key of the newest good snapshot that a Cluster had at a time.
-    pub async fn latest(&self, cluster: &str, by: Timestamp) -> Result<String, SnapshotError> {
+    pub async fn latest(&self, cluster: &str, lineage: &Lineage, by: Timestamp) -> Result<String, SnapshotError> {
         let all = self.list(Some(cluster)).await?;
         let what = format!("snapshot of Cluster {cluster} from before {by:.0} in {}", self.place.name);
-        let newest = Manifest::newest(&all, by).ok_or(SnapshotError::Missing(what))?;
-        if let Some(other) = all.iter().find(|other| other.namespace != newest.namespace) {
-            return Err(SnapshotError::Invalid(format!(
-                "the store has snapshots of a Cluster {cluster} in namespace {} and of one in {}, so name a key",
-                newest.namespace, other.namespace
-            )));
+        Ok(lineage.latest(&all, by)?.ok_or(SnapshotError::Missing(what))?.key.clone())
+    }
+
+    /// Finds the key for a snapshot with this stem. An attempt that failed late may have left a file. If the bucket will not
+    /// let go of that, it will not let it be overwritten either, so the next key is taken.
+    pub async fn destination(&self, stem: &str) -> Result<Destination, SnapshotError> {
+        let mut key = self.key(stem);
+        for next in 2..=MAX_KEYS + 1 {
+            if let Some(manifest) = self.manifest(&key).await? {
+                return Ok(Destination::Stored(Box::new(manifest)));
+            }
+            if next > MAX_KEYS || self.get(&key).await?.is_none() {
+                break;
+            }
+            match self.delete(&key).await {
+                Ok(Deletion::Done) => break,
+                Ok(Deletion::Locked) | Err(SnapshotError::Refused(..)) => key = self.key(&format!("{stem}-{next}")),
+                Err(error) => return Err(error),
+            }
         }
-        // A restore raises the revision, so only a cluster that was made anew, and empty, falls behind an earlier one.
-        let earlier = all.iter().take_while(|it| it.key != newest.key);
-        match earlier.filter(|it| it.formation != newest.formation && it.revision > newest.revision).last() {
-            Some(other) => Err(SnapshotError::Invalid(format!(
-                "the newest snapshot, {}, is of a Cluster that was made anew after {}, so name one of these as the key",
-                newest.key, other.key
-            ))),
-            None => Ok(newest.key.clone()),
-        }
+        Ok(Destination::Free(key))
     }
 
     /// The good snapshots of one Cluster or of all, oldest first: those with a manifest, and a file of the size that it gives.
@@ -117,21 +139,29 @@ impl Archive {
 
     /// Its `key` is the one asked for, since files may have been copied under other names.
     pub async fn manifest(&self, key: &str) -> Result<Option<Manifest>, SnapshotError> {
-        let found = self.get(&format!("{}{MANIFEST_SUFFIX}", key.trim())).await?;
-        let Some(file) = found.filter(|file| file.meta.size <= MAX_MANIFEST_BYTES) else { return Ok(None) };
-        let text = file.bytes().await.map_err(|error| self.place.failed(error))?;
+        let found = self.small_file(&format!("{}{MANIFEST_SUFFIX}", key.trim()), MAX_MANIFEST_BYTES).await?;
+        let Some(text) = found else { return Ok(None) };
         Ok(Manifest::from_json(&text).map(|manifest| Manifest { key: key.trim().into(), ..manifest }))
     }
 
     /// A manifest without its file counts for nothing, and is the smaller thing to leave behind in a crash.
-    pub async fn delete(&self, key: &str) -> Result<(), SnapshotError> {
-        for key in [key, &format!("{key}{MANIFEST_SUFFIX}")] {
-            match self.place.objects.delete(&self.place.path(key)?).await {
+    pub async fn delete(&self, key: &str) -> Result<Deletion, SnapshotError> {
+        for key in secrets_key(key).into_iter().chain([key.into(), format!("{key}{MANIFEST_SUFFIX}")]) {
+            match self.place.objects.delete(&self.place.path(&key)?).await {
                 Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) if is_locked(&error) => return Ok(Deletion::Locked),
                 Err(error) => return Err(self.place.failed(error)),
             }
         }
-        Ok(())
+        Ok(Deletion::Done)
+    }
+
+    /// Returns a whole file, unless it is missing or larger than `limit`.
+    pub(super) async fn small_file(&self, key: &str, limit: u64) -> Result<Option<Bytes>, SnapshotError> {
+        match self.get(key).await? {
+            Some(file) if file.meta.size <= limit => file.bytes().await.map(Some).map_err(|it| self.place.failed(it)),
+            _ => Ok(None),
+        }
     }
 
     async fn get(&self, key: &str) -> Result<Option<GetResult>, SnapshotError> {
@@ -170,11 +200,13 @@ pub(super) async fn drain<T: Send + 'static>(
     see: fn(&mut T, &[u8]),
 ) -> Result<(u64, T), SnapshotError> {
     let mut carried = (reader, state, 0);
+    let awaited = Arc::new(());
     loop {
         let ((mut reader, mut state, mut length), mut buffer) = (carried, vec![0; BUFFER]);
+        let waiter = Arc::downgrade(&awaited);
         let stretch = spawn_blocking(move || {
             let (start, mut last) = (length, 1);
-            while last > 0 && length < start + (64 << 20) {
+            while last > 0 && length < start + (64 << 20) && waiter.strong_count() > 0 {
                 last = reader.read(&mut buffer)?;
                 see(&mut state, &buffer[..last]);
                 length += last as u64;

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use crate::api::backup::lineage::Doubt;
 use crate::etcd::error::EtcdError;
 use crate::objects::ApiError;
 
@@ -14,6 +15,15 @@ pub enum SnapshotError {
     Unreachable(String, String),
     #[error("{0} refuses the request: {1}")]
     Refused(String, String),
+    #[error(
+        "{0} belongs to another namespace of the same name, such as one that was deleted. An administrator can give it to \
+         this one with quorate snapshot hand-over"
+    )]
+    NotOurFolder(String),
+    #[error("the transfer was too slow, and was stopped because {0}")]
+    TooSlow(String),
+    #[error(transparent)]
+    Ambiguous(#[from] Doubt),
     #[error("there is no {0}")]
     Missing(String),
     #[error("the snapshot is damaged: {0}")]
@@ -34,6 +44,9 @@ impl SnapshotError {
             Self::Invalid(_) => "InvalidStore",
             Self::Unreachable(..) => "StoreUnreachable",
             Self::Refused(..) => "StoreRefused",
+            Self::NotOurFolder(_) => "FolderNotOwned",
+            Self::TooSlow(_) => "StoreTooSlow",
+            Self::Ambiguous(_) => "AmbiguousSnapshot",
             Self::Missing(_) => "SnapshotNotFound",
             Self::Corrupt(_) => "SnapshotCorrupt",
             Self::WrongKey(_) => "WrongKey",
@@ -43,10 +56,7 @@ impl SnapshotError {
 
     /// The library's own text has times in it, and whatever the server chose to say.
     pub(super) fn of_store(store: &str, error: &object_store::Error) -> Self {
-        let mut root: &dyn std::error::Error = error;
-        while let Some(source) = root.source() {
-            root = source;
-        }
+        let root = root_cause(error);
         let (text, store) = (root.to_string(), store.to_string());
         let word = |before: &str| {
             Some(
@@ -63,6 +73,26 @@ impl SnapshotError {
             _ => Self::Unreachable(store, text.chars().take(200).collect()),
         }
     }
+}
+
+fn root_cause(error: &object_store::Error) -> &(dyn std::error::Error + 'static) {
+    let mut root: &(dyn std::error::Error + 'static) = error;
+    while let Some(source) = root.source() {
+        root = source;
+    }
+    root
+}
+
+/// Servers agree on this status for an upload that lacks a checksum, and on nothing else of their answer.
+pub(super) fn is_bad_request(error: &object_store::Error) -> bool {
+    root_cause(error).to_string().contains("status code: 400")
+}
+
+/// Whether a deletion was refused because the bucket keeps its files for a time. Each server has its own words for that.
+pub(super) fn is_locked(error: &object_store::Error) -> bool {
+    let answer = root_cause(error).to_string().to_ascii_lowercase();
+    let phrases = ["object lock", "objectlock", "worm protected", "retention", "legal hold"];
+    answer.contains("status code: 4") && phrases.iter().any(|phrase| answer.contains(phrase))
 }
 
 fn is_refusal(error: &io::Error) -> bool {

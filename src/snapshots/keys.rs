@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::SnapshotError;
 use super::place::secret;
-use crate::api::backup::Encryption;
+use crate::api::backup::{Encryption, Store};
 use crate::api::given;
 use crate::objects::Namespace;
 
@@ -35,8 +35,15 @@ pub struct Keys {
 }
 
 impl Keys {
+    pub async fn of_store(namespace: &Namespace, store: &Store) -> Result<Self, SnapshotError> {
+        match &store.encryption {
+            Some(encryption) => Self::of(namespace, encryption).await,
+            None => Ok(Self::default()),
+        }
+    }
+
     /// With recipients, the Secret may be kept elsewhere until a restore needs it.
-    pub async fn of(namespace: &Namespace, encryption: &Encryption) -> Result<Self, SnapshotError> {
+    async fn of(namespace: &Namespace, encryption: &Encryption) -> Result<Self, SnapshotError> {
         let mut keys = Self::default();
         for (index, text) in encryption.recipients.iter().enumerate() {
             let problem = || format!("encryption.recipients[{index}] of the store is not a public key such as age1…");

@@ -5,14 +5,18 @@
 mod archive;
 mod error;
 mod keys;
+mod ownership;
 mod place;
 mod plain;
 mod save;
+mod secrets;
 #[cfg(test)]
 mod tests;
 
-pub use archive::Archive;
+pub use archive::{Archive, Deletion, Destination};
 pub use error::SnapshotError;
 pub use keys::Keys;
+pub use ownership::NamespaceFolder;
 pub use place::{Login, Place, ROOT};
 pub use plain::plain;
+pub use secrets::cluster_secrets;

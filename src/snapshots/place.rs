@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use hyper::Uri;
 use k8s_openapi::api::core::v1::Secret;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, Checksum};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{Certificate, ClientOptions, ObjectStore, RetryConfig};
 
-use super::SnapshotError;
-use crate::api::backup::{S3, Store};
+use super::error::is_bad_request;
+use super::{NamespaceFolder, SnapshotError};
+use crate::api::backup::{Folder, S3, Store};
 use crate::api::given;
 use crate::api::network::is_host_name;
 use crate::objects::{self, Namespace};
@@ -55,6 +56,10 @@ pub struct Place {
     pub(super) name: String,
     /// What the paths of a folder's objects start from.
     folder: Option<PathBuf>,
+    /// The namespace on whose behalf a folder is used.
+    pub(super) owner: Option<NamespaceFolder>,
+    /// Builds a client that sends checksums, if `objects` sends none and the spec leaves that to us.
+    with_checksums: Option<AmazonS3Builder>,
 }
 
 fn invalid(problem: impl Into<String>) -> SnapshotError {
@@ -83,10 +88,13 @@ impl Place {
                 Self::bucket(s3, login)
             }
             (None, Some(folder)) => {
-                let root = ROOT.get().ok_or_else(|| invalid("a folder as the store needs the flag --snapshot-root"))?;
-                let path = path(given(&folder.path).unwrap_or_default(), "folder.path")?;
-                let prefix: Path = Path::from(namespace.name.as_str()).parts().chain(path.parts()).collect();
-                Ok(Self { name: format!("{}/{prefix}", root.name), prefix, ..root.clone() })
+                let Some(root @ Self { folder: Some(root_path), .. }) = ROOT.get() else {
+                    return Err(invalid("a folder as the store needs the flag --snapshot-root"));
+                };
+                let place = root.subfolder(&namespace.name, folder)?;
+                let owner = NamespaceFolder::of(namespace, root_path).await?;
+                owner.check().await?;
+                Ok(Self { owner: Some(owner), ..place })
             }
             _ => Err(invalid("a store has exactly one of s3 and folder")),
         }
@@ -96,7 +104,15 @@ impl Place {
         let name = format!("folder {}", root.display()).trim_end_matches('/').to_string();
         let objects =
             LocalFileSystem::new_with_prefix(&root).map_err(|error| SnapshotError::of_store(&name, &error))?;
-        Ok(Self { objects: Arc::new(objects.with_fsync(true)), prefix: Path::default(), name, folder: Some(root) })
+        let objects = Arc::new(objects.with_fsync(true));
+        Ok(Self { objects, prefix: Path::default(), name, folder: Some(root), owner: None, with_checksums: None })
+    }
+
+    /// A namespace's store under this root. It does not check whose the folder is, so it is for those who have the volume.
+    pub fn subfolder(&self, namespace: &str, folder: &Folder) -> Result<Self, SnapshotError> {
+        let path = path(given(&folder.path).unwrap_or_default(), "folder.path")?;
+        let prefix: Path = Path::from(namespace).parts().chain(path.parts()).collect();
+        Ok(Self { name: format!("{}/{prefix}", self.name), prefix, ..self.clone() })
     }
 
     /// The login is always given, so that the client never asks its surroundings for one.
@@ -133,13 +149,48 @@ impl Place {
         if !login.token.is_empty() {
             builder = builder.with_token(login.token);
         }
-        if let Some(endpoint) = &endpoint {
-            builder = builder.with_endpoint(endpoint);
+        let virtual_hosted = s3.virtual_hosted_style == Some(true);
+        builder = builder.with_virtual_hosted_style_request(virtual_hosted);
+        match &endpoint {
+            Some(url) if virtual_hosted => builder = builder.with_endpoint(with_bucket_in_host(url, &bucket)?),
+            Some(url) => builder = builder.with_endpoint(url),
+            None => {}
+        }
+        builder = with_server_side_encryption(builder, s3)?;
+        let mut with_checksums = None;
+        match s3.checksums {
+            Some(false) => {}
+            None if !endpoint.as_deref().is_none_or(is_aws) => {
+                with_checksums = Some(builder.clone().with_checksum_algorithm(Checksum::SHA256));
+            }
+            Some(true) | None => builder = builder.with_checksum_algorithm(Checksum::SHA256),
         }
         let name = format!("bucket {bucket}{}", endpoint.map(|url| format!(" at {url}")).unwrap_or_default());
         let objects = builder.build().map_err(|error| SnapshotError::of_store(&name, &error))?;
         let prefix = path(given(&s3.prefix).unwrap_or_default(), "s3.prefix")?;
-        Ok(Self { objects: Arc::new(objects), prefix, name, folder: None })
+        Ok(Self { objects: Arc::new(objects), prefix, name, folder: None, owner: None, with_checksums })
+    }
+
+    /// Runs an upload, and runs it again with checksums if the server may have refused it for their lack.
+    pub(super) async fn upload<T, F>(&self, attempt: impl Fn(Arc<dyn ObjectStore>) -> F) -> Result<T, SnapshotError>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        let refusal = match attempt(self.objects.clone()).await {
+            Ok(done) => return Ok(done),
+            Err(error) => error,
+        };
+        let Some(builder) = &self.with_checksums else { return Err(self.failed(refusal)) };
+        if !is_bad_request(&refusal) {
+            return Err(self.failed(refusal));
+        }
+        let objects = builder.clone().build().map_err(|error| self.failed(error))?;
+        match attempt(Arc::new(objects)).await {
+            Ok(done) => Ok(done),
+            // The checksum was not what it lacked, and the server may now complain of that instead.
+            Err(error) if is_bad_request(&error) => Err(self.failed(refusal)),
+            Err(error) => Err(self.failed(error)),
+        }
     }
 
     pub(super) fn path(&self, key: &str) -> Result<Path, SnapshotError> {
@@ -151,9 +202,9 @@ impl Place {
     }
 
     /// Closes new folders to other users, and removes what a killed manager left of this file. The library hides such drafts.
-    /// Whatever fails here fails again, with a better message, when the file is written.
-    pub(super) async fn prepare(&self, file: &Path) {
-        let Some(file) = self.folder.as_ref().map(|root| root.join(file.as_ref())) else { return };
+    /// Whatever fails in that fails again, with a better message, when the file is written.
+    pub(super) async fn prepare(&self, file: &Path) -> Result<(), SnapshotError> {
+        let Some(file) = self.folder.as_ref().map(|root| root.join(file.as_ref())) else { return Ok(()) };
         let work = move || {
             let (folder, draft) = (file.parent()?, format!("{}#", file.file_name()?.to_str()?));
             DirBuilder::new().recursive(true).mode(0o750).create(folder).ok()?;
@@ -162,7 +213,43 @@ impl Place {
             drafts.try_for_each(|entry| fs::remove_file(entry.path())).ok()
         };
         tokio::task::spawn_blocking(work).await.ok();
+        // A folder that has only just been made gets its owner now, before it has any data.
+        match &self.owner {
+            Some(owner) => owner.check().await,
+            None => Ok(()),
+        }
     }
+}
+
+fn is_aws(endpoint: &str) -> bool {
+    let host = endpoint.trim_end_matches(":443");
+    host.ends_with(".amazonaws.com") || host.ends_with(".amazonaws.com.cn")
+}
+
+/// Providers show their endpoints with the bucket and without, so both are taken.
+fn with_bucket_in_host(endpoint: &str, bucket: &str) -> Result<String, SnapshotError> {
+    let (scheme, authority) = endpoint.split_once("://").unwrap_or(("https", endpoint));
+    if authority.starts_with(&format!("{bucket}.")) {
+        return Ok(endpoint.into());
+    }
+    self::endpoint(&format!("{scheme}://{bucket}.{authority}"))
+        .map_err(|_| invalid("with s3.virtualHostedStyle, the bucket and s3.endpoint must make a host name together"))
+}
+
+fn with_server_side_encryption(mut builder: AmazonS3Builder, s3: &S3) -> Result<AmazonS3Builder, SnapshotError> {
+    let kind = given(&s3.server_side_encryption);
+    if let Some(key) = given(&s3.kms_key_id) {
+        if kind == Some("AES256") || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(invalid("s3.kmsKeyID must be a key's id, alias or ARN, and does not go with AES256"));
+        }
+        builder = builder.with_sse_kms_encryption(key);
+    }
+    if let Some(kind) = kind {
+        // The library exports this setting only by its name.
+        let setting: AmazonS3ConfigKey = "aws_server_side_encryption".parse().expect("the library has this setting");
+        builder = builder.with_config(setting, kind);
+    }
+    Ok(builder)
 }
 
 /// The error does not quote it, since it may hold a password.
@@ -194,6 +281,22 @@ mod tests {
         {
             assert!(!endpoint(text).unwrap_err().to_string().contains("hunter2"), "{text}");
         }
+    }
+
+    #[test]
+    fn the_bucket_goes_into_the_host_name_once_and_never_into_an_address() {
+        for given in ["https://s3.example:9000", "https://b.s3.example:9000"] {
+            assert_eq!(with_bucket_in_host(given, "b").unwrap(), "https://b.s3.example:9000");
+        }
+        for address in ["http://127.0.0.1:9000", "http://[::1]"] {
+            assert!(with_bucket_in_host(address, "b").is_err(), "{address}");
+        }
+    }
+
+    #[test]
+    fn aws_is_known_by_its_host_name() {
+        assert!(is_aws("https://s3.eu-west-1.amazonaws.com:443") && is_aws("https://s3.cn-north-1.amazonaws.com.cn"));
+        assert!(!is_aws("https://s3.amazonaws.com.example"));
     }
 
     #[test]

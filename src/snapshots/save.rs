@@ -1,18 +1,21 @@
 //! Storing a snapshot: verify, compress, encrypt, upload, read back, and only then write the manifest.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::sync::Arc;
 
-use aws_lc_rs::digest::{Context, SHA256};
+use aws_lc_rs::digest::{Context, SHA256, digest};
 use bytes::Bytes;
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt, TryStreamExt};
-use object_store::{MultipartUpload, ObjectStoreExt, PutPayload};
+use k8s_openapi::api::core::v1::Secret;
+use object_store::path::Path;
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::archive::{BUFFER, MANIFEST_SUFFIX, drain};
 use super::plain::Verifier;
-use super::{Archive, Keys, SnapshotError};
+use super::{Archive, Keys, Place, SnapshotError};
 use crate::api::backup::Manifest;
 use crate::etcd::error::EtcdError;
 
@@ -30,15 +33,16 @@ impl Archive {
         format!("{stem}.db.zst{}", if self.keys.encrypts() { ".age" } else { "" })
     }
 
-    /// Stores a plain snapshot under the draft's key, and fills in the draft's sizes and checksum.
+    /// Stores a plain snapshot under the draft's key, and fills in the draft's sizes and checksum. The Secrets go
+    /// beside it if it is encrypted.
     pub async fn save(
         &self,
         source: impl Stream<Item = Result<Bytes, EtcdError>> + Unpin,
         draft: Manifest,
+        secrets: &[Secret],
     ) -> Result<Manifest, SnapshotError> {
         let (place, path) = (&self.place, self.place.path(&draft.key)?);
-        place.prepare(&path).await;
-        let mut upload = Upload(Some(place.objects.put_multipart(&path).await.map_err(|error| place.failed(error))?));
+        place.prepare(&path).await?;
         let ((feed, input), (output, blocks), keys) = (mpsc::channel(1), mpsc::channel(2), self.keys.clone());
         let encoder = spawn_blocking(move || encode(input, &keys, output));
         let feeding = async move {
@@ -49,38 +53,59 @@ impl Archive {
             {}
             Ok::<_, SnapshotError>(())
         };
-        futures::try_join!(feeding, async { upload.send(blocks).await.map_err(|error| place.failed(error)) })?;
+        let ((), upload) = futures::try_join!(feeding, Upload::of_blocks(place, &path, blocks))?;
         let (bytes, sent) = encoder.await??;
         upload.complete().await.map_err(|error| place.failed(error))?;
 
-        let verified = async {
-            let (stored_bytes, hash) =
-                drain(self.stored(&draft.key).await?, Context::new(&SHA256), Context::update).await?;
-            let sha256 = hex::encode(hash.finish());
-            if sha256 != sent {
-                return Err(SnapshotError::Corrupt(format!("{} gives back other bytes than it was sent", place.name)));
-            }
-            Ok(Manifest { bytes, stored_bytes, sha256, ..draft.clone() })
+        let rest = async {
+            self.verify(&draft.key, &sent).await?;
+            self.save_secrets(&draft.key, secrets).await
         };
-        let manifest = match verified.await {
-            Ok(manifest) => manifest,
-            Err(error) => {
-                self.delete(&draft.key).await.ok();
-                return Err(error);
-            }
-        };
-        let (path, text) = (place.path(&format!("{}{MANIFEST_SUFFIX}", draft.key))?, serde_json::json!(manifest));
-        place.objects.put(&path, format!("{text:#}\n").into()).await.map_err(|error| place.failed(error))?;
+        if let Err(error) = rest.await {
+            self.delete(&draft.key).await.ok();
+            return Err(error);
+        }
+        let manifest = Manifest { bytes, stored_bytes: sent.length, sha256: sent.sha256, ..draft };
+        let text = format!("{:#}\n", serde_json::json!(manifest));
+        self.put(&format!("{}{MANIFEST_SUFFIX}", manifest.key), text.into()).await?;
         Ok(manifest)
+    }
+
+    async fn put(&self, key: &str, content: Bytes) -> Result<(), SnapshotError> {
+        let (path, payload) = (&self.place.path(key)?, &PutPayload::from(content));
+        self.place.upload(|objects| async move { objects.put(path, payload.clone()).await.map(drop) }).await
+    }
+
+    pub(super) async fn put_verified(&self, key: &str, content: Bytes) -> Result<(), SnapshotError> {
+        let sent = Sent { length: content.len() as u64, sha256: hex::encode(digest(&SHA256, &content)) };
+        self.put(key, content).await?;
+        self.verify(key, &sent).await
+    }
+
+    /// Reads a file back. One byte more than was sent is enough to tell, so a server cannot keep us reading.
+    async fn verify(&self, key: &str, sent: &Sent) -> Result<(), SnapshotError> {
+        let stored = Box::new(self.stored(key).await?.take(sent.length + 1));
+        let (_, hash) = drain(stored, Context::new(&SHA256), Context::update).await?;
+        if hex::encode(hash.finish()) != sent.sha256 {
+            let name = &self.place.name;
+            return Err(SnapshotError::Corrupt(format!("{name} gives back other bytes than it was sent")));
+        }
+        Ok(())
     }
 }
 
-/// Returns the length of the input, and the SHA-256 of the output.
+/// What a store was given.
+struct Sent {
+    length: u64,
+    sha256: String,
+}
+
+/// Returns the length of the input, and what became of it.
 fn encode(
     mut input: mpsc::Receiver<Vec<Bytes>>,
     keys: &Keys,
     output: mpsc::Sender<Bytes>,
-) -> Result<(u64, String), SnapshotError> {
+) -> Result<(u64, Sent), SnapshotError> {
     let (mut verifier, mut blocks) = (Verifier::new(), Blocks::new(output));
     let mut compress = |output: &mut dyn Write| {
         let mut encoder = zstd::Encoder::new(output, LEVEL)?;
@@ -103,7 +128,7 @@ fn encode(
         compress(&mut blocks)?
     };
     blocks.hand_over()?;
-    Ok((length, hex::encode(blocks.hash.finish())))
+    Ok((length, Sent { length: blocks.length, sha256: hex::encode(blocks.hash.finish()) }))
 }
 
 /// Cuts a stream into blocks of one size. The allocator reuses those, and some servers want all parts to be of one size.
@@ -111,16 +136,18 @@ struct Blocks {
     output: mpsc::Sender<Bytes>,
     block: Vec<u8>,
     hash: Context,
+    length: u64,
 }
 
 impl Blocks {
     fn new(output: mpsc::Sender<Bytes>) -> Self {
-        Self { output, block: Vec::with_capacity(BUFFER), hash: Context::new(&SHA256) }
+        Self { output, block: Vec::with_capacity(BUFFER), hash: Context::new(&SHA256), length: 0 }
     }
 
     fn hand_over(&mut self) -> io::Result<()> {
         let block = std::mem::replace(&mut self.block, Vec::with_capacity(BUFFER));
         self.hash.update(&block);
+        self.length += block.len() as u64;
         Ok(self.output.blocking_send(block.into()).map_err(|_| SnapshotError::Interrupted)?)
     }
 }
@@ -144,6 +171,32 @@ impl Write for Blocks {
 struct Upload(Option<Box<dyn MultipartUpload>>);
 
 impl Upload {
+    /// Sends all blocks. The first part goes alone, since it shows whether the server wants checksums.
+    async fn of_blocks(place: &Place, path: &Path, mut blocks: mpsc::Receiver<Bytes>) -> Result<Self, SnapshotError> {
+        let mut first_part = Vec::new();
+        while first_part.len() < PART / BUFFER
+            && let Some(block) = blocks.recv().await
+        {
+            first_part.push(block);
+        }
+        // The encoder has given up, and its own error says why.
+        if first_part.is_empty() {
+            return Ok(Self(None));
+        }
+        let first_part = PutPayload::from_iter(first_part);
+        let mut upload = place.upload(move |objects| Self::begin(objects, path, first_part.clone())).await?;
+        upload.send(blocks).await.map_err(|error| place.failed(error))?;
+        Ok(upload)
+    }
+
+    async fn begin(objects: Arc<dyn ObjectStore>, path: &Path, first_part: PutPayload) -> object_store::Result<Self> {
+        let mut multipart = objects.put_multipart(path).await?;
+        let sending = multipart.put_part(first_part);
+        let upload = Self(Some(multipart));
+        sending.await?;
+        Ok(upload)
+    }
+
     async fn send(&mut self, mut blocks: mpsc::Receiver<Bytes>) -> object_store::Result<()> {
         let Some(upload) = &mut self.0 else { return Ok(()) };
         let (mut under_way, mut part, mut open) = (FuturesUnordered::new(), Vec::new(), true);

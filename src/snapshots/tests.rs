@@ -1,5 +1,8 @@
 //! Whole journeys through a folder.
 
+mod bucket;
+mod ownership;
+
 use std::fs;
 use std::io::Read;
 
@@ -12,7 +15,7 @@ use tempfile::TempDir;
 
 use super::archive::Facts;
 use super::*;
-use crate::api::backup::{Manifest, Trigger};
+use crate::api::backup::{Lineage, Manifest, Trigger};
 use crate::etcd::error::EtcdError;
 
 /// It has the form of a snapshot, and does not compress.
@@ -34,8 +37,8 @@ fn archive(folder: &TempDir, keys: Keys) -> Archive {
     Archive { place: Place::folder(folder.path().into()).unwrap(), keys }
 }
 
-async fn save(archive: &Archive, second: i64, bytes: &[u8], end: Option<EtcdError>) -> Result<Manifest, SnapshotError> {
-    let draft = Manifest {
+fn draft(archive: &Archive, second: i64) -> Manifest {
+    Manifest {
         format: Manifest::FORMAT,
         key: archive.key(&format!("demo/{second}")),
         name: second.to_string(),
@@ -50,9 +53,16 @@ async fn save(archive: &Archive, second: i64, bytes: &[u8], end: Option<EtcdErro
         bytes: 0,
         stored_bytes: 0,
         sha256: String::new(),
-    };
+    }
+}
+
+fn unknown() -> Lineage {
+    Lineage::Unformed { recorded: [].into() }
+}
+
+async fn save(archive: &Archive, second: i64, bytes: &[u8], end: Option<EtcdError>) -> Result<Manifest, SnapshotError> {
     let chunks: Vec<_> = bytes.chunks(32 << 10).map(Bytes::copy_from_slice).map(Ok).chain(end.map(Err)).collect();
-    archive.save(stream::iter(chunks), draft).await
+    archive.save(stream::iter(chunks), draft(archive, second), &[]).await
 }
 
 async fn reason(archive: &Archive, key: &str) -> &'static str {
@@ -89,7 +99,7 @@ async fn a_failed_transfer_leaves_no_file() {
     ] {
         assert_eq!(save(&archive, 1, bytes, end).await.unwrap_err().reason(), reason);
         assert!(!folder.path().join("demo/1.db.zst").exists());
-        assert_eq!(archive.latest("demo", Timestamp::MAX).await.unwrap_err().reason(), "SnapshotNotFound");
+        assert_eq!(archive.latest("demo", &unknown(), Timestamp::MAX).await.unwrap_err().reason(), "SnapshotNotFound");
     }
 }
 
@@ -127,8 +137,8 @@ async fn only_a_whole_file_with_a_manifest_is_listed_and_any_can_be_read() {
     fs::remove_file(path("demo/12.db.zst.json")).unwrap();
     fs::write(path("demo/11.db.zst"), "cut").unwrap();
     fs::write(path("demo/by hand.db"), &bytes).unwrap();
-    assert_eq!(archive.latest("demo", Timestamp::MAX).await.unwrap(), "demo/10.db.zst");
-    assert_eq!(archive.latest("demo", Timestamp::from_second(9).unwrap()).await.unwrap(), "demo/9.db.zst");
+    assert_eq!(archive.latest("demo", &unknown(), Timestamp::MAX).await.unwrap(), "demo/10.db.zst");
+    assert_eq!(archive.latest("demo", &unknown(), Timestamp::from_second(9).unwrap()).await.unwrap(), "demo/9.db.zst");
     let facts = Facts { etcd_version: None, revision: None, bytes: bytes.len() as u64 };
     assert_eq!(archive.check("demo/by hand.db").await.unwrap(), facts);
 
@@ -145,10 +155,40 @@ async fn the_latest_may_be_of_a_restored_cluster_but_not_of_an_empty_namesake() 
     let latest = async |revision| {
         let other = Manifest { formation: "other".into(), revision, ..newest.clone() };
         fs::write(folder.path().join("demo/2.db.zst.json"), serde_json::to_vec(&other).unwrap()).unwrap();
-        archive.latest("demo", Timestamp::MAX).await
+        archive.latest("demo", &unknown(), Timestamp::MAX).await
     };
     assert_eq!(latest(1 << 50).await.unwrap(), "demo/2.db.zst");
     assert!(latest(2).await.unwrap_err().to_string().contains("made anew after demo/1.db.zst"));
+}
+
+#[tokio::test]
+async fn the_clusters_secrets_are_stored_only_encrypted_and_go_with_their_snapshot() {
+    let secret = serde_json::json!({
+        "metadata": {"name": "demo-ca", "namespace": "old", "uid": "1", "labels": {"a": "b"}},
+        "type": "cluster.x-k8s.io/secret", "data": {"tls.key": "aHVudGVyMg=="},
+    });
+    let secrets = [serde_json::from_value(secret).unwrap()];
+    let store = async |archive: &Archive| {
+        archive.save(stream::iter([Ok(snapshot(4).into())]), draft(archive, 1), &secrets).await.unwrap().key
+    };
+    let folder = TempDir::new().unwrap();
+    let files = || fs::read_dir(folder.path().join("demo")).unwrap().count();
+
+    let clear = archive(&folder, Keys::default());
+    let key = store(&clear).await;
+    assert_eq!((files(), clear.read_secrets(&key).await.unwrap_err().reason()), (2, "SnapshotNotFound"));
+    clear.delete(&key).await.unwrap();
+
+    let encrypted = archive(&folder, new_key());
+    let key = store(&encrypted).await;
+    assert!(fs::read(folder.path().join("demo/1.secrets.json.age")).unwrap().starts_with(b"age-encryption.org/v1"));
+    assert_eq!(archive(&folder, new_key()).read_secrets(&key).await.unwrap_err().reason(), "WrongKey");
+    let list: serde_json::Value = serde_json::from_slice(&encrypted.read_secrets(&key).await.unwrap()).unwrap();
+    assert_eq!(list["items"][0]["metadata"], serde_json::json!({"name": "demo-ca", "labels": {"a": "b"}}));
+    assert_eq!(list["items"][0]["data"]["tls.key"], "aHVudGVyMg==");
+    assert_eq!(encrypted.list(None).await.unwrap().len(), 1);
+    encrypted.delete(&key).await.unwrap();
+    assert_eq!(files(), 0);
 }
 
 #[test]

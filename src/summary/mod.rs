@@ -123,7 +123,7 @@ impl Summary {
             }
         };
         let backup = Option::<BackupStatus>::deserialize(&status["backup"])?.unwrap_or_default();
-        (self.last_backup, self.backup_trouble) = (backup.last_snapshot_time, backup.message);
+        (self.last_backup, self.backup_trouble) = (backup.last_snapshot_time, backup.message.or(backup.warning));
         self.read_conditions(&conditions);
         // An external etcd's endpoints need not be its members, and nobody looks at those of a cluster that is going.
         self.read_members(members, object.data["spec"]["etcd"]["external"].is_null() && !self.deleting);

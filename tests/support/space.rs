@@ -107,6 +107,11 @@ impl Space {
         Self::create(name, Box::new(MANAGER.write().unwrap_or_else(|poisoned| poisoned.into_inner())))
     }
 
+    /// A second namespace for the same test.
+    pub fn neighbour(&self, name: &str) -> Self {
+        Self::create(name, Box::new(()))
+    }
+
     fn create(name: &str, manager: Box<dyn std::any::Any>) -> Self {
         LazyLock::force(&CLIENT);
         let name = format!("{name}-{}", std::process::id());

@@ -22,7 +22,7 @@ pub fn snapshot_object(name: &str, store: &Value) -> Value {
 impl Space {
     /// A store that every lab has, and the folder that it is.
     pub fn folder_store(&self) -> (Value, PathBuf) {
-        (json!({"folder": {}}), lab_path("QUORATE_LAB_STATE").join("snapshots").join(&self.name))
+        (json!({"folder": {}, "unencrypted": true}), lab_path("QUORATE_LAB_STATE").join("snapshots").join(&self.name))
     }
 
     /// The lab's bucket, under a prefix of this test's own. It creates the Secret `demo-s3`, and needs `up --s3`.

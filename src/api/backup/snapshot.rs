@@ -55,6 +55,7 @@ pub struct EtcdSnapshotSpec {
     pub cluster_name: String,
     /// Where it goes. The default is the cluster's spec.backup.store. Once it is taken, a change has no effect.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = super::rules::for_writing()))]
     pub store: Option<Store>,
 }
 
@@ -143,8 +144,8 @@ impl Manifest {
 
     /// `all` is oldest first. Objects tell their age in whole seconds. A snapshot of what a restore overwrote is passed
     /// over, since that is the data that the user wanted to be rid of.
-    pub fn newest(all: &[Self], by: Timestamp) -> Option<&Self> {
-        all.iter().rfind(|it| it.trigger != Trigger::Restore && it.taken_at.as_second() <= by.as_second())
+    pub fn newest<'a>(mut all: impl DoubleEndedIterator<Item = &'a Self>, by: Timestamp) -> Option<&'a Self> {
+        all.rfind(|it| it.trigger != Trigger::Restore && it.taken_at.as_second() <= by.as_second())
     }
 }
 

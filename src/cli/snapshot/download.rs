@@ -10,7 +10,7 @@ use super::{Error, Progress, size};
 use crate::api::backup::EtcdSnapshot;
 use crate::cli::connection::Target;
 use crate::cli::{CommandError, terminal};
-use crate::snapshots::{Archive, Keys, Place, ROOT, SnapshotError};
+use crate::snapshots::{Archive, Keys, Place, SnapshotError};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,6 +23,10 @@ pub struct Options {
     /// A file of age-keygen [default: the store's Secret]
     #[arg(short, long, value_name = "FILE")]
     identity: Option<PathBuf>,
+
+    /// Write the cluster's CAs and service-account keys instead, as Secrets for kubectl. Encrypted snapshots have them
+    #[arg(long)]
+    secrets: bool,
 
     /// Replace FILE if it exists
     #[arg(long)]
@@ -60,16 +64,23 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
             let object = namespace.objects::<EtcdSnapshot>().get(name).await?;
             let object = object.ok_or_else(|| Error::NoObject(name.into(), namespace.name.clone()))?;
             let (store, key) = object.location().ok_or_else(|| Error::NotTaken(name.into()))?;
-            if store.folder.is_some() {
-                let root = Place::folder(options.snapshot_root.ok_or(Error::NoRoot)?)?;
-                ROOT.get_or_init(|| root);
+            let place = match &store.folder {
+                Some(folder) => {
+                    Place::folder(options.snapshot_root.ok_or(Error::NoRoot)?)?.subfolder(&namespace.name, folder)?
+                }
+                None => Place::of(&namespace, &store).await?,
+            };
+            if options.identity.is_none() {
+                keys = Keys::of_store(&namespace, &store).await?;
             }
-            match options.identity {
-                Some(_) => (Archive { place: Place::of(&namespace, &store).await?, keys }, key),
-                None => (Archive::open(&namespace, &store).await?, key),
-            }
+            (Archive { place, keys }, key)
         }
     };
+    if options.secrets {
+        write(&archive.read_secrets(&key).await?[..], None, &file)?;
+        let line = terminal::plain(format!("{} has the Secrets of that snapshot's cluster", file.display()));
+        return Ok(terminal::print(&(line + "\n"))?);
+    }
     let (reader, total) = (archive.read(&key).await?, archive.manifest(&key).await?.map(|it| it.bytes));
     let line = terminal::plain(format!("{} is a verified snapshot of", file.display()));
     let written = tokio::task::spawn_blocking(move || write(reader, total, &file)).await;

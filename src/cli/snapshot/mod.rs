@@ -1,6 +1,7 @@
 //! `quorate snapshot`.
 
 mod download;
+mod hand_over;
 mod list;
 mod save;
 mod source;
@@ -30,6 +31,8 @@ enum Action {
     List(list::Options),
     /// Fetch a snapshot as a plain file for etcdutl, and verify it
     Download(download::Options),
+    /// Give a namespace the folder of snapshots that an earlier namespace of its name has left
+    HandOver(hand_over::Options),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -59,6 +62,7 @@ pub async fn run(Options { action, target }: Options) -> Result<(), CommandError
         Action::Save(options) => save::run(options, &target.open().await?).await,
         Action::List(options) => list::run(options, &target).await,
         Action::Download(options) => download::run(options, &target).await,
+        Action::HandOver(options) => hand_over::run(options, &target.open().await?).await,
     }
 }
 

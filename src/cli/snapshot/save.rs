@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::{Error, Progress, size};
@@ -24,9 +24,18 @@ pub struct Options {
     #[arg(long)]
     name: Option<String>,
 
-    /// How long to wait
-    #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
-    timeout: u64,
+    /// How long to wait, such as 90s or 10m. A bare number is seconds
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = timeout)]
+    timeout: Duration,
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let text = text.trim();
+    if let Ok(seconds) = text.parse() {
+        return Ok(Duration::from_secs(seconds));
+    }
+    let time = text.parse::<SignedDuration>().ok().and_then(|time| time.try_into().ok());
+    time.ok_or("must be a time such as 90s, 10m or 1h30m")
 }
 
 pub async fn run(options: Options, namespace: &Namespace) -> Result<(), CommandError> {
@@ -38,7 +47,7 @@ pub async fn run(options: Options, namespace: &Namespace) -> Result<(), CommandE
     let (api, start, mut progress) = (namespace.objects(), Instant::now(), Progress::default());
     api.create(&wanted).await?;
 
-    while start.elapsed().as_secs() < options.timeout {
+    while start.elapsed() < options.timeout {
         let object = api.get(&name).await?.ok_or_else(|| Error::NoObject(name.clone(), namespace.name.clone()))?;
         if let Some(it) = object.receipt().map(|receipt| receipt.manifest) {
             drop(progress);
@@ -71,4 +80,19 @@ async fn cluster(name: &Name, namespace: &Namespace) -> Result<(String, Option<S
         return Err(Error::WhichCluster(clusters.into_keys().collect()).into());
     }
     Ok(clusters.pop_first().ok_or_else(|| subject::not_found(name, Some(&namespace.name)))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_taken_as_kubectl_takes_it_or_in_seconds() {
+        for (text, seconds) in [("15s", 15), ("1h30m", 5400), (" 600\n", 600), ("0", 0)] {
+            assert_eq!(timeout(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["", "soon", "-5s", "-5", "99999999999999999999h"] {
+            assert!(timeout(text).is_err(), "{text}");
+        }
+    }
 }

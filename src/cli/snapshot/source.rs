@@ -23,6 +23,10 @@ pub struct Source {
     #[arg(long, value_name = "NAME", env = "AWS_REGION")]
     region: Option<String>,
 
+    /// Put the bucket in the host name, and not in the path
+    #[arg(long)]
+    virtual_hosted_style: bool,
+
     /// The CAs to trust in place of the system's
     #[arg(long, value_name = "FILE", env = "AWS_CA_BUNDLE")]
     ca_file: Option<PathBuf>,
@@ -46,7 +50,14 @@ impl Source {
         let ca = self.ca_file.as_deref().map(read).transpose()?.unwrap_or_default();
         let login = Login::new(|key| env::var(key).unwrap_or_default(), ca, "the environment")?;
         let (endpoint, region) = (self.endpoint, self.region);
-        let s3 = S3 { bucket: bucket.into(), prefix: Some(prefix.into()), endpoint, region, ..S3::default() };
+        let s3 = S3 {
+            bucket: bucket.into(),
+            prefix: Some(prefix.into()),
+            endpoint,
+            region,
+            virtual_hosted_style: Some(self.virtual_hosted_style),
+            ..S3::default()
+        };
         Ok(Some(Place::bucket(&s3, login)?))
     }
 }

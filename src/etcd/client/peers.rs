@@ -17,6 +17,11 @@ const MAX_BYTES: usize = 8 << 20;
 impl Dialler {
     /// The ids of the members that have a raft stream open with this one.
     pub async fn peers(&self, member: &Endpoint) -> Result<BTreeSet<u64>, EtcdError> {
+        Ok(self.metrics(member).await?.lines().filter_map(active_peer).collect())
+    }
+
+    /// A member's metrics, in Prometheus's text format.
+    pub(super) async fn metrics(&self, member: &Endpoint) -> Result<String, EtcdError> {
         let (address, deadline) = (member.socket(), Instant::now() + PROBE);
         let stream = TokioIo::new(self.stream(member, b"http/1.1", deadline).await?);
         let fetch = async {
@@ -30,7 +35,7 @@ impl Dialler {
             futures::join!(body, connection).0
         };
         let body = timeout_at(deadline, fetch).await.ok().flatten().ok_or(EtcdError::Lost(address))?;
-        Ok(String::from_utf8_lossy(&body.to_bytes()).lines().filter_map(active_peer).collect())
+        Ok(String::from_utf8_lossy(&body.to_bytes()).into_owned())
     }
 }
 

@@ -15,9 +15,11 @@ use super::dial::{CHANGE, Dialler};
 use super::transport;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
+use crate::etcd::member::Report;
 
 /// How long a member may send nothing.
 const SILENCE: Duration = Duration::from_secs(30);
+const DEFAULT_QUOTA_BYTES: u64 = 2 << 30;
 
 /// The database and then its SHA-256, with what the member said of itself just before.
 pub struct Snapshot {
@@ -37,6 +39,16 @@ impl Stream for Snapshot {
 }
 
 impl Dialler {
+    /// A member's quota, or etcd's default if it does not tell. Before 3.6 only its metrics have it.
+    pub async fn quota(&self, member: &Endpoint) -> u64 {
+        if let Ok(Report { quota_bytes: Some(bytes), .. }) = self.report(member).await {
+            return bytes;
+        }
+        let metrics = self.metrics(member).await.unwrap_or_default();
+        let value = metrics.lines().find_map(|line| line.strip_prefix("etcd_server_quota_backend_bytes "));
+        value.and_then(|text| text.parse::<f64>().ok()).map_or(DEFAULT_QUOTA_BYTES, |bytes| bytes as u64)
+    }
+
     /// It needs no leader. It has a connection of its own, so that a slow reader holds up no probe.
     pub async fn snapshot(&self, member: &Endpoint) -> Result<Snapshot, EtcdError> {
         let address = member.socket();

@@ -1,5 +1,6 @@
 //! Snapshots, schedules and `quorate snapshot`. The quick ones use a folder, and the slow ones the lab's S3 server.
 
+mod leaks;
 mod slow;
 
 use std::fs;
@@ -131,15 +132,16 @@ fn a_backup_that_cannot_work_is_refused_or_reported() {
     for store in [json!({}), both] {
         refused(space.try_apply(&[snapshot_object("a", &store)]), "exactly one of s3 and folder");
     }
-    refused(space.try_apply(&with(json!({"store": {"folder": {}}, "retention": {"count": 0}}))), "count");
-    let [.., plane] = quorate(json!({"etcd": {"clusterRef": {"name": "a"}}, "backup": {"store": {"folder": {}}}}));
+    let clear = space.folder_store().0;
+    refused(space.try_apply(&with(json!({"store": clear, "retention": {"count": 0}}))), "count");
+    let [.., plane] = quorate(json!({"etcd": {"clusterRef": {"name": "a"}}, "backup": {"store": clear}}));
     refused(space.try_apply(&[plane]), "set it on the EtcdadmCluster");
 
     space.apply(&[secret("half", json!({"AWS_ACCESS_KEY_ID": "a"}))]);
-    let s3 = |name| json!({"s3": {"endpoint": "http://127.0.0.1:1", "bucket": "b", "secretName": name}});
+    let s3 = |name| json!({"s3": {"endpoint": "http://127.0.0.1:1", "bucket": "b", "secretName": name}, "unencrypted": true});
     for (store, schedule, text) in [
-        (json!({"folder": {}}), "daily", "spec.backup.schedule: must be a cron expression"),
-        (json!({"folder": {"path": "../other"}}), "", "folder.path must be"),
+        (clear.clone(), "daily", "spec.backup.schedule: must be a cron expression"),
+        (json!({"folder": {"path": "../other"}, "unencrypted": true}), "", "folder.path must be"),
         (json!({"folder": {}, "encryption": {"recipients": ["ssh-rsa AAAA"]}}), "", "encryption.recipients[0]"),
         (json!({"folder": {}, "encryption": {"secretName": "half"}}), "", "Secret half must hold keys"),
         (s3("none"), "", "Secret none, the store's login, does not exist"),

@@ -1,3 +1,4 @@
+mod stores;
 mod upgrades;
 
 use std::fs;

@@ -145,7 +145,7 @@ fn metrics_follow_the_members_and_go_with_their_cluster() {
     run("quorate-lab", &["stop-manager"]);
     let root = format!("--snapshot-root={}", space.folder.path().display());
     let manager = Manager::start(&space, "metrics", &[OPEN, &format!("--namespace={}", space.name), &root]);
-    let backup = json!({"backup": {"store": {"folder": {}}, "schedule": "@yearly"}});
+    let backup = json!({"backup": {"store": space.folder_store().0, "schedule": "@yearly"}});
     let machines = space.start(Setup::of(3).config(json!({"quota": "1Gi"})).spec(backup));
     let shows = |name: &str, labels: &[&str], wanted: Option<f64>| {
         until(&format!("{name}{labels:?} is {wanted:?}"), || {

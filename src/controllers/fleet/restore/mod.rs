@@ -1,12 +1,13 @@
 //! Replacing a fleet's data: a new cluster on new Machines, a fence around the old one, and then the switch.
 //!
-//! From its beginning to the switch a restore takes the place of the ordinary plan. All but `observe` and `act` do no I/O.
+//! From its beginning to the switch a restore takes the place of the ordinary plan. All but `observe`, `lineage` and `act` do no I/O.
 
 mod act;
 mod fence;
 mod founding;
 mod intake;
 pub mod ledger;
+pub mod lineage;
 mod observe;
 pub mod old_data;
 pub mod repeat;

@@ -3,6 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::lineage;
 use crate::api::backup::{Backup, EtcdSnapshot, RESTORE_LABEL, Store};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
@@ -112,7 +113,9 @@ async fn locate(
             };
             (Some(store.with_secrets_of(backup.map(|it| &it.store))), Wanted::Key(key))
         }
-        (None, Some(cluster)) => (None, Wanted::LatestOf(cluster.into(), asked)),
+        (None, Some(cluster)) => {
+            (None, Wanted::LatestOf(cluster.into(), lineage::read(namespace, cluster).await?, asked))
+        }
         (None, None) => (None, Wanted::Key(given(&source.key).unwrap_or_default().into())),
     };
     let store = source.store.clone().or(store).or_else(|| Some(backup?.store.clone()));

@@ -90,7 +90,8 @@ fn each_upgrade_has_a_snapshot_of_its_own_and_one_that_is_called_off_leaves_none
 #[test]
 fn a_control_plane_waits_for_the_snapshot_of_its_dedicated_etcd() {
     let space = Space::new("dedicated-backup");
-    let (backup, etcd) = (json!({"store": {"folder": {"path": ".."}}}), json!({"dedicated": {"replicas": 1}}));
+    let (backup, etcd) =
+        (json!({"store": {"folder": {"path": ".."}, "unencrypted": true}}), json!({"dedicated": {"replicas": 1}}));
     space.apply(&quorate(json!({"replicas": 1, "version": "v1.33.4", "etcd": etcd, "backup": backup})));
     let (old, members) = (space.control_plane(), space.ready());
     space.patch("qcp/demo", json!({"spec": {"version": "v1.34.3"}}));

@@ -1,0 +1,168 @@
+//! Which snapshot `latestOf` means. Clusters of the same name share a folder in a store, so the name alone does not tell.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::jiff::Timestamp;
+
+use super::Manifest;
+
+/// What the management cluster knows about which formations are those of its Cluster of some name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Lineage {
+    /// The Cluster has an etcd.
+    Formed {
+        formation: String,
+        /// The formations that restores have replaced.
+        ancestors: BTreeSet<String>,
+        /// When the last restore switched. What an ancestor has stored since then is another cluster's data.
+        restored_at: Option<Timestamp>,
+    },
+    /// The Cluster is gone, is new, or has lost its record.
+    Unformed {
+        /// The formations that its EtcdSnapshots name.
+        recorded: BTreeSet<String>,
+    },
+}
+
+/// Why `latestOf` cannot tell which snapshot is meant.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Doubt {
+    #[error(
+        "the store has no snapshot of the etcd that this Cluster has now. The newest, {0}, is of another Cluster of the \
+         same name. Name it as the key if it is the one that you want"
+    )]
+    Namesake(String),
+    #[error("the store has snapshots of Clusters of this name in namespace {0} and in {1}, so name a key")]
+    Namespaces(String, String),
+    #[error("two Clusters of this name have stored snapshots by turns, such as {0} and {1}, so name a key")]
+    Alternating(String, String),
+    #[error("the newest snapshot, {0}, is not of the etcd that took {1} in this namespace, so name a key")]
+    Unrecorded(String, String),
+    #[error("the newest snapshot, {0}, is of a Cluster that was made anew after {1}, so name one of these as the key")]
+    MadeAnew(String, String),
+}
+
+impl Lineage {
+    /// Returns the Cluster's newest snapshot at a time. `stored` has those of all Clusters of its name, oldest first.
+    pub fn latest<'a>(&self, stored: &'a [Manifest], by: Timestamp) -> Result<Option<&'a Manifest>, Doubt> {
+        let Some(newest_of_any) = Manifest::newest(stored.iter(), by) else { return Ok(None) };
+        let newest = match self {
+            Self::Formed { formation, ancestors, restored_at } => {
+                let own = Manifest::newest(stored.iter().filter(|it| it.formation == *formation), by);
+                let of_ancestors = stored.iter().filter(|it| ancestors.contains(&it.formation));
+                let inherited = Manifest::newest(of_ancestors, by.min(restored_at.unwrap_or(by)));
+                own.or(inherited).ok_or_else(|| Doubt::Namesake(newest_of_any.key.clone()))?
+            }
+            Self::Unformed { recorded } => {
+                check_for_namesakes(stored, newest_of_any, recorded)?;
+                newest_of_any
+            }
+        };
+        match predecessor_with_more_data(stored, newest) {
+            Some(earlier) => Err(Doubt::MadeAnew(newest.key.clone(), earlier.key.clone())),
+            None => Ok(Some(newest)),
+        }
+    }
+}
+
+/// Looks for signs that the snapshots are those of several Clusters, when there is no formation to tell them apart by.
+fn check_for_namesakes(stored: &[Manifest], newest: &Manifest, recorded: &BTreeSet<String>) -> Result<(), Doubt> {
+    if let Some(other) = stored.iter().find(|it| it.namespace != newest.namespace) {
+        return Err(Doubt::Namespaces(newest.namespace.clone(), other.namespace.clone()));
+    }
+    // One Cluster never returns to a formation that it has left.
+    let mut left = BTreeSet::new();
+    for (earlier, later) in stored.iter().zip(stored.iter().skip(1)) {
+        if left.contains(&later.formation) {
+            return Err(Doubt::Alternating(earlier.key.clone(), later.key.clone()));
+        }
+        if earlier.formation != later.formation {
+            left.insert(&earlier.formation);
+        }
+    }
+    match stored.iter().rfind(|it| recorded.contains(&it.formation)) {
+        Some(ours) if !recorded.contains(&newest.formation) => {
+            Err(Doubt::Unrecorded(newest.key.clone(), ours.key.clone()))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A restore raises the revision, so only a cluster that was made anew, and empty, falls behind the one before it. A
+/// formation that went on storing snapshots beside the newest's is no predecessor.
+fn predecessor_with_more_data<'a>(stored: &'a [Manifest], newest: &Manifest) -> Option<&'a Manifest> {
+    let first = stored.iter().position(|it| it.formation == newest.formation)?;
+    let (before, since) = stored.split_at(first);
+    let has_ended = |formation: &str| since.iter().all(|it| it.formation != formation);
+    before.iter().rfind(|it| it.revision > newest.revision && has_ended(&it.formation))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn time(second: usize) -> Timestamp {
+        Timestamp::from_second(second as i64).unwrap()
+    }
+
+    fn formations(letters: &str) -> BTreeSet<String> {
+        letters.chars().map(String::from).collect()
+    }
+
+    fn formed(formation: &str, ancestors: &str, restored_at: Option<usize>) -> Lineage {
+        let ancestors = formations(ancestors);
+        Lineage::Formed { formation: formation.into(), ancestors, restored_at: restored_at.map(time) }
+    }
+
+    fn unformed(recorded: &str) -> Lineage {
+        Lineage::Unformed { recorded: formations(recorded) }
+    }
+
+    /// Each word of `store` is a snapshot's key: a letter for its formation, and its revision. They are a second apart.
+    fn latest(lineage: &Lineage, store: &str) -> Result<String, Doubt> {
+        let manifest = |(second, key): (usize, &str)| {
+            let revision: i64 = key[1..].parse().unwrap();
+            let manifest = json!({
+                "format": 1, "key": key, "name": key, "namespace": "n", "cluster": "demo", "formation": key[..1],
+                "trigger": "schedule", "takenAt": time(second), "machine": "m", "etcdVersion": "3.6.17",
+                "revision": revision, "bytes": 1, "storedBytes": 1, "sha256": "",
+            });
+            serde_json::from_value(manifest).unwrap()
+        };
+        let stored: Vec<Manifest> = store.split(' ').enumerate().map(manifest).collect();
+        Ok(lineage.latest(&stored, Timestamp::MAX)?.unwrap().key.clone())
+    }
+
+    #[test]
+    fn a_cluster_with_an_etcd_gets_its_own_snapshot_however_busy_a_namesake_is() {
+        let ours = formed("a", "", None);
+        assert_eq!(latest(&ours, "a1 a2 x900"), Ok("a2".into()));
+        assert_eq!(latest(&ours, "x800 a1 x900 a2"), Ok("a2".into()));
+        assert_eq!(latest(&ours, "x800 x900"), Err(Doubt::Namesake("x900".into())));
+    }
+
+    #[test]
+    fn a_restored_cluster_falls_back_on_what_its_ancestors_stored_before_the_restore() {
+        let restored = formed("b", "a", Some(1));
+        assert_eq!(latest(&restored, "a1 a2 x900"), Ok("a2".into()));
+        assert_eq!(latest(&restored, "a1 a2 a3"), Ok("a2".into()));
+        assert_eq!(latest(&restored, "a1 a2 b500 a3"), Ok("b500".into()));
+    }
+
+    #[test]
+    fn a_cluster_that_was_made_anew_is_not_restored_to_its_own_emptiness() {
+        for lineage in [formed("b", "", None), formed("c", "b", Some(9)), unformed("")] {
+            assert_eq!(latest(&lineage, "a500 b2"), Err(Doubt::MadeAnew("b2".into(), "a500".into())));
+        }
+    }
+
+    #[test]
+    fn without_an_etcd_any_sign_of_two_clusters_is_refused() {
+        assert_eq!(latest(&unformed(""), "a1 a2 b500 b501"), Ok("b501".into()));
+        assert_eq!(latest(&unformed("z"), "a1 a2"), Ok("a2".into()));
+        assert_eq!(latest(&unformed(""), "a1 x800 a2 x900"), Err(Doubt::Alternating("x800".into(), "a2".into())));
+        assert_eq!(latest(&unformed("a"), "a1 a2 x900"), Err(Doubt::Unrecorded("x900".into(), "a2".into())));
+    }
+}
