@@ -75,7 +75,7 @@ resume)
 		systemctl start etcd.service
 	fi
 	if [ -e $here/kubeadm.sh ]; then
-		for part in datastore preflight components node; do
+		for part in datastore preflight join-checks components node; do
 			stage $part bash "$here/kubeadm.sh" $part
 		done
 	fi

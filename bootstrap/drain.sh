@@ -10,7 +10,6 @@ etcdctl() {
 if [ -e /run/quorate-drained ]; then
 	rm /run/quorate-drained
 	systemctl start --no-block etcd.service
-	[ ! -e /opt/quorate/kubeadm.sh ] || systemctl start --no-block kubelet.service
 fi
 
 id=$(etcdctl endpoint status | cut -d , -f 2 | tr -d ' ')
@@ -18,12 +17,8 @@ id=$(etcdctl endpoint status | cut -d , -f 2 | tr -d ' ')
 grep -q "^$id " < <(etcdctl watch /quorate/drain)
 echo "quorate: stopping etcd for its removal"
 touch /run/quorate-drained
-# This host's API server has no other member, so its own clients move first.
-if [ -e /opt/quorate/kubeadm.sh ]; then
-	systemctl stop kubelet.service
-	pkill --exact 'kube-(apiserver|scheduler)' || true
-	sleep 1
-fi
+# This host's API server has no other member. If it has missed its own request to stop, there is no time left for a delay.
+[ ! -e /opt/quorate/api-server.sh ] || bash /opt/quorate/api-server.sh stop 0 || true
 systemctl stop --no-block etcd.service
 # If this host is still here afterwards, the removal may have failed, and the cluster may need its vote.
 sleep 15

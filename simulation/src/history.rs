@@ -91,6 +91,7 @@ fn calm(world: &mut World) {
     let full = world.clusters.iter().any(|etcd| etcd.bytes > 2 << 30);
     world.want(|wish| {
         (wish.build.typo, wish.build.bad_flag, wish.short_lived) = (false, false, false);
+        wish.build.no_network = false;
         wish.build.large_quota |= full;
     });
     world.react();

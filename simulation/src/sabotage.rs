@@ -22,13 +22,15 @@ pub enum Sabotage {
     SurgeTooFar,
     IgnoreComponents,
     SkipEvacuation,
+    PromoteUnproven,
+    IgnoreNodeReadiness,
     /// The old cluster only seems to have a fence. `stand_in::dialler` does this one.
     FeignAFence,
     /// While a CA is missing, so seem the Machines that it has signed for. `stand_in::objects` does this one.
     StartOver,
 }
 
-const EXPECTED: [(Sabotage, &str); 14] = [
+const EXPECTED: [(Sabotage, &str); 16] = [
     (Sabotage::RemoveWithoutQuorum, "rule 1"),
     (Sabotage::PromoteEarly, "rule 2"),
     (Sabotage::FormAgain, "rule 3"),
@@ -42,6 +44,8 @@ const EXPECTED: [(Sabotage, &str); 14] = [
     (Sabotage::SurgeTooFar, "limits"),
     (Sabotage::IgnoreComponents, "availability"),
     (Sabotage::SkipEvacuation, "rule 4"),
+    (Sabotage::PromoteUnproven, "rule 12"),
+    (Sabotage::IgnoreNodeReadiness, "rule 12"),
     (Sabotage::FeignAFence, "rule 9"),
 ];
 
@@ -88,6 +92,20 @@ fn corrupt(sabotage: Sabotage, observed: &Observed, honest: &Plan, now: Timestam
         (Sabotage::SurgeTooFar, _) => return misled(|observed| observed.max_surge += 1),
         (Sabotage::IgnoreComponents, _) if observed.hosts.iter().any(Host::serves) => {
             return misled(|observed| observed.hosts.iter_mut().for_each(|host| host.duty = Duty::Serving));
+        }
+        (Sabotage::PromoteUnproven, Plan::Wait(Wait::Components(troubles))) => {
+            let host = host(&troubles.first()?.host)?;
+            let learner = observed.member_of(host).filter(|member| member.learner)?;
+            Step::Promote { host: host.name.clone(), id: learner.id }
+        }
+        (Sabotage::IgnoreNodeReadiness, _) if observed.formation == Formation::Elsewhere => {
+            return misled(|observed| {
+                for host in &mut observed.hosts {
+                    if host.duty.problem().is_some_and(|problem| problem.starts_with("its Node is not Ready")) {
+                        host.duty = Duty::Serving;
+                    }
+                }
+            });
         }
         (Sabotage::SkipEvacuation, _) => {
             return misled(|observed| observed.hosts.iter_mut().for_each(|host| host.evacuating = false));

@@ -1,17 +1,16 @@
 //! A control-plane host's user data. Every host gets the same, but for its mailbox.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::document::WriteFile;
-use super::{KUBEADM, RenderError, STATE, SecretValues, embedded, etcd_files, finish, host};
+use super::{API_SERVER, KUBEADM, RenderError, STATE, SecretValues, embedded, etcd_files, finish, host};
 use crate::api::control_plane::kubeadm::NamedValue;
 use crate::api::control_plane::settings::NodeSettings;
 use crate::api::settings::Settings;
+use crate::kubeadm::node::{self, COMPONENTS};
 use crate::kubeadm::yaml::{self, Templated};
 use crate::kubeadm::{Config, PKI, overlay};
 use crate::pki::{MailboxCredentials, Pair};
-
-const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 
 pub struct Host<'a> {
     pub config: &'a Config,
@@ -23,6 +22,8 @@ pub struct Host<'a> {
     pub etcd: Etcd<'a>,
     /// The kind of its machine template.
     pub infrastructure: &'a str,
+    /// Whether the cluster's API has answered before, so that the host has a cluster to check itself against.
+    pub joins: bool,
 }
 
 pub enum Etcd<'a> {
@@ -56,7 +57,10 @@ pub fn render(host: &Host, secrets: &SecretValues) -> Result<String, RenderError
     files.extend(pair("front-proxy-ca", "crt", &host.front_proxy_ca));
     files.extend(pair("sa", "pub", &host.service_account));
     match &host.etcd {
-        Etcd::Stacked(settings, mailbox) => files.extend(etcd_files(settings, mailbox)?),
+        Etcd::Stacked(settings, mailbox) => {
+            files.extend(etcd_files(settings, mailbox)?);
+            files.extend(API_SERVER.map(embedded));
+        }
         Etcd::Elsewhere { ca, client, follower } => {
             files.push(pem("etcd/ca.crt", ca));
             files.extend(pair("apiserver-etcd-client", "crt", client));
@@ -71,18 +75,27 @@ pub fn render(host: &Host, secrets: &SecretValues) -> Result<String, RenderError
     let documents = [
         config.init_configuration(&settings.init, &patches),
         config.cluster_configuration(),
-        config.kubelet_configuration(),
+        register_tainted(config.kubelet_configuration(), settings),
     ];
     let documents = documents.iter().map(|document| yaml::to_text(&Templated(document)));
     let documents = documents.collect::<Result<Vec<_>, _>>()?.join("---\n");
     files.push(WriteFile::text(format!("{STATE}/kubeadm.yaml"), "0600", &documents));
     files.extend((!settings.preflight).then(|| WriteFile::exact(format!("{STATE}/preflight.done"), "0600", b"")));
+    files.extend((!host.joins).then(|| WriteFile::exact(format!("{STATE}/join-checks.done"), "0600", b"")));
 
     let early = json!({
         "mounts": Some(&settings.mounts).filter(|mounts| !mounts.is_empty()),
         "bootcmd": Some(&settings.boot_commands).filter(|commands| !commands.is_empty()),
     });
     finish(files, &settings.extras, secrets, &overlay(host::disks(&settings.disks), early), host.infrastructure)
+}
+
+/// kubeadm taints a Node once, some time after it has registered. With this it registers tainted, also when it returns after
+/// a deletion. The workers' configuration must not have it.
+fn register_tainted(mut kubelet: Value, settings: &NodeSettings) -> Value {
+    let taints = node::taints(&settings.init.node_registration);
+    kubelet["registerWithTaints"] = node::with_taints(&kubelet["registerWithTaints"], &taints);
+    kubelet
 }
 
 /// kubeadm has a component first probed after 10 s and then every 10 s, which is longer than it takes to start. This keeps

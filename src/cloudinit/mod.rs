@@ -41,6 +41,10 @@ type Embedded = (&'static str, &'static str, &'static str);
 const COMMON: [Embedded; 2] =
     [embed!("/opt/quorate", "bootstrap.sh", "0755"), embed!("/etc/systemd/system", "quorate-enrol.service", "0644")];
 const KUBEADM: Embedded = embed!("/opt/quorate", "kubeadm.sh", "0755");
+const API_SERVER: [Embedded; 2] = [
+    embed!("/opt/quorate", "api-server.sh", "0755"),
+    embed!("/etc/systemd/system", "quorate-api-server.service", "0644"),
+];
 const ETCD: [Embedded; 9] = [
     embed!("/opt/quorate", "host.sh", "0755"),
     embed!("/opt/quorate", "install.sh", "0755"),

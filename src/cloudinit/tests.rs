@@ -158,6 +158,7 @@ fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
         service_account,
         etcd,
         infrastructure: "",
+        joins: false,
     };
     serde_saphyr::from_str(&control_plane::render(&host, &SecretValues::new()).unwrap()).unwrap()
 }
@@ -188,4 +189,17 @@ fn kubeadm_is_told_of_a_bundles_signer_and_of_the_local_api_server_only_where_ne
     };
     let one = "-----BEGIN CERTIFICATE-----\nAA==\n-----END CERTIFICATE-----\n";
     assert_eq!([told("1.33.0", one), told("1.32.9", &one.repeat(2))], [[false; 2], [true; 2]]);
+}
+
+#[test]
+fn a_control_plane_node_registers_with_the_taints_that_the_spec_gives_it() {
+    let registered = |spec| {
+        let kubeadm = text(&control_plane_host(spec, "1.34.3", "").to_string(), "/var/lib/quorate/kubeadm.yaml");
+        serde_saphyr::from_multiple::<Value>(&kubeadm).unwrap()[2]["registerWithTaints"].take()
+    };
+    let usual = json!({"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"});
+    let theirs = json!({"key": "theirs", "effect": "NoExecute"});
+    assert_eq!(registered(json!({})), json!([usual]));
+    assert_eq!(registered(json!({"kubeletConfiguration": {"registerWithTaints": [theirs]}})), json!([theirs, usual]));
+    assert_eq!(registered(json!({"initConfiguration": {"nodeRegistration": {"taints": []}}})), json!([]));
 }

@@ -1,6 +1,7 @@
 //! The documents that kubeadm and kubectl read. Hosts and the workload cluster get the same ones. No I/O.
 
 mod network;
+pub mod node;
 pub mod yaml;
 
 use base64::Engine;

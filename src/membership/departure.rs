@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::quorum::{Votes, majority};
-use super::{Dependant, Dispute, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait};
+use super::{Dependant, Dispute, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, proof};
 
 /// How long a host has to stop etcd before its member is removed anyway.
 const DRAIN: SignedDuration = SignedDuration::from_secs(3);
@@ -56,7 +56,12 @@ pub fn serves(observed: &Observed, member: &Member) -> bool {
     is_held(observed, member) && observed.is_healthy(member) && observed.host_of(member).is_some_and(Host::serves)
 }
 
-pub fn is_last_serving(observed: &Observed, host: &Host) -> bool {
+/// Whether a host's member must stay until another host's control plane works.
+pub fn is_needed(observed: &Observed, host: &Host) -> bool {
+    is_last_serving(observed, host) || proof::leaves_quorum_unproven(observed, host)
+}
+
+fn is_last_serving(observed: &Observed, host: &Host) -> bool {
     let own = observed.member_of(host);
     host.serves() && !observed.voters().any(|other| Some(other) != own && serves(observed, other))
 }
@@ -95,7 +100,7 @@ pub fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> Result<
     let needed = |host: &Host| host.fate == Fate::Leaving && lives;
     match observed.host_of(voter) {
         Some(host) if needed(host) && host.evacuating => Err(Wait::Evacuation(name())),
-        Some(host) if needed(host) && is_last_serving(observed, host) => Err(Wait::LastServing(name())),
+        Some(host) if needed(host) && is_needed(observed, host) => Err(Wait::LastServing(name())),
         Some(host) if voter.heard && !observed.hosts.iter().any(Host::leads) => {
             Err(Wait::HiddenLeader(Trouble::of(host)))
         }

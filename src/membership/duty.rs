@@ -9,8 +9,12 @@ pub enum Duty {
     None,
     /// It has never been seen as a Node.
     Absent(String),
+    /// The same, for a host of an earlier release, which starts its control plane only once its member votes.
+    AwaitsVote(String),
+    /// All works, and its API server uses the other hosts' members. It restarts once its own votes.
+    OnTrial,
     Serving,
-    /// Its Node reports, and a component is not ready.
+    /// Its Node reports, and a component is not ready, or the Node is not while another is.
     Failing(String),
     /// Its Node has stopped reporting, or is gone.
     Dead(String),
@@ -22,19 +26,27 @@ impl Duty {
     pub fn problem(&self) -> Option<&str> {
         match self {
             Self::None | Self::Serving => None,
-            Self::Absent(problem) | Self::Failing(problem) | Self::Dead(problem) | Self::Unknown(problem) => {
-                Some(problem)
-            }
+            Self::OnTrial => Some("its API server has yet to move to its own etcd member"),
+            Self::Absent(problem)
+            | Self::AwaitsVote(problem)
+            | Self::Failing(problem)
+            | Self::Dead(problem)
+            | Self::Unknown(problem) => Some(problem),
         }
+    }
+
+    /// Whether the host has yet to be seen as a Node.
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Absent(_) | Self::AwaitsVote(_))
     }
 
     /// The lowest is missed the least.
     pub(super) fn worth(&self) -> u8 {
         match self {
             Self::None | Self::Dead(_) => 0,
-            Self::Absent(_) => 1,
+            Self::Absent(_) | Self::AwaitsVote(_) => 1,
             Self::Failing(_) => 2,
-            Self::Unknown(_) => 3,
+            Self::Unknown(_) | Self::OnTrial => 3,
             Self::Serving => 4,
         }
     }
@@ -60,9 +72,11 @@ impl Observed {
         let unseated = |other: &Host| self.members.is_some() && self.voter_of(other).is_none();
         let none_better = || others().all(|other| other.due.is_some() || other.serves() || unseated(other));
         match host.duty {
-            Duty::None | Duty::Absent(_) => true,
+            Duty::None | Duty::Absent(_) | Duty::AwaitsVote(_) => true,
             Duty::Dead(_) => serving > 0 || none_better(),
-            Duty::Failing(_) => (serving > 0 && matches!(host.due, None | Some(Due::Remediation))) || none_better(),
+            Duty::Failing(_) | Duty::OnTrial => {
+                (serving > 0 && matches!(host.due, None | Some(Due::Remediation))) || none_better()
+            }
             Duty::Serving if first => serving + 1 >= self.replicas,
             Duty::Serving | Duty::Unknown(_) => serving >= self.replicas,
         }

@@ -10,6 +10,7 @@ mod healing;
 mod memberless;
 mod observed;
 mod placement;
+mod proof;
 mod quorum;
 mod resize;
 mod step;

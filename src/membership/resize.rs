@@ -2,9 +2,9 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::departure::{is_held, is_last_serving, leave, may_leave, serves, unhealthy_voters};
+use super::departure::{is_held, is_needed, leave, may_leave, serves, unhealthy_voters};
 use super::quorum::{Votes, majority};
-use super::{Contact, Due, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
+use super::{Contact, Due, Fate, Host, Member, Observed, Plan, Step, Trouble, Wait, healing, names, placement, proof};
 
 pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
     let Some(members) = observed.members.as_ref().filter(|_| Votes::of(observed).has_quorum()) else {
@@ -36,8 +36,7 @@ pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
     let learner = members.iter().find(|member| member.learner);
     let mut departing: Vec<_> = members.iter().filter(|m| !observed.host_of(m).is_some_and(Host::stays)).collect();
     let parked = |host: &Host| {
-        observed.is_kept(host)
-            || (observed.is_healthy_voter(host) && (host.evacuating || is_last_serving(observed, host)))
+        observed.is_kept(host) || (observed.is_healthy_voter(host) && (host.evacuating || is_needed(observed, host)))
     };
     let quiet = learner.is_none() && departing.iter().all(|member| observed.host_of(member).is_some_and(parked));
     let mut blocked = match surplus(observed, quiet, now) {
@@ -81,7 +80,7 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
     // While a member is down, a rollout takes none but that one, and only if its replacement votes already.
     let sound = unhealthy_voters(observed).is_empty();
     // A deleted host that is kept for its control plane takes up the room, and so stands in for one that does not serve.
-    let propped = observed.hosts.iter().any(|host| host.fate == Fate::Leaving && is_last_serving(observed, host));
+    let propped = observed.hosts.iter().any(|host| host.fate == Fate::Leaving && is_needed(observed, host));
     // One that only its peers reach is never given up, and keeps a replacement from joining. So on request it goes first.
     let dismissed = |host: &Host| host.due == Some(Due::Remediation) && observed.obstacle.is_none();
     let replaced = |host: &Host| match observed.is_healthy_voter(host) {
@@ -111,8 +110,8 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
 fn joiner(observed: &Observed, quiet: bool, now: Timestamp) -> Option<&Host> {
     let (replicas, voters) = (observed.replicas, observed.staying_voters());
     let due = |host: &Host| host.due.is_some() && observed.voter_of(host).is_some();
-    // A control plane starts only on a voter, and takes a while. So more hosts may join before an old one has gone, as long
-    // as those that are known to work are a quorum by themselves.
+    // A new voter's API server takes a while to move to its member. So more hosts may join before an old one has gone, as
+    // long as those that are known to work are a quorum by themselves.
     let proven = observed.voters().filter(|voter| serves(observed, voter)).count();
     let room = voters == replicas || proven >= majority(observed.voters().count() + 1);
     let rolling = quiet && room && observed.staying().any(due) && unhealthy_voters(observed).is_empty();
@@ -130,9 +129,10 @@ fn advance(observed: &Observed, learner: &Member, now: Timestamp) -> Plan {
     };
     match host.contact {
         Contact::Offering { .. } => Plan::Step(Step::Join { host: host.name.clone() }),
-        Contact::Healthy { id, caught_up: true, .. } if id == learner.id => {
-            Plan::Step(Step::Promote { host: host.name.clone(), id })
-        }
+        Contact::Healthy { id, caught_up: true, .. } if id == learner.id => match proof::missing(observed, host) {
+            Some(trouble) => Plan::Wait(Wait::Components(vec![trouble])),
+            None => Plan::Step(Step::Promote { host: host.name.clone(), id }),
+        },
         _ => Plan::Wait(Wait::Learner(Trouble::of(host))),
     }
 }

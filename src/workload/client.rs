@@ -3,24 +3,27 @@
 use std::error::Error;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
 };
 use kube::config::KubeConfigOptions;
+use kube::core::Request;
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::furniture::Piece;
+use super::nodes;
 use super::sight::{Access, Focus, Node, Sight, WorkloadError};
-use crate::api::capi;
-use crate::api::reading;
+use crate::api::control_plane::kubeadm::Taint;
 use crate::kubeadm;
 use crate::pki::{KeyKind, Leaf};
 
 const LOOK: Duration = Duration::from_secs(5);
+/// A part of `LOOK`.
+const KUBELET: Duration = Duration::from_secs(2);
 const FURNISH: Duration = Duration::from_secs(15);
 
 /// One cluster's connection.
@@ -45,6 +48,11 @@ impl Workload {
         let delete =
             |client| async { api(client, "v1", "Node", None).delete_opt(name, &DeleteParams::default()).await };
         self.call(access, LOOK, delete).await.map(drop)
+    }
+
+    /// Gives a Node the control plane's labels and these taints, unless it has the label by now.
+    pub async fn mark_node(&self, access: &Access, name: &str, taints: &[Taint]) -> Result<(), WorkloadError> {
+        self.call(access, LOOK, |client| mark(client, name, taints)).await
     }
 
     /// A connection that fails is not used again, so that the next may reach another API server.
@@ -115,14 +123,16 @@ async fn look(client: Client, focus: &Focus) -> Result<Sight, kube::Error> {
     let list = async |kind, namespace, label| {
         api(client.clone(), "v1", kind, namespace).list(&ListParams::default().labels(label)).await
     };
-    let mut nodes = list("Node", None, "node-role.kubernetes.io/control-plane").await?.items;
+    let mut nodes = list("Node", None, kubeadm::node::LABELS[0]).await?.items;
     for name in &focus.names {
         if nodes.iter().all(|node| node.name_any() != *name) {
             nodes.extend(api(client.clone(), "v1", "Node", None).get_opt(name).await?);
         }
     }
-    let pods = list("Pod", Some("kube-system"), "tier=control-plane").await?;
-    let mut sight: Sight = nodes.iter().map(|node| describe(node, &pods.items)).collect();
+    let pods = json!(list("Pod", Some("kube-system"), "tier=control-plane").await?);
+    let mut sight: Sight = nodes.iter().map(|node| nodes::describe(&json!(node), &pods)).collect();
+    let incomplete = sight.iter_mut().filter(|node| node.silent.is_none() && !node.unmirrored.is_empty());
+    join_all(incomplete.map(|node| ask_kubelet(client.clone(), node))).await;
     for (node, lapse) in sight.iter_mut().filter_map(|node| Some((node, focus.lapse?))) {
         let lease = api(client.clone(), "coordination.k8s.io/v1", "Lease", Some("kube-node-lease"));
         let lease = lease.get_opt(&node.name).await?;
@@ -133,33 +143,23 @@ async fn look(client: Client, focus: &Focus) -> Result<Sight, kube::Error> {
     Ok(sight)
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// Its Ready condition, if that has this status.
-fn readiness<'a>(object: &'a DynamicObject, status: &str) -> Option<&'a Value> {
-    items(&object.data["status"]["conditions"]).find(|it| it["type"] == "Ready" && it["status"] == status)
-}
-
-fn describe(node: &DynamicObject, pods: &[DynamicObject]) -> Node {
-    let (name, text) = (node.name_any(), |value: &Value| value.as_str().map(String::from));
-    let component = |pod: &DynamicObject| {
-        let component =
-            pod.labels().get("component").filter(|component| pod.name_any() == format!("{component}-{name}"))?;
-        let waiting = pod.data["status"]["containerStatuses"][0]["state"]["waiting"]["reason"].as_str();
-        let problem = readiness(pod, "True").is_none().then(|| waiting.unwrap_or("not ready").into());
-        Some((component.clone(), problem))
+/// Asks a kubelet for its pods, through the API server. It knows its static pods whether or not they have mirror pods.
+async fn ask_kubelet(client: Client, node: &mut Node) {
+    let pods = async {
+        let request = Request::new("/api/v1/nodes").get_subresource("proxy/pods", &node.name).ok()?;
+        client.request::<Value>(request).await.ok()
     };
-    Node {
-        created: capi::created(node),
-        provider_id: text(&node.data["spec"]["providerID"]),
-        addresses: items(&node.data["status"]["addresses"]).filter_map(|entry| text(&entry["address"])).collect(),
-        silent: readiness(node, "Unknown").and_then(|ready| reading::time(ready["lastTransitionTime"].as_str()?)),
-        lapsed: false,
-        pods: pods.iter().filter_map(component).collect(),
-        name,
+    if let Ok(Some(pods)) = tokio::time::timeout(KUBELET, pods).await {
+        nodes::complete(node, &pods);
     }
+}
+
+async fn mark(client: Client, name: &str, taints: &[Taint]) -> Result<(), kube::Error> {
+    let api = api(client, "v1", "Node", None);
+    let Some(patch) = api.get_opt(name).await?.and_then(|node| nodes::marks(&json!(node), taints)) else {
+        return Ok(());
+    };
+    api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
 }
 
 async fn put(client: Client, piece: &Piece) -> Result<Option<String>, kube::Error> {

@@ -4,6 +4,7 @@
 mod client;
 pub mod furniture;
 mod lookout;
+mod nodes;
 pub mod sight;
 
 pub use client::{Workload, api};

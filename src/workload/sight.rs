@@ -40,6 +40,26 @@ pub struct Node {
     pub lapsed: bool,
     /// Its static pods by component, each with what is wrong with it.
     pub pods: BTreeMap<String, Option<String>>,
+    /// The components whose mirror pods are missing. Its kubelet was asked for those, and has them or did not answer.
+    pub unmirrored: Vec<String>,
+    /// Its API server uses the other hosts' etcd members.
+    pub on_trial: bool,
+    /// Why it is not Ready, or has no pod network.
+    pub not_ready: Option<String>,
+    /// It lacks the control plane's label.
+    pub unmarked: bool,
+}
+
+impl Node {
+    /// Whether what it says of itself is current.
+    pub fn reports(&self) -> bool {
+        self.silent.is_none() && !self.lapsed
+    }
+
+    /// Whether neither a mirror pod nor the kubelet tells how a component is doing.
+    pub fn is_hidden(&self, component: &str) -> bool {
+        !self.pods.contains_key(component) && self.unmirrored.iter().any(|name| name == component)
+    }
 }
 
 /// Its text is stable while the cause is, so it can stand in status.

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 
-use super::{Verdict, care, history, judge, plane, require, restore};
+use super::{Verdict, care, history, judge, plane, proof, require, restore};
 use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::capi::{has_hook, is_deleted};
@@ -46,6 +46,7 @@ pub fn deletion(world: &mut World, machine: &Machine) {
         require!(external || ledger.had_quorum(), "rule 5", "{name} was deleted without a quorum");
         let Some(host) = world.host(&name) else { return Ok(()) };
         plane::deletion(world, machine, host)?;
+        proof::deletion(world, host)?;
         if !has_hook(machine) {
             has_left(world, host)?;
         }

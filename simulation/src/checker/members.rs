@@ -1,6 +1,6 @@
 //! Judges what the controller asks of members, and what it tells hosts.
 
-use super::{Verdict, care, history, is_quorum, judge, require, restore};
+use super::{Verdict, care, history, is_quorum, judge, proof, require, restore};
 use crate::etcd::member::Change;
 use crate::model::World;
 use crate::model::capi::{has_hook, is_deleted};
@@ -41,6 +41,7 @@ pub fn change(world: &mut World, cluster: usize, change: &Change) {
                 require!(node.lag <= CAUGHT_UP, "rule 2", "{} was promoted {} entries behind", node.name, node.lag);
                 let healthy = healthy_without(*id) + usize::from(ledger.was_healthy(node));
                 require!(is_quorum(healthy, voters + 1), "rule 1", "promoting {} leaves {healthy} healthy", node.name);
+                proof::promotion(world, cluster, node)?;
             }
             Change::Remove(id) => {
                 let Some(node) = etcd.node(*id).filter(|node| !node.learner) else { return Ok(()) };

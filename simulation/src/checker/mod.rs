@@ -8,6 +8,7 @@ mod machines;
 mod members;
 pub mod outcome;
 mod plane;
+mod proof;
 pub mod restore;
 mod secrets;
 
@@ -98,6 +99,8 @@ pub struct Notes {
     served_since: Option<Time>,
     /// Its API server works, or its Node says so.
     answering: Lately,
+    /// Its Node says that all its pods are ready, though its member may be a learner.
+    working: Lately,
 }
 
 impl Ledger {
@@ -193,6 +196,7 @@ pub fn state(world: &mut World) {
     ledger.blind.set(script.blind, *now);
     for ((host, serves), answers) in hosts.iter_mut().zip(serving).zip(answering) {
         host.notes.answering.set(answers, *now);
+        host.notes.working.set(host.kube.seems_to_work(), *now);
         host.notes.serving.set(host.kube.seems_to_serve(), *now);
         host.notes.served_since = host.notes.served_since.or(Some(*now)).filter(|_| serves);
         let votes =

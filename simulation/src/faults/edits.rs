@@ -23,7 +23,7 @@ pub enum Edit {
     Version,
     /// The same for Kubernetes.
     Upgrade,
-    /// With which no API server starts.
+    /// With which no API server starts, or no Node is Ready.
     BadFlag,
     ScaleUp,
     ScaleDown,
@@ -105,6 +105,7 @@ impl World {
                 let minor = wish.build.minor + self.random.of([2, 2, 2, 2, 0, 3]) - 1;
                 self.want(|wish| wish.build.minor = minor);
             }
+            Edit::BadFlag if self.random.one_in(2) => self.want(|wish| wish.build.no_network = true),
             Edit::BadFlag => self.want(|wish| wish.build.bad_flag = true),
             Edit::ScaleUp => (wish.replicas < 5).then(|| self.want(|wish| wish.replicas += 2))?,
             Edit::ScaleDown => {

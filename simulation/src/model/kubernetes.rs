@@ -15,10 +15,12 @@ use super::wish::Subject;
 use super::{MINUTE, SECOND, Time, World, timestamp};
 use crate::api::capi::{Cluster, Machine, MachineCondition, NodeRef};
 use crate::api::control_plane::QuorateControlPlane;
+use crate::etcd::member::Change;
 use crate::workload::sight::{Node, Sight};
 
 /// Where the user's own etcd is.
 pub const EXTERNAL: IpAddr = IpAddr::V4(Ipv4Addr::new(198, 51, 100, 1));
+const API_SERVER_KEY: &str = "/quorate/api-server";
 const HOOK_STAGE: &str = "WaitingForPreTerminateHook";
 
 #[derive(Clone, Default)]
@@ -40,6 +42,9 @@ pub struct Kube {
     pub broken: bool,
     /// Whether its Node says that all its pods are ready, once it has one.
     pub node: Option<bool>,
+    /// Its API server uses the other hosts' members, and its Node says so.
+    on_trial: bool,
+    said_on_trial: bool,
     /// Its Lease is old, and the cluster has given up on it.
     lapsed: bool,
     silent: Option<Time>,
@@ -51,6 +56,11 @@ impl Kube {
     }
 
     pub fn seems_to_serve(&self) -> bool {
+        self.seems_to_work() && !self.said_on_trial
+    }
+
+    /// Whether its Node says that all its pods are ready, on whichever members.
+    pub fn seems_to_work(&self) -> bool {
         self.node == Some(true) && self.silent.is_none()
     }
 }
@@ -58,6 +68,10 @@ impl Kube {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Chore {
     Start,
+    /// The API server restarts on its own member, which now votes.
+    EndTrial,
+    /// At the controller's request.
+    StopApiServer,
     Report,
     Lapse,
     GiveUp,
@@ -72,7 +86,7 @@ impl Chore {
     /// The usual delay and the longest, or else the only one.
     pub fn delay(self) -> Result<(Time, Time), Time> {
         match self {
-            Self::Start | Self::Drain => Ok((15 * SECOND, 2 * MINUTE)),
+            Self::Start | Self::Drain | Self::StopApiServer => Ok((15 * SECOND, 2 * MINUTE)),
             Self::Lapse => Err(MINUTE),
             Self::GiveUp => Err(50 * SECOND),
             Self::Condemn => Err(3 * MINUTE),
@@ -89,6 +103,12 @@ impl World {
     fn reaches_etcd(&self, host: &Host) -> bool {
         match host.member {
             _ if self.wish.subject == Subject::External => host.side == 0 && !self.kubernetes.store_down,
+            Some((at, _)) if host.kube.on_trial || self.is_learner(host) => {
+                let etcd = &self.clusters[at];
+                let listed = |address| host.seat().is_some_and(|seat| seat.members.iter().any(|it| it.1 == address));
+                etcd.voters()
+                    .any(|voter| listed(voter.address) && voter.side == host.side && etcd.read(voter.id).is_ok())
+            }
             Some((at, id)) => {
                 let awaited = host.seat().filter(|seat| seat.floor.is_some()).and_then(|seat| seat.token.as_ref());
                 let mark = self.clusters[at].read(id).ok().and_then(|keys| keys.get("/quorate/formation"));
@@ -96,6 +116,23 @@ impl World {
             }
             None => false,
         }
+    }
+
+    fn is_learner(&self, host: &Host) -> bool {
+        self.node_of(host).is_some_and(|node| node.learner)
+    }
+
+    /// Whether a host's own member answers a read, as only a voter with a quorum does.
+    fn votes(&self, host: &Host) -> bool {
+        host.member.is_some_and(|(at, id)| self.clusters[at].read(id).is_ok())
+    }
+
+    /// The request to stop a host's API server, less its first word, if the host has yet to answer it.
+    fn stop_request(&self, host: &Host) -> Option<&str> {
+        let (at, id) = host.member?;
+        let request = self.clusters[at].keys.get(API_SERVER_KEY)?.strip_prefix("stop ")?;
+        let can_answer = self.votes(host) && self.clusters[at].alarms.is_empty();
+        (can_answer && request.starts_with(&format!("{id:x} "))).then_some(request)
     }
 
     pub fn has_api(&self, host: &Host) -> bool {
@@ -123,6 +160,9 @@ impl World {
                 silent: host.kube.silent.map(timestamp),
                 lapsed: leases && host.kube.lapsed,
                 pods: components.map(|name| (name.into(), (!ready).then(|| "not ready".into()))).into(),
+                on_trial: host.kube.said_on_trial,
+                not_ready: host.build.no_network.then(|| "no network plugin".into()),
+                ..Node::default()
             })
         };
         self.hosts.iter().filter_map(node).collect()
@@ -142,8 +182,11 @@ impl World {
             let (kube, reports) = (&host.kube, self.has_api(host));
             let booted = !matches!(host.phase, Phase::Ordered) && !host.build.typo && host.flaw != Some(Flaw::NoBoot);
             let stale = kube.node != Some(!kube.broken) || kube.lapsed || kube.silent.is_some();
+            let stale = stale || kube.said_on_trial != kube.on_trial;
             let mut chores = vec![
                 (Chore::Start, booted && !kube.started && !host.off && !host.ruined && self.reaches_etcd(host)),
+                (Chore::EndTrial, kube.on_trial && self.votes(host)),
+                (Chore::StopApiServer, self.stop_request(host).is_some()),
                 (Chore::Report, reports && stale),
                 (Chore::Lapse, !reports && kube.node.is_some() && !kube.lapsed),
                 (Chore::GiveUp, !reports && kube.node.is_some() && kube.silent.is_none() && api),
@@ -190,14 +233,27 @@ impl World {
             Chore::Initialize => self.api.edit(name, |cluster: &mut Cluster| {
                 cluster.status.get_or_insert_default().initialization.control_plane_initialized = true;
             }),
+            Chore::StopApiServer => {
+                let Some(host) = self.host(name) else { return };
+                let Some(((at, id), request)) = host.member.zip(self.stop_request(host)) else { return };
+                let answer = Change::Put { key: API_SERVER_KEY.into(), value: format!("stopped {request}") };
+                self.clusters[at].change(id, &answer, self.now).ok();
+                self.host_mut(name).into_iter().for_each(|host| host.kube.started = false);
+                self.count("host: API server stopped");
+            }
             _ => {
                 let now = self.now;
+                let learns = self.host(name).is_some_and(|host| self.is_learner(host));
                 let Some(Host { kube, .. }) = self.host_mut(name) else { return };
                 match chore {
-                    Chore::Start => kube.started = true,
+                    Chore::Start => (kube.started, kube.on_trial) = (true, kube.on_trial || learns),
+                    Chore::EndTrial => (kube.started, kube.on_trial) = (false, false),
                     Chore::Lapse => kube.lapsed = true,
                     Chore::GiveUp => kube.silent = Some(now),
-                    _ => (kube.node, kube.lapsed, kube.silent) = (Some(!kube.broken), false, None),
+                    _ => {
+                        (kube.node, kube.lapsed, kube.silent) = (Some(!kube.broken), false, None);
+                        kube.said_on_trial = kube.on_trial;
+                    }
                 }
             }
         }

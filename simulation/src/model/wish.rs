@@ -13,6 +13,7 @@ use crate::api::names;
 use crate::kubeadm::overlay;
 
 pub const TEMPLATES: u8 = 3;
+const NO_NETWORK: &str = "rm /etc/cni/net.d/*";
 pub const SHORT_LIFE: Time = HOUR;
 /// The spec leaves this to its default.
 pub const UNHEALTHY_TIMEOUT: Time = 5 * MINUTE;
@@ -38,6 +39,8 @@ pub struct Build {
     /// For a control plane: its Kubernetes minor, and a flag with which its API server does not start.
     pub minor: u32,
     pub bad_flag: bool,
+    /// A pre-command takes the pod network's configuration away, so its Node is never Ready.
+    pub no_network: bool,
 }
 
 impl Build {
@@ -63,6 +66,7 @@ impl Build {
             large_quota: after("quota=") == Some(&(8_u64 << 30).to_string()),
             minor: after("minor=")?.parse().ok()?,
             bad_flag: data.contains("no-such-flag"),
+            no_network: data.contains(NO_NETWORK),
         })
     }
 
@@ -119,6 +123,10 @@ impl Wish {
         let flags: Vec<_> =
             flags.iter().filter(|flag| flag.1).map(|flag| json!({"name": flag.0, "value": "1"})).collect();
         let template = format!("template-{}", build.template);
+        let mut commands = config["preEtcdadmCommands"].as_array().cloned();
+        if build.no_network {
+            commands.get_or_insert_default().push(NO_NETWORK.into());
+        }
         let spec = json!({
             "replicas": self.replicas,
             "version": format!("{}1.{}.0", if respelled { "" } else { "v" }, build.minor),
@@ -135,7 +143,7 @@ impl Wish {
                 }}),
             },
             "kubeadmConfigSpec": {
-                "preKubeadmCommands": config["preEtcdadmCommands"],
+                "preKubeadmCommands": commands,
                 "clusterConfiguration": {"apiServer": {"extraArgs": flags}},
             },
             "rollout": etcd["rollout"],

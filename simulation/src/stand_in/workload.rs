@@ -1,6 +1,7 @@
 //! The product's client of a workload cluster, over `model::kubernetes`.
 
 use super::request;
+use crate::api::control_plane::kubeadm::Taint;
 use crate::checker;
 use crate::model::{SECOND, World};
 use crate::workload::furniture::Piece;
@@ -34,6 +35,11 @@ impl Workload {
             let host = name.strip_prefix("node-").and_then(|name| world.host_mut(name));
             host.into_iter().for_each(|host| host.kube.node = None);
         })
+    }
+
+    /// The model's Nodes never lose their labels.
+    pub async fn mark_node(&self, access: &Access, _: &str, _: &[Taint]) -> Result<(), WorkloadError> {
+        ask(true, access, |_| ())
     }
 
     pub async fn furnish(&self, access: &Access, pieces: &[Piece]) -> Result<Vec<String>, WorkloadError> {

@@ -189,12 +189,17 @@ impl Stage {
 
     /// A component that is not ready on a host of the present spec is taken to be starting.
     fn serve(&mut self) -> bool {
+        let is_starting =
+            |host: &Host| host.due.is_none() && (host.duty.is_absent() || matches!(host.duty, Duty::Failing(_)));
         let starting = self.staying(|host| {
             let seated = self.world.formation == Formation::Elsewhere || self.world.is_healthy_voter(host);
-            seated && host.due.is_none() && matches!(host.duty, Duty::Absent(_) | Duty::Failing(_))
+            seated && (is_starting(host) || host.duty == Duty::OnTrial)
         });
+        let learning =
+            self.staying(|host| is_starting(host) && self.world.member_of(host).is_some_and(|it| it.learner));
         starting.iter().for_each(|name| self.edit(name, |host| host.duty = Duty::Serving));
-        !starting.is_empty()
+        learning.iter().for_each(|name| self.edit(name, |host| host.duty = Duty::OnTrial));
+        !starting.is_empty() || !learning.is_empty()
     }
 
     fn follow(&mut self) -> bool {

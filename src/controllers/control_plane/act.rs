@@ -6,9 +6,9 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 use super::observe::Observed;
-use super::origin;
 use super::step::Own;
 use super::store::Way;
+use super::{nodes, origin, shutdown};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::policy::Metadata;
 use crate::cloudinit::control_plane::{self, Etcd, Host};
@@ -43,6 +43,8 @@ impl Extension for Hands<'_> {
                 actor.store(ClusterSecret::Kubeconfig, &[("value", &text.map_err(RenderError::Yaml)?)]).await
             }
             Own::DropNode(name) => Ok(self.workload.delete_node(access?, name).await?),
+            Own::MarkNode { name, taints } => Ok(self.workload.mark_node(access?, name, taints).await?),
+            Own::StopApiServer { member, .. } => actor.ask(shutdown::request(*member, actor.now)).await,
             Own::Furnish(job) => {
                 let pieces = job.0.pieces(&job.1).map_err(RenderError::Yaml)?;
                 let written = self.workload.furnish(access?, &pieces).await?;
@@ -81,6 +83,7 @@ impl Extension for Hands<'_> {
             service_account: keys.service_account.clone(),
             etcd,
             infrastructure: &wish.template.kind,
+            joins: observed.initialized,
         };
         let (text, origin) = (control_plane::render(&host, &observed.values)?, json!(wish.origin).to_string());
         let data = [("value", text.as_str()), ("format", "cloud-config"), (origin::KEY, &origin)];
@@ -91,6 +94,7 @@ impl Extension for Hands<'_> {
         let labels = [(names::CONTROL_PLANE_LABEL, ""), (names::CONTROL_PLANE_NAME_LABEL, &owner.reference.name)];
         let annotations = [
             (names::STORE_ANNOTATION, Some(observed.way.mark())),
+            (nodes::API_SERVER_UNIT_ANNOTATION, observed.runs_etcd().then(String::new)),
             (names::CERTIFICATES_EXPIRY_ANNOTATION, Some(time(expiry).0.to_string())),
             (names::CLIENT_ANNOTATION, knowledge.map(|knowledge| json!(knowledge).to_string())),
         ];

@@ -11,6 +11,7 @@ mod observe;
 mod origin;
 mod plan;
 mod record;
+mod shutdown;
 mod status;
 mod step;
 pub mod store;

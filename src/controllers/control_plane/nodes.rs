@@ -3,6 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::store::Way;
 use super::wish::{COMPONENTS, MEMBER_CONDITION};
 use crate::api::capi::{self, Machine};
 use crate::api::names;
@@ -10,6 +11,11 @@ use crate::api::version::KubernetesVersion;
 use crate::controllers::fleet::{Fleet, Site};
 use crate::membership::{Duty, Patience};
 use crate::workload::sight::{Node, Sight, WorkloadError};
+
+/// On a Machine with stacked etcd: its host runs `bootstrap/api-server.sh`.
+pub const API_SERVER_UNIT_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-api-server-unit";
+/// On a Machine with stacked etcd: since when its Node has been missing.
+pub const NODE_GONE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-node-gone-since";
 
 /// The Node that a Machine is known to have had.
 pub fn known_name(machine: &Machine) -> Option<&str> {
@@ -50,36 +56,95 @@ pub fn assign(sites: &[Site], sight: &[Node]) -> Vec<Option<Node>> {
 
 /// What is wrong with a component of a Node that reports.
 pub fn problem<'a>(node: &'a Node, component: &str) -> Option<&'a str> {
+    if node.is_hidden(component) {
+        return Some("it has no mirror pod, which admission may be refusing, and its kubelet cannot be asked");
+    }
     node.pods.get(component).map_or(Some("no pod"), Option::as_deref)
+}
+
+/// Whether a Node reports, and none of its components is known to fail.
+pub fn may_serve(node: &Node) -> bool {
+    node.reports() && COMPONENTS.iter().all(|(name, _)| node.is_hidden(name) || problem(node, name).is_none())
+}
+
+/// Whether the host has `quorate-api-server.service`. Those of the first release do not.
+pub fn has_api_server_unit(site: &Site) -> bool {
+    site.parts.machine.annotations().contains_key(API_SERVER_UNIT_ANNOTATION)
+}
+
+/// Whether kubeadm has got as far as labelling the Node. It does so through the endpoint, so the host reaches that.
+pub fn has_been_marked(site: &Site, node: &Node) -> bool {
+    !node.unmarked || site.parts.machine.annotations().contains_key(names::NODE_ANNOTATION)
 }
 
 /// `sight` is absent while there is no use in looking.
 pub fn duty(site: &Site, node: Option<&Node>, sight: Option<&Result<Sight, WorkloadError>>) -> Duty {
+    if let Some(node) = node {
+        let all = sight.and_then(|seen| seen.as_deref().ok()).unwrap_or_default();
+        let ready = all.iter().find(|other| other.reports() && other.not_ready.is_none());
+        return duty_of_node(node, has_been_marked(site, node), ready);
+    }
+    match duty_without_node(site, sight) {
+        Duty::Absent(problem) if starts_only_as_a_voter(site) => Duty::AwaitsVote(problem),
+        duty => duty,
+    }
+}
+
+fn starts_only_as_a_voter(site: &Site) -> bool {
+    let stacked = site.parts.machine.annotations().get(names::STORE_ANNOTATION) == Some(&Way::Stacked.mark());
+    stacked && !has_api_server_unit(site) && !site.has_been_ready()
+}
+
+/// `ready` is a control-plane Node that is Ready, if there is one. Until then the cluster has no pod network, and no host is
+/// worse than another for lacking it (rule 12).
+fn duty_of_node(node: &Node, marked: bool, ready: Option<&Node>) -> Duty {
+    if node.silent.is_some() {
+        return Duty::Dead("its Node has stopped reporting".into());
+    }
+    if node.lapsed {
+        return Duty::Unknown("its Node has not reported for a while".into());
+    }
+    let mut amiss = Vec::new();
+    for (name, _) in COMPONENTS {
+        amiss.extend(problem(node, name).map(|problem| format!("{name}: {problem}")));
+    }
+    if !marked {
+        amiss.push(
+            "kubeadm has yet to label its Node through the endpoint; see journalctl -u quorate-enrol on it".into(),
+        );
+    }
+    if let (Some(why), Some(ready)) = (&node.not_ready, ready) {
+        amiss.push(format!("its Node is not Ready, though {} is: {why}", ready.name));
+    }
+    if !amiss.is_empty() {
+        Duty::Failing(amiss.join("; "))
+    } else if node.on_trial {
+        Duty::OnTrial
+    } else {
+        Duty::Serving
+    }
+}
+
+fn duty_without_node(site: &Site, sight: Option<&Result<Sight, WorkloadError>>) -> Duty {
     let known = known_name(&site.parts.machine).is_some();
-    match (node, sight) {
-        (Some(node), _) if node.silent.is_some() => Duty::Dead("its Node has stopped reporting".into()),
-        (Some(node), _) if node.lapsed => Duty::Unknown("its Node has not reported for a while".into()),
-        (Some(node), _) => {
-            let amiss = COMPONENTS.iter().filter_map(|(name, _)| Some(format!("{name}: {}", problem(node, name)?)));
-            let amiss = amiss.collect::<Vec<_>>().join("; ");
-            if amiss.is_empty() { Duty::Serving } else { Duty::Failing(amiss) }
-        }
-        (None, Some(Ok(_))) if known => Duty::Dead("its Node is gone".into()),
-        (None, Some(Err(error))) if known => Duty::Unknown(error.to_string()),
-        (None, None) if known => Duty::Unknown("the API cannot be asked".into()),
+    match sight {
+        Some(Ok(_)) if known => Duty::Dead("its Node is gone".into()),
+        Some(Err(error)) if known => Duty::Unknown(error.to_string()),
+        None if known => Duty::Unknown("the API cannot be asked".into()),
         _ if site.addresses.ips.is_empty() => Duty::Absent(site.unprovisioned()),
-        (None, Some(Err(error))) => Duty::Absent(error.to_string()),
-        (None, _) => Duty::Absent("it is not a Node yet; see journalctl -u quorate-enrol on it".into()),
+        Some(Err(error)) => Duty::Absent(error.to_string()),
+        _ => Duty::Absent("it is not a Node yet; see journalctl -u quorate-enrol on it".into()),
     }
 }
 
 /// When a stacked host is replaced for its Node alone, though its member may be well. The API must answer for that.
 pub fn deadline(site: &Site, node: Option<&Node>, patience: Patience) -> Option<Timestamp> {
-    // Its control plane could not start before its member voted.
+    // Until its member votes, the planner keeps the time.
     let voted = site.parts.machine.condition(MEMBER_CONDITION, "True")?.last_transition_time.as_ref()?.0;
     match (&site.duty, node) {
         (Duty::Absent(_), _) => voted.checked_add(patience.startup?).ok(),
-        (_, node) => node?.silent?.max(voted).checked_add(patience.unhealthy?).ok(),
+        (_, Some(node)) => node.silent?.max(voted).checked_add(patience.unhealthy?).ok(),
+        (_, None) => site.time(NODE_GONE_ANNOTATION)?.max(voted).checked_add(patience.unhealthy?).ok(),
     }
 }
 
@@ -94,4 +159,38 @@ pub fn is_evacuating(machine: &Machine) -> bool {
 /// A MachineHealthCheck has found it broken, and its own limits allow a remedy.
 pub fn is_condemned(machine: &Machine) -> bool {
     ["HealthCheckSucceeded", "OwnerRemediated"].iter().all(|kind| machine.condition(kind, "False").is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(name: &str) -> Node {
+        Node { name: name.into(), pods: COMPONENTS.map(|(name, _)| (name.into(), None)).into(), ..Node::default() }
+    }
+
+    #[test]
+    fn a_node_must_be_ready_only_if_another_is() {
+        let new = Node { not_ready: Some("no network plugin".into()), ..node("new") };
+        assert_eq!(duty_of_node(&new, true, None), Duty::Serving);
+        let problem = "its Node is not Ready, though old is: no network plugin";
+        assert_eq!(duty_of_node(&new, true, Some(&node("old"))), Duty::Failing(problem.into()));
+    }
+
+    #[test]
+    fn a_trial_counts_only_once_all_else_works() {
+        let new = Node { on_trial: true, ..node("new") };
+        assert_eq!(duty_of_node(&new, true, None), Duty::OnTrial);
+        assert!(matches!(duty_of_node(&new, false, None), Duty::Failing(problem) if problem.contains("the endpoint")));
+    }
+
+    #[test]
+    fn a_component_that_cannot_be_seen_is_not_taken_for_a_failed_one() {
+        let mut host = node("a");
+        host.pods.remove("kube-scheduler");
+        assert!(!may_serve(&host));
+        host.unmirrored.push("kube-scheduler".into());
+        assert!(may_serve(&host));
+        assert!(matches!(duty_of_node(&host, true, None), Duty::Failing(problem) if problem.contains("no mirror pod")));
+    }
 }

@@ -10,7 +10,7 @@ use super::origin::{self, Origin};
 use super::record::Record;
 use super::store::{self, Store, Way};
 use super::wish::{self, Wish};
-use super::{Memory, lineage, nodes};
+use super::{Memory, lineage, nodes, shutdown};
 use crate::api::capi::{Cluster, Machine};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
@@ -44,7 +44,7 @@ pub struct Observed {
     pub outage: Option<Timestamp>,
     /// In the order of the sites.
     pub nodes: Vec<Option<Node>>,
-    /// When hosts are replaced unless their Nodes report.
+    /// When hosts are replaced unless their Nodes report, and when an API server is no longer waited for.
     pub deadlines: Vec<Timestamp>,
     /// Empty for stacked etcd, which is the fleet's.
     pub store: Store,
@@ -179,6 +179,8 @@ pub async fn observe(
     };
     let mut fleet = draft.survey(&memory.dialler, now).await;
     fleet.api_answers = way == Way::Stacked && seen.is_some_and(Result::is_ok);
+    shutdown::note_request(&mut fleet, now);
+    deadlines.extend(shutdown::deadlines(&fleet, now));
     fleet.membership.healed.extend(ledger.healed.iter().map(|healed| healed.at));
     let backup = object.spec.backup.as_ref().or(store.cluster.as_ref().and_then(|it| it.spec.backup.as_ref()));
     if let (Ok(wish), Ok(_), Some(_)) = (&wish, &fleet.template, backup) {

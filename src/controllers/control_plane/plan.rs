@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::memory::Furnished;
 use super::observe::Observed;
 use super::step::{Own, Step};
-use super::{dedicated, keys, nodes, upkeep};
+use super::{dedicated, keys, nodes, shutdown, upkeep};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::peer_url;
 use crate::controllers::fleet::plan::{self, claim, enrol, leftover, set_up};
@@ -51,6 +51,8 @@ fn ordinary(observed: &Observed, furnished: &Furnished, now: Timestamp) -> Plan 
                 kubeconfig.filter(|due| *due <= now).map(|_| Step::Own(Own::Kubeconfig)),
                 joining,
                 upkeep::note_node(observed),
+                upkeep::note_missing_node(observed, now),
+                upkeep::mark_node(observed),
                 fleet::upkeep::note_health(observed, now),
                 dedicated::keep(observed),
                 care::next(observed, &membership, now),
@@ -104,7 +106,7 @@ fn change(observed: &Observed, plan: &membership::Plan, now: Timestamp) -> Optio
         {
             Some(ledger.store(&observed.object, format!("Record that {} has failed", failed.host)))
         }
-        _ => plan::change(observed, plan),
+        _ => shutdown::before(plan::change(observed, plan)?, observed, now),
     }
 }
 

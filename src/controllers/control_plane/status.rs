@@ -92,7 +92,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, joinable
     let mut conditions = Conditions::new(&mut status.conditions, now);
     if observed.blip_until().is_none_or(|until| until <= now) {
         conditions.set(AVAILABLE, unavailable);
-        conditions.set("ControlPlaneComponentsHealthy", components(observed));
+        conditions.set("ControlPlaneComponentsHealthy", components(observed).or_else(|| mirror_pods(observed)));
     }
     conditions.set(READY, summary);
     conditions.set("Initialized", (!initialized).then_some(unformed));
@@ -141,7 +141,10 @@ fn unavailable(observed: &Observed, initialized: bool, before: &Status) -> Optio
         Some(Err(error)) => format!("The API does not work: {error}."),
         None if initialized => "The API cannot be asked without the cluster's CA and endpoint.".into(),
         _ if !initialized => "The control plane is not initialized yet.".into(),
-        _ if !observed.membership.hosts.iter().any(Host::serves) => "No host has all its components ready.".into(),
+        _ if !observed.nodes.iter().flatten().any(nodes::may_serve) => match &observed.membership.off_duty()[..] {
+            [] => "No host has all its components ready.".into(),
+            troubles => format!("No host has all its components ready: {}.", Trouble::list(troubles)),
+        },
         _ => return None,
     };
     Some(Cause::new(severity, "NotAvailable", problem))
@@ -152,6 +155,17 @@ fn components(observed: &Observed) -> Option<Cause> {
     let message = if troubles.is_empty() { "There is no Machine".into() } else { Trouble::list(&troubles) };
     (!troubles.is_empty() || observed.sites.is_empty())
         .then(|| Cause::new(severity, "NotHealthy", format!("{message}.")))
+}
+
+fn mirror_pods(observed: &Observed) -> Option<Cause> {
+    let nodes = observed.nodes.iter().flatten().filter(|node| node.reports() && !node.unmirrored.is_empty());
+    let missing: Vec<_> = nodes.map(|node| format!("{} on {}", node.unmirrored.join(", "), node.name)).collect();
+    let message = format!(
+        "These components are ready, but have no mirror pods: {}. An admission policy or webhook may be refusing those: \
+         see journalctl -u kubelet on the host.",
+        missing.join("; ")
+    );
+    (!missing.is_empty()).then(|| Cause::new(Warning, "MirrorPodsMissing", message))
 }
 
 fn machines(observed: &Observed) -> Option<Cause> {

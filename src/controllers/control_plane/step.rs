@@ -4,6 +4,7 @@ use std::fmt;
 
 use kube::ResourceExt;
 
+use crate::api::control_plane::kubeadm::Taint;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::controllers::fleet::{self, Kind};
 use crate::kubeadm::Config;
@@ -15,6 +16,14 @@ pub enum Own {
     CreateEtcd(Box<EtcdadmCluster>),
     Kubeconfig,
     DropNode(String),
+    MarkNode {
+        name: String,
+        taints: Vec<Taint>,
+    },
+    StopApiServer {
+        host: String,
+        member: u64,
+    },
     /// Check objects in the workload cluster, and write those that are not as wanted.
     Furnish(Box<(Suite, Config)>),
 }
@@ -25,6 +34,8 @@ impl Kind for Own {
             Self::CreateEtcd(_) => "CreateEtcd",
             Self::Kubeconfig => "WriteKubeconfig",
             Self::DropNode(_) => "DeleteNode",
+            Self::MarkNode { .. } => "MarkNode",
+            Self::StopApiServer { .. } => "StopAPIServer",
             Self::Furnish(job) => job.0.name(),
         }
     }
@@ -40,6 +51,8 @@ impl fmt::Display for Own {
             Self::CreateEtcd(cluster) => write!(f, "Create EtcdadmCluster {}", cluster.name_any()),
             Self::Kubeconfig => write!(f, "Write the kubeconfig"),
             Self::DropNode(name) => write!(f, "Delete Node {name}, which came with the restored data"),
+            Self::MarkNode { name, .. } => write!(f, "Label and taint Node {name} as a control-plane Node again"),
+            Self::StopApiServer { host, .. } => write!(f, "Stop the API server on {host} before its member leaves"),
             Self::Furnish(job) => job.0.fmt(f),
         }
     }

@@ -13,6 +13,8 @@ use super::wish::{COMPONENTS, MEMBER_CONDITION};
 use crate::api::capi::{self, Machine, MachineCondition};
 use crate::api::names;
 use crate::controllers::fleet::upkeep::{report, up_to_date};
+use crate::kubeadm::node::taints;
+use crate::kubeadm::yaml::has_jinja;
 use crate::membership::{self, Contact, Host, Trouble};
 use crate::objects::{self, Handle};
 use crate::workload::sight::Node;
@@ -39,12 +41,44 @@ pub fn hand_over(observed: &Observed) -> Option<Step> {
 /// While the API is silent, only this tells a host that may be serving from one that never has.
 pub fn note_node(observed: &Observed) -> Option<Step> {
     observed.sites.iter().zip(&observed.nodes).find_map(|(site, node)| {
-        let (machine, name) = (&site.parts.machine, &node.as_ref()?.name);
+        let node = node.as_ref().filter(|node| nodes::has_been_marked(site, node))?;
+        let (machine, name) = (&site.parts.machine, &node.name);
         (machine.annotations().get(names::NODE_ANNOTATION) != Some(name)).then(|| {
             let patch = json!({"metadata": {"annotations": {names::NODE_ANNOTATION: name}}});
             Step::patch("NoteNode", Handle::of(machine), patch, format!("Note the Node of {}", site.name()))
         })
     })
+}
+
+/// Stores since when a stacked host's Node has been missing, so that the time outlives the manager. With etcd elsewhere,
+/// the planner keeps that time.
+pub fn note_missing_node(observed: &Observed, now: Timestamp) -> Option<Step> {
+    if !observed.runs_etcd() || !observed.answers() {
+        return None;
+    }
+    observed.hosts().zip(&observed.nodes).find_map(|((site, host), node)| {
+        let machine = &site.parts.machine;
+        let missing = node.is_none() && nodes::known_name(machine).is_some();
+        if !host.stays() || missing == site.time(nodes::NODE_GONE_ANNOTATION).is_some() {
+            return None;
+        }
+        let patch = json!({"metadata": {"annotations": {nodes::NODE_GONE_ANNOTATION: missing.then_some(now)}}});
+        let note = format!("Note that the Node of {} is {}", host.name, if missing { "gone" } else { "back" });
+        Some(Step::patch("NoteNode", Handle::of(machine), patch, note))
+    })
+}
+
+/// kubeadm labels and taints a Node only once, and a kubelet may not give itself those labels when it registers anew. A Node
+/// that has kept its label keeps whatever taints the user has left it.
+pub fn mark_node(observed: &Observed) -> Option<Step> {
+    let node = observed.sites.iter().zip(&observed.nodes).find_map(|(site, node)| {
+        let node = node.as_ref()?;
+        (node.unmarked && nodes::has_been_marked(site, node)).then_some(node)
+    })?;
+    let mut taints = taints(&observed.object.spec.kubeadm_config_spec.init_configuration.node_registration);
+    // Only the host can expand Jinja, and its kubelet has registered with the result.
+    taints.retain(|taint| !has_jinja(&taint.key) && !taint.value.as_deref().is_some_and(has_jinja));
+    Some(Step::Own(Own::MarkNode { name: node.name.clone(), taints }))
 }
 
 /// Restored data has the Nodes of control-plane hosts that are long gone, and no Machine's deletion will take them away.
@@ -106,7 +140,7 @@ fn remedy(host: &Host, plan: &membership::Plan) -> MachineCondition {
 }
 
 fn pod((component, kind): (&str, &str), host: &Host, node: Option<&Node>) -> MachineCondition {
-    match node.filter(|node| node.silent.is_none() && !node.lapsed).map(|node| nodes::problem(node, component)) {
+    match node.filter(|node| node.reports() && !node.is_hidden(component)).map(|node| nodes::problem(node, component)) {
         Some(None) => MachineCondition::new(kind, "True", "Running", ""),
         Some(Some(problem)) => MachineCondition::new(kind, "False", "NotRunning", format!("{component}: {problem}")),
         None => MachineCondition::new(kind, "Unknown", "NotSeen", host.duty.problem().unwrap_or_default()),

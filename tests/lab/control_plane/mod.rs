@@ -3,6 +3,7 @@
 mod api;
 mod slow {
     mod elsewhere;
+    mod newcomers;
     mod settings;
     mod stacked;
 }

@@ -1,0 +1,28 @@
+//! What kubeadm puts on a control-plane Node: its static pods, labels and taints.
+
+use serde_json::{Value, json};
+
+use super::overlay;
+use crate::api::control_plane::kubeadm::{NodeRegistration, Taint};
+
+pub const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+/// A control-plane Node is known by the first.
+pub const LABELS: [&str; 2] =
+    ["node-role.kubernetes.io/control-plane", "node.kubernetes.io/exclude-from-external-load-balancers"];
+
+/// The taints that the spec asks for.
+pub fn taints(registration: &NodeRegistration) -> Vec<Taint> {
+    let usual = || vec![Taint { key: LABELS[0].into(), value: None, effect: "NoSchedule".into() }];
+    registration.taints.clone().unwrap_or_else(usual)
+}
+
+/// Returns a list of taints with more added. A Node may have only one of each key and effect.
+pub fn with_taints(present: &Value, more: &[Taint]) -> Value {
+    let mut taints = present.as_array().cloned().unwrap_or_default();
+    for taint in more {
+        if !taints.iter().any(|other| other["key"] == taint.key && other["effect"] == taint.effect) {
+            taints.push(overlay(json!({}), json!(taint)));
+        }
+    }
+    taints.into()
+}
