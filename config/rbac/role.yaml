@@ -76,6 +76,9 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, delete]
@@ -83,7 +86,7 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch]
-  # The addresses at which a node port is reached.
+  # The addresses at which a node port is reached, and those that NetworkPolicies close to tenants.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]

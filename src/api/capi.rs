@@ -51,6 +51,7 @@ pub struct NetworkRanges {
 pub struct ClusterStatus {
     pub initialization: ClusterInitialization,
     pub control_plane: ReplicaCounts,
+    pub workers: WorkerCounts,
     pub failure_domains: Vec<FailureDomain>,
     pub conditions: Vec<MachineCondition>,
 }
@@ -66,6 +67,13 @@ pub struct ClusterInitialization {
 #[serde(default, rename_all = "camelCase")]
 pub struct ReplicaCounts {
     pub desired_replicas: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkerCounts {
+    /// Those of MachinePools count too.
+    pub replicas: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

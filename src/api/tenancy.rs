@@ -6,6 +6,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::condition::Condition;
+use super::etcdadm_config::{Quota, quota_schema};
+use super::hosted::network::NetworkPolicySettings;
+
+/// On a VirtualCluster's namespace and all that is made in it: the namespace's name. The pod syncer's project knows it.
+pub const CLUSTER_LABEL: &str = "tenancy.x-k8s.io/cluster";
 
 /// The three components.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +25,9 @@ pub struct ClusterVersionSpec {
     /// The controller manager. Its StatefulSet is called controller-manager.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub controller_manager: Option<Bundle>,
+    /// What the pods may connect to, and who may connect to etcd.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkPolicySettings>,
 }
 
 /// One component. Its manifests are kept as they were written, faults included.
@@ -72,6 +80,9 @@ pub struct VirtualClusterSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 100))]
     pub service_cidr: Option<String>,
+    /// The claim that each etcd member gets if the ClusterVersion gives it no lasting volume. It counts only for a new etcd.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etcd_storage: Option<EtcdStorage>,
     /// For the pod syncer, which is a separate program. Quorate does not use it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub transparent_meta_prefixes: Vec<String>,
@@ -80,11 +91,25 @@ pub struct VirtualClusterSpec {
     pub opaque_meta_prefixes: Vec<String>,
 }
 
+/// The claim that Quorate adds for an etcd member.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct EtcdStorage {
+    /// Set it to false for a cluster whose data may be lost at any restart. The default is true.
+    pub enabled: Option<bool>,
+    /// A quantity. The default is 5Gi.
+    #[schemars(schema_with = "quota_schema")]
+    pub size: Option<Quota>,
+    /// The default is the management cluster's default class.
+    #[schemars(length(max = 253))]
+    pub storage_class_name: Option<String>,
+}
+
 /// How the control plane is doing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VirtualClusterStatus {
-    /// Pending, Running, Updating or Error. None is final.
+    /// Pending, Running, Updating or Error. An error ends when its cause does.
     pub phase: Option<String>,
     /// The cause of the phase in one CamelCase word, for programs.
     pub reason: Option<String>,

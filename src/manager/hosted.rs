@@ -6,6 +6,7 @@ use futures::channel::mpsc;
 use futures::{FutureExt, StreamExt, stream};
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
 use kube::{Api, Client};
@@ -15,11 +16,13 @@ use super::prober::Prober;
 use super::runner::{self, Key, Slot};
 use super::wiring::{Controllers, concerned};
 use crate::api::backup::EtcdSnapshot;
+use crate::api::capi::Machine;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names::{ETCD_CLUSTER_LABEL, HOSTED_LABEL};
 use crate::api::restore::EtcdRestore;
 use crate::hosted::control_plane::{Memory, Pass};
+use crate::hosted::engine::ManagementReader;
 
 impl Controllers {
     pub(super) async fn hosted(&self, term: &Term) {
@@ -33,6 +36,8 @@ impl Controllers {
             scope.changes::<PodDisruptionBudget>(label),
             scope.changes::<PersistentVolumeClaim>(label),
             scope.changes::<Pod>(label),
+            scope.changes::<NetworkPolicy>(label),
+            scope.changes::<Machine>(None),
             scope.changes::<EtcdSnapshot>(label),
             scope.changes::<EtcdRestore>(None),
             scope.changes::<EtcdadmCluster>(None),
@@ -40,15 +45,17 @@ impl Controllers {
         ]);
         let ((controller, index), this) = (self.controller::<QuorateHostedControlPlane>(), Arc::new(self.clone()));
         let parts = parts.flat_map(move |part| stream::iter(concerned(&index, HOSTED_LABEL, part)));
+        let management = Arc::new(ManagementReader::new(&scope.client));
         runner::run(
             controller.reconcile_on(parts).reconcile_on(wakes),
             (term, self),
             move |key: Key<QuorateHostedControlPlane>, (memory, probers): &mut (Memory, Vec<Prober>), slot: Slot| {
-                let (this, wake) = (this.clone(), wake.clone());
+                let (this, wake, management) = (this.clone(), wake.clone(), management.clone());
                 async move {
                     probers.clear();
                     let (namespace, dialler) = (&this.namespace(&key), memory.dialler.clone());
-                    let pass = Pass { namespace, memory, own_image: this.own_image.as_deref(), now: Timestamp::now() };
+                    let own_image = this.own_image.as_deref();
+                    let pass = Pass { namespace, memory, management: &management, own_image, now: Timestamp::now() };
                     let next = slot.hold(pass.reconcile(&key.name).boxed(), dialler.tries_a_silent_host()).await?;
                     Ok(this.follow_up(key, next, (&dialler, None), probers, wake))
                 }

@@ -1,11 +1,13 @@
 //! What wakes the controller of VirtualClusters.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
 use k8s_openapi::api::apps::v1::StatefulSet;
-use k8s_openapi::api::core::v1::{self as core, ConfigMap, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{self as core, ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use kube::api::ObjectMeta;
 use kube::runtime::Controller;
 use kube::runtime::controller::Action;
@@ -17,6 +19,7 @@ use super::index::Index;
 use super::runner::{self, Key, Slot};
 use super::wiring::{Controllers, spread};
 use crate::api::tenancy::{ClusterVersion, VirtualCluster};
+use crate::hosted::engine::ManagementReader;
 use crate::hosted::virtual_cluster::{self, MARK};
 use crate::objects::Namespace;
 
@@ -38,6 +41,8 @@ impl Controllers {
             scope.everywhere::<Service>(mark),
             scope.everywhere::<StatefulSet>(mark),
             scope.everywhere::<Pod>(mark),
+            scope.everywhere::<PersistentVolumeClaim>(mark),
+            scope.everywhere::<NetworkPolicy>(mark),
             scope.everywhere::<ClusterVersion>(None),
         ];
         let (store, events) = scope.primary::<VirtualCluster>(Index::default());
@@ -51,10 +56,13 @@ impl Controllers {
         let controller =
             Controller::for_stream(events, store).reconcile_on(stream::select_all(parts).flat_map(concerned));
         let this = self.clone();
+        let management = Arc::new(ManagementReader::new(&scope.client));
         runner::run(controller, (term, self), move |key: Key<VirtualCluster>, (): &mut (), slot: Slot| {
             let (namespace, longest) = (this.namespace(&key), this.sync_period);
+            let management = management.clone();
             async move {
-                let after = slot.hold(virtual_cluster::reconcile(&namespace, &key.name), pending()).await?;
+                let after =
+                    slot.hold(virtual_cluster::reconcile(&namespace, &key.name, &management), pending()).await?;
                 Ok(after.map_or_else(Action::await_change, |after| Action::requeue(spread(after.min(longest)))))
             }
             .boxed()

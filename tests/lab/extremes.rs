@@ -90,7 +90,8 @@ mod slow {
     #[test]
     fn the_extreme_numbers_of_a_hosted_control_plane_fail_no_pass() {
         let space = Space::new("extreme-numbers");
-        let crd = run("kubectl", &["get", "crd", "quoratehostedcontrolplanes.controlplane.cluster.x-k8s.io", "-o", "json"]);
+        let crd =
+            run("kubectl", &["get", "crd", "quoratehostedcontrolplanes.controlplane.cluster.x-k8s.io", "-o", "json"]);
         let (kind, schema) = values::kinds(&[crd.parse().unwrap()]).remove(0);
         let mut fields = values::fields(&schema, "spec");
         // A Karmada would be downloaded, the other two need more than a number, and API servers have no count of their own.
@@ -144,7 +145,8 @@ mod slow {
         command.arg(format!("--data={}", CAP_MIB << 20)).args(["quorate", "manager", "--leader-elect=false"]);
         command.args(["--health-addr=0", "--diagnostics-address=0", "--ui-address=0", "--namespace", &space.name]);
         command.arg("--kubeconfig").arg(lab_path("QUORATE_LAB_STATE").join("pki/quorate.kubeconfig"));
-        let mut manager = Process(command.stderr(File::create(space.file("manager.log", "")).unwrap()).spawn().unwrap());
+        let mut manager =
+            Process(command.stderr(File::create(space.file("manager.log", "")).unwrap()).spawn().unwrap());
         let mut reaches = |what: &str, is_reached: &dyn Fn() -> bool| {
             until(what, || {
                 assert!(manager.0.try_wait().unwrap().is_none(), "the manager has ended before {what}");
@@ -153,7 +155,8 @@ mod slow {
             let status = read_to_string(format!("/proc/{}/status", manager.0.id())).unwrap();
             println!("{what}: {}", status.lines().find(|line| line.starts_with("VmHWM")).unwrap());
         };
-        let configs_where = |holds: &dyn Fn(&Value) -> bool| space.list("EtcdadmConfig").into_iter().filter(holds).count();
+        let configs_where =
+            |holds: &dyn Fn(&Value) -> bool| space.list("EtcdadmConfig").into_iter().filter(holds).count();
         let says = |text: &str| space.condition("SpecValid")["message"].as_str().is_some_and(|it| it.contains(text));
 
         for object in sized(10).objects() {
@@ -163,7 +166,9 @@ mod slow {
         println!("the EtcdadmCluster has {} bytes", space.get("EtcdadmCluster", ETCD).to_string().len());
 
         // As many files as the CRD admits, each a whole Secret: a gigabyte, if all were rendered.
-        space.try_kubectl(&["create", "-f", "-"], &secret("large", json!({"a": noise(1_000_000, 0)})).to_string()).unwrap();
+        space
+            .try_kubectl(&["create", "-f", "-"], &secret("large", json!({"a": noise(1_000_000, 0)})).to_string())
+            .unwrap();
         let file = |at| json!({"path": format!("/{at}"), "contentFrom": {"secret": {"name": "large", "key": "a"}}});
         let patch = json!({"spec": {"etcdadmConfigSpec": {"files": Value::from_iter((0..1000).map(file))}}});
         let patch = format!("--patch-file={}", space.file("patch.json", &patch.to_string()));

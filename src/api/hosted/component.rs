@@ -77,7 +77,7 @@ pub struct Placement {
     pub priority_class_name: Option<String>,
 }
 
-fn any_objects(generator: &mut SchemaGenerator) -> Schema {
+pub(super) fn any_objects(generator: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "array", "maxItems": 64, "items": any_object(generator) })
 }
 
@@ -173,7 +173,7 @@ pub fn filled<T: Default + PartialEq>(value: T) -> Option<T> {
 }
 
 /// Reads a document as one of Kubernetes' types, which by themselves pass over a misspelt field.
-fn typed<T: DeserializeOwned + Serialize>(field: &str, document: &impl Serialize) -> Result<T, SpecError> {
+pub(super) fn typed<T: DeserializeOwned + Serialize>(field: &str, document: &impl Serialize) -> Result<T, SpecError> {
     let given = json!(document);
     // serde's message would quote the value.
     let value = T::deserialize(&given).map_err(|_| SpecError::new(field, "has a value of the wrong type"))?;

@@ -70,7 +70,7 @@ pub struct Pods {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Storage {
-    /// A quantity. The default is 8Gi.
+    /// A quantity, of at least twice the quota. The default is 8Gi, or 1Gi more than twice the quota if that is larger.
     #[schemars(schema_with = "quota_schema")]
     pub size: Option<Quota>,
     /// The default is the management cluster's default class.

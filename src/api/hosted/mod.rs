@@ -3,6 +3,7 @@
 pub mod component;
 pub mod etcd;
 pub mod karmada;
+pub mod network;
 pub mod status;
 
 use std::collections::BTreeMap;
@@ -76,6 +77,8 @@ pub struct QuorateHostedControlPlaneSpec {
     pub etcd: etcd::Etcd,
     /// Tunnels for workers that the pods cannot reach. Even an empty object turns them on.
     pub konnectivity: Option<Konnectivity>,
+    /// What the pods may connect to, and who may connect to etcd.
+    pub network_policy: network::NetworkPolicySettings,
     /// CoreDNS and kube-proxy.
     pub addons: Addons,
     /// Fields of a KubeletConfiguration, for workers that join from now on.

@@ -14,6 +14,8 @@ use crate::controllers::fleet::record::Record;
 use crate::etcd::survey::Sighting;
 use crate::objects::{ApiError, Namespace};
 
+pub const REPLACED: &str = "EtcdReplaced";
+
 /// An etcd that new API servers would use.
 struct Etcd {
     id: String,
@@ -38,7 +40,7 @@ pub async fn check(
                  does have the cluster's data, put its id in annotation {}.",
                 names::ACCEPT_ETCD_ANNOTATION
             );
-            store.trouble = Some(Cause::new(Severity::Error, "EtcdReplaced", format!("{problem}. {advice}")));
+            store.trouble = Some(Cause::new(Severity::Error, REPLACED, format!("{problem}. {advice}")));
             store.obstacle = Some(problem);
             Ok(recorded.cloned())
         }

@@ -157,7 +157,7 @@ pub async fn tear_down(
 }
 
 /// Returns whether the object had it.
-async fn remove_finalizer(
+pub async fn remove_finalizer(
     object: &impl Resource<DynamicType = ()>,
     finalizer: &str,
     namespace: &Namespace,

@@ -15,6 +15,8 @@ use crate::api::names::{ClusterSecret, SECRET_TYPE};
 use crate::api::network::CLIENT_PORT;
 use crate::api::settings::SpecError;
 use crate::api::version::KubernetesVersion;
+use crate::controllers::control_plane::lineage;
+use crate::etcd::survey::{Probe, Sighting};
 use crate::hosted::engine::component::Blueprint;
 use crate::hosted::engine::credentials::{Credentials, Server};
 use crate::hosted::engine::{Order, pod};
@@ -49,6 +51,7 @@ pub fn file(flag: &'static str, key: &str) -> (&'static str, String) {
 impl Observed {
     /// The error is what they wait for.
     pub fn etcd_endpoints(&self) -> Result<Vec<String>, String> {
+        self.check_history()?;
         match &self.backing {
             Backing::Pods(pods) if pods.is_committed() => {
                 Ok(vec![format!("https://{}:{CLIENT_PORT}", self.estate.names.host(etcd::ROLE))])
@@ -56,6 +59,21 @@ impl Observed {
             Backing::Elsewhere(store) if !store.status.endpoints.is_empty() => Ok(store.status.endpoints.clone()),
             _ => Err("waiting for etcd".into()),
         }
+    }
+
+    /// Rule 10: the API servers get neither the endpoints nor the certificates of an etcd that may have other data.
+    fn check_history(&self) -> Result<(), String> {
+        let Backing::Elsewhere(store) = &self.backing else { return Ok(()) };
+        if store.trouble.as_ref().is_some_and(|cause| cause.reason == lineage::REPLACED) {
+            return Err("its etcd has been replaced".into());
+        }
+        // A new API server might reach endpoints before we do, so they have to show whose they are first.
+        let is_silent = |probe: &Probe| !probe.sightings.iter().any(|it| matches!(it, Sighting::Member(..)));
+        let is_new = !self.annotated(API_SERVER, ETCD_ANNOTATION).contains(store.status.endpoints.join(",").as_str());
+        if self.memo.etcd.is_some() && is_new && store.probe.as_ref().is_some_and(is_silent) {
+            return Err("waiting for etcd's new endpoints to answer".into());
+        }
+        Ok(())
     }
 }
 
@@ -95,6 +113,7 @@ impl Plane<'_> {
 
     /// Adds `etcd-ca.crt`, `etcd-client.crt` and `etcd-client.key`. The error is what they wait for.
     pub fn with_etcd(&self, credentials: Credentials, client: &str) -> Result<Credentials, String> {
+        self.observed.check_history()?;
         match &self.observed.backing {
             Backing::Pods(pods) => {
                 let ca = pods.ca.as_ref().map_err(ToString::to_string)?;

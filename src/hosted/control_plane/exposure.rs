@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1::{Node, Service, ServicePort, ServiceSpec};
 use kube::ResourceExt;
 
-use super::components::{API_PORT, API_SERVER, VERSION_ANNOTATION};
+use super::components::{API_PORT, API_SERVER};
 use super::konnectivity;
 use super::memo::Memo;
 use super::wish::is_host;
@@ -29,7 +29,7 @@ impl Expose {
     }
 }
 
-/// It is the Cluster's, so a control plane that is made again has the same address, and knows the version that its data has seen.
+/// It is the Cluster's, so a control plane that is made again has the same address, and finds its record there.
 pub fn service(spec: &Spec, estate: &Estate, holder: &Holder, memo: &Memo, live: Option<&Service>) -> Service {
     let (expose, outward) = (&spec.expose, spec.expose.kind() != "ClusterIP");
     let port =
@@ -39,8 +39,7 @@ pub fn service(spec: &Spec, estate: &Estate, holder: &Holder, memo: &Memo, live:
     let balanced = expose.kind() == "LoadBalancer";
     let ranges = expose.load_balancer_source_ranges.iter().filter(|_| balanced).map(|range| range.trim().into());
     let mut metadata = pod::named(Some(estate.names.of(API_SERVER)), holder, API_SERVER);
-    let version = memo.version.clone().map(|version| (VERSION_ANNOTATION.into(), version));
-    metadata.annotations = filled(expose.annotations.clone().into_iter().chain(version).collect());
+    metadata.annotations = filled(expose.annotations.clone().into_iter().chain(memo.copy()).collect());
     metadata.owner_references = Some(vec![estate.heir.clone()]);
     let spec = ServiceSpec {
         type_: Some(expose.kind().into()),

@@ -2,14 +2,17 @@
 
 use std::net::IpAddr;
 
+use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::components::VERSION_ANNOTATION;
 use crate::api::condition::{Cause, Severity};
 use crate::api::hosted::{Endpoint, QuorateHostedControlPlane};
 use crate::api::names::CONTROL_PLANE_RECORD_ANNOTATION as KEY;
 use crate::controllers::fleet::{Step, record};
+use crate::controllers::immutable::FirstValues;
 use crate::hosted::deed::Deed;
 use crate::objects::Handle;
 
@@ -34,11 +37,38 @@ pub struct Memo {
     pub cluster_ip: Option<IpAddr>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_port: Option<i32>,
+    /// The endpoint's host, if a Node of the management cluster has had it as its address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_address: Option<IpAddr>,
+    /// The id of the etcd that the API has served from, unless that runs as pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etcd: Option<String>,
+    #[serde(skip_serializing_if = "FirstValues::is_empty")]
+    pub first_values: FirstValues,
 }
 
 impl Memo {
     pub fn of(object: &QuorateHostedControlPlane) -> Result<Self, Cause> {
-        let Some(text) = object.annotations().get(KEY) else { return Ok(Self { format: FORMAT, ..Self::default() }) };
+        Self::read(object.annotations().get(KEY))
+    }
+
+    /// The same, but a control plane that has none takes over the copy on the API's Service. That Service outlives it.
+    pub fn of_or_inherited(object: &QuorateHostedControlPlane, service: Option<&Service>) -> Result<Self, Cause> {
+        let inherited = |key| service.and_then(|service| service.annotations().get(key));
+        let mut memo = Self::read(object.annotations().get(KEY).or(inherited(KEY)))?;
+        // The first release left only the version there.
+        memo.version = memo.version.or(inherited(VERSION_ANNOTATION).cloned());
+        memo.initialized |= memo.version.is_some();
+        Ok(memo)
+    }
+
+    /// The annotation with the Service's copy. There is nothing to pass on before the API has answered.
+    pub fn copy(&self) -> Option<(String, String)> {
+        self.initialized.then(|| (KEY.into(), json!(self).to_string()))
+    }
+
+    fn read(text: Option<&String>) -> Result<Self, Cause> {
+        let Some(text) = text else { return Ok(Self { format: FORMAT, ..Self::default() }) };
         record::read(text, FORMAT)
             .map_err(|error| Cause::new(Severity::Error, "RecordUnreadable", format!("Annotation {KEY} {error}.")))
     }
@@ -72,8 +102,11 @@ mod tests {
     #[test]
     fn format_1_opens_whole() {
         let text = r#"{"format":1,"initialized":true,"version":"v1.34.3","clusterIP":"10.96.3.4","nodePort":30443}"#;
-        let mut object = QuorateHostedControlPlane::new("a", Default::default());
-        object.annotations_mut().insert(KEY.into(), text.into());
-        assert_eq!(json!(Memo::of(&object).unwrap()), serde_json::from_str::<Value>(text).unwrap());
+        let later = r#"{"format":1,"initialized":true,"nodeAddress":"192.0.2.1","etcd":"0a","firstValues":{"etcd":"external"}}"#;
+        for text in [text, later] {
+            let mut object = QuorateHostedControlPlane::new("a", Default::default());
+            object.annotations_mut().insert(KEY.into(), text.into());
+            assert_eq!(json!(Memo::of(&object).unwrap()), serde_json::from_str::<Value>(text).unwrap());
+        }
     }
 }

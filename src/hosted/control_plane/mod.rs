@@ -1,31 +1,41 @@
 //! Runs a QuorateHostedControlPlane. Only `observe` and this file do I/O.
 
 mod components;
+mod deletion;
 mod exposure;
 mod furnishing;
+mod immutable;
 mod karmada;
 mod keys;
 mod konnectivity;
 mod memo;
+mod network;
 mod observe;
 mod plan;
 mod status;
 mod versions;
 mod wish;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
 use kube::runtime::events::EventType;
+use serde_json::json;
 
 use super::deed::{Deed, Hands};
+use super::engine::{ManagementReader, Order, Stock};
+use super::names::Names;
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::hosted::status::QuorateHostedControlPlaneStatus as Status;
+use crate::api::names::CONTROL_PLANE_FINALIZER as FINALIZER;
 use crate::controllers::control_plane::Furnished;
+use crate::controllers::fleet::teardown;
 use crate::controllers::vitals::Vitals;
 use crate::controllers::{Error, Next, RESYNC, STEPS, UNWATCHED, announce, announce_trouble, backoff};
 use crate::courier::Courier;
@@ -36,6 +46,7 @@ use crate::workload::Workload;
 pub use memo::BLOCK_MOVE;
 use observe::{Backing, Observed};
 use plan::Plan;
+use workers::Workers;
 
 /// For refusals that time alone ends. If they last, something is wrong after all.
 const ROUTINE_RETRY: Duration = Duration::from_millis(250);
@@ -61,6 +72,7 @@ pub struct Memory {
 pub struct Pass<'a> {
     pub namespace: &'a Namespace,
     pub memory: &'a mut Memory,
+    pub management: &'a ManagementReader,
     /// The image that this program is in.
     pub own_image: Option<&'a str>,
     pub now: Timestamp,
@@ -70,8 +82,7 @@ impl Pass<'_> {
     pub async fn reconcile(self, name: &str) -> Result<Next, Error> {
         let (namespace, now) = (self.namespace, self.now);
         let object = namespace.objects::<QuorateHostedControlPlane>().get(name).await?;
-        // All that it has made goes with it, or with its Cluster, by owner references.
-        let Some(object) = object.filter(|object| !capi::is_deleting(object)) else { return Ok(Next::default()) };
+        let Some(object) = object else { return Ok(Next::default()) };
         let cluster = match capi::cluster_name(&object) {
             Some(name) => namespace.objects::<Cluster>().get(name).await?,
             None => None,
@@ -79,23 +90,64 @@ impl Pass<'_> {
         if capi::is_paused(&object, cluster.as_ref()) {
             return self.rest(&object, status::paused(&object, now), None).await;
         }
+        let mut deletion = None;
+        if capi::is_deleting(&object) {
+            let names = Names::new(name, &namespace.name);
+            let stock = Stock::read(namespace, &observe::holder(&object, None)).await?;
+            if deletion::is_orphaning(&object, &names, &stock) {
+                return self.release(&object).await;
+            }
+            if let Some(cluster) = &cluster {
+                deletion = deletion::obstacle(&object, cluster, &Workers::read(namespace, cluster).await?);
+            }
+            if deletion.is_none() {
+                return self.tear_down(&object, &names, &stock).await;
+            }
+        }
         let names_us = |cluster: &Cluster| {
             let to = cluster.spec.control_plane_ref.as_ref();
             to.is_some_and(|to| to.is::<QuorateHostedControlPlane>() && to.name == name)
         };
-        let (cause, after) = match cluster.filter(names_us) {
+        // After a rename in Git the Cluster names a successor, and the workers still depend on this one.
+        let (cause, after) = match cluster.filter(|cluster| names_us(cluster) || deletion.is_some()) {
             Some(cluster) if capi::is_deleting(&cluster) => {
                 (Cause::new(Severity::Info, "Deleting", "Waiting for Cluster API to delete the workers."), None)
             }
-            Some(cluster) => match observe::observe(&object, cluster, namespace, self.memory, now).await? {
-                Ok(observed) => return self.advance(observed).await,
+            // The finalizer comes before anything that it has to clear away.
+            Some(_) if deletion.is_none() && !object.finalizers().iter().any(|it| it == FINALIZER) => {
+                let finalizers = [object.finalizers(), &[FINALIZER.into()]].concat();
+                namespace.objects().patch(&object, json!({"metadata": {"finalizers": finalizers}})).await?;
+                return Ok(Next { after: Some(Duration::ZERO), ..Next::default() });
+            }
+            Some(cluster) => match observe::observe(&object, cluster, &self).await? {
+                Ok(observed) => return self.advance(Observed { deletion, ..observed }).await,
                 Err(cause) => (cause, Some(UNWATCHED)),
             },
             None => {
                 (Cause::new(Severity::Info, "WaitingForCluster", "No Cluster has this as its controlPlaneRef."), None)
             }
         };
-        self.rest(&object, status::unattended(&object, cause, now), after).await
+        self.rest(&object, status::unattended(&object, deletion.unwrap_or(cause), now), after).await
+    }
+
+    /// Removes what a deleted control plane runs, and then lets it go.
+    async fn tear_down(self, object: &QuorateHostedControlPlane, names: &Names, stock: &Stock) -> Result<Next, Error> {
+        let holder = observe::holder(object, None);
+        let mut order = Order::new(stock, &holder, self.now);
+        let running = deletion::order_removal(names, &mut order);
+        for write in &order.writes {
+            write.carry_out(self.namespace).await?;
+        }
+        let Some(pod) = running else { return self.release(object).await };
+        let cause = Cause::new(Severity::Info, "Deleting", format!("Waiting for pod {} to stop.", pod.name_any()));
+        let status = status::unattended(object, cause, self.now);
+        self.rest(object, status, Some(UNWATCHED)).await
+    }
+
+    /// Takes our finalizer off.
+    async fn release(&self, object: &QuorateHostedControlPlane) -> Result<Next, Error> {
+        teardown::remove_finalizer(object, FINALIZER, self.namespace).await?;
+        Ok(Next::default())
     }
 
     async fn advance(mut self, observed: Observed) -> Result<Next, Error> {

@@ -2,34 +2,38 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Secret, Service};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::Memory;
-use super::components::{API_SERVER, VERSION_ANNOTATION};
+use super::Pass;
+use super::components::API_SERVER;
 use super::exposure::{self, Exposure, Unexposed};
+use super::immutable::{self, Inputs};
 use super::keys::Keys;
 use super::memo::Memo;
 use super::versions::{Running, Versions};
 use super::wish::Wish;
+use super::workers::Workers;
 use crate::api::capi::Cluster;
 use crate::api::condition::{Cause, Severity};
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names::{ClusterSecret, HOSTED_LABEL};
 use crate::api::network::is_host_name;
+use crate::controllers::control_plane::lineage;
 use crate::controllers::control_plane::store::Store;
 use crate::controllers::fleet::restore::Request;
 use crate::controllers::fleet::{CaError, Secrets, Upgrade};
 use crate::controllers::{Error, route};
-use crate::hosted::engine::{Holder, Stock};
+use crate::hosted::engine::{Holder, ManagementCluster, Stock};
 use crate::hosted::etcd::{Estate, Pods, Terms};
 use crate::hosted::karmada::{self, Inside};
 use crate::hosted::names::Names;
 use crate::machines::Owner;
-use crate::objects::{self, Namespace};
+use crate::objects;
 use crate::workload::sight::Access;
 use ClusterSecret::*;
 
@@ -52,6 +56,12 @@ pub struct Observed {
     pub backing: Backing,
     pub upgrade: Upgrade,
     pub karmada: Option<karmada::Sight>,
+    pub workers: Workers,
+    pub management: Arc<ManagementCluster>,
+    /// The edits of settings that cannot change. `object`, `cluster` and the Secrets have the first values.
+    pub edits: Option<Cause>,
+    /// What its deletion waits for, if it has been deleted.
+    pub deletion: Option<Cause>,
 }
 
 /// Where the data is.
@@ -85,34 +95,43 @@ impl Observed {
     }
 }
 
+/// Marks the control plane's objects, and makes `cluster` their owner.
+pub fn holder(object: &QuorateHostedControlPlane, cluster: Option<&Cluster>) -> Holder {
+    Holder {
+        mark: (HOSTED_LABEL, object.name_any()),
+        labels: Owner::new(object, HOSTED_LABEL, &[]).labels,
+        owner: cluster.map(|cluster| objects::reference(cluster, false)),
+    }
+}
+
 /// The inner error is a reason to leave it entirely alone.
 pub async fn observe(
     object: &QuorateHostedControlPlane,
-    cluster: Cluster,
-    namespace: &Namespace,
-    memory: &Memory,
-    now: Timestamp,
+    mut cluster: Cluster,
+    pass: &Pass<'_>,
 ) -> Result<Result<Observed, Cause>, Error> {
-    let mut memo = match Memo::of(object) {
-        Ok(memo) => memo,
-        Err(cause) => return Ok(Err(cause)),
-    };
-    let (spec, owner) = (&object.spec, Owner::new(object, HOSTED_LABEL, &[]));
-    let holder = Holder {
-        mark: (HOSTED_LABEL, object.name_any()),
-        labels: owner.labels.clone(),
-        owner: Some(owner.reference.clone()),
-    };
+    let (namespace, memory, now) = (pass.namespace, &*pass.memory, pass.now);
+    let owner = Owner::new(object, HOSTED_LABEL, &[]);
+    let holder = holder(object, Some(&cluster));
     let stock = Stock::read(namespace, &holder).await?;
     if let Some(cause) = leftover(&stock, &cluster) {
         return Ok(Err(cause));
     }
-    let of_etcd = if spec.etcd.is_pods() { [PeerCa, Record].as_slice() } else { &[ApiServerClient] };
+    let of_etcd = if object.spec.etcd.is_pods() { [PeerCa, Record].as_slice() } else { &[ApiServerClient] };
     let named = [&[KubernetesCa, FrontProxyCa, ServiceAccountKeys, Kubeconfig, CaCertificate], of_etcd].concat();
-    let secrets = Secrets::with_others(namespace, &cluster.name_any(), stock.secrets.clone(), &named).await?;
+    let mut secrets = Secrets::with_others(namespace, &cluster.name_any(), stock.secrets.clone(), &named).await?;
     let names = Names::new(&object.name_any(), &namespace.name);
-    let inherited = || stock.get::<Service>(&names.of(API_SERVER))?.annotations().get(VERSION_ANNOTATION).cloned();
-    memo.version = memo.version.or_else(inherited);
+    let mut memo = match Memo::of_or_inherited(object, stock.get(&names.of(API_SERVER))) {
+        Ok(memo) => memo,
+        Err(cause) => return Ok(Err(cause)),
+    };
+    let mut object = object.clone();
+    let inputs = Inputs { object: &mut object, cluster: &mut cluster, secrets: &mut secrets };
+    let edits = match immutable::keep(inputs, &mut memo, &names) {
+        Ok(edits) => edits,
+        Err(cause) => return Ok(Err(cause)),
+    };
+    let (object, spec) = (&object, &object.spec);
     let versions = Running { stock: &stock, names: &names, now }.versions(&memo);
     let wish = Wish::new(object, &versions);
     let estate = Estate { names, owner, heir: objects::reference(&cluster, false), secrets, validity: wish.validity };
@@ -147,8 +166,11 @@ pub async fn observe(
         karmada = Some(memory.karmada.observe(namespace, estate.names.stem(), wish, &stock, inside.as_ref()).await?);
     }
 
+    let workers = Workers::read(namespace, &cluster).await?;
+    let management = pass.management.read(namespace).await?;
+
     // etcd is looked at last, since what it says ages fastest.
-    let backing = match &spec.etcd.cluster_ref {
+    let mut backing = match &spec.etcd.cluster_ref {
         Some(to) => {
             let found = namespace.objects().get(&to.name).await?;
             Backing::Elsewhere(Store::of_cluster((object, false), &to.name, found, &estate.secrets, &[]).into())
@@ -173,6 +195,11 @@ pub async fn observe(
             }
         }
     };
+    if let Backing::Elsewhere(store) = &mut backing
+        && memo.initialized
+    {
+        memo.etcd = lineage::check(store, object, memo.etcd.as_ref(), namespace).await?;
+    }
     let upgrade = match (&backing, &wish.version) {
         (Backing::Pods(pods), Some(version)) if spec.backup.is_some() && pods.is_committed() => {
             let etcd = pods.wish.as_ref().ok().map(|wish| &wish.version);
@@ -199,6 +226,10 @@ pub async fn observe(
         backing,
         upgrade,
         karmada,
+        workers,
+        management,
+        edits,
+        deletion: None,
     }))
 }
 

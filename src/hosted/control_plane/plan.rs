@@ -6,12 +6,15 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::jiff::Timestamp;
 
-use super::components::{API_SERVER, CONTROLLER_MANAGER, FORMATION_ANNOTATION, Plane, SCHEDULER, VERSION_ANNOTATION};
+use super::components::{
+    API_SERVER, CONTROLLER_MANAGER, ETCD_ANNOTATION, FORMATION_ANNOTATION, Plane, SCHEDULER, VERSION_ANNOTATION,
+};
 use super::furnishing::{self, Job};
 use super::memo::Memo;
+use super::network::Traffic;
 use super::observe::{Backing, Observed};
 use super::versions::{Running, Versions, written_off};
-use super::{exposure, karmada, keys, konnectivity};
+use super::{deletion, exposure, karmada, keys, konnectivity};
 use crate::api::names::ClusterSecret;
 use crate::api::version::KubernetesVersion;
 use crate::controllers::control_plane::Furnished;
@@ -52,6 +55,23 @@ impl Observed {
         self.annotated(API_SERVER, key).into_iter().chain(aggregated).collect()
     }
 
+    /// The URLs that any client of etcd has, or is to get.
+    pub fn etcd_urls_in_use(&self) -> BTreeSet<String> {
+        let running = self.of_etcd_clients(ETCD_ANNOTATION).into_iter().flat_map(|urls| urls.split(','));
+        running.map(String::from).chain(self.etcd_endpoints().unwrap_or_default()).collect()
+    }
+
+    pub fn traffic(&self) -> Traffic<'_> {
+        Traffic {
+            object: &self.object,
+            cluster: &self.cluster,
+            workers: &self.workers,
+            etcd_urls: self.etcd_urls_in_use(),
+            management: &self.management,
+            stock: &self.stock,
+        }
+    }
+
     /// The lowest that any API server runs.
     pub fn api_version(&self) -> Option<KubernetesVersion> {
         self.running().lowest(&[API_SERVER])
@@ -61,6 +81,8 @@ impl Observed {
 pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>, now: Timestamp) -> Plan {
     let Observed { object, estate, holder, stock, memo, .. } = observed;
     let (mut order, mut deeds) = (Order::new(stock, holder, now), keys::deeds(observed));
+    observed.traffic().policies().order(&object.spec.network_policy, |name| estate.names.of(name), &mut order);
+    deletion::order_orphan_marker(object, &estate.names, &mut order);
     order.want(exposure::service(&object.spec, estate, holder, memo, observed.service()));
     let held = observed.upgrade.wait().is_some();
     let mut etcd = match &observed.backing {
@@ -108,6 +130,7 @@ pub fn plan(observed: &Observed, furnished: &Furnished, own_image: Option<&str>,
         remember(observed, &components, version.as_ref())
             .store(object, observed.exposure.as_ref().ok().map(|it| &it.endpoint)),
     );
+    deeds.extend(deletion::transfer_ownership(&order, &estate.names, &estate.heir));
     deeds.extend(etcd.deeds.drain(..).chain(order.writes.drain(..).map(Deed::from)));
     let deadlines =
         etcd.deadlines.iter().copied().chain(order.renewal).chain(stock.pods.iter().filter_map(written_off));
@@ -158,6 +181,10 @@ fn remember(observed: &Observed, components: &[Standing], version: Option<&Kuber
         memo.cluster_ip = Some(exposure.cluster_ip).filter(|address| address.to_string() == exposure.public_host);
         let node_port = observed.service().and_then(exposure::api_node_port);
         memo.node_port = node_port.filter(|_| observed.object.spec.expose.kind() == "NodePort");
+        let host = exposure.public_host.parse().ok();
+        if host.is_some_and(|host| observed.management.node_addresses.contains(&host)) {
+            memo.node_address = host;
+        }
     }
     memo
 }

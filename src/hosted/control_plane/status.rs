@@ -1,12 +1,12 @@
 //! A QuorateHostedControlPlane's status, from what was observed and planned. No I/O.
 
-use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::components::{API_SERVER, ETCD_ANNOTATION};
+use super::components::API_SERVER;
 use super::exposure::Unexposed;
 use super::keys;
 use super::memo::NO_MOVE;
@@ -22,12 +22,14 @@ use crate::controllers::fleet::care::ROOM;
 use crate::controllers::fleet::causes::ca_expiring;
 use crate::controllers::fleet::members::time;
 use crate::controllers::vitals::{Expiry, Vitals};
+use crate::hosted::engine::ManagementCluster;
 
 /// The conditions whose troubles are also events.
-pub const ANNOUNCED: [&str; 5] = [READY, AVAILABLE, SPEC_SUPPORTED, CA_LASTS, ROOM];
+pub const ANNOUNCED: [&str; 6] = [READY, AVAILABLE, SPEC_SUPPORTED, CA_LASTS, ROOM, SPREAD];
 const READY: &str = "Ready";
 const AVAILABLE: &str = "Available";
 const SPEC_SUPPORTED: &str = "SpecSupported";
+const SPREAD: &str = "EtcdIsSpread";
 const CA_LASTS: &str = "CAOutlastsCertificates";
 
 /// While paused, the rest stays as it was. `clusterctl move` pauses a Cluster, and then waits in vain.
@@ -76,14 +78,13 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnishe
         }
     };
     // An EtcdadmCluster keeps a member for as long as it is listed here (rule 6).
-    let (wanted, running) = (observed.etcd_endpoints().unwrap_or_default(), observed.of_etcd_clients(ETCD_ANNOTATION));
-    let endpoints = running.iter().flat_map(|urls| urls.split(',')).map(String::from).chain(wanted);
-    status.etcd.endpoints = endpoints.collect::<BTreeSet<_>>().into_iter().collect();
+    status.etcd.endpoints = observed.etcd_urls_in_use().into_iter().collect();
 
     let network =
         observed.exposure.as_ref().err().filter(|it| matches!(it, Unexposed::Network(_))).map(ToString::to_string);
     let invalid = observed.wish.mistake().or(mistake).map(ToString::to_string).or(network);
     let invalid = invalid.map(|problem| Cause::new(Error, "InvalidSpec", format!("{problem}.")));
+    let invalid = observed.edits.clone().or(invalid);
     let (certificates, components) = (certificates(observed), components(plan));
     let unavailable = unavailable(plan, initialized);
     let karmada = plan.karmada.as_ref().and_then(|plan| plan.cause());
@@ -100,7 +101,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnishe
     let urgent = karmada.clone().filter(|cause| cause.severity != Info);
     let rest =
         rest.into_iter().chain([urgent, components.clone(), unavailable.clone(), etcd.clone(), karmada, bookkeeping]);
-    let summary = grave.or(rest.flatten().next());
+    let summary = grave.or(observed.deletion.clone()).or(rest.flatten().next());
 
     let (present, wanted) = (status.replicas.unwrap_or_default(), observed.wish.replicas);
     let outdated = present - status.up_to_date_replicas.unwrap_or_default();
@@ -119,11 +120,12 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnishe
         .set_activity("RollingOut", (outdated > 0).then(|| format!("API servers that are yet to go: {outdated}.")));
     conditions.set_activity("ScalingUp", (present < wanted).then(scaling));
     conditions.set_activity("ScalingDown", (present > wanted && outdated <= 0).then(scaling));
-    conditions.set_activity("Deleting", None);
+    conditions.set_activity("Deleting", observed.deletion.as_ref().map(|cause| cause.message.clone()));
     conditions
         .set(CA_LASTS, ca_expiring(authorities(observed).map(|(_, time)| time).min(), observed.wish.validity, now));
     if let Backing::Pods(pods) = &observed.backing {
         conditions.set(ROOM, pods.crowding());
+        conditions.set(SPREAD, pods.shared_node(&observed.stock));
     }
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, caveats(observed));
@@ -212,9 +214,47 @@ fn caveats(observed: &Observed) -> Option<Cause> {
             format!("The manager finds no address for {}, so the Service kubernetes may lead nowhere.", it.public_host);
         ("EndpointUnresolved", message)
     });
-    let (reasons, sentences): (Vec<_>, Vec<_>) =
-        [untested(&spec.version), unused, other, unresolved].into_iter().flatten().unzip();
+    let node = exposure.and_then(|it| node_caveat(&it.public_host, observed.memo.node_address, &observed.management));
+    let volumes = match &observed.backing {
+        Backing::Pods(pods) => pods.small_volume(),
+        Backing::Elsewhere(_) => None,
+    };
+    // An event is published only when the first reason changes, so the endpoint's Node comes first.
+    let all = [node, untested(&spec.version), unused, other, unresolved, volumes, closed_pod_ranges(observed)];
+    let (reasons, sentences): (Vec<_>, Vec<_>) = all.into_iter().flatten().unzip();
     reasons.first().map(|reason| Cause::new(Warning, reason, sentences.join(" ")))
+}
+
+/// Warns of an endpoint that is one management Node's address. `recorded` is the address that a Node was last seen to have.
+fn node_caveat(host: &str, recorded: Option<IpAddr>, management: &ManagementCluster) -> Option<(&'static str, String)> {
+    let address = host.parse().ok()?;
+    if management.node_addresses.contains(&address) {
+        let message = format!(
+            "The endpoint {address} is the address of one Node of the management cluster, so workers and kubeconfigs are cut \
+             off when that Node goes. Create control planes with a name of your own in spec.controlPlaneEndpoint.host."
+        );
+        return Some(("EndpointOnOneNode", message));
+    }
+    let message = format!(
+        "No Node of the management cluster has the endpoint's address {address} any more, so workers and kubeconfigs do not \
+         reach the API. Give a Node that address, or forward it to one."
+    );
+    (recorded == Some(address)).then_some(("EndpointNodeGone", message))
+}
+
+/// Warns that webhooks in the hosted cluster's pods cannot be reached.
+fn closed_pod_ranges(observed: &Observed) -> Option<(&'static str, String)> {
+    let (spec, policy) = (&observed.object.spec, &observed.object.spec.network_policy);
+    let settled = !policy.is_enabled() || !policy.extra_egress.is_empty() || spec.konnectivity.is_some();
+    if settled || !observed.workers.exist() {
+        return None;
+    }
+    let message = format!(
+        "The management cluster also has addresses in the Cluster's pod range {}, so the NetworkPolicy keeps the API servers \
+         from webhooks and aggregated APIs there. Set spec.konnectivity, or spec.networkPolicy.extraEgress.",
+        observed.traffic().shared_pod_ranges().first()?
+    );
+    Some(("PodRangeShared", message))
 }
 
 pub fn vitals(observed: &Observed, status: Status) -> Vitals {
@@ -228,4 +268,19 @@ pub fn vitals(observed: &Observed, status: Status) -> Vitals {
     vitals.certificates =
         expiries.map(|(certificate, time)| Expiry { certificate, machine: String::new(), time }).collect();
     vitals
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endpoint_on_one_node_is_warned_of_and_again_when_that_node_goes() {
+        let [node, gone] = ["192.0.2.1", "192.0.2.2"].map(|it| it.parse::<IpAddr>().unwrap());
+        let management = ManagementCluster { node_addresses: [node].into(), ..Default::default() };
+        let reason = |host, recorded| node_caveat(host, recorded, &management).map(|(reason, _)| reason);
+        assert_eq!(reason("192.0.2.1", None), Some("EndpointOnOneNode"));
+        assert_eq!(reason("192.0.2.2", Some(gone)), Some("EndpointNodeGone"));
+        assert_eq!([reason("192.0.2.2", None), reason("api.example", Some(gone))], [None, None]);
+    }
 }

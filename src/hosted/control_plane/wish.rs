@@ -69,6 +69,7 @@ impl Wish {
                 "spec.etcd.external.endpoints",
                 "must be such as https://HOST:2379",
             ),
+            spec.network_policy.check(),
         ];
 
         let wanted = |enabled: Option<bool>, skip| enabled != Some(false) && !object.annotations().contains_key(skip);

@@ -23,6 +23,11 @@ use crate::pki::{Authority, KeyKind, Leaf};
 const ISSUED: &str = "controlplane.cluster.x-k8s.io/quorate-issued";
 const FORMAT: u32 = 1;
 
+/// Whether a Secret was issued from `Credentials`, and so can be issued again.
+pub fn is_issued(secret: &Secret) -> bool {
+    secret.annotations().contains_key(ISSUED)
+}
+
 #[derive(Clone)]
 pub struct Credentials {
     pub name: String,

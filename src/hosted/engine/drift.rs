@@ -26,6 +26,11 @@ pub fn stamp(wanted: &mut Value) {
     }
 }
 
+/// Whether the spec that was last asked for is the wanted one.
+pub fn was_asked_for(live: &Value, wanted: &Value) -> bool {
+    live["metadata"]["annotations"][WANTED] == wanted["metadata"]["annotations"][WANTED]
+}
+
 pub fn has_drifted(live: &Value, wanted: &Value) -> bool {
     let (old, new) = (&live["metadata"], &wanted["metadata"]);
     let owned =

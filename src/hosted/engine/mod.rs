@@ -3,6 +3,8 @@
 pub mod component;
 pub mod credentials;
 mod drift;
+mod management;
+pub mod network;
 mod order;
 pub mod pod;
 mod stock;
@@ -10,8 +12,9 @@ mod stock;
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value;
 
+pub use management::{ManagementCluster, ManagementReader};
 pub use order::{Order, Write};
-pub use stock::{Holder, Stock};
+pub use stock::{Holder, Stock, Stocked};
 
 /// A short name for a content.
 pub fn fingerprint(content: &Value) -> String {

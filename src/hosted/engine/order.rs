@@ -61,6 +61,17 @@ impl<'a> Order<'a> {
         live.is_some_and(|live| !drift::has_drifted(&json!(live), &self.dressed(object.clone())))
     }
 
+    /// Whether the live object was made from this spec, whatever has become of it since.
+    pub fn was_asked_for<K: Stocked>(&self, object: &K) -> bool {
+        let live = self.stock.get::<K>(&object.name_any());
+        live.is_some_and(|live| drift::was_asked_for(&json!(live), &self.dressed(object.clone())))
+    }
+
+    /// Whether the pass has a write for this object already.
+    pub fn has_write_for<K: Stocked>(&self, object: &K) -> bool {
+        self.writes.iter().any(|write| write.resource.kind == K::kind(&()) && write.name == object.name_any())
+    }
+
     /// Has the object made, and never changed. Returns it if it is there.
     pub fn want_once<K: Stocked>(&mut self, object: K) -> Option<&'a K> {
         self.keep(&object.name_any()).or_else(|| self.want(object))

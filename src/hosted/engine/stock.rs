@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
@@ -76,6 +77,7 @@ stock! {
     deployments: Deployment,
     stateful_sets: StatefulSet,
     budgets: PodDisruptionBudget,
+    network_policies: NetworkPolicy,
     claims: PersistentVolumeClaim,
     pods: Pod
 }

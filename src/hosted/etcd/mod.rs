@@ -40,11 +40,14 @@ use crate::membership::{self, Formation};
 use crate::objects;
 use crate::pki::Authority;
 pub use observe::Terms;
+pub use parts::{MEMBER_LABEL, METRICS_PORT};
 pub use plan::{Plan, Scene};
 pub use wish::Wish;
 
 /// The component label of members' pods.
 pub const ROLE: &str = "etcd";
+/// The component label of the pod that fills a volume in a restore.
+pub const RESTORER: &str = "etcd-restore";
 
 /// What a control plane's parts have in common.
 pub struct Estate {

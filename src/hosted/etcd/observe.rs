@@ -140,7 +140,7 @@ impl Look<'_> {
     fn host(&self, member: &PodMember, sighting: &Sighting) -> Host {
         let pod = parts::pod_of(self.stock, member);
         let loss = self.loss(member, pod);
-        let outdated = self.wish.is_some_and(|wish| (&wish.size, &wish.class) != (&member.size, &member.class));
+        let outdated = self.wish.is_some_and(|wish| wish.outdates(member));
         let contact = match sighting {
             Sighting::Member(report, Health::Good { caught_up }) => Contact::Healthy {
                 id: report.member_id,

@@ -35,7 +35,8 @@ const TRUST_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/trust";
 pub const PKI: &str = "/etc/etcd/pki";
 pub const VOLUME: &str = "/var/lib/etcd";
 pub const DATA: &str = "/var/lib/etcd/data";
-const PROBE_PORT: i32 = 2381;
+/// It serves the probes too.
+pub const METRICS_PORT: i32 = 2381;
 
 pub fn pod_of<'a>(stock: &'a Stock, member: &PodMember) -> Option<&'a Pod> {
     stock.get(&format!("{}-0", member.name))
@@ -162,7 +163,7 @@ impl Parts<'_> {
             args: Some(self.flags(address, wish).map(|(name, value)| format!("--{name}={value}")).collect()),
             env_from: Some(vec![EnvFromSource { config_map_ref: Some(source), ..EnvFromSource::default() }]),
             resources: Some(wish.resources.clone()),
-            readiness_probe: Some(pod::probe("HTTP", PROBE_PORT, "/readyz", (1, 5))),
+            readiness_probe: Some(pod::probe("HTTP", METRICS_PORT, "/readyz", (1, 5))),
             volume_mounts: Some(vec![secret_mount, pod::mount("data", VOLUME)]),
             ..Container::default()
         };
@@ -196,7 +197,7 @@ impl Parts<'_> {
             ("initial-advertise-peer-urls", peer_url(address)),
             ("listen-client-urls", format!("https://0.0.0.0:{CLIENT_PORT}")),
             ("listen-peer-urls", format!("https://0.0.0.0:{PEER_PORT}")),
-            ("listen-metrics-urls", format!("http://0.0.0.0:{PROBE_PORT}")),
+            ("listen-metrics-urls", format!("http://0.0.0.0:{METRICS_PORT}")),
             ("cert-file", format!("{PKI}/server.crt")),
             ("key-file", format!("{PKI}/server.key")),
             ("trusted-ca-file", format!("{PKI}/ca.crt")),

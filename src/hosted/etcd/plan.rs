@@ -168,7 +168,13 @@ impl Pods {
         let mut credentials = parts.credentials(address, cas);
         credentials.labels = parts.metadata(ROLE).labels;
         order.issue(credentials).and(settings)?;
-        Some(parts.stateful_set(address, member.seat.as_ref()?, self.wish.as_ref().ok()?, cas))
+        let (seat, wish) = (member.seat.as_ref()?, self.wish.as_ref().ok()?);
+        // Rule 8: a member that lacks only our default settings is not restarted for them.
+        let without_defaults = parts.stateful_set(address, seat, wish, cas);
+        if order.was_asked_for(&without_defaults) {
+            return Some(without_defaults);
+        }
+        Some(parts.stateful_set(address, seat, &wish.with_default_flags(), cas))
     }
 
     /// We delete no volume. The label tells the user which are of no more use to us.

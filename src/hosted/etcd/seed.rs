@@ -10,7 +10,7 @@ use kube::ResourceExt;
 
 use super::parts::{self, DATA, MEMBER_LABEL, PKI, Parts, VOLUME};
 use super::restore::Turn;
-use super::{Pods, ROLE, Scene, Wish};
+use super::{Pods, RESTORER, ROLE, Scene, Wish};
 use crate::api::condition::Cause;
 use crate::api::names::COMPONENT_LABEL;
 use crate::api::network::peer_url;
@@ -25,7 +25,6 @@ use crate::hosted::deed::{Action, Deed};
 use crate::hosted::engine::{Order, pod};
 use crate::membership::Trouble;
 
-const RESTORER: &str = "etcd-restore";
 pub const NO_IMAGE: &str =
     "A restore runs Quorate's image in a pod, and the manager does not know which that is. Give it --own-image.";
 

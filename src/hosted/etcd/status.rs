@@ -1,14 +1,19 @@
 //! What status says of the members.
 
-use super::Pods;
+use std::collections::BTreeMap;
+
+use super::{Pods, parts};
 use crate::api::condition::Cause;
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::etcdadm_cluster::MemberStatus;
+use crate::api::etcdadm_config::Quota;
 use crate::api::network::client_url;
+use crate::api::settings;
 use crate::controllers::fleet::care::{Database, refusal};
 use crate::controllers::fleet::members::time;
 use crate::etcd::member::NOSPACE;
 use crate::etcd::survey::coarse_mebibytes;
+use crate::hosted::engine::Stock;
 use crate::membership::{Contact, Plan, Step, Trouble, Wait};
 
 /// Where the planner's own words are about Machines and hosts, these are about pods.
@@ -109,6 +114,44 @@ impl Pods {
     pub fn why_refused(&self, plan: &Plan) -> Option<Cause> {
         let Plan::Wait(Wait::NoQuorum(_)) = plan else { return None };
         refusal::cause(self.record.pods.iter().map(|member| member.name.as_str()).zip(&self.probe.sightings))
+    }
+
+    /// Warns if the loss of one Node would cost the quorum of an etcd that is meant to outlast a member.
+    pub fn shared_node(&self, stock: &Stock) -> Option<Cause> {
+        let members = &self.record.pods;
+        let mut by_node = BTreeMap::<&str, usize>::new();
+        for pod in members.iter().filter_map(|member| parts::pod_of(stock, member)) {
+            if let Some(node) = pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()) {
+                *by_node.entry(node).or_default() += 1;
+            }
+        }
+        let (node, count) = by_node.into_iter().max_by_key(|(_, count)| *count)?;
+        let message = format!(
+            "{count} of etcd's {} members run on Node {node}, so the quorum goes with that Node. Once other Nodes have room, \
+             delete a member's claim to have it replaced there.",
+            members.len()
+        );
+        let exposed = self.membership.replicas >= 3 && members.len() >= 3 && count > members.len() / 2;
+        exposed.then(|| Cause::new(Warning, "MembersShareNode", message))
+    }
+
+    /// Warns of a volume that would be full before etcd raises its alarm, or could not be defragmented.
+    pub fn small_volume(&self) -> Option<(&'static str, String)> {
+        let wish = self.wish.as_ref().ok()?;
+        let is_small = |size: &&String| {
+            let bytes = settings::bytes(&Quota::Quantity(size.to_string()));
+            bytes.is_some_and(|bytes| bytes.unsigned_abs() < wish.needed_bytes())
+        };
+        let size = match &wish.size {
+            Some(size) => Some(size).filter(is_small)?,
+            None => self.record.pods.iter().map(|member| &member.size).find(is_small)?,
+        };
+        let message = format!(
+            "A volume of {size} is less than twice etcd's quota, so it can fill up before any alarm. Set \
+             spec.etcd.pods.storage.size to {}Gi, or lower the quota.",
+            wish.ample_gib()
+        );
+        Some(("VolumeTooSmall", message))
     }
 
     pub fn crowding(&self) -> Option<Cause> {

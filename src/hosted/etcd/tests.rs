@@ -130,12 +130,16 @@ impl World {
         Probe { survey: Survey { targets, ..Survey::default() }, sightings, roster, offers: Offers::new() }
     }
 
-    /// Makes one pass, and returns what it did to members and their StatefulSets.
-    fn pass(&mut self) -> (bool, Vec<String>) {
+    fn observe(&self) -> Pods {
         let (estate, site, record) = (self.estate(), Site::default(), self.record());
         let terms =
             Terms { spec: from_value(self.spec.clone()).unwrap(), site: Ok(&site), repository: "r", initialized: true };
-        let mut pods = Pods::interpret(terms, &estate, &self.stock, record.clone(), self.probe(record.as_ref()), NOW);
+        Pods::interpret(terms, &estate, &self.stock, record.clone(), self.probe(record.as_ref()), NOW)
+    }
+
+    /// Makes one pass, and returns what it did to members and their StatefulSets.
+    fn pass(&mut self) -> (bool, Vec<String>) {
+        let (estate, mut pods) = (self.estate(), self.observe());
         pods.requests.extend(self.restore.clone().map(|object| Request { id: object.id(), object, snapshot: None }));
         let holder = Holder { mark: (HOSTED_LABEL, "demo".into()), labels: BTreeMap::new(), owner: None };
         let mut order = Order::new(&self.stock, &holder, NOW);
@@ -306,4 +310,52 @@ fn a_survivor_is_read_only_once_no_old_pod_is_left_and_calling_it_off_brings_the
     world.settle();
     assert!(["a", "b", "c"].iter().all(|name| world.stock.get::<StatefulSet>(name).is_some()));
     assert!(world.stock.pods.is_empty() && world.stock.claims.len() == 4);
+}
+
+#[test]
+fn a_majority_on_one_node_is_warned_of() {
+    let mut world = World::new();
+    for (nodes, warned) in [(["x", "y", "z"], false), (["x", "y", "x"], true)] {
+        for (pod, node) in world.stock.pods.iter_mut().zip(nodes) {
+            pod.spec.get_or_insert_default().node_name = Some(node.into());
+        }
+        assert_eq!(world.observe().shared_node(&world.stock).is_some(), warned, "{nodes:?}");
+    }
+}
+
+#[test]
+fn a_new_volume_fits_the_quota_and_a_small_one_is_warned_of_but_not_replaced() {
+    let mut world = World::new();
+    assert_eq!(world.observe().small_volume(), None);
+    world.spec = json!({"quota": "8Gi"});
+    let pods = world.observe();
+    assert!(pods.small_volume().unwrap().1.contains("storage.size to 17Gi"));
+    assert!(pods.membership.hosts.iter().all(|host| host.due.is_none()));
+    assert_eq!(pods.wish.unwrap().new_member(&world.estate().names, NOW).size, "17Gi");
+
+    world.spec = json!({"storage": {"size": "3Gi"}});
+    assert!(world.observe().small_volume().unwrap().1.starts_with("A volume of 3Gi"));
+}
+
+#[test]
+fn a_member_gets_the_default_settings_and_is_not_restarted_for_them() {
+    let mut world = World::new();
+    let checks =
+        |world: &World| json!(world.stock.get::<StatefulSet>("b")).to_string().contains("InitialCorruptCheck=true");
+    assert!(checks(&world));
+
+    // The first release made its StatefulSets so.
+    let (estate, pods) = (world.estate(), world.observe());
+    let holder = Holder { mark: (HOSTED_LABEL, "demo".into()), labels: BTreeMap::new(), owner: None };
+    let (member, ca) = (&pods.record.pods[1], pods.ca.as_ref().unwrap());
+    let parts = parts::Parts { member, estate: &estate, holder: &holder };
+    let (address, seat) = (member.address.unwrap(), member.seat.as_ref().unwrap());
+    let mut order = Order::new(&world.stock, &holder, NOW);
+    order.want(parts.stateful_set(address, seat, pods.wish.as_ref().unwrap(), [ca, ca]));
+    order.writes.remove(0).pretend(&mut world.stock);
+    world.run("b");
+    assert_eq!((world.settle().len(), checks(&world)), (0, false));
+
+    world.spec = json!({"quota": "3Gi"});
+    assert_eq!((world.settle(), checks(&world)), (vec!["Update StatefulSet b".into()], true));
 }

@@ -11,13 +11,15 @@ use crate::api::hosted::etcd::Pods as Spec;
 use crate::api::settings::{self, Settings, SpecError, require};
 use crate::api::version::EtcdVersion;
 use crate::controllers::fleet::pod_member::PodMember;
+use crate::etcd::defaults;
 use crate::hosted::engine::pod;
 use crate::hosted::names::Names;
 use crate::pki;
 
 /// The first in which a learner is not ready, and a promotion survives a restart.
 const OLDEST: &str = "3.5.20";
-const DEFAULT_SIZE: &str = "8Gi";
+/// The smallest volume that a member gets by default, in GiB.
+const DEFAULT_GIB: u64 = 8;
 /// A member's connections come from its pod's address, and its certificate names its Service's. The peer CA signs nothing else.
 const SKIP_ADDRESS_CHECK: &str = "peer-skip-client-san-verification";
 const METRICS_FLAG: &str = "listen-metrics-urls";
@@ -30,7 +32,8 @@ pub struct Wish {
     pub quota_bytes: u64,
     pub resources: ResourceRequirements,
     pub site: Site,
-    pub size: String,
+    /// Absent if the spec leaves it to us.
+    pub size: Option<String>,
     pub class: Option<String>,
 }
 
@@ -64,9 +67,29 @@ impl Wish {
             flags: settings.flags,
             resources: spec.resources.checked().unwrap_or_else(|| pod::requesting(["50m", "128Mi"])),
             site: spec.placement.checked(common)?,
-            size: spec.storage.size.as_ref().map_or(DEFAULT_SIZE.into(), |size| size.quantity().0),
+            size: spec.storage.size.as_ref().map(|size| size.quantity().0),
             class: given(&spec.storage.storage_class_name).map(String::from),
         })
+    }
+
+    /// The same with kubeadm's settings and etcd's corruption checks, unless `extraArgs` name them.
+    pub fn with_default_flags(&self) -> Self {
+        Self { flags: defaults::with_defaults(&self.flags, &self.version), ..self.clone() }
+    }
+
+    /// The least that a volume needs: a database at its quota, and the copy that defragmenting makes of it.
+    pub fn needed_bytes(&self) -> u64 {
+        self.quota_bytes.saturating_mul(2)
+    }
+
+    /// A size in GiB that also has room for etcd's log.
+    pub fn ample_gib(&self) -> u64 {
+        self.needed_bytes().div_ceil(1 << 30) + 1
+    }
+
+    /// Whether a member's volume is not the one that the spec asks for. The default size follows the quota, and replaces no member.
+    pub fn outdates(&self, member: &PodMember) -> bool {
+        self.class != member.class || self.size.as_ref().is_some_and(|size| *size != member.size)
     }
 
     /// A name is never used twice, so a new member never finds an old one's volume.
@@ -74,7 +97,7 @@ impl Wish {
         PodMember {
             name: names.of(&format!("etcd-{}", hex::encode(pki::random::<3>()))),
             created: now,
-            size: self.size.clone(),
+            size: self.size.clone().unwrap_or_else(|| format!("{}Gi", self.ample_gib().max(DEFAULT_GIB))),
             class: self.class.clone(),
             ..PodMember::default()
         }

@@ -24,7 +24,8 @@ use tokio::task::spawn_blocking;
 pub use inside::Inside;
 pub use part::Part;
 pub use plan::{Plan, Sight};
-pub use pods::{Base, Etcd};
+pub use pods::{Base, Etcd, PORT};
+pub use supply::copy_name;
 pub use wish::Wish;
 
 use self::supply::Supply;

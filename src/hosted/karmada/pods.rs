@@ -16,7 +16,7 @@ use crate::pki::{Authority, Leaf, Usage};
 
 const FOLDER: &str = "/etc/karmada";
 /// Both servers listen here, which needs no privilege, behind port 443 of their Services.
-const PORT: i32 = 8443;
+pub const PORT: i32 = 8443;
 
 /// The control plane that a Karmada is built on.
 pub struct Base<'a> {

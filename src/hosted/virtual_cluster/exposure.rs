@@ -5,6 +5,8 @@ use std::net::{IpAddr, SocketAddr};
 use k8s_openapi::api::core::v1::{Node, Service, ServicePort};
 use kube::ResourceExt;
 
+use crate::api::capi::ApiEndpoint;
+
 const API_PORT: i32 = 6443;
 
 pub struct Exposure {
@@ -17,6 +19,8 @@ pub struct Exposure {
     /// The load balancer's.
     outer_url: Option<String>,
     cluster_url: Option<String>,
+    /// For the manager. A headless Service has none.
+    pub cluster_endpoint: Option<ApiEndpoint>,
     node_port: Option<i32>,
 }
 
@@ -39,6 +43,11 @@ impl Exposure {
             inner_url: url(&names[0], port),
             outer_url: outer.first().map(|host| url(host, port)),
             cluster_url: inner.first().map(|host| url(host, port)),
+            cluster_endpoint: inner
+                .first()
+                .cloned()
+                .zip(port.try_into().ok())
+                .map(|(host, port)| ApiEndpoint { host, port }),
             node_port,
             hosts: names.into_iter().chain(inner).chain(outer).collect(),
         }

@@ -5,14 +5,13 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
-use crate::api::tenancy::VirtualCluster;
+use crate::api::tenancy::{CLUSTER_LABEL, VirtualCluster};
 use crate::hosted::engine::Holder;
 use crate::objects;
 
 /// On the namespace and all that is made in it: the VirtualCluster's UID.
 pub const MARK: &str = "tenancy.x-k8s.io/quorate";
-/// On the same, the namespace's name. This and the annotations are what the pod syncer's project knows.
-const CLUSTER_LABEL: &str = "tenancy.x-k8s.io/cluster";
+/// This and the namespace's other annotations are what the pod syncer's project knows.
 const UID_ANNOTATION: &str = "tenancy.x-k8s.io/vcuid";
 
 const MAX_NAME: usize = 63;

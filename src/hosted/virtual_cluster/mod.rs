@@ -1,10 +1,13 @@
 //! VirtualClusters: each runs the manifests of a ClusterVersion in a namespace of its own.
 
 mod blueprint;
+mod claim;
 mod exposure;
 mod home;
+mod network;
 mod observe;
 mod plan;
+mod record;
 mod report;
 mod rolling;
 mod secrets;
@@ -20,11 +23,11 @@ use serde_json::json;
 use tokio::task::spawn_blocking;
 
 pub use home::MARK;
-use observe::Observed;
+use observe::{Observed, SystemNamespace};
 use plan::{Plan, Step};
 use report::{Failure, READY, Report, State, Topic};
 
-use super::engine::{Order, Write};
+use super::engine::{ManagementReader, Order, Write};
 use crate::api::tenancy::VirtualCluster;
 use crate::controllers::{Error, announce, announce_trouble};
 use crate::objects::Namespace;
@@ -37,10 +40,18 @@ const UNSETTLED: Duration = Duration::from_secs(30);
 const SETTLED: Duration = Duration::from_secs(600);
 
 /// Returns when the next pass is needed at the latest.
-pub async fn reconcile(outside: &Namespace, name: &str) -> Result<Option<Duration>, Error> {
+pub async fn reconcile(
+    outside: &Namespace,
+    name: &str,
+    management: &ManagementReader,
+) -> Result<Option<Duration>, Error> {
     let Some(cluster) = outside.objects::<VirtualCluster>().get(name).await? else { return Ok(None) };
     let inside = Namespace { name: home::name(&cluster), ..outside.clone() };
-    let (observed, now) = (Observed::read(&inside, cluster).await?, Timestamp::now());
+    let mut observed = Observed::read(&inside, cluster, management.read(outside).await?).await?;
+    let now = Timestamp::now();
+    if let Some(access) = plan::api_access(&observed, now) {
+        observed.kube_system = SystemNamespace::read(&access).await;
+    }
     let Plan { step, mut report, renewal } = plan::plan(&observed, now);
     let result = match step {
         Some(step) => act([outside, &inside], &observed, step, now).await,
@@ -61,6 +72,10 @@ async fn act([outside, inside]: [&Namespace; 2], observed: &Observed, step: Step
     let writes: Vec<Write> = match step {
         Step::SetFinalizers(finalizers) => {
             return Ok(outside.objects().patch(cluster, json!({"metadata": {"finalizers": finalizers}})).await?);
+        }
+        Step::Record(record) => {
+            let annotations = json!({record::ANNOTATION: json!(record).to_string()});
+            return Ok(outside.objects().patch(cluster, json!({"metadata": {"annotations": annotations}})).await?);
         }
         Step::CreateNamespace => {
             namespaces.create(&home::namespace(cluster)).await?;

@@ -9,14 +9,17 @@ use serde_json::json;
 
 use super::blueprint::{Blueprint, Component, Role};
 use super::exposure::Exposure;
-use super::observe::Observed;
+use super::observe::{Observed, SystemNamespace};
+use super::record::Record;
 use super::report::{Failure, Report, State};
 use super::secrets::{self, Issuer, Key};
 use super::wish::Wish;
-use super::{FINALIZER, home, rolling};
-use crate::api::capi::{is_deleting, is_paused};
+use super::{FINALIZER, claim, home, network, rolling};
+use crate::api::capi::{Cluster, is_deleting, is_paused};
 use crate::api::tenancy::ClusterVersionSpec;
 use crate::hosted::engine::{Order, Write, fingerprint};
+use crate::kubeadm::Network;
+use crate::workload::sight::Access;
 
 /// The ConfigMap and the key with the ClusterVersion's spec as it was last accepted.
 const ACCEPTED: &str = "cluster-version";
@@ -24,6 +27,7 @@ const ACCEPTED_KEY: &str = "spec.json";
 
 pub enum Step {
     SetFinalizers(Vec<String>),
+    Record(Record),
     CreateNamespace,
     DeleteNamespace,
     Generate(Vec<Key>),
@@ -53,13 +57,48 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
         };
         State::Deleting
     } else {
-        plan.provide(observed, now).unwrap_or_else(State::Failed)
+        plan.provide_with_same_data(observed, now).unwrap_or_else(State::Failed)
     };
     plan
 }
 
+/// How the manager reaches the tenant's API, if a pod of that is ready.
+pub fn api_access(observed: &Observed, now: Timestamp) -> Option<Access> {
+    let cluster = &observed.cluster;
+    if !observed.has_ready_api_server() || is_paused(cluster, None) || is_deleting(cluster) {
+        return None;
+    }
+    let blueprint = Choice::make(observed, &Wish::of(cluster).ok()?).ok()?.blueprint;
+    let service = observed.stock.get(blueprint.api_server.service_name())?;
+    let endpoint = Exposure::of(service, &[]).cluster_endpoint?;
+    let network = Network::at(&Cluster::new(&cluster.name_any(), Default::default()), &endpoint).ok()?;
+    let ca = secrets::authority(&Order::new(&observed.stock, &home::holder(cluster, None), now)).ok()?;
+    Some(Access { network, ca })
+}
+
 impl Plan {
-    fn provide(&mut self, observed: &Observed, now: Timestamp) -> Result<State, Failure> {
+    /// A cluster that has lost its data is tended as before, so that the user can put the data back, but it is not Running.
+    fn provide_with_same_data(&mut self, observed: &Observed, now: Timestamp) -> Result<State, Failure> {
+        let record = Record::of(&observed.cluster)?;
+        let state = self.provide(observed, record.is_some(), now);
+        if let Some(loss) = record.as_ref().and_then(|record| record.loss(observed)) {
+            return Err(Failure::DataLost(loss));
+        }
+        if let Some(new) = Record::updated(record.as_ref(), observed).filter(|new| Some(new) != record.as_ref()) {
+            self.step = Some(Step::Record(new));
+        }
+        let was_reached = record.is_some_and(|record| record.kube_system_uid.is_some());
+        let unconfirmed = was_reached && observed.kube_system == SystemNamespace::Unseen;
+        match state? {
+            State::Running | State::Held(..) if unconfirmed => {
+                Ok(State::Busy("Waiting for its API to answer the manager, which checks that it has its data".into()))
+            }
+            state => Ok(state),
+        }
+    }
+
+    /// Once it `has_served`, neither its namespace nor its keys are made anew.
+    fn provide(&mut self, observed: &Observed, has_served: bool, now: Timestamp) -> Result<State, Failure> {
         let (cluster, name) = (&observed.cluster, home::name(&observed.cluster));
         let wish = Wish::of(cluster)?;
         let Choice { spec, blueprint, refusal } = Choice::make(observed, &wish)?;
@@ -71,6 +110,7 @@ impl Plan {
             return Ok(State::Busy(format!("Creating namespace {name}")));
         }
         match (&observed.namespace, observed.home()) {
+            (None, _) if has_served => return Ok(State::Busy(format!("Namespace {name} was deleted"))),
             (None, _) => {
                 self.step = Some(Step::CreateNamespace);
                 return Ok(State::Busy(format!("Creating namespace {name}")));
@@ -84,7 +124,8 @@ impl Plan {
         // Until there is a StatefulSet or a volume, nothing relies on them.
         let stock = &observed.stock;
         let missing: Vec<_> = Key::ALL.into_iter().filter(|key| stock.get::<Secret>(key.name()).is_none()).collect();
-        if !missing.is_empty() && stock.stateful_sets.is_empty() && stock.pods.is_empty() && stock.claims.is_empty() {
+        let unused = stock.stateful_sets.is_empty() && stock.pods.is_empty() && stock.claims.is_empty();
+        if !missing.is_empty() && unused && !has_served {
             self.step = Some(Step::Generate(missing));
             return Ok(State::Busy("Making its keys".into()));
         }
@@ -93,6 +134,8 @@ impl Plan {
         let mut order = Order::new(stock, &holder, now);
         let ca = secrets::authority(&order)?;
         order.want(accepted(&spec));
+        let policies = network::policies(&blueprint, &observed.management.networks(stock));
+        policies.order(&spec.network_policy.clone().unwrap_or_default(), str::to_string, &mut order);
         for service in blueprint.components().filter_map(|component| component.service.clone()) {
             order.want(service);
         }
@@ -125,9 +168,15 @@ impl Choice {
     /// With the last one that was accepted, certificates are renewed and drift is repaired whatever befalls the ClusterVersion.
     fn make(observed: &Observed, wish: &Wish) -> Result<Self, Failure> {
         let name = observed.cluster.spec.cluster_version_name.trim();
-        let read = |spec: ClusterVersionSpec| match Blueprint::new(&spec, &wish.services) {
-            Ok(blueprint) => Ok(Self { spec, blueprint, refusal: None }),
-            Err(invalid) => Err(Failure::InvalidVersion(name.into(), invalid.to_string())),
+        let claim = claim::template(&wish.storage, &observed.stock);
+        let invalid = |problem: String| Failure::InvalidVersion(name.into(), problem);
+        let read = |spec: ClusterVersionSpec| -> Result<Self, Failure> {
+            if let Some(settings) = &spec.network_policy {
+                settings.check().map_err(|error| invalid(error.to_string()))?;
+            }
+            let blueprint = Blueprint::new(&spec, &wish.services, claim.as_ref());
+            let blueprint = blueprint.map_err(|error| invalid(error.to_string()))?;
+            Ok(Self { spec, blueprint, refusal: None })
         };
         let asked = observed.version.clone().ok_or_else(|| Failure::NoVersion(name.into())).and_then(read);
         let stored = observed.stock.get::<ConfigMap>(ACCEPTED).and_then(|it| it.data.as_ref()?.get(ACCEPTED_KEY));

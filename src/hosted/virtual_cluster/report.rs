@@ -2,6 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
+use super::record;
 use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::tenancy::{VirtualCluster, VirtualClusterStatus};
 
@@ -75,6 +76,13 @@ pub enum Failure {
     NamespaceTaken(String),
     #[error("Secret {0} cannot be used, and is never made anew: {1}")]
     Keys(&'static str, String),
+    #[error(
+        "Its data is lost, since {0}. Put the data back, or remove the annotation {annotation} to go on with an empty cluster",
+        annotation = record::ANNOTATION
+    )]
+    DataLost(&'static str),
+    #[error("Annotation {annotation} {0}", annotation = record::ANNOTATION)]
+    Record(String),
     #[error("{0}")]
     Pod(String),
     #[error("{0}")]
@@ -90,6 +98,8 @@ impl Failure {
             Self::EtcdConflict(..) => "EtcdCannotChange",
             Self::NamespaceTaken(_) => "NamespaceTaken",
             Self::Keys(..) => "KeysUnusable",
+            Self::DataLost(_) => "DataLost",
+            Self::Record(_) => "RecordUnreadable",
             Self::Pod(..) => "PodFailing",
             Self::Step(_) => "StepFailed",
         }

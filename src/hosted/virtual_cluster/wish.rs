@@ -7,7 +7,8 @@ use kube::ResourceExt;
 use super::report::{Failure, Note, Topic};
 use crate::api::given;
 use crate::api::network::is_host_name;
-use crate::api::tenancy::VirtualCluster;
+use crate::api::settings;
+use crate::api::tenancy::{EtcdStorage, VirtualCluster};
 use crate::pki::YEAR;
 
 /// One more name or address for the API server's certificate.
@@ -18,6 +19,7 @@ pub struct Wish {
     pub hosts: Vec<String>,
     pub lifetime: SignedDuration,
     pub services: Vec<IpNet>,
+    pub storage: EtcdStorage,
     pub notes: Vec<Note>,
 }
 
@@ -30,6 +32,11 @@ impl Wish {
         }
         let mut hosts = vec![format!("kubernetes.default.svc.{domain}"), cluster.name_any()];
         hosts.extend(cluster.labels().get(EXTERNAL_LABEL).filter(|host| !host.is_empty()).cloned());
+
+        let storage = spec.etcd_storage.clone().unwrap_or_default();
+        if storage.size.as_ref().is_some_and(|size| settings::bytes(size).is_none()) {
+            return Err(Failure::InvalidSpec("spec.etcdStorage.size: must be a quantity such as 5Gi".into()));
+        }
 
         let days = spec.pki_expire_days.filter(|days| (1..=3650).contains(days));
         let for_syncer = [
@@ -44,6 +51,7 @@ impl Wish {
             hosts,
             lifetime: days.map_or(YEAR, |days| SignedDuration::from_hours(days * 24)),
             services: given(&spec.service_cidr).map(ranges).transpose()?.unwrap_or_default(),
+            storage,
             notes: notes.collect(),
         })
     }

@@ -1,6 +1,7 @@
 //! Control planes as pods. Only the tests under `slow` run any, so they need a lab that was brought up with `--full`.
 
 mod api;
+mod deletion;
 mod slow {
     mod class;
     mod elsewhere;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use crate::support::{Space, until};
 
 pub const KIND: &str = "QuorateHostedControlPlane";
+const RECORD: &str = "controlplane.cluster.x-k8s.io/quorate-record";
 
 /// The objects of `config/samples/hosted.yaml`, with this merged into the control plane's spec.
 pub fn sample(spec: Value) -> [Value; 6] {

@@ -12,7 +12,7 @@ use super::{Component, Invalid, Role};
 use crate::api::tenancy::Bundle;
 use crate::hosted::virtual_cluster::report::Topic;
 
-const MAX_REPLICAS: i32 = 9;
+pub const MAX_REPLICAS: i32 = 9;
 const UNREADY: &str = "service.alpha.kubernetes.io/tolerate-unready-endpoints";
 const ON_DELETE: &str = "OnDelete";
 

@@ -1,15 +1,15 @@
 //! What etcd's bundle needs to run.
 
-use k8s_openapi::api::core::v1::Probe;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Probe};
 
-use super::{Component, Invalid, Release, Storage, flags};
+use super::{Component, Invalid, Release, Storage, flags, volume};
 use crate::hosted::virtual_cluster::report::Topic;
 use crate::hosted::virtual_cluster::secrets;
 
 pub const MEMBERS: &str = "initial-cluster";
 const PARALLEL: &str = "Parallel";
 
-pub fn adapt(etcd: &mut Component) -> Result<(), Invalid> {
+pub fn adapt(etcd: &mut Component, claim: Option<&PersistentVolumeClaim>) -> Result<(), Invalid> {
     let (release, service, pods) = (etcd.release(), etcd.service_name().to_string(), etcd.pods());
     if *etcd.spec.service_name.get_or_insert_with(|| service.clone()) != service {
         return Err(etcd.invalid("statefulset.spec.serviceName", format!("must be {service}, the Service's name")));
@@ -27,6 +27,9 @@ pub fn adapt(etcd: &mut Component) -> Result<(), Invalid> {
     }
     if pods.len() > 1 {
         start_together(etcd);
+    }
+    if let Some(claim) = claim {
+        volume::add(etcd, claim);
     }
     warn(etcd, &pods);
     Ok(())

@@ -8,14 +8,16 @@ mod release;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod volume;
 
 use ipnet::IpNet;
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
-use k8s_openapi::api::core::v1::{Container, Service};
+use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, Pod, Service};
 use kube::api::ObjectMeta;
 
 pub use release::Release;
 pub use storage::Storage;
+pub use volume::CLAIM_TEMPLATE;
 
 use super::report::{Note, Topic};
 use crate::api::tenancy::ClusterVersionSpec;
@@ -35,6 +37,12 @@ impl Role {
             Self::ApiServer => "apiserver",
             Self::ControllerManager => "controller-manager",
         }
+    }
+
+    /// Whether a pod is of its StatefulSet.
+    pub fn has_pod(self, pod: &Pod) -> bool {
+        let name = pod.metadata.name.as_deref().unwrap_or_default();
+        name.rsplit_once('-').is_some_and(|(set, _)| set == self.name())
     }
 
     fn field(self) -> &'static str {
@@ -72,13 +80,17 @@ pub struct Component {
 }
 
 impl Blueprint {
-    /// `services` overrides the ranges of the tenant's Services, unless it is empty.
-    pub fn new(spec: &ClusterVersionSpec, services: &[IpNet]) -> Result<Self, Invalid> {
+    /// `services` overrides the ranges of the tenant's Services, unless it is empty. etcd gets `claim` if it lacks a volume.
+    pub fn new(
+        spec: &ClusterVersionSpec,
+        services: &[IpNet],
+        claim: Option<&PersistentVolumeClaim>,
+    ) -> Result<Self, Invalid> {
         let mut etcd = bundle::read(Role::Etcd, &spec.etcd)?;
         let mut api_server = bundle::read(Role::ApiServer, &spec.api_server)?;
         let mut controller_manager =
             spec.controller_manager.as_ref().map(|it| bundle::read(Role::ControllerManager, it)).transpose()?;
-        etcd::adapt(&mut etcd)?;
+        etcd::adapt(&mut etcd, claim)?;
         kubernetes::adapt_api_server(&mut api_server, &etcd, services)?;
         if let Some(component) = &mut controller_manager {
             kubernetes::adapt_controller_manager(component, services);
@@ -100,6 +112,15 @@ impl Blueprint {
     /// The first range of the tenant's Services.
     pub fn services(&self) -> Option<IpNet> {
         flags::get(&self.api_server.program, kubernetes::SERVICE_RANGE)?.split(',').next()?.parse().ok()
+    }
+
+    /// The ports on which etcd serves its metrics and nothing else.
+    pub fn etcd_metrics_ports(&self) -> Vec<i32> {
+        let program = &self.etcd.program;
+        let variable = program.env.iter().flatten().find(|it| it.name == "ETCD_LISTEN_METRICS_URLS");
+        let urls = flags::get(program, "listen-metrics-urls").or(variable.and_then(|it| it.value.as_deref()));
+        let port = |url: &str| url.trim_end_matches('/').rsplit_once(':')?.1.parse::<u16>().ok();
+        urls.unwrap_or_default().split(',').filter_map(port).map(i32::from).collect()
     }
 
     /// Whether a StatefulSet's pods were told of just these members.
@@ -132,8 +153,17 @@ impl Component {
 
     /// The names of its pods.
     pub fn pods(&self) -> Vec<String> {
+        self.first_pods(self.spec.replicas.unwrap_or(1))
+    }
+
+    /// The names that its pods would have with the most replicas that are allowed.
+    pub fn possible_pods(&self) -> Vec<String> {
+        self.first_pods(bundle::MAX_REPLICAS)
+    }
+
+    fn first_pods(&self, count: i32) -> Vec<String> {
         let first = i64::from(self.spec.ordinals.as_ref().and_then(|it| it.start).unwrap_or(0));
-        let ordinals = first..first + i64::from(self.spec.replicas.unwrap_or(1));
+        let ordinals = first..first + i64::from(count);
         ordinals.map(|ordinal| format!("{}-{ordinal}", self.role.name())).collect()
     }
 

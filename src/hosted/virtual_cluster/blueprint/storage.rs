@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::api::apps::v1::StatefulSetSpec;
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::{Container, PodSpec, Volume, VolumeMount};
 
 use super::flags;
 
@@ -31,14 +31,27 @@ impl Storage {
         set.template.spec.as_ref().and_then(|pod| Self::find(pod, templated)).unwrap_or(Self::Container)
     }
 
+    /// The volume that holds the data, if that is one which goes with the pod.
+    pub fn scratch_volume(pod: &PodSpec) -> Option<&str> {
+        let etcd = pod.containers.first()?;
+        let mount = mount_of(etcd, &data_dir(etcd)?)?;
+        let volume = pod.volumes.iter().flatten().find(|volume| volume.name == mount.name)?;
+        is_scratch(volume).then_some(&volume.name)
+    }
+
+    /// Whether any of a pod's volumes could keep data beyond the pod.
+    pub fn may_last(pod: &PodSpec) -> bool {
+        let is_from_the_api = |it: &Volume| {
+            it.secret.is_some() || it.config_map.is_some() || it.projected.is_some() || it.downward_api.is_some()
+        };
+        pod.volumes.iter().flatten().any(|volume| !is_scratch(volume) && !is_from_the_api(volume))
+    }
+
     fn find(pod: &PodSpec, templated: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let etcd = pod.containers.first()?;
-        let variable = || etcd.env.iter().flatten().find(|it| it.name == "ETCD_DATA_DIR")?.value.as_deref();
         // A script or a file may name a folder on any volume.
-        let Some(folder) = flags::get(etcd, "data-dir").or_else(variable) else { return Some(Self::Pod) };
-        let folder = Path::new(etcd.working_dir.as_deref().unwrap_or("/")).join(folder);
-        let mounts = etcd.volume_mounts.iter().flatten().filter(|mount| folder.starts_with(&mount.mount_path));
-        let Some(mount) = mounts.max_by_key(|mount| mount.mount_path.len()) else {
+        let Some(folder) = data_dir(etcd) else { return Some(Self::Pod) };
+        let Some(mount) = mount_of(etcd, &folder) else {
             // A variable, or a volume further down, may still put it on one.
             let below = etcd.volume_mounts.iter().flatten().any(|it| Path::new(&it.mount_path).starts_with(&folder));
             return (below || folder.to_string_lossy().contains("$(")).then_some(Self::Pod);
@@ -51,4 +64,22 @@ impl Storage {
         let within = Path::new(base).join(folder.strip_prefix(&mount.mount_path).ok()?);
         Some(templated(&mount.name).or_else(named).map_or(Self::Pod, |claim| Self::Claim(claim, within)))
     }
+}
+
+fn data_dir(etcd: &Container) -> Option<PathBuf> {
+    let variable = || etcd.env.iter().flatten().find(|it| it.name == "ETCD_DATA_DIR")?.value.as_deref();
+    let folder = flags::get(etcd, "data-dir").or_else(variable)?;
+    Some(Path::new(etcd.working_dir.as_deref().unwrap_or("/")).join(folder))
+}
+
+/// The innermost mount that a folder lies in.
+fn mount_of<'a>(etcd: &'a Container, folder: &Path) -> Option<&'a VolumeMount> {
+    let mounts = etcd.volume_mounts.iter().flatten().filter(|mount| folder.starts_with(&mount.mount_path));
+    mounts.max_by_key(|mount| mount.mount_path.len())
+}
+
+/// A volume that names no source is an `emptyDir`.
+fn is_scratch(volume: &Volume) -> bool {
+    let unspecified = *volume == Volume { name: volume.name.clone(), ..Volume::default() };
+    unspecified || volume.empty_dir.is_some() || volume.ephemeral.is_some()
 }

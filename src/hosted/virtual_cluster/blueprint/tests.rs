@@ -4,7 +4,7 @@ use super::*;
 use crate::hosted::virtual_cluster::tests::{PROGRAM, old_version, put};
 
 fn read(spec: &Value) -> Result<Blueprint, Invalid> {
-    Blueprint::new(&serde_json::from_value(spec.clone()).unwrap(), &[])
+    Blueprint::new(&serde_json::from_value(spec.clone()).unwrap(), &[], None)
 }
 
 fn notes(blueprint: &Blueprint) -> Vec<&str> {

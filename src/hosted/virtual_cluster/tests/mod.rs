@@ -1,3 +1,5 @@
+mod data;
+mod network;
 mod world;
 
 use k8s_openapi::api::core::v1::{Secret, Service};
@@ -94,7 +96,7 @@ fn a_lost_key_is_never_made_anew() {
 
 #[test]
 fn an_etcd_without_a_volume_is_replaced_only_when_its_data_is_gone() {
-    let mut world = World::settled();
+    let mut world = World::without_volume();
     assert_eq!(world.set_image("etcd", "etcd:3.6.17"), ["Update ConfigMap cluster-version", "Update StatefulSet etcd"]);
     assert_eq!(world.state(), "Running EtcdOutdated");
     assert_eq!(only(&world.set_image("apiServer", "api:v1.34.4"), "Delete "), ["Pod apiserver-0"]);
@@ -102,7 +104,7 @@ fn an_etcd_without_a_volume_is_replaced_only_when_its_data_is_gone() {
     world.find("Pod", "etcd-0").unwrap()["status"]["conditions"] = json!([]);
     assert!(world.settle().is_empty());
     world.find("Pod", "etcd-0").unwrap()["status"]["containerStatuses"][0]["state"] = json!({"terminated": {}});
-    assert_eq!((world.settle(), world.state().as_str()), (vec!["Delete Pod etcd-0".into()], "Running Running"));
+    assert_eq!((world.settle(), world.state().as_str()), (vec!["Delete Pod etcd-0".into()], "Error DataLost"));
 }
 
 #[test]

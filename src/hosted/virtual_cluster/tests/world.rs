@@ -1,16 +1,16 @@
 //! A VirtualCluster's namespace, with just enough of Kubernetes to answer the plan.
 
 use k8s_openapi::jiff::Timestamp;
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::old_version;
 use crate::api::tenancy::{VirtualCluster, VirtualClusterStatus};
 use crate::hosted::engine::{Order, Stock, fingerprint};
-use crate::hosted::virtual_cluster::home;
-use crate::hosted::virtual_cluster::observe::Observed;
+use crate::hosted::virtual_cluster::observe::{Observed, SystemNamespace};
 use crate::hosted::virtual_cluster::plan::{Plan, Step, plan};
+use crate::hosted::virtual_cluster::{home, record};
 
 pub struct World {
     pub cluster: VirtualCluster,
@@ -19,6 +19,9 @@ pub struct World {
     pub objects: Vec<Value>,
     pub nodes: Vec<&'static str>,
     pub now: Timestamp,
+    /// What the tenant's API answers while it has a ready pod.
+    pub kube_system: SystemNamespace,
+    last_uid: u32,
 }
 
 impl World {
@@ -26,11 +29,27 @@ impl World {
         let metadata = json!({"namespace": "team", "name": "one", "uid": "abc"});
         let cluster = serde_json::from_value(json!({"metadata": metadata, "spec": {"clusterVersionName": "old"}}));
         let now = Timestamp::from_second(1_800_000_000).unwrap();
-        Self { cluster: cluster.unwrap(), version: old_version(), objects: Vec::new(), nodes: vec!["192.0.2.1"], now }
+        Self {
+            cluster: cluster.unwrap(),
+            version: old_version(),
+            objects: Vec::new(),
+            nodes: vec!["192.0.2.1"],
+            now,
+            kube_system: SystemNamespace::Unseen,
+            last_uid: 0,
+        }
     }
 
     pub fn settled() -> Self {
         let mut world = Self::new();
+        world.settle();
+        world
+    }
+
+    /// Its etcd has no volume, as under the first release.
+    pub fn without_volume() -> Self {
+        let mut world = Self::new();
+        world.cluster.spec.etcd_storage = serde_json::from_value(json!({"enabled": false})).unwrap();
         world.settle();
         world
     }
@@ -68,6 +87,9 @@ impl World {
             match step {
                 None => return done,
                 Some(Step::SetFinalizers(finalizers)) => self.cluster.metadata.finalizers = Some(finalizers),
+                Some(Step::Record(new)) => {
+                    self.cluster.annotations_mut().insert(record::ANNOTATION.into(), json!(new).to_string());
+                }
                 Some(Step::CreateNamespace) => self.objects.push(json!(home::namespace(&self.cluster))),
                 Some(Step::DeleteNamespace) => self.objects.clear(),
                 Some(Step::Generate(keys)) => {
@@ -88,19 +110,21 @@ impl World {
 
     fn observe(&self) -> Observed {
         let node = |address| json!({"status": {"addresses": [{"type": "InternalIP", "address": address}]}});
-        let (secrets, config_maps, services) = (self.all(), self.all(), self.all());
-        let (stateful_sets, pods) = (self.all(), self.all());
+        let mut stock = Stock::default();
+        stock.edit(|objects| objects.clone_from(&self.objects));
         Observed {
             cluster: self.cluster.clone(),
             version: serde_json::from_value(self.version.clone()).unwrap(),
             namespace: self.all().pop(),
-            stock: Stock { secrets, config_maps, services, stateful_sets, pods, ..Stock::default() },
+            stock,
+            management: Default::default(),
+            kube_system: self.kube_system.clone(),
             nodes: self.nodes.iter().map(|address| serde_json::from_value(node(address)).unwrap()).collect(),
         }
     }
 
-    /// Gives Services their ports, and StatefulSets their pods. These are ready at once, unless their image is `absent`.
-    fn react(&mut self) {
+    /// Gives Services their ports, and StatefulSets their pods and claims. Pods are ready at once, unless their image is `absent`.
+    pub fn react(&mut self) {
         let mut pods = Vec::new();
         for object in &mut self.objects {
             if object["spec"]["type"] == "NodePort" {
@@ -110,9 +134,16 @@ impl World {
                 pods.extend((0..object["spec"]["replicas"].as_u64().unwrap()).map(|ordinal| pod(object, ordinal)));
             }
         }
-        for pod in pods {
-            if self.find("Pod", pod["metadata"]["name"].as_str().unwrap()).is_none() {
-                self.objects.push(pod);
+        let volumes = pods.iter().flat_map(|pod| pod["spec"]["volumes"].as_array().unwrap());
+        let claim =
+            |name: &str| json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}});
+        let claims: Vec<_> =
+            volumes.filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str()).map(claim).collect();
+        for mut object in pods.into_iter().chain(claims) {
+            if self.find(object["kind"].as_str().unwrap(), object["metadata"]["name"].as_str().unwrap()).is_none() {
+                self.last_uid += 1;
+                object["metadata"]["uid"] = json!(self.last_uid.to_string());
+                self.objects.push(object);
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::hosted::{KIND, small};
-use crate::support::{ETCD, Setup, Space};
+use crate::hosted::{KIND, RECORD, small};
+use crate::support::{ETCD, Setup, Space, until};
 
 /// The Cluster, its control plane, and then the machine template and the EtcdadmCluster.
 fn beside(setup: Setup, etcd: Value) -> [Value; 4] {
@@ -45,4 +45,26 @@ fn the_users_own_etcd_is_used() {
     space.inside("create configmap kept");
     assert!(space.etcdctl(&["get", "--keys-only", "/registry/configmaps/default/kept"]).contains("kept"));
     assert!(space.names("PersistentVolumeClaim").is_empty());
+}
+
+#[test]
+fn the_api_servers_are_not_moved_to_an_etcd_with_other_data() {
+    let space = Space::new("hosted-replaced");
+    let mut objects = beside(Setup::of(1), json!({"clusterRef": {"name": ETCD}}));
+    objects[1]["spec"]["placement"] = json!({"nodeSelector": {"test/nowhere": "yes"}});
+    space.apply(&objects);
+    until("there is an API server", || space.names("Deployment").pop());
+
+    // As far as the control plane can tell, the etcd that it served from has been swapped for this one.
+    let record = r#"{"format":1,"initialized":true,"etcd":"00"}"#;
+    space.patch("qhcp/demo", json!({"metadata": {"annotations": {RECORD: record}}}));
+    space.hosted_reports("Ready", "EtcdReplaced", "with id 00");
+    space.kubectl(&["delete", "deployment", "demo-apiserver"]);
+    space.hosted_reports("ControlPlaneComponentsHealthy", "WaitingForComponents", "its etcd has been replaced");
+    assert!(!space.names("Deployment").contains(&"demo-apiserver".into()));
+
+    let etcd: Value = serde_json::from_str(&space.secret("demo-etcd-record", "record")).unwrap();
+    let accept = json!({"controlplane.cluster.x-k8s.io/quorate-accept-etcd": etcd["proposal"]["id"]});
+    space.patch("qhcp/demo", json!({"metadata": {"annotations": accept}}));
+    until("the API server is back", || space.names("Deployment").contains(&"demo-apiserver".into()).then_some(()));
 }

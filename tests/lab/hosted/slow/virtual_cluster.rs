@@ -53,7 +53,11 @@ impl Tenant<'_> {
 fn a_cluster_version_for_1_16_gives_working_apis_that_never_mix() {
     let space = Space::new("vc-old");
     let version = Version::old(&space);
-    let one = Tenant::create(&space, "one", json!({"serviceCidr": "10.50.0.0/20", "clusterDomain": "one.example"}));
+    let one = Tenant::create(
+        &space,
+        "one",
+        json!({"serviceCidr": "10.50.0.0/20", "clusterDomain": "one.example", "etcdStorage": {"enabled": false}}),
+    );
     let two = Tenant::create(&space, "two", json!({}));
     let (status, other) = (one.running(), two.running());
     let node = run("kubectl", &["get", "node", "management", "-o", "jsonpath={.status.addresses[0].address}"]);
@@ -156,5 +160,37 @@ fn three_members_on_volumes_follow_their_cluster_version_with_their_data() {
     until("all three are new", || (tenant.host(images).matches("3.7.4").count() == 3).then_some(()));
     tenant.running();
     assert_eq!(tenant.inside("get configmap kept -o name"), "configmap/kept");
+    assert!(!tenant.delete());
+}
+
+#[test]
+fn etcd_gets_a_volume_and_the_loss_of_its_data_is_final() {
+    let space = Space::new("vc-data");
+    let version = Version::old(&space);
+    version.set("controllerManager", json!(null));
+    let tenant = Tenant::create(&space, "one", json!({}));
+    tenant.running();
+    tenant.inside("create configmap kept");
+    let restart_etcd = || {
+        let old = tenant.pod("etcd-0");
+        tenant.host("delete pod etcd-0 --grace-period=1");
+        until("there is a new pod", || Some(tenant.pod("etcd-0")).filter(|new| !new.is_empty() && *new != old));
+        tenant.host("wait --for=condition=Ready --timeout=300s pod/etcd-0");
+    };
+    restart_etcd();
+    tenant.running();
+    assert_eq!(tenant.inside("get configmap kept -o name"), "configmap/kept");
+
+    let volume = tenant.host("get pvc quorate-data-etcd-0 -o jsonpath={.spec.volumeName}");
+    run("quorate-lab", &["exec", "management", "--", "rm", "-r", &format!("/var/lib/volumes/{volume}/data")]);
+    restart_etcd();
+    let reports = |text: &str| {
+        until(text, || tenant.reaches("Error", "DataLost")["message"].as_str()?.contains(text).then_some(()));
+    };
+    reports("etcd has started empty");
+
+    space.kubectl(&["delete", "namespace", &tenant.home, "--timeout=300s"]);
+    reports("its namespace was deleted");
+    assert!(!space.names("Namespace").contains(&tenant.home));
     assert!(!tenant.delete());
 }

@@ -1,0 +1,124 @@
+//! Remembers where a VirtualCluster's data is, so that an empty cluster is never taken for the old one. No I/O.
+//!
+//! The record is an annotation on the VirtualCluster, since the namespace may be what is lost.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use super::blueprint::{Role, Storage};
+use super::observe::{Observed, SystemNamespace};
+use super::report::Failure;
+use crate::api::capi::is_deleting;
+use crate::api::tenancy::VirtualCluster;
+use crate::controllers::fleet::record;
+use crate::hosted::engine::Stock;
+use crate::hosted::engine::pod::is_ready;
+
+pub const ANNOTATION: &str = "tenancy.x-k8s.io/quorate-record";
+const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The version of this stored form.
+    format: u64,
+    /// The VirtualCluster's. A copy of the object has another, and starts empty.
+    uid: String,
+    /// The claims, pods or containers that held the members' data when all were last ready.
+    #[serde(default)]
+    stores: BTreeSet<String>,
+    /// The UID of the namespace `kube-system` in the tenant's API, if the manager has reached that.
+    #[serde(rename = "kubeSystemUID", skip_serializing_if = "Option::is_none")]
+    pub kube_system_uid: Option<String>,
+}
+
+impl Record {
+    /// There is none until the API has served.
+    pub fn of(cluster: &VirtualCluster) -> Result<Option<Self>, Failure> {
+        let Some(text) = cluster.annotations().get(ANNOTATION) else { return Ok(None) };
+        let record: Self = record::read(text, FORMAT).map_err(|error| Failure::Record(error.to_string()))?;
+        Ok((cluster.metadata.uid.as_ref() == Some(&record.uid)).then_some(record))
+    }
+
+    /// The record of a cluster that has not lost its data. It changes only while every member and an API server are ready.
+    pub fn updated(old: Option<&Self>, observed: &Observed) -> Option<Self> {
+        let stock = &observed.stock;
+        let members: Vec<_> = stock.pods.iter().filter(|pod| Role::Etcd.has_pod(pod)).collect();
+        if members.is_empty() || !members.iter().all(|pod| is_ready(pod)) || !observed.has_ready_api_server() {
+            return old.cloned();
+        }
+        let kube_system_uid = match &observed.kube_system {
+            SystemNamespace::Found(uid) => Some(uid.clone()),
+            _ => old.and_then(|old| old.kube_system_uid.clone()),
+        };
+        Some(Self {
+            format: FORMAT,
+            uid: observed.cluster.uid().unwrap_or_default(),
+            stores: members.iter().filter_map(|pod| store_of(pod, stock)).collect(),
+            kube_system_uid,
+        })
+    }
+
+    /// How the data was lost, if it was. What the API holds counts first, so data that the user has put back is recognised.
+    pub fn loss(&self, observed: &Observed) -> Option<&'static str> {
+        if observed.home().is_none_or(is_deleting) {
+            return Some("its namespace was deleted");
+        }
+        let stock = &observed.stock;
+        let claims = stock.claims.iter().filter_map(claim_store);
+        let present: BTreeSet<_> = claims.chain(stock.pods.iter().filter_map(|pod| store_of(pod, stock))).collect();
+        match (&self.kube_system_uid, &observed.kube_system) {
+            (Some(old), SystemNamespace::Found(new)) if old == new => None,
+            _ if !self.stores.is_empty() && self.stores.is_disjoint(&present) => {
+                Some("the volumes, pods or containers that held etcd's data are gone")
+            }
+            (Some(_), SystemNamespace::Found(_) | SystemNamespace::Missing) => Some("etcd has started empty"),
+            _ => None,
+        }
+    }
+}
+
+/// Names what a member's data lasts as long as. There is no name if we cannot tell, or if its container has stopped.
+fn store_of(pod: &Pod, stock: &Stock) -> Option<String> {
+    let spec = pod.spec.as_ref()?;
+    match Storage::of(spec) {
+        Storage::Claim(name, _) => claim_store(stock.get(&name)?),
+        Storage::Pod if Storage::scratch_volume(spec).is_none() && Storage::may_last(spec) => None,
+        Storage::Pod => Some(format!("pod/{}", pod.uid()?)),
+        Storage::Container => {
+            let name = &spec.containers.first()?.name;
+            let status = pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|it| it.name == *name)?;
+            status.state.as_ref()?.running.as_ref()?;
+            Some(format!("container/{}/{}", pod.uid()?, status.restart_count))
+        }
+    }
+}
+
+fn claim_store(claim: &PersistentVolumeClaim) -> Option<String> {
+    if claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Lost")) {
+        return None;
+    }
+    Some(format!("claim/{}", claim.uid()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    /// Every later release must read this.
+    #[test]
+    fn format_1_opens_whole_and_only_for_its_own_object() {
+        let text = r#"{"format":1,"uid":"a","stores":["claim/b"],"kubeSystemUID":"c"}"#;
+        let read = |uid: &str| {
+            let metadata = json!({"uid": uid, "annotations": {ANNOTATION: text}});
+            Record::of(&from_value(json!({"metadata": metadata, "spec": {"clusterVersionName": "v"}})).unwrap())
+                .unwrap()
+        };
+        assert_eq!(serde_json::to_string(&read("a")).unwrap(), text);
+        assert_eq!(read("copy"), None);
+    }
+}
