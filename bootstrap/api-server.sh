@@ -1,10 +1,12 @@
 #!/bin/bash
 # Keeps the API server of a host with stacked etcd on a member that can serve it. A learner serves no client, so the API
-# server is on trial against the voters until its own member votes. And it ends before that member leaves.
+# server is on trial against the voters until its own member votes. It ends before that member leaves, and when a
+# restore has left the member behind.
 set -euo pipefail
 kubernetes=/etc/kubernetes
 manifest=$kubernetes/manifests/kube-apiserver.yaml
 trial=controlplane.cluster.x-k8s.io/quorate-trial
+withdrawn=$kubernetes/withdrawn-manifests
 key=/quorate/api-server
 # The controller waits a little longer than this for an API server to end.
 longest_shutdown=90
@@ -15,6 +17,13 @@ etcdctl() {
 
 votes() {
 	etcdctl --command-timeout 1s get /quorate/formation >/dev/null 2>&1
+}
+
+# A restore's fence is a CORRUPT alarm, and an old member that is kept for its data then loses its quorum.
+is_left_behind() {
+	local status
+	status=$(etcdctl --command-timeout 1s endpoint status 2>/dev/null) || return 1
+	[[ $status == *CORRUPT* && $status == *"no leader"* ]]
 }
 
 # The kubelet passes over files whose names begin with a dot.
@@ -85,7 +94,18 @@ resume)
 	[ ! -e /var/lib/quorate/components.done ] || systemctl start kubelet.service
 	;;
 run)
-	until votes; do sleep 0.5; done
+	until votes; do
+		# From its cache, the API server would go on answering with the old data.
+		if [ -e $manifest ] && is_left_behind; then
+			echo "quorate: stopping the control plane, since this host's member is fenced and has no quorum"
+			mkdir -p $withdrawn
+			mv $kubernetes/manifests/kube-{scheduler,controller-manager,apiserver}.yaml $withdrawn
+			process=$(process_of kube-apiserver)
+			[ -z "$process" ] || await_end "$process" 0
+		fi
+		sleep 0.5
+	done
+	[ ! -d $withdrawn ] || find $withdrawn -type f -exec mv -t $kubernetes/manifests {} +
 	until bash "$0" end-trial; do sleep 5; done &
 	id=$(etcdctl endpoint status | cut -d , -f 2 | tr -d ' ')
 	# As with a drain, only new requests count.
