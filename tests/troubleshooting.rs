@@ -10,7 +10,8 @@ const PAGE: &str = include_str!("../docs/troubleshooting.md");
 
 /// Words in the controllers that are no condition or reason of ours.
 const OTHERS: &str = "True False Unknown Info Close Template Cluster Machine EtcdadmCluster QuorateControlPlane \
-    QuorateHostedControlPlane HealthCheckSucceeded WaitingForPreTerminateHook ClusterIP NodePort LoadBalancer Hostname \
+    QuorateHostedControlPlane HealthCheckSucceeded WaitingForPreTerminateHook ExternallyRemediated \
+    WaitingForRemediation ClusterIP NodePort LoadBalancer Hostname \
     InternalIP BeginRestore ScaleUp ScaleDown";
 
 /// The words in CamelCase that stand alone between two marks, each with the text before it.
@@ -47,6 +48,8 @@ fn the_page_has_every_condition_and_reason_and_no_other() {
         "src/snapshots/error.rs",
         "src/membership/wait.rs",
         "src/api/condition.rs",
+        "src/panics.rs",
+        "src/manager/failure.rs",
         "src/hosted/virtual_cluster/report.rs",
         "src/hosted/karmada/wait.rs",
         "src/pool/host/plan.rs",

@@ -99,12 +99,13 @@ spec:
                     description: Where snapshots go. With a store, one is also taken before each upgrade.
                     properties:
                       encryption:
-                        description: Encrypts snapshots with age.
+                        description: "Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true."
                         minProperties: 1
                         properties:
                           recipients:
                             description: Public keys, which start with age1. They are enough to take snapshots.
                             items:
+                              maxLength: 16384
                               type: string
                             maxItems: 16
                             type: array
@@ -125,6 +126,12 @@ spec:
                             maxLength: 512
                             type: string
                         type: object
+                      legacyUnencrypted:
+                        description: >-
+                          Quorate sets this on a store that an earlier release accepted with neither
+                          encryption nor unencrypted, so that the object can still be moved. It removes it once
+                          the store has one of them.
+                        type: boolean
                       s3:
                         description: A bucket of S3, or of a server that speaks its protocol.
                         properties:
@@ -133,9 +140,19 @@ spec:
                             maxLength: 255
                             minLength: 1
                             type: string
+                          checksums:
+                            description: >-
+                              Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand
+                              and some servers refuse. By default AWS gets one, and another server only if it
+                              refuses an upload without.
+                            type: boolean
                           endpoint:
                             description: The server's URL, such as https://s3.example:9000. The default is AWS.
                             maxLength: 512
+                            type: string
+                          kmsKeyID:
+                            description: The KMS key for serverSideEncryption, which then defaults to aws:kms.
+                            maxLength: 2048
                             type: string
                           prefix:
                             description: What every key starts with, such as etcd/production.
@@ -152,14 +169,40 @@ spec:
                             maxLength: 253
                             minLength: 1
                             type: string
+                          serverSideEncryption:
+                            description: "Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse. It does not replace the store's encryption, since whoever may read the bucket still gets the plain file."
+                            enum:
+                            - AES256
+                            - aws:kms
+                            - aws:kms:dsse
+                            type: string
+                          virtualHostedStyle:
+                            description: >-
+                              Puts the bucket in the host name and not in the path, for servers that take
+                              only that.
+                            type: boolean
                         required:
                         - bucket
                         - secretName
                         type: object
+                      unencrypted:
+                        description: >-
+                          Set this to true to store snapshots in the clear. Whoever reads the store can
+                          then read the cluster's Secrets.
+                        type: boolean
                     type: object
                     x-kubernetes-validations:
                     - message: a store has exactly one of s3 and folder
                       rule: has(self.s3) != has(self.folder)
+                    - message: "a store cannot have both encryption and unencrypted: true"
+                      rule: "!(has(self.encryption) && has(self.unencrypted) && self.unencrypted)"
+                    - message: "a snapshot holds every Secret of the cluster, so a store must have encryption or say unencrypted: true"
+                      optionalOldSelf: true
+                      rule: >-
+                        has(self.encryption) || (has(self.unencrypted) && self.unencrypted) ||
+                        (has(self.legacyUnencrypted) && self.legacyUnencrypted) || (!has(self.unencrypted) &&
+                        oldSelf.hasValue() && !has(oldSelf.value().encryption) &&
+                        !has(oldSelf.value().unencrypted))
                 required:
                 - store
                 type: object
@@ -171,6 +214,7 @@ spec:
                       For the API server. Its Secret is renewed when two thirds of this are left, and
                       a control-plane Machine is replaced when one third is. The default is a year.
                     format: int32
+                    maximum: 2147483647
                     minimum: 60.0
                     type: integer
                   memberValiditySeconds:
@@ -178,6 +222,7 @@ spec:
                       For members. A Machine is replaced when a third of this is left. The default is
                       a year.
                     format: int32
+                    maximum: 2147483647
                     minimum: 60.0
                     type: integer
                   rotateCAAfter:
@@ -185,6 +230,8 @@ spec:
                       Once this time has passed, etcd's CAs are replaced if they were made before it.
                       That replaces every etcd and control-plane Machine three times.
                     format: date-time
+                    pattern: >-
+                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                 type: object
               etcdadmConfigSpec:
@@ -195,6 +242,7 @@ spec:
                       Networks in CIDR notation, best first. A member advertises its first address in
                       one of them. By default it advertises the address of its default route.
                     items:
+                      maxLength: 16384
                       type: string
                     maxItems: 16
                     type: array
@@ -202,19 +250,25 @@ spec:
                     description: "Unused: Bottlerocket is not supported."
                     properties:
                       adminImage:
+                        maxLength: 16384
                         type: string
                       boot:
                         properties:
                           bootKernelParameters:
                             additionalProperties:
                               items:
+                                maxLength: 16384
                                 type: string
+                              maxItems: 1000
                               type: array
+                            maxProperties: 1000
                             type: object
                         type: object
                       bootstrapImage:
+                        maxLength: 16384
                         type: string
                       controlImage:
+                        maxLength: 16384
                         type: string
                       customBootstrapContainers:
                         items:
@@ -222,16 +276,21 @@ spec:
                             essential:
                               type: boolean
                             image:
+                              maxLength: 16384
                               type: string
                             mode:
+                              maxLength: 16384
                               type: string
                             name:
+                              maxLength: 16384
                               type: string
                             superpowered:
                               type: boolean
                             userData:
+                              maxLength: 1048576
                               type: string
                           type: object
+                        maxItems: 1000
                         type: array
                       customHostContainers:
                         items:
@@ -239,27 +298,36 @@ spec:
                             essential:
                               type: boolean
                             image:
+                              maxLength: 16384
                               type: string
                             mode:
+                              maxLength: 16384
                               type: string
                             name:
+                              maxLength: 16384
                               type: string
                             superpowered:
                               type: boolean
                             userData:
+                              maxLength: 1048576
                               type: string
                           type: object
+                        maxItems: 1000
                         type: array
                       etcdImage:
+                        maxLength: 16384
                         type: string
                       kernel:
                         properties:
                           sysctlSettings:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
+                            maxProperties: 1000
                             type: object
                         type: object
                       pauseImage:
+                        maxLength: 16384
                         type: string
                     type: object
                   certBundles:
@@ -269,19 +337,23 @@ spec:
                       properties:
                         data:
                           description: The certificates, in PEM.
+                          maxLength: 1048576
                           type: string
                         name:
                           description: A name for the bundle.
+                          maxLength: 16384
                           type: string
                       required:
                       - data
                       - name
                       type: object
+                    maxItems: 1000
                     type: array
                   cipherSuites:
                     description: >-
                       The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
                       commas.
+                    maxLength: 16384
                     type: string
                   cloudInitConfig:
                     description: Which etcd to install, from where and to where.
@@ -297,9 +369,11 @@ spec:
                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                       etcdReleaseURL:
                         description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                        maxLength: 16384
                         type: string
                       installDir:
                         description: The folder for etcd's programs. The default is /opt/bin.
+                        maxLength: 16384
                         type: string
                       version:
                         description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
@@ -318,10 +392,13 @@ spec:
                   etcdadmInstallCommands:
                     description: "Unused: Quorate does not run etcdadm."
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   extraArgs:
                     additionalProperties:
+                      maxLength: 16384
                       type: string
                     description: >-
                       More etcd settings, by flag name, such as heartbeat-interval. Those that
@@ -338,6 +415,7 @@ spec:
                           type: boolean
                         content:
                           description: The content. Jinja is expanded.
+                          maxLength: 1048576
                           type: string
                         contentFrom:
                           description: The content, from a Secret. It is written byte for byte.
@@ -347,9 +425,11 @@ spec:
                               properties:
                                 key:
                                   description: The key in its data.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: The Secret's name.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - key
@@ -367,16 +447,20 @@ spec:
                           type: string
                         owner:
                           description: Its owner, such as root:root. It may be one of the users created here.
+                          maxLength: 16384
                           type: string
                         path:
                           description: Its full path.
+                          maxLength: 16384
                           type: string
                         permissions:
                           description: Its mode in octal, such as "0640".
+                          maxLength: 16384
                           type: string
                       required:
                       - path
                       type: object
+                    maxItems: 1000
                     type: array
                   format:
                     description: The format of the bootstrap data. Only cloud-config, the default, is supported.
@@ -394,50 +478,68 @@ spec:
                       servers:
                         description: The servers to ask.
                         items:
+                          maxLength: 16384
                           type: string
+                        maxItems: 1000
                         type: array
                     type: object
                   postEtcdadmCommands:
                     description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   preEtcdadmCommands:
                     description: >-
                       Shell commands that run, as one script, before etcd is installed. Jinja is
                       expanded.
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   proxy:
                     description: The proxy for etcd's download and for containerd.
                     properties:
                       httpProxy:
                         description: The proxy for http URLs.
+                        maxLength: 16384
                         type: string
                       httpsProxy:
                         description: The proxy for https URLs.
+                        maxLength: 16384
                         type: string
                       noProxy:
                         description: Hosts, domains and networks to reach directly.
                         items:
+                          maxLength: 1048576
                           type: string
+                        maxItems: 1000
                         type: array
                     type: object
                   quota:
                     description: >-
                       The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                       as 8Gi. etcd's default is 2Gi.
+                    maxLength: 16384
                     x-kubernetes-int-or-string: true
                   registryMirror:
                     description: A mirror of public.ecr.aws for containerd.
                     properties:
                       caCert:
-                        description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                        description: >-
+                          The mirror's CA, in PEM. Without one, its certificate is verified against the
+                          host's own CAs.
+                        maxLength: 1048576
                         type: string
                       endpoint:
                         description: The mirror's host and port, and optionally a path.
+                        maxLength: 16384
                         type: string
+                      insecureSkipVerify:
+                        description: Do not verify the mirror's certificate. It excludes caCert.
+                        type: boolean
                     type: object
                   users:
                     description: Users to create on the host.
@@ -446,12 +548,15 @@ spec:
                       properties:
                         gecos:
                           description: The full name or comment.
+                          maxLength: 16384
                           type: string
                         groups:
                           description: Further groups, joined by commas.
+                          maxLength: 16384
                           type: string
                         homeDir:
                           description: The home folder.
+                          maxLength: 16384
                           type: string
                         inactive:
                           description: Create the account expired, so that nobody can log in to it.
@@ -461,9 +566,11 @@ spec:
                           type: boolean
                         name:
                           description: The login name.
+                          maxLength: 16384
                           type: string
                         passwd:
                           description: The password's hash.
+                          maxLength: 16384
                           type: string
                         passwdFrom:
                           description: The password's hash, from a Secret.
@@ -473,9 +580,11 @@ spec:
                               properties:
                                 key:
                                   description: The key in its data.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: The Secret's name.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - key
@@ -486,21 +595,27 @@ spec:
                           type: object
                         primaryGroup:
                           description: The primary group.
+                          maxLength: 16384
                           type: string
                         shell:
                           description: The login shell.
+                          maxLength: 16384
                           type: string
                         sshAuthorizedKeys:
                           description: Public keys that may log in.
                           items:
+                            maxLength: 1048576
                             type: string
+                          maxItems: 1000
                           type: array
                         sudo:
                           description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                          maxLength: 16384
                           type: string
                       required:
                       - name
                       type: object
+                    maxItems: 1000
                     type: array
                   version:
                     description: etcd's version, if cloudInitConfig.version is not set.
@@ -520,24 +635,31 @@ spec:
                     description: >-
                       The template's API group and version. The version used is the one its CRD names
                       for Cluster API.
+                    maxLength: 16384
                     type: string
                   fieldPath:
                     description: Unused.
+                    maxLength: 16384
                     type: string
                   kind:
                     description: The template's kind, which ends in Template.
+                    maxLength: 16384
                     type: string
                   name:
                     description: The template's name.
+                    maxLength: 16384
                     type: string
                   namespace:
                     description: If set, it must be the EtcdadmCluster's own namespace.
+                    maxLength: 16384
                     type: string
                   resourceVersion:
                     description: Unused.
+                    maxLength: 16384
                     type: string
                   uid:
                     description: Unused.
+                    maxLength: 16384
                     type: string
                 type: object
               machineTemplate:
@@ -548,15 +670,19 @@ spec:
                     properties:
                       annotations:
                         additionalProperties:
+                          maxLength: 1048576
                           type: string
                         default: {}
                         description: Annotations. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                       labels:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         default: {}
                         description: Labels. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                     type: object
                   spec:
@@ -570,16 +696,19 @@ spec:
                           nodeDeletionTimeoutSeconds:
                             description: How long to try to delete it.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                           nodeDrainTimeoutSeconds:
                             description: How long to drain the Node.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                           nodeVolumeDetachTimeoutSeconds:
                             description: How long to wait for its volumes to be detached.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                         type: object
@@ -593,6 +722,7 @@ spec:
                       How long a new Machine's host may take to appear. The default is 1200, and 0 is
                       for ever.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0.0
                     type: integer
                   unhealthyTimeoutSeconds:
@@ -600,6 +730,7 @@ spec:
                       How long a member may be unhealthy, or a joiner take to catch up. The default
                       is 300, and 0 is for ever.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0.0
                     type: integer
                 type: object
@@ -607,6 +738,7 @@ spec:
                 default: 1
                 description: "The number of members: 1, 3, 5, 7 or 9."
                 format: int32
+                maximum: 2147483647
                 type: integer
                 x-kubernetes-validations:
                 - message: spec.replicas must be 1, 3, 5, 7 or 9
@@ -617,6 +749,8 @@ spec:
                   after:
                     description: Once this time has passed, Machines that were created before it are replaced.
                     format: date-time
+                    pattern: >-
+                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   maxSurge:
                     description: >-
@@ -671,6 +805,11 @@ spec:
                     type: string
                   reason:
                     description: What is wrong with backups, in one CamelCase word. Absent while all is well.
+                    type: string
+                  warning:
+                    description: >-
+                      What deserves attention although backups work, such as a store that is
+                      unencrypted without saying so.
                     type: string
                 type: object
               certificates:
@@ -939,12 +1078,13 @@ spec:
                     description: Where snapshots go. With a store, one is also taken before each upgrade.
                     properties:
                       encryption:
-                        description: Encrypts snapshots with age.
+                        description: "Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true."
                         minProperties: 1
                         properties:
                           recipients:
                             description: Public keys, which start with age1. They are enough to take snapshots.
                             items:
+                              maxLength: 16384
                               type: string
                             maxItems: 16
                             type: array
@@ -965,6 +1105,12 @@ spec:
                             maxLength: 512
                             type: string
                         type: object
+                      legacyUnencrypted:
+                        description: >-
+                          Quorate sets this on a store that an earlier release accepted with neither
+                          encryption nor unencrypted, so that the object can still be moved. It removes it once
+                          the store has one of them.
+                        type: boolean
                       s3:
                         description: A bucket of S3, or of a server that speaks its protocol.
                         properties:
@@ -973,9 +1119,19 @@ spec:
                             maxLength: 255
                             minLength: 1
                             type: string
+                          checksums:
+                            description: >-
+                              Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand
+                              and some servers refuse. By default AWS gets one, and another server only if it
+                              refuses an upload without.
+                            type: boolean
                           endpoint:
                             description: The server's URL, such as https://s3.example:9000. The default is AWS.
                             maxLength: 512
+                            type: string
+                          kmsKeyID:
+                            description: The KMS key for serverSideEncryption, which then defaults to aws:kms.
+                            maxLength: 2048
                             type: string
                           prefix:
                             description: What every key starts with, such as etcd/production.
@@ -992,14 +1148,40 @@ spec:
                             maxLength: 253
                             minLength: 1
                             type: string
+                          serverSideEncryption:
+                            description: "Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse. It does not replace the store's encryption, since whoever may read the bucket still gets the plain file."
+                            enum:
+                            - AES256
+                            - aws:kms
+                            - aws:kms:dsse
+                            type: string
+                          virtualHostedStyle:
+                            description: >-
+                              Puts the bucket in the host name and not in the path, for servers that take
+                              only that.
+                            type: boolean
                         required:
                         - bucket
                         - secretName
                         type: object
+                      unencrypted:
+                        description: >-
+                          Set this to true to store snapshots in the clear. Whoever reads the store can
+                          then read the cluster's Secrets.
+                        type: boolean
                     type: object
                     x-kubernetes-validations:
                     - message: a store has exactly one of s3 and folder
                       rule: has(self.s3) != has(self.folder)
+                    - message: "a store cannot have both encryption and unencrypted: true"
+                      rule: "!(has(self.encryption) && has(self.unencrypted) && self.unencrypted)"
+                    - message: "a snapshot holds every Secret of the cluster, so a store must have encryption or say unencrypted: true"
+                      optionalOldSelf: true
+                      rule: >-
+                        has(self.encryption) || (has(self.unencrypted) && self.unencrypted) ||
+                        (has(self.legacyUnencrypted) && self.legacyUnencrypted) || (!has(self.unencrypted) &&
+                        oldSelf.hasValue() && !has(oldSelf.value().encryption) &&
+                        !has(oldSelf.value().unencrypted))
                 required:
                 - store
                 type: object
@@ -1011,6 +1193,7 @@ spec:
                       For the API server. Its Secret is renewed when two thirds of this are left, and
                       a control-plane Machine is replaced when one third is. The default is a year.
                     format: int32
+                    maximum: 2147483647
                     minimum: 60.0
                     type: integer
                   memberValiditySeconds:
@@ -1018,6 +1201,7 @@ spec:
                       For members. A Machine is replaced when a third of this is left. The default is
                       a year.
                     format: int32
+                    maximum: 2147483647
                     minimum: 60.0
                     type: integer
                   rotateCAAfter:
@@ -1025,6 +1209,8 @@ spec:
                       Once this time has passed, etcd's CAs are replaced if they were made before it.
                       That replaces every etcd and control-plane Machine three times.
                     format: date-time
+                    pattern: >-
+                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                 type: object
               etcdadmConfigSpec:
@@ -1035,6 +1221,7 @@ spec:
                       Networks in CIDR notation, best first. A member advertises its first address in
                       one of them. By default it advertises the address of its default route.
                     items:
+                      maxLength: 16384
                       type: string
                     maxItems: 16
                     type: array
@@ -1042,19 +1229,25 @@ spec:
                     description: "Unused: Bottlerocket is not supported."
                     properties:
                       adminImage:
+                        maxLength: 16384
                         type: string
                       boot:
                         properties:
                           bootKernelParameters:
                             additionalProperties:
                               items:
+                                maxLength: 16384
                                 type: string
+                              maxItems: 1000
                               type: array
+                            maxProperties: 1000
                             type: object
                         type: object
                       bootstrapImage:
+                        maxLength: 16384
                         type: string
                       controlImage:
+                        maxLength: 16384
                         type: string
                       customBootstrapContainers:
                         items:
@@ -1062,16 +1255,21 @@ spec:
                             essential:
                               type: boolean
                             image:
+                              maxLength: 16384
                               type: string
                             mode:
+                              maxLength: 16384
                               type: string
                             name:
+                              maxLength: 16384
                               type: string
                             superpowered:
                               type: boolean
                             userData:
+                              maxLength: 1048576
                               type: string
                           type: object
+                        maxItems: 1000
                         type: array
                       customHostContainers:
                         items:
@@ -1079,27 +1277,36 @@ spec:
                             essential:
                               type: boolean
                             image:
+                              maxLength: 16384
                               type: string
                             mode:
+                              maxLength: 16384
                               type: string
                             name:
+                              maxLength: 16384
                               type: string
                             superpowered:
                               type: boolean
                             userData:
+                              maxLength: 1048576
                               type: string
                           type: object
+                        maxItems: 1000
                         type: array
                       etcdImage:
+                        maxLength: 16384
                         type: string
                       kernel:
                         properties:
                           sysctlSettings:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
+                            maxProperties: 1000
                             type: object
                         type: object
                       pauseImage:
+                        maxLength: 16384
                         type: string
                     type: object
                   certBundles:
@@ -1109,19 +1316,23 @@ spec:
                       properties:
                         data:
                           description: The certificates, in PEM.
+                          maxLength: 1048576
                           type: string
                         name:
                           description: A name for the bundle.
+                          maxLength: 16384
                           type: string
                       required:
                       - data
                       - name
                       type: object
+                    maxItems: 1000
                     type: array
                   cipherSuites:
                     description: >-
                       The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
                       commas.
+                    maxLength: 16384
                     type: string
                   cloudInitConfig:
                     description: Which etcd to install, from where and to where.
@@ -1137,9 +1348,11 @@ spec:
                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                       etcdReleaseURL:
                         description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                        maxLength: 16384
                         type: string
                       installDir:
                         description: The folder for etcd's programs. The default is /opt/bin.
+                        maxLength: 16384
                         type: string
                       version:
                         description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
@@ -1158,10 +1371,13 @@ spec:
                   etcdadmInstallCommands:
                     description: "Unused: Quorate does not run etcdadm."
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   extraArgs:
                     additionalProperties:
+                      maxLength: 16384
                       type: string
                     description: >-
                       More etcd settings, by flag name, such as heartbeat-interval. Those that
@@ -1178,6 +1394,7 @@ spec:
                           type: boolean
                         content:
                           description: The content. Jinja is expanded.
+                          maxLength: 1048576
                           type: string
                         contentFrom:
                           description: The content, from a Secret. It is written byte for byte.
@@ -1187,9 +1404,11 @@ spec:
                               properties:
                                 key:
                                   description: The key in its data.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: The Secret's name.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - key
@@ -1207,16 +1426,20 @@ spec:
                           type: string
                         owner:
                           description: Its owner, such as root:root. It may be one of the users created here.
+                          maxLength: 16384
                           type: string
                         path:
                           description: Its full path.
+                          maxLength: 16384
                           type: string
                         permissions:
                           description: Its mode in octal, such as "0640".
+                          maxLength: 16384
                           type: string
                       required:
                       - path
                       type: object
+                    maxItems: 1000
                     type: array
                   format:
                     description: The format of the bootstrap data. Only cloud-config, the default, is supported.
@@ -1234,50 +1457,68 @@ spec:
                       servers:
                         description: The servers to ask.
                         items:
+                          maxLength: 16384
                           type: string
+                        maxItems: 1000
                         type: array
                     type: object
                   postEtcdadmCommands:
                     description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   preEtcdadmCommands:
                     description: >-
                       Shell commands that run, as one script, before etcd is installed. Jinja is
                       expanded.
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   proxy:
                     description: The proxy for etcd's download and for containerd.
                     properties:
                       httpProxy:
                         description: The proxy for http URLs.
+                        maxLength: 16384
                         type: string
                       httpsProxy:
                         description: The proxy for https URLs.
+                        maxLength: 16384
                         type: string
                       noProxy:
                         description: Hosts, domains and networks to reach directly.
                         items:
+                          maxLength: 1048576
                           type: string
+                        maxItems: 1000
                         type: array
                     type: object
                   quota:
                     description: >-
                       The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                       as 8Gi. etcd's default is 2Gi.
+                    maxLength: 16384
                     x-kubernetes-int-or-string: true
                   registryMirror:
                     description: A mirror of public.ecr.aws for containerd.
                     properties:
                       caCert:
-                        description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                        description: >-
+                          The mirror's CA, in PEM. Without one, its certificate is verified against the
+                          host's own CAs.
+                        maxLength: 1048576
                         type: string
                       endpoint:
                         description: The mirror's host and port, and optionally a path.
+                        maxLength: 16384
                         type: string
+                      insecureSkipVerify:
+                        description: Do not verify the mirror's certificate. It excludes caCert.
+                        type: boolean
                     type: object
                   users:
                     description: Users to create on the host.
@@ -1286,12 +1527,15 @@ spec:
                       properties:
                         gecos:
                           description: The full name or comment.
+                          maxLength: 16384
                           type: string
                         groups:
                           description: Further groups, joined by commas.
+                          maxLength: 16384
                           type: string
                         homeDir:
                           description: The home folder.
+                          maxLength: 16384
                           type: string
                         inactive:
                           description: Create the account expired, so that nobody can log in to it.
@@ -1301,9 +1545,11 @@ spec:
                           type: boolean
                         name:
                           description: The login name.
+                          maxLength: 16384
                           type: string
                         passwd:
                           description: The password's hash.
+                          maxLength: 16384
                           type: string
                         passwdFrom:
                           description: The password's hash, from a Secret.
@@ -1313,9 +1559,11 @@ spec:
                               properties:
                                 key:
                                   description: The key in its data.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: The Secret's name.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - key
@@ -1326,21 +1574,27 @@ spec:
                           type: object
                         primaryGroup:
                           description: The primary group.
+                          maxLength: 16384
                           type: string
                         shell:
                           description: The login shell.
+                          maxLength: 16384
                           type: string
                         sshAuthorizedKeys:
                           description: Public keys that may log in.
                           items:
+                            maxLength: 1048576
                             type: string
+                          maxItems: 1000
                           type: array
                         sudo:
                           description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                          maxLength: 16384
                           type: string
                       required:
                       - name
                       type: object
+                    maxItems: 1000
                     type: array
                   version:
                     description: etcd's version, if cloudInitConfig.version is not set.
@@ -1360,24 +1614,31 @@ spec:
                     description: >-
                       The template's API group and version. The version used is the one its CRD names
                       for Cluster API.
+                    maxLength: 16384
                     type: string
                   fieldPath:
                     description: Unused.
+                    maxLength: 16384
                     type: string
                   kind:
                     description: The template's kind, which ends in Template.
+                    maxLength: 16384
                     type: string
                   name:
                     description: The template's name.
+                    maxLength: 16384
                     type: string
                   namespace:
                     description: If set, it must be the EtcdadmCluster's own namespace.
+                    maxLength: 16384
                     type: string
                   resourceVersion:
                     description: Unused.
+                    maxLength: 16384
                     type: string
                   uid:
                     description: Unused.
+                    maxLength: 16384
                     type: string
                 type: object
               machineTemplate:
@@ -1388,15 +1649,19 @@ spec:
                     properties:
                       annotations:
                         additionalProperties:
+                          maxLength: 1048576
                           type: string
                         default: {}
                         description: Annotations. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                       labels:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         default: {}
                         description: Labels. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                     type: object
                   spec:
@@ -1410,16 +1675,19 @@ spec:
                           nodeDeletionTimeoutSeconds:
                             description: How long to try to delete it.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                           nodeDrainTimeoutSeconds:
                             description: How long to drain the Node.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                           nodeVolumeDetachTimeoutSeconds:
                             description: How long to wait for its volumes to be detached.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                         type: object
@@ -1433,6 +1701,7 @@ spec:
                       How long a new Machine's host may take to appear. The default is 1200, and 0 is
                       for ever.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0.0
                     type: integer
                   unhealthyTimeoutSeconds:
@@ -1440,6 +1709,7 @@ spec:
                       How long a member may be unhealthy, or a joiner take to catch up. The default
                       is 300, and 0 is for ever.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0.0
                     type: integer
                 type: object
@@ -1447,6 +1717,7 @@ spec:
                 default: 1
                 description: "The number of members: 1, 3, 5, 7 or 9."
                 format: int32
+                maximum: 2147483647
                 type: integer
                 x-kubernetes-validations:
                 - message: spec.replicas must be 1, 3, 5, 7 or 9
@@ -1457,6 +1728,8 @@ spec:
                   after:
                     description: Once this time has passed, Machines that were created before it are replaced.
                     format: date-time
+                    pattern: >-
+                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   maxSurge:
                     description: >-
@@ -1511,6 +1784,11 @@ spec:
                     type: string
                   reason:
                     description: What is wrong with backups, in one CamelCase word. Absent while all is well.
+                    type: string
+                  warning:
+                    description: >-
+                      What deserves attention although backups work, such as a store that is
+                      unencrypted without saying so.
                     type: string
                 type: object
               certificates:
@@ -1750,6 +2028,7 @@ spec:
                   Networks in CIDR notation, best first. A member advertises its first address in
                   one of them. By default it advertises the address of its default route.
                 items:
+                  maxLength: 163840
                   type: string
                 maxItems: 16
                 type: array
@@ -1757,19 +2036,25 @@ spec:
                 description: "Unused: Bottlerocket is not supported."
                 properties:
                   adminImage:
+                    maxLength: 163840
                     type: string
                   boot:
                     properties:
                       bootKernelParameters:
                         additionalProperties:
                           items:
+                            maxLength: 163840
                             type: string
+                          maxItems: 10000
                           type: array
+                        maxProperties: 10000
                         type: object
                     type: object
                   bootstrapImage:
+                    maxLength: 163840
                     type: string
                   controlImage:
+                    maxLength: 163840
                     type: string
                   customBootstrapContainers:
                     items:
@@ -1777,16 +2062,21 @@ spec:
                         essential:
                           type: boolean
                         image:
+                          maxLength: 163840
                           type: string
                         mode:
+                          maxLength: 163840
                           type: string
                         name:
+                          maxLength: 163840
                           type: string
                         superpowered:
                           type: boolean
                         userData:
+                          maxLength: 10485760
                           type: string
                       type: object
+                    maxItems: 10000
                     type: array
                   customHostContainers:
                     items:
@@ -1794,27 +2084,36 @@ spec:
                         essential:
                           type: boolean
                         image:
+                          maxLength: 163840
                           type: string
                         mode:
+                          maxLength: 163840
                           type: string
                         name:
+                          maxLength: 163840
                           type: string
                         superpowered:
                           type: boolean
                         userData:
+                          maxLength: 10485760
                           type: string
                       type: object
+                    maxItems: 10000
                     type: array
                   etcdImage:
+                    maxLength: 163840
                     type: string
                   kernel:
                     properties:
                       sysctlSettings:
                         additionalProperties:
+                          maxLength: 163840
                           type: string
+                        maxProperties: 10000
                         type: object
                     type: object
                   pauseImage:
+                    maxLength: 163840
                     type: string
                 type: object
               certBundles:
@@ -1824,19 +2123,23 @@ spec:
                   properties:
                     data:
                       description: The certificates, in PEM.
+                      maxLength: 10485760
                       type: string
                     name:
                       description: A name for the bundle.
+                      maxLength: 163840
                       type: string
                   required:
                   - data
                   - name
                   type: object
+                maxItems: 10000
                 type: array
               cipherSuites:
                 description: >-
                   The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
                   commas.
+                maxLength: 163840
                 type: string
               cloudInitConfig:
                 description: Which etcd to install, from where and to where.
@@ -1852,9 +2155,11 @@ spec:
                       rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                   etcdReleaseURL:
                     description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                    maxLength: 163840
                     type: string
                   installDir:
                     description: The folder for etcd's programs. The default is /opt/bin.
+                    maxLength: 163840
                     type: string
                   version:
                     description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
@@ -1873,10 +2178,13 @@ spec:
               etcdadmInstallCommands:
                 description: "Unused: Quorate does not run etcdadm."
                 items:
+                  maxLength: 10485760
                   type: string
+                maxItems: 10000
                 type: array
               extraArgs:
                 additionalProperties:
+                  maxLength: 163840
                   type: string
                 description: >-
                   More etcd settings, by flag name, such as heartbeat-interval. Those that
@@ -1893,6 +2201,7 @@ spec:
                       type: boolean
                     content:
                       description: The content. Jinja is expanded.
+                      maxLength: 10485760
                       type: string
                     contentFrom:
                       description: The content, from a Secret. It is written byte for byte.
@@ -1902,9 +2211,11 @@ spec:
                           properties:
                             key:
                               description: The key in its data.
+                              maxLength: 163840
                               type: string
                             name:
                               description: The Secret's name.
+                              maxLength: 163840
                               type: string
                           required:
                           - key
@@ -1922,16 +2233,20 @@ spec:
                       type: string
                     owner:
                       description: Its owner, such as root:root. It may be one of the users created here.
+                      maxLength: 163840
                       type: string
                     path:
                       description: Its full path.
+                      maxLength: 163840
                       type: string
                     permissions:
                       description: Its mode in octal, such as "0640".
+                      maxLength: 163840
                       type: string
                   required:
                   - path
                   type: object
+                maxItems: 10000
                 type: array
               format:
                 description: The format of the bootstrap data. Only cloud-config, the default, is supported.
@@ -1949,50 +2264,68 @@ spec:
                   servers:
                     description: The servers to ask.
                     items:
+                      maxLength: 163840
                       type: string
+                    maxItems: 10000
                     type: array
                 type: object
               postEtcdadmCommands:
                 description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
                 items:
+                  maxLength: 10485760
                   type: string
+                maxItems: 10000
                 type: array
               preEtcdadmCommands:
                 description: >-
                   Shell commands that run, as one script, before etcd is installed. Jinja is
                   expanded.
                 items:
+                  maxLength: 10485760
                   type: string
+                maxItems: 10000
                 type: array
               proxy:
                 description: The proxy for etcd's download and for containerd.
                 properties:
                   httpProxy:
                     description: The proxy for http URLs.
+                    maxLength: 163840
                     type: string
                   httpsProxy:
                     description: The proxy for https URLs.
+                    maxLength: 163840
                     type: string
                   noProxy:
                     description: Hosts, domains and networks to reach directly.
                     items:
+                      maxLength: 10485760
                       type: string
+                    maxItems: 10000
                     type: array
                 type: object
               quota:
                 description: >-
                   The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                   as 8Gi. etcd's default is 2Gi.
+                maxLength: 163840
                 x-kubernetes-int-or-string: true
               registryMirror:
                 description: A mirror of public.ecr.aws for containerd.
                 properties:
                   caCert:
-                    description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                    description: >-
+                      The mirror's CA, in PEM. Without one, its certificate is verified against the
+                      host's own CAs.
+                    maxLength: 10485760
                     type: string
                   endpoint:
                     description: The mirror's host and port, and optionally a path.
+                    maxLength: 163840
                     type: string
+                  insecureSkipVerify:
+                    description: Do not verify the mirror's certificate. It excludes caCert.
+                    type: boolean
                 type: object
               users:
                 description: Users to create on the host.
@@ -2001,12 +2334,15 @@ spec:
                   properties:
                     gecos:
                       description: The full name or comment.
+                      maxLength: 163840
                       type: string
                     groups:
                       description: Further groups, joined by commas.
+                      maxLength: 163840
                       type: string
                     homeDir:
                       description: The home folder.
+                      maxLength: 163840
                       type: string
                     inactive:
                       description: Create the account expired, so that nobody can log in to it.
@@ -2016,9 +2352,11 @@ spec:
                       type: boolean
                     name:
                       description: The login name.
+                      maxLength: 163840
                       type: string
                     passwd:
                       description: The password's hash.
+                      maxLength: 163840
                       type: string
                     passwdFrom:
                       description: The password's hash, from a Secret.
@@ -2028,9 +2366,11 @@ spec:
                           properties:
                             key:
                               description: The key in its data.
+                              maxLength: 163840
                               type: string
                             name:
                               description: The Secret's name.
+                              maxLength: 163840
                               type: string
                           required:
                           - key
@@ -2041,21 +2381,27 @@ spec:
                       type: object
                     primaryGroup:
                       description: The primary group.
+                      maxLength: 163840
                       type: string
                     shell:
                       description: The login shell.
+                      maxLength: 163840
                       type: string
                     sshAuthorizedKeys:
                       description: Public keys that may log in.
                       items:
+                        maxLength: 10485760
                         type: string
+                      maxItems: 10000
                       type: array
                     sudo:
                       description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                      maxLength: 163840
                       type: string
                   required:
                   - name
                   type: object
+                maxItems: 10000
                 type: array
               version:
                 description: etcd's version, if cloudInitConfig.version is not set.
@@ -2150,6 +2496,7 @@ spec:
                   Networks in CIDR notation, best first. A member advertises its first address in
                   one of them. By default it advertises the address of its default route.
                 items:
+                  maxLength: 163840
                   type: string
                 maxItems: 16
                 type: array
@@ -2157,19 +2504,25 @@ spec:
                 description: "Unused: Bottlerocket is not supported."
                 properties:
                   adminImage:
+                    maxLength: 163840
                     type: string
                   boot:
                     properties:
                       bootKernelParameters:
                         additionalProperties:
                           items:
+                            maxLength: 163840
                             type: string
+                          maxItems: 10000
                           type: array
+                        maxProperties: 10000
                         type: object
                     type: object
                   bootstrapImage:
+                    maxLength: 163840
                     type: string
                   controlImage:
+                    maxLength: 163840
                     type: string
                   customBootstrapContainers:
                     items:
@@ -2177,16 +2530,21 @@ spec:
                         essential:
                           type: boolean
                         image:
+                          maxLength: 163840
                           type: string
                         mode:
+                          maxLength: 163840
                           type: string
                         name:
+                          maxLength: 163840
                           type: string
                         superpowered:
                           type: boolean
                         userData:
+                          maxLength: 10485760
                           type: string
                       type: object
+                    maxItems: 10000
                     type: array
                   customHostContainers:
                     items:
@@ -2194,27 +2552,36 @@ spec:
                         essential:
                           type: boolean
                         image:
+                          maxLength: 163840
                           type: string
                         mode:
+                          maxLength: 163840
                           type: string
                         name:
+                          maxLength: 163840
                           type: string
                         superpowered:
                           type: boolean
                         userData:
+                          maxLength: 10485760
                           type: string
                       type: object
+                    maxItems: 10000
                     type: array
                   etcdImage:
+                    maxLength: 163840
                     type: string
                   kernel:
                     properties:
                       sysctlSettings:
                         additionalProperties:
+                          maxLength: 163840
                           type: string
+                        maxProperties: 10000
                         type: object
                     type: object
                   pauseImage:
+                    maxLength: 163840
                     type: string
                 type: object
               certBundles:
@@ -2224,19 +2591,23 @@ spec:
                   properties:
                     data:
                       description: The certificates, in PEM.
+                      maxLength: 10485760
                       type: string
                     name:
                       description: A name for the bundle.
+                      maxLength: 163840
                       type: string
                   required:
                   - data
                   - name
                   type: object
+                maxItems: 10000
                 type: array
               cipherSuites:
                 description: >-
                   The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
                   commas.
+                maxLength: 163840
                 type: string
               cloudInitConfig:
                 description: Which etcd to install, from where and to where.
@@ -2252,9 +2623,11 @@ spec:
                       rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                   etcdReleaseURL:
                     description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                    maxLength: 163840
                     type: string
                   installDir:
                     description: The folder for etcd's programs. The default is /opt/bin.
+                    maxLength: 163840
                     type: string
                   version:
                     description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
@@ -2273,10 +2646,13 @@ spec:
               etcdadmInstallCommands:
                 description: "Unused: Quorate does not run etcdadm."
                 items:
+                  maxLength: 10485760
                   type: string
+                maxItems: 10000
                 type: array
               extraArgs:
                 additionalProperties:
+                  maxLength: 163840
                   type: string
                 description: >-
                   More etcd settings, by flag name, such as heartbeat-interval. Those that
@@ -2293,6 +2669,7 @@ spec:
                       type: boolean
                     content:
                       description: The content. Jinja is expanded.
+                      maxLength: 10485760
                       type: string
                     contentFrom:
                       description: The content, from a Secret. It is written byte for byte.
@@ -2302,9 +2679,11 @@ spec:
                           properties:
                             key:
                               description: The key in its data.
+                              maxLength: 163840
                               type: string
                             name:
                               description: The Secret's name.
+                              maxLength: 163840
                               type: string
                           required:
                           - key
@@ -2322,16 +2701,20 @@ spec:
                       type: string
                     owner:
                       description: Its owner, such as root:root. It may be one of the users created here.
+                      maxLength: 163840
                       type: string
                     path:
                       description: Its full path.
+                      maxLength: 163840
                       type: string
                     permissions:
                       description: Its mode in octal, such as "0640".
+                      maxLength: 163840
                       type: string
                   required:
                   - path
                   type: object
+                maxItems: 10000
                 type: array
               format:
                 description: The format of the bootstrap data. Only cloud-config, the default, is supported.
@@ -2349,50 +2732,68 @@ spec:
                   servers:
                     description: The servers to ask.
                     items:
+                      maxLength: 163840
                       type: string
+                    maxItems: 10000
                     type: array
                 type: object
               postEtcdadmCommands:
                 description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
                 items:
+                  maxLength: 10485760
                   type: string
+                maxItems: 10000
                 type: array
               preEtcdadmCommands:
                 description: >-
                   Shell commands that run, as one script, before etcd is installed. Jinja is
                   expanded.
                 items:
+                  maxLength: 10485760
                   type: string
+                maxItems: 10000
                 type: array
               proxy:
                 description: The proxy for etcd's download and for containerd.
                 properties:
                   httpProxy:
                     description: The proxy for http URLs.
+                    maxLength: 163840
                     type: string
                   httpsProxy:
                     description: The proxy for https URLs.
+                    maxLength: 163840
                     type: string
                   noProxy:
                     description: Hosts, domains and networks to reach directly.
                     items:
+                      maxLength: 10485760
                       type: string
+                    maxItems: 10000
                     type: array
                 type: object
               quota:
                 description: >-
                   The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                   as 8Gi. etcd's default is 2Gi.
+                maxLength: 163840
                 x-kubernetes-int-or-string: true
               registryMirror:
                 description: A mirror of public.ecr.aws for containerd.
                 properties:
                   caCert:
-                    description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                    description: >-
+                      The mirror's CA, in PEM. Without one, its certificate is verified against the
+                      host's own CAs.
+                    maxLength: 10485760
                     type: string
                   endpoint:
                     description: The mirror's host and port, and optionally a path.
+                    maxLength: 163840
                     type: string
+                  insecureSkipVerify:
+                    description: Do not verify the mirror's certificate. It excludes caCert.
+                    type: boolean
                 type: object
               users:
                 description: Users to create on the host.
@@ -2401,12 +2802,15 @@ spec:
                   properties:
                     gecos:
                       description: The full name or comment.
+                      maxLength: 163840
                       type: string
                     groups:
                       description: Further groups, joined by commas.
+                      maxLength: 163840
                       type: string
                     homeDir:
                       description: The home folder.
+                      maxLength: 163840
                       type: string
                     inactive:
                       description: Create the account expired, so that nobody can log in to it.
@@ -2416,9 +2820,11 @@ spec:
                       type: boolean
                     name:
                       description: The login name.
+                      maxLength: 163840
                       type: string
                     passwd:
                       description: The password's hash.
+                      maxLength: 163840
                       type: string
                     passwdFrom:
                       description: The password's hash, from a Secret.
@@ -2428,9 +2834,11 @@ spec:
                           properties:
                             key:
                               description: The key in its data.
+                              maxLength: 163840
                               type: string
                             name:
                               description: The Secret's name.
+                              maxLength: 163840
                               type: string
                           required:
                           - key
@@ -2441,21 +2849,27 @@ spec:
                       type: object
                     primaryGroup:
                       description: The primary group.
+                      maxLength: 163840
                       type: string
                     shell:
                       description: The login shell.
+                      maxLength: 163840
                       type: string
                     sshAuthorizedKeys:
                       description: Public keys that may log in.
                       items:
+                        maxLength: 10485760
                         type: string
+                      maxItems: 10000
                       type: array
                     sudo:
                       description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                      maxLength: 163840
                       type: string
                   required:
                   - name
                   type: object
+                maxItems: 10000
                 type: array
               version:
                 description: etcd's version, if cloudInitConfig.version is not set.
@@ -2600,9 +3014,11 @@ spec:
                         type: boolean
                       imageRepository:
                         description: Where the image called coredns is. The default is that of the other images.
+                        maxLength: 16384
                         type: string
                       imageTag:
                         description: The default is the one that kubeadm has for the control plane's version.
+                        maxLength: 16384
                         type: string
                     type: object
                   kubeProxy:
@@ -2610,6 +3026,7 @@ spec:
                     properties:
                       configuration:
                         description: Fields of a KubeProxyConfiguration, such as mode.
+                        maxProperties: 1000
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       enabled:
@@ -2644,12 +3061,13 @@ spec:
                     description: Where snapshots go. With a store, one is also taken before each upgrade.
                     properties:
                       encryption:
-                        description: Encrypts snapshots with age.
+                        description: "Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true."
                         minProperties: 1
                         properties:
                           recipients:
                             description: Public keys, which start with age1. They are enough to take snapshots.
                             items:
+                              maxLength: 16384
                               type: string
                             maxItems: 16
                             type: array
@@ -2670,6 +3088,12 @@ spec:
                             maxLength: 512
                             type: string
                         type: object
+                      legacyUnencrypted:
+                        description: >-
+                          Quorate sets this on a store that an earlier release accepted with neither
+                          encryption nor unencrypted, so that the object can still be moved. It removes it once
+                          the store has one of them.
+                        type: boolean
                       s3:
                         description: A bucket of S3, or of a server that speaks its protocol.
                         properties:
@@ -2678,9 +3102,19 @@ spec:
                             maxLength: 255
                             minLength: 1
                             type: string
+                          checksums:
+                            description: >-
+                              Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand
+                              and some servers refuse. By default AWS gets one, and another server only if it
+                              refuses an upload without.
+                            type: boolean
                           endpoint:
                             description: The server's URL, such as https://s3.example:9000. The default is AWS.
                             maxLength: 512
+                            type: string
+                          kmsKeyID:
+                            description: The KMS key for serverSideEncryption, which then defaults to aws:kms.
+                            maxLength: 2048
                             type: string
                           prefix:
                             description: What every key starts with, such as etcd/production.
@@ -2697,14 +3131,40 @@ spec:
                             maxLength: 253
                             minLength: 1
                             type: string
+                          serverSideEncryption:
+                            description: "Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse. It does not replace the store's encryption, since whoever may read the bucket still gets the plain file."
+                            enum:
+                            - AES256
+                            - aws:kms
+                            - aws:kms:dsse
+                            type: string
+                          virtualHostedStyle:
+                            description: >-
+                              Puts the bucket in the host name and not in the path, for servers that take
+                              only that.
+                            type: boolean
                         required:
                         - bucket
                         - secretName
                         type: object
+                      unencrypted:
+                        description: >-
+                          Set this to true to store snapshots in the clear. Whoever reads the store can
+                          then read the cluster's Secrets.
+                        type: boolean
                     type: object
                     x-kubernetes-validations:
                     - message: a store has exactly one of s3 and folder
                       rule: has(self.s3) != has(self.folder)
+                    - message: "a store cannot have both encryption and unencrypted: true"
+                      rule: "!(has(self.encryption) && has(self.unencrypted) && self.unencrypted)"
+                    - message: "a snapshot holds every Secret of the cluster, so a store must have encryption or say unencrypted: true"
+                      optionalOldSelf: true
+                      rule: >-
+                        has(self.encryption) || (has(self.unencrypted) && self.unencrypted) ||
+                        (has(self.legacyUnencrypted) && self.legacyUnencrypted) || (!has(self.unencrypted) &&
+                        oldSelf.hasValue() && !has(oldSelf.value().encryption) &&
+                        !has(oldSelf.value().unencrypted))
                 required:
                 - store
                 type: object
@@ -2734,6 +3194,7 @@ spec:
                               For the API server. Its Secret is renewed when two thirds of this are left, and
                               a control-plane Machine is replaced when one third is. The default is a year.
                             format: int32
+                            maximum: 2147483647
                             minimum: 60.0
                             type: integer
                           memberValiditySeconds:
@@ -2741,6 +3202,7 @@ spec:
                               For members. A Machine is replaced when a third of this is left. The default is
                               a year.
                             format: int32
+                            maximum: 2147483647
                             minimum: 60.0
                             type: integer
                           rotateCAAfter:
@@ -2748,6 +3210,8 @@ spec:
                               Once this time has passed, etcd's CAs are replaced if they were made before it.
                               That replaces every etcd and control-plane Machine three times.
                             format: date-time
+                            pattern: >-
+                              ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                             type: string
                         type: object
                       etcdadmConfigSpec:
@@ -2758,6 +3222,7 @@ spec:
                               Networks in CIDR notation, best first. A member advertises its first address in
                               one of them. By default it advertises the address of its default route.
                             items:
+                              maxLength: 16384
                               type: string
                             maxItems: 16
                             type: array
@@ -2765,19 +3230,25 @@ spec:
                             description: "Unused: Bottlerocket is not supported."
                             properties:
                               adminImage:
+                                maxLength: 16384
                                 type: string
                               boot:
                                 properties:
                                   bootKernelParameters:
                                     additionalProperties:
                                       items:
+                                        maxLength: 16384
                                         type: string
+                                      maxItems: 1000
                                       type: array
+                                    maxProperties: 1000
                                     type: object
                                 type: object
                               bootstrapImage:
+                                maxLength: 16384
                                 type: string
                               controlImage:
+                                maxLength: 16384
                                 type: string
                               customBootstrapContainers:
                                 items:
@@ -2785,16 +3256,21 @@ spec:
                                     essential:
                                       type: boolean
                                     image:
+                                      maxLength: 16384
                                       type: string
                                     mode:
+                                      maxLength: 16384
                                       type: string
                                     name:
+                                      maxLength: 16384
                                       type: string
                                     superpowered:
                                       type: boolean
                                     userData:
+                                      maxLength: 1048576
                                       type: string
                                   type: object
+                                maxItems: 1000
                                 type: array
                               customHostContainers:
                                 items:
@@ -2802,27 +3278,36 @@ spec:
                                     essential:
                                       type: boolean
                                     image:
+                                      maxLength: 16384
                                       type: string
                                     mode:
+                                      maxLength: 16384
                                       type: string
                                     name:
+                                      maxLength: 16384
                                       type: string
                                     superpowered:
                                       type: boolean
                                     userData:
+                                      maxLength: 1048576
                                       type: string
                                   type: object
+                                maxItems: 1000
                                 type: array
                               etcdImage:
+                                maxLength: 16384
                                 type: string
                               kernel:
                                 properties:
                                   sysctlSettings:
                                     additionalProperties:
+                                      maxLength: 16384
                                       type: string
+                                    maxProperties: 1000
                                     type: object
                                 type: object
                               pauseImage:
+                                maxLength: 16384
                                 type: string
                             type: object
                           certBundles:
@@ -2832,19 +3317,23 @@ spec:
                               properties:
                                 data:
                                   description: The certificates, in PEM.
+                                  maxLength: 1048576
                                   type: string
                                 name:
                                   description: A name for the bundle.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - data
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           cipherSuites:
                             description: >-
                               The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
                               commas.
+                            maxLength: 16384
                             type: string
                           cloudInitConfig:
                             description: Which etcd to install, from where and to where.
@@ -2860,9 +3349,11 @@ spec:
                                   rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                               etcdReleaseURL:
                                 description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                                maxLength: 16384
                                 type: string
                               installDir:
                                 description: The folder for etcd's programs. The default is /opt/bin.
+                                maxLength: 16384
                                 type: string
                               version:
                                 description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
@@ -2881,10 +3372,13 @@ spec:
                           etcdadmInstallCommands:
                             description: "Unused: Quorate does not run etcdadm."
                             items:
+                              maxLength: 1048576
                               type: string
+                            maxItems: 1000
                             type: array
                           extraArgs:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: >-
                               More etcd settings, by flag name, such as heartbeat-interval. Those that
@@ -2901,6 +3395,7 @@ spec:
                                   type: boolean
                                 content:
                                   description: The content. Jinja is expanded.
+                                  maxLength: 1048576
                                   type: string
                                 contentFrom:
                                   description: The content, from a Secret. It is written byte for byte.
@@ -2910,9 +3405,11 @@ spec:
                                       properties:
                                         key:
                                           description: The key in its data.
+                                          maxLength: 16384
                                           type: string
                                         name:
                                           description: The Secret's name.
+                                          maxLength: 16384
                                           type: string
                                       required:
                                       - key
@@ -2930,16 +3427,20 @@ spec:
                                   type: string
                                 owner:
                                   description: Its owner, such as root:root. It may be one of the users created here.
+                                  maxLength: 16384
                                   type: string
                                 path:
                                   description: Its full path.
+                                  maxLength: 16384
                                   type: string
                                 permissions:
                                   description: Its mode in octal, such as "0640".
+                                  maxLength: 16384
                                   type: string
                               required:
                               - path
                               type: object
+                            maxItems: 1000
                             type: array
                           format:
                             description: The format of the bootstrap data. Only cloud-config, the default, is supported.
@@ -2957,50 +3458,68 @@ spec:
                               servers:
                                 description: The servers to ask.
                                 items:
+                                  maxLength: 16384
                                   type: string
+                                maxItems: 1000
                                 type: array
                             type: object
                           postEtcdadmCommands:
                             description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
                             items:
+                              maxLength: 1048576
                               type: string
+                            maxItems: 1000
                             type: array
                           preEtcdadmCommands:
                             description: >-
                               Shell commands that run, as one script, before etcd is installed. Jinja is
                               expanded.
                             items:
+                              maxLength: 1048576
                               type: string
+                            maxItems: 1000
                             type: array
                           proxy:
                             description: The proxy for etcd's download and for containerd.
                             properties:
                               httpProxy:
                                 description: The proxy for http URLs.
+                                maxLength: 16384
                                 type: string
                               httpsProxy:
                                 description: The proxy for https URLs.
+                                maxLength: 16384
                                 type: string
                               noProxy:
                                 description: Hosts, domains and networks to reach directly.
                                 items:
+                                  maxLength: 1048576
                                   type: string
+                                maxItems: 1000
                                 type: array
                             type: object
                           quota:
                             description: >-
                               The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                               as 8Gi. etcd's default is 2Gi.
+                            maxLength: 16384
                             x-kubernetes-int-or-string: true
                           registryMirror:
                             description: A mirror of public.ecr.aws for containerd.
                             properties:
                               caCert:
-                                description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                                description: >-
+                                  The mirror's CA, in PEM. Without one, its certificate is verified against the
+                                  host's own CAs.
+                                maxLength: 1048576
                                 type: string
                               endpoint:
                                 description: The mirror's host and port, and optionally a path.
+                                maxLength: 16384
                                 type: string
+                              insecureSkipVerify:
+                                description: Do not verify the mirror's certificate. It excludes caCert.
+                                type: boolean
                             type: object
                           users:
                             description: Users to create on the host.
@@ -3009,12 +3528,15 @@ spec:
                               properties:
                                 gecos:
                                   description: The full name or comment.
+                                  maxLength: 16384
                                   type: string
                                 groups:
                                   description: Further groups, joined by commas.
+                                  maxLength: 16384
                                   type: string
                                 homeDir:
                                   description: The home folder.
+                                  maxLength: 16384
                                   type: string
                                 inactive:
                                   description: Create the account expired, so that nobody can log in to it.
@@ -3024,9 +3546,11 @@ spec:
                                   type: boolean
                                 name:
                                   description: The login name.
+                                  maxLength: 16384
                                   type: string
                                 passwd:
                                   description: The password's hash.
+                                  maxLength: 16384
                                   type: string
                                 passwdFrom:
                                   description: The password's hash, from a Secret.
@@ -3036,9 +3560,11 @@ spec:
                                       properties:
                                         key:
                                           description: The key in its data.
+                                          maxLength: 16384
                                           type: string
                                         name:
                                           description: The Secret's name.
+                                          maxLength: 16384
                                           type: string
                                       required:
                                       - key
@@ -3049,21 +3575,27 @@ spec:
                                   type: object
                                 primaryGroup:
                                   description: The primary group.
+                                  maxLength: 16384
                                   type: string
                                 shell:
                                   description: The login shell.
+                                  maxLength: 16384
                                   type: string
                                 sshAuthorizedKeys:
                                   description: Public keys that may log in.
                                   items:
+                                    maxLength: 1048576
                                     type: string
+                                  maxItems: 1000
                                   type: array
                                 sudo:
                                   description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           version:
                             description: etcd's version, if cloudInitConfig.version is not set.
@@ -3081,12 +3613,15 @@ spec:
                         properties:
                           apiGroup:
                             description: Its API group, without a version.
+                            maxLength: 16384
                             type: string
                           kind:
                             description: Its kind.
+                            maxLength: 16384
                             type: string
                           name:
                             description: Its name.
+                            maxLength: 16384
                             type: string
                         required:
                         - apiGroup
@@ -3101,13 +3636,17 @@ spec:
                             properties:
                               annotations:
                                 additionalProperties:
+                                  maxLength: 1048576
                                   type: string
                                 description: Annotations. Those that Quorate or Cluster API set are refused.
+                                maxProperties: 1000
                                 type: object
                               labels:
                                 additionalProperties:
+                                  maxLength: 16384
                                   type: string
                                 description: Labels. Those that Quorate or Cluster API set are refused.
+                                maxProperties: 1000
                                 type: object
                             type: object
                           spec:
@@ -3121,16 +3660,19 @@ spec:
                                   nodeDeletionTimeoutSeconds:
                                     description: How long to try to delete it.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 0.0
                                     type: integer
                                   nodeDrainTimeoutSeconds:
                                     description: How long to drain the Node.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 0.0
                                     type: integer
                                   nodeVolumeDetachTimeoutSeconds:
                                     description: How long to wait for its volumes to be detached.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 0.0
                                     type: integer
                                 type: object
@@ -3144,6 +3686,7 @@ spec:
                               How long a new Machine's host may take to appear. The default is 1200, and 0 is
                               for ever.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                           unhealthyTimeoutSeconds:
@@ -3151,6 +3694,7 @@ spec:
                               How long a member may be unhealthy, or a joiner take to catch up. The default
                               is 300, and 0 is for ever.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                         type: object
@@ -3170,6 +3714,8 @@ spec:
                           after:
                             description: Once this time has passed, Machines that were created before it are replaced.
                             format: date-time
+                            pattern: >-
+                              ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                             type: string
                           maxSurge:
                             description: >-
@@ -3185,6 +3731,7 @@ spec:
                           The Kubernetes version of the Machines, by which some providers pick an image.
                           The default is the one that the control plane had when the template last changed,
                           so that an upgrade of Kubernetes alone leaves etcd alone.
+                        maxLength: 16384
                         type: string
                     type: object
                   external:
@@ -3195,6 +3742,7 @@ spec:
                           The members' client URLs, such as https://etcd-1.example:2379. A change
                           replaces the Machines.
                         items:
+                          maxLength: 16384
                           type: string
                         maxItems: 9
                         minItems: 1
@@ -3210,6 +3758,7 @@ spec:
                           Networks in CIDR notation, best first. A member advertises its first address in
                           one of them.
                         items:
+                          maxLength: 16384
                           type: string
                         maxItems: 16
                         type: array
@@ -3221,12 +3770,15 @@ spec:
                               Once this time has passed, etcd's CAs are replaced if they were made before it.
                               That replaces every etcd and control-plane Machine three times.
                             format: date-time
+                            pattern: >-
+                              ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                             type: string
                         type: object
                       cipherSuites:
                         description: >-
                           The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
                           commas.
+                        maxLength: 16384
                         type: string
                       etcdReleaseSHA256:
                         description: >-
@@ -3239,20 +3791,24 @@ spec:
                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                       etcdReleaseURL:
                         description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                        maxLength: 16384
                         type: string
                       extraArgs:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: More etcd settings, by flag name. Those that Quorate manages are refused.
                         maxProperties: 100
                         type: object
                       installDir:
                         description: The folder for etcd's programs. The default is /opt/bin.
+                        maxLength: 16384
                         type: string
                       quota:
                         description: >-
                           The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                           as 8Gi. etcd's default is 2Gi.
+                        maxLength: 16384
                         x-kubernetes-int-or-string: true
                       version:
                         description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
@@ -3272,7 +3828,9 @@ spec:
                   bootCommands:
                     description: Shell commands that run early in every boot.
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   clusterConfiguration:
                     description: The components' settings. Networks and the endpoint come from the Cluster.
@@ -3283,7 +3841,9 @@ spec:
                           certSANs:
                             description: More names and addresses for its certificate.
                             items:
+                              maxLength: 16384
                               type: string
+                            maxItems: 1000
                             type: array
                           extraArgs:
                             description: More flags, or other values for kubeadm's.
@@ -3292,13 +3852,16 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           extraEnvs:
                             description: More environment variables.
@@ -3307,13 +3870,16 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           extraVolumes:
                             description: Files and folders of the host for its pod.
@@ -3322,15 +3888,19 @@ spec:
                               properties:
                                 hostPath:
                                   description: Where it is on the host.
+                                  maxLength: 16384
                                   type: string
                                 mountPath:
                                   description: Where it is in the pod.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: A name for it in the pod.
+                                  maxLength: 16384
                                   type: string
                                 pathType:
                                   description: What must be there, such as File or DirectoryOrCreate.
+                                  maxLength: 16384
                                   type: string
                                 readOnly:
                                   description: The default is false.
@@ -3340,6 +3910,7 @@ spec:
                               - mountPath
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                         type: object
                       certificateValidityPeriodDays:
@@ -3358,13 +3929,16 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           extraEnvs:
                             description: More environment variables.
@@ -3373,13 +3947,16 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           extraVolumes:
                             description: Files and folders of the host for its pod.
@@ -3388,15 +3965,19 @@ spec:
                               properties:
                                 hostPath:
                                   description: Where it is on the host.
+                                  maxLength: 16384
                                   type: string
                                 mountPath:
                                   description: Where it is in the pod.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: A name for it in the pod.
+                                  maxLength: 16384
                                   type: string
                                 pathType:
                                   description: What must be there, such as File or DirectoryOrCreate.
+                                  maxLength: 16384
                                   type: string
                                 readOnly:
                                   description: The default is false.
@@ -3406,10 +3987,12 @@ spec:
                               - mountPath
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                         type: object
                       dns:
                         description: "Refused: KubeadmControlPlane's dns is spec.addons.coreDNS here."
+                        maxProperties: 1000
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
@@ -3426,6 +4009,7 @@ spec:
                         type: string
                       etcd:
                         description: "Refused: KubeadmControlPlane's etcd is spec.etcd here."
+                        maxProperties: 1000
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
@@ -3435,9 +4019,11 @@ spec:
                         additionalProperties:
                           type: boolean
                         description: kubeadm's own feature gates. A component's go in its extraArgs.
+                        maxProperties: 1000
                         type: object
                       imageRepository:
                         description: Where the images are. The default is registry.k8s.io.
+                        maxLength: 16384
                         type: string
                       scheduler:
                         description: The scheduler's.
@@ -3449,13 +4035,16 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           extraEnvs:
                             description: More environment variables.
@@ -3464,13 +4053,16 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           extraVolumes:
                             description: Files and folders of the host for its pod.
@@ -3479,15 +4071,19 @@ spec:
                               properties:
                                 hostPath:
                                   description: Where it is on the host.
+                                  maxLength: 16384
                                   type: string
                                 mountPath:
                                   description: Where it is in the pod.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: A name for it in the pod.
+                                  maxLength: 16384
                                   type: string
                                 pathType:
                                   description: What must be there, such as File or DirectoryOrCreate.
+                                  maxLength: 16384
                                   type: string
                                 readOnly:
                                   description: The default is false.
@@ -3497,6 +4093,7 @@ spec:
                               - mountPath
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                         type: object
                     type: object
@@ -3510,31 +4107,39 @@ spec:
                           properties:
                             device:
                               description: The disk.
+                              maxLength: 16384
                               type: string
                             extraOpts:
                               description: More arguments for mkfs.
                               items:
+                                maxLength: 16384
                                 type: string
+                              maxItems: 1000
                               type: array
                             filesystem:
                               description: Its type, such as ext4.
+                              maxLength: 16384
                               type: string
                             label:
                               description: Its label.
+                              maxLength: 16384
                               type: string
                             overwrite:
                               description: Replace a file system that is there already.
                               type: boolean
                             partition:
                               description: A partition's number, or auto, any or none.
+                              maxLength: 16384
                               type: string
                             replaceFS:
                               description: Replace only a file system of this type.
+                              maxLength: 16384
                               type: string
                           required:
                           - device
                           - filesystem
                           type: object
+                        maxItems: 1000
                         type: array
                       partitions:
                         description: Partition tables.
@@ -3543,6 +4148,7 @@ spec:
                           properties:
                             device:
                               description: The disk.
+                              maxLength: 16384
                               type: string
                             layout:
                               description: True for one partition over the whole disk, and false for none.
@@ -3560,6 +4166,7 @@ spec:
                           - device
                           - layout
                           type: object
+                        maxItems: 1000
                         type: array
                     type: object
                   files:
@@ -3572,6 +4179,7 @@ spec:
                           type: boolean
                         content:
                           description: The content. Jinja is expanded.
+                          maxLength: 1048576
                           type: string
                         contentFrom:
                           description: The content, from a Secret. It is written byte for byte.
@@ -3581,9 +4189,11 @@ spec:
                               properties:
                                 key:
                                   description: The key in its data.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: The Secret's name.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - key
@@ -3601,16 +4211,20 @@ spec:
                           type: string
                         owner:
                           description: Its owner, such as root:root. It may be one of the users created here.
+                          maxLength: 16384
                           type: string
                         path:
                           description: Its full path.
+                          maxLength: 16384
                           type: string
                         permissions:
                           description: Its mode in octal, such as "0640".
+                          maxLength: 16384
                           type: string
                       required:
                       - path
                       type: object
+                    maxItems: 1000
                     type: array
                   format:
                     description: The format of the bootstrap data. Only cloud-config is supported.
@@ -3625,6 +4239,7 @@ spec:
                         properties:
                           advertiseAddress:
                             description: The default is the address of the default route.
+                            maxLength: 16384
                             type: string
                           bindPort:
                             description: The default is the Cluster's clusterNetwork.apiServerPort, or else 6443.
@@ -3638,11 +4253,14 @@ spec:
                         properties:
                           criSocket:
                             description: The container runtime's socket, if kubeadm cannot tell.
+                            maxLength: 16384
                             type: string
                           ignorePreflightErrors:
                             description: Checks of kubeadm's that may fail.
                             items:
+                              maxLength: 16384
                               type: string
+                            maxItems: 1000
                             type: array
                           imagePullPolicy:
                             description: Always, IfNotPresent or Never.
@@ -3661,16 +4279,20 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                           name:
                             description: The Node's name. The default is the host's.
+                            maxLength: 16384
                             type: string
                           taints:
                             description: In place of the control plane's usual taint. An empty list gives none.
@@ -3686,14 +4308,17 @@ spec:
                                   type: string
                                 key:
                                   description: Its key.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - effect
                               - key
                               type: object
+                            maxItems: 1000
                             type: array
                         type: object
                       patches:
@@ -3701,6 +4326,7 @@ spec:
                         properties:
                           directory:
                             description: The folder on the host that holds them. Put them there with files.
+                            maxLength: 16384
                             type: string
                         type: object
                       skipPhases:
@@ -3712,24 +4338,30 @@ spec:
                           - addon/coredns
                           - addon/kube-proxy
                           type: string
+                        maxItems: 1000
                         type: array
                     type: object
                   joinConfiguration:
                     description: "Unused: no host runs kubeadm join."
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   kubeletConfiguration:
                     description: >-
                       Fields of a KubeletConfiguration, for these hosts and for workers that join
                       from now on.
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   mounts:
                     description: What to mount, each as the fields of an fstab line.
                     items:
                       items:
+                        maxLength: 16384
                         type: string
+                      maxItems: 1000
                       type: array
+                    maxItems: 1000
                     type: array
                   ntp:
                     description: Time synchronization.
@@ -3740,18 +4372,24 @@ spec:
                       servers:
                         description: The servers to ask.
                         items:
+                          maxLength: 16384
                           type: string
+                        maxItems: 1000
                         type: array
                     type: object
                   postKubeadmCommands:
                     description: Shell commands that run, as one script, once the host is a Node.
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   preKubeadmCommands:
                     description: Shell commands that run, as one script, before etcd and kubeadm.
                     items:
+                      maxLength: 1048576
                       type: string
+                    maxItems: 1000
                     type: array
                   users:
                     description: Users to create on the host.
@@ -3760,12 +4398,15 @@ spec:
                       properties:
                         gecos:
                           description: The full name or comment.
+                          maxLength: 16384
                           type: string
                         groups:
                           description: Further groups, joined by commas.
+                          maxLength: 16384
                           type: string
                         homeDir:
                           description: The home folder.
+                          maxLength: 16384
                           type: string
                         inactive:
                           description: Create the account expired, so that nobody can log in to it.
@@ -3775,9 +4416,11 @@ spec:
                           type: boolean
                         name:
                           description: The login name.
+                          maxLength: 16384
                           type: string
                         passwd:
                           description: The password's hash.
+                          maxLength: 16384
                           type: string
                         passwdFrom:
                           description: The password's hash, from a Secret.
@@ -3787,9 +4430,11 @@ spec:
                               properties:
                                 key:
                                   description: The key in its data.
+                                  maxLength: 16384
                                   type: string
                                 name:
                                   description: The Secret's name.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - key
@@ -3800,21 +4445,27 @@ spec:
                           type: object
                         primaryGroup:
                           description: The primary group.
+                          maxLength: 16384
                           type: string
                         shell:
                           description: The login shell.
+                          maxLength: 16384
                           type: string
                         sshAuthorizedKeys:
                           description: Public keys that may log in.
                           items:
+                            maxLength: 1048576
                             type: string
+                          maxItems: 1000
                           type: array
                         sudo:
                           description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                          maxLength: 16384
                           type: string
                       required:
                       - name
                       type: object
+                    maxItems: 1000
                     type: array
                 type: object
               machineTemplate:
@@ -3825,13 +4476,17 @@ spec:
                     properties:
                       annotations:
                         additionalProperties:
+                          maxLength: 1048576
                           type: string
                         description: Annotations. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                       labels:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: Labels. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                     type: object
                   spec:
@@ -3843,16 +4498,19 @@ spec:
                           nodeDeletionTimeoutSeconds:
                             description: How long to try to delete it.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                           nodeDrainTimeoutSeconds:
                             description: How long to drain the Node.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                           nodeVolumeDetachTimeoutSeconds:
                             description: How long to wait for its volumes to be detached.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                         type: object
@@ -3861,12 +4519,15 @@ spec:
                         properties:
                           apiGroup:
                             description: Its API group, without a version.
+                            maxLength: 16384
                             type: string
                           kind:
                             description: Its kind.
+                            maxLength: 16384
                             type: string
                           name:
                             description: Its name.
+                            maxLength: 16384
                             type: string
                         required:
                         - apiGroup
@@ -3880,6 +4541,7 @@ spec:
                           properties:
                             conditionType:
                               description: The condition's type.
+                              maxLength: 16384
                               type: string
                             polarity:
                               description: Positive, the default, if the condition is normally true, and Negative if false.
@@ -3911,6 +4573,7 @@ spec:
                               type: string
                             key:
                               description: Its key.
+                              maxLength: 16384
                               type: string
                             propagation:
                               description: Always, or only OnInitialization.
@@ -3920,6 +4583,7 @@ spec:
                               type: string
                             value:
                               description: Its value.
+                              maxLength: 1048576
                               type: string
                           required:
                           - effect
@@ -3946,6 +4610,7 @@ spec:
                       How long a new Machine's host may take to appear. The default is 1200, and 0 is
                       for ever.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0.0
                     type: integer
                   unhealthyTimeoutSeconds:
@@ -3953,6 +4618,7 @@ spec:
                       How long a host may be silent, or its stacked member unhealthy. The default is
                       300, and 0 is for ever.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0.0
                     type: integer
                 type: object
@@ -3969,6 +4635,8 @@ spec:
                   after:
                     description: Once this time has passed, Machines that were created before it are replaced.
                     format: date-time
+                    pattern: >-
+                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   before:
                     description: What Machines are replaced ahead of.
@@ -3978,6 +4646,7 @@ spec:
                           A Machine is replaced this long before its certificates expire. The default is
                           a third of their life, and the most that counts is two thirds.
                         format: int32
+                        maximum: 2147483647
                         minimum: 1.0
                         type: integer
                     type: object
@@ -3991,6 +4660,7 @@ spec:
                     type: integer
                   strategy:
                     description: "Refused: KubeadmControlPlane's strategy is spec.rollout.maxSurge here."
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     x-kubernetes-validations:
@@ -4059,6 +4729,11 @@ spec:
                     type: string
                   reason:
                     description: What is wrong with backups, in one CamelCase word. Absent while all is well.
+                    type: string
+                  warning:
+                    description: >-
+                      What deserves attention although backups work, such as a store that is
+                      unencrypted without saying so.
                     type: string
                 type: object
               conditions:
@@ -4258,13 +4933,17 @@ spec:
                     properties:
                       annotations:
                         additionalProperties:
+                          maxLength: 1048576
                           type: string
                         description: Annotations. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                       labels:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: Labels. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                     type: object
                   spec:
@@ -4283,9 +4962,11 @@ spec:
                                 type: boolean
                               imageRepository:
                                 description: Where the image called coredns is. The default is that of the other images.
+                                maxLength: 16384
                                 type: string
                               imageTag:
                                 description: The default is the one that kubeadm has for the control plane's version.
+                                maxLength: 16384
                                 type: string
                             type: object
                           kubeProxy:
@@ -4293,6 +4974,7 @@ spec:
                             properties:
                               configuration:
                                 description: Fields of a KubeProxyConfiguration, such as mode.
+                                maxProperties: 1000
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               enabled:
@@ -4327,12 +5009,13 @@ spec:
                             description: Where snapshots go. With a store, one is also taken before each upgrade.
                             properties:
                               encryption:
-                                description: Encrypts snapshots with age.
+                                description: "Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true."
                                 minProperties: 1
                                 properties:
                                   recipients:
                                     description: Public keys, which start with age1. They are enough to take snapshots.
                                     items:
+                                      maxLength: 16384
                                       type: string
                                     maxItems: 16
                                     type: array
@@ -4353,6 +5036,12 @@ spec:
                                     maxLength: 512
                                     type: string
                                 type: object
+                              legacyUnencrypted:
+                                description: >-
+                                  Quorate sets this on a store that an earlier release accepted with neither
+                                  encryption nor unencrypted, so that the object can still be moved. It removes it once
+                                  the store has one of them.
+                                type: boolean
                               s3:
                                 description: A bucket of S3, or of a server that speaks its protocol.
                                 properties:
@@ -4361,9 +5050,19 @@ spec:
                                     maxLength: 255
                                     minLength: 1
                                     type: string
+                                  checksums:
+                                    description: >-
+                                      Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand
+                                      and some servers refuse. By default AWS gets one, and another server only if it
+                                      refuses an upload without.
+                                    type: boolean
                                   endpoint:
                                     description: The server's URL, such as https://s3.example:9000. The default is AWS.
                                     maxLength: 512
+                                    type: string
+                                  kmsKeyID:
+                                    description: The KMS key for serverSideEncryption, which then defaults to aws:kms.
+                                    maxLength: 2048
                                     type: string
                                   prefix:
                                     description: What every key starts with, such as etcd/production.
@@ -4380,14 +5079,33 @@ spec:
                                     maxLength: 253
                                     minLength: 1
                                     type: string
+                                  serverSideEncryption:
+                                    description: "Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse. It does not replace the store's encryption, since whoever may read the bucket still gets the plain file."
+                                    enum:
+                                    - AES256
+                                    - aws:kms
+                                    - aws:kms:dsse
+                                    type: string
+                                  virtualHostedStyle:
+                                    description: >-
+                                      Puts the bucket in the host name and not in the path, for servers that take
+                                      only that.
+                                    type: boolean
                                 required:
                                 - bucket
                                 - secretName
                                 type: object
+                              unencrypted:
+                                description: >-
+                                  Set this to true to store snapshots in the clear. Whoever reads the store can
+                                  then read the cluster's Secrets.
+                                type: boolean
                             type: object
                             x-kubernetes-validations:
                             - message: a store has exactly one of s3 and folder
                               rule: has(self.s3) != has(self.folder)
+                            - message: "a store cannot have both encryption and unencrypted: true"
+                              rule: "!(has(self.encryption) && has(self.unencrypted) && self.unencrypted)"
                         required:
                         - store
                         type: object
@@ -4417,6 +5135,7 @@ spec:
                                       For the API server. Its Secret is renewed when two thirds of this are left, and
                                       a control-plane Machine is replaced when one third is. The default is a year.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 60.0
                                     type: integer
                                   memberValiditySeconds:
@@ -4424,6 +5143,7 @@ spec:
                                       For members. A Machine is replaced when a third of this is left. The default is
                                       a year.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 60.0
                                     type: integer
                                   rotateCAAfter:
@@ -4431,6 +5151,8 @@ spec:
                                       Once this time has passed, etcd's CAs are replaced if they were made before it.
                                       That replaces every etcd and control-plane Machine three times.
                                     format: date-time
+                                    pattern: >-
+                                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                                     type: string
                                 type: object
                               etcdadmConfigSpec:
@@ -4441,6 +5163,7 @@ spec:
                                       Networks in CIDR notation, best first. A member advertises its first address in
                                       one of them. By default it advertises the address of its default route.
                                     items:
+                                      maxLength: 16384
                                       type: string
                                     maxItems: 16
                                     type: array
@@ -4448,19 +5171,25 @@ spec:
                                     description: "Unused: Bottlerocket is not supported."
                                     properties:
                                       adminImage:
+                                        maxLength: 16384
                                         type: string
                                       boot:
                                         properties:
                                           bootKernelParameters:
                                             additionalProperties:
                                               items:
+                                                maxLength: 16384
                                                 type: string
+                                              maxItems: 1000
                                               type: array
+                                            maxProperties: 1000
                                             type: object
                                         type: object
                                       bootstrapImage:
+                                        maxLength: 16384
                                         type: string
                                       controlImage:
+                                        maxLength: 16384
                                         type: string
                                       customBootstrapContainers:
                                         items:
@@ -4468,16 +5197,21 @@ spec:
                                             essential:
                                               type: boolean
                                             image:
+                                              maxLength: 16384
                                               type: string
                                             mode:
+                                              maxLength: 16384
                                               type: string
                                             name:
+                                              maxLength: 16384
                                               type: string
                                             superpowered:
                                               type: boolean
                                             userData:
+                                              maxLength: 1048576
                                               type: string
                                           type: object
+                                        maxItems: 1000
                                         type: array
                                       customHostContainers:
                                         items:
@@ -4485,27 +5219,36 @@ spec:
                                             essential:
                                               type: boolean
                                             image:
+                                              maxLength: 16384
                                               type: string
                                             mode:
+                                              maxLength: 16384
                                               type: string
                                             name:
+                                              maxLength: 16384
                                               type: string
                                             superpowered:
                                               type: boolean
                                             userData:
+                                              maxLength: 1048576
                                               type: string
                                           type: object
+                                        maxItems: 1000
                                         type: array
                                       etcdImage:
+                                        maxLength: 16384
                                         type: string
                                       kernel:
                                         properties:
                                           sysctlSettings:
                                             additionalProperties:
+                                              maxLength: 16384
                                               type: string
+                                            maxProperties: 1000
                                             type: object
                                         type: object
                                       pauseImage:
+                                        maxLength: 16384
                                         type: string
                                     type: object
                                   certBundles:
@@ -4515,19 +5258,23 @@ spec:
                                       properties:
                                         data:
                                           description: The certificates, in PEM.
+                                          maxLength: 1048576
                                           type: string
                                         name:
                                           description: A name for the bundle.
+                                          maxLength: 16384
                                           type: string
                                       required:
                                       - data
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   cipherSuites:
                                     description: >-
                                       The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
                                       commas.
+                                    maxLength: 16384
                                     type: string
                                   cloudInitConfig:
                                     description: Which etcd to install, from where and to where.
@@ -4543,9 +5290,11 @@ spec:
                                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                                       etcdReleaseURL:
                                         description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                                        maxLength: 16384
                                         type: string
                                       installDir:
                                         description: The folder for etcd's programs. The default is /opt/bin.
+                                        maxLength: 16384
                                         type: string
                                       version:
                                         description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
@@ -4564,10 +5313,13 @@ spec:
                                   etcdadmInstallCommands:
                                     description: "Unused: Quorate does not run etcdadm."
                                     items:
+                                      maxLength: 1048576
                                       type: string
+                                    maxItems: 1000
                                     type: array
                                   extraArgs:
                                     additionalProperties:
+                                      maxLength: 16384
                                       type: string
                                     description: >-
                                       More etcd settings, by flag name, such as heartbeat-interval. Those that
@@ -4584,6 +5336,7 @@ spec:
                                           type: boolean
                                         content:
                                           description: The content. Jinja is expanded.
+                                          maxLength: 1048576
                                           type: string
                                         contentFrom:
                                           description: The content, from a Secret. It is written byte for byte.
@@ -4593,9 +5346,11 @@ spec:
                                               properties:
                                                 key:
                                                   description: The key in its data.
+                                                  maxLength: 16384
                                                   type: string
                                                 name:
                                                   description: The Secret's name.
+                                                  maxLength: 16384
                                                   type: string
                                               required:
                                               - key
@@ -4613,16 +5368,20 @@ spec:
                                           type: string
                                         owner:
                                           description: Its owner, such as root:root. It may be one of the users created here.
+                                          maxLength: 16384
                                           type: string
                                         path:
                                           description: Its full path.
+                                          maxLength: 16384
                                           type: string
                                         permissions:
                                           description: Its mode in octal, such as "0640".
+                                          maxLength: 16384
                                           type: string
                                       required:
                                       - path
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   format:
                                     description: The format of the bootstrap data. Only cloud-config, the default, is supported.
@@ -4640,50 +5399,68 @@ spec:
                                       servers:
                                         description: The servers to ask.
                                         items:
+                                          maxLength: 16384
                                           type: string
+                                        maxItems: 1000
                                         type: array
                                     type: object
                                   postEtcdadmCommands:
                                     description: Shell commands that run, as one script, once etcd is up. Jinja is expanded.
                                     items:
+                                      maxLength: 1048576
                                       type: string
+                                    maxItems: 1000
                                     type: array
                                   preEtcdadmCommands:
                                     description: >-
                                       Shell commands that run, as one script, before etcd is installed. Jinja is
                                       expanded.
                                     items:
+                                      maxLength: 1048576
                                       type: string
+                                    maxItems: 1000
                                     type: array
                                   proxy:
                                     description: The proxy for etcd's download and for containerd.
                                     properties:
                                       httpProxy:
                                         description: The proxy for http URLs.
+                                        maxLength: 16384
                                         type: string
                                       httpsProxy:
                                         description: The proxy for https URLs.
+                                        maxLength: 16384
                                         type: string
                                       noProxy:
                                         description: Hosts, domains and networks to reach directly.
                                         items:
+                                          maxLength: 1048576
                                           type: string
+                                        maxItems: 1000
                                         type: array
                                     type: object
                                   quota:
                                     description: >-
                                       The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                                       as 8Gi. etcd's default is 2Gi.
+                                    maxLength: 16384
                                     x-kubernetes-int-or-string: true
                                   registryMirror:
                                     description: A mirror of public.ecr.aws for containerd.
                                     properties:
                                       caCert:
-                                        description: The mirror's CA, in PEM. Without one, its certificate is not verified.
+                                        description: >-
+                                          The mirror's CA, in PEM. Without one, its certificate is verified against the
+                                          host's own CAs.
+                                        maxLength: 1048576
                                         type: string
                                       endpoint:
                                         description: The mirror's host and port, and optionally a path.
+                                        maxLength: 16384
                                         type: string
+                                      insecureSkipVerify:
+                                        description: Do not verify the mirror's certificate. It excludes caCert.
+                                        type: boolean
                                     type: object
                                   users:
                                     description: Users to create on the host.
@@ -4692,12 +5469,15 @@ spec:
                                       properties:
                                         gecos:
                                           description: The full name or comment.
+                                          maxLength: 16384
                                           type: string
                                         groups:
                                           description: Further groups, joined by commas.
+                                          maxLength: 16384
                                           type: string
                                         homeDir:
                                           description: The home folder.
+                                          maxLength: 16384
                                           type: string
                                         inactive:
                                           description: Create the account expired, so that nobody can log in to it.
@@ -4707,9 +5487,11 @@ spec:
                                           type: boolean
                                         name:
                                           description: The login name.
+                                          maxLength: 16384
                                           type: string
                                         passwd:
                                           description: The password's hash.
+                                          maxLength: 16384
                                           type: string
                                         passwdFrom:
                                           description: The password's hash, from a Secret.
@@ -4719,9 +5501,11 @@ spec:
                                               properties:
                                                 key:
                                                   description: The key in its data.
+                                                  maxLength: 16384
                                                   type: string
                                                 name:
                                                   description: The Secret's name.
+                                                  maxLength: 16384
                                                   type: string
                                               required:
                                               - key
@@ -4732,21 +5516,27 @@ spec:
                                           type: object
                                         primaryGroup:
                                           description: The primary group.
+                                          maxLength: 16384
                                           type: string
                                         shell:
                                           description: The login shell.
+                                          maxLength: 16384
                                           type: string
                                         sshAuthorizedKeys:
                                           description: Public keys that may log in.
                                           items:
+                                            maxLength: 1048576
                                             type: string
+                                          maxItems: 1000
                                           type: array
                                         sudo:
                                           description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                                          maxLength: 16384
                                           type: string
                                       required:
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   version:
                                     description: etcd's version, if cloudInitConfig.version is not set.
@@ -4764,12 +5554,15 @@ spec:
                                 properties:
                                   apiGroup:
                                     description: Its API group, without a version.
+                                    maxLength: 16384
                                     type: string
                                   kind:
                                     description: Its kind.
+                                    maxLength: 16384
                                     type: string
                                   name:
                                     description: Its name.
+                                    maxLength: 16384
                                     type: string
                                 required:
                                 - apiGroup
@@ -4784,13 +5577,17 @@ spec:
                                     properties:
                                       annotations:
                                         additionalProperties:
+                                          maxLength: 1048576
                                           type: string
                                         description: Annotations. Those that Quorate or Cluster API set are refused.
+                                        maxProperties: 1000
                                         type: object
                                       labels:
                                         additionalProperties:
+                                          maxLength: 16384
                                           type: string
                                         description: Labels. Those that Quorate or Cluster API set are refused.
+                                        maxProperties: 1000
                                         type: object
                                     type: object
                                   spec:
@@ -4804,16 +5601,19 @@ spec:
                                           nodeDeletionTimeoutSeconds:
                                             description: How long to try to delete it.
                                             format: int32
+                                            maximum: 2147483647
                                             minimum: 0.0
                                             type: integer
                                           nodeDrainTimeoutSeconds:
                                             description: How long to drain the Node.
                                             format: int32
+                                            maximum: 2147483647
                                             minimum: 0.0
                                             type: integer
                                           nodeVolumeDetachTimeoutSeconds:
                                             description: How long to wait for its volumes to be detached.
                                             format: int32
+                                            maximum: 2147483647
                                             minimum: 0.0
                                             type: integer
                                         type: object
@@ -4827,6 +5627,7 @@ spec:
                                       How long a new Machine's host may take to appear. The default is 1200, and 0 is
                                       for ever.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 0.0
                                     type: integer
                                   unhealthyTimeoutSeconds:
@@ -4834,6 +5635,7 @@ spec:
                                       How long a member may be unhealthy, or a joiner take to catch up. The default
                                       is 300, and 0 is for ever.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 0.0
                                     type: integer
                                 type: object
@@ -4853,6 +5655,8 @@ spec:
                                   after:
                                     description: Once this time has passed, Machines that were created before it are replaced.
                                     format: date-time
+                                    pattern: >-
+                                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                                     type: string
                                   maxSurge:
                                     description: >-
@@ -4868,6 +5672,7 @@ spec:
                                   The Kubernetes version of the Machines, by which some providers pick an image.
                                   The default is the one that the control plane had when the template last changed,
                                   so that an upgrade of Kubernetes alone leaves etcd alone.
+                                maxLength: 16384
                                 type: string
                             type: object
                           external:
@@ -4878,6 +5683,7 @@ spec:
                                   The members' client URLs, such as https://etcd-1.example:2379. A change
                                   replaces the Machines.
                                 items:
+                                  maxLength: 16384
                                   type: string
                                 maxItems: 9
                                 minItems: 1
@@ -4893,6 +5699,7 @@ spec:
                                   Networks in CIDR notation, best first. A member advertises its first address in
                                   one of them.
                                 items:
+                                  maxLength: 16384
                                   type: string
                                 maxItems: 16
                                 type: array
@@ -4904,12 +5711,15 @@ spec:
                                       Once this time has passed, etcd's CAs are replaced if they were made before it.
                                       That replaces every etcd and control-plane Machine three times.
                                     format: date-time
+                                    pattern: >-
+                                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                                     type: string
                                 type: object
                               cipherSuites:
                                 description: >-
                                   The TLS 1.2 cipher suites that etcd accepts, by their Go names, joined by
                                   commas.
+                                maxLength: 16384
                                 type: string
                               etcdReleaseSHA256:
                                 description: >-
@@ -4922,20 +5732,24 @@ spec:
                                   rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                               etcdReleaseURL:
                                 description: "Where to download etcd if the image lacks it: a base URL laid out like etcd's releases, or an archive's URL."
+                                maxLength: 16384
                                 type: string
                               extraArgs:
                                 additionalProperties:
+                                  maxLength: 16384
                                   type: string
                                 description: More etcd settings, by flag name. Those that Quorate manages are refused.
                                 maxProperties: 100
                                 type: object
                               installDir:
                                 description: The folder for etcd's programs. The default is /opt/bin.
+                                maxLength: 16384
                                 type: string
                               quota:
                                 description: >-
                                   The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                                   as 8Gi. etcd's default is 2Gi.
+                                maxLength: 16384
                                 x-kubernetes-int-or-string: true
                               version:
                                 description: etcd's version. Without one, a new cluster gets a current etcd and keeps it.
@@ -4955,7 +5769,9 @@ spec:
                           bootCommands:
                             description: Shell commands that run early in every boot.
                             items:
+                              maxLength: 1048576
                               type: string
+                            maxItems: 1000
                             type: array
                           clusterConfiguration:
                             description: The components' settings. Networks and the endpoint come from the Cluster.
@@ -4966,7 +5782,9 @@ spec:
                                   certSANs:
                                     description: More names and addresses for its certificate.
                                     items:
+                                      maxLength: 16384
                                       type: string
+                                    maxItems: 1000
                                     type: array
                                   extraArgs:
                                     description: More flags, or other values for kubeadm's.
@@ -4975,13 +5793,16 @@ spec:
                                       properties:
                                         name:
                                           description: Its name.
+                                          maxLength: 16384
                                           type: string
                                         value:
                                           description: Its value.
+                                          maxLength: 1048576
                                           type: string
                                       required:
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   extraEnvs:
                                     description: More environment variables.
@@ -4990,13 +5811,16 @@ spec:
                                       properties:
                                         name:
                                           description: Its name.
+                                          maxLength: 16384
                                           type: string
                                         value:
                                           description: Its value.
+                                          maxLength: 1048576
                                           type: string
                                       required:
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   extraVolumes:
                                     description: Files and folders of the host for its pod.
@@ -5005,15 +5829,19 @@ spec:
                                       properties:
                                         hostPath:
                                           description: Where it is on the host.
+                                          maxLength: 16384
                                           type: string
                                         mountPath:
                                           description: Where it is in the pod.
+                                          maxLength: 16384
                                           type: string
                                         name:
                                           description: A name for it in the pod.
+                                          maxLength: 16384
                                           type: string
                                         pathType:
                                           description: What must be there, such as File or DirectoryOrCreate.
+                                          maxLength: 16384
                                           type: string
                                         readOnly:
                                           description: The default is false.
@@ -5023,6 +5851,7 @@ spec:
                                       - mountPath
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                 type: object
                               certificateValidityPeriodDays:
@@ -5041,13 +5870,16 @@ spec:
                                       properties:
                                         name:
                                           description: Its name.
+                                          maxLength: 16384
                                           type: string
                                         value:
                                           description: Its value.
+                                          maxLength: 1048576
                                           type: string
                                       required:
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   extraEnvs:
                                     description: More environment variables.
@@ -5056,13 +5888,16 @@ spec:
                                       properties:
                                         name:
                                           description: Its name.
+                                          maxLength: 16384
                                           type: string
                                         value:
                                           description: Its value.
+                                          maxLength: 1048576
                                           type: string
                                       required:
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   extraVolumes:
                                     description: Files and folders of the host for its pod.
@@ -5071,15 +5906,19 @@ spec:
                                       properties:
                                         hostPath:
                                           description: Where it is on the host.
+                                          maxLength: 16384
                                           type: string
                                         mountPath:
                                           description: Where it is in the pod.
+                                          maxLength: 16384
                                           type: string
                                         name:
                                           description: A name for it in the pod.
+                                          maxLength: 16384
                                           type: string
                                         pathType:
                                           description: What must be there, such as File or DirectoryOrCreate.
+                                          maxLength: 16384
                                           type: string
                                         readOnly:
                                           description: The default is false.
@@ -5089,10 +5928,12 @@ spec:
                                       - mountPath
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                 type: object
                               dns:
                                 description: "Refused: KubeadmControlPlane's dns is spec.addons.coreDNS here."
+                                maxProperties: 1000
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-validations:
@@ -5109,6 +5950,7 @@ spec:
                                 type: string
                               etcd:
                                 description: "Refused: KubeadmControlPlane's etcd is spec.etcd here."
+                                maxProperties: 1000
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-validations:
@@ -5118,9 +5960,11 @@ spec:
                                 additionalProperties:
                                   type: boolean
                                 description: kubeadm's own feature gates. A component's go in its extraArgs.
+                                maxProperties: 1000
                                 type: object
                               imageRepository:
                                 description: Where the images are. The default is registry.k8s.io.
+                                maxLength: 16384
                                 type: string
                               scheduler:
                                 description: The scheduler's.
@@ -5132,13 +5976,16 @@ spec:
                                       properties:
                                         name:
                                           description: Its name.
+                                          maxLength: 16384
                                           type: string
                                         value:
                                           description: Its value.
+                                          maxLength: 1048576
                                           type: string
                                       required:
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   extraEnvs:
                                     description: More environment variables.
@@ -5147,13 +5994,16 @@ spec:
                                       properties:
                                         name:
                                           description: Its name.
+                                          maxLength: 16384
                                           type: string
                                         value:
                                           description: Its value.
+                                          maxLength: 1048576
                                           type: string
                                       required:
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   extraVolumes:
                                     description: Files and folders of the host for its pod.
@@ -5162,15 +6012,19 @@ spec:
                                       properties:
                                         hostPath:
                                           description: Where it is on the host.
+                                          maxLength: 16384
                                           type: string
                                         mountPath:
                                           description: Where it is in the pod.
+                                          maxLength: 16384
                                           type: string
                                         name:
                                           description: A name for it in the pod.
+                                          maxLength: 16384
                                           type: string
                                         pathType:
                                           description: What must be there, such as File or DirectoryOrCreate.
+                                          maxLength: 16384
                                           type: string
                                         readOnly:
                                           description: The default is false.
@@ -5180,6 +6034,7 @@ spec:
                                       - mountPath
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                 type: object
                             type: object
@@ -5193,31 +6048,39 @@ spec:
                                   properties:
                                     device:
                                       description: The disk.
+                                      maxLength: 16384
                                       type: string
                                     extraOpts:
                                       description: More arguments for mkfs.
                                       items:
+                                        maxLength: 16384
                                         type: string
+                                      maxItems: 1000
                                       type: array
                                     filesystem:
                                       description: Its type, such as ext4.
+                                      maxLength: 16384
                                       type: string
                                     label:
                                       description: Its label.
+                                      maxLength: 16384
                                       type: string
                                     overwrite:
                                       description: Replace a file system that is there already.
                                       type: boolean
                                     partition:
                                       description: A partition's number, or auto, any or none.
+                                      maxLength: 16384
                                       type: string
                                     replaceFS:
                                       description: Replace only a file system of this type.
+                                      maxLength: 16384
                                       type: string
                                   required:
                                   - device
                                   - filesystem
                                   type: object
+                                maxItems: 1000
                                 type: array
                               partitions:
                                 description: Partition tables.
@@ -5226,6 +6089,7 @@ spec:
                                   properties:
                                     device:
                                       description: The disk.
+                                      maxLength: 16384
                                       type: string
                                     layout:
                                       description: True for one partition over the whole disk, and false for none.
@@ -5243,6 +6107,7 @@ spec:
                                   - device
                                   - layout
                                   type: object
+                                maxItems: 1000
                                 type: array
                             type: object
                           files:
@@ -5255,6 +6120,7 @@ spec:
                                   type: boolean
                                 content:
                                   description: The content. Jinja is expanded.
+                                  maxLength: 1048576
                                   type: string
                                 contentFrom:
                                   description: The content, from a Secret. It is written byte for byte.
@@ -5264,9 +6130,11 @@ spec:
                                       properties:
                                         key:
                                           description: The key in its data.
+                                          maxLength: 16384
                                           type: string
                                         name:
                                           description: The Secret's name.
+                                          maxLength: 16384
                                           type: string
                                       required:
                                       - key
@@ -5284,16 +6152,20 @@ spec:
                                   type: string
                                 owner:
                                   description: Its owner, such as root:root. It may be one of the users created here.
+                                  maxLength: 16384
                                   type: string
                                 path:
                                   description: Its full path.
+                                  maxLength: 16384
                                   type: string
                                 permissions:
                                   description: Its mode in octal, such as "0640".
+                                  maxLength: 16384
                                   type: string
                               required:
                               - path
                               type: object
+                            maxItems: 1000
                             type: array
                           format:
                             description: The format of the bootstrap data. Only cloud-config is supported.
@@ -5308,6 +6180,7 @@ spec:
                                 properties:
                                   advertiseAddress:
                                     description: The default is the address of the default route.
+                                    maxLength: 16384
                                     type: string
                                   bindPort:
                                     description: The default is the Cluster's clusterNetwork.apiServerPort, or else 6443.
@@ -5321,11 +6194,14 @@ spec:
                                 properties:
                                   criSocket:
                                     description: The container runtime's socket, if kubeadm cannot tell.
+                                    maxLength: 16384
                                     type: string
                                   ignorePreflightErrors:
                                     description: Checks of kubeadm's that may fail.
                                     items:
+                                      maxLength: 16384
                                       type: string
+                                    maxItems: 1000
                                     type: array
                                   imagePullPolicy:
                                     description: Always, IfNotPresent or Never.
@@ -5344,16 +6220,20 @@ spec:
                                       properties:
                                         name:
                                           description: Its name.
+                                          maxLength: 16384
                                           type: string
                                         value:
                                           description: Its value.
+                                          maxLength: 1048576
                                           type: string
                                       required:
                                       - name
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                   name:
                                     description: The Node's name. The default is the host's.
+                                    maxLength: 16384
                                     type: string
                                   taints:
                                     description: In place of the control plane's usual taint. An empty list gives none.
@@ -5369,14 +6249,17 @@ spec:
                                           type: string
                                         key:
                                           description: Its key.
+                                          maxLength: 16384
                                           type: string
                                         value:
                                           description: Its value.
+                                          maxLength: 1048576
                                           type: string
                                       required:
                                       - effect
                                       - key
                                       type: object
+                                    maxItems: 1000
                                     type: array
                                 type: object
                               patches:
@@ -5384,6 +6267,7 @@ spec:
                                 properties:
                                   directory:
                                     description: The folder on the host that holds them. Put them there with files.
+                                    maxLength: 16384
                                     type: string
                                 type: object
                               skipPhases:
@@ -5395,24 +6279,30 @@ spec:
                                   - addon/coredns
                                   - addon/kube-proxy
                                   type: string
+                                maxItems: 1000
                                 type: array
                             type: object
                           joinConfiguration:
                             description: "Unused: no host runs kubeadm join."
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           kubeletConfiguration:
                             description: >-
                               Fields of a KubeletConfiguration, for these hosts and for workers that join
                               from now on.
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           mounts:
                             description: What to mount, each as the fields of an fstab line.
                             items:
                               items:
+                                maxLength: 16384
                                 type: string
+                              maxItems: 1000
                               type: array
+                            maxItems: 1000
                             type: array
                           ntp:
                             description: Time synchronization.
@@ -5423,18 +6313,24 @@ spec:
                               servers:
                                 description: The servers to ask.
                                 items:
+                                  maxLength: 16384
                                   type: string
+                                maxItems: 1000
                                 type: array
                             type: object
                           postKubeadmCommands:
                             description: Shell commands that run, as one script, once the host is a Node.
                             items:
+                              maxLength: 1048576
                               type: string
+                            maxItems: 1000
                             type: array
                           preKubeadmCommands:
                             description: Shell commands that run, as one script, before etcd and kubeadm.
                             items:
+                              maxLength: 1048576
                               type: string
+                            maxItems: 1000
                             type: array
                           users:
                             description: Users to create on the host.
@@ -5443,12 +6339,15 @@ spec:
                               properties:
                                 gecos:
                                   description: The full name or comment.
+                                  maxLength: 16384
                                   type: string
                                 groups:
                                   description: Further groups, joined by commas.
+                                  maxLength: 16384
                                   type: string
                                 homeDir:
                                   description: The home folder.
+                                  maxLength: 16384
                                   type: string
                                 inactive:
                                   description: Create the account expired, so that nobody can log in to it.
@@ -5458,9 +6357,11 @@ spec:
                                   type: boolean
                                 name:
                                   description: The login name.
+                                  maxLength: 16384
                                   type: string
                                 passwd:
                                   description: The password's hash.
+                                  maxLength: 16384
                                   type: string
                                 passwdFrom:
                                   description: The password's hash, from a Secret.
@@ -5470,9 +6371,11 @@ spec:
                                       properties:
                                         key:
                                           description: The key in its data.
+                                          maxLength: 16384
                                           type: string
                                         name:
                                           description: The Secret's name.
+                                          maxLength: 16384
                                           type: string
                                       required:
                                       - key
@@ -5483,21 +6386,27 @@ spec:
                                   type: object
                                 primaryGroup:
                                   description: The primary group.
+                                  maxLength: 16384
                                   type: string
                                 shell:
                                   description: The login shell.
+                                  maxLength: 16384
                                   type: string
                                 sshAuthorizedKeys:
                                   description: Public keys that may log in.
                                   items:
+                                    maxLength: 1048576
                                     type: string
+                                  maxItems: 1000
                                   type: array
                                 sudo:
                                   description: A sudoers rule, such as ALL=(ALL) NOPASSWD:ALL.
+                                  maxLength: 16384
                                   type: string
                               required:
                               - name
                               type: object
+                            maxItems: 1000
                             type: array
                         type: object
                       machineTemplate:
@@ -5508,13 +6417,17 @@ spec:
                             properties:
                               annotations:
                                 additionalProperties:
+                                  maxLength: 1048576
                                   type: string
                                 description: Annotations. Those that Quorate or Cluster API set are refused.
+                                maxProperties: 1000
                                 type: object
                               labels:
                                 additionalProperties:
+                                  maxLength: 16384
                                   type: string
                                 description: Labels. Those that Quorate or Cluster API set are refused.
+                                maxProperties: 1000
                                 type: object
                             type: object
                           spec:
@@ -5526,16 +6439,19 @@ spec:
                                   nodeDeletionTimeoutSeconds:
                                     description: How long to try to delete it.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 0.0
                                     type: integer
                                   nodeDrainTimeoutSeconds:
                                     description: How long to drain the Node.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 0.0
                                     type: integer
                                   nodeVolumeDetachTimeoutSeconds:
                                     description: How long to wait for its volumes to be detached.
                                     format: int32
+                                    maximum: 2147483647
                                     minimum: 0.0
                                     type: integer
                                 type: object
@@ -5546,6 +6462,7 @@ spec:
                                   properties:
                                     conditionType:
                                       description: The condition's type.
+                                      maxLength: 16384
                                       type: string
                                     polarity:
                                       description: Positive, the default, if the condition is normally true, and Negative if false.
@@ -5577,6 +6494,7 @@ spec:
                                       type: string
                                     key:
                                       description: Its key.
+                                      maxLength: 16384
                                       type: string
                                     propagation:
                                       description: Always, or only OnInitialization.
@@ -5586,6 +6504,7 @@ spec:
                                       type: string
                                     value:
                                       description: Its value.
+                                      maxLength: 1048576
                                       type: string
                                   required:
                                   - effect
@@ -5608,6 +6527,7 @@ spec:
                               How long a new Machine's host may take to appear. The default is 1200, and 0 is
                               for ever.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                           unhealthyTimeoutSeconds:
@@ -5615,6 +6535,7 @@ spec:
                               How long a host may be silent, or its stacked member unhealthy. The default is
                               300, and 0 is for ever.
                             format: int32
+                            maximum: 2147483647
                             minimum: 0.0
                             type: integer
                         type: object
@@ -5624,6 +6545,8 @@ spec:
                           after:
                             description: Once this time has passed, Machines that were created before it are replaced.
                             format: date-time
+                            pattern: >-
+                              ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
                             type: string
                           before:
                             description: What Machines are replaced ahead of.
@@ -5633,6 +6556,7 @@ spec:
                                   A Machine is replaced this long before its certificates expire. The default is
                                   a third of their life, and the most that counts is two thirds.
                                 format: int32
+                                maximum: 2147483647
                                 minimum: 1.0
                                 type: integer
                             type: object
@@ -5646,6 +6570,7 @@ spec:
                             type: integer
                           strategy:
                             description: "Refused: KubeadmControlPlane's strategy is spec.rollout.maxSurge here."
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                             x-kubernetes-validations:
@@ -5729,12 +6654,13 @@ spec:
                   taken, a change has no effect.
                 properties:
                   encryption:
-                    description: Encrypts snapshots with age.
+                    description: "Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true."
                     minProperties: 1
                     properties:
                       recipients:
                         description: Public keys, which start with age1. They are enough to take snapshots.
                         items:
+                          maxLength: 16384
                           type: string
                         maxItems: 16
                         type: array
@@ -5755,6 +6681,12 @@ spec:
                         maxLength: 512
                         type: string
                     type: object
+                  legacyUnencrypted:
+                    description: >-
+                      Quorate sets this on a store that an earlier release accepted with neither
+                      encryption nor unencrypted, so that the object can still be moved. It removes it once
+                      the store has one of them.
+                    type: boolean
                   s3:
                     description: A bucket of S3, or of a server that speaks its protocol.
                     properties:
@@ -5763,9 +6695,19 @@ spec:
                         maxLength: 255
                         minLength: 1
                         type: string
+                      checksums:
+                        description: >-
+                          Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand
+                          and some servers refuse. By default AWS gets one, and another server only if it
+                          refuses an upload without.
+                        type: boolean
                       endpoint:
                         description: The server's URL, such as https://s3.example:9000. The default is AWS.
                         maxLength: 512
+                        type: string
+                      kmsKeyID:
+                        description: The KMS key for serverSideEncryption, which then defaults to aws:kms.
+                        maxLength: 2048
                         type: string
                       prefix:
                         description: What every key starts with, such as etcd/production.
@@ -5782,14 +6724,40 @@ spec:
                         maxLength: 253
                         minLength: 1
                         type: string
+                      serverSideEncryption:
+                        description: "Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse. It does not replace the store's encryption, since whoever may read the bucket still gets the plain file."
+                        enum:
+                        - AES256
+                        - aws:kms
+                        - aws:kms:dsse
+                        type: string
+                      virtualHostedStyle:
+                        description: >-
+                          Puts the bucket in the host name and not in the path, for servers that take
+                          only that.
+                        type: boolean
                     required:
                     - bucket
                     - secretName
                     type: object
+                  unencrypted:
+                    description: >-
+                      Set this to true to store snapshots in the clear. Whoever reads the store can
+                      then read the cluster's Secrets.
+                    type: boolean
                 type: object
                 x-kubernetes-validations:
                 - message: a store has exactly one of s3 and folder
                   rule: has(self.s3) != has(self.folder)
+                - message: "a store cannot have both encryption and unencrypted: true"
+                  rule: "!(has(self.encryption) && has(self.unencrypted) && self.unencrypted)"
+                - message: "a snapshot holds every Secret of the cluster, so a store must have encryption or say unencrypted: true"
+                  optionalOldSelf: true
+                  rule: >-
+                    has(self.encryption) || (has(self.unencrypted) && self.unencrypted) ||
+                    (has(self.legacyUnencrypted) && self.legacyUnencrypted) || (!has(self.unencrypted) &&
+                    oldSelf.hasValue() && !has(oldSelf.value().encryption) &&
+                    !has(oldSelf.value().unencrypted))
             required:
             - clusterName
             type: object
@@ -5938,6 +6906,17 @@ spec:
                   Your word that too few of the old hosts will ever run again to form a quorum.
                   Set it only when status asks for it.
                 type: boolean
+              repeat:
+                description: >-
+                  Confirms that a restore of this name and source is to run again. Status gives
+                  the value, which holds for one run.
+                maxLength: 64
+                type: string
+              skipSnapshot:
+                description: >-
+                  Take no snapshot of the data that is overwritten. An old Machine is then kept,
+                  until you delete it.
+                type: boolean
               source:
                 description: Where the data comes from. It cannot be changed.
                 properties:
@@ -5967,12 +6946,13 @@ spec:
                           spec.backup.store.
                         properties:
                           encryption:
-                            description: Encrypts snapshots with age.
+                            description: "Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true."
                             minProperties: 1
                             properties:
                               recipients:
                                 description: Public keys, which start with age1. They are enough to take snapshots.
                                 items:
+                                  maxLength: 16384
                                   type: string
                                 maxItems: 16
                                 type: array
@@ -5993,6 +6973,12 @@ spec:
                                 maxLength: 512
                                 type: string
                             type: object
+                          legacyUnencrypted:
+                            description: >-
+                              Quorate sets this on a store that an earlier release accepted with neither
+                              encryption nor unencrypted, so that the object can still be moved. It removes it once
+                              the store has one of them.
+                            type: boolean
                           s3:
                             description: A bucket of S3, or of a server that speaks its protocol.
                             properties:
@@ -6001,9 +6987,19 @@ spec:
                                 maxLength: 255
                                 minLength: 1
                                 type: string
+                              checksums:
+                                description: >-
+                                  Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand
+                                  and some servers refuse. By default AWS gets one, and another server only if it
+                                  refuses an upload without.
+                                type: boolean
                               endpoint:
                                 description: The server's URL, such as https://s3.example:9000. The default is AWS.
                                 maxLength: 512
+                                type: string
+                              kmsKeyID:
+                                description: The KMS key for serverSideEncryption, which then defaults to aws:kms.
+                                maxLength: 2048
                                 type: string
                               prefix:
                                 description: What every key starts with, such as etcd/production.
@@ -6020,14 +7016,33 @@ spec:
                                 maxLength: 253
                                 minLength: 1
                                 type: string
+                              serverSideEncryption:
+                                description: "Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse. It does not replace the store's encryption, since whoever may read the bucket still gets the plain file."
+                                enum:
+                                - AES256
+                                - aws:kms
+                                - aws:kms:dsse
+                                type: string
+                              virtualHostedStyle:
+                                description: >-
+                                  Puts the bucket in the host name and not in the path, for servers that take
+                                  only that.
+                                type: boolean
                             required:
                             - bucket
                             - secretName
                             type: object
+                          unencrypted:
+                            description: >-
+                              Set this to true to store snapshots in the clear. Whoever reads the store can
+                              then read the cluster's Secrets.
+                            type: boolean
                         type: object
                         x-kubernetes-validations:
                         - message: a store has exactly one of s3 and folder
                           rule: has(self.s3) != has(self.folder)
+                        - message: "a store cannot have both encryption and unencrypted: true"
+                          rule: "!(has(self.encryption) && has(self.unencrypted) && self.unencrypted)"
                     type: object
                     x-kubernetes-validations:
                     - message: a snapshot has exactly one of name, key and latestOf
@@ -6089,6 +7104,14 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              oldDataMachine:
+                description: >-
+                  The old Machine that has the data that was overwritten, if no snapshot does. It
+                  stays until you delete it.
+                type: string
+              oldDataSnapshot:
+                description: The EtcdSnapshot of the data that was overwritten. Retention leaves it alone.
+                type: string
               revision:
                 description: The source's revision. It is unknown for a file that Quorate did not store.
                 format: int64
@@ -6179,9 +7202,11 @@ spec:
                         type: boolean
                       imageRepository:
                         description: Where the image called coredns is. The default is that of the other images.
+                        maxLength: 16384
                         type: string
                       imageTag:
                         description: The default is the one that kubeadm has for the control plane's version.
+                        maxLength: 16384
                         type: string
                     type: object
                   kubeProxy:
@@ -6189,6 +7214,7 @@ spec:
                     properties:
                       configuration:
                         description: Fields of a KubeProxyConfiguration, such as mode.
+                        maxProperties: 1000
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       enabled:
@@ -6206,9 +7232,11 @@ spec:
                       properties:
                         name:
                           description: Its name.
+                          maxLength: 16384
                           type: string
                         value:
                           description: Its value.
+                          maxLength: 1048576
                           type: string
                       required:
                       - name
@@ -6218,6 +7246,7 @@ spec:
                   extraEnvs:
                     description: As a container's env.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -6225,6 +7254,7 @@ spec:
                   extraVolumeMounts:
                     description: As a container's volumeMounts.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -6232,6 +7262,7 @@ spec:
                   extraVolumes:
                     description: As a pod's volumes.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -6240,6 +7271,7 @@ spec:
                     description: >-
                       An image in place of the default. Without a tag or a digest, it gets the
                       version as its tag.
+                    maxLength: 16384
                     type: string
                   placement:
                     description: Each field that is set takes the place of that in spec.placement.
@@ -6248,19 +7280,24 @@ spec:
                         description: >-
                           As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                           Nodes and zones.
+                        maxProperties: 1000
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       nodeSelector:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: As in a pod.
+                        maxProperties: 1000
                         type: object
                       priorityClassName:
                         description: As in a pod.
+                        maxLength: 16384
                         type: string
                       tolerations:
                         description: As in a pod.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6268,6 +7305,7 @@ spec:
                       topologySpreadConstraints:
                         description: As in a pod. One without a labelSelector is about the component's own pods.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6287,15 +7325,19 @@ spec:
                     properties:
                       limits:
                         additionalProperties:
+                          maxLength: 16384
                           x-kubernetes-int-or-string: true
                         description: Quantities by name.
+                        maxProperties: 1000
                         type: object
                       requests:
                         additionalProperties:
+                          maxLength: 16384
                           x-kubernetes-int-or-string: true
                         description: >-
                           Quantities by name, such as cpu and memory. With neither requests nor limits,
                           there are small default requests.
+                        maxProperties: 1000
                         type: object
                     type: object
                 type: object
@@ -6326,12 +7368,13 @@ spec:
                     description: Where snapshots go. With a store, one is also taken before each upgrade.
                     properties:
                       encryption:
-                        description: Encrypts snapshots with age.
+                        description: "Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true."
                         minProperties: 1
                         properties:
                           recipients:
                             description: Public keys, which start with age1. They are enough to take snapshots.
                             items:
+                              maxLength: 16384
                               type: string
                             maxItems: 16
                             type: array
@@ -6352,6 +7395,12 @@ spec:
                             maxLength: 512
                             type: string
                         type: object
+                      legacyUnencrypted:
+                        description: >-
+                          Quorate sets this on a store that an earlier release accepted with neither
+                          encryption nor unencrypted, so that the object can still be moved. It removes it once
+                          the store has one of them.
+                        type: boolean
                       s3:
                         description: A bucket of S3, or of a server that speaks its protocol.
                         properties:
@@ -6360,9 +7409,19 @@ spec:
                             maxLength: 255
                             minLength: 1
                             type: string
+                          checksums:
+                            description: >-
+                              Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand
+                              and some servers refuse. By default AWS gets one, and another server only if it
+                              refuses an upload without.
+                            type: boolean
                           endpoint:
                             description: The server's URL, such as https://s3.example:9000. The default is AWS.
                             maxLength: 512
+                            type: string
+                          kmsKeyID:
+                            description: The KMS key for serverSideEncryption, which then defaults to aws:kms.
+                            maxLength: 2048
                             type: string
                           prefix:
                             description: What every key starts with, such as etcd/production.
@@ -6379,14 +7438,40 @@ spec:
                             maxLength: 253
                             minLength: 1
                             type: string
+                          serverSideEncryption:
+                            description: "Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse. It does not replace the store's encryption, since whoever may read the bucket still gets the plain file."
+                            enum:
+                            - AES256
+                            - aws:kms
+                            - aws:kms:dsse
+                            type: string
+                          virtualHostedStyle:
+                            description: >-
+                              Puts the bucket in the host name and not in the path, for servers that take
+                              only that.
+                            type: boolean
                         required:
                         - bucket
                         - secretName
                         type: object
+                      unencrypted:
+                        description: >-
+                          Set this to true to store snapshots in the clear. Whoever reads the store can
+                          then read the cluster's Secrets.
+                        type: boolean
                     type: object
                     x-kubernetes-validations:
                     - message: a store has exactly one of s3 and folder
                       rule: has(self.s3) != has(self.folder)
+                    - message: "a store cannot have both encryption and unencrypted: true"
+                      rule: "!(has(self.encryption) && has(self.unencrypted) && self.unencrypted)"
+                    - message: "a snapshot holds every Secret of the cluster, so a store must have encryption or say unencrypted: true"
+                      optionalOldSelf: true
+                      rule: >-
+                        has(self.encryption) || (has(self.unencrypted) && self.unencrypted) ||
+                        (has(self.legacyUnencrypted) && self.legacyUnencrypted) || (!has(self.unencrypted) &&
+                        oldSelf.hasValue() && !has(oldSelf.value().encryption) &&
+                        !has(oldSelf.value().unencrypted))
                 required:
                 - store
                 type: object
@@ -6398,6 +7483,7 @@ spec:
                       For all but the CAs. Each is renewed when a third of this is left. The default
                       is a year.
                     format: int32
+                    maximum: 2147483647
                     minimum: 60.0
                     type: integer
                 type: object
@@ -6427,9 +7513,11 @@ spec:
                       properties:
                         name:
                           description: Its name.
+                          maxLength: 16384
                           type: string
                         value:
                           description: Its value.
+                          maxLength: 1048576
                           type: string
                       required:
                       - name
@@ -6439,6 +7527,7 @@ spec:
                   extraEnvs:
                     description: As a container's env.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -6446,6 +7535,7 @@ spec:
                   extraVolumeMounts:
                     description: As a container's volumeMounts.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -6453,6 +7543,7 @@ spec:
                   extraVolumes:
                     description: As a pod's volumes.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -6461,6 +7552,7 @@ spec:
                     description: >-
                       An image in place of the default. Without a tag or a digest, it gets the
                       version as its tag.
+                    maxLength: 16384
                     type: string
                   placement:
                     description: Each field that is set takes the place of that in spec.placement.
@@ -6469,19 +7561,24 @@ spec:
                         description: >-
                           As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                           Nodes and zones.
+                        maxProperties: 1000
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       nodeSelector:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: As in a pod.
+                        maxProperties: 1000
                         type: object
                       priorityClassName:
                         description: As in a pod.
+                        maxLength: 16384
                         type: string
                       tolerations:
                         description: As in a pod.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6489,6 +7586,7 @@ spec:
                       topologySpreadConstraints:
                         description: As in a pod. One without a labelSelector is about the component's own pods.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6505,15 +7603,19 @@ spec:
                     properties:
                       limits:
                         additionalProperties:
+                          maxLength: 16384
                           x-kubernetes-int-or-string: true
                         description: Quantities by name.
+                        maxProperties: 1000
                         type: object
                       requests:
                         additionalProperties:
+                          maxLength: 16384
                           x-kubernetes-int-or-string: true
                         description: >-
                           Quantities by name, such as cpu and memory. With neither requests nor limits,
                           there are small default requests.
+                        maxProperties: 1000
                         type: object
                     type: object
                 type: object
@@ -6540,6 +7642,7 @@ spec:
                           The members' client URLs, such as https://etcd-1.example:2379. A change
                           replaces the API servers' pods.
                         items:
+                          maxLength: 16384
                           type: string
                         maxItems: 9
                         minItems: 1
@@ -6552,6 +7655,7 @@ spec:
                     properties:
                       extraArgs:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: More etcd settings, by flag name. Those that Quorate manages are refused.
                         maxProperties: 100
@@ -6560,6 +7664,7 @@ spec:
                         description: >-
                           An image of that version, with etcd and etcdutl on its path. The default is
                           etcd:VERSION-0 in the image repository.
+                        maxLength: 16384
                         type: string
                       placement:
                         description: Each field that is set takes the place of that in spec.placement.
@@ -6568,19 +7673,24 @@ spec:
                             description: >-
                               As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                               Nodes and zones.
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nodeSelector:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: As in a pod.
+                            maxProperties: 1000
                             type: object
                           priorityClassName:
                             description: As in a pod.
+                            maxLength: 16384
                             type: string
                           tolerations:
                             description: As in a pod.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -6588,6 +7698,7 @@ spec:
                           topologySpreadConstraints:
                             description: As in a pod. One without a labelSelector is about the component's own pods.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -6597,6 +7708,7 @@ spec:
                         description: >-
                           The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                           as 8Gi. etcd's default is 2Gi.
+                        maxLength: 16384
                         x-kubernetes-int-or-string: true
                       replicas:
                         description: "The number of members: 1, 3, 5, 7 or 9. The default is 3."
@@ -6613,25 +7725,33 @@ spec:
                         properties:
                           limits:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: Quantities by name.
+                            maxProperties: 1000
                             type: object
                           requests:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: >-
                               Quantities by name, such as cpu and memory. With neither requests nor limits,
                               there are small default requests.
+                            maxProperties: 1000
                             type: object
                         type: object
                       storage:
                         description: Each member's volume. A change replaces the members.
                         properties:
                           size:
-                            description: A quantity. The default is 8Gi.
+                            description: >-
+                              A quantity, of at least twice the quota. The default is 8Gi, or 1Gi more than
+                              twice the quota if that is larger.
+                            maxLength: 16384
                             x-kubernetes-int-or-string: true
                           storageClassName:
                             description: The default is the management cluster's default class.
+                            maxLength: 16384
                             type: string
                         type: object
                       unhealthyTimeoutSeconds:
@@ -6639,12 +7759,14 @@ spec:
                           How long a member may be unhealthy before it is replaced. The default is 300,
                           and 0 is for ever.
                         format: int32
+                        maximum: 2147483647
                         minimum: 0.0
                         type: integer
                       version:
                         description: >-
                           The etcd version, from 3.5.20 on. It goes up one minor at a time. The default
                           is the one that runs, or at first 3.6.17.
+                        maxLength: 16384
                         type: string
                     type: object
                 type: object
@@ -6653,6 +7775,7 @@ spec:
                 properties:
                   annotations:
                     additionalProperties:
+                      maxLength: 1048576
                       type: string
                     description: For the Service, such as those that steer a load balancer.
                     maxProperties: 64
@@ -6660,15 +7783,18 @@ spec:
                   certSANs:
                     description: More names and addresses for the API servers' certificate.
                     items:
+                      maxLength: 16384
                       type: string
                     maxItems: 64
                     type: array
                   loadBalancerClass:
                     description: Which implementation serves a LoadBalancer.
+                    maxLength: 16384
                     type: string
                   loadBalancerSourceRanges:
                     description: Networks in CIDR notation that may use a LoadBalancer. The default is all.
                     items:
+                      maxLength: 16384
                       type: string
                     maxItems: 64
                     type: array
@@ -6697,11 +7823,13 @@ spec:
               imagePullSecrets:
                 description: The names of Secrets for pulling the images of the pods in this cluster.
                 items:
+                  maxLength: 16384
                   type: string
                 maxItems: 16
                 type: array
               imageRepository:
                 description: Where the images are. The default is registry.k8s.io.
+                maxLength: 16384
                 type: string
               karmada:
                 description: Makes this the control plane of a Karmada. It cannot be added or removed later.
@@ -6716,9 +7844,11 @@ spec:
                           properties:
                             name:
                               description: Its name.
+                              maxLength: 16384
                               type: string
                             value:
                               description: Its value.
+                              maxLength: 1048576
                               type: string
                           required:
                           - name
@@ -6728,6 +7858,7 @@ spec:
                       extraEnvs:
                         description: As a container's env.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6735,6 +7866,7 @@ spec:
                       extraVolumeMounts:
                         description: As a container's volumeMounts.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6742,6 +7874,7 @@ spec:
                       extraVolumes:
                         description: As a pod's volumes.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6750,6 +7883,7 @@ spec:
                         description: >-
                           An image in place of the default. Without a tag or a digest, it gets the
                           version as its tag.
+                        maxLength: 16384
                         type: string
                       placement:
                         description: Each field that is set takes the place of that in spec.placement.
@@ -6758,19 +7892,24 @@ spec:
                             description: >-
                               As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                               Nodes and zones.
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nodeSelector:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: As in a pod.
+                            maxProperties: 1000
                             type: object
                           priorityClassName:
                             description: As in a pod.
+                            maxLength: 16384
                             type: string
                           tolerations:
                             description: As in a pod.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -6778,6 +7917,7 @@ spec:
                           topologySpreadConstraints:
                             description: As in a pod. One without a labelSelector is about the component's own pods.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -6794,15 +7934,19 @@ spec:
                         properties:
                           limits:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: Quantities by name.
+                            maxProperties: 1000
                             type: object
                           requests:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: >-
                               Quantities by name, such as cpu and memory. With neither requests nor limits,
                               there are small default requests.
+                            maxProperties: 1000
                             type: object
                         type: object
                     type: object
@@ -6816,9 +7960,11 @@ spec:
                           properties:
                             name:
                               description: Its name.
+                              maxLength: 16384
                               type: string
                             value:
                               description: Its value.
+                              maxLength: 1048576
                               type: string
                           required:
                           - name
@@ -6828,6 +7974,7 @@ spec:
                       extraEnvs:
                         description: As a container's env.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6835,6 +7982,7 @@ spec:
                       extraVolumeMounts:
                         description: As a container's volumeMounts.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6842,6 +7990,7 @@ spec:
                       extraVolumes:
                         description: As a pod's volumes.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6850,6 +7999,7 @@ spec:
                         description: >-
                           An image in place of the default. Without a tag or a digest, it gets the
                           version as its tag.
+                        maxLength: 16384
                         type: string
                       placement:
                         description: Each field that is set takes the place of that in spec.placement.
@@ -6858,19 +8008,24 @@ spec:
                             description: >-
                               As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                               Nodes and zones.
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nodeSelector:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: As in a pod.
+                            maxProperties: 1000
                             type: object
                           priorityClassName:
                             description: As in a pod.
+                            maxLength: 16384
                             type: string
                           tolerations:
                             description: As in a pod.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -6878,6 +8033,7 @@ spec:
                           topologySpreadConstraints:
                             description: As in a pod. One without a labelSelector is about the component's own pods.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -6894,15 +8050,19 @@ spec:
                         properties:
                           limits:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: Quantities by name.
+                            maxProperties: 1000
                             type: object
                           requests:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: >-
                               Quantities by name, such as cpu and memory. With neither requests nor limits,
                               there are small default requests.
+                            maxProperties: 1000
                             type: object
                         type: object
                     type: object
@@ -6911,20 +8071,25 @@ spec:
                     properties:
                       configMapName:
                         description: A ConfigMap in this namespace.
+                        maxLength: 16384
                         type: string
                       key:
                         description: The archive's key in the ConfigMap or the Secret. The default is crds.tar.gz.
+                        maxLength: 16384
                         type: string
                       secretName:
                         description: A Secret in this namespace.
+                        maxLength: 16384
                         type: string
                       sha256:
                         description: The archive's SHA-256, in hexadecimal. Any other archive is refused.
+                        maxLength: 16384
                         type: string
                       url:
                         description: >-
                           An https URL, or an http URL together with sha256. {version} in it stands for
                           the release.
+                        maxLength: 16384
                         type: string
                     type: object
                   descheduler:
@@ -6937,9 +8102,11 @@ spec:
                           properties:
                             name:
                               description: Its name.
+                              maxLength: 16384
                               type: string
                             value:
                               description: Its value.
+                              maxLength: 1048576
                               type: string
                           required:
                           - name
@@ -6949,6 +8116,7 @@ spec:
                       extraEnvs:
                         description: As a container's env.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6956,6 +8124,7 @@ spec:
                       extraVolumeMounts:
                         description: As a container's volumeMounts.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6963,6 +8132,7 @@ spec:
                       extraVolumes:
                         description: As a pod's volumes.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -6971,6 +8141,7 @@ spec:
                         description: >-
                           An image in place of the default. Without a tag or a digest, it gets the
                           version as its tag.
+                        maxLength: 16384
                         type: string
                       placement:
                         description: Each field that is set takes the place of that in spec.placement.
@@ -6979,19 +8150,24 @@ spec:
                             description: >-
                               As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                               Nodes and zones.
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nodeSelector:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: As in a pod.
+                            maxProperties: 1000
                             type: object
                           priorityClassName:
                             description: As in a pod.
+                            maxLength: 16384
                             type: string
                           tolerations:
                             description: As in a pod.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -6999,6 +8175,7 @@ spec:
                           topologySpreadConstraints:
                             description: As in a pod. One without a labelSelector is about the component's own pods.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7015,20 +8192,25 @@ spec:
                         properties:
                           limits:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: Quantities by name.
+                            maxProperties: 1000
                             type: object
                           requests:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: >-
                               Quantities by name, such as cpu and memory. With neither requests nor limits,
                               there are small default requests.
+                            maxProperties: 1000
                             type: object
                         type: object
                     type: object
                   imageRepository:
                     description: Where Karmada's images are. The default is docker.io/karmada.
+                    maxLength: 16384
                     type: string
                   scheduler:
                     description: karmada-scheduler.
@@ -7040,9 +8222,11 @@ spec:
                           properties:
                             name:
                               description: Its name.
+                              maxLength: 16384
                               type: string
                             value:
                               description: Its value.
+                              maxLength: 1048576
                               type: string
                           required:
                           - name
@@ -7052,6 +8236,7 @@ spec:
                       extraEnvs:
                         description: As a container's env.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -7059,6 +8244,7 @@ spec:
                       extraVolumeMounts:
                         description: As a container's volumeMounts.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -7066,6 +8252,7 @@ spec:
                       extraVolumes:
                         description: As a pod's volumes.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -7074,6 +8261,7 @@ spec:
                         description: >-
                           An image in place of the default. Without a tag or a digest, it gets the
                           version as its tag.
+                        maxLength: 16384
                         type: string
                       placement:
                         description: Each field that is set takes the place of that in spec.placement.
@@ -7082,19 +8270,24 @@ spec:
                             description: >-
                               As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                               Nodes and zones.
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nodeSelector:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: As in a pod.
+                            maxProperties: 1000
                             type: object
                           priorityClassName:
                             description: As in a pod.
+                            maxLength: 16384
                             type: string
                           tolerations:
                             description: As in a pod.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7102,6 +8295,7 @@ spec:
                           topologySpreadConstraints:
                             description: As in a pod. One without a labelSelector is about the component's own pods.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7118,15 +8312,19 @@ spec:
                         properties:
                           limits:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: Quantities by name.
+                            maxProperties: 1000
                             type: object
                           requests:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: >-
                               Quantities by name, such as cpu and memory. With neither requests nor limits,
                               there are small default requests.
+                            maxProperties: 1000
                             type: object
                         type: object
                     type: object
@@ -7144,9 +8342,11 @@ spec:
                           properties:
                             name:
                               description: Its name.
+                              maxLength: 16384
                               type: string
                             value:
                               description: Its value.
+                              maxLength: 1048576
                               type: string
                           required:
                           - name
@@ -7156,6 +8356,7 @@ spec:
                       extraEnvs:
                         description: As a container's env.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -7163,6 +8364,7 @@ spec:
                       extraVolumeMounts:
                         description: As a container's volumeMounts.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -7170,6 +8372,7 @@ spec:
                       extraVolumes:
                         description: As a pod's volumes.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -7178,6 +8381,7 @@ spec:
                         description: >-
                           An image in place of the default. Without a tag or a digest, it gets the
                           version as its tag.
+                        maxLength: 16384
                         type: string
                       placement:
                         description: Each field that is set takes the place of that in spec.placement.
@@ -7186,19 +8390,24 @@ spec:
                             description: >-
                               As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                               Nodes and zones.
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nodeSelector:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: As in a pod.
+                            maxProperties: 1000
                             type: object
                           priorityClassName:
                             description: As in a pod.
+                            maxLength: 16384
                             type: string
                           tolerations:
                             description: As in a pod.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7206,6 +8415,7 @@ spec:
                           topologySpreadConstraints:
                             description: As in a pod. One without a labelSelector is about the component's own pods.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7222,15 +8432,19 @@ spec:
                         properties:
                           limits:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: Quantities by name.
+                            maxProperties: 1000
                             type: object
                           requests:
                             additionalProperties:
+                              maxLength: 16384
                               x-kubernetes-int-or-string: true
                             description: >-
                               Quantities by name, such as cpu and memory. With neither requests nor limits,
                               there are small default requests.
+                            maxProperties: 1000
                             type: object
                         type: object
                     type: object
@@ -7244,6 +8458,7 @@ spec:
                 properties:
                   agentImage:
                     description: The default is kas-network-proxy/proxy-agent:v0.36.0 in the image repository.
+                    maxLength: 16384
                     type: string
                   nodePort:
                     description: The default is any free one.
@@ -7261,12 +8476,40 @@ spec:
                     type: integer
                   serverImage:
                     description: The default is kas-network-proxy/proxy-server:v0.36.0 in the image repository.
+                    maxLength: 16384
                     type: string
                 type: object
               kubeletConfiguration:
                 description: Fields of a KubeletConfiguration, for workers that join from now on.
+                maxProperties: 1000
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              networkPolicy:
+                description: What the pods may connect to, and who may connect to etcd.
+                properties:
+                  enabled:
+                    description: Set it to false to have no NetworkPolicies. The default is true.
+                    type: boolean
+                  extraEgress:
+                    description: >-
+                      More destinations for the API server and the other components, as in a
+                      NetworkPolicy's egress. Webhooks and identity providers at private addresses need a rule
+                      here.
+                    items:
+                      maxProperties: 1000
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  extraEtcdIngress:
+                    description: More clients for etcd's pods, as in a NetworkPolicy's ingress.
+                    items:
+                      maxProperties: 1000
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                type: object
               placement:
                 description: Where the pods run, unless a component says otherwise.
                 properties:
@@ -7274,19 +8517,24 @@ spec:
                     description: >-
                       As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                       Nodes and zones.
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   nodeSelector:
                     additionalProperties:
+                      maxLength: 16384
                       type: string
                     description: As in a pod.
+                    maxProperties: 1000
                     type: object
                   priorityClassName:
                     description: As in a pod.
+                    maxLength: 16384
                     type: string
                   tolerations:
                     description: As in a pod.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -7294,6 +8542,7 @@ spec:
                   topologySpreadConstraints:
                     description: As in a pod. One without a labelSelector is about the component's own pods.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -7318,9 +8567,11 @@ spec:
                       properties:
                         name:
                           description: Its name.
+                          maxLength: 16384
                           type: string
                         value:
                           description: Its value.
+                          maxLength: 1048576
                           type: string
                       required:
                       - name
@@ -7330,6 +8581,7 @@ spec:
                   extraEnvs:
                     description: As a container's env.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -7337,6 +8589,7 @@ spec:
                   extraVolumeMounts:
                     description: As a container's volumeMounts.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -7344,6 +8597,7 @@ spec:
                   extraVolumes:
                     description: As a pod's volumes.
                     items:
+                      maxProperties: 1000
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     maxItems: 64
@@ -7352,6 +8606,7 @@ spec:
                     description: >-
                       An image in place of the default. Without a tag or a digest, it gets the
                       version as its tag.
+                    maxLength: 16384
                     type: string
                   placement:
                     description: Each field that is set takes the place of that in spec.placement.
@@ -7360,19 +8615,24 @@ spec:
                         description: >-
                           As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                           Nodes and zones.
+                        maxProperties: 1000
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       nodeSelector:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: As in a pod.
+                        maxProperties: 1000
                         type: object
                       priorityClassName:
                         description: As in a pod.
+                        maxLength: 16384
                         type: string
                       tolerations:
                         description: As in a pod.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -7380,6 +8640,7 @@ spec:
                       topologySpreadConstraints:
                         description: As in a pod. One without a labelSelector is about the component's own pods.
                         items:
+                          maxProperties: 1000
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 64
@@ -7396,15 +8657,19 @@ spec:
                     properties:
                       limits:
                         additionalProperties:
+                          maxLength: 16384
                           x-kubernetes-int-or-string: true
                         description: Quantities by name.
+                        maxProperties: 1000
                         type: object
                       requests:
                         additionalProperties:
+                          maxLength: 16384
                           x-kubernetes-int-or-string: true
                         description: >-
                           Quantities by name, such as cpu and memory. With neither requests nor limits,
                           there are small default requests.
+                        maxProperties: 1000
                         type: object
                     type: object
                 type: object
@@ -7472,6 +8737,11 @@ spec:
                     type: string
                   reason:
                     description: What is wrong with backups, in one CamelCase word. Absent while all is well.
+                    type: string
+                  warning:
+                    description: >-
+                      What deserves attention although backups work, such as a store that is
+                      unencrypted without saying so.
                     type: string
                 type: object
               certificateExpiry:
@@ -7660,13 +8930,17 @@ spec:
                     properties:
                       annotations:
                         additionalProperties:
+                          maxLength: 1048576
                           type: string
                         description: Annotations. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                       labels:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: Labels. Those that Quorate or Cluster API set are refused.
+                        maxProperties: 1000
                         type: object
                     type: object
                   spec:
@@ -7685,9 +8959,11 @@ spec:
                                 type: boolean
                               imageRepository:
                                 description: Where the image called coredns is. The default is that of the other images.
+                                maxLength: 16384
                                 type: string
                               imageTag:
                                 description: The default is the one that kubeadm has for the control plane's version.
+                                maxLength: 16384
                                 type: string
                             type: object
                           kubeProxy:
@@ -7695,6 +8971,7 @@ spec:
                             properties:
                               configuration:
                                 description: Fields of a KubeProxyConfiguration, such as mode.
+                                maxProperties: 1000
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               enabled:
@@ -7712,9 +8989,11 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
@@ -7724,6 +9003,7 @@ spec:
                           extraEnvs:
                             description: As a container's env.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7731,6 +9011,7 @@ spec:
                           extraVolumeMounts:
                             description: As a container's volumeMounts.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7738,6 +9019,7 @@ spec:
                           extraVolumes:
                             description: As a pod's volumes.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7746,6 +9028,7 @@ spec:
                             description: >-
                               An image in place of the default. Without a tag or a digest, it gets the
                               version as its tag.
+                            maxLength: 16384
                             type: string
                           placement:
                             description: Each field that is set takes the place of that in spec.placement.
@@ -7754,19 +9037,24 @@ spec:
                                 description: >-
                                   As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                   Nodes and zones.
+                                maxProperties: 1000
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               nodeSelector:
                                 additionalProperties:
+                                  maxLength: 16384
                                   type: string
                                 description: As in a pod.
+                                maxProperties: 1000
                                 type: object
                               priorityClassName:
                                 description: As in a pod.
+                                maxLength: 16384
                                 type: string
                               tolerations:
                                 description: As in a pod.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -7774,6 +9062,7 @@ spec:
                               topologySpreadConstraints:
                                 description: As in a pod. One without a labelSelector is about the component's own pods.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -7793,15 +9082,19 @@ spec:
                             properties:
                               limits:
                                 additionalProperties:
+                                  maxLength: 16384
                                   x-kubernetes-int-or-string: true
                                 description: Quantities by name.
+                                maxProperties: 1000
                                 type: object
                               requests:
                                 additionalProperties:
+                                  maxLength: 16384
                                   x-kubernetes-int-or-string: true
                                 description: >-
                                   Quantities by name, such as cpu and memory. With neither requests nor limits,
                                   there are small default requests.
+                                maxProperties: 1000
                                 type: object
                             type: object
                         type: object
@@ -7832,12 +9125,13 @@ spec:
                             description: Where snapshots go. With a store, one is also taken before each upgrade.
                             properties:
                               encryption:
-                                description: Encrypts snapshots with age.
+                                description: "Encrypts snapshots with age. A store that snapshots are written to must have this, or say unencrypted: true."
                                 minProperties: 1
                                 properties:
                                   recipients:
                                     description: Public keys, which start with age1. They are enough to take snapshots.
                                     items:
+                                      maxLength: 16384
                                       type: string
                                     maxItems: 16
                                     type: array
@@ -7858,6 +9152,12 @@ spec:
                                     maxLength: 512
                                     type: string
                                 type: object
+                              legacyUnencrypted:
+                                description: >-
+                                  Quorate sets this on a store that an earlier release accepted with neither
+                                  encryption nor unencrypted, so that the object can still be moved. It removes it once
+                                  the store has one of them.
+                                type: boolean
                               s3:
                                 description: A bucket of S3, or of a server that speaks its protocol.
                                 properties:
@@ -7866,9 +9166,19 @@ spec:
                                     maxLength: 255
                                     minLength: 1
                                     type: string
+                                  checksums:
+                                    description: >-
+                                      Whether uploads carry a SHA-256 checksum, which buckets with Object Lock demand
+                                      and some servers refuse. By default AWS gets one, and another server only if it
+                                      refuses an upload without.
+                                    type: boolean
                                   endpoint:
                                     description: The server's URL, such as https://s3.example:9000. The default is AWS.
                                     maxLength: 512
+                                    type: string
+                                  kmsKeyID:
+                                    description: The KMS key for serverSideEncryption, which then defaults to aws:kms.
+                                    maxLength: 2048
                                     type: string
                                   prefix:
                                     description: What every key starts with, such as etcd/production.
@@ -7885,14 +9195,33 @@ spec:
                                     maxLength: 253
                                     minLength: 1
                                     type: string
+                                  serverSideEncryption:
+                                    description: "Asks the server to encrypt what it stores, for buckets whose policy demands that: AES256, aws:kms or aws:kms:dsse. It does not replace the store's encryption, since whoever may read the bucket still gets the plain file."
+                                    enum:
+                                    - AES256
+                                    - aws:kms
+                                    - aws:kms:dsse
+                                    type: string
+                                  virtualHostedStyle:
+                                    description: >-
+                                      Puts the bucket in the host name and not in the path, for servers that take
+                                      only that.
+                                    type: boolean
                                 required:
                                 - bucket
                                 - secretName
                                 type: object
+                              unencrypted:
+                                description: >-
+                                  Set this to true to store snapshots in the clear. Whoever reads the store can
+                                  then read the cluster's Secrets.
+                                type: boolean
                             type: object
                             x-kubernetes-validations:
                             - message: a store has exactly one of s3 and folder
                               rule: has(self.s3) != has(self.folder)
+                            - message: "a store cannot have both encryption and unencrypted: true"
+                              rule: "!(has(self.encryption) && has(self.unencrypted) && self.unencrypted)"
                         required:
                         - store
                         type: object
@@ -7904,6 +9233,7 @@ spec:
                               For all but the CAs. Each is renewed when a third of this is left. The default
                               is a year.
                             format: int32
+                            maximum: 2147483647
                             minimum: 60.0
                             type: integer
                         type: object
@@ -7917,9 +9247,11 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
@@ -7929,6 +9261,7 @@ spec:
                           extraEnvs:
                             description: As a container's env.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7936,6 +9269,7 @@ spec:
                           extraVolumeMounts:
                             description: As a container's volumeMounts.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7943,6 +9277,7 @@ spec:
                           extraVolumes:
                             description: As a pod's volumes.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -7951,6 +9286,7 @@ spec:
                             description: >-
                               An image in place of the default. Without a tag or a digest, it gets the
                               version as its tag.
+                            maxLength: 16384
                             type: string
                           placement:
                             description: Each field that is set takes the place of that in spec.placement.
@@ -7959,19 +9295,24 @@ spec:
                                 description: >-
                                   As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                   Nodes and zones.
+                                maxProperties: 1000
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               nodeSelector:
                                 additionalProperties:
+                                  maxLength: 16384
                                   type: string
                                 description: As in a pod.
+                                maxProperties: 1000
                                 type: object
                               priorityClassName:
                                 description: As in a pod.
+                                maxLength: 16384
                                 type: string
                               tolerations:
                                 description: As in a pod.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -7979,6 +9320,7 @@ spec:
                               topologySpreadConstraints:
                                 description: As in a pod. One without a labelSelector is about the component's own pods.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -7995,15 +9337,19 @@ spec:
                             properties:
                               limits:
                                 additionalProperties:
+                                  maxLength: 16384
                                   x-kubernetes-int-or-string: true
                                 description: Quantities by name.
+                                maxProperties: 1000
                                 type: object
                               requests:
                                 additionalProperties:
+                                  maxLength: 16384
                                   x-kubernetes-int-or-string: true
                                 description: >-
                                   Quantities by name, such as cpu and memory. With neither requests nor limits,
                                   there are small default requests.
+                                maxProperties: 1000
                                 type: object
                             type: object
                         type: object
@@ -8030,6 +9376,7 @@ spec:
                                   The members' client URLs, such as https://etcd-1.example:2379. A change
                                   replaces the API servers' pods.
                                 items:
+                                  maxLength: 16384
                                   type: string
                                 maxItems: 9
                                 minItems: 1
@@ -8042,6 +9389,7 @@ spec:
                             properties:
                               extraArgs:
                                 additionalProperties:
+                                  maxLength: 16384
                                   type: string
                                 description: More etcd settings, by flag name. Those that Quorate manages are refused.
                                 maxProperties: 100
@@ -8050,6 +9398,7 @@ spec:
                                 description: >-
                                   An image of that version, with etcd and etcdutl on its path. The default is
                                   etcd:VERSION-0 in the image repository.
+                                maxLength: 16384
                                 type: string
                               placement:
                                 description: Each field that is set takes the place of that in spec.placement.
@@ -8058,19 +9407,24 @@ spec:
                                     description: >-
                                       As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                       Nodes and zones.
+                                    maxProperties: 1000
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   nodeSelector:
                                     additionalProperties:
+                                      maxLength: 16384
                                       type: string
                                     description: As in a pod.
+                                    maxProperties: 1000
                                     type: object
                                   priorityClassName:
                                     description: As in a pod.
+                                    maxLength: 16384
                                     type: string
                                   tolerations:
                                     description: As in a pod.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8078,6 +9432,7 @@ spec:
                                   topologySpreadConstraints:
                                     description: As in a pod. One without a labelSelector is about the component's own pods.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8087,6 +9442,7 @@ spec:
                                 description: >-
                                   The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such
                                   as 8Gi. etcd's default is 2Gi.
+                                maxLength: 16384
                                 x-kubernetes-int-or-string: true
                               replicas:
                                 description: "The number of members: 1, 3, 5, 7 or 9. The default is 3."
@@ -8103,25 +9459,33 @@ spec:
                                 properties:
                                   limits:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: Quantities by name.
+                                    maxProperties: 1000
                                     type: object
                                   requests:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: >-
                                       Quantities by name, such as cpu and memory. With neither requests nor limits,
                                       there are small default requests.
+                                    maxProperties: 1000
                                     type: object
                                 type: object
                               storage:
                                 description: Each member's volume. A change replaces the members.
                                 properties:
                                   size:
-                                    description: A quantity. The default is 8Gi.
+                                    description: >-
+                                      A quantity, of at least twice the quota. The default is 8Gi, or 1Gi more than
+                                      twice the quota if that is larger.
+                                    maxLength: 16384
                                     x-kubernetes-int-or-string: true
                                   storageClassName:
                                     description: The default is the management cluster's default class.
+                                    maxLength: 16384
                                     type: string
                                 type: object
                               unhealthyTimeoutSeconds:
@@ -8129,12 +9493,14 @@ spec:
                                   How long a member may be unhealthy before it is replaced. The default is 300,
                                   and 0 is for ever.
                                 format: int32
+                                maximum: 2147483647
                                 minimum: 0.0
                                 type: integer
                               version:
                                 description: >-
                                   The etcd version, from 3.5.20 on. It goes up one minor at a time. The default
                                   is the one that runs, or at first 3.6.17.
+                                maxLength: 16384
                                 type: string
                             type: object
                         type: object
@@ -8143,6 +9509,7 @@ spec:
                         properties:
                           annotations:
                             additionalProperties:
+                              maxLength: 1048576
                               type: string
                             description: For the Service, such as those that steer a load balancer.
                             maxProperties: 64
@@ -8150,15 +9517,18 @@ spec:
                           certSANs:
                             description: More names and addresses for the API servers' certificate.
                             items:
+                              maxLength: 16384
                               type: string
                             maxItems: 64
                             type: array
                           loadBalancerClass:
                             description: Which implementation serves a LoadBalancer.
+                            maxLength: 16384
                             type: string
                           loadBalancerSourceRanges:
                             description: Networks in CIDR notation that may use a LoadBalancer. The default is all.
                             items:
+                              maxLength: 16384
                               type: string
                             maxItems: 64
                             type: array
@@ -8187,11 +9557,13 @@ spec:
                       imagePullSecrets:
                         description: The names of Secrets for pulling the images of the pods in this cluster.
                         items:
+                          maxLength: 16384
                           type: string
                         maxItems: 16
                         type: array
                       imageRepository:
                         description: Where the images are. The default is registry.k8s.io.
+                        maxLength: 16384
                         type: string
                       karmada:
                         description: Makes this the control plane of a Karmada. It cannot be added or removed later.
@@ -8206,9 +9578,11 @@ spec:
                                   properties:
                                     name:
                                       description: Its name.
+                                      maxLength: 16384
                                       type: string
                                     value:
                                       description: Its value.
+                                      maxLength: 1048576
                                       type: string
                                   required:
                                   - name
@@ -8218,6 +9592,7 @@ spec:
                               extraEnvs:
                                 description: As a container's env.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8225,6 +9600,7 @@ spec:
                               extraVolumeMounts:
                                 description: As a container's volumeMounts.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8232,6 +9608,7 @@ spec:
                               extraVolumes:
                                 description: As a pod's volumes.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8240,6 +9617,7 @@ spec:
                                 description: >-
                                   An image in place of the default. Without a tag or a digest, it gets the
                                   version as its tag.
+                                maxLength: 16384
                                 type: string
                               placement:
                                 description: Each field that is set takes the place of that in spec.placement.
@@ -8248,19 +9626,24 @@ spec:
                                     description: >-
                                       As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                       Nodes and zones.
+                                    maxProperties: 1000
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   nodeSelector:
                                     additionalProperties:
+                                      maxLength: 16384
                                       type: string
                                     description: As in a pod.
+                                    maxProperties: 1000
                                     type: object
                                   priorityClassName:
                                     description: As in a pod.
+                                    maxLength: 16384
                                     type: string
                                   tolerations:
                                     description: As in a pod.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8268,6 +9651,7 @@ spec:
                                   topologySpreadConstraints:
                                     description: As in a pod. One without a labelSelector is about the component's own pods.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8284,15 +9668,19 @@ spec:
                                 properties:
                                   limits:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: Quantities by name.
+                                    maxProperties: 1000
                                     type: object
                                   requests:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: >-
                                       Quantities by name, such as cpu and memory. With neither requests nor limits,
                                       there are small default requests.
+                                    maxProperties: 1000
                                     type: object
                                 type: object
                             type: object
@@ -8306,9 +9694,11 @@ spec:
                                   properties:
                                     name:
                                       description: Its name.
+                                      maxLength: 16384
                                       type: string
                                     value:
                                       description: Its value.
+                                      maxLength: 1048576
                                       type: string
                                   required:
                                   - name
@@ -8318,6 +9708,7 @@ spec:
                               extraEnvs:
                                 description: As a container's env.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8325,6 +9716,7 @@ spec:
                               extraVolumeMounts:
                                 description: As a container's volumeMounts.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8332,6 +9724,7 @@ spec:
                               extraVolumes:
                                 description: As a pod's volumes.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8340,6 +9733,7 @@ spec:
                                 description: >-
                                   An image in place of the default. Without a tag or a digest, it gets the
                                   version as its tag.
+                                maxLength: 16384
                                 type: string
                               placement:
                                 description: Each field that is set takes the place of that in spec.placement.
@@ -8348,19 +9742,24 @@ spec:
                                     description: >-
                                       As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                       Nodes and zones.
+                                    maxProperties: 1000
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   nodeSelector:
                                     additionalProperties:
+                                      maxLength: 16384
                                       type: string
                                     description: As in a pod.
+                                    maxProperties: 1000
                                     type: object
                                   priorityClassName:
                                     description: As in a pod.
+                                    maxLength: 16384
                                     type: string
                                   tolerations:
                                     description: As in a pod.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8368,6 +9767,7 @@ spec:
                                   topologySpreadConstraints:
                                     description: As in a pod. One without a labelSelector is about the component's own pods.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8384,15 +9784,19 @@ spec:
                                 properties:
                                   limits:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: Quantities by name.
+                                    maxProperties: 1000
                                     type: object
                                   requests:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: >-
                                       Quantities by name, such as cpu and memory. With neither requests nor limits,
                                       there are small default requests.
+                                    maxProperties: 1000
                                     type: object
                                 type: object
                             type: object
@@ -8401,20 +9805,25 @@ spec:
                             properties:
                               configMapName:
                                 description: A ConfigMap in this namespace.
+                                maxLength: 16384
                                 type: string
                               key:
                                 description: The archive's key in the ConfigMap or the Secret. The default is crds.tar.gz.
+                                maxLength: 16384
                                 type: string
                               secretName:
                                 description: A Secret in this namespace.
+                                maxLength: 16384
                                 type: string
                               sha256:
                                 description: The archive's SHA-256, in hexadecimal. Any other archive is refused.
+                                maxLength: 16384
                                 type: string
                               url:
                                 description: >-
                                   An https URL, or an http URL together with sha256. {version} in it stands for
                                   the release.
+                                maxLength: 16384
                                 type: string
                             type: object
                           descheduler:
@@ -8427,9 +9836,11 @@ spec:
                                   properties:
                                     name:
                                       description: Its name.
+                                      maxLength: 16384
                                       type: string
                                     value:
                                       description: Its value.
+                                      maxLength: 1048576
                                       type: string
                                   required:
                                   - name
@@ -8439,6 +9850,7 @@ spec:
                               extraEnvs:
                                 description: As a container's env.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8446,6 +9858,7 @@ spec:
                               extraVolumeMounts:
                                 description: As a container's volumeMounts.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8453,6 +9866,7 @@ spec:
                               extraVolumes:
                                 description: As a pod's volumes.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8461,6 +9875,7 @@ spec:
                                 description: >-
                                   An image in place of the default. Without a tag or a digest, it gets the
                                   version as its tag.
+                                maxLength: 16384
                                 type: string
                               placement:
                                 description: Each field that is set takes the place of that in spec.placement.
@@ -8469,19 +9884,24 @@ spec:
                                     description: >-
                                       As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                       Nodes and zones.
+                                    maxProperties: 1000
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   nodeSelector:
                                     additionalProperties:
+                                      maxLength: 16384
                                       type: string
                                     description: As in a pod.
+                                    maxProperties: 1000
                                     type: object
                                   priorityClassName:
                                     description: As in a pod.
+                                    maxLength: 16384
                                     type: string
                                   tolerations:
                                     description: As in a pod.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8489,6 +9909,7 @@ spec:
                                   topologySpreadConstraints:
                                     description: As in a pod. One without a labelSelector is about the component's own pods.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8505,20 +9926,25 @@ spec:
                                 properties:
                                   limits:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: Quantities by name.
+                                    maxProperties: 1000
                                     type: object
                                   requests:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: >-
                                       Quantities by name, such as cpu and memory. With neither requests nor limits,
                                       there are small default requests.
+                                    maxProperties: 1000
                                     type: object
                                 type: object
                             type: object
                           imageRepository:
                             description: Where Karmada's images are. The default is docker.io/karmada.
+                            maxLength: 16384
                             type: string
                           scheduler:
                             description: karmada-scheduler.
@@ -8530,9 +9956,11 @@ spec:
                                   properties:
                                     name:
                                       description: Its name.
+                                      maxLength: 16384
                                       type: string
                                     value:
                                       description: Its value.
+                                      maxLength: 1048576
                                       type: string
                                   required:
                                   - name
@@ -8542,6 +9970,7 @@ spec:
                               extraEnvs:
                                 description: As a container's env.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8549,6 +9978,7 @@ spec:
                               extraVolumeMounts:
                                 description: As a container's volumeMounts.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8556,6 +9986,7 @@ spec:
                               extraVolumes:
                                 description: As a pod's volumes.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8564,6 +9995,7 @@ spec:
                                 description: >-
                                   An image in place of the default. Without a tag or a digest, it gets the
                                   version as its tag.
+                                maxLength: 16384
                                 type: string
                               placement:
                                 description: Each field that is set takes the place of that in spec.placement.
@@ -8572,19 +10004,24 @@ spec:
                                     description: >-
                                       As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                       Nodes and zones.
+                                    maxProperties: 1000
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   nodeSelector:
                                     additionalProperties:
+                                      maxLength: 16384
                                       type: string
                                     description: As in a pod.
+                                    maxProperties: 1000
                                     type: object
                                   priorityClassName:
                                     description: As in a pod.
+                                    maxLength: 16384
                                     type: string
                                   tolerations:
                                     description: As in a pod.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8592,6 +10029,7 @@ spec:
                                   topologySpreadConstraints:
                                     description: As in a pod. One without a labelSelector is about the component's own pods.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8608,15 +10046,19 @@ spec:
                                 properties:
                                   limits:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: Quantities by name.
+                                    maxProperties: 1000
                                     type: object
                                   requests:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: >-
                                       Quantities by name, such as cpu and memory. With neither requests nor limits,
                                       there are small default requests.
+                                    maxProperties: 1000
                                     type: object
                                 type: object
                             type: object
@@ -8634,9 +10076,11 @@ spec:
                                   properties:
                                     name:
                                       description: Its name.
+                                      maxLength: 16384
                                       type: string
                                     value:
                                       description: Its value.
+                                      maxLength: 1048576
                                       type: string
                                   required:
                                   - name
@@ -8646,6 +10090,7 @@ spec:
                               extraEnvs:
                                 description: As a container's env.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8653,6 +10098,7 @@ spec:
                               extraVolumeMounts:
                                 description: As a container's volumeMounts.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8660,6 +10106,7 @@ spec:
                               extraVolumes:
                                 description: As a pod's volumes.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8668,6 +10115,7 @@ spec:
                                 description: >-
                                   An image in place of the default. Without a tag or a digest, it gets the
                                   version as its tag.
+                                maxLength: 16384
                                 type: string
                               placement:
                                 description: Each field that is set takes the place of that in spec.placement.
@@ -8676,19 +10124,24 @@ spec:
                                     description: >-
                                       As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                       Nodes and zones.
+                                    maxProperties: 1000
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   nodeSelector:
                                     additionalProperties:
+                                      maxLength: 16384
                                       type: string
                                     description: As in a pod.
+                                    maxProperties: 1000
                                     type: object
                                   priorityClassName:
                                     description: As in a pod.
+                                    maxLength: 16384
                                     type: string
                                   tolerations:
                                     description: As in a pod.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8696,6 +10149,7 @@ spec:
                                   topologySpreadConstraints:
                                     description: As in a pod. One without a labelSelector is about the component's own pods.
                                     items:
+                                      maxProperties: 1000
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
                                     maxItems: 64
@@ -8712,15 +10166,19 @@ spec:
                                 properties:
                                   limits:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: Quantities by name.
+                                    maxProperties: 1000
                                     type: object
                                   requests:
                                     additionalProperties:
+                                      maxLength: 16384
                                       x-kubernetes-int-or-string: true
                                     description: >-
                                       Quantities by name, such as cpu and memory. With neither requests nor limits,
                                       there are small default requests.
+                                    maxProperties: 1000
                                     type: object
                                 type: object
                             type: object
@@ -8734,6 +10192,7 @@ spec:
                         properties:
                           agentImage:
                             description: The default is kas-network-proxy/proxy-agent:v0.36.0 in the image repository.
+                            maxLength: 16384
                             type: string
                           nodePort:
                             description: The default is any free one.
@@ -8751,12 +10210,40 @@ spec:
                             type: integer
                           serverImage:
                             description: The default is kas-network-proxy/proxy-server:v0.36.0 in the image repository.
+                            maxLength: 16384
                             type: string
                         type: object
                       kubeletConfiguration:
                         description: Fields of a KubeletConfiguration, for workers that join from now on.
+                        maxProperties: 1000
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      networkPolicy:
+                        description: What the pods may connect to, and who may connect to etcd.
+                        properties:
+                          enabled:
+                            description: Set it to false to have no NetworkPolicies. The default is true.
+                            type: boolean
+                          extraEgress:
+                            description: >-
+                              More destinations for the API server and the other components, as in a
+                              NetworkPolicy's egress. Webhooks and identity providers at private addresses need a rule
+                              here.
+                            items:
+                              maxProperties: 1000
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                          extraEtcdIngress:
+                            description: More clients for etcd's pods, as in a NetworkPolicy's ingress.
+                            items:
+                              maxProperties: 1000
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxItems: 64
+                            type: array
+                        type: object
                       placement:
                         description: Where the pods run, unless a component says otherwise.
                         properties:
@@ -8764,19 +10251,24 @@ spec:
                             description: >-
                               As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                               Nodes and zones.
+                            maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nodeSelector:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: As in a pod.
+                            maxProperties: 1000
                             type: object
                           priorityClassName:
                             description: As in a pod.
+                            maxLength: 16384
                             type: string
                           tolerations:
                             description: As in a pod.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -8784,6 +10276,7 @@ spec:
                           topologySpreadConstraints:
                             description: As in a pod. One without a labelSelector is about the component's own pods.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -8799,9 +10292,11 @@ spec:
                               properties:
                                 name:
                                   description: Its name.
+                                  maxLength: 16384
                                   type: string
                                 value:
                                   description: Its value.
+                                  maxLength: 1048576
                                   type: string
                               required:
                               - name
@@ -8811,6 +10306,7 @@ spec:
                           extraEnvs:
                             description: As a container's env.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -8818,6 +10314,7 @@ spec:
                           extraVolumeMounts:
                             description: As a container's volumeMounts.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -8825,6 +10322,7 @@ spec:
                           extraVolumes:
                             description: As a pod's volumes.
                             items:
+                              maxProperties: 1000
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             maxItems: 64
@@ -8833,6 +10331,7 @@ spec:
                             description: >-
                               An image in place of the default. Without a tag or a digest, it gets the
                               version as its tag.
+                            maxLength: 16384
                             type: string
                           placement:
                             description: Each field that is set takes the place of that in spec.placement.
@@ -8841,19 +10340,24 @@ spec:
                                 description: >-
                                   As in a pod. Unless it has podAntiAffinity, a component's pods prefer different
                                   Nodes and zones.
+                                maxProperties: 1000
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               nodeSelector:
                                 additionalProperties:
+                                  maxLength: 16384
                                   type: string
                                 description: As in a pod.
+                                maxProperties: 1000
                                 type: object
                               priorityClassName:
                                 description: As in a pod.
+                                maxLength: 16384
                                 type: string
                               tolerations:
                                 description: As in a pod.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8861,6 +10365,7 @@ spec:
                               topologySpreadConstraints:
                                 description: As in a pod. One without a labelSelector is about the component's own pods.
                                 items:
+                                  maxProperties: 1000
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
                                 maxItems: 64
@@ -8877,15 +10382,19 @@ spec:
                             properties:
                               limits:
                                 additionalProperties:
+                                  maxLength: 16384
                                   x-kubernetes-int-or-string: true
                                 description: Quantities by name.
+                                maxProperties: 1000
                                 type: object
                               requests:
                                 additionalProperties:
+                                  maxLength: 16384
                                   x-kubernetes-int-or-string: true
                                 description: >-
                                   Quantities by name, such as cpu and memory. With neither requests nor limits,
                                   there are small default requests.
+                                maxProperties: 1000
                                 type: object
                             type: object
                         type: object
@@ -8927,10 +10436,12 @@ spec:
                 properties:
                   service:
                     description: A whole Service.
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   statefulset:
                     description: A whole StatefulSet.
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
@@ -8940,10 +10451,12 @@ spec:
                 properties:
                   service:
                     description: A whole Service.
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   statefulset:
                     description: A whole StatefulSet.
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
@@ -8953,14 +10466,42 @@ spec:
                 properties:
                   service:
                     description: A whole Service.
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   statefulset:
                     description: A whole StatefulSet.
+                    maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              networkPolicy:
+                description: What the pods may connect to, and who may connect to etcd.
+                properties:
+                  enabled:
+                    description: Set it to false to have no NetworkPolicies. The default is true.
+                    type: boolean
+                  extraEgress:
+                    description: >-
+                      More destinations for the API server and the other components, as in a
+                      NetworkPolicy's egress. Webhooks and identity providers at private addresses need a rule
+                      here.
+                    items:
+                      maxProperties: 1000
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                  extraEtcdIngress:
+                    description: More clients for etcd's pods, as in a NetworkPolicy's ingress.
+                    items:
+                      maxProperties: 1000
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 64
+                    type: array
+                type: object
             required:
             - apiServer
             - etcd
@@ -9033,10 +10574,31 @@ spec:
                 maxLength: 253
                 pattern: ^\s*[a-z0-9]([-.a-z0-9]*[a-z0-9])?\s*$
                 type: string
+              etcdStorage:
+                description: >-
+                  The claim that each etcd member gets if the ClusterVersion gives it no lasting
+                  volume. It counts only for a new etcd.
+                properties:
+                  enabled:
+                    description: >-
+                      Set it to false for a cluster whose data may be lost at any restart. The
+                      default is true.
+                    type: boolean
+                  size:
+                    description: A quantity. The default is 5Gi.
+                    maxLength: 16384
+                    x-kubernetes-int-or-string: true
+                  storageClassName:
+                    description: The default is the management cluster's default class.
+                    maxLength: 253
+                    type: string
+                type: object
               opaqueMetaPrefixes:
                 description: For the pod syncer too.
                 items:
+                  maxLength: 16384
                   type: string
+                maxItems: 1000
                 type: array
               pkiExpireDays:
                 description: How long certificates last, but for the CA's. 0 is the default, 365.
@@ -9053,7 +10615,9 @@ spec:
               transparentMetaPrefixes:
                 description: For the pod syncer, which is a separate program. Quorate does not use it.
                 items:
+                  maxLength: 16384
                   type: string
+                maxItems: 1000
                 type: array
             required:
             - clusterVersionName
@@ -9111,7 +10675,7 @@ spec:
                 format: int64
                 type: integer
               phase:
-                description: Pending, Running, Updating or Error. None is final.
+                description: Pending, Running, Updating or Error. An error ends when its cause does.
                 type: string
               reason:
                 description: The cause of the phase in one CamelCase word, for programs.

@@ -60,6 +60,7 @@ spec:
                 properties:
                   id:
                     description: Tells this claim from any other, also on the host.
+                    maxLength: 16384
                     pattern: ^[0-9a-f]{1,64}$
                     type: string
                   machine:
@@ -384,6 +385,7 @@ spec:
                 properties:
                   matchLabels:
                     additionalProperties:
+                      maxLength: 16384
                       type: string
                     description: A host must have all of these.
                     maxProperties: 32
@@ -500,7 +502,9 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: Scales a MachineDeployment of PoolMachines by the load on its Nodes.
+        description: >-
+          Scales a MachineDeployment of PoolMachines by the load on its Nodes and the
+          room that its pods need.
         properties:
           spec:
             description: What is scaled, and when.
@@ -566,8 +570,8 @@ spec:
                 type: integer
               scaleUpAfterSeconds:
                 description: >-
-                  How long either must be over its maximum before a Machine is added. The default
-                  is 30.
+                  How long either must be over its maximum, or a pod lack room, before a Machine
+                  is added. The default is 30.
                 format: int32
                 maximum: 86400.0
                 minimum: 0.0
@@ -588,7 +592,7 @@ spec:
             description: What it last saw.
             properties:
               conditions:
-                description: Ready and Paused.
+                description: Ready, ScaleDownBlocked and Paused.
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -675,13 +679,17 @@ spec:
                     properties:
                       annotations:
                         additionalProperties:
+                          maxLength: 1048576
                           type: string
                         description: Their annotations.
+                        maxProperties: 1000
                         type: object
                       labels:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: Their labels.
+                        maxProperties: 1000
                         type: object
                     type: object
                   spec:
@@ -763,13 +771,17 @@ spec:
                     properties:
                       annotations:
                         additionalProperties:
+                          maxLength: 1048576
                           type: string
                         description: Their annotations.
+                        maxProperties: 1000
                         type: object
                       labels:
                         additionalProperties:
+                          maxLength: 16384
                           type: string
                         description: Their labels.
+                        maxProperties: 1000
                         type: object
                     type: object
                   spec:
@@ -790,6 +802,7 @@ spec:
                         properties:
                           matchLabels:
                             additionalProperties:
+                              maxLength: 16384
                               type: string
                             description: A host must have all of these.
                             maxProperties: 32

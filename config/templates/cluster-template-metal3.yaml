@@ -62,6 +62,8 @@ spec:
   remediation:
     # Cleaning, writing an image and booting can outlast the default of 20 minutes.
     startupTimeoutSeconds: 3600
+    # A server's reboot can take longer than the default five minutes.
+    unhealthyTimeoutSeconds: 1800
   kubeadmConfigSpec:
     initConfiguration:
       nodeRegistration:

@@ -19,7 +19,7 @@ pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
 pub const DELETE_MACHINE_ANNOTATION: &str = "cluster.x-k8s.io/delete-machine";
 pub const REMEDIATE_ANNOTATION: &str = "cluster.x-k8s.io/remediate-machine";
-/// Keeps MachineHealthChecks, which would miss a Node, off a Machine.
+/// On a dedicated etcd Machine it is ours, and keeps MachineHealthChecks off, which would miss a Node.
 pub const SKIP_REMEDIATION_ANNOTATION: &str = "cluster.x-k8s.io/skip-remediation";
 pub const SKIP_DRAIN_ANNOTATIONS: [&str; 2] =
     ["machine.cluster.x-k8s.io/exclude-node-draining", "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"];
@@ -27,11 +27,15 @@ pub const SKIP_COREDNS_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/skip-co
 pub const SKIP_KUBE_PROXY_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/skip-kube-proxy";
 pub const PRE_TERMINATE_HOOK_PREFIX: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/";
 pub const CERTIFICATES_EXPIRY_ANNOTATION: &str = "machine.cluster.x-k8s.io/certificates-expiry";
+/// On a Cluster with a topology: the version that its control plane goes to next, in an upgrade over several minors.
+pub const UPGRADE_STEP_ANNOTATION: &str = "topology.internal.cluster.x-k8s.io/upgrade-step";
 pub const CLONED_FROM_NAME_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
 pub const CLONED_FROM_KIND_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-groupkind";
 
 /// Keeps a deleted Machine's host running until its member has left etcd.
 pub const MEMBER_HOOK_ANNOTATION: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/quorate-etcd";
+/// On a Machine: it is not replaced for failing. Dedicated etcd Machines always have Cluster API's annotation for that.
+pub const ETCD_SKIP_REMEDIATION_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/skip-remediation";
 /// On a Machine: the one key and the address that its host enrolled with.
 pub const ENROLMENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/enrolment";
 /// On a Machine: since when its host has been failing.
@@ -46,6 +50,8 @@ pub const DEFRAGMENTED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/defragme
 pub const DATA_DIFFERS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/data-differs";
 /// On a QuorateControlPlane's Machine: its EtcdadmCluster wants it replaced, for a rotation of the CAs.
 pub const OLD_CA_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/old-ca";
+/// On the EtcdadmCluster of a control plane: `spec.version` is for new Machines, and makes no other outdated.
+pub const VERSION_FOLLOWS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/version-follows-control-plane";
 /// On a KubeadmControlPlane: the etcd endpoints that we last gave it.
 pub const ENDPOINTS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/endpoints";
 /// On an EtcdadmConfig: the etcd version to install when its spec names none.
@@ -88,13 +94,13 @@ pub fn is_reserved(key: &str) -> bool {
         CONTROL_PLANE_NAME_LABEL,
         WATCH_FILTER_LABEL,
         REMEDIATE_ANNOTATION,
-        SKIP_REMEDIATION_ANNOTATION,
         CERTIFICATES_EXPIRY_ANNOTATION,
         CLONED_FROM_NAME_ANNOTATION,
         CLONED_FROM_KIND_ANNOTATION,
         MEMBER_HOOK_ANNOTATION,
     ];
-    ours.contains(&key) || key.starts_with("etcdcluster.cluster.x-k8s.io/") || key.starts_with(QUORATE_LABEL)
+    let has_our_prefix = key.starts_with("etcdcluster.cluster.x-k8s.io/") || key.starts_with(QUORATE_LABEL);
+    ours.contains(&key) || (has_our_prefix && key != ETCD_SKIP_REMEDIATION_ANNOTATION)
 }
 
 pub const FINALIZER: &str = "etcdcluster.cluster.x-k8s.io";

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::fleet::{CaError, Secrets};
 use crate::api::capi::{ApiEndpoint, Cluster, NetworkRanges};
 use crate::api::condition::{Cause, Severity};
+use crate::api::control_plane::Document;
 use crate::api::control_plane::kubeadm::NamedValue;
 use crate::api::given;
 use crate::api::names::ClusterSecret;
@@ -54,6 +55,15 @@ pub struct Setting<'a> {
     pub value: &'a str,
     /// What an empty value stands for.
     pub default: &'a str,
+}
+
+/// The parts of a control plane's spec that can override the Cluster's networks, and their paths.
+pub struct Overrides<'a> {
+    pub components_field: &'a str,
+    pub api_server: &'a mut Vec<NamedValue>,
+    pub controller_manager: &'a mut Vec<NamedValue>,
+    pub kubelet_field: &'a str,
+    pub kubelet: &'a mut Document,
 }
 
 /// Compares settings with their first values, and collects the edits. A setting that has no first value gets its present one.
@@ -143,12 +153,33 @@ impl Immutable {
         }
     }
 
-    /// Keeps one of a component's flags. `list` is the path of `flags` in the spec.
-    pub fn keep_flag(&mut self, component: &str, list: &str, flags: &mut Vec<NamedValue>, name: &str, default: &str) {
+    /// Keeps the settings that override the Cluster's, since an edit of them does the same harm. Another prefix in etcd would
+    /// hide all the data.
+    pub fn keep_overrides(&mut self, overrides: Overrides, cluster: &Cluster) {
+        let Overrides { components_field: path, api_server, controller_manager, kubelet_field, kubelet } = overrides;
+        // Any endpoint will do, since only the ranges and the domain are read.
+        let Ok(network) = Network::at(cluster, &ApiEndpoint { host: "localhost".into(), port: 1 }) else { return };
+        let services = network.service_subnets();
+        self.keep_flag(path, "apiServer", api_server, "etcd-prefix", "/registry");
+        self.keep_flag(path, "apiServer", api_server, "service-cluster-ip-range", &services);
+        self.keep_flag(path, "controllerManager", controller_manager, "cluster-cidr", &network.pod_subnets());
+        self.keep_flag(path, "controllerManager", controller_manager, "service-cluster-ip-range", &services);
+
+        let field = &format!("{kubelet_field}.clusterDomain");
+        let value = kubelet.get("clusterDomain").and_then(|domain| domain.as_str()).unwrap_or_default();
+        match self.keep(Setting { key: "clusterDomain", field, value, default: &network.domain }) {
+            Some(first) if first.is_empty() => drop(kubelet.remove("clusterDomain")),
+            Some(first) => drop(kubelet.insert("clusterDomain".into(), first.into())),
+            None => {}
+        }
+    }
+
+    /// Keeps one of a component's flags. `path` leads to the component in the spec.
+    fn keep_flag(&mut self, path: &str, component: &str, flags: &mut Vec<NamedValue>, name: &str, default: &str) {
         let is_named = |flag: &NamedValue| flag.name.trim().trim_start_matches('-') == name;
         let value = flags.iter().rfind(|flag| is_named(flag)).map_or("", |flag| flag.value.trim());
         let key = format!("{component} --{name}");
-        let field = format!("Flag {name} in {list}");
+        let field = format!("Flag {name} in {path}.{component}.extraArgs");
         let Some(first) = self.keep(Setting { key: &key, field: &field, value, default }) else { return };
         let position = flags.iter().position(is_named).unwrap_or(flags.len());
         flags.retain(|flag| !is_named(flag));

@@ -66,13 +66,14 @@ pub fn listed(template: &Metadata) -> Metadata {
 }
 
 /// Whether a key may be taken off an object. Quorate's and Cluster API's own may not. They are all in Cluster API's domain, where
-/// users have only the labels for Nodes, their deletion hooks, and the two ways to skip a part of a deletion.
+/// users have only the labels for Nodes, their deletion hooks, and the ways to skip remediation or a part of a deletion.
 fn may_be_taken_back(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     let is_in = |parent: &str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
     let is_for_users = is_in("node.cluster.x-k8s.io")
         || is_in("hook.machine.cluster.x-k8s.io")
-        || names::SKIP_DRAIN_ANNOTATIONS.contains(&key);
+        || names::SKIP_DRAIN_ANNOTATIONS.contains(&key)
+        || [names::SKIP_REMEDIATION_ANNOTATION, names::ETCD_SKIP_REMEDIATION_ANNOTATION].contains(&key);
     !names::is_reserved(key) && (is_for_users || !is_in(capi::GROUP))
 }
 
@@ -83,6 +84,9 @@ pub fn patch(object: &impl ResourceExt, template: &Metadata) -> Option<Value> {
     // Anyone who may edit the object can write the list.
     earlier.labels.retain(|key| may_be_taken_back(key));
     earlier.annotations.retain(|key| may_be_taken_back(key));
+    if object.labels().contains_key(names::ETCD_CLUSTER_LABEL) {
+        earlier.annotations.retain(|key| key != names::SKIP_REMEDIATION_ANNOTATION);
+    }
     earlier.annotations.extend(stored.map(|_| INHERITED_ANNOTATION.into()));
     let changes = |present: &BTreeMap<String, String>, wanted: BTreeMap<String, String>, earlier: Vec<String>| {
         let mut changes: BTreeMap<_, _> = earlier.into_iter().map(|key| (key, None)).collect();
@@ -149,6 +153,7 @@ mod tests {
             "node.cluster.x-k8s.io/rack",
             "pre-drain.delete.hook.machine.cluster.x-k8s.io/mine",
             names::SKIP_DRAIN_ANNOTATIONS[0],
+            names::SKIP_REMEDIATION_ANNOTATION,
             "mycluster.x-k8s.io/team",
         ] {
             assert_eq!(loses(key), [true; 2], "{key}");

@@ -138,7 +138,9 @@ pub fn leave(observed: &Observed, member: &Member, now: Timestamp) -> Plan {
     let heirs = observed.voters().filter(|heir| heir.id != member.id && observed.is_steady(heir, now));
     let heirs = heirs.filter_map(|heir| Some((observed.host_of(heir)?, heir.id)));
     // etcd lets a leader change the membership only once it has known its peers for some seconds.
-    let heir = heirs.max_by_key(|(to, _)| (to.stays(), to.fate != Fate::Marked, to.due.is_none(), Reverse(to.created)));
+    let heir = heirs.max_by_key(|(to, _)| {
+        (to.stays(), to.fate != Fate::Marked, to.mark.is_none(), to.due.is_none(), Reverse(to.created))
+    });
     if let Some((to, id)) = heir.filter(|_| leads) {
         return Plan::Step(Step::MoveLeader { from: name, to: to.name.clone(), id });
     }

@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::quorum::{Votes, majority};
-use super::{Contact, Fate, Formation, Host, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
+use super::{Contact, Fate, Formation, Host, Mark, Observed, Plan, Step, Trouble, Wait, healing, names, placement};
 
 /// How long a majority waits for the other hosts. A latecomer loses little: it joins as a learner.
 const PATIENCE: SignedDuration = SignedDuration::from_secs(30);
@@ -59,6 +59,7 @@ pub fn carry_out(observed: &Observed, founders: &[String], now: Timestamp) -> Pl
 /// but the rest may have heard the proposal, and must be gone before there is another.
 fn abandon(founders: &[&Host]) -> Plan {
     let next = founders.iter().find_map(|host| match host.fate {
+        _ if host.mark == Some(Mark::Paused) => None,
         Fate::Staying | Fate::Marked => Some(Step::delete(host)),
         Fate::Leaving => Some(Step::Release { host: host.name.clone() }),
         Fate::Released => None,
@@ -78,8 +79,9 @@ fn shed(observed: &Observed, founders: &[String], now: Timestamp) -> Option<Step
         return Some(Step::Release { host: host.name.clone() });
     }
     let overtaken =
-        observed.staying().find(|host| host.due.is_some() && !host.answers() && observed.obstacle.is_none());
+        observed.staying().find(|host| observed.is_replaceable(host) && !host.answers() && observed.obstacle.is_none());
     let surplus = observed.staying().count() > observed.replicas;
-    let host = overtaken.or_else(|| placement::victim(observed, others().filter(|host| surplus && host.stays())));
+    let spare = |host: &&Host| surplus && host.stays() && !observed.is_left_alone(host);
+    let host = overtaken.or_else(|| placement::victim(observed, others().filter(spare)));
     host.map(Step::delete).or_else(|| healing::heal(observed, now))
 }

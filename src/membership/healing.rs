@@ -50,9 +50,10 @@ fn has_appeared(observed: &Observed, host: &Host) -> bool {
 }
 
 /// Unknown during an election. Time without a quorum counts against nobody: the fault may be in our own route, and after
-/// a power cut the last host back deserves its full time.
+/// a power cut the last host back deserves its full time. Nor does time under a mark count.
 fn is_ailing(observed: &Observed, host: &Host) -> Option<bool> {
     match (&observed.formation, observed.member_of(host)) {
+        _ if host.mark.is_some() => Some(false),
         (Formation::Committed(_), _) if !Votes::of(observed).has_quorum() => {
             (!observed.hosts.iter().any(Host::answers)).then_some(false)
         }

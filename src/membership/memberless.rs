@@ -34,8 +34,9 @@ fn give_up(observed: &Observed, now: Timestamp) -> Option<Step> {
     };
     let hopeless = observed.hosts.iter().all(|host| !host.serves() && !lasts(observed, host, now));
     let stuck = calm && hopeless && !super::has_room(observed) && overdue().next().is_some();
-    let host =
-        overdue().find(dispensable).or_else(|| placement::victim(observed, observed.staying().filter(|_| stuck)))?;
+    let host = overdue().find(dispensable).or_else(|| {
+        placement::victim(observed, observed.staying().filter(|host| stuck && !observed.is_left_alone(host)))
+    })?;
     if healing::is_overdue(observed, host, now) {
         Trouble::of_duty(host).map(Step::Heal)
     } else {
@@ -56,5 +57,8 @@ fn surplus(observed: &Observed, now: Timestamp) -> Option<&Host> {
     let spent = |host: &Host| host.due.is_some() || (served && !lasts(observed, host, now));
     let replaced = |host: &Host| spent(host) && (covered || first || idle(host));
     let candidates = observed.staying().filter(|host| shrinking || replaced(host));
-    placement::victim(observed, candidates.filter(|host| observed.can_spare(host, first)))
+    placement::victim(
+        observed,
+        candidates.filter(|host| !observed.is_left_alone(host) && observed.can_spare(host, first)),
+    )
 }

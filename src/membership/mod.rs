@@ -7,6 +7,7 @@ mod departure;
 mod duty;
 mod formation;
 mod healing;
+mod marks;
 mod memberless;
 mod observed;
 mod placement;
@@ -22,6 +23,7 @@ use k8s_openapi::jiff::Timestamp;
 
 pub use duty::Duty;
 pub use healing::Patience;
+pub use marks::Mark;
 pub use observed::{Contact, Dependant, Dispute, Drain, Due, Fate, Formation, Host, Member, Observed};
 pub use step::Step;
 pub use wait::{Trouble, Wait};
@@ -49,7 +51,7 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
         (_, None) if is_short(observed, now) && has_room(observed) => {
             Plan::Step(Step::Create { failure_domain: placement::failure_domain(observed) })
         }
-        (plan, _) => plan,
+        (plan, _) => marks::explain(observed, plan),
     }
 }
 
@@ -62,8 +64,8 @@ pub fn deadline(observed: &Observed, now: Timestamp) -> Option<Timestamp> {
 fn is_short(observed: &Observed, now: Timestamp) -> bool {
     let counts = |host: &&Host| match observed.formation {
         Formation::None | Formation::Proposed(_) => true,
-        Formation::Committed(_) => host.due.is_none(),
-        Formation::Elsewhere => memberless::lasts(observed, host, now),
+        Formation::Committed(_) => !observed.is_replaceable(host),
+        Formation::Elsewhere => memberless::lasts(observed, host, now) || observed.is_left_alone(host),
     };
     observed.staying().filter(counts).count() < observed.replicas
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Duty, Patience, Trouble};
+use super::{Duty, Mark, Patience, Trouble};
 
 #[derive(Clone, Debug)]
 pub struct Observed {
@@ -55,6 +55,8 @@ pub struct Host {
     pub fate: Fate,
     /// Why it is to be replaced.
     pub due: Option<Due>,
+    /// Absent once it has been deleted.
+    pub mark: Option<Mark>,
     /// Known from when its request was accepted.
     pub peer_url: Option<String>,
     /// For a host whose member is not named after it.
@@ -82,7 +84,7 @@ pub enum Fate {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Due {
-    /// The user says that it is broken, so it is not waited for either.
+    /// The user says that it is broken, or its Node has run out of time. So it is not waited for either.
     Remediation,
     Certificate,
     Authority,
@@ -168,7 +170,8 @@ impl Observed {
 
     /// Whether the hosts that stay are the wanted ones, or as near as they can get, and all vote.
     pub fn is_whole(&self) -> bool {
-        let lasts = |host: &Host| self.is_healthy_voter(host) && (host.due.is_none() || self.obstacle.is_some());
+        let lasts =
+            |host: &Host| self.is_healthy_voter(host) && (!self.is_replaceable(host) || self.obstacle.is_some());
         self.staying().count() == self.replicas && self.staying().all(lasts)
     }
 }
@@ -205,7 +208,7 @@ impl Host {
 impl fmt::Display for Due {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Remediation => "it is marked for remediation",
+            Self::Remediation => "it needs remediation",
             Self::Certificate => "its certificates are due for renewal",
             Self::Authority => "etcd's CAs are being rotated",
             Self::Spec => "it came from an earlier spec",

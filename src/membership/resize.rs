@@ -27,8 +27,9 @@ pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
         return Plan::Step(Step::Found { hosts: vec![host.name.clone()] });
     }
     // A host that is overtaken by another change before it votes would only have to be replaced again.
-    let overtaken =
-        |host: &&Host| host.due.is_some() && observed.voter_of(host).is_none() && observed.obstacle.is_none();
+    let overtaken = |host: &&Host| {
+        observed.is_replaceable(host) && observed.voter_of(host).is_none() && observed.obstacle.is_none()
+    };
     if let Some(step) = observed.staying().find(overtaken).map(Step::delete).or_else(|| healing::heal(observed, now)) {
         return Plan::Step(step);
     }
@@ -88,9 +89,13 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
         false => observed.voter_of(host).is_some_and(|voter| voters > replicas || (voter.heard && dismissed(host))),
     };
 
+    // A scale-down that cannot take a member which is down would leave the rest with no vote to spare.
+    let awaited = observed.staying().any(|host| observed.is_left_alone(host) && !observed.is_healthy_voter(host));
+    let is_surplus = |host: &Host| shrinking && !(awaited && observed.is_healthy_voter(host));
+
     let mut blocked = None;
-    let candidates = observed.staying().filter(|host| shrinking || (host.due.is_some() && replaced(host)));
-    let candidates = candidates.filter(|host| observed.can_spare(host, first));
+    let candidates = observed.staying().filter(|host| is_surplus(host) || (host.due.is_some() && replaced(host)));
+    let candidates = candidates.filter(|host| !observed.is_left_alone(host) && observed.can_spare(host, first));
     let free = candidates.filter(|host| match observed.voter_of(host).map(|voter| may_leave(observed, voter, now)) {
         None => true,
         Some(_) if !quiet => false,
@@ -109,7 +114,7 @@ fn surplus(observed: &Observed, quiet: bool, now: Timestamp) -> Result<Option<&H
 /// The next learner: for a seat that is empty or, one at a time, for one whose member is due.
 fn joiner(observed: &Observed, quiet: bool, now: Timestamp) -> Option<&Host> {
     let (replicas, voters) = (observed.replicas, observed.staying_voters());
-    let due = |host: &Host| host.due.is_some() && observed.voter_of(host).is_some();
+    let due = |host: &Host| observed.is_replaceable(host) && observed.voter_of(host).is_some();
     // A new voter's API server takes a while to move to its member. So more hosts may join before an old one has gone, as
     // long as those that are known to work are a quorum by themselves.
     let proven = observed.voters().filter(|voter| serves(observed, voter)).count();

@@ -47,7 +47,8 @@ pub enum Step {
     /// Ask for a host's deletion. It then counts as `Leaving`.
     Delete {
         host: String,
-        due: Option<Due>,
+        /// Why it is due, if it is.
+        why: Option<String>,
     },
     /// Record that a host has failed, and delete it.
     Heal(Trouble),
@@ -58,7 +59,11 @@ pub enum Step {
 
 impl Step {
     pub(super) fn delete(host: &Host) -> Self {
-        Self::Delete { host: host.name.clone(), due: host.due }
+        let why = host.due.map(|due| match host.duty.problem() {
+            Some(problem) if due == Due::Remediation => format!("{due}: {problem}"),
+            _ => due.to_string(),
+        });
+        Self::Delete { host: host.name.clone(), why }
     }
 }
 
@@ -78,8 +83,8 @@ impl fmt::Display for Step {
             Self::RemoveMember { host: Some(host), .. } => write!(f, "Remove the member on {host}"),
             Self::RemoveMember { host: None, id } => write!(f, "Remove member {id:x}, which has no Machine"),
             Self::Drain { host, .. } => write!(f, "Drain {host}"),
-            Self::Delete { host, due: None } => write!(f, "Delete {host}"),
-            Self::Delete { host, due: Some(due) } => write!(f, "Delete {host}, since {due}"),
+            Self::Delete { host, why: None } => write!(f, "Delete {host}"),
+            Self::Delete { host, why: Some(why) } => write!(f, "Delete {host}, since {why}"),
             Self::Heal(trouble) => write!(f, "Give up on {trouble}"),
             Self::Release { host } => write!(f, "Let the host of {host} go"),
         }

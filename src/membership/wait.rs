@@ -4,7 +4,7 @@ use std::fmt;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Contact, Host};
+use super::{Contact, Host, Mark};
 
 /// What is amiss with one host.
 #[derive(Clone, Debug, PartialEq)]
@@ -77,6 +77,8 @@ pub enum Wait {
         host: String,
         by: Vec<String>,
     },
+    /// These hosts would be replaced, but for their marks.
+    LeftAlone(Vec<(Trouble, Mark)>),
     Disputed(String),
     HiddenLeader(Trouble),
     /// A live member has no host, and its host may be about to be restored.
@@ -102,6 +104,7 @@ impl Wait {
             Self::WouldLoseQuorum { .. } => "RemovalWouldLoseQuorum",
             Self::Listed { .. } => "WaitingForControlPlane",
             Self::LastKnown { .. } => "WaitingForFollower",
+            Self::LeftAlone(_) => "MachinesLeftAlone",
             Self::Disputed(_) => "AlarmRaised",
             Self::Stray(_) => "MemberWithoutMachine",
             Self::Draining(_) => "InProgress",
@@ -170,6 +173,12 @@ impl fmt::Display for Wait {
                  come back or be deleted; on one that is up, see journalctl -u quorate-follow.",
                 by.join(", ")
             ),
+            Self::LeftAlone(hosts) => {
+                for (host, mark) in hosts {
+                    write!(f, "{host} is not replaced, since {mark}. ")?;
+                }
+                write!(f, "Delete a Machine to have it replaced all the same.")
+            }
             Self::Disputed(host) => write!(f, "{host} stays until all members are known to hold the same data."),
             Self::HiddenLeader(leader) => {
                 write!(

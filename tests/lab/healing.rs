@@ -35,6 +35,30 @@ mod slow {
     use super::*;
 
     #[test]
+    fn a_marked_machine_is_left_alone_until_its_mark_is_taken_off() {
+        let space = Space::new("marked");
+        let machines = space.start_impatient(Setup::of(3), 5);
+        let (paused, skipped) = ("cluster.x-k8s.io/paused", "etcdcluster.cluster.x-k8s.io/skip-remediation");
+        let annotate = |change: String| space.kubectl(&["annotate", "machine", &machines[0], &change]);
+        let outlasts_its_timeout = |mark: &str| {
+            space.reports("Ready", "MachinesLeftAlone", &format!("its Machine has the {mark} annotation"));
+            sleep(Duration::from_secs(10));
+            assert_eq!((space.names("Machine"), space.members().len()), (machines.clone(), 3));
+        };
+
+        annotate(format!("{paused}="));
+        space.host("kill", &machines[0]);
+        outlasts_its_timeout("paused");
+        annotate(format!("{skipped}="));
+        annotate(format!("{paused}-"));
+        annotate("cluster.x-k8s.io/remediate-machine=".into());
+        outlasts_its_timeout("skip-remediation");
+
+        annotate(format!("{skipped}-"));
+        space.replaced(&machines[0]);
+    }
+
+    #[test]
     fn a_wiped_disk_a_changed_address_and_a_stranger_are_each_replaced() {
         let space = Space::new("ailments");
         let machines = space.start_impatient(Setup::of(3), 15);

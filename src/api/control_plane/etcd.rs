@@ -78,8 +78,8 @@ pub struct Dedicated {
     pub replicas: Option<i32>,
     /// The machine template. The default is the control plane's.
     pub infrastructure_ref: Option<ContractRef>,
-    /// The Kubernetes version of the Machines, by which some providers pick an image. The default is the one that the control
-    /// plane had when the template last changed, so that an upgrade of Kubernetes alone leaves etcd alone.
+    /// The Kubernetes version of the Machines, by which some providers pick an image. By default each new Machine gets the
+    /// control plane's present version, and an upgrade of Kubernetes alone replaces none.
     pub version: Option<String>,
     /// How each host is set up.
     pub etcdadm_config_spec: Option<EtcdadmConfigSpec>,

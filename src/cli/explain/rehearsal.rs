@@ -100,6 +100,7 @@ impl Stage {
             ailing_since: None,
             drains: true,
             duty: if self.duties { Duty::Absent("booting".into()) } else { Duty::None },
+            mark: None,
             evacuating: false,
         });
         name

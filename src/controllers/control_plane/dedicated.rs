@@ -7,6 +7,7 @@ use super::observe::Observed;
 use super::step::{Own, Step};
 use super::store::{NOT_FOUND, Way};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec, TemplateReference};
+use crate::api::names;
 use crate::objects::{self, Handle};
 
 pub fn keep(observed: &Observed) -> Option<Step> {
@@ -23,12 +24,11 @@ pub fn keep(observed: &Observed) -> Option<Step> {
         name: Some(template.name.trim().into()),
         ..TemplateReference::default()
     };
-    let unchanged =
-        present.as_ref().filter(|it| json!(it.spec.infrastructure_template) == json!(infrastructure_template));
-    let version = dedicated.version.clone().or_else(|| unchanged?.spec.version.clone());
+    // Providers withdraw the images of old versions, so new Machines get the present one. That is no reason to replace others.
+    let follows = dedicated.version.is_none();
     let spec = EtcdadmClusterSpec {
         replicas: dedicated.replicas.unwrap_or(3),
-        version: version.or_else(|| Some(wish.version.to_string())),
+        version: dedicated.version.clone().or_else(|| Some(wish.version.to_string())),
         infrastructure_template,
         etcdadm_config_spec: dedicated.etcdadm_config_spec.clone(),
         machine_template: dedicated.machine_template.clone(),
@@ -42,16 +42,23 @@ pub fn keep(observed: &Observed) -> Option<Step> {
         let mut new = EtcdadmCluster::new(name, spec);
         new.metadata.labels = Some(observed.owner.labels.clone());
         new.metadata.owner_references = Some(vec![observed.owner.reference.clone()]);
-        // Rule 3: a new one would be empty.
+        if follows {
+            new.annotations_mut().insert(names::VERSION_FOLLOWS_ANNOTATION.into(), String::new());
+        }
+        // Once the API has answered, the new one stays without members until it is restored (rule 10).
         let absent = observed.store.trouble.as_ref().is_some_and(|cause| cause.reason == NOT_FOUND);
-        return (absent && !observed.initialized).then(|| Step::Own(Own::CreateEtcd(Box::new(new))));
+        return absent.then(|| Step::Own(Own::CreateEtcd(Box::new(new))));
     };
     let (old, new) = (json!(present.spec), json!(spec));
-    if old != new {
+    let differs = old != new || follows != present.annotations().contains_key(names::VERSION_FOLLOWS_ANNOTATION);
+    // A new template may be for the version that is yet to come.
+    let is_early =
+        observed.upgrade.announced.is_some() && old["infrastructureTemplate"] != new["infrastructureTemplate"];
+    if differs && !is_early {
+        let metadata = json!({"annotations": {names::VERSION_FOLLOWS_ANNOTATION: follows.then_some("")}});
+        let patch = json!({"metadata": metadata, "spec": replacing(&old, new)});
         let note = format!("Apply spec.etcd.dedicated to EtcdadmCluster {name}");
-        return Some(
-            Step::patch("UpdateEtcd", Handle::of(present), json!({"spec": replacing(&old, new)}), note).notable(),
-        );
+        return Some(Step::patch("UpdateEtcd", Handle::of(present), patch, note).notable());
     }
     (!objects::is_owned_by(present, &observed.object)).then(|| {
         let patch =

@@ -3,6 +3,7 @@
 mod act;
 pub mod dedicated;
 pub mod explain;
+mod immutable;
 mod keys;
 pub mod lineage;
 mod memory;

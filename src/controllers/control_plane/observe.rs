@@ -10,7 +10,7 @@ use super::origin::{self, Origin};
 use super::record::Record;
 use super::store::{self, Store, Way};
 use super::wish::{self, Wish};
-use super::{Memory, lineage, nodes, shutdown};
+use super::{Memory, immutable, lineage, nodes, shutdown};
 use crate::api::capi::{Cluster, Machine};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
@@ -18,7 +18,8 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::SpecError;
 use crate::api::version::KubernetesVersion;
 use crate::cloudinit::{self, SecretValues, follower};
-use crate::controllers::fleet::{CaError, Desk, Draft, Fleet, Secrets, Site, Upgrade, Vault};
+use crate::controllers::fleet::{CaError, Desk, Draft, Fleet, Secrets, Site, Upgrade, Vault, upgrade};
+use crate::controllers::immutable::Immutable;
 use crate::controllers::{Error, etcdadm_cluster, route, secret_values};
 use crate::kubeadm::{Config, Network};
 use crate::machines::{Inventory, Machines, Owner, Parts};
@@ -31,7 +32,9 @@ const LAPSE: SignedDuration = SignedDuration::from_secs(60);
 
 pub struct Observed {
     pub fleet: Fleet,
+    /// Here and in the fleet's Cluster, settings that cannot change have their first values.
     pub object: QuorateControlPlane,
+    pub immutable: Immutable,
     pub ledger: Record,
     pub way: Way,
     pub wish: Result<Wish, SpecError>,
@@ -72,7 +75,7 @@ pub fn owner(object: &QuorateControlPlane) -> Owner {
 /// The inner error is a reason to leave the control plane entirely alone.
 pub async fn observe(
     object: &QuorateControlPlane,
-    cluster: Cluster,
+    mut cluster: Cluster,
     machines: &Machines<'_>,
     memory: &mut Memory,
     now: Timestamp,
@@ -86,10 +89,16 @@ pub async fn observe(
         refusal => refusal,
     };
     let opened = refusal.map_or_else(|| Vault::open(secrets, &owner, ClusterSecret::CaCertificate, now), Err);
-    let (vault, ledger) = match opened.and_then(|vault| Ok((vault, Record::of(object)?))) {
+    let (mut vault, ledger) = match opened.and_then(|vault| Ok((vault, Record::of(object)?))) {
         Ok(both) => both,
         Err(cause) => return Ok(Err(cause)),
     };
+
+    let mut kept = object.clone();
+    let mut immutable = Immutable::new(object, ledger.first_values.clone());
+    immutable::keep_settings(&mut immutable, &mut kept.spec.kubeadm_config_spec, &mut cluster);
+    let (replaced_ca, replaced_key) = immutable::keep_keys(&mut immutable, &mut vault.secrets);
+    let object = &kept;
 
     let wish = Wish::new(object, vault.etcd_version());
     let reference = wish.as_ref().map(|wish| &wish.template);
@@ -126,7 +135,7 @@ pub async fn observe(
     let policy = wish::policy(object, ceiling, store.cluster.as_ref().map(etcdadm_cluster::client_validity));
 
     let network = Network::of(&cluster);
-    let ca = vault.secrets.authority(ClusterSecret::KubernetesCa, now);
+    let ca = replaced_ca.map_or_else(|| vault.secrets.authority(ClusterSecret::KubernetesCa, now), Err);
     let access = network.clone().ok().zip(ca.as_ref().ok().cloned()).map(|(network, ca)| Access { network, ca });
     let known = ledger.initialized || has_traces(object, &cluster, &vault.secrets, &sites);
     // Asking an endpoint that nothing is behind can take seconds, which would slow every step down.
@@ -189,9 +198,17 @@ pub async fn observe(
             Upgrade::observe((&fleet.owner, &fleet.versions), etcd.map(|it| &it.version), Some(kubernetes), namespace)
                 .await?;
     }
+    // An upgrade that has begun is finished first, since the topology waits for that.
+    if let Ok(wish) = &wish
+        && initialized
+        && running(&fleet.sites, &nodes).all(|version| version == wish.version)
+    {
+        fleet.upgrade.announced = upgrade::announced_version(&fleet.cluster, &wish.version);
+    }
     let mut observed = Observed {
-        keys: Keys::of(&fleet.secrets, ca, now),
+        keys: replaced_key.map_or_else(|| Keys::of(&fleet.secrets, ca, now), Err),
         object: object.clone(),
+        immutable,
         outage: memory.outage.as_ref().map(|outage| outage.since).filter(|_| lookout.is_some()),
         fleet,
         ledger,

@@ -79,6 +79,9 @@ fn record(observed: &Observed) -> Option<Step> {
     let mut ledger = observed.ledger.clone();
     (ledger.initialized, ledger.version) = (observed.initialized, observed.floor.as_ref().map(ToString::to_string));
     ledger.etcd = observed.etcd_id.clone();
+    if observed.initialized {
+        ledger.first_values = observed.immutable.first_values().clone();
+    }
     (ledger != observed.ledger).then(|| ledger.store(&observed.object, "Record that the API answers, and its version"))
 }
 

@@ -9,11 +9,12 @@ use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::names::CONTROL_PLANE_RECORD_ANNOTATION as ANNOTATION;
 use crate::controllers::fleet::record::{self, Healed};
+use crate::controllers::immutable::FirstValues;
 use crate::objects::Handle;
 
 const FORMAT: u64 = 1;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     /// The version of this stored form.
     format: u64,
@@ -29,12 +30,15 @@ pub struct Record {
     /// Which etcd holds the cluster's data, unless that is stacked: see `lineage`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub etcd: Option<String>,
+    /// The settings that cannot change, from when the API first answered.
+    #[serde(default, rename = "firstValues", skip_serializing_if = "FirstValues::is_empty")]
+    pub first_values: FirstValues,
 }
 
 impl Record {
     pub fn of(object: &QuorateControlPlane) -> Result<Self, Cause> {
         let Some(text) = object.annotations().get(ANNOTATION) else {
-            return Ok(Self { format: FORMAT, initialized: false, version: None, healed: Vec::new(), etcd: None });
+            return Ok(Self { format: FORMAT, ..Self::default() });
         };
         let unreadable =
             |error| Cause::new(Severity::Error, "RecordUnreadable", format!("Annotation {ANNOTATION} {error}."));

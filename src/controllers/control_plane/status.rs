@@ -69,6 +69,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, joinable
     };
 
     let invalid = observed.template.as_ref().err().map(|error| Cause::new(Error, "InvalidSpec", format!("{error}.")));
+    let invalid = invalid.or_else(|| observed.immutable.cause());
     let progress = progress(observed, plan);
     let (certificates, etcd) = (certificates(observed), etcd(observed, plan, progress.as_ref()));
     let unavailable = unavailable(observed, initialized, &status);
@@ -186,7 +187,8 @@ fn unjudged(observed: &Observed) -> Option<Cause> {
 
 fn remediating(observed: &Observed) -> Option<String> {
     let failed = |host: &&Host| host.due == Some(Due::Remediation) || (!host.stays() && host.ailing_since.is_some());
-    let failed = observed.membership.hosts.iter().filter(failed).map(|host| host.name.as_str());
+    let replaced = observed.membership.hosts.iter().filter(|host| !observed.membership.is_left_alone(host));
+    let failed = replaced.filter(failed).map(|host| host.name.as_str());
     Some(failed.collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty()).map(|it| format!("Replacing {it}."))
 }
 

@@ -138,6 +138,6 @@ fn is_outdated(site: &Site, wish: &Wish) -> bool {
     // The other controller never set this, and some providers need it for the next Machine.
     let unset = version.is_none() && site.is_adopted();
     site.settings.as_ref().is_some_and(|settings| *settings != wish.settings)
-        || (*version != wish.kubernetes_version && !unset)
+        || (*version != wish.kubernetes_version && wish.version_is_binding && !unset)
         || site.parts.differs_from(&wish.template)
 }

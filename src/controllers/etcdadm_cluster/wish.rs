@@ -18,6 +18,8 @@ pub struct Wish {
     pub settings: Settings,
     pub template: ContractRef,
     pub kubernetes_version: Option<String>,
+    /// Whether a Machine of another Kubernetes version is outdated.
+    pub version_is_binding: bool,
     pub heritage: Heritage,
 }
 
@@ -40,12 +42,22 @@ impl Wish {
         };
         let config = object.spec.etcdadm_config_spec.clone().unwrap_or_default();
         let machines = object.spec.machine_template.clone().unwrap_or_default();
+        let mut annotations = machines.metadata.iter().flat_map(|metadata| metadata.annotations.keys());
+        if annotations.any(|key| key == names::SKIP_REMEDIATION_ANNOTATION) {
+            let problem = format!(
+                "may not set {}, which every etcd Machine has; to turn healing off, set {}",
+                names::SKIP_REMEDIATION_ANNOTATION,
+                names::ETCD_SKIP_REMEDIATION_ANNOTATION
+            );
+            return Err(SpecError::new("spec.machineTemplate.metadata", problem));
+        }
         let deletion = machines.spec.and_then(|spec| spec.deletion).unwrap_or_default();
         Ok(Self {
             heritage: Heritage::new(object, machines.metadata.unwrap_or_default(), deletion)?,
             settings: Settings::new(&config, fallback).map_err(|error| error.under(CONFIG_FIELD))?,
             template: template(object).map_err(|error| error.under(TEMPLATE_FIELD))?,
             kubernetes_version: given(&object.spec.version).map(kubernetes_version).transpose()?,
+            version_is_binding: !object.annotations().contains_key(names::VERSION_FOLLOWS_ANNOTATION),
         })
     }
 }

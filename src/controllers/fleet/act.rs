@@ -13,7 +13,7 @@ use tokio::task::spawn_blocking;
 use super::plan::Plan;
 use super::record::{self, Founder, Proposal, Record};
 use super::step::{Edit, Verb};
-use super::{Fleet, Kind, Setbacks, Site, Step, upgrade};
+use super::{Fleet, Kind, Setbacks, Site, Step, ownership, upgrade};
 use crate::api::names::ClusterSecret;
 use crate::api::network::{host_of, peer_url};
 use crate::controllers::{Error, RESYNC, STEPS, announce};
@@ -222,7 +222,10 @@ impl Actor<'_> {
     /// Fails if the Secret is not as it was observed, present or absent.
     pub async fn store(&self, which: ClusterSecret, data: &[(&str, &str)]) -> Result<(), Error> {
         let Fleet { owner, secrets, .. } = self.fleet;
-        let new = objects::secret(secrets.name(which), owner.labels.clone(), owner.reference.clone(), data);
+        let mut new = objects::secret(secrets.name(which), owner.labels.clone(), owner.reference.clone(), data);
+        if ownership::LASTING.contains(&which) {
+            new.metadata.owner_references.get_or_insert_default().extend(owner.co_owner.clone());
+        }
         let api = self.namespace().objects::<Secret>();
         match secrets.get(which) {
             Some(old) => Ok(api.patch(old, json!({"data": new.data})).await?),

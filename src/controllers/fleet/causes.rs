@@ -28,9 +28,11 @@ pub fn progress<T>(fleet: &Fleet, plan: &Plan<T>) -> Option<Cause> {
                 .or_else(|| reach::cut_off(fleet, troubles))
                 .unwrap_or_else(|| Cause::new(Error, wait.reason(), format!("{wait} {}", survivor::advice(fleet)))),
             _ if care::is_undecided(fleet) => return alarms(fleet),
-            Wait::Unhealthy { .. } | Wait::WouldLoseQuorum { .. } | Wait::HiddenLeader(_) | Wait::Stray(_) => {
-                Cause::new(Warning, wait.reason(), wait)
-            }
+            Wait::Unhealthy { .. }
+            | Wait::LeftAlone(_)
+            | Wait::WouldLoseQuorum { .. }
+            | Wait::HiddenLeader(_)
+            | Wait::Stray(_) => Cause::new(Warning, wait.reason(), wait),
             Wait::Listed { .. } if alarms(fleet).is_some() => {
                 let advice = "The control plane cannot be replaced while etcd refuses writes. If NOSPACE lasts, delete \
                               keys; or raise ETCD_QUOTA_BACKEND_BYTES in /etc/etcd/etcd.env on each old host in turn, \

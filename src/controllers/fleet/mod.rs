@@ -5,6 +5,7 @@ mod act;
 pub mod care;
 pub mod causes;
 pub mod credentials;
+pub mod marks;
 pub mod members;
 mod observe;
 pub mod ownership;

@@ -16,8 +16,18 @@ use crate::objects::{self, Handle};
 use ClusterSecret::*;
 
 /// The Secrets that the Cluster also owns.
-const LASTING: [ClusterSecret; 9] =
-    [Record, Ca, PeerCa, CaCertificate, ApiServerClient, Follower, KubernetesCa, FrontProxyCa, ServiceAccountKeys];
+pub(super) const LASTING: [ClusterSecret; 10] = [
+    Record,
+    Ca,
+    PeerCa,
+    CaCopy,
+    CaCertificate,
+    ApiServerClient,
+    Follower,
+    KubernetesCa,
+    FrontProxyCa,
+    ServiceAccountKeys,
+];
 
 /// The Cluster as a second owner, if it has a control plane.
 pub fn co_owner(cluster: &Cluster) -> Option<OwnerReference> {

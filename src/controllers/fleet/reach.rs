@@ -65,10 +65,11 @@ pub fn may_be_serving(fleet: &Fleet, among: impl Fn(&str) -> bool) -> Vec<&Host>
 
 /// Why no quorum can be seen, unless a member bears out that there is none.
 pub fn cut_off(fleet: &Fleet, troubles: &[Trouble]) -> Option<Cause> {
-    let is_confirmed = gather(fleet, |_| true).1.contains(&Evidence::NoQuorum);
+    let (_, all) = gather(fleet, |_| true);
+    let is_confirmed = all.contains(&Evidence::NoQuorum);
     let (finding, advice) = if fleet.api_answers {
         ("The Kubernetes API works, so etcd has a quorum, but the manager cannot reach it", "")
-    } else if !is_confirmed && !may_be_serving(fleet, |_| true).is_empty() {
+    } else if !is_confirmed && all.iter().any(|host| may_serve(*host, &all)) {
         let finding = "The manager cannot reach a quorum, and no member says that it has none, so etcd may be serving";
         (finding, " If they are down, bring the hosts back.")
     } else {

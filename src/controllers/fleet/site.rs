@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{Policy, Secrets, credentials, renewal};
+use super::{Policy, Secrets, credentials, marks, renewal};
 use crate::api::network::{Addresses, peer_url};
 use crate::api::settings::Settings;
 use crate::api::version::EtcdVersion;
@@ -157,6 +157,7 @@ impl Site {
                 false => Fate::Staying,
             },
             due: self.due(standard),
+            mark: marks::mark_of(machine),
             peer_url: self.enrolled().map(|enrolment| peer_url(enrolment.address)),
             member_id: self.enrolled().and_then(Enrolment::adopted_member),
             contact: self.contact(sighting, standard),

@@ -9,7 +9,7 @@ use crate::api::condition::Cause;
 use crate::api::hosted::{Endpoint, QuorateHostedControlPlane, QuorateHostedControlPlaneSpec as Spec};
 use crate::api::names::ClusterSecret;
 use crate::controllers::fleet::Secrets;
-use crate::controllers::immutable::{self, Immutable, KEYS, Setting};
+use crate::controllers::immutable::{self, Immutable, KEYS, Overrides, Setting};
 use crate::hosted::names::Names;
 use crate::kubeadm::Network;
 use crate::objects;
@@ -35,7 +35,14 @@ pub fn keep(inputs: Inputs, memo: &mut Memo, names: &Names) -> Result<Option<Cau
     immutable.keep_network(cluster);
     keep_own_endpoint(&mut immutable, spec, cluster);
     keep_service(&mut immutable, spec, memo);
-    keep_overrides(&mut immutable, spec, cluster);
+    let overrides = Overrides {
+        components_field: "spec",
+        api_server: &mut spec.api_server.extra_args,
+        controller_manager: &mut spec.controller_manager.extra_args,
+        kubelet_field: "spec.kubeletConfiguration",
+        kubelet: &mut spec.kubelet_configuration,
+    };
+    immutable.keep_overrides(overrides, cluster);
 
     let mut undone = has_first_kind(&mut immutable, spec);
     let etcd_keys = if spec.etcd.is_pods() { &[ClusterSecret::CaCertificate, ClusterSecret::PeerCa][..] } else { &[] };
@@ -78,28 +85,6 @@ fn keep_service(immutable: &mut Immutable, spec: &mut Spec, memo: &Memo) {
         if let Some(first) = immutable.keep(Setting { key, field, value: &text(*port), default: &text(default) }) {
             *port = first.parse().ok();
         }
-    }
-}
-
-/// These settings override the Cluster's, so an edit of them does the same harm. Another prefix hides all the data.
-fn keep_overrides(immutable: &mut Immutable, spec: &mut Spec, cluster: &Cluster) {
-    // Any endpoint will do, since only the ranges and the domain are read.
-    let Ok(network) = Network::at(cluster, &ApiEndpoint { host: "localhost".into(), port: 1 }) else { return };
-    let services = network.service_subnets();
-    let (list, flags) = ("spec.apiServer.extraArgs", &mut spec.api_server.extra_args);
-    immutable.keep_flag("apiServer", list, flags, "etcd-prefix", "/registry");
-    immutable.keep_flag("apiServer", list, flags, "service-cluster-ip-range", &services);
-    let (list, flags) = ("spec.controllerManager.extraArgs", &mut spec.controller_manager.extra_args);
-    immutable.keep_flag("controllerManager", list, flags, "cluster-cidr", &network.pod_subnets());
-    immutable.keep_flag("controllerManager", list, flags, "service-cluster-ip-range", &services);
-
-    let kubelet = &mut spec.kubelet_configuration;
-    let field = "spec.kubeletConfiguration.clusterDomain";
-    let value = kubelet.get("clusterDomain").and_then(|domain| domain.as_str()).unwrap_or_default();
-    match immutable.keep(Setting { key: "clusterDomain", field, value, default: &network.domain }) {
-        Some(first) if first.is_empty() => drop(kubelet.remove("clusterDomain")),
-        Some(first) => drop(kubelet.insert("clusterDomain".into(), first.into())),
-        None => {}
     }
 }
 

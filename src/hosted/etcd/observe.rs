@@ -171,6 +171,7 @@ impl Look<'_> {
             ailing_since: member.ailing_since,
             drains: true,
             duty: Duty::None,
+            mark: None,
             evacuating: false,
         }
     }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::world::{Stage, World};
-use crate::membership::{Dependant, Dispute, Due, Duty, Fate, Plan};
+use crate::membership::{Dependant, Dispute, Due, Duty, Fate, Mark, Plan};
 
 /// Carries out one command, and returns what it prints.
 fn command(world: &mut World, line: &str) -> Vec<String> {
@@ -54,6 +54,9 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
                     "outdate" => machine.due = Some(Due::Spec),
                     "revert" => machine.due = None,
                     "remediate" => machine.due = Some(Due::Remediation),
+                    "pause" => machine.mark = Some(Mark::Paused),
+                    "skip-remediation" => machine.mark = Some(Mark::SkipRemediation),
+                    "unmark" => machine.mark = None,
                     "dawdle" => machine.dawdles = true,
                     "serve" => machine.duty = Duty::Serving,
                     "idle" => machine.duty = Duty::Absent("no Node".into()),

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::invariants;
 use crate::membership::{
-    Contact, Dependant, Dispute, Drain, Due, Duty, Fate, Formation, Host, Member, Observed, Patience, Plan, Step,
+    Contact, Dependant, Dispute, Drain, Due, Duty, Fate, Formation, Host, Mark, Member, Observed, Patience, Plan, Step,
     Trouble, plan,
 };
 
@@ -29,6 +29,7 @@ pub struct Machine {
     pub stage: Stage,
     pub alive: bool,
     pub due: Option<Due>,
+    pub mark: Option<Mark>,
     pub duty: Duty,
     /// Only the planner is cut off from it.
     pub hidden: bool,
@@ -143,6 +144,7 @@ impl World {
                 failure_domain: machine.domain.clone(),
                 fate: machine.fate,
                 due: machine.due,
+                mark: machine.mark.filter(|_| matches!(machine.fate, Fate::Staying | Fate::Marked)),
                 member_id: None,
                 ailing_since: machine.ailing_since,
                 drains: self.drains,
@@ -256,6 +258,7 @@ impl World {
                     stage: Stage::Booting,
                     alive: true,
                     due: None,
+                    mark: None,
                     duty: Duty::None,
                     hidden: false,
                     dawdles: false,

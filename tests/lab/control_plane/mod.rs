@@ -2,6 +2,7 @@
 
 mod api;
 mod slow {
+    mod edits;
     mod elsewhere;
     mod newcomers;
     mod settings;

@@ -17,7 +17,7 @@ use crate::cloudinit::follower;
 use crate::controllers::etcdadm_cluster::observe::Observed;
 use crate::controllers::etcdadm_cluster::publication;
 use crate::controllers::etcdadm_cluster::step::{Own, Step};
-use crate::controllers::fleet::{self, restore};
+use crate::controllers::fleet::{self, marks, restore};
 use crate::membership::{Dependant, Member};
 use crate::objects::{self, Handle};
 
@@ -193,7 +193,8 @@ fn replace_stranded(observed: &Observed) -> Option<Step> {
         |client: &Client| client.has_joined() && observed.known_to(client).is_some_and(|known| !known.is_empty());
     let served = observed.clients().any(serves);
     let owned = |client: &&Client| client.machine.owner_references().iter().any(|owner| owner.controller == Some(true));
-    let client = observed.stranded().find(owned).filter(|_| served && !observed.control_plane.changing)?;
+    let mut unmarked = observed.stranded().filter(|client| marks::mark_of(&client.machine).is_none());
+    let client = unmarked.find(owned).filter(|_| served && !observed.control_plane.changing)?;
     let note = format!("Delete control-plane Machine {}, which knows no member", client.machine.name_any());
     Some(Step::delete("ReplaceControlPlaneMachine", Handle::of(&client.machine), note).notable())
 }

@@ -8,7 +8,7 @@ use crate::api::pool::PoolMachine;
 use crate::controllers::fleet::{self, Fleet, reach, recovery};
 use crate::etcd::member::Alarm;
 use crate::etcd::survey::{Ailment, Health, Sighting};
-use crate::membership::{Host, Trouble};
+use crate::membership::{Host, Mark, Trouble};
 
 /// An alarm can be undone and a deletion cannot, so an election is waited out.
 const ELECTION: SignedDuration = SignedDuration::from_secs(15);
@@ -147,6 +147,14 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
             "These old hosts do not answer the manager, and may be taking writes all the same: {}. None is deleted. Mend \
              the route to them; or make sure that they are off and stay off, then set spec.oldHostsAreOff on the EtcdRestore.",
             Trouble::list(&silent)
+        );
+        return Turn::warning("WaitingForConfirmation", message);
+    }
+    if let Some((_, host)) = doomed.iter().find(|(_, host)| host.mark == Some(Mark::Paused)) {
+        let message = format!(
+            "Fencing the old cluster takes the deletion of {}, which is paused. Take that annotation off; or make sure that \
+             the old hosts are off and stay off, then set spec.oldHostsAreOff on the EtcdRestore.",
+            host.name
         );
         return Turn::warning("WaitingForConfirmation", message);
     }

@@ -8,17 +8,18 @@ use crate::api::capi::{self, Machine};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names;
 use crate::api::restore::Outcome;
-use crate::controllers::fleet::{self, Fleet};
+use crate::controllers::fleet::{self, Fleet, marks};
 use crate::machines;
 use crate::objects::Handle;
 
-/// Their Nodes cannot be drained: the API is down, or knows nothing of them.
+/// Their Nodes cannot be drained: the API is down, or knows nothing of them. A paused Machine is passed over (rule 12).
 pub fn dismiss<'a, T>(machines: impl IntoIterator<Item = &'a Machine>) -> Option<fleet::Step<T>> {
     let is_free = |machine: &Machine| {
         let undrained = names::SKIP_DRAIN_ANNOTATIONS.iter().all(|key| machine.annotations().contains_key(*key));
         capi::is_deleting(machine) && undrained && !machines::is_held(machine)
     };
-    let handles: Vec<_> = machines.into_iter().filter(|machine| !is_free(machine)).map(Handle::of).collect();
+    let goes = |machine: &&Machine| !is_free(machine) && !marks::is_paused(machine);
+    let handles: Vec<_> = machines.into_iter().filter(goes).map(Handle::of).collect();
     (!handles.is_empty()).then_some(fleet::Step::Restore(Step::Dismiss(handles)))
 }
 

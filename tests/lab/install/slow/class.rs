@@ -55,6 +55,7 @@ fn a_cluster_is_created_and_upgraded_through_its_topology() {
     assert_eq!(runs(&space, "v1.34.3"), etcd);
     assert_at_peace(&space, "upgraded");
     assert_eq!(only(&space, "QuorateControlPlane")["metadata"]["generation"], generation + 1);
-    assert_eq!(only(&space, "EtcdadmCluster")["metadata"]["generation"], 1);
+    let dedicated = only(&space, "EtcdadmCluster");
+    assert_eq!((&dedicated["metadata"]["generation"], &dedicated["spec"]["version"]), (&json!(2), &json!("v1.34.3")));
     space.kubectl(&["delete", "cluster", "demo", "--timeout=600s"]);
 }

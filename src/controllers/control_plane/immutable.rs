@@ -1,0 +1,91 @@
+//! The settings of a control plane and of its Cluster that cannot change once the API has answered. No I/O.
+
+use crate::api::capi::Cluster;
+use crate::api::control_plane::kubeadm::KubeadmConfigSpec;
+use crate::api::names::ClusterSecret::{FrontProxyCa, KubernetesCa, ServiceAccountKeys};
+use crate::controllers::fleet::{CaError, Secrets};
+use crate::controllers::immutable::{Immutable, Overrides, Setting};
+use crate::kubeadm::Network;
+
+/// Undoes the edits in the controller's copies of the spec and the Cluster.
+pub fn keep_settings(immutable: &mut Immutable, spec: &mut KubeadmConfigSpec, cluster: &mut Cluster) {
+    immutable.keep_endpoint(cluster);
+    immutable.keep_network(cluster);
+
+    // The load balancer goes on sending to the first port.
+    let port = &mut cluster.spec.cluster_network.api_server_port;
+    let value = &port.map(|port| port.to_string()).unwrap_or_default();
+    let field = "The Cluster's spec.clusterNetwork.apiServerPort";
+    let default = &Network::DEFAULT_PORT.to_string();
+    if let Some(first) = immutable.keep(Setting { key: "apiServerPort", field, value, default }) {
+        *port = first.parse().ok();
+    }
+
+    let components = &mut spec.cluster_configuration;
+    let overrides = Overrides {
+        components_field: "spec.kubeadmConfigSpec.clusterConfiguration",
+        api_server: &mut components.api_server.component.extra_args,
+        controller_manager: &mut components.controller_manager.extra_args,
+        kubelet_field: "spec.kubeadmConfigSpec.kubeletConfiguration",
+        kubelet: &mut spec.kubelet_configuration,
+    };
+    immutable.keep_overrides(overrides, cluster);
+}
+
+/// Returns why the cluster's CA cannot be used, and why another key cannot, if their Secrets no longer hold the first keys.
+pub fn keep_keys(immutable: &mut Immutable, secrets: &mut Secrets) -> (Option<CaError>, Option<CaError>) {
+    let mut replaced = |which| immutable.keep_key(secrets, which, Vec::new).err();
+    (replaced(KubernetesCa), replaced(FrontProxyCa).or(replaced(ServiceAccountKeys)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+    use crate::controllers::immutable::{ACCEPT_ANNOTATION, FirstValues};
+
+    /// Returns the spec and the network that a pass would work from, and what it would report.
+    fn pass(first: &mut FirstValues, spec: Value, edit: &Value, accepted: &str) -> (Value, Network, String) {
+        let mut cluster = json!({
+            "metadata": {"name": "c", "annotations": {ACCEPT_ANNOTATION: accepted}},
+            "spec": {"controlPlaneEndpoint": {"host": "api.example", "port": 6443}},
+        });
+        json_patch::merge(&mut cluster["spec"], edit);
+        let (mut cluster, mut spec): (Cluster, _) = (from_value(cluster).unwrap(), from_value(spec).unwrap());
+        let mut immutable = Immutable::new(&cluster, first.clone());
+        keep_settings(&mut immutable, &mut spec, &mut cluster);
+        *first = immutable.first_values().clone();
+        (json!(spec), Network::of(&cluster).unwrap(), immutable.cause().map(|it| it.message).unwrap_or_default())
+    }
+
+    #[test]
+    fn an_edit_is_reported_with_both_values_and_has_no_effect() {
+        let prefix = json!({"apiServer": {"extraArgs": [{"name": "etcd-prefix", "value": "/b"}]}});
+        let none = || json!({});
+        for (spec, cluster, values) in [
+            (none(), json!({"controlPlaneEndpoint": {"host": "new.example"}}), "api.example:6443 to new.example:6443"),
+            (none(), json!({"controlPlaneEndpoint": null}), "api.example:6443 to none"),
+            (none(), json!({"clusterNetwork": {"pods": {"cidrBlocks": ["10.1.0.0/16"]}}}), "none to 10.1.0.0/16"),
+            (none(), json!({"clusterNetwork": {"apiServerPort": 443}}), "6443 to 443"),
+            (json!({"clusterConfiguration": prefix}), none(), "/registry to /b"),
+            (json!({"kubeletConfiguration": {"clusterDomain": "new"}}), none(), "cluster.local to new"),
+        ] {
+            let mut first = FirstValues::default();
+            let before = pass(&mut first, none(), &none(), "");
+            let after = pass(&mut first, spec, &cluster, "");
+            assert!(after.2.contains(values), "{}", after.2);
+            assert_eq!((after.0, after.1), (before.0, before.1));
+        }
+    }
+
+    #[test]
+    fn an_accepted_value_becomes_the_first() {
+        let (mut first, edit) = (FirstValues::default(), json!({"controlPlaneEndpoint": {"host": "new.example"}}));
+        pass(&mut first, json!({}), &json!({}), "");
+        for accepted in ["new.example:6443", ""] {
+            let (_, network, report) = pass(&mut first, json!({}), &edit, accepted);
+            assert_eq!((network.endpoint.as_str(), report.as_str()), ("new.example:6443", ""));
+        }
+    }
+}
