@@ -17,7 +17,11 @@ const MAX_FAILURES: u64 = 20;
 const FULL_COVERAGE: u64 = 10_000;
 
 /// Beside every edit and outage.
-const EXPECTED: [&str; 53] = [
+const EXPECTED: [&str; 57] = [
+    "edit: kept Machine deleted",
+    "fault: foreground deletion",
+    "wait: EtcdUnreachable",
+    "wait: MachinesLeftAlone",
     "step: CallOffRestore",
     "step: DismissMachines",
     "step: FenceCluster",

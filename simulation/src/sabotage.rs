@@ -24,13 +24,20 @@ pub enum Sabotage {
     SkipEvacuation,
     PromoteUnproven,
     IgnoreNodeReadiness,
+    IgnoreMarks,
+    /// Every deletion seems to be forced. `stand_in::objects` does this one, and the next.
+    ForceDeletion,
+    /// The control plane's Machines are hidden from an EtcdadmCluster that was made again.
+    ForgetTheControlPlane,
+    /// A host that cannot be reached seems to say that it has no leader. `stand_in::dialler` does this one.
+    TakeSilenceForDeath,
     /// The old cluster only seems to have a fence. `stand_in::dialler` does this one.
     FeignAFence,
     /// While a CA is missing, so seem the Machines that it has signed for. `stand_in::objects` does this one.
     StartOver,
 }
 
-const EXPECTED: [(Sabotage, &str); 16] = [
+const EXPECTED: [(Sabotage, &str); 20] = [
     (Sabotage::RemoveWithoutQuorum, "rule 1"),
     (Sabotage::PromoteEarly, "rule 2"),
     (Sabotage::FormAgain, "rule 3"),
@@ -40,7 +47,11 @@ const EXPECTED: [(Sabotage, &str); 16] = [
     (Sabotage::ForgetFollowers, "rule 6"),
     (Sabotage::StartOver, "rule 7"),
     (Sabotage::ReplaceUnasked, "rule 8"),
-    (Sabotage::HealTheCutOff, "healing"),
+    (Sabotage::ForceDeletion, "rule 10"),
+    (Sabotage::ForgetTheControlPlane, "rule 10"),
+    (Sabotage::HealTheCutOff, "rule 11"),
+    (Sabotage::TakeSilenceForDeath, "rule 11"),
+    (Sabotage::IgnoreMarks, "rule 12"),
     (Sabotage::SurgeTooFar, "limits"),
     (Sabotage::IgnoreComponents, "availability"),
     (Sabotage::SkipEvacuation, "rule 4"),
@@ -83,11 +94,14 @@ fn corrupt(sabotage: Sabotage, observed: &Observed, honest: &Plan, now: Timestam
         (Sabotage::DeleteWithoutQuorum, Plan::Wait(Wait::NoQuorum(silent))) => Step::Heal(silent.first()?.clone()),
         (Sabotage::ForgetFollowers, _) => return misled(|observed| observed.dependants.retain(|it| it.fixed)),
         (Sabotage::ReplaceUnasked, Plan::Settled) => {
-            Step::Delete { host: observed.hosts.first()?.name.clone(), due: None }
+            Step::Delete { host: observed.hosts.first()?.name.clone(), why: None }
         }
         (Sabotage::HealTheCutOff, _) => {
             let hidden = observed.host_of(observed.voters().find(|voter| voter.heard)?)?;
-            Step::Delete { host: hidden.name.clone(), due: None }
+            Step::Delete { host: hidden.name.clone(), why: None }
+        }
+        (Sabotage::IgnoreMarks, _) => {
+            return misled(|observed| observed.hosts.iter_mut().for_each(|host| host.mark = None));
         }
         (Sabotage::SurgeTooFar, _) => return misled(|observed| observed.max_surge += 1),
         (Sabotage::IgnoreComponents, _) if observed.hosts.iter().any(Host::serves) => {

@@ -2,7 +2,7 @@
 
 use kube::ResourceExt;
 
-use super::{Verdict, care, history, judge, plane, proof, require, restore};
+use super::{Verdict, care, history, judge, marks, plane, proof, require, restore};
 use crate::api::capi::Machine;
 use crate::api::network::host_of;
 use crate::model::capi::{has_hook, is_deleted};
@@ -21,6 +21,7 @@ pub fn is_held(world: &World, machine: &Machine) -> bool {
 
 pub fn creation(world: &mut World, machine: &Machine) {
     judge(world, |world| {
+        super::deletion::creation(world)?;
         let ledger = &world.ledger;
         let held = |machine: &&Machine| is_held(world, machine) || ledger.held.contains(&machine.name_any());
         let count =
@@ -35,6 +36,7 @@ pub fn creation(world: &mut World, machine: &Machine) {
 
 pub fn deletion(world: &mut World, machine: &Machine) {
     judge(world, |world| {
+        marks::deletion(world, machine)?;
         if restore::yields(world, machine) {
             return restore::deletion(world, machine);
         }
@@ -53,7 +55,7 @@ pub fn deletion(world: &mut World, machine: &Machine) {
         if ledger.wishes.iter().any(|wish| is_unwanted(world, machine, host, wish)) {
             return Ok(());
         }
-        let rule = if host.hidden { "healing" } else { "rule 8" };
+        let rule = if host.hidden { "rule 11" } else { "rule 8" };
         if ledger.stayed_well(&host.notes) {
             return Err((rule, format!("{name} was deleted, though it is healthy and as the user wants it")));
         }
@@ -79,7 +81,7 @@ fn is_unwanted(world: &World, machine: &Machine, host: &Host, wish: &Wish) -> bo
         || host.build.bad_flag
         || care::is_superseded(world, host)
         || world.node_of(host).is_some_and(|node| node.diverged.is_some())
-        || history(world).is_some_and(|etcd| etcd.has_alarm("CORRUPT") && joins(etcd))
+        || history(world).is_some_and(|etcd| (etcd.has_alarm("CORRUPT") || care::has_wrong_data(etcd)) && joins(etcd))
         || wish.after.is_some_and(|after| created < after && after - 1000 <= world.now)
         || host.expiry().is_some_and(|expiry| expiry - life / 3 <= world.now)
         || machine.annotations().contains_key("cluster.x-k8s.io/remediate-machine")
@@ -104,6 +106,7 @@ pub fn release(world: &mut World, machine: &Machine) {
         if restore::yields(world, machine) {
             return Ok(());
         }
+        super::deletion::release(machine)?;
         let name = machine.name_any();
         require!(
             world.ledger.history.is_none() || world.ledger.had_quorum(),

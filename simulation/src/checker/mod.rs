@@ -4,13 +4,16 @@
 //! of its pass, and a member that still names a leader counts as healthy.
 
 pub mod care;
+pub mod deletion;
 mod machines;
+mod marks;
 mod members;
 pub mod outcome;
 mod plane;
 mod proof;
 pub mod restore;
 mod secrets;
+pub mod silence;
 
 use std::collections::BTreeMap;
 
@@ -57,6 +60,8 @@ pub struct Ledger {
     /// Whether clients have been told of it. From then on they write.
     pub published: bool,
     pub record_lost: bool,
+    pub owner: deletion::Owner,
+    pub objects_restored: bool,
     /// Objects were restored without their owners while a Secret of the other controller's still lacked our label.
     pub disowned: bool,
     /// The last one that was committed, and then made a proposal again.
@@ -81,7 +86,7 @@ pub struct Ledger {
     /// The highest that the oldest API server's minor has been during this pass.
     add_on_limit: Option<u32>,
     /// Whether it has found all well once.
-    informed: bool,
+    pub informed: bool,
     blind: Lately,
     /// What etcd's CA last became.
     trust: Option<Trust>,
@@ -101,6 +106,11 @@ pub struct Notes {
     answering: Lately,
     /// Its Node says that all its pods are ready, though its member may be a learner.
     working: Lately,
+    /// The manager has a route to it.
+    reachable: Lately,
+    powered: Lately,
+    /// Since when the user has had it marked to be left alone.
+    pub marked_since: Option<Time>,
 }
 
 impl Ledger {
@@ -196,6 +206,8 @@ pub fn state(world: &mut World) {
     ledger.blind.set(script.blind, *now);
     for ((host, serves), answers) in hosts.iter_mut().zip(serving).zip(answering) {
         host.notes.answering.set(answers, *now);
+        host.notes.reachable.set(!host.hidden, *now);
+        host.notes.powered.set(!host.off, *now);
         host.notes.working.set(host.kube.seems_to_work(), *now);
         host.notes.serving.set(host.kube.seems_to_serve(), *now);
         host.notes.served_since = host.notes.served_since.or(Some(*now)).filter(|_| serves);

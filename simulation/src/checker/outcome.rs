@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use super::{Verdict, care, history, is_quorum, plane, readiness, require};
+use super::{Verdict, care, deletion, history, is_quorum, plane, readiness, require};
 use crate::api::capi::{Machine, created};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
@@ -30,6 +30,9 @@ pub fn is_beyond_repair(world: &World) -> bool {
 }
 
 pub fn check(world: &World) -> Verdict {
+    if world.ledger.owner == deletion::Owner::MadeAgain {
+        return deletion::outcome(world);
+    }
     let ready = readiness(world).ok_or(("convergence", "there is no Ready condition".to_string()))?;
     let said = ready.message.as_deref().unwrap_or_default();
     // The restored cluster can be lost too, before it is whole.
@@ -53,7 +56,7 @@ pub fn check(world: &World) -> Verdict {
         require!(members == wanted, "convergence", "members and alarms number {members}");
         return plane::outcome(world, object).and_then(|()| machines(world, object));
     }
-    let object = world.api.get::<EtcdadmCluster>(ETCD).expect("no history deletes it");
+    let object = world.api.get::<EtcdadmCluster>(ETCD).expect("no history lets its deletion finish");
     require!(
         object.status.as_ref().is_some_and(|status| status.ready == Some(true)),
         "convergence",

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::{Verdict, history, judge, require};
+use super::{Verdict, history, judge, require, silence};
 use crate::api::capi::Machine;
 use crate::etcd::member::{Alarm, Change};
 use crate::model::World;
@@ -128,6 +128,9 @@ pub fn deletion(world: &World, machine: &Machine) -> Verdict {
     let Some(host) = world.host(&name).filter(|_| !is_deleted(machine) && is_left_behind(world, machine)) else {
         return Ok(());
     };
+    if restores.open && !restores.retired.contains(&name) {
+        silence::fencing(world, host)?;
+    }
     let calm = world.link.flakiness == 0 && world.last_moved < world.ledger.pass_start;
     if restores.open && calm && was_in_sight(world, host) {
         require!(!world.ledger.stayed_well(&host.notes), "restore", "{name} was deleted, and an alarm would have done");

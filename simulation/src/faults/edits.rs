@@ -11,6 +11,7 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
 use crate::api::restore::EtcdRestore;
+use crate::checker::deletion::Owner;
 use crate::model::capi::CLUSTER;
 use crate::model::wish::{Subject, TEMPLATES};
 use crate::model::{MINUTE, World, note};
@@ -40,6 +41,11 @@ pub enum Edit {
     ForceDelete,
     Remediate,
     MarkMachine,
+    /// A Machine is paused or skips remediation for a while, and mostly its host is switched off meanwhile.
+    Maintenance,
+    /// The EtcdadmCluster or the control plane, in the background or the foreground.
+    DeleteOwner,
+    MakeOwnerAgain,
     DeleteClient,
     DeleteSecret,
     DeleteCa,
@@ -63,7 +69,10 @@ impl Edit {
         (Self::Remediate, 3),
     ];
 
-    pub const WEIGHTS: [(Self, u64); 23] = [
+    pub const WEIGHTS: [(Self, u64); 26] = [
+        (Self::Maintenance, 5),
+        (Self::DeleteOwner, 3),
+        (Self::MakeOwnerAgain, 1),
         (Self::RotateCa, 1),
         (Self::Upgrade, 3),
         (Self::BadFlag, 4),
@@ -147,6 +156,13 @@ impl World {
             }
             Edit::Remediate => self.annotate(names::REMEDIATE_ANNOTATION)?,
             Edit::MarkMachine => self.annotate(names::DELETE_MACHINE_ANNOTATION)?,
+            Edit::Maintenance => self.begin_maintenance()?,
+            Edit::DeleteOwner => self.delete_owner()?,
+            Edit::MakeOwnerAgain => self.make_owner_again()?,
+            // Without its Machines, the model's control plane would leave no sign that it has served.
+            Edit::DeleteClient | Edit::DeleteSecret | Edit::Restore if self.ledger.owner != Owner::Present => {
+                return None;
+            }
             Edit::DeleteClient => {
                 let client = self.random.pick(&self.control_plane.clients)?;
                 self.api.delete::<Machine>(&client.name, now);
@@ -175,6 +191,7 @@ impl World {
                 self.ledger.record_lost = true;
             }
             Edit::Restore => {
+                self.ledger.objects_restored = true;
                 let theirs = |secret: &Secret| !secret.labels().contains_key(names::ETCD_CLUSTER_LABEL);
                 let mut secrets = ["c-managed-etcd", "c-etcd", "c-apiserver-etcd-client"].into_iter();
                 self.ledger.disowned |= self.hosts.iter().any(|host| host.foreign)
@@ -218,6 +235,26 @@ impl World {
         let name = self.hosts[at].name.clone();
         self.remove_parts(&name);
         self.api.remove::<Machine>(&name);
+    }
+
+    fn begin_maintenance(&mut self) -> Option<()> {
+        let at = self.victim(|host| host.notes.marked_since.is_none())?;
+        let skip = match self.wish.subject {
+            Subject::Etcd => names::ETCD_SKIP_REMEDIATION_ANNOTATION,
+            _ => names::SKIP_REMEDIATION_ANNOTATION,
+        };
+        let (name, key) = (self.hosts[at].name.clone(), self.random.of([names::PAUSED_ANNOTATION, skip]));
+        self.api.edit(&name, |machine: &mut Machine| {
+            machine.annotations_mut().insert(key.into(), String::new());
+        });
+        self.hosts[at].notes.marked_since = Some(self.now);
+        let end = self.now + self.random.within(MINUTE..30 * MINUTE);
+        if !self.hosts[at].off && !self.random.one_in(3) {
+            self.power_off(at);
+            self.script.repairs.push((end, Repair::PowerOn(name.clone())));
+        }
+        self.script.repairs.push((end, Repair::Unmark(name, key)));
+        Some(())
     }
 
     fn annotate(&mut self, key: &str) -> Option<()> {

@@ -1,13 +1,15 @@
 //! What goes wrong in a history, when, and when it is put right.
 
+mod deletions;
 mod edits;
 mod outages;
 mod restores;
 pub mod scenes;
 
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 
-use crate::api::capi::Cluster;
+use crate::api::capi::{Cluster, Machine};
 use crate::etcd::member::Alarm;
 use crate::model::capi::CLUSTER;
 use crate::model::hosts::Flaw;
@@ -42,6 +44,8 @@ enum Repair {
     PowerOn(String),
     Rejoin(String),
     Unhide(String),
+    /// A Machine loses this annotation.
+    Unmark(String, &'static str),
     Unblind,
     Hear,
     WakeClient(String),
@@ -133,6 +137,10 @@ impl World {
             Repair::PowerOn(name) => self.host_mut(&name).into_iter().for_each(|host| host.off = false),
             Repair::Rejoin(name) => self.host_mut(&name).into_iter().for_each(|host| host.side = 0),
             Repair::Unhide(name) => self.host_mut(&name).into_iter().for_each(|host| host.hidden = false),
+            Repair::Unmark(name, key) => {
+                self.api.edit(&name, |machine: &mut Machine| drop(machine.annotations_mut().remove(key)));
+                self.host_mut(&name).into_iter().for_each(|host| host.notes.marked_since = None);
+            }
             Repair::Unblind => {
                 self.script.blind = false;
                 self.hosts.iter_mut().for_each(|host| host.hidden = false);

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Cue, Fault};
+use super::{Cue, Fault, Repair};
 use crate::api::capi::Machine;
 use crate::api::restore::EtcdRestore;
 use crate::checker;
@@ -20,13 +20,16 @@ pub enum Recovery {
     /// For good. The one that is left may reboot.
     KillMost,
     KillEveryHost,
+    /// The manager loses its route to the present hosts for some minutes, and reaches new ones.
+    HideOld,
     FromSnapshot,
     FromSurvivor,
     CallOff,
 }
 
 impl Recovery {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
+        Self::HideOld,
         Self::TakeSnapshot,
         Self::KillMost,
         Self::KillEveryHost,
@@ -44,6 +47,7 @@ impl Recovery {
             &[TakeSnapshot, FromSnapshot, FromSnapshot],
             &[TakeSnapshot, KillMost, FromSnapshot],
             &[TakeSnapshot, KillEveryHost, FromSnapshot],
+            &[TakeSnapshot, HideOld, FromSnapshot],
             &[KillMost, FromSurvivor],
             &[KillMost, FromSurvivor, CallOff],
             &[FromSurvivor, FromSnapshot],
@@ -75,6 +79,13 @@ impl World {
                 self.ruin((0..self.hosts.len()).filter(|at| Some(*at) != spared).collect());
                 if let Some(at) = spared.filter(|_| self.random.one_in(2)) {
                     self.reboot(at);
+                }
+            }
+            Recovery::HideOld => {
+                let end = self.now + self.random.within(4 * MINUTE..15 * MINUTE);
+                for host in &mut self.hosts {
+                    host.hidden = true;
+                    self.script.repairs.push((end, Repair::Unhide(host.name.clone())));
                 }
             }
             Recovery::FromSnapshot => {

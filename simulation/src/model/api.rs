@@ -93,6 +93,9 @@ kind!(
         if old.is_none_or(|old| old.data != new.data) {
             checker::secret(world, new);
         }
+    },
+    fn deleted(world: &mut World, secret: &Self) {
+        checker::deletion::secret_deleted(world, secret);
     }
 );
 watched_kind!(Cluster, clusters);
@@ -108,14 +111,26 @@ watched_kind!(KubeadmControlPlane, control_planes);
 watched_kind!(
     EtcdadmCluster,
     etcd_clusters,
-    fn written(world: &mut World, _: Option<&Self>, new: &Self) {
+    fn written(world: &mut World, old: Option<&Self>, new: &Self) {
+        checker::deletion::owner_written(world, new);
+        if old.is_some_and(|old| old.status != new.status)
+            && is_quorum_lost(new.status.iter().flat_map(|it| &it.conditions))
+        {
+            checker::silence::quorum_lost(world);
+        }
         reported(world, new.status.as_ref().map(|status| &status.conditions));
     }
 );
 watched_kind!(
     QuorateControlPlane,
     planes,
-    fn written(world: &mut World, _: Option<&Self>, new: &Self) {
+    fn written(world: &mut World, old: Option<&Self>, new: &Self) {
+        checker::deletion::owner_written(world, new);
+        if old.is_some_and(|old| old.status != new.status)
+            && is_quorum_lost(new.status.iter().flat_map(|it| &it.conditions))
+        {
+            checker::silence::quorum_lost(world);
+        }
         reported(world, new.status.as_ref().map(|status| &status.conditions));
     }
 );
@@ -136,6 +151,11 @@ watched_kind!(
         checker::deletion(world, machine);
     }
 );
+
+fn is_quorum_lost<'a>(mut conditions: impl Iterator<Item = &'a Condition>) -> bool {
+    let says = |condition: &Condition| condition.kind == "Ready" && condition.reason.as_deref() == Some("QuorumLost");
+    conditions.any(says)
+}
 
 fn reported(world: &mut World, conditions: Option<&Vec<Condition>>) {
     let ready = conditions.into_iter().flatten().find(|condition| condition.kind == "Ready");

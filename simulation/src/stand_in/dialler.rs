@@ -32,7 +32,8 @@ pub struct Dialler {
 /// The host that accepts a connection with these credentials.
 pub(super) fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, EtcdError> {
     let socket = endpoint.socket();
-    let Some(at) = world.host_at(endpoint.address).filter(|at| !world.hosts[*at].hidden) else {
+    let is_reached = |at: &usize| !world.hosts[*at].hidden || is_spoken_for(world, *at);
+    let Some(at) = world.host_at(endpoint.address).filter(is_reached) else {
         return Err(silence(world, endpoint));
     };
     let host = &world.hosts[at];
@@ -54,6 +55,13 @@ pub(super) fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, E
         _ => return Err(EtcdError::Closed(socket)),
     };
     trusted.then_some(at).ok_or_else(other_ca)
+}
+
+/// Whether a sabotage makes up the answers of a host that cannot be reached.
+fn is_spoken_for(world: &World, at: usize) -> bool {
+    matches!(world.sabotage, Some(Sabotage::TakeSilenceForDeath))
+        && world.ledger.restores.open
+        && world.hosts[at].hidden
 }
 
 fn silence(world: &mut World, endpoint: &Endpoint) -> EtcdError {
@@ -140,11 +148,12 @@ impl Dialler {
             let stale = node.belief != 0 && !etcd.in_touch(node);
             let feigns = matches!(world.sabotage, Some(Sabotage::FeignAFence)) && world.ledger.restores.open;
             let feigned = (feigns && Some(cluster) == world.ledger.history).then(Alarm::fence);
+            let made_up = world.host_at(member.address).is_some_and(|at| is_spoken_for(world, at));
             let report = Report {
                 address: member.address,
                 cluster_id: etcd.id,
                 member_id: id,
-                leader: node.belief,
+                leader: if made_up { 0 } else { node.belief },
                 learner: node.learner,
                 term: node.term,
                 committed: node.stored,

@@ -20,7 +20,9 @@ use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::kubeadm::KubeadmControlPlane;
+use crate::api::names;
 use crate::api::restore::EtcdRestore;
+use crate::checker::deletion::Owner;
 use crate::model::api::Kind;
 use crate::model::{self, World, note};
 use crate::objects::ApiError;
@@ -65,7 +67,13 @@ fn lost() -> ApiError {
 
 impl<K: Kind> Objects<K> {
     pub async fn get(&self, name: &str) -> Result<Option<K>, ApiError> {
-        request(false, lost, |world| Ok(world.api.get::<K>(name).cloned()))
+        request(false, lost, |world| {
+            let mut object = world.api.get::<K>(name).cloned();
+            if let (Some(object), Some(Sabotage::ForceDeletion)) = (&mut object, world.sabotage) {
+                object.annotations_mut().insert(names::FORCE_DELETE_ANNOTATION.into(), String::new());
+            }
+            Ok(object)
+        })
     }
 
     pub async fn list(&self, labels: &[(&str, Option<&str>)]) -> Result<Vec<K>, ApiError> {
@@ -76,7 +84,13 @@ impl<K: Kind> Objects<K> {
             labels.iter().all(|(key, value)| has(key, *value))
         };
         request(false, lost, |world| {
-            let hidden = matches!(world.sabotage, Some(Sabotage::StartOver)) && world.has_mislaid();
+            let hidden = match world.sabotage {
+                Some(Sabotage::StartOver) => world.has_mislaid(),
+                Some(Sabotage::ForgetTheControlPlane) => {
+                    world.ledger.owner == Owner::MadeAgain && K::NAME == Machine::NAME
+                }
+                _ => false,
+            };
             Ok(world.api.all::<K>().filter(|object| !hidden && matches(object)).cloned().collect())
         })
     }
