@@ -34,7 +34,7 @@ pub struct Memory {
     job: Option<(watch::Receiver<Stage>, RemoteHandle<()>)>,
     /// The last failure, and when to try again.
     setback: Option<(Cause, Instant)>,
-    /// How many attempts have failed after they began to stream.
+    /// How many attempts have failed after they put members to work.
     wasted: u32,
 }
 

@@ -48,7 +48,11 @@ pub async fn run(namespace: &Namespace, object: &EtcdSnapshot, places: &Places, 
     let end =
         match panics::catch(take(namespace, object, places, stage)).await.unwrap_or_else(|panic| Err(panic.into())) {
             Ok(receipt) => Stage::Done(Box::new(receipt)),
-            Err(cause) => Stage::Failed(cause, matches!(*stage.borrow(), Stage::Streaming(_))),
+            Err(cause) => {
+                // A comparison has every member read all its data.
+                let was_compared = matches!(cause.reason, "DataDiffers" | "DataUnconfirmed");
+                Stage::Failed(cause, was_compared || matches!(*stage.borrow(), Stage::Streaming(_)))
+            }
         };
     stage.send_replace(end);
 }

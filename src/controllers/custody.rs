@@ -206,7 +206,7 @@ async fn choose(
     } else {
         let message =
             format!("No majority of the {count} voters has confirmed the data. These could be asked: {names}.");
-        Cause::new(Severity::Warning, "NoHealthyMember", message)
+        Cause::new(Severity::Warning, "DataUnconfirmed", message)
     })
 }
 

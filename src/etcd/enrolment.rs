@@ -254,7 +254,11 @@ fn scripts(seat: &Seat) -> impl Iterator<Item = (&'static str, String)> {
         let script = include_str!("../../bootstrap/restore.sh");
         ("restore.sh", format!("formation={}\nfloor={floor}\nrevision={revision}\n{script}", quoted(token)))
     });
-    [("rescue.sh", include_str!("../../bootstrap/rescue.sh").into())].into_iter().chain(restore)
+    let always = [
+        ("rescue.sh", include_str!("../../bootstrap/rescue.sh").into()),
+        ("tidy.sh", include_str!("../../bootstrap/tidy.sh").into()),
+    ];
+    always.into_iter().chain(restore)
 }
 
 fn environment(seat: &Seat) -> String {
