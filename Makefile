@@ -48,6 +48,7 @@ test: build ## Run the unit tests, the simulation and the lab's main tests
 	$(SIMULATION) sweep
 	$(SIMULATION) cases
 	$(SIMULATION) sabotage
+	$(SIMULATION) extremes
 	cargo test --locked --test lab --no-run
 	@$(call in_lab,test,,cargo test --test lab -- --test-threads 3 --skip slow:: --skip $(KARMADA))
 

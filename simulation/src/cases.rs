@@ -55,7 +55,7 @@ const CASES: &[Case] = &[
         name: "a stranger comes up on the kept host before the others are gone",
         origin: etcd(Stage::Foreign, 3, Clients::None),
         faults: &[
-            (0, Scene(&scenes::HIDDEN_AND_SLOW_TO_GO)),
+            (0, Scene(&scenes::APART_AND_SLOW_TO_GO)),
             (0, Scene(&scenes::LIVE_RESTORE)),
             (0, Scene(&scenes::THE_KEPT_HOST_IS_A_STRANGER)),
             (5 * MINUTE, Scene(&scenes::IN_SIGHT_AND_FREE_TO_GO)),

@@ -1,6 +1,9 @@
 //! One history: faults, then calm until the controller has converged, then a while in which it must write nothing.
 
+use kube::ResourceExt;
+
 use crate::api::capi::Machine;
+use crate::api::names::DATA_DIFFERS_ANNOTATION;
 use crate::checker::{self, outcome};
 use crate::faults::{Cue, Edit, Fault, Outage, Recovery};
 use crate::manager::{Manager, RESYNC};
@@ -69,6 +72,15 @@ pub fn settle(world: World) -> World {
     drive(world, converge)
 }
 
+/// Lets a manager that has just started run for some turns, whatever the checker says.
+pub fn run_briefly(world: World, turns: usize) -> World {
+    drive(world, |manager| {
+        for _ in 0..turns {
+            manager.turn(with(|world| world.now + MINUTE));
+        }
+    })
+}
+
 fn drive(world: World, story: impl FnOnce(&mut Manager)) -> World {
     let mut manager = Manager::new(world.now);
     with(|slot| *slot = world);
@@ -120,6 +132,11 @@ fn heed_status(world: &mut World) {
         world.count("edit: wrong data mended");
         world.clusters[at].nodes.iter_mut().for_each(|node| node.diverged = None);
         world.clusters[at].alarms.retain(|alarm| alarm.name != "CORRUPT");
+        let is_noted = |machine: &&Machine| machine.annotations().contains_key(DATA_DIFFERS_ANNOTATION);
+        let noted: Vec<_> = world.etcd_machines().filter(is_noted).map(ResourceExt::name_any).collect();
+        for name in noted {
+            world.api.edit(&name, |it: &mut Machine| drop(it.annotations_mut().remove(DATA_DIFFERS_ANNOTATION)));
+        }
         world.stirred = true;
     }
     if said.contains("delete those whose data you do not want") {

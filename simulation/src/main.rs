@@ -42,6 +42,8 @@ mod etcd {
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/kubeadm/mod.rs"]
 mod configuring;
+#[path = "../../src/api/extremes.rs"]
+mod extremes;
 mod kubeadm {
     pub use crate::configuring::*;
     pub use crate::stand_in::user_data::read_kubeconfig;
@@ -79,6 +81,7 @@ mod campaign;
 mod cases;
 mod checker;
 mod conformance;
+mod extreme_values;
 mod faults;
 mod history;
 mod manager;
@@ -119,6 +122,8 @@ enum Command {
     Cases,
     /// Break the planner in several ways, and fail unless the checker catches each
     Sabotage,
+    /// Run the controller on extreme values in every field and annotation, and fail if it panics
+    Extremes,
     /// Compare the model of etcd with real ones on 127.0.0.1
     Conform {
         /// etcd programs. By default, those in the archives under $QUORATE_LAB_RELEASES
@@ -133,6 +138,7 @@ fn main() -> ExitCode {
         Command::Sweep => sweep::run(),
         Command::Cases => cases::run(),
         Command::Sabotage => sabotage::run(),
+        Command::Extremes => extreme_values::run(),
         Command::Conform { programs } => conformance::run(programs),
     };
     match result {

@@ -12,7 +12,7 @@ pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod extras;
 #[cfg(test)]
-mod extremes;
+pub mod extremes;
 pub mod flags;
 pub mod host;
 pub mod hosted;

@@ -27,8 +27,6 @@ pub const SKIP_COREDNS_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/skip-co
 pub const SKIP_KUBE_PROXY_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/skip-kube-proxy";
 pub const PRE_TERMINATE_HOOK_PREFIX: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/";
 pub const CERTIFICATES_EXPIRY_ANNOTATION: &str = "machine.cluster.x-k8s.io/certificates-expiry";
-/// On a Cluster with a topology: the version that its control plane goes to next, in an upgrade over several minors.
-pub const UPGRADE_STEP_ANNOTATION: &str = "topology.internal.cluster.x-k8s.io/upgrade-step";
 pub const CLONED_FROM_NAME_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-name";
 pub const CLONED_FROM_KIND_ANNOTATION: &str = "cluster.x-k8s.io/cloned-from-groupkind";
 
@@ -52,6 +50,8 @@ pub const DATA_DIFFERS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/data-dif
 pub const OLD_CA_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/old-ca";
 /// On the EtcdadmCluster of a control plane: `spec.version` is for new Machines, and makes no other outdated.
 pub const VERSION_FOLLOWS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/version-follows-control-plane";
+/// On the same: the version that the Cluster's topology has yet to pass on. A rollout waits for it.
+pub const ANNOUNCED_VERSION_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/announced-version";
 /// On a KubeadmControlPlane: the etcd endpoints that we last gave it.
 pub const ENDPOINTS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/endpoints";
 /// On an EtcdadmConfig: the etcd version to install when its spec names none.

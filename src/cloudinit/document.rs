@@ -120,6 +120,16 @@ impl WriteFile {
     }
 }
 
+/// Reads a file of `WriteFile::exact` back from user data. That goes by lines, since Jinja may keep the whole from being YAML.
+pub fn written_file(user_data: &str, path: &str) -> Option<String> {
+    let mut lines =
+        user_data.lines().skip_while(|line| !line.contains("path: ") || !line.trim_end_matches('"').ends_with(path));
+    let (_, content) = lines.find_map(|line| line.split_once("content: "))?;
+    let bytes = BASE64_STANDARD.decode(content.trim_matches('"')).ok()?;
+    // For some providers it is not compressed.
+    std::io::read_to_string(GzDecoder::new(&bytes[..])).ok().or_else(|| String::from_utf8(bytes.clone()).ok())
+}
+
 #[derive(Serialize)]
 pub struct User {
     pub name: String,

@@ -19,6 +19,7 @@ use crate::api::host::SecretKey;
 use crate::api::settings::Settings;
 use crate::kubeadm::yaml::Templated;
 use crate::pki::MailboxCredentials;
+pub use document::written_file;
 use document::{CloudConfig, WriteFile};
 
 /// Well inside what a Secret holds. A provider's own limit may be far lower.
@@ -91,8 +92,10 @@ pub fn check(extras: &Extras, secrets: &SecretValues) -> Result<(), RenderError>
     finish(Vec::new(), extras, secrets, &json!({}), "").map(drop)
 }
 
+/// Comments are left out, since providers limit the size of user data.
 fn embedded((path, mode, text): Embedded) -> WriteFile {
-    WriteFile::exact(path, mode, text.as_bytes())
+    let code: String = text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("# ")).collect();
+    WriteFile::exact(path, mode, code.as_bytes())
 }
 
 fn etcd_files(settings: &Settings, mailbox: &MailboxCredentials) -> Result<Vec<WriteFile>, RenderError> {

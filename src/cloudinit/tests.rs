@@ -138,6 +138,13 @@ proptest! {
 
 /// The cloud-config of a control-plane host with this CA.
 fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
+    let client = Pair { certificate: ca.into(), key: "key".into() };
+    let etcd = control_plane::Etcd::Elsewhere { ca: ca.into(), client: client.clone(), follower: None };
+    serde_saphyr::from_str(&control_plane_data(spec, version, client, etcd)).unwrap()
+}
+
+/// `pair` stands for each of the cluster's keys.
+fn control_plane_data(spec: Value, version: &str, pair: Pair, etcd: control_plane::Etcd) -> String {
     let settings = NodeSettings::new(&serde_json::from_value(spec).unwrap()).unwrap();
     let cluster = json!({"metadata": {"name": "c"}, "spec": {"controlPlaneEndpoint": {"host": "a", "port": 1}}});
     let config = Config {
@@ -147,8 +154,6 @@ fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
         kubelet: settings.kubelet.clone(),
         etcd_endpoints: Vec::new(),
     };
-    let pair = Pair { certificate: ca.into(), key: "key".into() };
-    let etcd = control_plane::Etcd::Elsewhere { ca: ca.into(), client: pair.clone(), follower: None };
     let (front_proxy_ca, service_account) = (pair.clone(), pair.clone());
     let host = control_plane::Host {
         config: &config,
@@ -160,7 +165,19 @@ fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
         infrastructure: "",
         joins: false,
     };
-    serde_saphyr::from_str(&control_plane::render(&host, &SecretValues::new()).unwrap()).unwrap()
+    control_plane::render(&host, &SecretValues::new()).unwrap()
+}
+
+#[test]
+fn a_stacked_host_leaves_room_under_32_kib_and_its_keys_can_be_read_back() {
+    let (now, member) = (Timestamp::now(), settings(json!({})).unwrap());
+    let pair = crate::pki::Authority::generate("kubernetes", crate::pki::KeyKind::Rsa, now).unwrap();
+    let mailbox = MailboxCredentials::generate(now).unwrap();
+    let spec = json!({"initConfiguration": {"nodeRegistration": {"name": "{{ local_hostname }}"}}});
+    let user_data = control_plane_data(spec, "1.34.3", pair.clone(), control_plane::Etcd::Stacked(&member, &mailbox));
+    assert!(user_data.len() < 1, "{}", user_data.len());
+    assert_eq!(written_file(&user_data, "/etc/kubernetes/pki/ca.key"), Some(pair.key));
+    assert_eq!(written_file(&user_data, "/etc/kubernetes/pki/none.key"), None);
 }
 
 #[test]

@@ -39,6 +39,14 @@ impl FirstValues {
         self.0.is_empty()
     }
 
+    /// Those of the Cluster's networks, which a host keeps from its first boot and no rollout changes.
+    pub fn of_networks(&self) -> Self {
+        let is_network = |key: &str| [SERVICES, "pods", "domain"].contains(&key);
+        Self(
+            self.0.iter().filter(|(key, _)| is_network(key)).map(|(key, value)| (key.clone(), value.clone())).collect(),
+        )
+    }
+
     /// Whether the Cluster's networks have been stored.
     pub fn has_network(&self) -> bool {
         self.0.contains_key(SERVICES)
@@ -90,7 +98,10 @@ impl Immutable {
         if self.edits.is_empty() {
             return None;
         }
-        Some(cannot_be_changed(format!("{}. Quorate does not apply this. Undo the edit.", self.edits.join("; "))))
+        Some(cannot_be_changed(format!(
+            "{}. Quorate does not apply this. Undo the edit, or put the new value in annotation {ACCEPT_ANNOTATION}.",
+            self.edits.join("; ")
+        )))
     }
 
     /// Returns the first value if the setting was edited, for the caller to use instead.
@@ -160,10 +171,12 @@ impl Immutable {
         // Any endpoint will do, since only the ranges and the domain are read.
         let Ok(network) = Network::at(cluster, &ApiEndpoint { host: "localhost".into(), port: 1 }) else { return };
         let services = network.service_subnets();
-        self.keep_flag(path, "apiServer", api_server, "etcd-prefix", "/registry");
-        self.keep_flag(path, "apiServer", api_server, "service-cluster-ip-range", &services);
-        self.keep_flag(path, "controllerManager", controller_manager, "cluster-cidr", &network.pod_subnets());
-        self.keep_flag(path, "controllerManager", controller_manager, "service-cluster-ip-range", &services);
+        let list = &format!("{path}.apiServer.extraArgs");
+        self.keep_flag("apiServer", list, api_server, "etcd-prefix", "/registry");
+        self.keep_flag("apiServer", list, api_server, "service-cluster-ip-range", &services);
+        let list = &format!("{path}.controllerManager.extraArgs");
+        self.keep_flag("controllerManager", list, controller_manager, "cluster-cidr", &network.pod_subnets());
+        self.keep_flag("controllerManager", list, controller_manager, "service-cluster-ip-range", &services);
 
         let field = &format!("{kubelet_field}.clusterDomain");
         let value = kubelet.get("clusterDomain").and_then(|domain| domain.as_str()).unwrap_or_default();
@@ -174,12 +187,12 @@ impl Immutable {
         }
     }
 
-    /// Keeps one of a component's flags. `path` leads to the component in the spec.
-    fn keep_flag(&mut self, path: &str, component: &str, flags: &mut Vec<NamedValue>, name: &str, default: &str) {
+    /// Keeps one of a component's flags. `list` is the path of `flags` in the spec.
+    pub fn keep_flag(&mut self, component: &str, list: &str, flags: &mut Vec<NamedValue>, name: &str, default: &str) {
         let is_named = |flag: &NamedValue| flag.name.trim().trim_start_matches('-') == name;
         let value = flags.iter().rfind(|flag| is_named(flag)).map_or("", |flag| flag.value.trim());
         let key = format!("{component} --{name}");
-        let field = format!("Flag {name} in {path}.{component}.extraArgs");
+        let field = format!("Flag {name} in {list}");
         let Some(first) = self.keep(Setting { key: &key, field: &field, value, default }) else { return };
         let position = flags.iter().position(is_named).unwrap_or(flags.len());
         flags.retain(|flag| !is_named(flag));

@@ -66,14 +66,20 @@ pub fn listed(template: &Metadata) -> Metadata {
 }
 
 /// Whether a key may be taken off an object. Quorate's and Cluster API's own may not. They are all in Cluster API's domain, where
-/// users have only the labels for Nodes, their deletion hooks, and the ways to skip remediation or a part of a deletion.
+/// users have only the labels for Nodes, their deletion hooks, the marks for a Machine, and the ways to skip a part of a deletion.
 fn may_be_taken_back(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     let is_in = |parent: &str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let marks = [
+        names::SKIP_REMEDIATION_ANNOTATION,
+        names::ETCD_SKIP_REMEDIATION_ANNOTATION,
+        names::PAUSED_ANNOTATION,
+        names::DELETE_MACHINE_ANNOTATION,
+    ];
     let is_for_users = is_in("node.cluster.x-k8s.io")
         || is_in("hook.machine.cluster.x-k8s.io")
         || names::SKIP_DRAIN_ANNOTATIONS.contains(&key)
-        || [names::SKIP_REMEDIATION_ANNOTATION, names::ETCD_SKIP_REMEDIATION_ANNOTATION].contains(&key);
+        || marks.contains(&key);
     !names::is_reserved(key) && (is_for_users || !is_in(capi::GROUP))
 }
 
@@ -137,8 +143,6 @@ mod tests {
             names::QUORATE_LABEL,
             names::MEMBER_HOOK_ANNOTATION,
             names::ENROLMENT_ANNOTATION,
-            names::PAUSED_ANNOTATION,
-            names::DELETE_MACHINE_ANNOTATION,
             "infrastructure.cluster.x-k8s.io/quorate-claim",
             "topology.cluster.x-k8s.io/owned",
             "clusterctl.cluster.x-k8s.io/block-move",
@@ -154,6 +158,7 @@ mod tests {
             "pre-drain.delete.hook.machine.cluster.x-k8s.io/mine",
             names::SKIP_DRAIN_ANNOTATIONS[0],
             names::SKIP_REMEDIATION_ANNOTATION,
+            names::PAUSED_ANNOTATION,
             "mycluster.x-k8s.io/team",
         ] {
             assert_eq!(loses(key), [true; 2], "{key}");

@@ -75,7 +75,10 @@ fn is_ailing(observed: &Observed, host: &Host) -> Option<bool> {
 /// When the host is given up unless it recovers. Each replacement that has failed doubles the time for the next.
 pub fn deadline(observed: &Observed, host: &Host) -> Option<Timestamp> {
     is_ailing(observed, host).filter(|ailing| *ailing && observed.obstacle.is_none())?;
+    // A stacked member stays a learner while its host pulls images, runs kubeadm and waits for a pod network.
+    let is_starting = host.duty != Duty::None && observed.member_of(host).is_some_and(|member| member.learner);
     let (since, patience) = match has_appeared(observed, host) {
+        true if is_starting => (host.ailing_since?, observed.patience.startup),
         true => (host.ailing_since?, observed.patience.unhealthy),
         false => (host.created, observed.patience.startup),
     };

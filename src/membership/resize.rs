@@ -46,7 +46,14 @@ pub fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
     };
     // Rule 2. A joiner also refuses to start if the member list has changed since it was given one.
     if let Some(learner) = learner {
-        return advance(observed, learner, now);
+        let plan = advance(observed, learner, now);
+        // This one has started, and its host may take long to prove itself. A dead voter does not wait for that.
+        let is_proving = matches!(plan, Plan::Wait(Wait::Components(_)));
+        let is_dead = |member: &Member| !observed.is_healthy(member) && !member.heard;
+        return match departing.iter().find(|member| is_dead(member) && may_leave(observed, member, now).is_ok()) {
+            Some(dead) if is_proving => leave(observed, dead, now),
+            _ => plan,
+        };
     }
 
     // The dead go first, and then one that has been asked to drain, whose vote cannot be counted on.

@@ -19,6 +19,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     ("Service", "", "v1"),
     ("PersistentVolumeClaim", "", "v1"),
     ("Deployment", "apps", "v1"),
+    ("StatefulSet", "apps", "v1"),
     ("QuorateHostedControlPlane", "controlplane.cluster.x-k8s.io", "v1beta1"),
     ("Secret", "", "v1"),
     ("Event", "", "v1"),

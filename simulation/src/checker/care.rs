@@ -47,7 +47,9 @@ pub fn has_wrong_data(etcd: &Etcd) -> bool {
 }
 
 fn defragmentation(world: &World, etcd: &Etcd, via: u64) -> Verdict {
-    for node in &etcd.nodes {
+    // A stacked learner waits for its Node, which takes writes.
+    let is_waiting = |node: &Node| node.learner && node.id != via && etcd.has_alarm("NOSPACE");
+    for node in etcd.nodes.iter().filter(|node| !(world.wish.subject == Subject::Stacked && is_waiting(node))) {
         let fit = !node.learner && world.ledger.was_healthy(node) && !node.defragmenting;
         require!(fit, "upkeep", "{via:x} was to defragment while {} is not serving", node.name);
     }

@@ -47,7 +47,10 @@ pub fn change(world: &mut World, cluster: usize, change: &Change) {
                 let Some(node) = etcd.node(*id).filter(|node| !node.learner) else { return Ok(()) };
                 let healthy = healthy_without(*id);
                 require!(is_quorum(healthy, voters - 1), "rule 1", "removing {} leaves {healthy} healthy", node.name);
-                require!(learner.is_none(), "rule 2", "{} was removed while a learner was joining", node.name);
+                // Only a learner's first start depends on the member list.
+                let was_well = world.host_of(cluster, *id).is_some_and(|host| ledger.stayed_well(&host.notes));
+                let is_joining = learner.is_some_and(|learner| !learner.published || was_well);
+                require!(!is_joining, "rule 2", "{} was removed while a learner was joining", node.name);
                 departure(world, cluster, etcd, node)?;
             }
             Change::Put { key, value } if key == "/quorate/drain" => {

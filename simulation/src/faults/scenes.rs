@@ -89,11 +89,12 @@ pub const ONLY_A_STRANGER_ANSWERS: Scene = Scene {
 
 const OTHER_HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/other";
 
-pub const HIDDEN_AND_SLOW_TO_GO: Scene = Scene {
+/// No member reaches another, and each says so.
+pub const APART_AND_SLOW_TO_GO: Scene = Scene {
     when: |_| true,
     then: |world| {
-        for host in &mut world.hosts {
-            host.hidden = true;
+        for (host, side) in world.hosts.iter_mut().zip(1..) {
+            host.side = side;
             world
                 .api
                 .edit(&host.name, |it: &mut Machine| drop(it.annotations_mut().insert(OTHER_HOOK.into(), "".into())));
@@ -107,7 +108,6 @@ pub const THE_KEPT_HOST_IS_A_STRANGER: Scene = Scene {
     when: |world| world.etcd_machines().filter(|machine| is_deleted(machine)).count() == 2,
     then: |world| {
         let kept = world.hosts.iter().position(|host| world.api.get(&host.name).is_some_and(|it| !is_deleted(it)))?;
-        world.hosts[kept].hidden = false;
         world.estrange(kept, false, true)
     },
 };
@@ -116,7 +116,7 @@ pub const IN_SIGHT_AND_FREE_TO_GO: Scene = Scene {
     when: |_| true,
     then: |world| {
         for host in &mut world.hosts {
-            host.hidden = false;
+            (host.hidden, host.side) = (false, 0);
             world.api.edit(&host.name, |it: &mut Machine| drop(it.annotations_mut().remove(OTHER_HOOK)));
         }
         Some(())

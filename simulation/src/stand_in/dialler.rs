@@ -204,6 +204,10 @@ impl Dialler {
         ask(false, member, |world, cluster, id| Ok(world.clusters[cluster].peers(id)))
     }
 
+    pub async fn is_sending_snapshot(&self, _: &Endpoint) -> bool {
+        false
+    }
+
     pub async fn connection_number(&self, member: &Endpoint) -> Option<u64> {
         model::with(|world| Some(world.node_of(&world.hosts[world.host_at(member.address)?])?.linked.unsigned_abs()))
     }

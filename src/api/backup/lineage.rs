@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::Manifest;
+
+/// How long after a restore has fixed its revision the old cluster may still store snapshots.
+const RESTORE_TIME: SignedDuration = SignedDuration::from_hours(24);
 
 /// What the management cluster knows about which formations are those of its Cluster of some name.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +41,9 @@ pub enum Doubt {
     Alternating(String, String),
     #[error("the newest snapshot, {0}, is not of the etcd that took {1} in this namespace, so name a key")]
     Unrecorded(String, String),
-    #[error("the newest snapshot, {0}, is of a Cluster that was made anew after {1}, so name one of these as the key")]
+    #[error(
+        "the newest snapshot, {0}, is of another Cluster than {1}, or of one that was made anew, so name one of these as the key"
+    )]
     MadeAnew(String, String),
 }
 
@@ -80,9 +85,17 @@ fn check_for_namesakes(stored: &[Manifest], newest: &Manifest, recorded: &BTreeS
             left.insert(&earlier.formation);
         }
     }
-    match stored.iter().rfind(|it| recorded.contains(&it.formation)) {
-        Some(ours) if !recorded.contains(&newest.formation) => {
-            Err(Doubt::Unrecorded(newest.key.clone(), ours.key.clone()))
+    if recorded.contains(&newest.formation) {
+        return Ok(());
+    }
+    if let Some(ours) = stored.iter().rfind(|it| recorded.contains(&it.formation)) {
+        return Err(Doubt::Unrecorded(newest.key.clone(), ours.key.clone()));
+    }
+    // A restore raises the revision past its time in microseconds. Any other successor may be a namesake that has gone on
+    // after our Cluster was lost, and whose retention has since removed the snapshots that took turns with ours.
+    match stored.iter().rfind(|it| it.formation != newest.formation && it.taken_at <= newest.taken_at) {
+        Some(other) if newest.revision < other.taken_at.as_microsecond() - RESTORE_TIME.as_micros() as i64 => {
+            Err(Doubt::MadeAnew(newest.key.clone(), other.key.clone()))
         }
         _ => Ok(()),
     }
@@ -104,7 +117,7 @@ mod tests {
     use super::*;
 
     fn time(second: usize) -> Timestamp {
-        Timestamp::from_second(second as i64).unwrap()
+        Timestamp::from_second(1_800_000_000 + second as i64).unwrap()
     }
 
     fn formations(letters: &str) -> BTreeSet<String> {
@@ -160,7 +173,10 @@ mod tests {
 
     #[test]
     fn without_an_etcd_any_sign_of_two_clusters_is_refused() {
-        assert_eq!(latest(&unformed(""), "a1 a2 b500 b501"), Ok("b501".into()));
+        let restored = "b1800000001000000";
+        assert_eq!(latest(&unformed(""), &format!("a1 a2 {restored}")), Ok(restored.into()));
+        assert_eq!(latest(&unformed(""), "a1 a2 x500 x501"), Err(Doubt::MadeAnew("x501".into(), "a2".into())));
+        assert_eq!(latest(&unformed("x"), "a1 a2 x500 x501"), Ok("x501".into()));
         assert_eq!(latest(&unformed("z"), "a1 a2"), Ok("a2".into()));
         assert_eq!(latest(&unformed(""), "a1 x800 a2 x900"), Err(Doubt::Alternating("x800".into(), "a2".into())));
         assert_eq!(latest(&unformed("a"), "a1 a2 x900"), Err(Doubt::Unrecorded("x900".into(), "a2".into())));

@@ -1,5 +1,7 @@
 //! The EtcdadmCluster that a control plane owns. No I/O.
 
+use std::collections::BTreeMap;
+
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -26,6 +28,11 @@ pub fn keep(observed: &Observed) -> Option<Step> {
     };
     // Providers withdraw the images of old versions, so new Machines get the present one. That is no reason to replace others.
     let follows = dedicated.version.is_none();
+    let announced = observed.upgrade.announced.as_ref().filter(|_| follows);
+    let annotations = BTreeMap::from([
+        (names::VERSION_FOLLOWS_ANNOTATION, follows.then(String::new)),
+        (names::ANNOUNCED_VERSION_ANNOTATION, announced.map(ToString::to_string)),
+    ]);
     let spec = EtcdadmClusterSpec {
         replicas: dedicated.replicas.unwrap_or(3),
         version: dedicated.version.clone().or_else(|| Some(wish.version.to_string())),
@@ -42,21 +49,14 @@ pub fn keep(observed: &Observed) -> Option<Step> {
         let mut new = EtcdadmCluster::new(name, spec);
         new.metadata.labels = Some(observed.owner.labels.clone());
         new.metadata.owner_references = Some(vec![observed.owner.reference.clone()]);
-        if follows {
-            new.annotations_mut().insert(names::VERSION_FOLLOWS_ANNOTATION.into(), String::new());
-        }
+        new.annotations_mut().extend(annotations.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
         // Once the API has answered, the new one stays without members until it is restored (rule 10).
         let absent = observed.store.trouble.as_ref().is_some_and(|cause| cause.reason == NOT_FOUND);
         return absent.then(|| Step::Own(Own::CreateEtcd(Box::new(new))));
     };
     let (old, new) = (json!(present.spec), json!(spec));
-    let differs = old != new || follows != present.annotations().contains_key(names::VERSION_FOLLOWS_ANNOTATION);
-    // A new template may be for the version that is yet to come.
-    let is_early =
-        observed.upgrade.announced.is_some() && old["infrastructureTemplate"] != new["infrastructureTemplate"];
-    if differs && !is_early {
-        let metadata = json!({"annotations": {names::VERSION_FOLLOWS_ANNOTATION: follows.then_some("")}});
-        let patch = json!({"metadata": metadata, "spec": replacing(&old, new)});
+    if old != new || annotations.iter().any(|(key, value)| present.annotations().get(*key) != value.as_ref()) {
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": replacing(&old, new)});
         let note = format!("Apply spec.etcd.dedicated to EtcdadmCluster {name}");
         return Some(Step::patch("UpdateEtcd", Handle::of(present), patch, note).notable());
     }

@@ -2,10 +2,14 @@
 
 use crate::api::capi::Cluster;
 use crate::api::control_plane::kubeadm::KubeadmConfigSpec;
+use crate::api::given;
 use crate::api::names::ClusterSecret::{FrontProxyCa, KubernetesCa, ServiceAccountKeys};
 use crate::controllers::fleet::{CaError, Secrets};
 use crate::controllers::immutable::{Immutable, Overrides, Setting};
-use crate::kubeadm::Network;
+use crate::kubeadm::{Network, PKI};
+use crate::machines::Parts;
+use crate::pki::Pair;
+use crate::{cloudinit, objects};
 
 /// Undoes the edits in the controller's copies of the spec and the Cluster.
 pub fn keep_settings(immutable: &mut Immutable, spec: &mut KubeadmConfigSpec, cluster: &mut Cluster) {
@@ -21,6 +25,19 @@ pub fn keep_settings(immutable: &mut Immutable, spec: &mut KubeadmConfigSpec, cl
         *port = first.parse().ok();
     }
 
+    let default = &port.unwrap_or(Network::DEFAULT_PORT).to_string();
+    let port = &mut spec.init_configuration.local_api_endpoint.bind_port;
+    let value = &port.map(|port| port.to_string()).unwrap_or_default();
+    let field = "spec.kubeadmConfigSpec.initConfiguration.localAPIEndpoint.bindPort";
+    if let Some(first) = immutable.keep(Setting { key: "bindPort", field, value, default }) {
+        *port = first.parse().ok();
+    }
+
+    let domain = given(&cluster.spec.cluster_network.service_domain).unwrap_or(Network::DEFAULT_DOMAIN);
+    let flags = &mut spec.init_configuration.node_registration.kubelet_extra_args;
+    let list = "spec.kubeadmConfigSpec.initConfiguration.nodeRegistration.kubeletExtraArgs";
+    immutable.keep_flag("kubelet", list, flags, "cluster-domain", domain);
+
     let components = &mut spec.cluster_configuration;
     let overrides = Overrides {
         components_field: "spec.kubeadmConfigSpec.clusterConfiguration",
@@ -32,10 +49,24 @@ pub fn keep_settings(immutable: &mut Immutable, spec: &mut KubeadmConfigSpec, cl
     immutable.keep_overrides(overrides, cluster);
 }
 
-/// Returns why the cluster's CA cannot be used, and why another key cannot, if their Secrets no longer hold the first keys.
-pub fn keep_keys(immutable: &mut Immutable, secrets: &mut Secrets) -> (Option<CaError>, Option<CaError>) {
-    let mut replaced = |which| immutable.keep_key(secrets, which, Vec::new).err();
-    (replaced(KubernetesCa), replaced(FrontProxyCa).or(replaced(ServiceAccountKeys)))
+/// Puts the first keys back into `secrets`, from the Machines' bootstrap data. Returns why the cluster's CA cannot be used,
+/// and why another key cannot, if no Machine has it.
+pub fn keep_keys(
+    immutable: &mut Immutable,
+    secrets: &mut Secrets,
+    machines: &[Parts],
+) -> (Option<CaError>, Option<CaError>) {
+    let mut replaced = |which, certificate: &str, key: &str| {
+        let copy = |parts: &Parts| {
+            let user_data = objects::text(parts.data()?, "value");
+            let file = |name| cloudinit::written_file(&user_data, &format!("{PKI}/{name}"));
+            Some(Pair { certificate: file(certificate)?, key: file(key)? })
+        };
+        immutable.keep_key(secrets, which, || machines.iter().filter_map(copy).collect()).err()
+    };
+    let ca = replaced(KubernetesCa, "ca.crt", "ca.key");
+    let front_proxy_ca = replaced(FrontProxyCa, "front-proxy-ca.crt", "front-proxy-ca.key");
+    (ca, front_proxy_ca.or(replaced(ServiceAccountKeys, "sa.pub", "sa.key")))
 }
 
 #[cfg(test)]
@@ -69,6 +100,7 @@ mod tests {
             (none(), json!({"clusterNetwork": {"pods": {"cidrBlocks": ["10.1.0.0/16"]}}}), "none to 10.1.0.0/16"),
             (none(), json!({"clusterNetwork": {"apiServerPort": 443}}), "6443 to 443"),
             (json!({"clusterConfiguration": prefix}), none(), "/registry to /b"),
+            (json!({"initConfiguration": {"localAPIEndpoint": {"bindPort": 7443}}}), none(), "6443 to 7443"),
             (json!({"kubeletConfiguration": {"clusterDomain": "new"}}), none(), "cluster.local to new"),
         ] {
             let mut first = FirstValues::default();

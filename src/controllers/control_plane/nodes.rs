@@ -14,7 +14,7 @@ use crate::workload::sight::{Node, Sight, WorkloadError};
 
 /// On a Machine with stacked etcd: its host runs `bootstrap/api-server.sh`.
 pub const API_SERVER_UNIT_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-api-server-unit";
-/// On a Machine with stacked etcd: since when its Node has been missing.
+/// On a Machine with stacked etcd: since when its Node has been missing or silent, with no mark on the Machine.
 pub const NODE_GONE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-node-gone-since";
 
 /// The Node that a Machine is known to have had.
@@ -143,8 +143,8 @@ pub fn deadline(site: &Site, node: Option<&Node>, patience: Patience) -> Option<
     let voted = site.parts.machine.condition(MEMBER_CONDITION, "True")?.last_transition_time.as_ref()?.0;
     match (&site.duty, node) {
         (Duty::Absent(_), _) => voted.checked_add(patience.startup?).ok(),
-        (_, Some(node)) => node.silent?.max(voted).checked_add(patience.unhealthy?).ok(),
-        (_, None) => site.time(NODE_GONE_ANNOTATION)?.max(voted).checked_add(patience.unhealthy?).ok(),
+        (_, Some(node)) if node.silent.is_none() => None,
+        _ => site.time(NODE_GONE_ANNOTATION)?.max(voted).checked_add(patience.unhealthy?).ok(),
     }
 }
 

@@ -97,7 +97,7 @@ pub async fn observe(
     let mut kept = object.clone();
     let mut immutable = Immutable::new(object, ledger.first_values.clone());
     immutable::keep_settings(&mut immutable, &mut kept.spec.kubeadm_config_spec, &mut cluster);
-    let (replaced_ca, replaced_key) = immutable::keep_keys(&mut immutable, &mut vault.secrets);
+    let (replaced_ca, replaced_key) = immutable::keep_keys(&mut immutable, &mut vault.secrets, &parts);
     let object = &kept;
 
     let wish = Wish::new(object, vault.etcd_version());

@@ -79,10 +79,13 @@ fn record(observed: &Observed) -> Option<Step> {
     let mut ledger = observed.ledger.clone();
     (ledger.initialized, ledger.version) = (observed.initialized, observed.floor.as_ref().map(ToString::to_string));
     ledger.etcd = observed.etcd_id.clone();
-    if observed.initialized {
-        ledger.first_values = observed.immutable.first_values().clone();
-    }
-    (ledger != observed.ledger).then(|| ledger.store(&observed.object, "Record that the API answers, and its version"))
+    let first_values = observed.immutable.first_values();
+    ledger.first_values = match (observed.initialized, observed.sites.is_empty()) {
+        (true, _) => first_values.clone(),
+        (false, false) => first_values.of_networks(),
+        (false, true) => Default::default(),
+    };
+    (ledger != observed.ledger).then(|| ledger.store(&observed.object, "Update the control plane's record"))
 }
 
 /// No add-on may be newer than an API server, so all follow the lowest version.

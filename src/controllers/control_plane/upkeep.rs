@@ -12,6 +12,7 @@ use super::step::{Own, Step};
 use super::wish::{COMPONENTS, MEMBER_CONDITION};
 use crate::api::capi::{self, Machine, MachineCondition};
 use crate::api::names;
+use crate::controllers::fleet::marks;
 use crate::controllers::fleet::upkeep::{report, up_to_date};
 use crate::kubeadm::node::taints;
 use crate::kubeadm::yaml::has_jinja;
@@ -50,7 +51,7 @@ pub fn note_node(observed: &Observed) -> Option<Step> {
     })
 }
 
-/// Stores since when a stacked host's Node has been missing, so that the time outlives the manager. With etcd elsewhere,
+/// Stores since when a stacked host's Node has been missing or silent, so that the time outlives the manager. With etcd elsewhere,
 /// the planner keeps that time.
 pub fn note_missing_node(observed: &Observed, now: Timestamp) -> Option<Step> {
     if !observed.runs_etcd() || !observed.answers() {
@@ -58,12 +59,13 @@ pub fn note_missing_node(observed: &Observed, now: Timestamp) -> Option<Step> {
     }
     observed.hosts().zip(&observed.nodes).find_map(|((site, host), node)| {
         let machine = &site.parts.machine;
-        let missing = node.is_none() && nodes::known_name(machine).is_some();
+        let is_away = node.as_ref().map_or(nodes::known_name(machine).is_some(), |node| node.silent.is_some());
+        let missing = is_away && host.mark.is_none();
         if !host.stays() || missing == site.time(nodes::NODE_GONE_ANNOTATION).is_some() {
             return None;
         }
         let patch = json!({"metadata": {"annotations": {nodes::NODE_GONE_ANNOTATION: missing.then_some(now)}}});
-        let note = format!("Note that the Node of {} is {}", host.name, if missing { "gone" } else { "back" });
+        let note = format!("Note whether the Node of {} reports", host.name);
         Some(Step::patch("NoteNode", Handle::of(machine), patch, note))
     })
 }
@@ -125,8 +127,9 @@ pub fn report_machines(observed: &Observed, plan: &membership::Plan, now: Timest
             wanted.extend(COMPONENTS.iter().filter(|_| !blip).map(|component| pod(*component, host, node.as_ref())));
             wanted.extend(observed.runs_etcd().then(|| member(&observed.membership, host)));
         }
+        // Cluster API clears neither condition, and a stale one would speak for the next failure.
         let recovered = host.stays() && machine.condition("HealthCheckSucceeded", "True").is_some();
-        report(machine, wanted, recovered.then_some(REMEDIATED), now)
+        report(machine, wanted, if recovered { &[REMEDIATED, marks::EXTERNALLY_REMEDIATED] } else { &[] }, now)
     })
 }
 

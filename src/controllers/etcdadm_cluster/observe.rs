@@ -13,6 +13,7 @@ use crate::api::condition::Cause;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::{Settings, SpecError};
+use crate::api::version::KubernetesVersion;
 use crate::controllers::fleet::{Desk, Draft, Fleet, Secrets, Site, Upgrade, Vault, teardown};
 use crate::controllers::{Error, etcdadm_config, route};
 use crate::etcd::client::Dialler;
@@ -96,6 +97,8 @@ pub async fn observe(
         fleet.upgrade =
             Upgrade::observe((&fleet.owner, &fleet.versions), Some(&wish.settings.version), None, namespace).await?;
     }
+    let announced = object.annotations().get(names::ANNOUNCED_VERSION_ANNOTATION);
+    fleet.upgrade.announced = announced.and_then(|version| KubernetesVersion::parse(version));
     let mut observed = Observed {
         client_validity: policy::client_validity(object),
         client_expiry: fleet.ca.as_ref().ok().and_then(|ca| fleet.secrets.client_expiry(ca)),

@@ -65,7 +65,7 @@ fn ordinary(observed: &Observed, now: Timestamp) -> Plan {
 fn report_machines(observed: &Observed, now: Timestamp) -> Option<Step> {
     // Until Cluster API has written its own conditions, it would only have to try again.
     let mut hosts = observed.hosts().filter(|(site, host)| host.stays() && site.enrolled().is_some());
-    hosts.find_map(|(site, host)| upkeep::report(&site.parts.machine, vec![upkeep::up_to_date(host)], None, now))
+    hosts.find_map(|(site, host)| upkeep::report(&site.parts.machine, vec![upkeep::up_to_date(host)], &[], now))
 }
 
 /// EKS Anywhere's control plane copies `status.endpoints` as soon as `upgrading` is gone, so status comes first.

@@ -6,6 +6,8 @@ use crate::api::capi::{self, Machine};
 use crate::api::names;
 use crate::membership::Mark;
 
+pub const EXTERNALLY_REMEDIATED: &str = "ExternallyRemediated";
+
 /// Deleting a Machine is a later word than any mark on it.
 pub fn mark_of(machine: &Machine) -> Option<Mark> {
     let has = |key: &str| machine.annotations().contains_key(key);
@@ -31,7 +33,7 @@ pub fn is_paused(machine: &Machine) -> bool {
 
 /// A MachineHealthCheck has made a remediation request. A remediation that gives up hands the Machine to its owner.
 fn is_remediated_externally(machine: &Machine) -> bool {
-    let request = machine.condition("ExternallyRemediated", "False");
+    let request = machine.condition(EXTERNALLY_REMEDIATED, "False");
     request.is_some_and(|condition| condition.reason == "WaitingForRemediation")
         && machine.condition("HealthCheckSucceeded", "False").is_some()
         && machine.condition("OwnerRemediated", "False").is_none()

@@ -68,6 +68,8 @@ pub struct Fleet {
     pub history: bool,
     /// Whether a Kubernetes API that is stacked on this etcd has just answered a consistent read, which takes a quorum.
     pub api_answers: bool,
+    /// Whether a member that may be due for defragmenting is sending a snapshot.
+    pub sends_snapshot: bool,
     pub leftovers: Vec<Seed>,
     /// These, `etcd`'s targets and sightings, and `membership.hosts` are in the same order.
     pub sites: Vec<Site>,

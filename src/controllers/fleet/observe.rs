@@ -113,6 +113,7 @@ impl Draft<'_> {
         } else {
             care::examine(etcd, &self.sites, dialler, now).await
         };
+        let sends_snapshot = care::is_snapshot_in_the_way(&etcd, dialler).await;
         self.sites.iter_mut().zip(&etcd.sightings).for_each(|(site, sighting)| site.read_offer(sighting, now));
 
         let membership = membership::Observed {
@@ -150,6 +151,7 @@ impl Draft<'_> {
             template,
             history,
             api_answers: false,
+            sends_snapshot,
             leftovers,
             sites,
             etcd,

@@ -67,6 +67,11 @@ pub fn may_be_serving(fleet: &Fleet, among: impl Fn(&str) -> bool) -> Vec<&Host>
 pub fn cut_off(fleet: &Fleet, troubles: &[Trouble]) -> Option<Cause> {
     let (_, all) = gather(fleet, |_| true);
     let is_confirmed = all.contains(&Evidence::NoQuorum);
+    if fleet.api_answers && all.is_empty() {
+        let message = "The Kubernetes API works, so etcd has a quorum, but none of its members has a Machine. Nothing is changed. \
+                       Bring the hosts back with their objects; or switch them off, and apply an EtcdRestore.";
+        return Some(Cause::new(Severity::Error, UNREACHABLE, message));
+    }
     let (finding, advice) = if fleet.api_answers {
         ("The Kubernetes API works, so etcd has a quorum, but the manager cannot reach it", "")
     } else if !is_confirmed && all.iter().any(|host| may_serve(*host, &all)) {

@@ -9,7 +9,6 @@ use super::{Fleet, Step};
 use crate::api::backup::{EtcdSnapshot, Trigger, UPGRADE_LABEL};
 use crate::api::capi::Cluster;
 use crate::api::condition::{Cause, Severity};
-use crate::api::names;
 use crate::api::version::{EtcdVersion, KubernetesVersion};
 use crate::machines::Owner;
 use crate::membership::{self, Due};
@@ -26,17 +25,12 @@ pub struct Upgrade {
     pub announced: Option<KubernetesVersion>,
 }
 
-/// The topology's next version for the control plane, if that is not `present`.
+/// The topology's version, if that is not `present`.
 ///
 /// A new machine template arrives at once, and the version only when hooks and workers allow it. Hosts made in between would
 /// have the new image and the old version.
 pub fn announced_version(cluster: &Cluster, present: &KubernetesVersion) -> Option<KubernetesVersion> {
-    let last = cluster.spec.topology.as_ref()?["version"].as_str()?;
-    let step = cluster.annotations().get(names::UPGRADE_STEP_ANNOTATION).filter(|step| !step.is_empty());
-    if KubernetesVersion::parse(last).as_ref() == Some(present) {
-        return None;
-    }
-    KubernetesVersion::parse(step.map_or(last, String::as_str)).filter(|next| next != present)
+    KubernetesVersion::parse(cluster.spec.topology.as_ref()?["version"].as_str()?).filter(|version| version != present)
 }
 
 impl Upgrade {
@@ -109,7 +103,7 @@ fn hold(fleet: &Fleet) -> Option<Cause> {
     let is_outdated = fleet.membership.staying().any(|host| host.due == Some(Due::Spec));
     match &fleet.upgrade.announced {
         Some(version) if is_outdated => {
-            let message = format!("The rollout waits for the Cluster's topology to set version {version}.");
+            let message = format!("The rollout waits for the Cluster's topology to pass on its upgrade to {version}.");
             Some(Cause::new(Severity::Info, "WaitingForTopologyUpgrade", message))
         }
         _ => fleet.upgrade.wait(),
@@ -131,23 +125,4 @@ pub fn membership(fleet: &Fleet, now: Timestamp) -> membership::Plan {
 /// A cluster that has nothing else to do is not settled while its upgrade waits.
 pub fn standing(fleet: &Fleet, plan: membership::Plan) -> Result<membership::Plan, Cause> {
     hold(fleet).filter(|_| plan == membership::Plan::Settled).map_or(Ok(plan), Err)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_topology_announces_its_next_step_or_else_its_version() {
-        let announced = |version: &str, step: &str| {
-            let metadata = json!({"annotations": {names::UPGRADE_STEP_ANNOTATION: step}});
-            let cluster = json!({"metadata": metadata, "spec": {"topology": {"version": version}}});
-            let present = KubernetesVersion::parse("v1.33.4").unwrap();
-            announced_version(&serde_json::from_value(cluster).unwrap(), &present).map(|next| next.to_string())
-        };
-        assert_eq!(announced("v1.33.4", ""), None);
-        assert_eq!(announced("v1.34.3", "").unwrap(), "v1.34.3");
-        assert_eq!(announced("v1.35.0", "v1.34.3").unwrap(), "v1.34.3");
-        assert_eq!(announced("v1.35.0", "v1.33.4"), None);
-    }
 }

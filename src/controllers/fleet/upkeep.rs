@@ -92,15 +92,10 @@ pub fn up_to_date(host: &Host) -> MachineCondition {
     }
 }
 
-/// Sets conditions of a Machine and drops the `stale` one, in a list that other controllers share.
-pub fn report<T>(
-    machine: &Machine,
-    wanted: Vec<MachineCondition>,
-    stale: Option<&str>,
-    now: Timestamp,
-) -> Option<Step<T>> {
+/// Sets conditions of a Machine and drops the `stale` ones, in a list that other controllers share.
+pub fn report<T>(machine: &Machine, wanted: Vec<MachineCondition>, stale: &[&str], now: Timestamp) -> Option<Step<T>> {
     let mut conditions = machine.conditions().to_vec();
-    conditions.retain(|old| Some(old.kind.as_str()) != stale);
+    conditions.retain(|old| !stale.contains(&old.kind.as_str()));
     for mut new in wanted {
         let old = machine.condition(&new.kind, &new.status);
         if old.is_none_or(|old| (&old.reason, &old.message) != (&new.reason, &new.message)) {

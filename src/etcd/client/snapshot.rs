@@ -49,6 +49,16 @@ impl Dialler {
         value.and_then(|text| text.parse::<f64>().ok()).map_or(DEFAULT_QUOTA_BYTES, |bytes| bytes as u64)
     }
 
+    /// Whether the member is sending a snapshot, to us or to anyone.
+    pub async fn is_sending_snapshot(&self, member: &Endpoint) -> bool {
+        let metrics = self.metrics(member).await.unwrap_or_default();
+        let calls = |metric: &str| -> f64 {
+            let lines = metrics.lines().filter(|it| it.starts_with(metric) && it.contains(r#"grpc_method="Snapshot""#));
+            lines.filter_map(|line| line.rsplit_once(' ')?.1.parse::<f64>().ok()).sum()
+        };
+        calls("grpc_server_started_total") > calls("grpc_server_handled_total")
+    }
+
     /// It needs no leader. It has a connection of its own, so that a slow reader holds up no probe.
     pub async fn snapshot(&self, member: &Endpoint) -> Result<Snapshot, EtcdError> {
         let address = member.socket();

@@ -50,7 +50,7 @@ impl Space {
         self.patch(&format!("etcdrestore/{name}"), json!({"spec": {"oldHostsAreOff": true}}));
     }
 
-    /// Waits for an EtcdRestore of a cluster that has no store, and deletes the old Machine that it has kept.
+    /// Waits for an EtcdRestore of a cluster that gave no snapshot, and deletes the old Machine that it has kept.
     #[track_caller]
     pub fn discard_old_data(&self, name: &str) {
         let kept = self.restored(name)["oldDataMachine"].as_str().expect("no old Machine was kept").to_string();

@@ -18,7 +18,7 @@ use crate::etcd::member::{Alarm, CORRUPT};
 use crate::membership::{self, Wait};
 pub use comparison::{Findings, examine};
 pub use corruption::{DIFFERS, has_wrong_data, is_undecided, wrong_data_patch};
-pub use space::{Attempt, Database, Space};
+pub use space::{Attempt, Database, Space, is_snapshot_in_the_way};
 pub use step::Chore;
 
 pub const ROOM: &str = "EtcdHasRoom";

@@ -11,9 +11,10 @@ use super::Chore;
 use crate::api::condition::{Cause, Severity};
 use crate::api::names;
 use crate::controllers::fleet::{Fleet, Site, record};
+use crate::etcd::client::Dialler;
 use crate::etcd::error::EtcdError;
 use crate::etcd::member::{Alarm, NOSPACE, Report};
-use crate::etcd::survey::{Sighting, coarse_mebibytes};
+use crate::etcd::survey::{Probe, Sighting, coarse_mebibytes};
 use crate::membership::{Contact, Host, Member, Plan};
 
 const MIB: u64 = 1 << 20;
@@ -45,6 +46,9 @@ pub struct Attempt {
 struct Unfinished {
     /// The size of the file before.
     bytes: u64,
+    /// Its free pages, unless it had been defragmented already and might not change at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    free: Option<u64>,
     /// Whether etcd answered with an error.
     refused: bool,
     earlier_failures: u32,
@@ -57,13 +61,15 @@ impl Attempt {
 
     /// The attempt that follows `last` on a member that has given this report.
     pub fn begin(at: Timestamp, report: &Report, last: Option<Self>) -> Self {
-        Self::new(at, report.revision).of_file(report.database_bytes, last)
+        Self::new(at, report.revision).of_file(report.database_bytes, report.free_bytes, last)
     }
 
-    fn of_file(self, bytes: u64, last: Option<Self>) -> Self {
+    fn of_file(self, bytes: u64, free: u64, last: Option<Self>) -> Self {
         let failed = last.and_then(|last| last.unfinished);
         let earlier_failures = failed.map_or(0, |failed| failed.earlier_failures.saturating_add(1));
-        Self { unfinished: Some(Unfinished { bytes, refused: false, earlier_failures }), ..self }
+        let is_compact = free == 0 || last.is_some_and(|last| failed.is_none() && last.revision == self.revision);
+        let free = (!is_compact).then_some(free);
+        Self { unfinished: Some(Unfinished { bytes, free, refused: false, earlier_failures }), ..self }
     }
 
     pub fn refused(self) -> Self {
@@ -104,13 +110,25 @@ pub struct Database {
 
 /// One for each member, which is unknown unless that is healthy.
 pub fn databases(fleet: &Fleet) -> impl Iterator<Item = Option<Database>> {
-    let membership = &fleet.membership;
-    membership.members.iter().flatten().map(|member: &Member| {
-        let host = membership.host_of(member).filter(|_| membership.is_healthy(member))?;
-        let (site, report) = (&fleet.sites[fleet.index_of(&host.name)?], fleet.report_of(&host.name)?);
-        let quota = report.quota_bytes.or(site.settings.as_ref().map(|settings| settings.quota_bytes()))?;
-        Some(Database::new(host, report, quota, Attempt::stored(site)))
-    })
+    fleet.membership.members.iter().flatten().map(|member| database(fleet, member))
+}
+
+fn database(fleet: &Fleet, member: &Member) -> Option<Database> {
+    let host = fleet.membership.host_of(member).filter(|_| fleet.membership.is_healthy(member))?;
+    let (site, report) = (&fleet.sites[fleet.index_of(&host.name)?], fleet.report_of(&host.name)?);
+    let quota = report.quota_bytes.or(site.settings.as_ref().map(|settings| settings.quota_bytes()))?;
+    Some(Database::new(host, report, quota, Attempt::stored(site)))
+}
+
+/// Whether a member that may be due for defragmenting is sending a snapshot. It would answer nothing until that has ended.
+/// The snapshot of a smaller database is over in seconds.
+pub async fn is_snapshot_in_the_way(probe: &Probe, dialler: &Dialler) -> bool {
+    for (_, endpoint, report) in probe.survey.healthy_voters(&probe.sightings) {
+        if report.free_bytes >= WORTHWHILE && dialler.is_sending_snapshot(endpoint).await {
+            return true;
+        }
+    }
+    false
 }
 
 impl Database {
@@ -129,9 +147,11 @@ impl Database {
     }
 
     /// Whether the last defragmentation has failed. It is over, since the member answers, and one that works leaves no
-    /// free pages.
+    /// free pages. Under an alarm few are counted, and the sign is a file that has not changed by a page.
     fn has_failed(&self) -> bool {
-        self.unfinished().is_some_and(|it| self.bytes >= it.bytes && (it.refused || self.free >= self.bytes / 10))
+        let Some(before) = self.unfinished() else { return false };
+        let is_unchanged = self.bytes == before.bytes && Some(self.free) == before.free;
+        is_unchanged || (self.bytes >= before.bytes && (before.refused || self.free >= self.bytes / 10))
     }
 
     fn rest_after_failure(&self) -> SignedDuration {
@@ -191,23 +211,30 @@ pub struct Space {
     alarm: Option<Alarm>,
     /// Whether a member is joining, or may be about to stop.
     changing: bool,
-    /// Whether Machines from before a restore are left.
-    retiring: bool,
+    /// Whether only an alarm is reason enough: a snapshot is being sent, or Machines from before a restore are left.
+    pub occupied: bool,
 }
 
 impl Space {
     pub fn of(fleet: &Fleet) -> Option<Self> {
         let (membership, members) = (&fleet.membership, fleet.membership.members.as_ref()?);
-        let databases = databases(fleet).collect::<Option<_>>()?;
+        // A stacked learner waits for its host to become a Node, and that takes writes.
+        let is_proving = |member: &Member| {
+            let has_caught_up = |host: &Host| matches!(host.contact, Contact::Healthy { caught_up: true, .. });
+            member.learner && fleet.is_stacked() && membership.host_of(member).is_some_and(has_caught_up)
+        };
+        let members: Vec<_> = members.iter().filter(|member| !is_proving(member)).collect();
+        let databases = members.iter().map(|member| database(fleet, member)).collect::<Option<_>>()?;
         let leaves = |member: &Member| membership.host_of(member).is_some_and(|host| !host.stays());
         let drains = |member: &Member| membership.drain.is_some_and(|drain| drain.id == member.id) && leaves(member);
         let changing = members.iter().any(|member| member.learner || drains(member));
-        Some(Self { retiring: !fleet.desk.retired.is_empty(), ..Self::new(databases, fleet.alarms()?, changing) })
+        let occupied = fleet.sends_snapshot || !fleet.desk.retired.is_empty();
+        Some(Self { occupied, ..Self::new(databases, fleet.alarms()?, changing) })
     }
 
     pub fn new(mut databases: Vec<Database>, alarms: &BTreeSet<Alarm>, changing: bool) -> Self {
         databases.sort_by_key(|database| database.leads);
-        Self { databases, alarm: alarms.iter().find(|alarm| alarm.name == NOSPACE).cloned(), changing, retiring: false }
+        Self { databases, alarm: alarms.iter().find(|alarm| alarm.name == NOSPACE).cloned(), changing, occupied: false }
     }
 
     /// The first that stands in the way of disarming.
@@ -237,7 +264,7 @@ impl Space {
                 .databases
                 .iter()
                 .find(due)
-                .filter(|_| *plan == Plan::Settled && !self.retiring)
+                .filter(|_| *plan == Plan::Settled && !self.occupied)
                 .map(defragment);
         };
         if self.crowded().is_none() {

@@ -118,6 +118,13 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
         return Turn::info("Fencing", "The old hosts are said to be off.").then(advance(Fence::Closed));
     }
 
+    // Once the hosts are off, nothing tells any more which has the most data.
+    let is_known = ledger.kept.is_none() && survivor::best(fleet, staying).is_some();
+    let confirm = |message: String| {
+        let remember = fleet.amend_ledger(|ledger| ledger.kept = kept.clone());
+        Turn::warning("WaitingForConfirmation", message).then(remember.filter(|_| is_known))
+    };
+
     // Those that remain are no quorum if as many voters have gone.
     let remains = kept.as_ref();
     let going = ledger.voters.iter().filter(|name| Some(*name) != remains).count();
@@ -132,7 +139,7 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
             "Deleting Machines cannot fence the old cluster, since {who}. Make sure that those hosts are off and stay off, \
              then set spec.oldHostsAreOff on the EtcdRestore."
         );
-        return Turn::warning("WaitingForConfirmation", message);
+        return confirm(message);
     }
     let doomed: Vec<_> = old().filter(|(_, host)| Some(&host.name) != remains).collect();
     if doomed.is_empty() {
@@ -148,7 +155,7 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
              the route to them; or make sure that they are off and stay off, then set spec.oldHostsAreOff on the EtcdRestore.",
             Trouble::list(&silent)
         );
-        return Turn::warning("WaitingForConfirmation", message);
+        return confirm(message);
     }
     if let Some((_, host)) = doomed.iter().find(|(_, host)| host.mark == Some(Mark::Paused)) {
         let message = format!(
@@ -156,7 +163,7 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
              the old hosts are off and stay off, then set spec.oldHostsAreOff on the EtcdRestore.",
             host.name
         );
-        return Turn::warning("WaitingForConfirmation", message);
+        return confirm(message);
     }
     let names: Vec<_> = doomed.iter().map(|(_, host)| host.name.as_str()).collect();
     let message = format!(

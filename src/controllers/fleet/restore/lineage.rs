@@ -23,43 +23,11 @@ pub async fn read(namespace: &Namespace, cluster: &str) -> Result<Lineage, ApiEr
 }
 
 /// `recorded` has the formations that the Cluster's EtcdSnapshots name.
-fn lineage(record: Option<&Record>, mut recorded: BTreeSet<String>) -> Lineage {
+fn lineage(record: Option<&Record>, recorded: BTreeSet<String>) -> Lineage {
     let (Some(record), Some(identity)) = (record, record.and_then(Record::identity)) else {
         return Lineage::Unformed { recorded };
     };
     let restored_at = record.restored.as_ref().map(|restored| restored.at);
-    // The first release recorded no ancestors, and a restore into a new Cluster has none. The EtcdSnapshots tell instead.
-    let ancestors = if restored_at.is_some() && record.ancestors.is_empty() {
-        recorded.remove(&identity.formation_id);
-        recorded
-    } else {
-        record.ancestors.iter().cloned().collect()
-    };
+    let ancestors = record.ancestors.iter().cloned().collect();
     Lineage::Formed { formation: identity.formation_id, ancestors, restored_at }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn ancestors(more: Value) -> Vec<String> {
-        let mut record =
-            json!({"format": 1, "etcdVersion": "3.6.17", "clusterID": "1", "proposal": {"id": "new", "founders": []}});
-        json_patch::merge(&mut record, &more);
-        let record = serde_json::from_value(record).unwrap();
-        let Lineage::Formed { ancestors, .. } = lineage(Some(&record), ["seen".into(), "new".into()].into()) else {
-            panic!("the record has a formation");
-        };
-        ancestors.into_iter().collect()
-    }
-
-    #[test]
-    fn only_a_restored_cluster_has_ancestors_even_if_its_record_names_none() {
-        let restored = json!({"id": "0e", "at": "2026-12-25T10:00:00Z"});
-        assert_eq!(ancestors(json!({})), [""; 0]);
-        assert_eq!(ancestors(json!({"restored": restored})), ["seen"]);
-        assert_eq!(ancestors(json!({"restored": restored, "ancestors": ["old"]})), ["old"]);
-    }
 }

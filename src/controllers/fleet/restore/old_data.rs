@@ -66,8 +66,8 @@ pub(super) fn whereabouts(fleet: &Fleet, ledger: &Ledger, kept: Option<&String>,
     // A survivor's data is what the new cluster starts from, unless the old one has gone on since.
     let has_quorum = fence::has_quorum(fleet, |name| ledger.is_old(name));
     let is_overwritten = ledger.survivor().is_none() || has_quorum;
-    let may_have_data = revision.is_some() || kept.is_some_and(|at| fleet.etcd.sightings[at].is_of_a_live_host());
-    if is_overwritten && kept.is_some() && (has_quorum || may_have_data) {
+    // A host that is off still has its disk, and the fence may well have asked for it to be switched off.
+    if is_overwritten && kept.is_some() {
         return Some(OldData::Member);
     }
     saved.map(|saved| OldData::Snapshot(saved.name))

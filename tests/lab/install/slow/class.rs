@@ -36,6 +36,24 @@ fn assert_at_peace(space: &Space, round: &str) {
     assert_eq!(state(), before);
 }
 
+/// Makes a change that would replace every Machine, and takes it back.
+fn assert_rollouts_wait(space: &Space) {
+    let (machines, plane) = (space.names("Machine"), space.names("QuorateControlPlane").remove(0));
+    let edit = |commands: Value, config: Value| {
+        let spec = json!({"kubeadmConfigSpec": {"preKubeadmCommands": commands}, "etcd": {"dedicated": {"etcdadmConfigSpec": config}}});
+        space.patch(&format!("qcp/{plane}"), json!({"spec": spec}));
+    };
+    edit(json!(["true"]), json!({"quota": "1Gi"}));
+    for kind in ["QuorateControlPlane", "EtcdadmCluster"] {
+        space.reports_on((kind, &space.names(kind)[0]), "Ready", "WaitingForTopologyUpgrade", "v1.34.3");
+    }
+    assert_eq!(space.names("Machine"), machines);
+    edit(Value::Null, Value::Null);
+    until("etcd has nothing to wait for", || {
+        (space.condition_of(&only(space, "EtcdadmCluster"), "Ready")["status"] == "True").then_some(())
+    });
+}
+
 #[test]
 fn a_cluster_is_created_and_upgraded_through_its_topology() {
     let (space, dist) = (Space::new("topology"), Dist::new());
@@ -50,12 +68,16 @@ fn a_cluster_is_created_and_upgraded_through_its_topology() {
     let moved = space.try_kubectl(&["apply", "-f", "-"], &cluster.replace("value: dedicated", "value: stacked"));
     assert!(moved.unwrap_err().contains("etcd cannot be moved"));
 
-    let generation = only(&space, "QuorateControlPlane")["metadata"]["generation"].as_i64().unwrap();
+    // The annotation stops the topology controller alone, as a hook would.
+    space.kubectl(&["annotate", "cluster/demo", "cluster.x-k8s.io/paused="]);
     space.patch("cluster/demo", json!({"spec": {"topology": {"version": "v1.34.3"}}}));
+    assert_rollouts_wait(&space);
+
+    let generation = only(&space, "QuorateControlPlane")["metadata"]["generation"].as_i64().unwrap();
+    space.kubectl(&["annotate", "cluster/demo", "cluster.x-k8s.io/paused-"]);
     assert_eq!(runs(&space, "v1.34.3"), etcd);
     assert_at_peace(&space, "upgraded");
     assert_eq!(only(&space, "QuorateControlPlane")["metadata"]["generation"], generation + 1);
-    let dedicated = only(&space, "EtcdadmCluster");
-    assert_eq!((&dedicated["metadata"]["generation"], &dedicated["spec"]["version"]), (&json!(2), &json!("v1.34.3")));
+    assert_eq!(only(&space, "EtcdadmCluster")["spec"]["version"], "v1.34.3");
     space.kubectl(&["delete", "cluster", "demo", "--timeout=600s"]);
 }

@@ -49,7 +49,7 @@ fn stacked_etcd_comes_back_from_a_survivor_and_from_s3() {
     second.iter().for_each(|machine| space.lose(machine));
     space.apply(&[restore("s3", snapshot("saved"))]);
     space.confirm_off("s3");
-    space.restored("s3");
+    space.discard_old_data("s3");
     space.returned(&second);
     assert_eq!(space.marks(), "a-saved");
     space.inside("create configmap c-new");
@@ -75,7 +75,7 @@ fn dedicated_etcd_comes_back_from_a_survivor_and_from_s3_with_a_new_control_plan
     space.ready().iter().for_each(|machine| space.lose(machine));
     space.apply(&[restore("s3", json!({"snapshot": {"latestOf": "demo"}}))]);
     space.confirm_off("s3");
-    space.restored("s3");
+    space.discard_old_data("s3");
     space.returned(&plane);
     assert_eq!(space.marks(), "a-saved");
     space.inside("create configmap c-new");

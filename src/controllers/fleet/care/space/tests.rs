@@ -20,7 +20,7 @@ fn cluster(bytes: u64, free: u64) -> Space {
         compactable: false,
         last: None,
     };
-    Space { databases: ["a", "b", "c"].map(database).into(), alarm: None, changing: false, retiring: false }
+    Space { databases: ["a", "b", "c"].map(database).into(), alarm: None, changing: false, occupied: false }
 }
 
 fn full() -> Space {
@@ -103,7 +103,7 @@ fn a_database_that_is_really_full_is_left_alone_until_keys_are_deleted() {
 fn fail_next(space: &mut Space, now: Timestamp) -> Option<String> {
     let Chore::Defragment { host } = space.next(&Plan::Settled, now)? else { panic!("it should defragment") };
     let it = space.databases.iter_mut().find(|database| database.host == host).unwrap();
-    it.last = Some(Attempt::new(now, it.revision).of_file(it.bytes, it.last));
+    it.last = Some(Attempt::new(now, it.revision).of_file(it.bytes, it.free, it.last));
     Some(host)
 }
 
@@ -133,11 +133,25 @@ fn a_file_that_had_nothing_to_win_has_failed_only_if_etcd_said_so() {
     assert!(space.databases[0].has_failed());
 }
 
+#[test]
+fn under_an_alarm_a_file_that_has_not_changed_has_failed_unless_it_was_compact_before() {
+    let mut space = full();
+    space.databases[0].free = MIB;
+    fail_next(&mut space, START);
+    assert!(space.databases[0].has_failed());
+
+    let database = &mut space.databases[0];
+    let earlier = database.last.map(Attempt::succeeded);
+    database.last = Some(Attempt::new(START, database.revision).of_file(database.bytes, database.free, earlier));
+    assert!(!database.has_failed());
+}
+
 /// Every later release must read this.
 #[test]
 fn format_1_opens_whole() {
     let stored = r#"{"format":1,"at":"2027-01-15T08:00:00Z","revision":7}"#;
     assert_eq!(record::read::<Attempt>(stored, FORMAT).unwrap(), Attempt::new(START, 7));
     let stored = stored.replace('}', r#","unfinished":{"bytes":9,"refused":true,"earlierFailures":0}}"#);
-    assert_eq!(record::read::<Attempt>(&stored, FORMAT).unwrap(), Attempt::new(START, 7).of_file(9, None).refused());
+    let wanted = Attempt::new(START, 7).of_file(9, 0, None).refused();
+    assert_eq!(record::read::<Attempt>(&stored, FORMAT).unwrap(), wanted);
 }
