@@ -69,7 +69,7 @@ look() {
 	awk '$1 == "MemTotal:" { print "memory", $2 }' /proc/meminfo
 	# shellcheck source=/dev/null
 	echo "system $(. /etc/os-release && echo "${PRETTY_NAME:-Linux}") $(uname -m)"
-	for program in cloud-init systemd-run flock findmnt ip pgrep; do
+	for program in cloud-init systemd-run flock findmnt ip openssl pgrep; do
 		command -v $program >/dev/null || echo "lacks $program"
 	done
 	if [ ! -e $DIR/id ]; then
@@ -81,8 +81,7 @@ look() {
 		return
 	fi
 	sed 's/^/address /' $DIR/addresses
-	# The pods are drained before the wipe, so their folders have to be noted while they run.
-	if [ "$state" = succeeded ]; then note_pod_folders &>/dev/null || true; fi
+	if [ "$state" = succeeded ]; then note_cluster &>/dev/null || true; fi
 	if [ "$state" = succeeded ] && is_stuck; then
 		state=failed log=$DIR/enrol.log
 		echo "why quorate-enrol.service keeps failing"
@@ -124,6 +123,7 @@ start() {
 			echo "$endpoint" >endpoint
 			printf %s "$cleanup" >cleanup
 			printf %s "$ca" >ca
+			[ "$is_new_cluster" = false ] || touch new-cluster
 			printf %s "$user_data" | base64 -d >seed/user-data
 			printf %s "$meta_data" >seed/meta-data
 			own_addresses >addresses
@@ -170,15 +170,10 @@ configure() {
 	YAML
 }
 
-# cloud-init's own Python is sure to be there, and can read YAML.
-cloud_init_python() {
-	# shellcheck disable=SC2046
-	$(sed -n '1s/^#!//p' "$(command -v cloud-init)") "$@"
-}
-
-# The keys, files and users of the user data, now that its Jinja has been run.
+# The keys, files and users of the user data, now that its Jinja has been run. cloud-init's own Python can read YAML.
 declared() {
-	cloud_init_python - $DIR/cloud/instance/cloud-config.txt <<'PYTHON'
+	# shellcheck disable=SC2046
+	$(sed -n '1s/^#!//p' "$(command -v cloud-init)") - $DIR/cloud/instance/cloud-config.txt <<'PYTHON'
 import sys, yaml
 config = yaml.safe_load(open(sys.argv[1])) or {}
 for key in filter(config.get, config): print("key", key)
@@ -330,6 +325,11 @@ clear_folders() {
 	done
 }
 
+# A command of the user's may have broken its settings, which no repeated wipe would mend.
+restart_containerd() {
+	! grep -q containerd "$DIR/paths" || systemctl try-restart 'containerd*.service' || true
+}
+
 restore_files() {
 	local user
 	while read -r user; do
@@ -344,7 +344,7 @@ restore_files() {
 	enabled) systemctl enable --quiet kubelet.service ;;
 	disabled) systemctl disable --quiet kubelet.service ;;
 	esac
-	! grep -q containerd $DIR/paths || systemctl try-restart 'containerd*.service'
+	restart_containerd
 	! grep -qsx 'key ntp' $DIR/declared || systemctl try-restart 'chrony*.service' 'ntp*.service' 'systemd-timesyncd*'
 }
 

@@ -143,6 +143,7 @@ fn probed(more: Value) -> host_plan::Observed {
         endpoint: String::new(),
         cleanup: String::new(),
         ca: String::new(),
+        is_new_cluster: false,
     });
     host_plan::Observed { object: host("b", more), hosts: Vec::new(), holder: None, seed }
 }

@@ -32,6 +32,8 @@ pub struct Seed {
     pub cleanup: String,
     /// The certificate of the Cluster's CA, if it has one. The host keeps what that cluster has left there, and no other's.
     pub ca: String,
+    /// Whether the Cluster has never had a control plane. If it has no CA either, no pod's data on the host can be its own.
+    pub is_new_cluster: bool,
 }
 
 pub enum Request<'a> {
@@ -82,6 +84,7 @@ pub async fn ask(connection: &Connection, request: &Request<'_>, scrubber: &Scru
                 ("endpoint", &seed.endpoint),
                 ("cleanup", &seed.cleanup),
                 ("ca", &seed.ca),
+                ("is_new_cluster", &seed.is_new_cluster.to_string()),
                 ("meta_data", &meta_data.to_string()),
                 ("user_data", &BASE64_STANDARD.encode(&seed.user_data)),
             ];

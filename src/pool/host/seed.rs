@@ -57,5 +57,6 @@ pub async fn read(
     let endpoint = cluster.spec.control_plane_endpoint.host.trim().into();
     let ca = namespace.objects::<Secret>().get(&ClusterSecret::KubernetesCa.name(&cluster.name_any())).await?;
     let ca = ca.map(|secret| objects::text(&secret, "tls.crt")).unwrap_or_default();
-    Ok(Ok(Seed { user_data: user_data.into(), meta_data, endpoint, cleanup, ca }))
+    let is_new_cluster = !cluster.status.is_some_and(|status| status.initialization.control_plane_initialized);
+    Ok(Ok(Seed { user_data: user_data.into(), meta_data, endpoint, cleanup, ca, is_new_cluster }))
 }

@@ -1,5 +1,7 @@
 //! The parts of a wipe that only handle files, run by bash in a temporary folder.
 
+mod leftovers;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 
@@ -10,7 +12,6 @@ const SANDBOX: &str = r#"
 DIR=$PWD/pool LEFT=$PWD/left SAVED=$PWD/saved FOLDERS=$PWD/kubernetes CLUSTER_CA=$PWD/ca.crt CONTAINERS=$PWD/containers
 logger() { :; }
 images() { :; }
-cloud_init_python() { python3 "$@"; }
 claim() { rm -rf pool; mkdir -p pool/kept; touch pool/paths; echo 1d >pool/id; }
 # The bootstrap has ended, a while before what follows.
 bootstrapped() { note_written; touch pool/succeeded; find . -type f -exec touch --date '1 hour ago' {} +; }
@@ -87,26 +88,4 @@ fn on_a_host_of_the_previous_release_a_file_that_was_edited_is_saved_whole() {
     let append = r#"keep "$PWD/f"; echo cluster >>f"#;
     assert_eq!(wiped("echo ann >f", append, "rm -r pool/written"), ["ann\n", "-"]);
     assert_eq!(wiped("echo ann >f", append, "rm -r pool/written; echo eve >>f"), ["ann\n", "ann\ncluster\neve\n"]);
-}
-
-#[test]
-fn folders_that_were_made_for_pods_wait_for_their_cluster_and_go_before_another() {
-    let script = r#"
-        pod=$PWD/kubelet/pods/0a volume=pvc-00000000-0000-0000-0000-000000000000
-        mkdir owners $volume; sleep 1.1
-        mkdir -p $pod containers/a made read-only empty
-        touch {owners,$volume,made,read-only}/data
-        bind() { printf '{"type": "bind", "source": "%s", "options": ["%s"]},' "$1" "${2:-rw}"; }
-        mounts=$(bind $pod/etc-hosts; for name in owners $volume made empty; do bind $PWD/$name; done; bind $PWD/read-only ro)
-        echo "{\"mounts\": [${mounts%,}]}" >containers/a/config.json
-        note_pod_folders
-        rm -r containers kubelet
-        printf 'ours\nEND CERTIFICATE\n' >ca.crt
-        record_leftovers; finish_leftovers; rm ca.crt
-        next() { claim; printf "$1" >pool/ca; clear_other_clusters_leftovers; echo */ | sed "s/$volume/volume/"; }
-        next 'newer\nEND CERTIFICATE\nours\r\nEND CERTIFICATE'
-        record_leftovers; finish_leftovers
-        next 'theirs\nEND CERTIFICATE\n'
-    "#;
-    assert_eq!(run(script), "left/ made/ owners/ pool/ volume/ read-only/\nowners/ pool/ read-only/\n");
 }
