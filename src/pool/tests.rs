@@ -1,5 +1,7 @@
 //! The plans of PoolMachines and PoolHosts.
 
+pub mod extreme_values;
+
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;

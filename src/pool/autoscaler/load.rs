@@ -14,6 +14,9 @@ use crate::objects;
 use crate::workload::api;
 
 const LIMIT: Duration = Duration::from_secs(10);
+/// The range of Kubernetes' quantities. Within it, no sum or share of loads overflows.
+const SMALLEST: f64 = 1e-9;
+const LARGEST: f64 = i64::MAX as f64;
 
 /// In cores, and then in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +24,18 @@ pub struct Load {
     pub used: [f64; 2],
     pub allocatable: [f64; 2],
     pub measured: Timestamp,
+}
+
+impl Load {
+    /// From a Node's status and its NodeMetrics. Absent unless the Node is Ready and all figures can be read.
+    pub fn of(status: &Value, sample: &Value) -> Option<Self> {
+        status["conditions"].as_array()?.iter().find(|it| it["type"] == "Ready" && it["status"] == "True")?;
+        let amount = |of: &Value| quantity(of.as_str()?).filter(|amount| *amount <= LARGEST);
+        let pair = |of: &Value| Some([amount(&of["cpu"])?, amount(&of["memory"])?]);
+        let allocatable = pair(&status["allocatable"]).filter(|pair| pair.iter().all(|amount| *amount >= SMALLEST))?;
+        let measured = sample["timestamp"].as_str()?.parse().ok()?;
+        Some(Self { used: pair(&sample["usage"])?, allocatable, measured })
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -55,13 +70,8 @@ pub async fn read(client: &Client) -> Result<BTreeMap<String, Load>, LoadError> 
         other => other.into(),
     })?;
     let load = |node: &DynamicObject| {
-        let (status, sample) =
-            (&node.data["status"], metrics.iter().find(|it| it.metadata.name == node.metadata.name)?);
-        status["conditions"].as_array()?.iter().find(|it| it["type"] == "Ready" && it["status"] == "True")?;
-        let pair = |of: &Value| Some([quantity(of["cpu"].as_str()?)?, quantity(of["memory"].as_str()?)?]);
-        let allocatable = pair(&status["allocatable"]).filter(|pair| !pair.contains(&0.0))?;
-        let measured = sample.data["timestamp"].as_str()?.parse().ok()?;
-        Some((node.name_any(), Load { used: pair(&sample.data["usage"])?, allocatable, measured }))
+        let sample = metrics.iter().find(|it| it.metadata.name == node.metadata.name)?;
+        Some((node.name_any(), Load::of(&node.data["status"], &sample.data)?))
     };
     Ok(nodes.iter().filter_map(load).collect())
 }

@@ -1,3 +1,4 @@
+mod extreme_values;
 mod pods;
 
 use k8s_openapi::jiff::SignedDuration;

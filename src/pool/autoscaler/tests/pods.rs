@@ -31,14 +31,14 @@ fn owned_by(kind: &str) -> Value {
 }
 
 /// A ReplicaSet's pod on a Node.
-fn pod(node: usize, more: Value) -> Pod {
+pub fn pod(node: usize, more: Value) -> Pod {
     let metadata =
         json!({"namespace": "ns", "name": "p", "labels": {"app": "a"}, "ownerReferences": owned_by("ReplicaSet")});
     merged::<core::Pod>(json!({"metadata": metadata, "spec": {"nodeName": node.to_string(), "containers": []}}), more)
         .into()
 }
 
-fn pending_pod(mut more: Value) -> Pod {
+pub fn pending_pod(mut more: Value) -> Pod {
     let refused = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
     more["status"]["conditions"] = json!([refused]);
     more["spec"]["nodeName"] = Value::Null;
@@ -49,7 +49,7 @@ fn container(requests: Value) -> Value {
     json!({"name": "c", "resources": {"requests": requests}})
 }
 
-fn requesting(requests: Value) -> Value {
+pub fn requesting(requests: Value) -> Value {
     json!({"spec": {"containers": [container(requests)]}})
 }
 
@@ -66,7 +66,7 @@ fn volume(more: Value) -> Volume {
     merged::<core::PersistentVolume>(bound, json!({"spec": more})).into()
 }
 
-fn workloads(observed: &mut Observed) -> &mut Workloads {
+pub fn workloads(observed: &mut Observed) -> &mut Workloads {
     observed.workloads.as_mut().unwrap()
 }
 
