@@ -3729,8 +3729,8 @@ spec:
                       version:
                         description: >-
                           The Kubernetes version of the Machines, by which some providers pick an image.
-                          The default is the one that the control plane had when the template last changed,
-                          so that an upgrade of Kubernetes alone leaves etcd alone.
+                          By default each new Machine gets the control plane's present version, and an
+                          upgrade of Kubernetes alone replaces none.
                         maxLength: 16384
                         type: string
                     type: object
@@ -5670,8 +5670,8 @@ spec:
                               version:
                                 description: >-
                                   The Kubernetes version of the Machines, by which some providers pick an image.
-                                  The default is the one that the control plane had when the template last changed,
-                                  so that an upgrade of Kubernetes alone leaves etcd alone.
+                                  By default each new Machine gets the control plane's present version, and an
+                                  upgrade of Kubernetes alone replaces none.
                                 maxLength: 16384
                                 type: string
                             type: object

@@ -1,10 +1,5 @@
 //! No value that the CRDs admit makes a planner panic. In a debug build an overflow is a panic.
 
-// `api` keeps this module to itself.
-#[allow(clippy::duplicate_mod)]
-#[path = "../../api/extremes.rs"]
-pub mod extremes;
-
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
@@ -14,6 +9,7 @@ use serde_json::{Value, from_value, json};
 
 use super::{NOW, deleted, held_by, host, machine, pool_machine, probed, sight};
 use crate::api::crds::Provider;
+use crate::api::extremes;
 use crate::api::pool::{PoolHost, PoolMachine};
 use crate::api::reading;
 use crate::pool::host::plan::is_held;

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::cluster;
 use super::pods::{node, pending_pod, pod, requesting, workloads};
+use crate::api::extremes::{NUMBERS, TEXTS, TIMES};
 use crate::api::names::CONTROL_PLANE_LABEL;
 use crate::api::pool::PoolAutoscaler;
 use crate::pool::autoscaler::load::Load;
 use crate::pool::autoscaler::observe::needs;
 use crate::pool::autoscaler::plan::{Observed, plan};
-use crate::pool::tests::extreme_values::extremes::{NUMBERS, TEXTS, TIMES};
 use crate::pool::tests::extreme_values::{check, for_each_extreme};
 use crate::pool::tests::{NOW, host, pool_machine};
 
