@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeSpec};
 use kube::api::ObjectMeta;
-use kube::{Client, Resource};
+use kube::{Client, Config, Resource};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
@@ -23,7 +23,7 @@ pub struct ManagementCluster {
     pub node_addresses: BTreeSet<IpAddr>,
     /// The Nodes' `podCIDRs`. Some network plugins ignore them.
     pub pod_ranges: Vec<IpNet>,
-    /// Absent if the manager does not run in a pod.
+    /// Absent if the manager is not known to run in a pod of this cluster.
     pub manager_namespace: Option<String>,
 }
 
@@ -52,8 +52,8 @@ pub struct ManagementReader {
 
 impl ManagementReader {
     pub fn new(client: &Client) -> Self {
-        let in_a_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
-        Self { manager_namespace: in_a_pod.then(|| client.default_namespace().into()), last: Mutex::default() }
+        let of_pod = Config::incluster().ok().map(|own| own.default_namespace);
+        Self { manager_namespace: manager_namespace(of_pod, client.default_namespace()), last: Mutex::default() }
     }
 
     pub async fn read(&self, api: &Namespace) -> Result<Arc<ManagementCluster>, ApiError> {
@@ -76,6 +76,11 @@ impl ManagementReader {
     }
 }
 
+/// A pod that is given a kubeconfig has that file's namespace in its client, and may run in another cluster altogether.
+fn manager_namespace(of_pod: Option<String>, of_client: &str) -> Option<String> {
+    of_pod.filter(|namespace| namespace == of_client)
+}
+
 /// A Node without the list of its images, which is most of its size.
 #[derive(Resource, Clone, Debug, Default, Serialize, Deserialize)]
 #[resource(inherit = Node)]
@@ -90,4 +95,16 @@ struct SlimNode {
 #[serde(default)]
 struct SlimNodeStatus {
     addresses: Vec<NodeAddress>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kubeconfigs_namespace_is_not_taken_for_the_managers() {
+        assert_eq!(manager_namespace(Some("quorate".into()), "quorate").as_deref(), Some("quorate"));
+        assert_eq!(manager_namespace(Some("quorate".into()), "default"), None);
+        assert_eq!(manager_namespace(None, "default"), None);
+    }
 }
