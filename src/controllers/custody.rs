@@ -3,12 +3,14 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use serde_json::json;
 
 use super::fleet::pod_member::PodMember;
-use super::fleet::record::Record;
+use super::fleet::record::{self, Record};
 use super::fleet::{Secrets, care};
 use super::route;
 use crate::api::backup::Backup;
@@ -34,8 +36,9 @@ pub struct Custody {
     ca: ClusterSecret,
     pub identity: Identity,
     pub backup: Option<Backup>,
-    /// Empty unless it runs as pods.
-    pods: Vec<PodMember>,
+    record: Record,
+    /// The Secret that `record` was read from.
+    record_secret: Secret,
 }
 
 /// A healthy voter of the cluster's own history, whose data a majority of the voters has just confirmed.
@@ -70,29 +73,22 @@ impl Custody {
             _ => None,
         };
         let record = Record::from_secret(&secret).ok();
-        let (Some((owner, ca, attended, backup)), Some(identity)) = (found, record.as_ref().and_then(Record::identity))
-        else {
+        let identity = record.as_ref().and_then(Record::identity);
+        let (Some((owner, ca, attended, backup)), Some(record), Some(identity)) = (found, record, identity) else {
             return unformed();
         };
         if !attended {
             return wait("Paused", format!("Cluster {name} or its etcd is paused, or is being deleted."));
         }
-        if record.as_ref().is_some_and(|record| record.may_be_fenced()) {
+        if record.may_be_fenced() {
             return wait("Restoring", format!("The etcd of Cluster {name} is being restored."));
         }
-        Ok(Ok(Self {
-            cluster,
-            owner,
-            ca,
-            identity,
-            backup,
-            pods: record.map(|record| record.pods).unwrap_or_default(),
-        }))
+        Ok(Ok(Self { cluster, owner, ca, identity, backup, record, record_secret: secret }))
     }
 
     /// The member has applied every write that was acknowledged before this call.
     pub async fn donor(&self, namespace: &Namespace, dialler: &Dialler) -> Result<Result<Donor, Cause>, ApiError> {
-        if self.pods.is_empty()
+        if self.record.pods.is_empty()
             && let Some(cause) = route::set(dialler, &self.cluster, namespace).await?
         {
             return Ok(Err(cause));
@@ -111,7 +107,7 @@ impl Custody {
         let sightings = survey.run(dialler).await;
 
         let vet = |at: usize| {
-            if members[at].machine.as_ref().is_some_and(care::has_wrong_data) {
+            if members[at].has_wrong_data {
                 return Err(care::DIFFERS.to_string());
             }
             vet(&sightings[at], &self.identity)
@@ -124,7 +120,12 @@ impl Custody {
             if let Ok(roster) = dialler.roster(endpoint).await {
                 let voters: Vec<_> =
                     fit.iter().map(|(at, endpoint, report)| (&members[*at], (*endpoint, *report))).collect();
-                return Ok(choose(&voters, &roster, namespace, dialler).await);
+                let (donor, wrong) = choose(&voters, &roster, dialler).await;
+                // The note has the etcd's own controller replace the member. If it is lost, the next comparison finds the same.
+                if let Err(error) = self.note_wrong_data(&wrong, namespace).await {
+                    tracing::debug!(%error, "could not note wrong data");
+                }
+                return Ok(donor);
             }
         }
         let problem = |at: usize| {
@@ -133,6 +134,24 @@ impl Custody {
         };
         let problems: String = (0..members.len()).map(problem).collect();
         Ok(Err(Cause::new(Severity::Warning, "NoHealthyMember", format!("No member is fit to be copied.{problems}"))))
+    }
+
+    async fn note_wrong_data(&self, wrong: &[&Candidate], namespace: &Namespace) -> Result<(), ApiError> {
+        let (mut record, now) = (self.record.clone(), Timestamp::now());
+        for candidate in wrong {
+            tracing::warn!(member = candidate.name, "{}", care::DIFFERS);
+            if let Some(machine) = &candidate.machine {
+                namespace.objects().patch(machine, care::wrong_data_patch(now)).await?;
+            }
+            if let Some(pod) = record.pods.iter_mut().find(|pod| pod.name == candidate.name) {
+                pod.data_differs = Some(now);
+            }
+        }
+        if record != self.record {
+            let patch = json!({"data": {record::KEY: ByteString(record.to_json().into_bytes())}});
+            namespace.objects().patch(&self.record_secret, patch).await?;
+        }
+        Ok(())
     }
 
     async fn members(&self, namespace: &Namespace) -> Result<Vec<Candidate>, ApiError> {
@@ -144,6 +163,7 @@ impl Custody {
                 name: machine.name_any(),
                 leaving: capi::is_deleting(&machine),
                 address,
+                has_wrong_data: care::has_wrong_data(&machine),
                 machine: Some(machine),
             }
         };
@@ -151,11 +171,12 @@ impl Custody {
             name: pod.name.clone(),
             leaving: pod.leaving,
             address: pod.address,
+            has_wrong_data: pod.data_differs.is_some(),
             machine: None,
         };
-        Ok(match self.pods.is_empty() {
+        Ok(match self.record.pods.is_empty() {
             true => namespace.objects().list(&self.owner.selector()).await?.into_iter().map(of_machine).collect(),
-            false => self.pods.iter().map(of_pod).collect(),
+            false => self.record.pods.iter().map(of_pod).collect(),
         })
     }
 }
@@ -164,42 +185,33 @@ struct Candidate {
     name: String,
     leaving: bool,
     address: Option<IpAddr>,
+    has_wrong_data: bool,
     /// Absent for a pod.
     machine: Option<Machine>,
 }
 
-/// Compares the voters' data, and returns the first that agrees with the majority.
-async fn choose(
-    candidates: &[(&Candidate, Voter<'_>)],
+/// Compares the voters' data, and returns the first that agrees with the majority, and all that differ from it.
+async fn choose<'a>(
+    candidates: &[(&'a Candidate, Voter<'_>)],
     roster: &Roster,
-    namespace: &Namespace,
     dialler: &Dialler,
-) -> Result<Donor, Cause> {
+) -> (Result<Donor, Cause>, Vec<&'a Candidate>) {
     let voter_ids: Vec<_> = roster.members.iter().filter(|member| !member.learner).map(|member| member.id).collect();
     let mut voters: Vec<_> = candidates.iter().map(|(_, voter)| *voter).collect();
     voters.retain(|(_, report)| voter_ids.contains(&report.member_id));
     let verdict = hashes::compare(dialler, &voters, voter_ids.len(), hashes::SCAN).await;
 
-    // The note has the etcd's own controller replace the Machine. If it is lost, the next comparison finds the same.
-    for (candidate, (_, report)) in candidates {
-        if verdict.differing.contains(&report.member_id) {
-            tracing::warn!(member = candidate.name, "{}", care::DIFFERS);
-            if let Some(machine) = &candidate.machine
-                && let Err(error) = namespace.objects().patch(machine, care::wrong_data_patch(Timestamp::now())).await
-            {
-                tracing::debug!(%error, "could not note wrong data");
-            }
-        }
-    }
+    let differing = candidates.iter().filter(|(_, (_, report))| verdict.differing.contains(&report.member_id));
+    let wrong = differing.map(|(candidate, _)| *candidate).collect();
     for (candidate, (endpoint, report)) in candidates {
         if verdict.agreeing.contains(&report.member_id) {
             let endpoint = (*endpoint).clone();
-            return Ok(Donor { machine: candidate.name.clone(), member_id: report.member_id, endpoint });
+            return (Ok(Donor { machine: candidate.name.clone(), member_id: report.member_id, endpoint }), wrong);
         }
     }
     let names: Vec<_> = candidates.iter().map(|(candidate, _)| candidate.name.as_str()).collect();
     let (names, count) = (names.join(", "), voter_ids.len());
-    Err(if verdict.split {
+    let cause = if verdict.split {
         let message =
             format!("The data of {names} differs, and no majority of the {count} voters tells which is right.");
         Cause::new(Severity::Warning, "DataDiffers", message)
@@ -207,7 +219,8 @@ async fn choose(
         let message =
             format!("No majority of the {count} voters has confirmed the data. These could be asked: {names}.");
         Cause::new(Severity::Warning, "DataUnconfirmed", message)
-    })
+    };
+    (Err(cause), wrong)
 }
 
 /// An owner that is deleted under a live Cluster may wait for long, and is backed up meanwhile.

@@ -11,7 +11,7 @@ mod observe;
 pub mod ownership;
 pub mod plan;
 pub mod pod_member;
-mod reach;
+pub mod reach;
 pub mod record;
 pub mod recovery;
 pub mod restore;

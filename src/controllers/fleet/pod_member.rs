@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::care::Attempt;
+use super::care::{Attempt, Examined};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -34,6 +34,31 @@ pub struct PodMember {
     pub ailing_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub defragmented: Option<Attempt>,
+    /// When its data was found to differ from the majority's. That data must not be copied anywhere.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data_differs: Option<Timestamp>,
+}
+
+impl Examined for PodMember {
+    fn host_name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn has_wrong_data(&self) -> bool {
+        self.data_differs.is_some()
+    }
+
+    fn has_served(&self) -> bool {
+        self.seat.as_ref().is_some_and(|seat| seat.start == Start::Refuse)
+    }
+
+    fn is_leaving(&self) -> bool {
+        self.leaving
+    }
+
+    fn unhealthy_since(&self) -> Option<Timestamp> {
+        self.ailing_since
+    }
 }
 
 /// A member's place in a cluster.
@@ -69,7 +94,7 @@ mod tests {
             let text = r#"{"format":1,"etcdVersion":"3.6.17","pods":[{"name":"a","created":"2026-12-27T10:00:00Z",
                 "size":"8Gi","class":"fast","address":"192.0.2.1","volume":"0f","seat":{"formation":"00ff","start":START},
                 "leaving":true,"drained":"2026-12-27T11:05:00Z","ailingSince":"2026-12-27T11:00:00Z",
-                "defragmented":{"format":1,"at":"2026-12-27T10:30:00Z","revision":7}}]}"#;
+                "dataDiffers":"2026-12-27T10:45:00Z","defragmented":{"format":1,"at":"2026-12-27T10:30:00Z","revision":7}}]}"#;
             let stored: Value = serde_json::from_str(&text.replace("START", start)).unwrap();
             assert_eq!(json!(serde_json::from_value::<Record>(stored.clone()).unwrap()), stored);
         }

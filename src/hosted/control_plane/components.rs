@@ -185,19 +185,20 @@ impl Plane<'_> {
             [names.of(API_SERVER), format!("{}.{}", names.of(API_SERVER), names.namespace), names.host(API_SERVER)];
         let hosts = inner.map(String::from).into_iter().chain([network.api_address().to_string()]).chain(outer);
         let hosts = hosts.chain(exposure.hosts.iter().chain(&observed.wish.cert_sans).cloned());
-        let credentials = Credentials::new(names.of(API_SERVER))
-            .text("ca.crt", keys.ca.bundle())
-            .pair("server", &keys.ca, self.serving("kube-apiserver", hosts))
-            .pair("kubelet-client", &keys.ca, self.leaf("kube-apiserver-kubelet-client", Usage::Client))
-            .text("front-proxy-ca.crt", keys.front_proxy_ca.bundle())
-            .pair(FRONT_PROXY, &keys.front_proxy_ca, self.leaf(FRONT_PROXY, Usage::Client))
-            .text("sa.pub", &keys.service_account.certificate)
-            .text("sa.key", &keys.service_account.key);
         // A restart does not bring etcd back, and costs the caches.
         let mut blueprint =
             self.blueprint(API_SERVER, version, API_PORT, ["/livez?exclude=etcd", "/readyz"], ["250m", "256Mi"]);
         let tunnels =
             observed.object.spec.konnectivity.as_ref().map(|wish| konnectivity::add(self, wish, &mut blueprint, order));
+        let front_proxy_ca = keys.front_proxy_ca.as_ref().map_err(ToString::to_string)?;
+        let credentials = Credentials::new(names.of(API_SERVER))
+            .text("ca.crt", keys.ca.bundle())
+            .pair("server", &keys.ca, self.serving("kube-apiserver", hosts))
+            .pair("kubelet-client", &keys.ca, self.leaf("kube-apiserver-kubelet-client", Usage::Client))
+            .text("front-proxy-ca.crt", front_proxy_ca.bundle())
+            .pair(FRONT_PROXY, front_proxy_ca, self.leaf(FRONT_PROXY, Usage::Client))
+            .text("sa.pub", &keys.service_account.certificate)
+            .text("sa.key", &keys.service_account.key);
         order
             .issue(self.with_etcd(credentials, "kube-apiserver-etcd-client")?)
             .and(tunnels.unwrap_or(Some(())))

@@ -8,7 +8,7 @@ use crate::api::capi::{ApiEndpoint, Cluster};
 use crate::api::condition::Cause;
 use crate::api::hosted::{Endpoint, QuorateHostedControlPlane, QuorateHostedControlPlaneSpec as Spec};
 use crate::api::names::ClusterSecret;
-use crate::controllers::fleet::Secrets;
+use crate::controllers::fleet::{CaError, Secrets};
 use crate::controllers::immutable::{self, Immutable, KEYS, Overrides, Setting};
 use crate::hosted::names::Names;
 use crate::kubeadm::Network;
@@ -22,12 +22,20 @@ pub struct Inputs<'a> {
     pub secrets: &'a mut Secrets,
 }
 
-/// Undoes the edits in `inputs`, notes new first values in `memo`, and returns the report of the edits. The error is that
-/// report if an edit cannot be undone. The pods are then left as they are.
-pub fn keep(inputs: Inputs, memo: &mut Memo, names: &Names) -> Result<Option<Cause>, Cause> {
+/// The edits of settings that cannot change.
+#[derive(Default)]
+pub struct Edits {
+    pub report: Option<Cause>,
+    /// The keys that no component has a copy of.
+    pub replaced_keys: Vec<CaError>,
+}
+
+/// Undoes the edits in `inputs`, and notes new first values in `memo`. The error is the report of the edits, if the spec
+/// asks for another kind of control plane. The pods are then left as they are.
+pub fn keep(inputs: Inputs, memo: &mut Memo, names: &Names) -> Result<Edits, Cause> {
     let Inputs { object, cluster, secrets } = inputs;
     if !memo.initialized {
-        return Ok(None);
+        return Ok(Edits::default());
     }
     let mut immutable = Immutable::new(object, memo.first_values.clone());
     let spec = &mut object.spec;
@@ -44,16 +52,17 @@ pub fn keep(inputs: Inputs, memo: &mut Memo, names: &Names) -> Result<Option<Cau
     };
     immutable.keep_overrides(overrides, cluster);
 
-    let mut undone = has_first_kind(&mut immutable, spec);
+    let same_kind = has_first_kind(&mut immutable, spec);
+    let mut replaced_keys = Vec::new();
     let etcd_keys = if spec.etcd.is_pods() { &[ClusterSecret::CaCertificate, ClusterSecret::PeerCa][..] } else { &[] };
     for which in KEYS.iter().chain(etcd_keys) {
         let copy = copy_in_use(&secrets.ours, names, *which);
-        undone &= immutable.keep_key(secrets, *which, || Vec::from_iter(copy)).is_ok();
+        replaced_keys.extend(immutable.keep_key(secrets, *which, || Vec::from_iter(copy)).err());
     }
     memo.first_values = immutable.first_values().clone();
     match immutable.cause() {
-        Some(cause) if !undone => Err(cause),
-        report => Ok(report),
+        Some(cause) if !same_kind => Err(cause),
+        report => Ok(Edits { report, replaced_keys }),
     }
 }
 
@@ -134,7 +143,7 @@ mod tests {
         let mut secrets = Secrets::new("c", secrets);
         let inputs = Inputs { object: &mut object, cluster: &mut cluster, secrets: &mut secrets };
         let report = keep(inputs, memo, &Names::new("a", "ns"));
-        let report = report.map(|it| it.map(|it| it.message).unwrap_or_default()).map_err(|it| it.message);
+        let report = report.map(|it| it.report.map(|it| it.message).unwrap_or_default()).map_err(|it| it.message);
         Pass { spec: json!(object.spec), cluster, secrets, report }
     }
 
@@ -197,6 +206,5 @@ mod tests {
         let replaced = pass(&mut memo, &none, &none, vec![ca(&new), copy]);
         assert!(replaced.report.unwrap().contains("Secret c-ca"));
         assert!(replaced.secrets.pair(ClusterSecret::KubernetesCa).unwrap().key == old.key);
-        assert!(pass(&mut memo, &none, &none, vec![ca(&new)]).report.is_err());
     }
 }

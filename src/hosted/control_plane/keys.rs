@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::observe::{Backing, Observed};
 use crate::api::names::{self, ClusterSecret};
-use crate::controllers::fleet::{CaError, Secrets, Step};
+use crate::controllers::fleet::{CaError, Step};
 use crate::hosted::deed::{Action, Deed};
+use crate::hosted::etcd::Estate;
 use crate::objects::Handle;
 use crate::pki::{self, Authority, Pair};
 use ClusterSecret::{CaCertificate, FrontProxyCa, KubernetesCa, PeerCa, Record, ServiceAccountKeys};
@@ -18,14 +19,17 @@ pub struct Keys {
     pub ca: Arc<Authority>,
     /// For the controller manager alone, which signs kubelets' certificates.
     pub ca_key: String,
-    pub front_proxy_ca: Arc<Authority>,
+    /// Only the API servers need it.
+    pub front_proxy_ca: Result<Arc<Authority>, CaError>,
     pub service_account: Pair,
 }
 
 impl Keys {
-    pub fn of(secrets: &Secrets, now: Timestamp) -> Result<Self, CaError> {
+    pub fn of(estate: &Estate, now: Timestamp) -> Result<Self, CaError> {
+        let secrets = &estate.secrets;
         let pair = |which| secrets.pair(which).ok_or_else(|| CaError::Missing(secrets.name(which)));
-        let (ca, front_proxy_ca) = (secrets.authority(KubernetesCa, now)?, secrets.authority(FrontProxyCa, now)?);
+        let (ca, front_proxy_ca) = (estate.authority(KubernetesCa, now)?, estate.authority(FrontProxyCa, now));
+        estate.check_key(ServiceAccountKeys)?;
         let service_account = pair(ServiceAccountKeys)?;
         pki::check_service_account_keys(&service_account)
             .map_err(|error| CaError::Unusable(secrets.name(ServiceAccountKeys), error))?;

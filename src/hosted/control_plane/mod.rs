@@ -13,6 +13,8 @@ mod network;
 mod observe;
 mod plan;
 mod status;
+#[cfg(test)]
+mod tests;
 mod versions;
 mod wish;
 mod workers;
@@ -44,7 +46,7 @@ use crate::hosted::karmada::{Inside, Memory as KarmadaMemory};
 use crate::objects::Namespace;
 use crate::workload::Workload;
 pub use memo::BLOCK_MOVE;
-use observe::{Backing, Observed};
+use observe::{Backing, Halt, Observed};
 use plan::Plan;
 use workers::Workers;
 
@@ -121,7 +123,11 @@ impl Pass<'_> {
             }
             Some(cluster) => match observe::observe(&object, cluster, &self).await? {
                 Ok(observed) => return self.advance(Observed { deletion, ..observed }).await,
-                Err(cause) => (cause, Some(UNWATCHED)),
+                Err(Halt::Edit(edit, stock)) => {
+                    let status = status::refused(&object, edit, deletion, &stock, now);
+                    return self.rest(&object, status, Some(UNWATCHED)).await;
+                }
+                Err(Halt::Other(cause)) => (cause, Some(UNWATCHED)),
             },
             None => {
                 (Cause::new(Severity::Info, "WaitingForCluster", "No Cluster has this as its controlPlaneRef."), None)

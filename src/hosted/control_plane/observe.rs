@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use super::Pass;
 use super::components::API_SERVER;
 use super::exposure::{self, Exposure, Unexposed};
-use super::immutable::{self, Inputs};
+use super::immutable::{self, Edits, Inputs};
 use super::keys::Keys;
 use super::memo::Memo;
 use super::versions::{Running, Versions};
@@ -89,7 +89,7 @@ impl Observed {
         let named = |it: &Exposure| it.public_host.parse::<IpAddr>().is_err();
         self.wish.secret_names().next().is_some()
             || self.exposure.as_ref().map_or(true, named)
-            || self.keys.is_err()
+            || !self.keys.as_ref().is_ok_and(|keys| keys.front_proxy_ca.is_ok())
             || !self.estate.secrets.others.is_empty()
             || self.object.spec.etcd.external.is_some()
     }
@@ -104,18 +104,24 @@ pub fn holder(object: &QuorateHostedControlPlane, cluster: Option<&Cluster>) -> 
     }
 }
 
-/// The inner error is a reason to leave it entirely alone.
+/// A reason to leave a control plane entirely alone.
+pub enum Halt {
+    /// An edit that cannot be undone, and the objects that run on.
+    Edit(Cause, Box<Stock>),
+    Other(Cause),
+}
+
 pub async fn observe(
     object: &QuorateHostedControlPlane,
     mut cluster: Cluster,
     pass: &Pass<'_>,
-) -> Result<Result<Observed, Cause>, Error> {
+) -> Result<Result<Observed, Halt>, Error> {
     let (namespace, memory, now) = (pass.namespace, &*pass.memory, pass.now);
     let owner = Owner::new(object, HOSTED_LABEL, &[]);
     let holder = holder(object, Some(&cluster));
     let stock = Stock::read(namespace, &holder).await?;
     if let Some(cause) = leftover(&stock, &cluster) {
-        return Ok(Err(cause));
+        return Ok(Err(Halt::Other(cause)));
     }
     let of_etcd = if object.spec.etcd.is_pods() { [PeerCa, Record].as_slice() } else { &[ApiServerClient] };
     let named = [&[KubernetesCa, FrontProxyCa, ServiceAccountKeys, Kubeconfig, CaCertificate], of_etcd].concat();
@@ -123,18 +129,25 @@ pub async fn observe(
     let names = Names::new(&object.name_any(), &namespace.name);
     let mut memo = match Memo::of_or_inherited(object, stock.get(&names.of(API_SERVER))) {
         Ok(memo) => memo,
-        Err(cause) => return Ok(Err(cause)),
+        Err(cause) => return Ok(Err(Halt::Other(cause))),
     };
     let mut object = object.clone();
     let inputs = Inputs { object: &mut object, cluster: &mut cluster, secrets: &mut secrets };
-    let edits = match immutable::keep(inputs, &mut memo, &names) {
+    let Edits { report: edits, replaced_keys } = match immutable::keep(inputs, &mut memo, &names) {
         Ok(edits) => edits,
-        Err(cause) => return Ok(Err(cause)),
+        Err(edit) => return Ok(Err(Halt::Edit(edit, Box::new(stock)))),
     };
     let (object, spec) = (&object, &object.spec);
     let versions = Running { stock: &stock, names: &names, now }.versions(&memo);
     let wish = Wish::new(object, &versions);
-    let estate = Estate { names, owner, heir: objects::reference(&cluster, false), secrets, validity: wish.validity };
+    let estate = Estate {
+        names,
+        owner,
+        heir: objects::reference(&cluster, false),
+        secrets,
+        replaced_keys,
+        validity: wish.validity,
+    };
 
     let unplaced = spec.expose.kind() == "NodePort" && exposure::given_host(spec, &cluster).is_none();
     let node = if unplaced { exposure::node_address(&namespace.global().first(50).await?) } else { None };
@@ -157,7 +170,7 @@ pub async fn observe(
         mounted.extend(namespace.objects::<Secret>().get(&name).await?);
     }
 
-    let (keys, mut karmada) = (Keys::of(&estate.secrets, now), None);
+    let (keys, mut karmada) = (Keys::of(&estate, now), None);
     if let Some(wish) = wish.karmada() {
         let ready =
             stock.get::<Deployment>(&estate.names.of(API_SERVER)).and_then(|it| it.status.as_ref()?.ready_replicas);
@@ -176,7 +189,7 @@ pub async fn observe(
             Backing::Elsewhere(Store::of_cluster((object, false), &to.name, found, &estate.secrets, &[]).into())
         }
         None if spec.etcd.external.is_some() => match route::set(&memory.dialler, &cluster, namespace).await? {
-            Some(cause) => return Ok(Err(cause)),
+            Some(cause) => return Ok(Err(Halt::Other(cause))),
             None => Backing::Elsewhere(
                 Store::of_external(spec.etcd.external.as_ref(), &estate.secrets, &memory.dialler).await.into(),
             ),
@@ -191,7 +204,7 @@ pub async fn observe(
             };
             match Pods::observe(terms, &estate, &stock, &memory.dialler, now).await {
                 Ok(pods) => Backing::Pods(Box::new(Pods { requests, news: memory.courier.news(), ..pods })),
-                Err(cause) => return Ok(Err(cause)),
+                Err(cause) => return Ok(Err(Halt::Other(cause))),
             }
         }
     };

@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::components::API_SERVER;
+use super::components::{API_SERVER, CONTROLLER_MANAGER, SCHEDULER};
 use super::exposure::Unexposed;
 use super::keys;
 use super::memo::NO_MOVE;
@@ -22,12 +22,14 @@ use crate::controllers::fleet::care::ROOM;
 use crate::controllers::fleet::causes::ca_expiring;
 use crate::controllers::fleet::members::time;
 use crate::controllers::vitals::{Expiry, Vitals};
-use crate::hosted::engine::ManagementCluster;
+use crate::hosted::engine::{ManagementCluster, Stock};
+use crate::hosted::names::Names;
 
 /// The conditions whose troubles are also events.
 pub const ANNOUNCED: [&str; 6] = [READY, AVAILABLE, SPEC_SUPPORTED, CA_LASTS, ROOM, SPREAD];
 const READY: &str = "Ready";
 const AVAILABLE: &str = "Available";
+const SPEC_VALID: &str = "SpecValid";
 const SPEC_SUPPORTED: &str = "SpecSupported";
 const SPREAD: &str = "EtcdIsSpread";
 const CA_LASTS: &str = "CAOutlastsCertificates";
@@ -50,6 +52,33 @@ pub fn unattended(object: &QuorateHostedControlPlane, cause: Cause, now: Timesta
     conditions.set_activity("Deleting", (cause.reason == "Deleting").then(|| cause.message.clone()));
     conditions.set(AVAILABLE, Some(cause.clone()));
     conditions.set(READY, Some(cause));
+    conditions.set_paused(false);
+    status
+}
+
+/// For a control plane whose pods run on untended, since `edit` has made it another kind of control plane.
+pub fn refused(
+    object: &QuorateHostedControlPlane,
+    edit: Cause,
+    deletion: Option<Cause>,
+    stock: &Stock,
+    now: Timestamp,
+) -> Status {
+    let names = Names::new(&object.name_any(), &object.namespace().unwrap_or_default());
+    let is_down = |role: &&str| match stock.get::<Deployment>(&names.of(role)) {
+        Some(deployment) => deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0) == 0,
+        // A Karmada has no scheduler.
+        None => *role != SCHEDULER,
+    };
+    let down = [API_SERVER, CONTROLLER_MANAGER, SCHEDULER].into_iter().find(is_down);
+    let mut status = object.status.clone().unwrap_or_default();
+    status.observed_generation = object.metadata.generation;
+    let mut conditions = Conditions::new(&mut status.conditions, now);
+    conditions.set_activity("Deleting", deletion.as_ref().map(|cause| cause.message.clone()));
+    conditions
+        .set(AVAILABLE, down.map(|role| Cause::new(Warning, "NotAvailable", format!("No pod of {role} is ready."))));
+    conditions.set(READY, Some(deletion.unwrap_or(edit.clone())));
+    conditions.set(SPEC_VALID, Some(edit));
     conditions.set_paused(false);
     status
 }
@@ -127,7 +156,7 @@ pub fn status(observed: &Observed, plan: &Plan, failure: Option<Cause>, furnishe
         conditions.set(ROOM, pods.crowding());
         conditions.set(SPREAD, pods.shared_node(&observed.stock));
     }
-    conditions.set("SpecValid", invalid);
+    conditions.set(SPEC_VALID, invalid);
     conditions.set(SPEC_SUPPORTED, caveats(observed));
     conditions.set_paused(false);
     status
@@ -168,7 +197,11 @@ fn certificates(observed: &Observed) -> Option<Cause> {
         Backing::Pods(pods) => pods.ca.as_ref().err().or(pods.peer_ca.as_ref().err()),
         Backing::Elsewhere(_) => None,
     };
-    let error = observed.keys.as_ref().err().or(etcd)?;
+    let kubernetes = match &observed.keys {
+        Ok(keys) => keys.front_proxy_ca.as_ref().err(),
+        Err(error) => Some(error),
+    };
+    let error = kubernetes.or(etcd)?;
     Some(match keys::unborn(observed).is_empty() {
         true => Cause::new(Error, "CAUnavailable", format!("{error}.")),
         false => Cause::new(Info, "CreatingCA", "The CAs have not been created yet."),
@@ -177,7 +210,8 @@ fn certificates(observed: &Observed) -> Option<Cause> {
 
 /// When each expires, under its name in the metrics.
 fn authorities(observed: &Observed) -> impl Iterator<Item = (&'static str, Timestamp)> {
-    let kubernetes = observed.keys.as_ref().ok().map(|keys| keys.ca.expiry().min(keys.front_proxy_ca.expiry()));
+    let kubernetes = observed.keys.iter().flat_map(|keys| keys.front_proxy_ca.iter().chain([&keys.ca]));
+    let kubernetes = kubernetes.map(|ca| ca.expiry()).min();
     let etcd = match &observed.backing {
         Backing::Pods(pods) => [&pods.ca, &pods.peer_ca].into_iter().flatten().map(|ca| ca.expiry()).min(),
         Backing::Elsewhere(_) => None,

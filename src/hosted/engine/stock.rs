@@ -41,7 +41,7 @@ pub trait Stocked:
 
 macro_rules! stock {
     ($($shelf:ident: $kind:ty),*) => {
-        #[derive(Default)]
+        #[derive(Clone, Default)]
         pub struct Stock {
             $(pub $shelf: Vec<$kind>,)*
         }

@@ -20,13 +20,14 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use k8s_openapi::jiff::SignedDuration;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::deed::Action;
 use super::names::Names;
 use crate::api::names::ClusterSecret;
 use crate::api::settings::SpecError;
 use crate::api::version::EtcdVersion;
+use crate::controllers::fleet::care::{Compared, Examined, Findings};
 use crate::controllers::fleet::pod_member::PodMember;
 use crate::controllers::fleet::record::{self, Record};
 use crate::controllers::fleet::restore::Request;
@@ -56,11 +57,34 @@ pub struct Estate {
     /// The Cluster. It owns the data and what is needed to open that, so these outlive the control plane.
     pub heir: OwnerReference,
     pub secrets: Secrets,
+    /// An error for each Secret whose first key is gone. Nothing is signed with the key that has taken its place.
+    pub replaced_keys: Vec<CaError>,
     /// Of certificates.
     pub validity: SignedDuration,
 }
 
 impl Estate {
+    /// Fails if the Secret no longer has the key that the cluster depends on.
+    pub fn check_key(&self, which: ClusterSecret) -> Result<(), CaError> {
+        for error in &self.replaced_keys {
+            if let CaError::Replaced { secret, first, present } = error
+                && *secret == self.secrets.name(which)
+            {
+                return Err(CaError::Replaced {
+                    secret: secret.clone(),
+                    first: first.clone(),
+                    present: present.clone(),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn authority(&self, which: ClusterSecret, now: Timestamp) -> Result<Arc<Authority>, CaError> {
+        self.check_key(which)?;
+        self.secrets.authority(which, now)
+    }
+
     /// One of the Secrets that go only with the Cluster.
     pub fn heirloom(&self, which: ClusterSecret, data: &[(&str, &str)]) -> Box<Secret> {
         Box::new(objects::secret(self.secrets.name(which), self.owner.labels.clone(), self.heir.clone(), data))
@@ -84,6 +108,9 @@ pub struct Pods {
     pub versions: Vec<EtcdVersion>,
     /// Its targets and sightings, `record.pods` and `membership.hosts` are in the same order.
     pub probe: Probe,
+    pub findings: Findings,
+    /// The manager sees no quorum, while the kubelets say that a majority of the voters is ready (rule 11).
+    pub cut_off: bool,
     pub membership: membership::Observed,
     pub requests: Vec<Request>,
     pub news: News,
@@ -127,5 +154,32 @@ impl Pods {
         let mut record = self.record.clone();
         record.pods.iter_mut().filter(|member| names.contains(&&member.name)).for_each(change);
         record
+    }
+}
+
+impl Compared for Pods {
+    fn membership(&self) -> &membership::Observed {
+        &self.membership
+    }
+
+    fn membership_mut(&mut self) -> &mut membership::Observed {
+        &mut self.membership
+    }
+
+    fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
+    fn reported_alarms(&self) -> Option<&BTreeSet<Alarm>> {
+        self.alarms()
+    }
+
+    fn is_noted_as_wrong(&self, host: &str) -> bool {
+        self.member(host).is_some_and(PodMember::has_wrong_data)
+    }
+
+    fn advice_without_majority(&self) -> &'static str {
+        "If members are down, bring their pods back. Otherwise restore a snapshot; or delete the claims and the pods of the \
+         members that you find wrong, and recover from a survivor."
     }
 }

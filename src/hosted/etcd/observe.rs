@@ -15,13 +15,14 @@ use crate::api::names::ClusterSecret;
 use crate::api::network::peer_url;
 use crate::api::settings::SpecError;
 use crate::api::version;
+use crate::controllers::fleet::care::{self, Examined, Findings};
 use crate::controllers::fleet::pod_member::PodMember;
 use crate::controllers::fleet::read_record;
 use crate::controllers::fleet::record::Record;
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
-use crate::etcd::member::CORRUPT;
+use crate::etcd::member::{Alarm, CORRUPT};
 use crate::etcd::survey::{Health, Offers, Probe, Sighting, Survey, Target};
 use crate::hosted::engine::{Stock, pod};
 use crate::membership::{self, Contact, Dispute, Drain, Due, Duty, Fate, Host, Patience};
@@ -48,7 +49,7 @@ impl Pods {
         now: Timestamp,
     ) -> Result<Self, Cause> {
         let stored = read_record(&estate.secrets, &estate.owner)?;
-        let ca = estate.secrets.authority(ClusterSecret::CaCertificate, now);
+        let ca = estate.authority(ClusterSecret::CaCertificate, now);
         let credentials = estate.secrets.credentials(ca.as_ref().ok()).map(Arc::new);
         // The address of a Service that leads nowhere yet may well drop packets, and each look would wait for it.
         let target = |member: &PodMember| {
@@ -60,22 +61,22 @@ impl Pods {
         let survey = Survey { targets, identity: stored.as_ref().and_then(Record::identity), floor: None };
         let sightings = survey.run(dialler).await;
         let roster = survey.roster(dialler, &sightings).await;
-        Ok(Self::interpret(
-            terms,
-            estate,
-            stock,
-            stored,
-            Probe { survey, sightings, roster, offers: Offers::new() },
-            now,
-        ))
+        let probe = Probe { survey, sightings, roster, offers: Offers::new() };
+        let (probe, findings) = match &stored {
+            // A restore is the cure for wrong data, and must not be held back by it.
+            Some(record) if record.restore.is_none() => care::examine(probe, &record.pods, dialler, now).await,
+            _ => (probe, Findings::default()),
+        };
+        Ok(Self::interpret(terms, estate, stock, stored, probe, findings, now))
     }
 
-    pub(super) fn interpret(
+    pub fn interpret(
         terms: Terms,
         estate: &Estate,
         stock: &Stock,
         stored: Option<Record>,
         probe: Probe,
+        findings: Findings,
         now: Timestamp,
     ) -> Self {
         let history = terms.initialized || (stored.is_none() && !stock.claims.is_empty());
@@ -94,8 +95,7 @@ impl Pods {
             };
             wish.and_then(fit).map_err(|error| error.under("spec.etcd.pods"))
         });
-        let [ca, peer_ca] =
-            [ClusterSecret::CaCertificate, ClusterSecret::PeerCa].map(|it| estate.secrets.authority(it, now));
+        let [ca, peer_ca] = [ClusterSecret::CaCertificate, ClusterSecret::PeerCa].map(|it| estate.authority(it, now));
         let keyless = ca.as_ref().err().or(peer_ca.as_ref().err()).map(ToString::to_string);
         let obstacle = wish.as_ref().err().map(ToString::to_string).or(keyless);
 
@@ -124,8 +124,30 @@ impl Pods {
         membership.drain = record.pods.iter().zip(&membership.hosts).filter_map(drain).max_by_key(|drain| drain.asked);
         excuse(&mut membership, &record, &probe, now);
         let (requests, news) = Default::default();
-        Self { lost: history && !committed, record, ca, peer_ca, wish, versions, probe, membership, requests, news }
+        let (lost, cut_off) = (history && !committed, is_cut_off(&record, &probe, stock));
+        let mut pods =
+            Self { lost, record, ca, peer_ca, wish, versions, probe, findings, cut_off, membership, requests, news };
+        // Under an alarm that names no member, the user picks the one at fault, and that one must be healed.
+        let unnamed = pods.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence()));
+        if !unnamed && pods.record.restore.is_none() {
+            care::quarantine(&mut pods);
+        }
+        pods
     }
+}
+
+/// A pod is ready only while its member can read through a quorum. A member's own word that it has no leader is more recent.
+fn is_cut_off(record: &Record, probe: &Probe, stock: &Stock) -> bool {
+    let (mut voters, mut ready) = (0, 0);
+    for (member, sighting) in record.pods.iter().zip(&probe.sightings) {
+        let is_seed = record.restore.as_ref().is_some_and(|ledger| !ledger.is_old(&member.name));
+        if member.has_served() && !is_seed {
+            let leaderless = matches!(sighting, Sighting::Member(report, _) if report.leader == 0);
+            voters += 1;
+            ready += usize::from(!leaderless && parts::pod_of(stock, member).is_some_and(pod::is_ready));
+        }
+    }
+    probe.roster.is_none() && 2 * ready > voters
 }
 
 struct Look<'a> {
@@ -186,7 +208,7 @@ impl Look<'_> {
         let container = pod?.status.as_ref()?.container_statuses.as_ref()?.first().filter(|it| !it.ready)?;
         let state = container.state.as_ref().filter(|state| state.running.is_none())?;
         let ended = state.terminated.as_ref().or(container.last_state.as_ref()?.terminated.as_ref())?;
-        (parts::has_had_data(member) && ended.message.as_ref()?.contains(NO_DATA)).then_some("its volume is empty")
+        (member.has_served() && ended.message.as_ref()?.contains(NO_DATA)).then_some("its volume is empty")
     }
 }
 

@@ -42,10 +42,6 @@ pub fn pod_of<'a>(stock: &'a Stock, member: &PodMember) -> Option<&'a Pod> {
     stock.get(&format!("{}-0", member.name))
 }
 
-pub fn has_had_data(member: &PodMember) -> bool {
-    member.seat.as_ref().is_some_and(|seat| seat.start == Start::Refuse)
-}
-
 /// Where the API servers go: to the ready voters of one history, and never to another's (rule 9).
 pub fn client_service(estate: &Estate, holder: &Holder, formation: Option<&str>) -> Service {
     let mut selector = pod::selector(holder, ROLE).match_labels.unwrap_or_default();

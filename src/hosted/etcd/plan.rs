@@ -13,9 +13,9 @@ use super::upkeep::is_rolled_out;
 use super::{Estate, Pods, ROLE, changes, restore, seed, status};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::ClusterSecret;
-use crate::controllers::fleet::Step;
 use crate::controllers::fleet::pod_member::PodMember;
 use crate::controllers::fleet::restore::ledger::Fence;
+use crate::controllers::fleet::{Step, care};
 use crate::hosted::deed::Deed;
 use crate::hosted::engine::{Order, Stock};
 use crate::membership::{self, Due};
@@ -75,7 +75,9 @@ impl Pods {
             }
             _ => self.chore(estate, &ordinary, now),
         };
-        let restarting = self.furnish(scene, order, settled && !ruled && change.is_none());
+        // While members' data differs, etcd's initial check would keep a sound one from starting again.
+        let calm = settled && !ruled && change.is_none() && !care::is_undecided(self);
+        let restarting = self.furnish(scene, order, calm);
 
         plan.progress = match turn.as_ref().filter(|turn| turn.overrules) {
             Some(turn) => Some(Cause::new(
@@ -85,13 +87,14 @@ impl Pods {
             )),
             None if self.lost => Some(lost(estate)),
             None if restarting.is_some() && self.is_only_restarting(&ordinary, order.stock, now) => restarting,
-            None => self.why_refused(&ordinary).or_else(|| status::progress(&ordinary)).or(restarting),
+            None => self.explain(&ordinary).or_else(|| status::progress(&ordinary)).or(restarting),
         };
         plan.deeds.extend(change.into_iter().chain(self.mark_spare(order)));
         let rests = self.space().map(|space| space.deadlines()).unwrap_or_default();
         let excuses = self.record.pods.iter().filter_map(|member| member.defragmented?.excuses_until(now));
         plan.deadlines.extend(rests.into_iter().chain(excuses).chain(membership::deadline(&self.membership, now)));
         plan.deadlines.extend(self.record.pods.iter().filter_map(|member| member.drained?.checked_add(DRAINED).ok()));
+        plan.deadlines.extend(care::retry(self, now));
         plan.deadlines.extend(turn.and_then(|turn| turn.deadline));
         plan
     }

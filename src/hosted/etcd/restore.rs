@@ -2,13 +2,15 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Pods, Scene, parts, seed};
+use super::{Pods, Scene, seed};
 use crate::api::condition::{Cause, Severity};
 use crate::api::given;
 use crate::api::network::peer_url;
 use crate::api::restore::Outcome;
 use crate::api::version::EtcdVersion;
+use crate::controllers::fleet::care::Examined;
 use crate::controllers::fleet::pod_member::PodMember;
+use crate::controllers::fleet::reach::UNREACHABLE;
 use crate::controllers::fleet::record::Founder;
 use crate::controllers::fleet::restore::ledger::{Fence, Ledger, Origin};
 use crate::controllers::fleet::restore::repeat::{self, Run};
@@ -59,6 +61,17 @@ impl Pods {
     /// What came of the last attempt at an errand.
     pub(super) fn result_of(&self, errand: &str) -> Option<&Result<Findings, Cause>> {
         self.news.last.as_ref().filter(|_| self.news.id == errand).map(|(result, _)| result)
+    }
+
+    /// Rule 11: members that serve out of the manager's sight are stopped only on the user's word.
+    pub(super) fn wait_for_route(&self, request: &Request) -> Option<Turn> {
+        if !self.cut_off || request.object.spec.old_hosts_are_off == Some(true) {
+            return None;
+        }
+        let message = "A majority of etcd's pods is ready, so it has a quorum that the manager cannot reach. No pod is \
+                       stopped. Mend the route to the members' Services. If their Nodes are dead, make sure that they \
+                       stay off, and set spec.oldHostsAreOff.";
+        Some(Turn::warning(UNREACHABLE, message))
     }
 
     fn has_switched_to(&self, request: &Request) -> bool {
@@ -130,6 +143,9 @@ struct Source {
 
 /// Nothing is changed until the source is known to be good.
 fn source(pods: &Pods, request: &Request, now: Timestamp) -> Result<Source, Box<Turn>> {
+    if let Some(turn) = pods.wait_for_route(request) {
+        return Err(turn.into());
+    }
     let (store, wanted) = match request.snapshot.clone() {
         Some(Ok(place)) => place,
         // No watch tells of an EtcdSnapshot that is not ours.
@@ -156,7 +172,8 @@ fn survivor(pods: &Pods, request: &Request) -> Result<Source, Box<Turn>> {
     }
     let named = request.object.spec.source.survivor.as_ref().and_then(|survivor| given(&survivor.machine));
     let intact = pods.record.pods.iter().zip(&pods.membership.hosts);
-    let intact = intact.filter(|(member, host)| parts::has_had_data(member) && host.due != Some(Due::Remediation));
+    let intact = intact
+        .filter(|(member, host)| member.has_served() && !member.has_wrong_data() && host.due != Some(Due::Remediation));
     let intact: Vec<_> = intact.map(|(member, _)| member.name.as_str()).collect();
     let revision = |name: &str| pods.report_of(name).map(|(_, report)| report.revision);
     let chosen = match (named, &intact[..]) {
@@ -166,9 +183,9 @@ fn survivor(pods: &Pods, request: &Request) -> Result<Source, Box<Turn>> {
     };
     let Some(name) = chosen else {
         let advice = match intact.is_empty() {
-            true => "No member has its volume. Restore a snapshot.".into(),
+            true => "No member has a volume with sound data. Restore a snapshot.".into(),
             false => format!(
-                "These members have their volumes: {}. Name one in spec.source.survivor.machine.",
+                "These members have usable volumes: {}. Name one in spec.source.survivor.machine.",
                 intact.join(", ")
             ),
         };

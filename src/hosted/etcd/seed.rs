@@ -212,6 +212,9 @@ impl Seed<'_> {
         let off = self.request.object.spec.old_hosts_are_off == Some(true);
         let left: Vec<_> = pods.filter(|_| !off).chain(sets).collect();
         if self.ledger.fence == Fence::Open {
+            if let Some(turn) = self.pods.wait_for_route(self.request) {
+                return Some(turn);
+            }
             let mut deed = self.amend(|ledger| ledger.fence = Fence::Closing);
             (deed.reason, deed.note) = (Some("FenceCluster"), "Stop the old members".into());
             return Some(Turn::info("Fencing", "Stopping the old members.").then(deed));

@@ -9,8 +9,9 @@ use crate::api::etcdadm_cluster::MemberStatus;
 use crate::api::etcdadm_config::Quota;
 use crate::api::network::client_url;
 use crate::api::settings;
-use crate::controllers::fleet::care::{Database, refusal};
+use crate::controllers::fleet::care::{self, Database, refusal};
 use crate::controllers::fleet::members::time;
+use crate::controllers::fleet::reach::UNREACHABLE;
 use crate::etcd::member::NOSPACE;
 use crate::etcd::survey::coarse_mebibytes;
 use crate::hosted::engine::Stock;
@@ -83,6 +84,9 @@ impl Pods {
         if membership.members.is_none() || !self.is_committed() {
             return progress.cloned();
         }
+        if let Some(cause) = care::no_majority(self) {
+            return Some(cause);
+        }
         let failing =
             membership.staying().filter(|host| membership.voter_of(host).is_some_and(|it| !membership.is_healthy(it)));
         let failing = Trouble::list(&failing.map(Trouble::of).collect::<Vec<_>>());
@@ -110,10 +114,38 @@ impl Pods {
         self.membership.hosts.iter().find_map(|host| self.database(host)?.failed_defragmentation(advice))
     }
 
-    /// Says why the plan sees no quorum, if that is because the members refuse the manager.
-    pub fn why_refused(&self, plan: &Plan) -> Option<Cause> {
-        let Plan::Wait(Wait::NoQuorum(_)) = plan else { return None };
-        refusal::cause(self.record.pods.iter().map(|member| member.name.as_str()).zip(&self.probe.sightings))
+    /// Explains a plan, where the planner's own words would mislead or would say that all is well.
+    pub(super) fn explain(&self, plan: &Plan) -> Option<Cause> {
+        match plan {
+            Plan::Step(_) => None,
+            Plan::Wait(Wait::NoQuorum(silent)) => {
+                let names = self.record.pods.iter().map(|member| member.name.as_str());
+                let refusal = refusal::cause(names.zip(&self.probe.sightings));
+                refusal.or_else(|| care::no_majority(self)).or_else(|| self.unreachable(silent))
+            }
+            Plan::Wait(wait @ Wait::Disputed(_)) if self.alarms().is_none_or(|alarms| alarms.is_empty()) => {
+                care::no_majority(self).or(Some(care::comparing(wait)))
+            }
+            _ => care::no_majority(self),
+        }
+    }
+
+    /// Says that the quorum is only out of the manager's sight, if it is.
+    fn unreachable(&self, silent: &[Trouble]) -> Option<Cause> {
+        if !self.cut_off {
+            return None;
+        }
+        let (problem, advice) = match &self.ca {
+            Ok(_) => {
+                (Trouble::list(silent), " Check the route from the manager to port 2379 of the members' Services.")
+            }
+            Err(_) => ("etcd's CA cannot be used".into(), ""),
+        };
+        let message = format!(
+            "A majority of etcd's pods is ready, so it has a quorum, but the manager cannot reach it: {problem}. No member \
+             is added or removed.{advice}"
+        );
+        Some(Cause::new(Error, UNREACHABLE, message))
     }
 
     /// Warns if the loss of one Node would cost the quorum of an etcd that is meant to outlast a member.

@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use serde_json::{Value, from_value, json};
 
 use super::*;
+use crate::api::condition::Cause;
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::hosted::component::Site;
 use crate::api::names::{COMPONENT_LABEL, HOSTED_LABEL};
@@ -20,6 +21,7 @@ use crate::controllers::fleet::record::Proposal;
 use crate::controllers::fleet::restore::ledger::Fence;
 use crate::controllers::fleet::{generate, read_record};
 use crate::etcd::endpoint::Credentials;
+use crate::etcd::hashes::Verdict;
 use crate::etcd::member::{FormationMark, Roster};
 use crate::etcd::survey::{Health, Offers, Survey, Target};
 use crate::hosted::engine::{Holder, Order, Stock};
@@ -37,6 +39,8 @@ struct World {
     /// The revision of those that answer, if it is not 1.
     revisions: BTreeMap<String, i64>,
     alarms: BTreeSet<Alarm>,
+    /// What the last comparison has found. The ids of a, b and c are 1, 2 and 3.
+    verdict: Verdict,
     restore: Option<EtcdRestore>,
     /// Whether an upgrade waits for its snapshot.
     held: bool,
@@ -50,6 +54,7 @@ impl World {
             silent: BTreeSet::new(),
             revisions: BTreeMap::new(),
             alarms: BTreeSet::new(),
+            verdict: Verdict::default(),
             restore: None,
             held: false,
         };
@@ -83,7 +88,7 @@ impl World {
     fn estate(&self) -> Estate {
         let owner = Owner::new(&QuorateHostedControlPlane::new("demo", Default::default()), HOSTED_LABEL, &[]);
         let (names, secrets) = (Names::new("demo", "ns"), Secrets::new("demo", self.stock.secrets.clone()));
-        Estate { names, heir: owner.reference.clone(), owner, secrets, validity: YEAR }
+        Estate { names, heir: owner.reference.clone(), owner, secrets, replaced_keys: Vec::new(), validity: YEAR }
     }
 
     fn record(&self) -> Option<Record> {
@@ -134,7 +139,32 @@ impl World {
         let (estate, site, record) = (self.estate(), Site::default(), self.record());
         let terms =
             Terms { spec: from_value(self.spec.clone()).unwrap(), site: Ok(&site), repository: "r", initialized: true };
-        Pods::interpret(terms, &estate, &self.stock, record.clone(), self.probe(record.as_ref()), NOW)
+        let findings = Findings { verdict: self.verdict.clone(), ..Findings::default() };
+        Pods::interpret(terms, &estate, &self.stock, record.clone(), self.probe(record.as_ref()), findings, NOW)
+    }
+
+    /// Why the members are not as wanted.
+    fn progress(&self) -> Cause {
+        let holder = Holder { mark: (HOSTED_LABEL, "demo".into()), labels: BTreeMap::new(), owner: None };
+        let scene = Scene { estate: &self.estate(), held: false, followed: true, own_image: None };
+        self.observe().plan(&scene, &mut Order::new(&self.stock, &holder, NOW)).progress.unwrap()
+    }
+
+    /// Has the kubelets find these members not ready, and the manager get no answer from them.
+    fn fail(&mut self, members: &[&'static str]) {
+        self.silent.extend(members);
+        for pod in &mut self.stock.pods {
+            if members.contains(&pod.labels()[parts::MEMBER_LABEL].as_str()) {
+                pod.status = None;
+            }
+        }
+    }
+
+    fn ask_for_survivor(&mut self, survivor: Value) {
+        let stamp = json!({STAMP_ANNOTATION: json!(Stamp::new("r".into(), None)).to_string()});
+        let spec = json!({"clusterName": "demo", "source": {"survivor": survivor}});
+        self.restore =
+            Some(from_value(json!({"metadata": {"name": "r", "annotations": stamp}, "spec": spec})).unwrap());
     }
 
     /// Makes one pass, and returns what it did to members and their StatefulSets.
@@ -288,9 +318,8 @@ fn before_the_snapshot_no_member_is_replaced_or_upgraded_and_one_that_is_down_ge
 #[test]
 fn a_survivor_is_read_only_once_no_old_pod_is_left_and_calling_it_off_brings_them_back() {
     let mut world = World::new();
-    let stamp = json!({STAMP_ANNOTATION: json!(Stamp::new("r".into(), None)).to_string()});
-    let request = json!({"metadata": {"name": "r", "annotations": stamp}, "spec": {"clusterName": "demo", "source": {"survivor": {}}}});
-    (world.restore, world.silent) = (Some(from_value(request).unwrap()), ["a", "b"].into());
+    world.ask_for_survivor(json!({}));
+    world.fail(&["a", "b"]);
     world.settle();
     let record = world.record().unwrap();
     let (ledger, seed) = (record.restore.unwrap(), record.pods[3].name.clone());
@@ -358,4 +387,74 @@ fn a_member_gets_the_default_settings_and_is_not_restarted_for_them() {
 
     world.spec = json!({"quota": "3Gi"});
     assert_eq!((world.settle(), checks(&world)), (vec!["Update StatefulSet b".into()], true));
+}
+
+#[test]
+fn a_member_that_differs_is_noted_and_replaced_even_after_the_verdict_is_forgotten() {
+    let mut world = World::new();
+    world.verdict = Verdict { agreeing: [1, 2].into(), differing: [3].into(), split: false };
+    world.pass();
+    assert_eq!(world.record().unwrap().pods[2].data_differs, Some(NOW));
+    world.verdict = Verdict::default();
+    assert!(world.settle().contains(&"ReplaceFailedMember".into()));
+    assert!(world.record().unwrap().pods[2].leaving);
+}
+
+#[test]
+fn a_leader_that_differs_hands_over_and_is_no_survivor() {
+    let mut world = World::new();
+    world.verdict = Verdict { agreeing: [2, 3].into(), differing: [1].into(), split: false };
+    world.settle();
+    assert_eq!(world.pass().1, ["MoveLeader"]);
+
+    world.fail(&["b", "c"]);
+    for survivor in [json!({}), json!({"machine": "a"})] {
+        world.ask_for_survivor(survivor);
+        world.settle();
+        assert!(world.record().unwrap().restore.is_none());
+    }
+}
+
+#[test]
+fn with_no_majority_no_member_is_restarted_or_removed() {
+    for spec in [json!({"quota": "4Gi"}), json!({"replicas": 1})] {
+        let mut world = World::new();
+        (world.spec, world.verdict.split) = (spec, true);
+        assert_eq!(world.settle(), [""; 0]);
+        assert_eq!(world.progress().reason, "DataDiffers");
+    }
+}
+
+#[test]
+fn ready_pods_that_the_manager_cannot_reach_have_not_lost_their_quorum() {
+    let mut world = World::new();
+    world.silent = ["a", "b", "c"].into();
+    world.fail(&["a"]);
+    let cause = world.progress();
+    assert!(
+        cause.reason == "EtcdUnreachable" && !cause.message.to_lowercase().contains("restore"),
+        "{}",
+        cause.message
+    );
+    world.fail(&["b"]);
+    assert_eq!(world.progress().reason, "QuorumLost");
+}
+
+#[test]
+fn a_restore_stops_ready_pods_out_of_reach_only_on_the_users_word() {
+    for begun in [false, true] {
+        let mut world = World::new();
+        world.ask_for_survivor(json!({"machine": "c"}));
+        world.fail(&["a", "b", "c"]);
+        if begun {
+            assert!(world.pass().1.contains(&"BeginRestore".into()));
+        }
+        ["a", "b", "c"].into_iter().for_each(|name| world.run(name));
+        world.settle();
+        assert_eq!(world.stock.stateful_sets.len(), 3);
+
+        world.restore.as_mut().unwrap().spec.old_hosts_are_off = Some(true);
+        world.settle();
+        assert!(world.stock.stateful_sets.is_empty());
+    }
 }

@@ -5,10 +5,10 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Service};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{Estate, Pods, parts};
+use super::{Estate, Pods, changes, parts};
 use crate::api::capi;
 use crate::controllers::fleet::Kind;
-use crate::controllers::fleet::care::{Attempt, Chore, Database, Space};
+use crate::controllers::fleet::care::{self, Attempt, Chore, Database, Space};
 use crate::controllers::fleet::pod_member::{PodMember, Start};
 use crate::controllers::fleet::record::Record;
 use crate::etcd::member::{CORRUPT, Change};
@@ -23,7 +23,11 @@ impl Pods {
     /// The record with all that has been seen since it was written.
     pub(super) fn noted(&self, stock: &Stock, now: Timestamp) -> Record {
         let (mut record, membership) = (self.record.clone(), &self.membership);
+        let wrong = care::wrong_hosts(self);
         for (member, host) in record.pods.iter_mut().zip(&membership.hosts) {
+            if wrong.iter().any(|wrong| wrong.name == member.name) {
+                member.data_differs.get_or_insert(now);
+            }
             let address = || stock.get::<Service>(&member.name)?.spec.as_ref()?.cluster_ip.as_ref()?.parse().ok();
             member.address = member.address.or_else(address);
             member.volume = member.volume.take().or_else(|| stock.get::<PersistentVolumeClaim>(&member.name)?.uid());
@@ -91,6 +95,9 @@ impl Pods {
     }
 
     pub(super) fn chore(&self, estate: &Estate, plan: &Plan, now: Timestamp) -> Option<Deed> {
+        if let Some(step) = care::move_leader(self) {
+            return changes::deed(self, estate, &step, now);
+        }
         let chore = self.space()?.next(plan, now)?;
         let deed = |action| Deed::new(chore.reason(), &chore, action);
         let ask = |change| Some(deed(Action::Tell(self.spokesman()?.0.clone(), change)));

@@ -4,6 +4,7 @@ mod api;
 mod deletion;
 mod slow {
     mod class;
+    mod corruption;
     mod elsewhere;
     mod etcd;
     mod neighbours;
@@ -63,6 +64,21 @@ impl Space {
         let mut members = self.hosted("demo")["status"]["etcd"]["members"].as_array().cloned().unwrap();
         members.sort_by_key(|member| member["leader"] != true);
         members.iter().map(|member| member["machine"].as_str().unwrap().into()).collect()
+    }
+
+    /// A member's data folder on the host `management`.
+    #[track_caller]
+    fn data_folder(&self, member: &str) -> String {
+        let volume = self.get("PersistentVolumeClaim", member)["spec"]["volumeName"].take();
+        format!("/var/lib/volumes/{}/data", volume.as_str().unwrap())
+    }
+
+    #[track_caller]
+    fn replaces_member(&self, member: &str) {
+        until("the member is replaced", || {
+            let members = self.pod_members();
+            (members.len() == 3 && members.iter().all(|other| other != member)).then_some(())
+        });
     }
 
     /// The UIDs of the pods whose names start so.

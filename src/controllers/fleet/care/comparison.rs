@@ -1,4 +1,4 @@
-//! Comparing the data of a fleet's members in a pass, when that is due or a CORRUPT alarm asks for it.
+//! Comparing the data of a cluster's members in a pass, when that is due or a CORRUPT alarm asks for it.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -17,6 +17,38 @@ const ROUND: Duration = Duration::from_secs(45);
 /// A member that has been down for this long may be given up, and then cannot settle a difference between the others.
 const LONG_DOWN: SignedDuration = SignedDuration::from_mins(1);
 
+/// A Machine or a pod that runs a member.
+pub trait Examined {
+    fn host_name(&self) -> String;
+    /// Whether an earlier comparison has found that its data differs from the majority's.
+    fn has_wrong_data(&self) -> bool;
+    fn has_served(&self) -> bool;
+    fn is_leaving(&self) -> bool;
+    fn unhealthy_since(&self) -> Option<Timestamp>;
+}
+
+impl Examined for Site {
+    fn host_name(&self) -> String {
+        self.name()
+    }
+
+    fn has_wrong_data(&self) -> bool {
+        has_wrong_data(&self.parts.machine)
+    }
+
+    fn has_served(&self) -> bool {
+        self.has_been_ready()
+    }
+
+    fn is_leaving(&self) -> bool {
+        capi::is_deleting(&self.parts.machine)
+    }
+
+    fn unhealthy_since(&self) -> Option<Timestamp> {
+        self.time(names::UNHEALTHY_SINCE_ANNOTATION)
+    }
+}
+
 /// What a pass knows of the members' data.
 #[derive(Default)]
 pub struct Findings {
@@ -28,12 +60,13 @@ pub struct Findings {
 }
 
 /// Compares the voters' data if that is due. It takes a while, so the members are then looked at afresh.
-pub async fn examine(probe: Probe, sites: &[Site], dialler: &Dialler, now: Timestamp) -> (Probe, Findings) {
+/// `hosts` are in the order of the probe's targets.
+pub async fn examine(probe: Probe, hosts: &[impl Examined], dialler: &Dialler, now: Timestamp) -> (Probe, Findings) {
     let (Some(roster), Some(_)) = (&probe.roster, &probe.survey.identity) else {
         return (probe, Findings::default());
     };
     let voter_count = roster.members.iter().filter(|member| !member.learner).count();
-    let mut voters = voters_to_compare(&probe, sites);
+    let mut voters = voters_to_compare(&probe, hosts);
     if probe.survey.spokesman(&probe.sightings).is_some_and(|(_, report)| accuses(&report.alarms)) {
         // The keys stand still from the alarm on, so one that has got that far cannot differ for being behind.
         voters.retain(|(_, report)| accuses(&report.alarms));
@@ -41,7 +74,7 @@ pub async fn examine(probe: Probe, sites: &[Site], dialler: &Dialler, now: Times
         return (probe.survey.probe(dialler).await, Findings { verdict, ..Findings::default() });
     }
 
-    let situation = situation(&probe, sites, dialler, now).await;
+    let situation = situation(&probe, hosts, dialler, now).await;
     let last = dialler.comparison.lock().await.clone();
     if let Some(last) = last.as_ref().filter(|last| !last.is_due(&situation, now)) {
         return (probe, findings(last, &situation));
@@ -56,13 +89,13 @@ pub async fn examine(probe: Probe, sites: &[Site], dialler: &Dialler, now: Times
     let mut verdict = hashes::compare(dialler, &voters, voter_count, ROUND / voters.len().max(1) as u32).await;
     let asked: BTreeSet<_> = voters.iter().map(|(_, report)| report.member_id).collect();
     let probe = if asked.len() > 1 { probe.survey.probe(dialler).await } else { probe };
-    if is_complete(&verdict, &asked, &probe, sites) {
+    if is_complete(&verdict, &asked, &probe, hosts) {
         comparison.failures = 0;
     }
     // Only a majority ends a split.
     verdict.split |= comparison.verdict.split && verdict.agreeing.is_empty();
     comparison.verdict = verdict;
-    let findings = findings(&comparison, &self::situation(&probe, sites, dialler, now).await);
+    let findings = findings(&comparison, &self::situation(&probe, hosts, dialler, now).await);
     *dialler.comparison.lock().await = Some(comparison);
     (probe, findings)
 }
@@ -76,17 +109,16 @@ fn findings(comparison: &Comparison, situation: &Situation) -> Findings {
 }
 
 /// Returns the healthy voters, without those that are known to have wrong data.
-fn voters_to_compare<'a>(probe: &'a Probe, sites: &[Site]) -> Vec<Voter<'a>> {
+fn voters_to_compare<'a>(probe: &'a Probe, hosts: &[impl Examined]) -> Vec<Voter<'a>> {
     let listed = |id| probe.roster.iter().flat_map(|roster| &roster.members).any(|member| member.id == id);
     let voters = probe.survey.healthy_voters(&probe.sightings).into_iter();
-    let voters =
-        voters.filter(|(at, _, report)| listed(report.member_id) && !has_wrong_data(&sites[*at].parts.machine));
+    let voters = voters.filter(|(at, _, report)| listed(report.member_id) && !hosts[*at].has_wrong_data());
     voters.map(|(_, endpoint, report)| (endpoint, report)).collect()
 }
 
 /// Whether the verdict covers every voter that was asked and is still healthy, and the leader if a learner copies it.
-fn is_complete(verdict: &Verdict, asked: &BTreeSet<u64>, probe: &Probe, sites: &[Site]) -> bool {
-    let mut needed: Vec<_> = voters_to_compare(probe, sites).iter().map(|(_, report)| report.member_id).collect();
+fn is_complete(verdict: &Verdict, asked: &BTreeSet<u64>, probe: &Probe, hosts: &[impl Examined]) -> bool {
+    let mut needed: Vec<_> = voters_to_compare(probe, hosts).iter().map(|(_, report)| report.member_id).collect();
     needed.retain(|id| asked.contains(id));
     if probe.roster.iter().flat_map(|roster| &roster.members).any(|member| member.learner) {
         needed.extend(probe.survey.spokesman(&probe.sightings).map(|(_, report)| report.leader));
@@ -94,9 +126,9 @@ fn is_complete(verdict: &Verdict, asked: &BTreeSet<u64>, probe: &Probe, sites: &
     needed.into_iter().all(|id| verdict.covers(id))
 }
 
-async fn situation(probe: &Probe, sites: &[Site], dialler: &Dialler, now: Timestamp) -> Situation {
+async fn situation(probe: &Probe, hosts: &[impl Examined], dialler: &Dialler, now: Timestamp) -> Situation {
     let mut situation = Situation::default();
-    for (endpoint, report) in voters_to_compare(probe, sites) {
+    for (endpoint, report) in voters_to_compare(probe, hosts) {
         situation.connections.insert(report.member_id, dialler.connection_number(endpoint).await);
         situation.bytes = situation.bytes.max(report.database_bytes.saturating_sub(report.free_bytes));
     }
@@ -107,10 +139,10 @@ async fn situation(probe: &Probe, sites: &[Site], dialler: &Dialler, now: Timest
     for learner in probe.roster.iter().flat_map(|roster| &roster.members).filter(|member| member.learner) {
         situation.changes.insert(format!("learner {:x}", learner.id));
     }
-    for site in sites.iter().filter(|site| site.has_been_ready()) {
-        let since = site.time(names::UNHEALTHY_SINCE_ANNOTATION);
-        if capi::is_deleting(&site.parts.machine) || since.is_some_and(|since| now.duration_since(since) >= LONG_DOWN) {
-            situation.changes.insert(format!("departure of {}", site.name()));
+    for host in hosts.iter().filter(|host| host.has_served()) {
+        let long_down = host.unhealthy_since().is_some_and(|since| now.duration_since(since) >= LONG_DOWN);
+        if host.is_leaving() || long_down {
+            situation.changes.insert(format!("departure of {}", host.host_name()));
         }
     }
     situation

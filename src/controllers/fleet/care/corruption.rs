@@ -9,19 +9,59 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::Chore;
+use super::{Chore, Findings};
 use crate::api::capi::Machine;
 use crate::api::condition::{Cause, Severity};
 use crate::api::names;
 use crate::controllers::fleet::{Fleet, Step};
 use crate::etcd::member::{Alarm, CORRUPT};
-use crate::membership::{self, Contact, Dispute, Due, Host, Member};
+use crate::membership::{self, Contact, Dispute, Due, Formation, Host, Member, Observed};
 use crate::objects::Handle;
 
 /// How soon to ask again, under an alarm, for a hash that was not given.
 const RETRY: SignedDuration = SignedDuration::from_secs(20);
 
 pub const DIFFERS: &str = "its data differs from that of the other members";
+
+/// An etcd whose members' data has been compared, on Machines or in pods.
+pub trait Compared {
+    fn membership(&self) -> &Observed;
+    fn membership_mut(&mut self) -> &mut Observed;
+    fn findings(&self) -> &Findings;
+    /// The alarms in force, if a healthy voter can tell.
+    fn reported_alarms(&self) -> Option<&BTreeSet<Alarm>>;
+    /// Whether a stored finding says that this host's data is wrong.
+    fn is_noted_as_wrong(&self, host: &str) -> bool;
+    /// What a person can do when no majority agrees.
+    fn advice_without_majority(&self) -> &'static str;
+}
+
+impl Compared for Fleet {
+    fn membership(&self) -> &Observed {
+        &self.membership
+    }
+
+    fn membership_mut(&mut self) -> &mut Observed {
+        &mut self.membership
+    }
+
+    fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
+    fn reported_alarms(&self) -> Option<&BTreeSet<Alarm>> {
+        self.alarms()
+    }
+
+    fn is_noted_as_wrong(&self, host: &str) -> bool {
+        self.index_of(host).is_some_and(|at| has_wrong_data(&self.sites[at].parts.machine))
+    }
+
+    fn advice_without_majority(&self) -> &'static str {
+        "If members are down, bring their hosts back. Otherwise restore a snapshot; or stop etcd on the members that you \
+         find wrong, and recover from a survivor."
+    }
+}
 
 /// Whether the Machine's member has been found to differ from the majority. Its data must not be copied anywhere.
 pub fn has_wrong_data(machine: &Machine) -> bool {
@@ -38,17 +78,18 @@ pub fn accuses(alarms: &BTreeSet<Alarm>) -> bool {
     alarms.iter().any(|alarm| alarm.name == CORRUPT && *alarm != Alarm::fence())
 }
 
-pub fn confirmed_alarms(fleet: &Fleet) -> Option<&BTreeSet<Alarm>> {
-    fleet.alarms().filter(|_| fleet.is_committed() && fleet.membership.members.is_some())
+pub fn confirmed_alarms(etcd: &impl Compared) -> Option<&BTreeSet<Alarm>> {
+    let Observed { formation, members, .. } = etcd.membership();
+    if matches!(formation, Formation::Committed(_)) && members.is_some() { etcd.reported_alarms() } else { None }
 }
 
-fn is_suspect(fleet: &Fleet) -> bool {
-    confirmed_alarms(fleet).is_some_and(accuses)
+fn is_suspect(etcd: &impl Compared) -> bool {
+    confirmed_alarms(etcd).is_some_and(accuses)
 }
 
 /// An alarm from member 0 may be a fence, or all that etcd says of wrong data.
-fn is_fenced(fleet: &Fleet) -> bool {
-    confirmed_alarms(fleet).is_some_and(|alarms| alarms.contains(&Alarm::fence()))
+fn is_fenced(etcd: &impl Compared) -> bool {
+    confirmed_alarms(etcd).is_some_and(|alarms| alarms.contains(&Alarm::fence()))
 }
 
 fn machine_of<'a>(fleet: &'a Fleet, member: &Member) -> Option<&'a Machine> {
@@ -57,57 +98,64 @@ fn machine_of<'a>(fleet: &'a Fleet, member: &Member) -> Option<&'a Machine> {
 }
 
 /// Whether the last comparison, or any before it, has found that the voter differs from the majority.
-fn is_wrong(fleet: &Fleet, voter: &Member) -> bool {
-    fleet.findings.verdict.differing.contains(&voter.id) || machine_of(fleet, voter).is_some_and(has_wrong_data)
+fn is_wrong(etcd: &impl Compared, voter: &Member) -> bool {
+    let noted = etcd.membership().host_of(voter).is_some_and(|host| etcd.is_noted_as_wrong(&host.name));
+    noted || etcd.findings().verdict.differing.contains(&voter.id)
 }
 
-fn wrong_voters(fleet: &Fleet) -> Vec<&Member> {
-    fleet.membership.voters().filter(|voter| is_wrong(fleet, voter)).collect()
+fn wrong_voters(etcd: &impl Compared) -> Vec<&Member> {
+    etcd.membership().voters().filter(|voter| is_wrong(etcd, voter)).collect()
+}
+
+/// The hosts whose voters are known to have wrong data.
+pub fn wrong_hosts(etcd: &impl Compared) -> Vec<&Host> {
+    wrong_voters(etcd).into_iter().filter_map(|voter| etcd.membership().host_of(voter)).collect()
 }
 
 /// The healthy voters that are not known to be wrong.
-fn sound_voters(fleet: &Fleet) -> impl Iterator<Item = &Member> {
-    fleet.membership.voters().filter(|voter| fleet.membership.is_healthy(voter) && !is_wrong(fleet, voter))
+fn sound_voters(etcd: &impl Compared) -> impl Iterator<Item = &Member> {
+    etcd.membership().voters().filter(|voter| etcd.membership().is_healthy(voter) && !is_wrong(etcd, voter))
 }
 
 /// Whether etcd owes its quorum to a voter with wrong data.
-fn depends_on_wrong_data(fleet: &Fleet) -> bool {
-    !wrong_voters(fleet).is_empty() && 2 * sound_voters(fleet).count() <= fleet.membership.voters().count()
+fn depends_on_wrong_data(etcd: &impl Compared) -> bool {
+    !wrong_voters(etcd).is_empty() && 2 * sound_voters(etcd).count() <= etcd.membership().voters().count()
 }
 
 /// Whether some data may be wrong, and no majority is known to hold the right data.
-pub fn is_undecided(fleet: &Fleet) -> bool {
-    let verdict = &fleet.findings.verdict;
-    let unconfirmed = is_suspect(fleet) && verdict.agreeing.is_empty();
-    let undecided = is_fenced(fleet) || unconfirmed || verdict.split || depends_on_wrong_data(fleet);
-    undecided && fleet.membership.dispute.is_some()
+pub fn is_undecided(etcd: &impl Compared) -> bool {
+    let verdict = &etcd.findings().verdict;
+    let unconfirmed = is_suspect(etcd) && verdict.agreeing.is_empty();
+    let undecided = is_fenced(etcd) || unconfirmed || verdict.split || depends_on_wrong_data(etcd);
+    undecided && etcd.membership().dispute.is_some()
 }
 
-pub fn retry(fleet: &Fleet, now: Timestamp) -> Option<Timestamp> {
-    if is_suspect(fleet) && sound_voters(fleet).any(|voter| !fleet.findings.verdict.agreeing.contains(&voter.id)) {
+pub fn retry(etcd: &impl Compared, now: Timestamp) -> Option<Timestamp> {
+    if is_suspect(etcd) && sound_voters(etcd).any(|voter| !etcd.findings().verdict.agreeing.contains(&voter.id)) {
         return now.checked_add(RETRY).ok();
     }
-    fleet.findings.deadline
+    etcd.findings().deadline
 }
 
 /// Has the planner take a member with wrong data for dead, so that it goes at once. A leader hands over first.
-pub fn quarantine(fleet: &mut Fleet) {
-    if confirmed_alarms(fleet).is_none() {
+pub fn quarantine(etcd: &mut impl Compared) {
+    if confirmed_alarms(etcd).is_none() {
         return;
     }
-    let wrong: Vec<_> = wrong_voters(fleet).iter().map(|voter| voter.id).collect();
-    let verdict = &fleet.findings.verdict;
+    let wrong: Vec<_> = wrong_voters(etcd).iter().map(|voter| voter.id).collect();
+    let verdict = &etcd.findings().verdict;
     let may_differ =
-        is_fenced(fleet) || !wrong.is_empty() || verdict.split || (is_suspect(fleet) && verdict.agreeing.is_empty());
-    if !may_differ && !fleet.findings.awaited {
+        is_fenced(etcd) || !wrong.is_empty() || verdict.split || (is_suspect(etcd) && verdict.agreeing.is_empty());
+    if !may_differ && !etcd.findings().awaited {
         return;
     }
-    fleet.membership.dispute = Some(if is_fenced(fleet) { Dispute::Theirs } else { Dispute::Ours });
-    if is_undecided(fleet) {
+    let dispute = if is_fenced(etcd) { Dispute::Theirs } else { Dispute::Ours };
+    etcd.membership_mut().dispute = Some(dispute);
+    if is_undecided(etcd) {
         // A member that is down may be the one to decide it, so none is given up.
-        fleet.membership.obstacle = Some("it is not known which members hold the right data".into());
+        etcd.membership_mut().obstacle = Some("it is not known which members hold the right data".into());
     }
-    let membership = &mut fleet.membership;
+    let membership = etcd.membership_mut();
     for at in 0..membership.hosts.len() {
         let (member, host) = (membership.member_of(&membership.hosts[at]).cloned(), &mut membership.hosts[at]);
         let (problem, doomed) = match member {
@@ -134,14 +182,14 @@ pub fn note_wrong_data<T>(fleet: &Fleet, now: Timestamp) -> Option<Step<T>> {
 }
 
 /// Takes leadership from a member with wrong data, since the leader is the one that other members copy.
-pub fn move_leader<T>(fleet: &Fleet) -> Option<Step<T>> {
-    let membership = &fleet.membership;
-    let from = wrong_voters(fleet).into_iter().filter_map(|voter| membership.host_of(voter)).find(|it| it.leads())?;
-    let heir = sound_voters(fleet).max_by_key(|voter| {
-        (fleet.findings.verdict.agreeing.contains(&voter.id), membership.host_of(voter).is_some_and(Host::stays))
+pub fn move_leader(etcd: &impl Compared) -> Option<membership::Step> {
+    let membership = etcd.membership();
+    let from = wrong_hosts(etcd).into_iter().find(|host| host.leads())?;
+    let heir = sound_voters(etcd).max_by_key(|voter| {
+        (etcd.findings().verdict.agreeing.contains(&voter.id), membership.host_of(voter).is_some_and(Host::stays))
     })?;
     let (from, to) = (from.name.clone(), membership.host_of(heir)?.name.clone());
-    Some(Step::Membership(membership::Step::MoveLeader { from, to, id: heir.id }))
+    Some(membership::Step::MoveLeader { from, to, id: heir.id })
 }
 
 /// Ends a CORRUPT alarm once the members that are left agree.
@@ -167,22 +215,26 @@ pub fn disarm<T>(fleet: &Fleet) -> Option<Step<T>> {
 }
 
 /// Says that no majority holds the same data, unless an alarm says so already.
-pub fn no_majority(fleet: &Fleet) -> Option<Cause> {
-    let split = fleet.findings.verdict.split && !is_suspect(fleet);
-    if !is_undecided(fleet) || is_fenced(fleet) || !(split || depends_on_wrong_data(fleet)) {
+pub fn no_majority(etcd: &impl Compared) -> Option<Cause> {
+    let split = etcd.findings().verdict.split && !is_suspect(etcd);
+    if !is_undecided(etcd) || is_fenced(etcd) || !(split || depends_on_wrong_data(etcd)) {
         return None;
     }
     let mut message = String::from(
         "No majority of the members is known to hold the same data, so no member joins or leaves and no snapshot is taken.",
     );
-    for voter in fleet.membership.voters().filter(|voter| !fleet.membership.is_healthy(voter)) {
-        if let Some(host) = fleet.membership.host_of(voter) {
+    for voter in etcd.membership().voters().filter(|voter| !etcd.membership().is_healthy(voter)) {
+        if let Some(host) = etcd.membership().host_of(voter) {
             message += &format!(" Not counted: {}.", membership::Trouble::of(host));
         }
     }
-    message += " If members are down, bring their hosts back. Otherwise restore a snapshot; or stop etcd on the members \
-                that you find wrong, and recover from a survivor.";
+    message += &format!(" {}", etcd.advice_without_majority());
     Some(Cause::new(Severity::Error, "DataDiffers", message))
+}
+
+/// Explains a plan that waits for a comparison.
+pub fn comparing(wait: &membership::Wait) -> Cause {
+    Cause::new(Severity::Info, "ComparingData", wait)
 }
 
 pub fn advice(fleet: &Fleet) -> &'static str {

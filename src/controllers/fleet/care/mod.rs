@@ -16,8 +16,11 @@ use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::names::ClusterSecret;
 use crate::etcd::member::{Alarm, CORRUPT};
 use crate::membership::{self, Wait};
-pub use comparison::{Findings, examine};
-pub use corruption::{DIFFERS, has_wrong_data, is_undecided, wrong_data_patch};
+pub use comparison::{Examined, Findings, examine};
+pub use corruption::{
+    Compared, DIFFERS, comparing, has_wrong_data, is_undecided, move_leader, no_majority, quarantine, retry,
+    wrong_data_patch, wrong_hosts,
+};
 pub use space::{Attempt, Database, Space, is_snapshot_in_the_way};
 pub use step::Chore;
 
@@ -42,7 +45,7 @@ pub fn next<T>(fleet: &Fleet, plan: &membership::Plan, now: Timestamp) -> Option
         return None;
     }
     if let Some(step) = corruption::move_leader(fleet) {
-        return Some(step);
+        return Some(Step::Membership(step));
     }
     if alarms.iter().any(|alarm| alarm.name == CORRUPT) {
         return corruption::disarm(fleet);
@@ -73,7 +76,7 @@ pub fn cause(fleet: &Fleet, plan: &membership::Plan) -> Option<Cause> {
             refusal::cause(names.zip(&fleet.etcd.sightings)).or_else(|| corruption::no_majority(fleet))
         }
         membership::Plan::Wait(wait @ Wait::Disputed(_)) if no_alarm => {
-            corruption::no_majority(fleet).or(Some(Cause::new(Severity::Info, "ComparingData", wait)))
+            corruption::no_majority(fleet).or(Some(comparing(wait)))
         }
         membership::Plan::Settled if no_alarm => {
             corruption::no_majority(fleet).or_else(|| failed_defragmentation(fleet))

@@ -4,26 +4,14 @@ use serde_json::json;
 
 use crate::hosted::small;
 use crate::restore::{restore, survivor};
-use crate::support::{Space, run, until};
+use crate::support::{Space, run};
 
 impl Space {
     /// Empties a member's volume, and has its pod start again on that.
     #[track_caller]
     fn wipe(&self, member: &str) {
-        let volume = self.get("PersistentVolumeClaim", member)["spec"]["volumeName"].take();
-        run(
-            "quorate-lab",
-            &["exec", "management", "--", "rm", "-r", &format!("/var/lib/volumes/{}/data", volume.as_str().unwrap())],
-        );
+        run("quorate-lab", &["exec", "management", "--", "rm", "-r", &self.data_folder(member)]);
         self.kubectl(&["delete", "pod", &format!("{member}-0"), "--grace-period=1"]);
-    }
-
-    #[track_caller]
-    fn replaces_member(&self, member: &str) {
-        until("the member is replaced", || {
-            let members = self.pod_members();
-            (members.len() == 3 && members.iter().all(|other| other != member)).then_some(())
-        });
     }
 }
 
