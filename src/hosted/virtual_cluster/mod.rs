@@ -4,6 +4,7 @@ mod blueprint;
 mod claim;
 mod exposure;
 mod home;
+mod immutable;
 mod network;
 mod observe;
 mod plan;

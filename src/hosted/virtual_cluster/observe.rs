@@ -51,6 +51,7 @@ impl SystemNamespace {
     }
 }
 
+#[derive(Clone)]
 pub struct Observed {
     pub cluster: VirtualCluster,
     pub version: Option<ClusterVersionSpec>,

@@ -14,9 +14,10 @@ use super::record::Record;
 use super::report::{Failure, Report, State};
 use super::secrets::{self, Issuer, Key};
 use super::wish::Wish;
-use super::{FINALIZER, claim, home, network, rolling};
+use super::{FINALIZER, claim, home, immutable, network, rolling};
 use crate::api::capi::{Cluster, is_deleting, is_paused};
 use crate::api::tenancy::ClusterVersionSpec;
+use crate::controllers::immutable::FirstValues;
 use crate::hosted::engine::{Order, Write, fingerprint};
 use crate::kubeadm::Network;
 use crate::workload::sight::Access;
@@ -80,12 +81,16 @@ impl Plan {
     /// A cluster that has lost its data is tended as before, so that the user can put the data back, but it is not Running.
     fn provide_with_same_data(&mut self, observed: &Observed, now: Timestamp) -> Result<State, Failure> {
         let record = Record::of(&observed.cluster)?;
-        let state = self.provide(observed, record.is_some(), now);
+        let mut first_values = immutable::first_values(record.as_ref(), observed);
+        let state = self.provide(observed, record.is_some(), first_values.as_mut(), now);
         if let Some(loss) = record.as_ref().and_then(|record| record.loss(observed)) {
             return Err(Failure::DataLost(loss));
         }
-        if let Some(new) = Record::updated(record.as_ref(), observed).filter(|new| Some(new) != record.as_ref()) {
-            self.step = Some(Step::Record(new));
+        if let Some(mut new) = Record::updated(record.as_ref(), observed) {
+            new.first_values = first_values.unwrap_or_default();
+            if Some(&new) != record.as_ref() {
+                self.step = Some(Step::Record(new));
+            }
         }
         let was_reached = record.is_some_and(|record| record.kube_system_uid.is_some());
         let unconfirmed = was_reached && observed.kube_system == SystemNamespace::Unseen;
@@ -97,13 +102,25 @@ impl Plan {
         }
     }
 
-    /// Once it `has_served`, neither its namespace nor its keys are made anew.
-    fn provide(&mut self, observed: &Observed, has_served: bool, now: Timestamp) -> Result<State, Failure> {
+    /// Once it `has_served`, neither its namespace nor its keys are made anew. An edit that the user accepts goes into `first_values`.
+    fn provide(
+        &mut self,
+        observed: &Observed,
+        has_served: bool,
+        first_values: Option<&mut FirstValues>,
+        now: Timestamp,
+    ) -> Result<State, Failure> {
         let (cluster, name) = (&observed.cluster, home::name(&observed.cluster));
         let wish = Wish::of(cluster)?;
-        let Choice { spec, blueprint, refusal } = Choice::make(observed, &wish)?;
+        let mut choice = Choice::make(observed, &wish)?;
+        if let Some(first_values) = first_values {
+            choice = choice.keep(first_values, observed, &wish)?;
+        }
+        let Choice { spec, blueprint, refusal } = choice;
         let notes = blueprint.components().flat_map(|component| &component.notes).chain(&wish.notes);
-        self.report.notes = Some(notes.cloned().collect());
+        let unused_storage =
+            cluster.spec.etcd_storage.as_ref().and_then(|it| claim::unused(it, &observed.stock, has_served));
+        self.report.notes = Some(unused_storage.into_iter().chain(notes.cloned()).collect());
 
         if !cluster.finalizers().iter().any(|it| it == FINALIZER) {
             self.step = Some(Step::SetFinalizers([cluster.finalizers(), &[FINALIZER.into()]].concat()));
@@ -179,8 +196,7 @@ impl Choice {
             Ok(Self { spec, blueprint, refusal: None })
         };
         let asked = observed.version.clone().ok_or_else(|| Failure::NoVersion(name.into())).and_then(read);
-        let stored = observed.stock.get::<ConfigMap>(ACCEPTED).and_then(|it| it.data.as_ref()?.get(ACCEPTED_KEY));
-        let last = stored.and_then(|text| read(serde_json::from_str(text).ok()?).ok());
+        let last = last_accepted(observed).and_then(|spec| read(spec).ok());
         let conflict = |asked: &Blueprint| {
             let etcd = observed.stock.get::<StatefulSet>(Role::Etcd.name())?;
             match &last {
@@ -197,6 +213,32 @@ impl Choice {
             (asked, _) => asked,
         }
     }
+
+    /// Undoes the edits of settings that cannot change. It goes back to the inputs that gave the first values, and does not
+    /// set the flags, so the manifests come out as before and no pod restarts.
+    fn keep(self, first: &mut FirstValues, observed: &Observed, wish: &Wish) -> Result<Self, Failure> {
+        let edits = immutable::compare(&observed.cluster, first, &self.blueprint.api_server.program);
+        *first = edits.first_values;
+        let Some(report) = edits.report else { return Ok(self) };
+        let refusal = Failure::CannotBeChanged(report);
+        let (claim, last) = (claim::template(&wish.storage, &observed.stock), last_accepted(observed));
+        let (asked, last) = (Some(&self.spec), last.as_ref());
+        let (wished, first_ranges) = (&wish.services[..], edits.first_ranges.as_deref().unwrap_or(&wish.services));
+        let inputs = [(last, wished), (asked, &[]), (asked, first_ranges), (last, &[]), (last, first_ranges)];
+        for (spec, services) in inputs {
+            if let Some(spec) = spec
+                && let Ok(blueprint) = Blueprint::new(spec, services, claim.as_ref())
+                && immutable::compare(&observed.cluster, first, &blueprint.api_server.program).report.is_none()
+            {
+                return Ok(Self { spec: spec.clone(), blueprint, refusal: Some(refusal) });
+            }
+        }
+        Err(refusal)
+    }
+}
+
+fn last_accepted(observed: &Observed) -> Option<ClusterVersionSpec> {
+    serde_json::from_str(observed.stock.get::<ConfigMap>(ACCEPTED)?.data.as_ref()?.get(ACCEPTED_KEY)?).ok()
 }
 
 fn accepted(spec: &ClusterVersionSpec) -> ConfigMap {

@@ -14,6 +14,7 @@ use super::report::Failure;
 use crate::api::capi::is_deleting;
 use crate::api::tenancy::VirtualCluster;
 use crate::controllers::fleet::record;
+use crate::controllers::immutable::FirstValues;
 use crate::hosted::engine::Stock;
 use crate::hosted::engine::pod::is_ready;
 
@@ -32,6 +33,9 @@ pub struct Record {
     /// The UID of the namespace `kube-system` in the tenant's API, if the manager has reached that.
     #[serde(rename = "kubeSystemUID", skip_serializing_if = "Option::is_none")]
     pub kube_system_uid: Option<String>,
+    /// The API server's settings that cannot change.
+    #[serde(default, rename = "firstValues", skip_serializing_if = "FirstValues::is_empty")]
+    pub first_values: FirstValues,
 }
 
 impl Record {
@@ -58,6 +62,7 @@ impl Record {
             uid: observed.cluster.uid().unwrap_or_default(),
             stores: members.iter().filter_map(|pod| store_of(pod, stock)).collect(),
             kube_system_uid,
+            first_values: old.map(|old| old.first_values.clone()).unwrap_or_default(),
         })
     }
 

@@ -72,6 +72,8 @@ pub enum Failure {
     InvalidVersion(String, String),
     #[error("ClusterVersion {0} changes etcd's {1}, which would cost its data")]
     EtcdConflict(String, &'static str),
+    #[error("{0}")]
+    CannotBeChanged(String),
     #[error("Namespace {0} exists, and was not made for this VirtualCluster")]
     NamespaceTaken(String),
     #[error("Secret {0} cannot be used, and is never made anew: {1}")]
@@ -96,6 +98,7 @@ impl Failure {
             Self::NoVersion(_) => "ClusterVersionNotFound",
             Self::InvalidVersion(..) => "InvalidClusterVersion",
             Self::EtcdConflict(..) => "EtcdCannotChange",
+            Self::CannotBeChanged(_) => "CannotBeChanged",
             Self::NamespaceTaken(_) => "NamespaceTaken",
             Self::Keys(..) => "KeysUnusable",
             Self::DataLost(_) => "DataLost",

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use kube::ResourceExt;
 
 use super::blueprint::{Component, Release, Role, Storage};
+use super::claim;
 use super::report::{Failure, State};
 use crate::hosted::engine::Order;
 use crate::hosted::engine::pod::{is_ready, trouble};
@@ -33,6 +34,13 @@ pub fn advance(order: &mut Order, component: &Component, set: &StatefulSet) -> S
     }
     if serving {
         return held.unwrap_or(State::Running);
+    }
+    if let Some((pod, wait)) = pods.iter().find_map(|pod| Some((pod, claim::wait(pod, stock)?))) {
+        // Some classes make a volume only once the pod has a node, so the pod's trouble may be the cause.
+        return State::Busy(match trouble(pod) {
+            Some(why) => format!("{wait}; {why}"),
+            None => wait,
+        });
     }
     if let Some((pod, why)) = pods.iter().find_map(|pod| Some((pod, trouble(pod)?))) {
         // A volume or a node may be on its way.

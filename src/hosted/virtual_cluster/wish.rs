@@ -57,7 +57,7 @@ impl Wish {
     }
 }
 
-fn ranges(text: &str) -> Result<Vec<IpNet>, Failure> {
+pub fn ranges(text: &str) -> Result<Vec<IpNet>, Failure> {
     let ranges: Option<Vec<_>> = text.split(',').map(|it| Some(it.trim().parse::<IpNet>().ok()?.trunc())).collect();
     let fit =
         |ranges: &Vec<IpNet>| matches!(ranges[..], [_] | [IpNet::V4(_), IpNet::V6(_)] | [IpNet::V6(_), IpNet::V4(_)]);

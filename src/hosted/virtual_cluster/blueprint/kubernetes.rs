@@ -2,6 +2,7 @@
 //! that it holds for.
 
 use ipnet::IpNet;
+use k8s_openapi::api::core::v1::Container;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Component, Invalid, Release, Role, flags};
@@ -31,6 +32,14 @@ const RENAMED: [(Role, u32, &str, &str); 2] = [
     (Role::ApiServer, 25, "service-account-api-audiences", "api-audiences"),
     (Role::ControllerManager, 25, "experimental-cluster-signing-duration", "cluster-signing-duration"),
 ];
+
+/// An API server's Service ranges and its prefix in etcd, each empty if it is not given. A shell hides both.
+pub fn range_and_prefix(server: &Container) -> Option<[&str; 2]> {
+    if server.command.iter().flatten().next().is_some_and(|program| flags::is_shell(program)) {
+        return None;
+    }
+    Some([SERVICE_RANGE, "etcd-prefix"].map(|name| flags::get(server, name).unwrap_or_default()))
+}
 
 pub fn adapt_api_server(server: &mut Component, etcd: &Component, services: &[IpNet]) -> Result<(), Invalid> {
     let release = server.release();

@@ -15,6 +15,7 @@ use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetSpec};
 use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, Pod, Service};
 use kube::api::ObjectMeta;
 
+pub use kubernetes::range_and_prefix;
 pub use release::Release;
 pub use storage::Storage;
 pub use volume::CLAIM_TEMPLATE;
@@ -74,7 +75,7 @@ pub struct Component {
     pub metadata: ObjectMeta,
     /// Its pods lack the first container, which is `program`.
     spec: StatefulSetSpec,
-    program: Container,
+    pub program: Container,
     pub service: Option<Service>,
     pub notes: Vec<Note>,
 }

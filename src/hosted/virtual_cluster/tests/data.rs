@@ -124,3 +124,24 @@ fn a_deleted_or_emptied_namespace_is_not_filled_again_until_the_user_accepts_it(
         assert_eq!(only(&world.settle(), "Create StatefulSet ").len(), 3);
     }
 }
+
+#[test]
+fn a_claim_says_what_it_waits_for_and_an_edit_of_the_storage_gets_both_values() {
+    let mut world = World::new();
+    world.set_image("etcd", "absent");
+    let claim = world.find("PersistentVolumeClaim", CLAIM).unwrap();
+    (claim["spec"], claim["status"]) = (json!({}), json!({"phase": "Pending"}));
+    assert_eq!(world.state_once_settled(), "Pending Provisioning");
+    assert!(world.status().message.unwrap().contains("quorate-data-etcd-0 waits for a default StorageClass"));
+
+    let mut note = |storage| {
+        world.cluster.spec.etcd_storage = serde_json::from_value(storage).unwrap();
+        world.settle();
+        world.status().notes.into_iter().find(|note| note.starts_with("spec.etcdStorage"))
+    };
+    assert_eq!(note(json!({"size": "5120Mi"})), None);
+    let text = note(json!({"storageClassName": "fast"})).unwrap();
+    for part in ["5Gi of StorageClass fast", "5Gi of the default StorageClass", "Delete the namespace"] {
+        assert!(text.contains(part), "{text}");
+    }
+}

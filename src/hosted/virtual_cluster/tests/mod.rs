@@ -1,4 +1,6 @@
 mod data;
+mod extremes;
+mod immutable;
 mod network;
 mod world;
 

@@ -108,7 +108,7 @@ impl World {
         panic!("it never settles: {done:?}");
     }
 
-    fn observe(&self) -> Observed {
+    pub fn observe(&self) -> Observed {
         let node = |address| json!({"status": {"addresses": [{"type": "InternalIP", "address": address}]}});
         let mut stock = Stock::default();
         stock.edit(|objects| objects.clone_from(&self.objects));
