@@ -111,6 +111,8 @@ pub struct Pods {
     pub findings: Findings,
     /// The manager sees no quorum, while the kubelets say that a majority of the voters is ready (rule 11).
     pub cut_off: bool,
+    /// Whether a member that may be due for defragmenting is sending a snapshot.
+    pub sends_snapshot: bool,
     pub membership: membership::Observed,
     pub requests: Vec<Request>,
     pub news: News,

@@ -67,7 +67,8 @@ impl Pods {
             Some(record) if record.restore.is_none() => care::examine(probe, &record.pods, dialler, now).await,
             _ => (probe, Findings::default()),
         };
-        Ok(Self::interpret(terms, estate, stock, stored, probe, findings, now))
+        let sends_snapshot = care::is_snapshot_in_the_way(&probe, dialler).await;
+        Ok(Self { sends_snapshot, ..Self::interpret(terms, estate, stock, stored, probe, findings, now) })
     }
 
     pub fn interpret(
@@ -125,8 +126,21 @@ impl Pods {
         excuse(&mut membership, &record, &probe, now);
         let (requests, news) = Default::default();
         let (lost, cut_off) = (history && !committed, is_cut_off(&record, &probe, stock));
-        let mut pods =
-            Self { lost, record, ca, peer_ca, wish, versions, probe, findings, cut_off, membership, requests, news };
+        let mut pods = Self {
+            lost,
+            record,
+            ca,
+            peer_ca,
+            wish,
+            versions,
+            probe,
+            findings,
+            cut_off,
+            sends_snapshot: false,
+            membership,
+            requests,
+            news,
+        };
         // Under an alarm that names no member, the user picks the one at fault, and that one must be healed.
         let unnamed = pods.alarms().is_some_and(|alarms| alarms.contains(&Alarm::fence()));
         if !unnamed && pods.record.restore.is_none() {

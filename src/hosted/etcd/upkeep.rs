@@ -85,7 +85,9 @@ impl Pods {
         let databases =
             members.iter().map(|member| self.database(self.membership.host_of(member)?)).collect::<Option<_>>()?;
         let sound = self.is_committed() && alarms.iter().all(|alarm| alarm.name != CORRUPT);
-        sound.then(|| Space::new(databases, alarms, members.iter().any(|member| member.learner)))
+        let mut space = Space::new(databases, alarms, members.iter().any(|member| member.learner));
+        space.occupied = self.sends_snapshot;
+        sound.then_some(space)
     }
 
     pub(super) fn database(&self, host: &Host) -> Option<Database> {
