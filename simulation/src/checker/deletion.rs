@@ -43,7 +43,7 @@ pub(super) fn release(machine: &Machine) -> Verdict {
     Ok(())
 }
 
-/// A CA or a Machine is made.
+/// A Secret or a Machine is made.
 pub(super) fn creation(world: &World) -> Verdict {
     require!(world.ledger.owner != Owner::MadeAgain, "rule 10", "an empty etcd is being made for a cluster with data");
     Ok(())

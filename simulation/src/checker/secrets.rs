@@ -15,9 +15,7 @@ use crate::pki::Trust;
 
 pub fn secret(world: &mut World, secret: &Secret) {
     let name = secret.name_any();
-    if name.starts_with("c-managed-etcd") {
-        judge(world, super::deletion::creation);
-    }
+    judge(world, super::deletion::creation);
     match name.as_str() {
         "c-etcd-record" => record(world, &serde_json::from_str(&text(secret, "record")).unwrap_or_default()),
         "c-ca" | "c-proxy" | "c-sa" => judge(world, |world| {

@@ -126,7 +126,7 @@ fn a_node_that_returns_is_marked_and_one_that_does_not_is_replaced_even_without_
 #[test]
 fn with_dedicated_etcd_a_rollout_needs_a_pod_network_only_once_there_is_one_and_no_host_takes_anothers_name() {
     let space = Space::new("network");
-    let hide = "mv /etc/cni/net.d /etc/cni/hidden; mkdir /etc/cni/net.d";
+    let hide = "mkdir /etc/cni/hidden; mv /etc/cni/net.d/* /etc/cni/hidden";
     let config = json!({"preKubeadmCommands": [hide]});
     space.apply(&quorate(json!({"replicas": 1, "etcd": {"dedicated": {"replicas": 1}}, "kubeadmConfigSpec": config})));
     let first = space.newcomer(&[]);
