@@ -175,7 +175,7 @@ fn a_stacked_host_leaves_room_under_32_kib_and_its_keys_can_be_read_back() {
     let mailbox = MailboxCredentials::generate(now).unwrap();
     let spec = json!({"initConfiguration": {"nodeRegistration": {"name": "{{ local_hostname }}"}}});
     let user_data = control_plane_data(spec, "1.34.3", pair.clone(), control_plane::Etcd::Stacked(&member, &mailbox));
-    assert!(user_data.len() < 1, "{}", user_data.len());
+    assert!(user_data.len() < 27 << 10, "{}", user_data.len());
     assert_eq!(written_file(&user_data, "/etc/kubernetes/pki/ca.key"), Some(pair.key));
     assert_eq!(written_file(&user_data, "/etc/kubernetes/pki/none.key"), None);
 }

@@ -158,7 +158,7 @@ async fn the_latest_may_be_of_a_restored_cluster_but_not_of_an_empty_namesake() 
         archive.latest("demo", &unknown(), Timestamp::MAX).await
     };
     assert_eq!(latest(1 << 50).await.unwrap(), "demo/2.db.zst");
-    assert!(latest(2).await.unwrap_err().to_string().contains("made anew after demo/1.db.zst"));
+    assert!(latest(2).await.unwrap_err().to_string().contains("of another Cluster than demo/1.db.zst"));
 }
 
 #[tokio::test]

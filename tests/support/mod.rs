@@ -51,11 +51,13 @@ pub fn run(program: &str, arguments: &[&str]) -> String {
 pub fn until<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
+        let checking = Instant::now();
         if let Some(found) = check() {
             return found;
         }
         assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(100));
+        // On a busy machine, frequent checks would starve what they wait for.
+        std::thread::sleep((checking.elapsed() * 5).clamp(Duration::from_millis(100), Duration::from_millis(700)));
     }
 }
 

@@ -20,6 +20,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     ("PersistentVolumeClaim", "", "v1"),
     ("Deployment", "apps", "v1"),
     ("StatefulSet", "apps", "v1"),
+    ("NetworkPolicy", "networking.k8s.io", "v1"),
     ("QuorateHostedControlPlane", "controlplane.cluster.x-k8s.io", "v1beta1"),
     ("Secret", "", "v1"),
     ("Event", "", "v1"),

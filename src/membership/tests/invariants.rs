@@ -60,7 +60,12 @@ pub fn check(before: &World, step: &Step, after: &World) -> Result<(), &'static 
         ),
         Step::RemoveMember { id, .. } => {
             let seat = seat(id).ok_or("rule 2: only a member is removed")?;
-            require(seat.learner || learners == 0, "rule 2: one change at a time")?;
+            // Only a learner's first start depends on the member list.
+            let has_started = before.seats.iter().all(|other| !other.learner || other.named);
+            require(
+                seat.learner || learners == 0 || (has_started && !before.is_up(seat)),
+                "rule 2: one change at a time",
+            )?;
             let asked = after.drain.filter(|drain| after.now.duration_since(drain.asked).as_secs() < 20);
             let mut drained = after.clone();
             for seat in after.seats.iter().filter(|seat| asked.is_some_and(|drain| drain.id == seat.id)) {

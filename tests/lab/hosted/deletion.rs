@@ -28,6 +28,7 @@ impl Space {
         space.apply(&[worker]);
         until("etcd has its StatefulSet", || space.names("StatefulSet").pop());
         space.patch("qhcp/demo", json!({"metadata": {"annotations": {RECORD: r#"{"format":1,"initialized":true}"#}}}));
+        space.hosted_reports("Ready", "RecordMissing", "");
         space
     }
 
