@@ -175,9 +175,9 @@ impl fmt::Display for Wait {
             ),
             Self::LeftAlone(hosts) => {
                 for (host, mark) in hosts {
-                    write!(f, "{host} is not replaced, since {mark}. ")?;
+                    write!(f, "{host} is left alone, since {mark}. ")?;
                 }
-                write!(f, "Delete a Machine to have it replaced all the same.")
+                write!(f, "Finish the maintenance, or take the mark off.")
             }
             Self::Disputed(host) => write!(f, "{host} stays until all members are known to hold the same data."),
             Self::HiddenLeader(leader) => {

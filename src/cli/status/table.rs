@@ -85,8 +85,13 @@ pub fn text(summaries: &[Summary], namespaces: bool) -> io::Result<String> {
         text += &format!("\n{}{members}", head("MEMBER OF ROLE ETCD DATABASE EXPIRES HEALTH"));
     }
 
-    let message = |it: &Summary| Some(line(&it.namespace, vec![name(it), it.message.clone()?]));
-    let messages: String = summaries.iter().filter_map(message).collect();
+    let mut messages = String::new();
+    for summary in summaries {
+        let backups = summary.backup_trouble.as_ref().map(|trouble| format!("Backups: {trouble}"));
+        for message in summary.message.clone().into_iter().chain(backups) {
+            messages += &line(&summary.namespace, vec![name(summary), message]);
+        }
+    }
     if !messages.is_empty() {
         text += &format!("\n{}{messages}", head("NAME MESSAGE"));
     }

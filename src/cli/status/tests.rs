@@ -32,6 +32,13 @@ fn etcd(members: Value) -> Summary {
 }
 
 #[test]
+fn a_fault_of_the_backups_has_a_line_of_its_own() {
+    let status = json!({"backup": {"reason": "InvalidSchedule", "message": "The schedule is wrong."}});
+    let text = table::text(&[summary(Kind::EtcdadmCluster, "a", status)], false).unwrap();
+    assert!(text.contains("Backups: The schedule is wrong."), "{text}");
+}
+
+#[test]
 fn the_tables_show_each_member_once_and_a_malformed_object_among_the_rest() {
     let members = json!([
         member("a", json!({"leader": true, "alarms": ["NOSPACE"]})),

@@ -36,6 +36,13 @@ impl Space {
         self.kubectl(&["get", PARTS, "-o", "jsonpath={.items[*].metadata.uid}"])
     }
 
+    /// More parts may have been made since.
+    #[track_caller]
+    fn assert_still_has(&self, part_ids: &str) {
+        let present = self.part_ids();
+        assert_eq!(part_ids.split(' ').find(|id| !present.contains(id)), None);
+    }
+
     fn loses_its_control_plane(&self) {
         until("the control plane is gone", || self.names(KIND).is_empty().then_some(()));
     }
@@ -57,7 +64,7 @@ fn a_foreground_deletion_takes_nothing_until_the_workers_are_gone() {
     space.hosted_reports("Deleting", "Deleting", "such as worker");
     let finalizers = || space.get(KIND, "demo")["metadata"]["finalizers"].take();
     until("the garbage collector is done", || (finalizers().as_array()?.len() == 1).then_some(()));
-    assert_eq!(space.part_ids(), before);
+    space.assert_still_has(&before);
     space.kubectl(&["delete", "networkpolicy", "demo-egress"]);
     until("it is still tended", || space.try_kubectl(&["get", "networkpolicy", "demo-egress"], "").ok());
 
@@ -73,7 +80,7 @@ fn an_annotation_forces_it_and_orphaning_leaves_the_pods() {
     let space = Space::with_a_worker("hosted-forced");
     let before = space.part_ids();
     space.kubectl(&["delete", "qhcp", "demo", "--cascade=orphan", "--timeout=300s"]);
-    assert_eq!(space.part_ids(), before);
+    space.assert_still_has(&before);
 
     space.apply(&unscheduled()[1..]);
     until("it has its record back", || {

@@ -22,11 +22,11 @@ use serde_json::json;
 
 use super::plan::{Plan, enrol, leftover};
 use super::record::Record;
-use super::{Fleet, upkeep};
+use super::{Fleet, marks, upkeep};
 use crate::api::condition::{Cause, Severity};
 use crate::api::restore::{Outcome, STAMP_ANNOTATION, Stamp};
 use crate::courier::errand::Findings;
-use crate::membership::{self, Formation, Wait};
+use crate::membership::{self, Formation, Mark, Trouble, Wait};
 use crate::objects::Handle;
 pub use intake::{MARGIN, conflict, mismatch};
 use ledger::Ledger;
@@ -170,7 +170,15 @@ pub fn overrule<T>(
     plan.steps.extend(remember_finished(fleet));
     if plan.is_settled() && !fleet.desk.retired.is_empty() {
         let retired = fleet.desk.retired.iter().map(|parts| parts.machine.name_any());
-        plan.membership = Ok(membership::Plan::Wait(Wait::Deletion(retired.collect())));
+        let paused = fleet.desk.retired.iter().find(|parts| marks::is_paused(&parts.machine));
+        let wait = match paused {
+            Some(parts) => {
+                let trouble = Trouble { host: parts.machine.name_any(), problem: "a restore has replaced it".into() };
+                Wait::LeftAlone(vec![(trouble, Mark::Paused)])
+            }
+            None => Wait::Deletion(retired.collect()),
+        };
+        plan.membership = Ok(membership::Plan::Wait(wait));
     }
     let Some(Turn { mut steps, cause, deadline }) = turn(fleet, now) else { return plan };
     let (restoring, lost) = (fleet.ledger().is_some(), fleet.history && !fleet.is_committed());
