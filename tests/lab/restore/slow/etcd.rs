@@ -197,7 +197,8 @@ fn a_silent_single_member_is_not_taken_for_dead_without_the_users_word() {
 
     space.host("kill", &old[0]);
     space.patch("etcdrestore/it", json!({"spec": {"oldHostsAreOff": true}}));
-    space.restored("it");
+    // It is off, and has the only copy of whatever was written after the snapshot.
+    space.discard_old_data("it");
     space.replaced(&old[0]);
     assert_eq!(space.value("key"), "saved");
 }
