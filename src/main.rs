@@ -7,6 +7,8 @@ mod cloudinit;
 mod controllers;
 mod courier;
 mod etcd;
+#[cfg(test)]
+mod extremes;
 mod hosted;
 mod http;
 mod kubeadm;

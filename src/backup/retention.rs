@@ -140,7 +140,8 @@ pub(super) mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::backup::{RECEIPT_ANNOTATION, TRIGGER_LABEL};
+    use crate::api::backup::{EtcdSnapshotSpec, RECEIPT_ANNOTATION, Receipt, Store, TRIGGER_LABEL};
+    use crate::extremes::annotation_texts;
 
     pub fn manifest(day: u8, trigger: &str, formation: &str) -> Manifest {
         let it = json!({
@@ -149,6 +150,31 @@ pub(super) mod tests {
             "machine": "m", "etcdVersion": "3.6.17", "revision": 1, "bytes": 1, "storedBytes": 1, "sha256": "",
         });
         serde_json::from_value(it).unwrap()
+    }
+
+    /// Snapshots with an extreme value in each field of their annotation.
+    pub fn extreme_receipts() -> Vec<EtcdSnapshot> {
+        let usual = Receipt { store: Store::default(), manifest: manifest(2, "schedule", "ours") };
+        let snapshot = |text| {
+            let mut snapshot = EtcdSnapshot::new("a", EtcdSnapshotSpec::default());
+            snapshot.annotations_mut().insert(RECEIPT_ANNOTATION.into(), text);
+            snapshot
+        };
+        annotation_texts(&json!(usual).to_string()).into_iter().map(snapshot).collect()
+    }
+
+    #[test]
+    fn no_extreme_manifest_or_retention_expires_the_newest() {
+        let receipts: Vec<_> = extreme_receipts().iter().filter_map(EtcdSnapshot::receipt).collect();
+        assert!(receipts.len() > 100, "{}", receipts.len());
+        for receipt in receipts {
+            let mut stored = [manifest(1, "schedule", "ours"), receipt.manifest];
+            stored.sort_by_key(|it| it.taken_at);
+            for limit in [i32::MIN, 0, 1, i32::MAX] {
+                let retention = Retention { count: Some(limit), max_age_days: Some(limit) };
+                assert!(!expired(&stored, "ours", &retention).contains(&&stored[1]), "{stored:?}");
+            }
+        }
     }
 
     #[test]

@@ -229,7 +229,7 @@ impl Memory {
 mod tests {
     use super::*;
     use crate::api::backup::{EtcdSnapshotSpec, RECEIPT_ANNOTATION, Receipt, Store};
-    use crate::backup::retention::tests::manifest;
+    use crate::backup::retention::tests::{extreme_receipts, manifest};
 
     #[test]
     fn the_next_is_due_after_the_last_scheduled_one_of_this_formation() {
@@ -248,5 +248,17 @@ mod tests {
         assert_eq!(planned(Some("ours")), (Some("9".into()), "2026-12-08T00:00:00Z".into()));
         assert_eq!(planned(None), planned(Some("ours")));
         assert_eq!(planned(Some("new")), (None, "2026-12-02T00:00:00Z".into()));
+    }
+
+    #[test]
+    fn any_receipt_is_planned_for() {
+        let daily = Schedule::parse("@daily", Timestamp::UNIX_EPOCH).unwrap();
+        for snapshot in extreme_receipts() {
+            let plan = plan(std::slice::from_ref(&snapshot), None, Some(&daily), Timestamp::UNIX_EPOCH);
+            let scheduled = plan.last.filter(|last| last.trigger == Trigger::Schedule);
+            if let (Some(last), Some(due)) = (scheduled, plan.due) {
+                assert!(due > last.taken_at, "{due} after {last:?}");
+            }
+        }
     }
 }

@@ -4,8 +4,6 @@ pub mod control_plane;
 mod deed;
 pub mod engine;
 mod etcd;
-#[cfg(test)]
-mod extremes;
 pub mod karmada;
 mod names;
 pub mod virtual_cluster;

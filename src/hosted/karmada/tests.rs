@@ -15,6 +15,7 @@ use super::supply::Archive;
 use super::wait::Wait;
 use super::*;
 use crate::api::hosted::component::Site;
+use crate::extremes::{specs, try_sample};
 use crate::hosted::engine::credentials::Server;
 use crate::hosted::engine::{Holder, Order};
 use crate::pki::{Authority, KeyKind, YEAR};
@@ -165,4 +166,17 @@ fn what_is_changed_inside_is_put_back_and_rights_go_with_their_part() {
     assert_eq!(world.settle().0, ["validating-config"]);
     assert!(world.inside.iter().all(|(_, live)| !live.name_any().contains("descheduler")));
     assert_eq!(world.at(":v1.17.0"), ["aggregated-apiserver", "controller-manager", "scheduler", "webhook"]);
+}
+
+#[test]
+fn extreme_specs_are_planned() {
+    let usual = json!({"spec": {"karmada": {"version": "1.17.0"}}});
+    let mut cases = specs("QuorateHostedControlPlane", &usual);
+    cases.retain(|(name, _)| name.starts_with("spec.karmada."));
+    try_sample(cases, 60, |object| {
+        let spec = &object["spec"]["karmada"];
+        if Wish::of(&serde_json::from_value(spec.clone()).unwrap(), &Site::default()).is_ok() {
+            World { spec: spec.clone(), ..World::new() }.settle();
+        }
+    });
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::World;
 use crate::api::reading;
 use crate::controllers::immutable::ACCEPT_ANNOTATION;
-use crate::hosted::extremes::{annotation_texts, specs, try_sample};
+use crate::extremes::{annotation_texts, specs, try_sample};
 use crate::hosted::virtual_cluster::observe::Observed;
 use crate::hosted::virtual_cluster::plan::{Step, api_access, plan};
 use crate::hosted::virtual_cluster::record;
