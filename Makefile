@@ -99,6 +99,7 @@ lint: build ## Check formatting, clippy, shellcheck, types and the generated fil
 	cargo clippy --locked --test lab -- -D warnings
 	shellcheck .ci/run bootstrap/*.sh bootstrap/*/*.sh config/*.sh lab/*.sh lab/assets/*/*.sh
 	tsc --noEmit --allowJs --checkJs --strict --target es2022 src/page/page.js
+	mypy --strict --cache-dir /dev/null --command "$$(sed -n "/<<'PYTHON'/,/^PYTHON/{//!p}" bootstrap/pool/host.sh)"
 	$(QUORATE) crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
 	$(QUORATE) crds --provider infrastructure | diff -u config/infrastructure/crds.yaml - || { echo 'config/infrastructure is out of date: run make generate'; exit 1; }
 	$(QUORATE) crds --markdown | diff -u docs/reference.md - || { echo 'docs/reference.md is out of date: run make generate'; exit 1; }

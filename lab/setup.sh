@@ -11,7 +11,7 @@ readonly go_needed=1.21
 
 readonly packages=(
     age ca-certificates curl debian-archive-keyring gcc git iproute2 libc6-dev libprotobuf-dev microsocks mmdebstrap mount
-    nftables node-typescript openssh-client openssl procps protobuf-compiler python3-yaml shellcheck
+    mypy nftables node-typescript openssh-client openssl procps protobuf-compiler python3-typeshed python3-yaml shellcheck
     systemd-container tinyproxy-bin util-linux zstd "$@"
 )
 

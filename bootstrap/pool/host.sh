@@ -175,7 +175,8 @@ declared() {
 	# shellcheck disable=SC2046
 	$(sed -n '1s/^#!//p' "$(command -v cloud-init)") - $DIR/cloud/instance/cloud-config.txt <<'PYTHON'
 import sys, yaml
-config = yaml.safe_load(open(sys.argv[1])) or {}
+from typing import Any, Dict
+config: Dict[str, Any] = yaml.safe_load(open(sys.argv[1])) or {}
 for key in filter(config.get, config): print("key", key)
 for file in config.get("write_files") or []: print("append" if file.get("append") else "file", file["path"])
 for user in config.get("users") or []:
