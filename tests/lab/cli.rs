@@ -9,7 +9,7 @@ use crate::support::*;
 const QUORATE: &str = env!("CARGO_BIN_EXE_quorate");
 
 /// Runs the binary with these words in the test's namespace.
-fn quorate_in(space: &Space, words: &str, input: &str) -> Result<String, String> {
+pub fn quorate_in(space: &Space, words: &str, input: &str) -> Result<String, String> {
     let arguments: Vec<_> = ["-n", &space.name].into_iter().chain(words.split(' ')).collect();
     try_run(QUORATE, &arguments, input)
 }

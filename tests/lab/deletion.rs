@@ -3,6 +3,7 @@
 mod slow {
     use serde_json::json;
 
+    use crate::cli::quorate_in;
     use crate::restore::{restore, snapshot};
     use crate::support::*;
 
@@ -15,6 +16,8 @@ mod slow {
         space.kubectl(&["delete", kind, name, "--cascade=foreground", "--wait=false"]);
         space.reports_on(object, "Deleting", "InUse", "force-delete");
         assert!(!space.get(kind, name)["metadata"]["finalizers"].to_string().contains("foregroundDeletion"));
+        let explanation = quorate_in(space, "explain demo", "").unwrap();
+        assert!(explanation.contains("The deletion waits"), "{explanation}");
     }
 
     fn none_is_deleted(space: &Space) -> bool {

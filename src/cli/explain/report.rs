@@ -11,6 +11,7 @@ use super::rehearsal::{End, Event, rehearse};
 use crate::api::condition::Condition;
 use crate::cli::terminal::{self, plain};
 use crate::controllers::explain::{Explanation, Finding, Scene, Start};
+use crate::controllers::fleet::teardown::says_held;
 use crate::membership::Step;
 
 pub struct Report {
@@ -113,8 +114,10 @@ impl Report {
         // What Ready does not sum up.
         let aside =
             ["SpecSupported", "CAOutlastsCertificates", "ControlPlaneConnected", "EtcdHasRoom", "EtcdCAUpToDate"];
-        for condition in conditions.iter().filter(|it| !it.is_true() && aside.contains(&it.kind.as_str())) {
-            self.say(sentence(condition));
+        for condition in conditions {
+            if says_held(condition) || (!condition.is_true() && aside.contains(&condition.kind.as_str())) {
+                self.say(sentence(condition));
+            }
         }
     }
 

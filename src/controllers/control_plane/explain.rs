@@ -16,6 +16,7 @@ use crate::api::version;
 use crate::controllers::Error;
 use crate::controllers::explain::{self, Blindness, Explanation, Finding, Onlooker, Scene};
 use crate::controllers::fleet::step::Verb;
+use crate::controllers::fleet::teardown;
 use crate::etcd::survey::Sighting;
 use crate::membership::{Due, Duty};
 
@@ -28,10 +29,11 @@ pub async fn explain(
     let (cluster, now, mut memory) = (onlooker.cluster(&object).await?, onlooker.now, Memory::default());
     let pause = explain::pause(&object, cluster.as_ref());
     let found = |finding| Ok(Explanation { pause, finding });
-    if capi::is_deleting(&object) || cluster.as_ref().is_some_and(capi::is_deleting) {
+    let is_held = object.status.iter().flat_map(|status| &status.conditions).any(teardown::says_held);
+    if (capi::is_deleting(&object) && !is_held) || cluster.as_ref().is_some_and(capi::is_deleting) {
         return found(Finding::Deleting);
     }
-    let Some(cluster) = cluster.filter(|cluster| is_named_by(cluster, &object.name_any())) else {
+    let Some(cluster) = cluster.filter(|cluster| is_held || is_named_by(cluster, &object.name_any())) else {
         let cause = Cause::new(Severity::Info, "WaitingForCluster", "No Cluster has this as its controlPlaneRef.");
         return found(Finding::Unattended(cause));
     };

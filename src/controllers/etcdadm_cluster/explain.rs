@@ -7,6 +7,7 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::{capi, given, names};
 use crate::controllers::explain::{self, Explanation, Finding, Onlooker, Scene};
+use crate::controllers::fleet::teardown;
 use crate::controllers::{Error, etcdadm_config};
 use crate::etcd::client::Dialler;
 
@@ -15,7 +16,8 @@ pub async fn explain(mut object: EtcdadmCluster, onlooker: &Onlooker<'_>) -> Res
     let (cluster, now) = (onlooker.cluster(&object).await?, onlooker.now);
     let pause = explain::pause(&object, cluster.as_ref());
     let found = |finding| Ok(Explanation { pause, finding });
-    if capi::is_deleting(&object) || cluster.as_ref().is_some_and(capi::is_deleting) {
+    let is_held = object.status.iter().flat_map(|status| &status.conditions).any(teardown::says_held);
+    if (capi::is_deleting(&object) && !is_held) || cluster.as_ref().is_some_and(capi::is_deleting) {
         return found(Finding::Deleting);
     }
     let Some(cluster) = cluster else { return found(Finding::Unattended(no_cluster(&object))) };

@@ -6,13 +6,14 @@ use serde_json::json;
 
 use super::ownership;
 use crate::api::capi::{self, Cluster, Machine};
-use crate::api::condition::{Cause, Conditions, Severity};
+use crate::api::condition::{Cause, Condition, Conditions, Severity};
 use crate::api::names;
 use crate::controllers::Error;
 use crate::machines::{self, Inventory, Machines, Owner};
 use crate::objects::{Handle, Namespace};
 
 pub const DELETING: &str = "Deleting";
+const IN_USE: &str = "InUse";
 
 /// What becomes of an object in this pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,9 +83,14 @@ pub fn report_held(object: &impl ResourceExt, conditions: &mut Conditions) {
             capi::cluster_name(object).unwrap_or_default(),
             names::FORCE_DELETE_ANNOTATION
         );
-        Cause::new(Severity::Warning, "InUse", message)
+        Cause::new(Severity::Warning, IN_USE, message)
     });
     conditions.set_abnormal(DELETING, cause);
+}
+
+/// Whether this is the condition of an object whose deletion waits.
+pub fn says_held(condition: &Condition) -> bool {
+    condition.kind == DELETING && condition.reason.as_deref() == Some(IN_USE)
 }
 
 pub struct Teardown<'a> {
