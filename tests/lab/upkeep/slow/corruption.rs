@@ -27,6 +27,8 @@ fn overwrite(space: &Space, machine: &str, old: &str, new: &str) {
         done"
     );
     until("it serves the other value", || {
+        // Until the next write, etcd may answer from its buffer and not from the file.
+        space.etcdctl_on(machine, "put other value");
         space.exec(machine, &script);
         (value_on(space, machine) == new).then_some(())
     });
@@ -92,7 +94,8 @@ fn wrong_data_with_no_alarm_on_3_6() {
 fn the_initial_check_stops_a_damaged_member_and_no_sound_one() {
     for version in ["3.5.37", "3.6.17", "3.7.4"] {
         let space = Space::new("initial-check");
-        let old = space.start(Setup::of(3).config(json!({"version": version})));
+        // Before its first raft snapshot, a starting member of 3.5 knows no peer to compare with.
+        let old = space.start(Setup::of(3).config(json!({"version": version, "extraArgs": {"snapshot-count": "2"}})));
         space.etcdctl(&["put", "key", "as-it-was-written"]);
         until("all have it", || old.iter().all(|it| value_on(&space, it) == "as-it-was-written").then_some(()));
 
