@@ -80,11 +80,15 @@ impl Space {
 
     /// Runs `changes` while objects are created through the workload cluster's API.
     pub fn while_creating(&self, changes: impl FnOnce()) -> Writes {
+        // A write that hangs until the changes are over would otherwise count for no pause.
+        const TRIES_AFTERWARDS: usize = 25;
         let (api, stop) = (self.config_maps(), AtomicBool::new(false));
         let template = serde_json::from_value(json!({"metadata": {"generateName": "written-"}})).unwrap();
         let write = async {
             let (mut writes, mut names, mut last) = (Writes::default(), BTreeSet::new(), Instant::now());
-            while !stop.load(Ordering::Relaxed) {
+            let mut tries_afterwards = 0;
+            while tries_afterwards < TRIES_AFTERWARDS {
+                tries_afterwards += usize::from(stop.load(Ordering::Relaxed));
                 match api.create(&Default::default(), &template).await {
                     Ok(created) => {
                         names.insert(created.name_any());
