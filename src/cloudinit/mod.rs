@@ -58,6 +58,9 @@ const ETCD: [Embedded; 9] = [
     embed!("/etc/systemd/system", "quorate-drain.service", "0644"),
 ];
 
+/// How much a host may take from Secrets, before compression.
+const MAX_SECRET_BYTES: usize = 8 << 20;
+
 /// The values of the Secret keys that the settings refer to.
 pub type SecretValues = BTreeMap<SecretKey, Vec<u8>>;
 
@@ -71,6 +74,8 @@ pub enum RenderError {
     Encoding(String),
     #[error("the bootstrap data would be {0} bytes, and the limit is {MAX_BYTES}")]
     TooLarge(usize),
+    #[error("the files and users take more than {MAX_SECRET_BYTES} bytes from Secrets")]
+    TooMuchFromSecrets,
     #[error("{0}")]
     Quote(#[from] shlex::QuoteError),
     #[error("{0}")]
@@ -90,6 +95,12 @@ pub fn render(
 /// Fails if no host could be given these.
 pub fn check(extras: &Extras, secrets: &SecretValues) -> Result<(), RenderError> {
     finish(Vec::new(), extras, secrets, &json!({}), "").map(drop)
+}
+
+/// Fails if a host would take too much from Secrets. A value counts each time that it is used.
+pub fn check_secret_bytes(extras: &Extras, secrets: &SecretValues) -> Result<(), RenderError> {
+    let bytes: usize = extras.secret_keys().filter_map(|key| secrets.get(key)).map(Vec::len).sum();
+    if bytes > MAX_SECRET_BYTES { Err(RenderError::TooMuchFromSecrets) } else { Ok(()) }
 }
 
 /// Comments are left out, since providers limit the size of user data.
@@ -118,6 +129,7 @@ fn finish(
     more: &Value,
     infrastructure: &str,
 ) -> Result<String, RenderError> {
+    check_secret_bytes(extras, secrets)?;
     // cloud-init stops at the first file that it cannot write, so ours come first.
     let mut files: Vec<_> = COMMON.into_iter().map(embedded).chain(ours).collect();
     files.extend(host::script(format!("{STATE}/pre-commands"), &extras.pre_commands));

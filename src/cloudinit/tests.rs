@@ -220,3 +220,13 @@ fn a_control_plane_node_registers_with_the_taints_that_the_spec_gives_it() {
     assert_eq!(registered(json!({"kubeletConfiguration": {"registerWithTaints": [theirs]}})), json!([theirs, usual]));
     assert_eq!(registered(json!({"initConfiguration": {"nodeRegistration": {"taints": []}}})), json!([]));
 }
+
+#[test]
+fn a_secrets_value_counts_towards_the_limit_each_time_that_it_is_used() {
+    let render = |count| {
+        let file = |at| json!({"path": format!("/{at}"), "contentFrom": {"secret": {"name": "s", "key": "k"}}});
+        try_render(json!({"files": Value::from_iter((0..count).map(file))}), &[0; 1 << 20])
+    };
+    assert!(render(8).is_ok());
+    assert!(matches!(render(9), Err(RenderError::TooMuchFromSecrets)));
+}

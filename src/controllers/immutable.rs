@@ -46,11 +46,6 @@ impl FirstValues {
             self.0.iter().filter(|(key, _)| is_network(key)).map(|(key, value)| (key.clone(), value.clone())).collect(),
         )
     }
-
-    /// Whether the Cluster's networks have been stored.
-    pub fn has_network(&self) -> bool {
-        self.0.contains_key(SERVICES)
-    }
 }
 
 /// One setting, as an object has it now.

@@ -7,11 +7,11 @@ pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod explain;
 pub mod fleet;
-#[allow(dead_code, reason = "the control planes are about to use it")]
 pub mod immutable;
 pub mod route;
 pub mod vitals;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
@@ -22,7 +22,7 @@ use tokio::sync::RwLock;
 use self::vitals::Vitals;
 use crate::api::condition::Condition;
 use crate::api::extras::Extras;
-use crate::cloudinit::{RenderError, SecretValues};
+use crate::cloudinit::{self, RenderError, SecretValues};
 use crate::etcd::error::EtcdError;
 use crate::etcd::survey::Probe;
 use crate::machines::provider::ProviderError;
@@ -115,13 +115,20 @@ pub fn backoff(failures: u32) -> Duration {
     (Duration::from_millis(125) * 2_u32.pow(failures.min(10))).min(Duration::from_secs(30))
 }
 
-/// The values that a host's files and users take from Secrets, as far as those exist.
+/// The values that a host's files and users take from Secrets, as far as those exist. Each Secret is read once, and none
+/// after the values have passed the limit, since rendering refuses them then.
 async fn secret_values(namespace: &Namespace, extras: &Extras) -> Result<SecretValues, ApiError> {
+    let names: BTreeSet<_> = extras.secret_keys().map(|key| key.name.as_str()).collect();
     let mut values = SecretValues::new();
-    for key in extras.secret_keys().cloned().collect::<Vec<_>>() {
-        let secret = namespace.objects::<Secret>().get(&key.name).await?;
-        if let Some(value) = secret.as_ref().and_then(|secret| objects::bytes(secret, &key.key)) {
-            values.insert(key, value.into());
+    for name in names {
+        let Some(secret) = namespace.objects::<Secret>().get(name).await? else { continue };
+        for key in extras.secret_keys().filter(|key| key.name == name) {
+            if let Some(value) = objects::bytes(&secret, &key.key) {
+                values.entry(key.clone()).or_insert_with(|| value.into());
+            }
+        }
+        if cloudinit::check_secret_bytes(extras, &values).is_err() {
+            break;
         }
     }
     Ok(values)

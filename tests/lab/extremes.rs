@@ -174,7 +174,7 @@ mod slow {
         let patch = format!("--patch-file={}", space.file("patch.json", &patch.to_string()));
         space.kubectl(&["patch", "etcdadmcluster", ETCD, "--type=merge", &patch]);
         space.kubectl(&["delete", "machine", "--wait=false", &space.names("Machine")[0]]);
-        let refusal = "the bootstrap data would be at least";
+        let refusal = "take more than 8388608 bytes from Secrets";
         reaches("a thousand files of a megabyte are refused", &|| {
             says(refusal) || configs_where(&|it| it["status"].to_string().contains(refusal)) > 0
         });
