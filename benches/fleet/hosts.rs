@@ -156,6 +156,7 @@ impl Cluster {
                 self.hosts[index].probes.fetch_add(1, Relaxed);
                 wire::frame(&status)
             }
+            wire::HASH_KV => wire::frame(&wire::HashKv { header: status.header, hash: 1, compact_revision: -1 }),
             wire::RANGE => wire::frame(&self.range(status.header, &wire::unframe(&body))),
             wire::MEMBER_LIST => wire::frame(&MemberList {
                 header: Header { revision: 0, ..status.header },

@@ -3,6 +3,7 @@
 use prost::Message;
 
 pub const STATUS: &str = "/etcdserverpb.Maintenance/Status";
+pub const HASH_KV: &str = "/etcdserverpb.Maintenance/HashKV";
 pub const RANGE: &str = "/etcdserverpb.KV/Range";
 pub const MEMBER_LIST: &str = "/etcdserverpb.Cluster/MemberList";
 
@@ -53,6 +54,16 @@ pub struct Status {
     pub db_size_quota: i64,
     #[prost(bytes = "vec", optional, tag = "13")]
     pub downgrade_info: Option<Vec<u8>>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct HashKv {
+    #[prost(message, required, tag = "1")]
+    pub header: Header,
+    #[prost(uint32, tag = "2")]
+    pub hash: u32,
+    #[prost(int64, tag = "3")]
+    pub compact_revision: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]
