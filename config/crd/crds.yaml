@@ -6914,8 +6914,8 @@ spec:
                 type: string
               skipSnapshot:
                 description: >-
-                  Take no snapshot of the data that is overwritten. An old Machine is then kept,
-                  until you delete it.
+                  Take no snapshot of the data that is overwritten. An old Machine, or the old
+                  pods' volumes, then keep it until you delete them.
                 type: boolean
               source:
                 description: Where the data comes from. It cannot be changed.

@@ -43,7 +43,7 @@ pub struct EtcdRestoreSpec {
     /// Your word that too few of the old hosts will ever run again to form a quorum. Set it only when status asks for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub old_hosts_are_off: Option<bool>,
-    /// Take no snapshot of the data that is overwritten. An old Machine is then kept, until you delete it.
+    /// Take no snapshot of the data that is overwritten. An old Machine, or the old pods' volumes, then keep it until you delete them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_snapshot: Option<bool>,
     /// Confirms that a restore of this name and source is to run again. Status gives the value, which holds for one run.

@@ -26,6 +26,7 @@ use crate::api::network::is_host_name;
 use crate::controllers::control_plane::lineage;
 use crate::controllers::control_plane::store::Store;
 use crate::controllers::fleet::restore::Request;
+use crate::controllers::fleet::restore::snapshot::Snapshots;
 use crate::controllers::fleet::{CaError, Secrets, Upgrade};
 use crate::controllers::{Error, route};
 use crate::hosted::engine::{Holder, ManagementCluster, Stock};
@@ -203,7 +204,12 @@ pub async fn observe(
                 initialized: memo.initialized,
             };
             match Pods::observe(terms, &estate, &stock, &memory.dialler, now).await {
-                Ok(pods) => Backing::Pods(Box::new(Pods { requests, news: memory.courier.news(), ..pods })),
+                Ok(mut pods) => {
+                    if pods.record.restore.is_some() {
+                        pods.snapshots = Snapshots::read(namespace, &cluster.name_any(), spec.backup.as_ref()).await?;
+                    }
+                    Backing::Pods(Box::new(Pods { requests, news: memory.courier.news(), ..pods }))
+                }
                 Err(cause) => return Ok(Err(Halt::Other(cause))),
             }
         }

@@ -31,6 +31,7 @@ use crate::controllers::fleet::care::{Compared, Examined, Findings};
 use crate::controllers::fleet::pod_member::PodMember;
 use crate::controllers::fleet::record::{self, Record};
 use crate::controllers::fleet::restore::Request;
+use crate::controllers::fleet::restore::snapshot::Snapshots;
 use crate::controllers::fleet::{CaError, Secrets};
 use crate::courier::errand::News;
 use crate::etcd::endpoint::Endpoint;
@@ -115,6 +116,7 @@ pub struct Pods {
     pub sends_snapshot: bool,
     pub membership: membership::Observed,
     pub requests: Vec<Request>,
+    pub snapshots: Snapshots,
     pub news: News,
 }
 

@@ -124,7 +124,7 @@ impl Pods {
         };
         membership.drain = record.pods.iter().zip(&membership.hosts).filter_map(drain).max_by_key(|drain| drain.asked);
         excuse(&mut membership, &record, &probe, now);
-        let (requests, news) = Default::default();
+        let (requests, snapshots, news) = Default::default();
         let (lost, cut_off) = (history && !committed, is_cut_off(&record, &probe, stock));
         let mut pods = Self {
             lost,
@@ -139,6 +139,7 @@ impl Pods {
             sends_snapshot: false,
             membership,
             requests,
+            snapshots,
             news,
         };
         // Under an alarm that names no member, the user picks the one at fault, and that one must be healed.

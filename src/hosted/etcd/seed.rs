@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Container, EmptyDirVolumeSource, Pod, Secret, Volume, VolumeMount};
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::parts::{self, DATA, MEMBER_LABEL, PKI, Parts, VOLUME};
@@ -16,11 +17,12 @@ use crate::api::names::COMPONENT_LABEL;
 use crate::api::network::peer_url;
 use crate::controllers::fleet::pod_member::{PodMember, Seat, Start};
 use crate::controllers::fleet::record::{Founder, Proposal};
-use crate::controllers::fleet::restore::ledger::{Fence, Ledger, Origin, Restored};
+use crate::controllers::fleet::restore::ledger::{Fence, Ledger, OldData, Origin, Restored};
+use crate::controllers::fleet::restore::snapshot::{self, Pending};
 use crate::controllers::fleet::restore::{MARGIN, RETRY, Request};
 use crate::courier::errand::{Depot, Errand};
 use crate::etcd::endpoint::{Credentials, Endpoint};
-use crate::etcd::member::{Change, FormationMark};
+use crate::etcd::member::{CORRUPT, Change, FormationMark};
 use crate::hosted::deed::{Action, Deed};
 use crate::hosted::engine::{Order, pod};
 use crate::membership::Trouble;
@@ -44,6 +46,7 @@ pub fn turn(pods: &Pods, scene: &Scene, order: &mut Order, ledger: &Ledger, requ
         record.restore = None;
         record.pods.retain(|member| !is_seed(pods, member));
         let deed = Deed::new("CallOffRestore", "Call the restore off", scene.estate.store(&record));
+        let deed = drop_untaken(pods).unwrap_or(deed);
         return Turn::info("Restoring", "It is being called off.").then(deed);
     };
     let Some(address) = member.address else { return Turn::info("Restoring", "Waiting for a new member's Service.") };
@@ -60,6 +63,10 @@ pub fn turn(pods: &Pods, scene: &Scene, order: &mut Order, ledger: &Ledger, requ
         .or_else(|| seed.reform(id))
         .or_else(|| seed.fence(order))
         .unwrap_or_else(|| seed.switch(order))
+}
+
+fn drop_untaken(pods: &Pods) -> Option<Deed> {
+    Deed::edit(pods.snapshots.drop_untaken()?)
 }
 
 struct Seed<'a> {
@@ -204,6 +211,22 @@ impl Seed<'_> {
         Some(turn.then(Deed::quiet("Prepare the restored data", Action::Tell(member.clone(), change))))
     }
 
+    /// Until an old cluster that has a quorum is in a snapshot.
+    fn save_old_data(&self, now: Timestamp) -> Option<Turn> {
+        let is_corrupt = self.pods.alarms().is_some_and(|alarms| alarms.iter().any(|alarm| alarm.name == CORRUPT));
+        if !self.pods.is_committed() || self.pods.probe.roster.is_none() || is_corrupt {
+            return None;
+        }
+        Some(match self.pods.snapshots.pending(self.ledger, Some(self.request))? {
+            Pending::Unrequested(cause) => {
+                let action = Action::Snapshot(Box::new(snapshot::request(&self.scene.estate.owner, self.ledger, now)));
+                let note = "Ask for a snapshot of the data that the restore overwrites";
+                Turn::wait(cause).then(Deed::new("RequestSnapshot", note, action))
+            }
+            Pending::Requested(cause) => Turn::wait(cause),
+        })
+    }
+
     /// Until no old member can take a write (rule 9).
     fn fence(&self, order: &Order) -> Option<Turn> {
         let is_old = |it: &&Pod| it.labels().get(MEMBER_LABEL) != Some(&self.member.name);
@@ -212,11 +235,16 @@ impl Seed<'_> {
         let off = self.request.object.spec.old_hosts_are_off == Some(true);
         let left: Vec<_> = pods.filter(|_| !off).chain(sets).collect();
         if self.ledger.fence == Fence::Open {
-            if let Some(turn) = self.pods.wait_for_route(self.request) {
+            if let Some(turn) = self.pods.wait_for_route(self.request).or_else(|| self.save_old_data(order.now)) {
                 return Some(turn);
             }
-            let mut deed = self.amend(|ledger| ledger.fence = Fence::Closing);
+            let saved = self.pods.snapshots.taken_for(self.ledger);
+            let mut deed = self.amend(|ledger| {
+                ledger.fence = Fence::Closing;
+                ledger.old_data = saved.map(|manifest| OldData::Snapshot(manifest.name));
+            });
             (deed.reason, deed.note) = (Some("FenceCluster"), "Stop the old members".into());
+            let deed = drop_untaken(self.pods).unwrap_or(deed);
             return Some(Turn::info("Fencing", "Stopping the old members.").then(deed));
         }
         let message = format!(

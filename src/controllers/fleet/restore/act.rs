@@ -6,8 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::ledger::{Ledger, OldData, Origin};
-use super::{Request, Step, standings};
-use crate::api::backup::{EtcdSnapshot, RESTORE_LABEL, Trigger};
+use super::{Request, Step, snapshot, standings};
 use crate::api::condition::{Cause, Conditions};
 use crate::api::names;
 use crate::controllers::fleet::{Actor, seen};
@@ -54,9 +53,7 @@ impl Actor<'_> {
                 Ok(())
             }
             Step::SaveOldData => {
-                let mut labels = fleet.owner.labels.clone();
-                labels.insert(RESTORE_LABEL.into(), ledger()?.id.clone());
-                let snapshot = EtcdSnapshot::triggered(Trigger::Restore, labels, &fleet.owner.reference, self.now);
+                let snapshot = snapshot::request(&fleet.owner, ledger()?, self.now);
                 Ok(namespace.objects().create(&snapshot).await?)
             }
             Step::BreakQuorum => self.ask(Change::BreakQuorum).await,

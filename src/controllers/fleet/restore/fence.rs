@@ -84,7 +84,7 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>,
     });
     let advance = |fence| {
         let old_data = old_data::whereabouts(fleet, ledger, kept.as_ref(), now);
-        old_data::drop_untaken(fleet).or_else(|| {
+        fleet.desk.snapshots.drop_untaken().or_else(|| {
             fleet.amend_ledger(|ledger| {
                 ledger.fence = fence;
                 ledger.kept = kept.clone();

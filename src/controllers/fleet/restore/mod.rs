@@ -12,6 +12,7 @@ mod observe;
 pub mod old_data;
 pub mod repeat;
 mod retirement;
+pub mod snapshot;
 mod step;
 pub mod survivor;
 mod undo;

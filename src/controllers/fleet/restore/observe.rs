@@ -4,13 +4,14 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::lineage;
-use crate::api::backup::{Backup, EtcdSnapshot, RESTORE_LABEL, Store};
+use super::snapshot::Snapshots;
+use crate::api::backup::{Backup, EtcdSnapshot, Store};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::MemberStatus;
+use crate::api::given;
 use crate::api::network::is_host_name;
 use crate::api::restore::{EtcdRestore, SnapshotSource};
-use crate::api::{given, names};
 use crate::controllers::fleet::Vault;
 use crate::courier::errand::{News, Wanted};
 use crate::machines::Parts;
@@ -24,10 +25,7 @@ pub struct Desk {
     pub retired: Vec<Parts>,
     /// The Machines that have the only copy of what a restore overwrote, until the user deletes them.
     pub left_to_user: Vec<Parts>,
-    /// Whether the cluster has a `spec.backup`.
-    pub has_store: bool,
-    /// During a restore, the EtcdSnapshots that this one or an earlier one has asked for.
-    pub snapshots: Vec<EtcdSnapshot>,
+    pub snapshots: Snapshots,
     /// How many voters status last listed.
     pub voters: usize,
 }
@@ -72,16 +70,10 @@ impl Desk {
             Err(error) if error.is_forbidden() && !vault.is_restoring() => Vec::new(),
             result => result?,
         };
-        let mut desk = Self {
-            requests,
-            has_store: backup.is_some(),
-            voters: reported.iter().filter(|member| !member.learner).count(),
-            ..Self::default()
-        };
+        let mut desk =
+            Self { requests, voters: reported.iter().filter(|member| !member.learner).count(), ..Self::default() };
         if vault.is_restoring() {
-            let name = cluster.name_any();
-            let selector = [(names::CLUSTER_NAME_LABEL, Some(name.as_str())), (RESTORE_LABEL, None)];
-            desk.snapshots = namespace.objects().list(&selector).await?;
+            desk.snapshots = Snapshots::read(namespace, &cluster.name_any(), backup).await?;
         }
         if let Some(restored) = record.and_then(|record| record.restored.as_ref()) {
             for old in parts.extract_if(.., |parts| restored.retired.contains(&parts.machine.name_any())) {

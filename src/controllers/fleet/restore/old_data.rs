@@ -4,50 +4,25 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::ledger::{Fence, Ledger, OldData};
+use super::snapshot::Pending;
 use super::{Request, Step, Turn, fence, survivor};
-use crate::api::backup::{EtcdSnapshot, RESTORE_LABEL};
 use crate::api::names;
-use crate::controllers::fleet::{self, Fleet};
+use crate::controllers::fleet::Fleet;
 use crate::etcd::member::CORRUPT;
-use crate::objects::Handle;
 
 /// How long before the fence a snapshot may have been taken, and still stand for the old cluster's data.
 const FRESH: SignedDuration = SignedDuration::from_mins(10);
 
-fn snapshot_of<'a>(fleet: &'a Fleet, ledger: &Ledger) -> Option<&'a EtcdSnapshot> {
-    fleet.desk.snapshots.iter().find(|snapshot| snapshot.labels().get(RESTORE_LABEL) == Some(&ledger.id))
-}
-
 /// Takes a snapshot of an old cluster that has a quorum. Returns nothing once the fence may follow.
 pub(super) fn save<T>(fleet: &Fleet, ledger: &Ledger, request: Option<&Request>) -> Option<Turn<T>> {
-    let declined = request.is_some_and(|request| request.object.spec.skip_snapshot == Some(true));
     let is_corrupt = fleet.alarms().is_some_and(|alarms| alarms.iter().any(|alarm| alarm.name == CORRUPT));
-    let can_be_copied = fleet.is_committed() && !is_corrupt && !ledger.alarmed && ledger.fence == Fence::Open;
-    if !fleet.desk.has_store || declined || !can_be_copied {
+    if !fleet.is_committed() || is_corrupt || ledger.alarmed || ledger.fence != Fence::Open {
         return None;
     }
-    let Some(snapshot) = snapshot_of(fleet, ledger) else {
-        let turn = Turn::info("WaitingForSnapshot", "Taking a snapshot of the data that is to be overwritten.");
-        return Some(turn.take(Step::SaveOldData));
-    };
-    if snapshot.receipt().is_some() {
-        return None;
-    }
-    let waiting = format!("Waiting for EtcdSnapshot {}, of the data that is to be overwritten.", snapshot.name_any());
-    Some(match snapshot.failure() {
-        Some((_, problem)) => Turn::warning(
-            "WaitingForSnapshot",
-            format!("{waiting} {problem} To keep an old Machine instead, set spec.skipSnapshot on the EtcdRestore."),
-        ),
-        None => Turn::info("WaitingForSnapshot", waiting),
+    Some(match fleet.desk.snapshots.pending(ledger, request)? {
+        Pending::Unrequested(cause) => Turn::wait(cause).take(Step::SaveOldData),
+        Pending::Requested(cause) => Turn::wait(cause),
     })
-}
-
-/// Deletes a snapshot that is no longer waited for. Taken after the switch, it would hold the new data under a false name.
-pub(super) fn drop_untaken<T>(fleet: &Fleet) -> Option<fleet::Step<T>> {
-    let untaken = fleet.desk.snapshots.iter().find(|snapshot| snapshot.receipt().is_none())?;
-    let note = format!("Delete EtcdSnapshot {}, which the restore no longer waits for", untaken.name_any());
-    Some(fleet::Step::delete("DropSnapshot", Handle::of(untaken), note))
 }
 
 /// Where the old cluster's data will be, if the fence advances now and spares the Machine `kept`.
@@ -57,7 +32,7 @@ pub(super) fn whereabouts(fleet: &Fleet, ledger: &Ledger, kept: Option<&String>,
     }
     let kept = kept.and_then(|name| fleet.index_of(name));
     let revision = kept.and_then(|at| survivor::revision(fleet, at));
-    let saved = snapshot_of(fleet, ledger).and_then(EtcdSnapshot::receipt).map(|receipt| receipt.manifest);
+    let saved = fleet.desk.snapshots.taken_for(ledger);
     if let Some(saved) = &saved
         && (now.duration_since(saved.taken_at) <= FRESH || revision.is_some_and(|it| it <= saved.revision))
     {

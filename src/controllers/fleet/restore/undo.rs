@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::ledger::Ledger;
-use super::{Milestone, Step, Turn, dismiss, fence, intake, old_data};
+use super::{Milestone, Step, Turn, dismiss, fence, intake};
 use crate::controllers::fleet::Fleet;
 
 /// The other new Machines have no member, and the ordinary planner deletes them as surplus.
@@ -23,7 +23,7 @@ pub(super) fn turn<T>(fleet: &Fleet, ledger: &Ledger, now: Timestamp) -> Turn<T>
     if ledger.alarmed && fence::is_alarmed(fleet) {
         return turn.take(Step::Unfence);
     }
-    if let Some(step) = old_data::drop_untaken(fleet) {
+    if let Some(step) = fleet.desk.snapshots.drop_untaken() {
         return turn.then(step);
     }
     turn.then(fleet.amend(Milestone::CallOff, |record| record.restore = None))

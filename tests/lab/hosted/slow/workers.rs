@@ -61,6 +61,9 @@ fn the_sample_runs_a_pod_and_survives_an_upgrade_a_lost_member_and_a_restore() {
     let api_servers = space.pod_ids("demo-apiserver");
     space.apply(&[restore("back", snapshot("kept"))]);
     space.restored("back");
+    let overwritten = space.get("EtcdRestore", "back")["status"]["oldDataSnapshot"].take();
+    let revision = |name: &str| space.get("EtcdSnapshot", name)["status"]["revision"].as_i64().unwrap();
+    assert!(revision(overwritten.as_str().unwrap()) > revision("kept"));
     space.replaces_pods("demo-apiserver", &api_servers);
     assert!(space.pod_members().iter().all(|member| !members.contains(member)));
     space.inside("get configmap before");
