@@ -87,7 +87,8 @@ mod slow {
                 space.edit(config(json!({"version": version})));
                 let (machines, most) = space.rolled();
                 assert!(space.members().iter().all(|member| member["version"] == version) && most == 6, "{most}");
-                let expected = "ETCD_FEATURE_GATES=InitialCorruptCheck=true ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL=5s";
+                let expected = "ETCD_FEATURE_GATES=CompactHashCheck=true,InitialCorruptCheck=true \
+                                ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL=5s";
                 assert_eq!(settings(&machines[0]), expected);
             }
         });
