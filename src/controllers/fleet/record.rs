@@ -110,8 +110,7 @@ impl Record {
 
     /// Whether a restore has got so far that the recorded cluster may have stopped taking writes.
     pub fn may_be_fenced(&self) -> bool {
-        let fences = |ledger: &Ledger| ledger.alarmed || ledger.fence != Fence::Open || !self.pods.is_empty();
-        self.restore.as_ref().is_some_and(fences)
+        self.restore.as_ref().is_some_and(|ledger| ledger.alarmed || ledger.fence != Fence::Open)
     }
 
     pub fn from_secret(secret: &Secret) -> Result<Self, RecordError> {
