@@ -16,11 +16,9 @@ pub mod engine;
 pub mod etcd;
 #[cfg(test)]
 mod extremes;
-#[cfg(feature = "program")]
 pub mod hosted;
 #[cfg(feature = "program")]
 pub mod http;
-#[cfg(feature = "program")]
 pub mod karmada;
 pub mod kubeadm;
 pub mod machines;

@@ -12,7 +12,6 @@ pub mod etcdadm_config;
 mod events;
 #[cfg(feature = "program")]
 pub mod explain;
-#[cfg(feature = "program")]
 pub mod hosted_control_plane;
 pub mod immutable;
 pub mod metrics;

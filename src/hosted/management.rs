@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::{Node, NodeAddress, NodeSpec};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::api::ObjectMeta;
 use kube::{Client, Config, Resource};
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use super::LiveObjects;
 use crate::objects::{ApiError, Namespace};
 
 /// How long one list of the Nodes serves all control planes.
-const MAX_AGE: Duration = Duration::from_secs(10);
+const MAX_AGE: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Default)]
 pub struct ManagementCluster {
@@ -49,9 +49,10 @@ impl ManagementCluster {
 }
 
 /// Reads the management cluster for all the passes of a controller.
+#[derive(Default)]
 pub struct ManagementReader {
     manager_namespace: Option<String>,
-    last: Mutex<Option<(Instant, Arc<ManagementCluster>)>>,
+    last: Mutex<Option<(Timestamp, Arc<ManagementCluster>)>>,
 }
 
 impl ManagementReader {
@@ -63,10 +64,14 @@ impl ManagementReader {
         }
     }
 
-    pub async fn read(&self, api: &Namespace) -> Result<Arc<ManagementCluster>, ApiError> {
+    pub async fn read(
+        &self,
+        api: &Namespace,
+        now: Timestamp,
+    ) -> Result<Arc<ManagementCluster>, ApiError> {
         let mut last = self.last.lock().await;
         if let Some((time, cluster)) = last.as_ref()
-            && time.elapsed() < MAX_AGE
+            && now.duration_since(*time).abs() < MAX_AGE
         {
             return Ok(cluster.clone());
         }
@@ -90,7 +95,7 @@ impl ManagementReader {
             cluster.pod_ranges.extend(ranges);
         }
         let cluster = Arc::new(cluster);
-        *last = Some((Instant::now(), cluster.clone()));
+        *last = Some((now, cluster.clone()));
         Ok(cluster)
     }
 }

@@ -8,7 +8,6 @@ mod execute;
 pub mod lineage;
 pub mod machines;
 pub mod observe;
-#[cfg(feature = "program")]
 pub mod pods;
 
 pub use execute::{Executor, Hosts, generate_keys};

@@ -4,7 +4,8 @@ use std::error::Error;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kube::Client;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::{Api, Client};
 
 use super::addons::AddonObject;
 use super::node_list::{Access, NodeList, NodeQuery, WorkloadError};
@@ -121,6 +122,21 @@ where
     };
     api.keep(access, result.is_ok().then_some(client)).await;
     result
+}
+
+/// Returns the API for a kind in the workload cluster, which is cluster-wide without a namespace.
+pub fn api(
+    client: Client,
+    api_version: &str,
+    kind: &str,
+    namespace: Option<&str>,
+) -> Api<DynamicObject> {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+        None => Api::all_with(client, &resource),
+    }
 }
 
 fn classify(url: String, error: &kube::Error) -> WorkloadError {

@@ -9,7 +9,5 @@ mod nodes;
 #[cfg(feature = "program")]
 mod remote;
 
-pub use client::{Workload, WorkloadApi};
+pub use client::{Workload, WorkloadApi, api};
 pub use node_probe::NodeProbe;
-#[cfg(feature = "program")]
-pub use remote::api;

@@ -6,18 +6,15 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
-    PostParams,
-};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::config::KubeConfigOptions;
 use kube::core::Request;
-use kube::{Api, Client, Config, ResourceExt};
+use kube::{Client, Config, ResourceExt};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::addons::AddonObject;
-use super::client::{Workload, WorkloadApi, call};
+use super::client::{Workload, WorkloadApi, api, call};
 use super::node_list::{Access, Node, NodeList, NodeQuery, WorkloadError};
 use super::nodes;
 use crate::api::control_plane::kubeadm::Taint;
@@ -127,20 +124,6 @@ async fn new_client(access: &Access) -> Result<Client, Box<dyn Error + Send + Sy
     config.default_retry = false;
     config.proxy_url = None;
     Ok(config.try_into()?)
-}
-
-pub fn api(
-    client: Client,
-    api_version: &str,
-    kind: &str,
-    namespace: Option<&str>,
-) -> Api<DynamicObject> {
-    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-    match namespace {
-        Some(namespace) => Api::namespaced_with(client, namespace, &resource),
-        None => Api::all_with(client, &resource),
-    }
 }
 
 async fn list_nodes(client: Client, focus: &NodeQuery) -> Result<NodeList, kube::Error> {

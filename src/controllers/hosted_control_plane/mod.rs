@@ -5,6 +5,7 @@ mod addons;
 mod caveats;
 mod components;
 mod deletion;
+#[cfg(feature = "program")]
 pub mod explain;
 mod exposure;
 mod immutable;
@@ -64,7 +65,7 @@ const POLL_UNWATCHED: Duration = Duration::from_secs(15);
 
 /// What one control plane keeps between passes. Losing it costs a reconnection and a check of the
 /// hosted cluster.
-#[derive(Default)]
+#[cfg_attr(feature = "program", derive(Default))]
 pub struct Memory {
     pub dialler: Arc<Dialler>,
     pub workload: Workload,
@@ -74,6 +75,29 @@ pub struct Memory {
     /// The history of etcd that `addon_checks` are true of.
     checked_formation: Option<String>,
     backoff: Backoff,
+}
+
+impl Memory {
+    pub fn new(dialler: Dialler, workload: Workload, transfer_task: TransferTask) -> Self {
+        Self {
+            dialler: Arc::new(dialler),
+            workload,
+            transfer_task,
+            karmada: KarmadaMemory::default(),
+            addon_checks: AddonChecks::default(),
+            checked_formation: None,
+            backoff: Backoff::default(),
+        }
+    }
+
+    /// Returns an empty memory with clients of the same kind.
+    fn fresh(&self) -> Self {
+        Self::new(
+            self.dialler.fresh(),
+            self.workload.fresh(),
+            self.transfer_task.fresh(),
+        )
+    }
 }
 
 /// One pass over a QuorateHostedControlPlane.
@@ -329,7 +353,7 @@ impl Controller for Pass<'_> {
     }
 
     fn forget(&mut self) {
-        *self.memory = Memory::default();
+        *self.memory = self.memory.fresh();
     }
 }
 

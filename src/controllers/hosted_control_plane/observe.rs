@@ -255,7 +255,7 @@ pub async fn observe(
     }
 
     let workers = Workers::read(namespace, &cluster).await?;
-    let management = pass.management.read(namespace).await?;
+    let management = pass.management.read(namespace, now).await?;
 
     // etcd is looked at last, since what it says ages fastest.
     let mut etcd = match &spec.etcd.cluster_ref {

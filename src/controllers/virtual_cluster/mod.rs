@@ -59,7 +59,7 @@ pub async fn reconcile(
     let mut observed = Observed::read(
         &tenant_namespace,
         cluster,
-        management.read(parent_namespace).await?,
+        management.read(parent_namespace, Timestamp::now()).await?,
     )
     .await?;
     let now = Timestamp::now();
