@@ -26,9 +26,19 @@ fn has_confirmed_quorum(etcd: &EtcdState, host: HostState) -> bool {
 /// Whether the quorum may be another cluster's. Without a record, one wiped or foreign host can
 /// have a quorum of its own, and fencing that would stop nothing.
 fn quorum_may_be_foreign(etcd: &EtcdState) -> bool {
-    !etcd.is_committed()
-        && etcd.membership.members.is_some()
-        && !recovery::member_list_covers_most_hosts(etcd)
+    if etcd.is_committed() || etcd.membership.members.is_none() {
+        return false;
+    }
+    !recovery::member_list_covers_most_hosts(etcd) || is_smaller_than_old_quorum(etcd)
+}
+
+/// Whether the etcd that answers has too few voters to be the cluster that the restore found. The
+/// hosts cannot show that once the fence or the user has deleted most of them.
+fn is_smaller_than_old_quorum(etcd: &EtcdState) -> bool {
+    etcd.restore().is_some_and(|restore| {
+        let old_voters = restore.voters.len().saturating_add(restore.unaccounted);
+        2 * etcd.membership.voters().count() <= old_voters
+    })
 }
 
 /// Whether the old cluster shows a quorum.
@@ -60,12 +70,15 @@ pub fn wait_for_certainty(etcd: &EtcdState, reason: Reason) -> Progress {
         && let Some(host) = etcd.hosts().find(|host| has_confirmed_quorum(etcd, *host))
     {
         let noun = etcd.platform().noun();
-        let message = format!(
+        let mut message = format!(
             "There is no record of the old cluster, and the etcd on {} has a quorum without most \
-             of its {noun}s. If that is another etcd, switch its hosts off. If it is the cluster, \
-             delete the {noun}s that are not in it.",
+             of the cluster's {noun}s. It may be another etcd, so it is left alone. To go on, \
+             switch its hosts off.",
             host.name()
         );
+        if etcd.restore().is_none() {
+            message += &format!(" If it is the cluster, delete the {noun}s that are not in it.");
+        }
         return Progress::warning(Reason::ClusterInDoubt, message);
     }
     Progress::info(

@@ -151,16 +151,11 @@ fn obstacle(etcd: &EtcdState) -> Option<String> {
         return Some(error.to_string());
     }
     if let Some(reverted) = ca_copy::reverted_ca(etcd) {
-        let labels = etcd
-            .owner
-            .labels
-            .iter()
-            .map(|(key, value)| format!("{key}={value}"));
         return Some(format!(
             "Secret {} has been put back to an earlier state. Once it has the labels {}, it is \
              repaired from Secret {copy}",
             secrets.name(reverted.which),
-            labels.collect::<Vec<_>>().join(" and ")
+            owner_labels(etcd)
         ));
     }
 
@@ -173,7 +168,10 @@ fn obstacle(etcd: &EtcdState) -> Option<String> {
         if secrets.get(which).is_some() && !secrets.is_ours(which) {
             let name = secrets.name(which);
             return Some(format!(
-                "Secret {name} is yours, and Quorate does not change it"
+                "Secret {name} lacks Quorate's labels, so it is taken to be yours and is not \
+                 changed. To let Quorate rotate it, and delete it with the cluster, give it the \
+                 labels {}",
+                owner_labels(etcd)
             ));
         }
     }
@@ -183,6 +181,17 @@ fn obstacle(etcd: &EtcdState) -> Option<String> {
         [Ok(client), Ok(peer)] if peer == client || peer == Phase::after(client) => None,
         _ => Some(phases_differ(etcd)),
     }
+}
+
+/// Lists the labels that make a Secret Quorate's own.
+fn owner_labels(etcd: &EtcdState) -> String {
+    let labels: Vec<_> = etcd
+        .owner
+        .labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    labels.join(" and ")
 }
 
 fn stored_phase(secrets: &Secrets, ca: ClusterSecret) -> Result<Option<Phase>, String> {

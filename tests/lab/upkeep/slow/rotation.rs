@@ -296,7 +296,7 @@ fn the_users_own_ca_is_left_alone() {
     namespace.wait_for_etcd_reason(
         CONDITION,
         "CannotRotateCA",
-        "Secret demo-managed-etcd is yours",
+        "Secret demo-managed-etcd lacks Quorate's labels",
     );
     assert_eq!(namespace.wait_for_etcd(), machines);
     assert_eq!(
