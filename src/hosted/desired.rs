@@ -11,13 +11,13 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
 
 use super::credentials::{Credentials, Issued};
 use super::live::HostedKind;
 use super::{LiveObjects, Ownership, drift};
 use crate::controllers::Error;
 use crate::objects::{ApiError, Namespace};
+use crate::pki::spawn_signing;
 
 /// What one pass wants. Its writes do not depend on each other.
 pub struct DesiredObjects<'a> {
@@ -32,7 +32,17 @@ pub struct DesiredObjects<'a> {
     wanted: BTreeSet<(String, String)>,
 }
 
+/// A part of what a pass wants, which no longer borrows the live objects.
+#[derive(Default)]
+pub struct DesiredPart {
+    writes: Vec<Write>,
+    renewal: Option<Timestamp>,
+    expiry: Option<Timestamp>,
+    wanted: BTreeSet<(String, String)>,
+}
+
 /// One write to an object. It succeeds only if the object is still as it was read, present or absent.
+#[derive(Clone)]
 pub struct Write {
     resource: ApiResource,
     name: String,
@@ -54,6 +64,23 @@ impl<'a> DesiredObjects<'a> {
             expiry: None,
             wanted: BTreeSet::new(),
         }
+    }
+
+    /// Returns what has been wanted so far, for another `DesiredObjects` to include.
+    pub fn into_part(self) -> DesiredPart {
+        DesiredPart {
+            writes: self.writes,
+            renewal: self.renewal,
+            expiry: self.expiry,
+            wanted: self.wanted,
+        }
+    }
+
+    pub fn include(&mut self, part: &DesiredPart) {
+        self.writes.extend_from_slice(&part.writes);
+        self.renewal = self.renewal.into_iter().chain(part.renewal).min();
+        self.expiry = self.expiry.into_iter().chain(part.expiry).min();
+        self.wanted.extend(part.wanted.iter().cloned());
     }
 
     /// Plans to create or repair the object. Returns it if it is as wanted already.
@@ -222,7 +249,7 @@ impl Write {
         };
         let mut wanted = self.wanted.clone();
         if let Some((wanted, (credentials, now))) = wanted.as_mut().zip(self.credentials.clone()) {
-            let secret = spawn_blocking(move || credentials.issue(now)).await??;
+            let secret = spawn_signing(move || credentials.issue(now)).await??;
             json_patch::merge(wanted, &json!(secret));
         }
         let (live, wanted) = match (self.live.clone(), wanted) {

@@ -14,7 +14,7 @@ pub mod pod;
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value;
 
-pub use desired::{DesiredObjects, Write};
+pub use desired::{DesiredObjects, DesiredPart, Write};
 pub use live::{HostedKind, LiveObjects, Ownership};
 pub use management::{ManagementCluster, ManagementReader};
 

@@ -4,7 +4,6 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
-use tokio::task::spawn_blocking;
 
 use crate::api::names::ClusterSecret;
 use crate::controllers::Error;
@@ -17,7 +16,7 @@ use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
 use crate::etcd::member::Change;
 use crate::objects::{Handle, Namespace};
-use crate::pki::{self, Authority, KeyKind, Pair, PkiError};
+use crate::pki::{self, Authority, KeyKind, Pair, PkiError, spawn_signing};
 use crate::transfer::TransferTask;
 
 /// The clients with which operations are carried out.
@@ -121,7 +120,7 @@ impl Executor<'_> {
 
     async fn generate(self, which: ClusterSecret) -> Result<Pair, Error> {
         let now = self.now;
-        Ok(spawn_blocking(move || generate_keys(which, now)).await??)
+        Ok(spawn_signing(move || generate_keys(which, now)).await??)
     }
 
     async fn create_keys(self, which: ClusterSecret, empty: &Secret) -> Result<(), Error> {

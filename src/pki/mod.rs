@@ -14,7 +14,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 pub use mailbox::{MAILBOX_NAME, MailboxCredentials};
 use provider::provider;
-pub use provider::{Authority, CryptoProvider, Signer, install_provider};
+pub use provider::{Authority, CryptoProvider, Signer, install_provider, spawn_signing};
 pub use x509::expiry;
 
 pub const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::sync::OnceLock;
 
 use k8s_openapi::jiff::Timestamp;
+use tokio::task::{JoinError, spawn_blocking};
 
 use super::x509::X509;
 use super::{KeyKind, Leaf, MailboxCredentials, Pair, PkiError, RequestedKey};
@@ -21,8 +22,24 @@ pub(super) fn provider() -> &'static dyn CryptoProvider {
     *PROVIDER.get_or_init(|| &X509)
 }
 
+/// Runs work that makes keys or signs. If the provider is slow, the work gets a thread of its own.
+pub async fn spawn_signing<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, JoinError> {
+    if provider().is_slow() {
+        spawn_blocking(work).await
+    } else {
+        Ok(work())
+    }
+}
+
 /// Makes and reads keys and certificates. The functions of `pki` that call these methods describe them.
 pub trait CryptoProvider: Send + Sync {
+    /// Whether making a key takes so long that it must not hold up other tasks.
+    fn is_slow(&self) -> bool {
+        true
+    }
+
     fn generate_authority(
         &self,
         common_name: &str,

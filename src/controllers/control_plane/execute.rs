@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
-use tokio::task::spawn_blocking;
 
 use super::external_etcd::EtcdTopology;
 use super::observe::Observed;
@@ -24,7 +23,7 @@ use crate::kubeadm::{self, Config, yaml};
 use crate::machines::{self, BootstrapData, Machines, NewMachine};
 use crate::members::machines::{MachineFactory, MachineHosts, mailbox};
 use crate::objects;
-use crate::pki::{KeyKind, Leaf, MailboxCredentials};
+use crate::pki::{KeyKind, Leaf, MailboxCredentials, spawn_signing};
 use crate::workload::node_list::Access;
 
 pub enum Operation {
@@ -90,7 +89,7 @@ pub(super) async fn execute(
 async fn admin_kubeconfig(access: &Access, now: Timestamp) -> Result<String, Error> {
     let ca = access.ca.clone();
     let leaf = Leaf::client("kubernetes-admin".into());
-    let admin = spawn_blocking(move || ca.issue(&leaf, KeyKind::Rsa, now)).await??;
+    let admin = spawn_signing(move || ca.issue(&leaf, KeyKind::Rsa, now)).await??;
     let document = kubeadm::kubeconfig(&access.network, &access.ca.bundle(), &admin);
     Ok(yaml::to_text(&document).map_err(RenderError::Yaml)?)
 }

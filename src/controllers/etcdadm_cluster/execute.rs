@@ -2,7 +2,6 @@
 
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use tokio::task::spawn_blocking;
 
 use super::observe::Observed;
 use crate::api::etcdadm_config::EtcdadmConfig;
@@ -13,7 +12,7 @@ use crate::engine::{self, action::required};
 use crate::machines::{self, BootstrapData, Machines, NewMachine};
 use crate::members::Executor;
 use crate::members::machines::{MachineFactory, MachineHosts};
-use crate::pki::{KeyKind, Leaf};
+use crate::pki::{KeyKind, Leaf, spawn_signing};
 
 pub enum Operation {
     Engine(Box<engine::Operation>),
@@ -58,7 +57,7 @@ async fn issue_client_certificate(
         observed.etcd().cluster_name
     );
     let leaf = Leaf::client(name).lasting(observed.client_validity);
-    let pair = spawn_blocking(move || ca.issue(&leaf, KeyKind::Rsa, now)).await??;
+    let pair = spawn_signing(move || ca.issue(&leaf, KeyKind::Rsa, now)).await??;
     let data = [
         ("tls.crt", pair.certificate.as_str()),
         ("tls.key", &pair.key),

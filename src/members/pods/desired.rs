@@ -8,7 +8,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::objects::{self, MEMBER_LABEL, MemberObjects, SigningCas};
+use super::objects::{self, MEMBER_LABEL};
 use super::{PodContext, PodGroup, restorer};
 use crate::engine::Action;
 use crate::engine::record::{Fence, PodEntry};
@@ -45,21 +45,15 @@ impl PodGroup {
             desired.want(objects::client_service(&self.context, etcd.formation_id()));
             desired.want(objects::budget(&self.context, admitted.count()));
         }
-        // Entries that only the live objects suggest are no ground for changing those.
-        let cas = SigningCas::of(&etcd.secrets, &etcd.cas, desired.now);
+        desired.include(&self.prerequisites);
         for entry in self.entries.iter().filter(|entry| self.is_on_record(entry)) {
-            let member = MemberObjects {
-                entry,
-                context: &self.context,
-            };
-            let set = member.want_prerequisites(desired, self.spec.as_ref().ok(), cas.as_ref());
             if self.is_stopped(entry, desired.now) {
                 continue;
             }
             if desired.keep::<StatefulSet>(&entry.name).is_none()
-                && let Some(set) = set
+                && let Some(wanted) = self.wanted_sets.get(&entry.name)
             {
-                desired.want(set);
+                desired.want(wanted.set.clone());
             }
         }
         if let Some(pod) = restorer::wanted_pod(self) {

@@ -43,9 +43,9 @@ impl PodGroup {
                 entry(&mut record, host)?.stop_requested = Some(now)
             }
             HostOperation::UpdateInPlace(host) => {
-                let set = required(self.wanted_sets.get(host), "a member's StatefulSet")?;
+                let wanted = required(self.wanted_sets.get(host), "a member's StatefulSet")?;
                 let mut desired = self.context.desired_objects(now);
-                desired.want(set.clone());
+                desired.want(wanted.set.clone());
                 return Ok(PodChange::Objects(desired.writes));
             }
             HostOperation::Delete(host) => entry(&mut record, host)?.leaving = true,

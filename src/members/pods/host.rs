@@ -5,7 +5,8 @@ use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{PodContext, ValidatedSpec, objects};
+use super::objects::{self, WantedSet};
+use super::{PodContext, ValidatedSpec};
 use crate::api::capi;
 use crate::api::network::peer_url;
 use crate::api::version::EtcdVersion;
@@ -30,7 +31,7 @@ pub(super) struct PodHost<'a> {
     pub entry: &'a PodEntry,
     pub probed: &'a ProbeResult,
     /// The StatefulSet that the member should have, once all else that its pod needs exists.
-    pub wanted_set: Option<&'a StatefulSet>,
+    pub wanted_set: Option<&'a WantedSet>,
     pub facts: &'a GroupFacts<'a>,
 }
 
@@ -194,16 +195,10 @@ impl PodHost<'_> {
         let wanted = self.wanted_set?;
         let live = self.live_set()?;
         // A StatefulSet that is being deleted is made anew once it has gone.
-        if capi::is_deleting(live)
-            || self
-                .facts
-                .context
-                .desired_objects(self.facts.now)
-                .is_met(wanted)
-        {
+        if capi::is_deleting(live) || wanted.is_met {
             return None;
         }
-        Some(if image(live) == image(wanted) {
+        Some(if image(live) == image(&wanted.set) {
             Update::Settings
         } else {
             Update::Version

@@ -19,7 +19,6 @@ mod validation;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
@@ -30,8 +29,9 @@ use crate::engine::record::{Fence, PodEntry, Record, RestoreState, Restored};
 use crate::engine::restore::{Progress, RestoreRequest};
 use crate::engine::{Action, Backend, EtcdState, HostOperation, HostState, Operation, Stage};
 use crate::hosted::names::Names;
-use crate::hosted::{LiveObjects, Ownership};
+use crate::hosted::{DesiredPart, LiveObjects, Ownership};
 pub use execute::{PodChange, store_note};
+use objects::WantedSet;
 pub use objects::{MEMBER_LABEL, METRICS_PORT};
 pub use observe::PodInputs;
 pub use validation::ValidatedSpec;
@@ -50,7 +50,9 @@ pub struct PodGroup {
     /// in the order of `etcd`'s hosts.
     entries: Vec<PodEntry>,
     /// The StatefulSets that members should have, by name, once all else that their pods need exists.
-    wanted_sets: BTreeMap<String, StatefulSet>,
+    wanted_sets: BTreeMap<String, WantedSet>,
+    /// The other objects that the members on record should have.
+    prerequisites: DesiredPart,
     /// Whether the manager sees no quorum, while the kubelets say that a majority of the voters is
     /// ready (rule 11).
     has_unseen_quorum: bool,

@@ -149,6 +149,13 @@ impl<'a> SigningCas<'a> {
     }
 }
 
+/// The StatefulSet that a member should have.
+pub(super) struct WantedSet {
+    pub set: StatefulSet,
+    /// Whether the live StatefulSet is this one.
+    pub is_met: bool,
+}
+
 /// The objects that follow from one entry of the record.
 pub(super) struct MemberObjects<'a> {
     pub entry: &'a PodEntry,
@@ -162,7 +169,7 @@ impl MemberObjects<'_> {
         desired: &mut DesiredObjects,
         spec: Option<&ValidatedSpec>,
         cas: Option<&SigningCas>,
-    ) -> Option<StatefulSet> {
+    ) -> Option<WantedSet> {
         let entry = self.entry;
         desired.want(self.service());
         desired.keep::<Secret>(&entry.name);
@@ -184,12 +191,17 @@ impl MemberObjects<'_> {
 
         let formation = &entry.initial_cluster.as_ref()?.formation;
         let spec = spec?;
-        // Rule 8: a member that lacks only Quorate's default settings is not restarted for them.
-        let without_defaults = self.stateful_set(address, formation, spec, cas);
-        if desired.was_asked_for(&without_defaults) {
-            return Some(without_defaults);
+        let mut set = self.stateful_set(address, formation, &spec.with_default_flags(), cas);
+        let mut is_met = desired.is_met(&set);
+        if !is_met {
+            // Rule 8: a member that lacks only Quorate's default settings is not restarted for them.
+            let without_defaults = self.stateful_set(address, formation, spec, cas);
+            if desired.was_asked_for(&without_defaults) {
+                is_met = desired.is_met(&without_defaults);
+                set = without_defaults;
+            }
         }
-        Some(self.stateful_set(address, formation, &spec.with_default_flags(), cas))
+        Some(WantedSet { set, is_met })
     }
 
     pub fn metadata(&self, role: &str) -> ObjectMeta {

@@ -161,19 +161,24 @@ impl PodInputs<'_> {
         };
 
         let mut wanted_sets = BTreeMap::new();
-        let mut unused = self.context.desired_objects(now);
+        let mut desired = self.context.desired_objects(now);
         for entry in &entries {
+            // Entries that only the live objects suggest are no ground for changing those.
+            if !self.stored_entries().contains(entry) {
+                continue;
+            }
             let member = MemberObjects {
                 entry,
                 context: &self.context,
             };
             if let Some(set) =
-                member.want_prerequisites(&mut unused, spec.as_ref().ok(), cas.as_ref())
+                member.want_prerequisites(&mut desired, spec.as_ref().ok(), cas.as_ref())
             {
                 wanted_sets.insert(entry.name.clone(), set);
             }
         }
 
+        let prerequisites = desired.into_part();
         let facts = GroupFacts {
             context: &self.context,
             spec: spec.as_ref().ok(),
@@ -231,6 +236,7 @@ impl PodInputs<'_> {
             context: self.context,
             entries,
             wanted_sets,
+            prerequisites,
             has_unseen_quorum,
         }
     }
