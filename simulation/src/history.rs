@@ -1,10 +1,13 @@
 //! One history: faults, then none until the controller has converged, then a while in which it must write nothing.
 
-use crate::checker::{self, outcome};
+use quorate::api::reason::Reason;
+
+use crate::checker::{self, outcome, status};
+use crate::controller::RESYNC;
 use crate::faults::{Edit, Fault, Outage, Recovery, ScheduledFault};
 use crate::initial_state::{InitialState, Stage};
-use crate::manager::{Manager, RESYNC};
-use crate::model::desired::SHORT_CERTIFICATE_LIFETIME;
+use crate::manager::Manager;
+use crate::model::desired::{HostSpec, SHORT_CERTIFICATE_LIFETIME, Subject};
 use crate::model::{HOUR, MINUTE, SECOND, Time, World, trace, with};
 use crate::random::Random;
 use crate::user;
@@ -21,10 +24,11 @@ pub fn draw(seed: u64, traced: bool) -> World {
     world.trace = traced.then(Vec::new);
     trace!(world, "{initial_state:?}");
     let surge = random.of([0, 1, 1, 2, 3]);
-    world.edit_spec(|desired| desired.surge = surge);
+    if initial_state.subject != Subject::Pods {
+        world.edit_spec(|desired| desired.surge = surge);
+    }
     world.status_via_json = random.one_in(16);
     world.link.flakiness = random.of([0, 0, 0, 30]);
-    world.checker.disturbed = world.link.flakiness != 0;
 
     let faults = draw_faults(seed, initial_state, &mut random);
     world.random = random;
@@ -33,6 +37,7 @@ pub fn draw(seed: u64, traced: bool) -> World {
 }
 
 fn draw_faults(seed: u64, initial_state: InitialState, random: &mut Random) -> Vec<ScheduledFault> {
+    let subject = initial_state.subject;
     let mut faults = Vec::new();
     if initial_state.stage == Stage::ShortLived {
         faults.push(ScheduledFault::after(
@@ -40,11 +45,11 @@ fn draw_faults(seed: u64, initial_state: InitialState, random: &mut Random) -> V
             Fault::Nothing,
         ));
     } else if initial_state.stage != Stage::New && !random.one_in(3) {
-        let fault = Fault::Edit(random.weighted(&Edit::OPENINGS));
+        let fault = Fault::Edit(random.weighted(Edit::openings(subject)));
         faults.push(ScheduledFault::after(random.within(0..3 * SECOND), fault));
     }
     for _ in 0..random.within(1..5) {
-        faults.push(draw_fault(random));
+        faults.push(draw_fault(subject, random));
     }
     if seed % 6 == 5 {
         Recovery::insert_sequence(&mut faults, random);
@@ -56,11 +61,11 @@ fn draw_faults(seed: u64, initial_state: InitialState, random: &mut Random) -> V
     faults
 }
 
-fn draw_fault(random: &mut Random) -> ScheduledFault {
+fn draw_fault(subject: Subject, random: &mut Random) -> ScheduledFault {
     let fault = if random.one_in(3) {
-        Fault::Edit(random.weighted(&Edit::WEIGHTS))
+        Fault::Edit(random.weighted(Edit::weights(subject)))
     } else {
-        Fault::Outage(random.weighted(&Outage::WEIGHTS))
+        Fault::Outage(Outage::draw(subject, random))
     };
     let max_time = random.of([SECOND, 20 * SECOND, 7 * MINUTE]);
     let max_requests = random.of([10, 100, 400, 1000]);
@@ -104,7 +109,7 @@ pub fn run_briefly(world: World, turns: usize) -> World {
 }
 
 fn drive(world: World, run: impl FnOnce(&mut Manager)) -> World {
-    let mut manager = Manager::new(world.now);
+    let mut manager = Manager::new(world.desired, world.now);
     with(|slot| *slot = world);
     with(World::react);
     run(&mut manager);
@@ -127,13 +132,23 @@ fn end_faults(world: &mut World) {
     trace!(world, "! the faults stop");
     world.api.event |= std::mem::take(&mut world.link.flakiness) != 0;
     let full = world.clusters.iter().any(|etcd| etcd.bytes > 2 << 30);
+    let mend = |host_spec: &mut HostSpec| {
+        host_spec.typo = false;
+        host_spec.bad_flag = false;
+        host_spec.no_network = false;
+    };
+    let before = world.desired;
     world.edit_spec(|desired| {
-        desired.host_spec.typo = false;
-        desired.host_spec.bad_flag = false;
+        mend(&mut desired.host_spec);
+        if let Some(control_plane) = &mut desired.control_plane {
+            mend(&mut control_plane.host_spec);
+        }
         desired.short_lived = false;
-        desired.host_spec.no_network = false;
         desired.host_spec.large_quota |= full;
     });
+    if world.desired != before {
+        checker::disturb(world);
+    }
     world.react();
 }
 
@@ -161,8 +176,7 @@ fn converge(manager: &mut Manager) {
 
 /// Returns whether nothing more will happen unless the user acts.
 fn is_users_turn(world: &World, manager: &Manager) -> bool {
-    let is_failing = checker::readiness(world)
-        .is_some_and(|ready| ready.reason.as_deref() == Some("StepFailed"));
+    let is_failing = status::is_unready_for(world, world.desired.subject, Reason::StepFailed);
     world.is_still() && (is_failing || manager.idle_for(world).is_some())
 }
 
@@ -186,7 +200,9 @@ fn has_converged(world: &World, manager: &Manager) -> bool {
 /// Fails the history if the controller writes within one resync after it has converged.
 fn check_quiet(manager: &mut Manager) {
     with(|world| {
-        world.count(if outcome::is_beyond_repair(world) {
+        world.count(if world.is_cluster_deleted() {
+            "end: Cluster deleted"
+        } else if outcome::is_beyond_repair(world) {
             "end: quorum lost for good"
         } else {
             "end: converged"

@@ -12,6 +12,7 @@ use quorate::api::capi::{ApiEndpoint, Cluster, ContractRef, Machine};
 use quorate::api::control_plane::QuorateControlPlane;
 use quorate::api::etcdadm_cluster::EtcdadmCluster;
 use quorate::api::etcdadm_config::EtcdadmConfig;
+use quorate::api::hosted::QuorateHostedControlPlane;
 use quorate::api::kubeadm::KubeadmControlPlane;
 use quorate::api::names;
 use quorate::objects;
@@ -19,13 +20,15 @@ use serde_json::{Value, json};
 
 use crate::history;
 use crate::model::api::Kind;
-use crate::model::capi::{CLUSTER, ETCD};
+use crate::model::capi::{CLUSTER, CONTROL_PLANE, ETCD};
 use crate::model::certificates::{Ca, Trust};
-use crate::model::desired::{Desired, HostSpec, Subject, TEMPLATES};
+use crate::model::desired::{ControlPlaneHosts, Desired, HostSpec, Subject, TEMPLATES};
 use crate::model::etcd::{Etcd, Version};
 use crate::model::hosts::{Host, JoinConfig, Phase};
-use crate::model::{EPOCH, HOUR, SECOND, World, control_plane, timestamp};
+use crate::model::{EPOCH, HOUR, SECOND, World, kubeadm, timestamp};
 use crate::random::Random;
+
+const KUBERNETES_MINOR: u32 = 33;
 
 /// The etcd versions of histories. The first refuses a learner while any voter is down, and cannot be upgraded to 3.6.
 pub const VERSIONS: [Version; 4] = [
@@ -51,8 +54,12 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Clients {
     None,
+    /// A KubeadmControlPlane whose Machines have the endpoint follower.
     Following,
+    /// A KubeadmControlPlane that lists the members.
     Listing,
+    /// A QuorateControlPlane, whose dedicated etcd this is.
+    Dedicated,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,32 +112,32 @@ impl InitialState {
         };
         let replicas = random.weighted(&[(1, 3), (3, 10), (5, 1)]);
         let version = random.of(VERSIONS);
-        match random.weighted(&[
-            (Subject::Etcd, 12),
-            (Subject::Stacked, 2),
-            (Subject::External, 1),
-        ]) {
-            Subject::Etcd => Self {
-                subject: Subject::Etcd,
-                stage,
-                replicas,
-                version,
-                clients,
-            },
-            subject => {
-                let stage = if matches!(stage, New | Etcdadm) {
-                    New
-                } else {
-                    Settled
-                };
-                Self {
-                    subject,
-                    stage,
-                    replicas,
-                    version,
-                    clients: Clients::None,
-                }
-            }
+        let new_or_settled = if matches!(stage, New | Etcdadm) {
+            New
+        } else {
+            Settled
+        };
+        let kinds = [
+            ((Subject::Etcd, stage, clients), 22),
+            ((Subject::Etcd, new_or_settled, Clients::Dedicated), 2),
+            ((Subject::Stacked, new_or_settled, Clients::None), 4),
+            ((Subject::External, new_or_settled, Clients::None), 2),
+            (
+                (
+                    Subject::Pods,
+                    if stage == Etcdadm { Settled } else { stage },
+                    Clients::None,
+                ),
+                2,
+            ),
+        ];
+        let (subject, stage, clients) = random.weighted(&kinds);
+        Self {
+            subject,
+            stage,
+            replicas,
+            version,
+            clients,
         }
     }
 
@@ -167,7 +174,18 @@ impl InitialState {
         } else {
             self.version
         };
-        host_spec.minor = if subject == Subject::Etcd { 0 } else { 33 };
+        if matches!(subject, Subject::Stacked | Subject::External) {
+            host_spec.minor = KUBERNETES_MINOR;
+        }
+        let control_plane = (self.clients == Clients::Dedicated).then(|| ControlPlaneHosts {
+            replicas: self.replicas.min(3),
+            surge: 1,
+            host_spec: HostSpec {
+                minor: KUBERNETES_MINOR,
+                ..HostSpec::default()
+            },
+        });
+        let has_kubeadm = matches!(self.clients, Clients::Following | Clients::Listing);
         let short_lived = self.stage == Stage::ShortLived;
         world.now = EPOCH;
         world.desired = Desired {
@@ -176,10 +194,11 @@ impl InitialState {
             surge: 1,
             host_spec,
             short_lived,
+            control_plane,
             ..Desired::default()
         };
-        let control_plane_object = (self.clients != Clients::None).then(
-            || json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": control_plane::NAME}),
+        let control_plane_object = has_kubeadm.then(
+            || json!({"apiGroup": "controlplane.cluster.x-k8s.io", "kind": "KubeadmControlPlane", "name": kubeadm::NAME}),
         );
         let domains = ["a", "b", "c"].map(|name| json!({"name": name, "controlPlane": true}));
         let status = json!({"initialization": {"infrastructureProvisioned": true}, "failureDomains": domains});
@@ -193,23 +212,25 @@ impl InitialState {
                 json!({"metadata": {"name": format!("template-{template}")}}),
             );
         }
-        let metadata = json!({"name": ETCD, "labels": {names::CLUSTER_NAME_LABEL: CLUSTER}});
-        let spec = world.desired.etcd_spec();
-        if subject == Subject::Etcd {
-            add::<EtcdadmCluster>(&mut world, json!({"metadata": metadata, "spec": spec}));
+        if subject == Subject::Pods {
+            world.apply_hosted_control_plane();
+        } else if world.desired.control_plane_subject().is_some() {
+            apply_control_plane(&mut world);
         } else {
-            apply_control_plane(&mut world, metadata);
+            let object = json!({"metadata": metadata(ETCD), "spec": world.desired.etcd_spec()});
+            add::<EtcdadmCluster>(&mut world, object);
         }
-        if self.clients != Clients::None {
+        if has_kubeadm {
             let endpoint = if self.clients == Clients::Following {
                 "127.0.0.1:23791"
             } else {
                 "placeholder:2379"
             };
             let config = json!({"clusterConfiguration": {"etcd": {"external": {"endpoints": [format!("https://{endpoint}")]}}}});
-            let control_plane_object = json!({"metadata": {"name": control_plane::NAME}, "spec": {"kubeadmConfigSpec": config}});
+            let control_plane_object =
+                json!({"metadata": {"name": kubeadm::NAME}, "spec": {"kubeadmConfigSpec": config}});
             add::<KubeadmControlPlane>(&mut world, control_plane_object);
-            world.control_plane.replicas = 2;
+            world.kubeadm.replicas = 2;
         }
         world
     }
@@ -222,19 +243,35 @@ fn add<K: Kind>(world: &mut World, object: Value) {
     );
 }
 
-fn apply_control_plane(world: &mut World, metadata: Value) {
-    add::<QuorateControlPlane>(
-        world,
-        json!({"metadata": metadata, "spec": world.desired.control_plane_spec()}),
-    );
+fn metadata(name: &str) -> Value {
+    json!({"name": name, "labels": {names::CLUSTER_NAME_LABEL: CLUSTER}})
+}
+
+/// Has the Cluster refer to the control plane of this kind.
+fn refer_to<K: Kind>(cluster: &mut Cluster) {
+    cluster.spec.control_plane_ref = Some(ContractRef {
+        api_group: "controlplane.cluster.x-k8s.io".into(),
+        kind: K::NAME.into(),
+        name: CONTROL_PLANE.into(),
+    });
+}
+
+impl World {
+    pub fn apply_hosted_control_plane(&mut self) {
+        let object =
+            json!({"metadata": metadata(CONTROL_PLANE), "spec": self.desired.hosted_spec()});
+        add::<QuorateHostedControlPlane>(self, object);
+        self.api
+            .edit(CLUSTER, refer_to::<QuorateHostedControlPlane>);
+    }
+}
+
+fn apply_control_plane(world: &mut World) {
+    let object =
+        json!({"metadata": metadata(CONTROL_PLANE), "spec": world.desired.control_plane_spec()});
+    add::<QuorateControlPlane>(world, object);
     world.api.edit(CLUSTER, |cluster: &mut Cluster| {
-        let api_group = "controlplane.cluster.x-k8s.io".into();
-        let kind = QuorateControlPlane::NAME.into();
-        cluster.spec.control_plane_ref = Some(ContractRef {
-            api_group,
-            kind,
-            name: ETCD.into(),
-        });
+        refer_to::<QuorateControlPlane>(cluster);
         cluster.spec.control_plane_endpoint = ApiEndpoint {
             host: "api.example".into(),
             port: 6443,
@@ -276,7 +313,7 @@ fn run_by_etcdadm(world: &mut World) {
     let labels = json!({names::CLUSTER_NAME_LABEL: CLUSTER, names::ETCD_CLUSTER_LABEL: ETCD});
     for (index, member) in etcd.members.iter().enumerate() {
         let [name, config, infrastructure] =
-            ["e-m", "e-c", "infra-"].map(|prefix| format!("{prefix}{index}"));
+            ["p-etcd-m", "p-etcd-c", "infra-"].map(|prefix| format!("{prefix}{index}"));
         let metadata =
             |name: &str| json!({"name": name, "labels": labels, "ownerReferences": [owner]});
         add::<EtcdadmConfig>(
@@ -330,6 +367,7 @@ fn run_by_etcdadm(world: &mut World) {
     world.checker.published = true;
     // Such a cluster has never had a record.
     world.checker.record_lost = true;
+    world.script.was_run_by_etcdadm = true;
 
     let urls: Vec<_> = members
         .iter()
@@ -367,7 +405,7 @@ fn run_by_etcdadm(world: &mut World) {
         status.endpoints = Some(joined);
     });
     world.api.edit(
-        control_plane::NAME,
+        kubeadm::NAME,
         |control_plane_object: &mut KubeadmControlPlane| {
             control_plane_object
                 .spec

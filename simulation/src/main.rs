@@ -5,6 +5,7 @@
 mod cases;
 mod checker;
 mod conformance;
+mod controller;
 mod extreme_values;
 mod fakes;
 mod faults;

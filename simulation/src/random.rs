@@ -17,6 +17,12 @@ impl Random {
         range.start + (self.next() % (range.end - range.start) as u64) as i64
     }
 
+    /// Returns a time that is mostly below `usual`, and always below `longest`.
+    pub fn delay(&mut self, usual: i64, longest: i64) -> i64 {
+        let limit = if self.one_in(10) { longest } else { usual };
+        self.within(1..limit)
+    }
+
     /// Returns true once in so many calls, and never for zero.
     pub fn one_in(&mut self, times: u64) -> bool {
         times != 0 && self.next().is_multiple_of(times)

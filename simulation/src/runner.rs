@@ -12,12 +12,23 @@ use crate::model::{self, World};
 use crate::{checker, history};
 
 /// A run stops after this many failures, which are enough to look at.
-const MAX_FAILURES: u64 = 20;
+const MAX_FAILURES: u64 = 200;
 /// From so many histories on, everything in `EXPECTED` must have happened.
 const FULL_COVERAGE: u64 = 10_000;
 
 /// What must be counted, beside every edit, outage and recovery.
-const EXPECTED: [&str; 57] = [
+const EXPECTED: &[&str] = &[
+    "edit: CA handed over",
+    "edit: hosted control plane applied again",
+    "edit: survivor named",
+    "edit: wrong data restored over",
+    "end: Cluster deleted",
+    "passes that overlap",
+    "step: CreateEtcd",
+    "step: UpdateEtcd",
+    "step: UpdateInPlace",
+    "step: StartRestored",
+    "step: ReplaceFailedMember",
     "edit: kept Machine deleted",
     "fault: foreground deletion",
     "wait: EtcdUnreachable",
@@ -100,21 +111,12 @@ pub fn finish(world: World) -> World {
     })
 }
 
-/// Runs `work` in a tokio runtime. The product makes keys on tokio's blocking threads, and needs nothing else of a runtime.
-pub fn in_runtime<T>(work: impl FnOnce() -> T) -> T {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .build()
-        .expect("a runtime without drivers needs nothing");
-    let _entered = runtime.enter();
-    work()
-}
-
 /// Runs `work` once on each of so many threads, by default one for each core.
 fn on_threads<T: Send>(threads: Option<usize>, work: impl Fn() -> T + Sync) -> Vec<T> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
         let workers: Vec<_> = (0..threads.unwrap_or(cores).max(1))
-            .map(|_| scope.spawn(|| in_runtime(&work)))
+            .map(|_| scope.spawn(&work))
             .collect();
         workers
             .into_iter()
@@ -219,15 +221,16 @@ pub fn run(seeds: Range<u64>, threads: Option<usize>) -> Result<(), String> {
 
 /// Returns everything that must have happened in `FULL_COVERAGE` histories.
 fn expected_counts() -> Vec<String> {
-    let mut expected = Vec::from(EXPECTED.map(String::from));
+    let mut expected = EXPECTED.iter().map(ToString::to_string).collect::<Vec<_>>();
     expected.extend(Edit::WEIGHTS.map(|(edit, _)| format!("edit: {edit:?}")));
+    expected.extend(Edit::WEIGHTS_FOR_PODS.map(|(edit, _)| format!("edit: {edit:?}")));
     expected.extend(Outage::WEIGHTS.map(|(outage, _)| format!("fault: {outage:?}")));
     expected.extend(Recovery::ALL.map(|recovery| format!("recovery: {recovery:?}")));
     expected
 }
 
 fn run_traced(seed: u64) -> World {
-    in_runtime(|| finish(history::draw(seed, true)))
+    finish(history::draw(seed, true))
 }
 
 pub fn replay(seed: u64) -> Result<(), String> {
@@ -236,9 +239,9 @@ pub fn replay(seed: u64) -> Result<(), String> {
 
 /// Prints the history of a fixed scenario.
 pub fn explain(name: &str, make: impl FnOnce() -> World) -> Result<(), String> {
-    let mut world = in_runtime(make);
+    let mut world = make();
     world.trace = Some(Vec::new());
-    print_trace(in_runtime(|| finish(world))).map_err(|error| format!("\"{name}\": {error}"))
+    print_trace(finish(world)).map_err(|error| format!("\"{name}\": {error}"))
 }
 
 /// Prints a finished history, and fails if it broke a rule.

@@ -2,8 +2,8 @@
 
 use k8s_openapi::jiff::Timestamp;
 use quorate::engine::membership::{
-    self, Contact, ControlPlaneHealth, Formation, Host, Lifecycle, Observed, Plan, ReplaceReason,
-    Step, Wait,
+    self, Contact, ControlPlaneHealth, Formation, Host, Lifecycle, Observed, Plan, Platform,
+    ReplaceReason, Step, Wait,
 };
 
 use crate::{history, model, runner};
@@ -46,8 +46,19 @@ pub enum Sabotage {
     Fidget,
     /// Every requeue takes as long as the resync. `manager` does this one.
     Oversleep,
-    /// The model of etcd drops its last writes when leadership moves. No single request of the product's
-    /// can lose a write that raft has committed, so this one breaks etcd. `fakes::etcd` does it,
+    /// The old cluster seems to stand still while a recovery from a survivor is asked for. `fakes::etcd` does this one.
+    HideTheQuorum,
+    /// A Cluster seems to have no workers. `fakes::api_server` does this one, and the next.
+    IgnoreWorkers,
+    /// Once the Cluster has been deleted, the controller's deletions have no effect.
+    NeverFinishDeleting,
+    /// A member that is down is replaced without a wait.
+    HealAtOnce,
+    /// Pods are restarted without a wait for the one before.
+    RestartAtOnce,
+    /// A member is stopped without its having left etcd.
+    ReleaseAPod,
+    /// The model of etcd drops its last writes when leadership moves. `fakes::etcd` does this one,
     /// and the next two.
     DropAWrite,
     /// All members seem to have the same hash.
@@ -63,7 +74,13 @@ pub enum Sabotage {
     MisreadVersions,
 }
 
-const EXPECTED: [(Sabotage, &str); 31] = [
+const EXPECTED: &[(Sabotage, &str)] = &[
+    (Sabotage::HideTheQuorum, "durability"),
+    (Sabotage::IgnoreWorkers, "rule 10"),
+    (Sabotage::NeverFinishDeleting, "deletion"),
+    (Sabotage::RestartAtOnce, "rule 1"),
+    (Sabotage::ReleaseAPod, "rule 4"),
+    (Sabotage::HealAtOnce, "healing"),
     (Sabotage::RemoveWithoutQuorum, "rule 1"),
     (Sabotage::PromoteEarly, "rule 2"),
     (Sabotage::FormAgain, "rule 3"),
@@ -182,6 +199,22 @@ fn sabotaged_plan(
                     host.protection = None;
                 }
             });
+        }
+        (Sabotage::HealAtOnce, Plan::Wait(Wait::Unhealthy { members, .. })) => {
+            Step::Remediate(members.first()?.clone())
+        }
+        (Sabotage::RestartAtOnce, Plan::Wait(Wait::Restarting(_))) => {
+            let next = observed
+                .staying()
+                .find(|host| host.in_place.update.is_some())?;
+            Step::UpdateInPlace {
+                host: next.name.clone(),
+            }
+        }
+        (Sabotage::ReleaseAPod, Plan::Step(Step::StopMember { host, .. }))
+            if observed.platform == Platform::Pods =>
+        {
+            Step::Release { host: host.clone() }
         }
         (Sabotage::SurgeTooFar, _) => return plan_with(|observed| observed.max_surge += 1),
         (Sabotage::IgnoreComponents, _) if observed.hosts.iter().any(Host::serves) => {

@@ -6,7 +6,7 @@ use crate::initial_state::{Clients, InitialState, Stage};
 use crate::model::desired::{SHORT_CERTIFICATE_LIFETIME, Subject};
 use crate::model::{MINUTE, SECOND, Time, World};
 use crate::random::Random;
-use crate::runner::{self, finish, in_runtime};
+use crate::runner::{self, finish};
 
 struct Scenario {
     name: &'static str,
@@ -16,7 +16,7 @@ struct Scenario {
     fault: Fault,
 }
 
-const SCENARIOS: [Scenario; 26] = [
+const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "restore a snapshot",
         initial_state: InitialState::etcd(Stage::Settled, 3, Clients::Following),
@@ -173,6 +173,66 @@ const SCENARIOS: [Scenario; 26] = [
         delay: SECOND,
         fault: Fault::Outage(Outage::KillAll),
     },
+    Scenario {
+        name: "create a control plane with dedicated etcd",
+        initial_state: InitialState::etcd(Stage::New, 1, Clients::Dedicated),
+        delay: 0,
+        fault: Fault::Nothing,
+    },
+    Scenario {
+        name: "restore its etcd",
+        initial_state: InitialState::etcd(Stage::Settled, 1, Clients::Dedicated),
+        delay: SECOND,
+        fault: Fault::Trigger(&triggers::LIVE_RESTORE),
+    },
+    Scenario {
+        name: "delete its Cluster",
+        initial_state: InitialState::etcd(Stage::Settled, 3, Clients::Dedicated),
+        delay: SECOND,
+        fault: Fault::Edit(Edit::DeleteCluster),
+    },
+    Scenario {
+        name: "create pods",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::New, 3),
+        delay: 0,
+        fault: Fault::Nothing,
+    },
+    Scenario {
+        name: "update pods in place",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        delay: SECOND,
+        fault: Fault::Edit(Edit::Quota),
+    },
+    Scenario {
+        name: "replace a pod",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        delay: SECOND,
+        fault: Fault::Edit(Edit::DeleteClaimAndPod),
+    },
+    Scenario {
+        name: "restore pods",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        delay: SECOND,
+        fault: Fault::Trigger(&triggers::LIVE_RESTORE),
+    },
+    Scenario {
+        name: "recover a pod",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        delay: SECOND,
+        fault: Fault::Trigger(&triggers::SURVIVOR),
+    },
+    Scenario {
+        name: "rotate the CAs of pods",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        delay: MINUTE,
+        fault: Fault::Edit(Edit::RotateCa),
+    },
+    Scenario {
+        name: "delete a hosted Cluster",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        delay: SECOND,
+        fault: Fault::Edit(Edit::DeleteCluster),
+    },
 ];
 
 impl Scenario {
@@ -199,7 +259,7 @@ impl Scenario {
 
     fn sweep(&self) -> Result<(), String> {
         let name = self.name;
-        let undisturbed = in_runtime(|| finish(self.world()));
+        let undisturbed = finish(self.world());
         if undisturbed.checker.violation.is_some() {
             return runner::explain(name, || self.world());
         }
@@ -210,10 +270,15 @@ impl Scenario {
         if let Some(variant) = totals.failures.keys().next() {
             return runner::explain(name, || self.variant(*variant));
         }
+        let end = if undisturbed.is_cluster_deleted() {
+            "end: Cluster deleted"
+        } else {
+            "end: converged"
+        };
         let expected = [
             ("fault: crash after a write", writes),
             ("fault: lost reply", writes),
-            ("end: converged", 2 * writes),
+            (end, 2 * writes),
         ];
         if writes == 0
             || expected

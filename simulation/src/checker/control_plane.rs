@@ -2,15 +2,14 @@
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
 use quorate::api::capi::Machine;
 use quorate::api::control_plane::QuorateControlPlane;
 use quorate::workload::addons::AddonObject;
 
 use super::{Verdict, judge, require};
 use crate::model::World;
-use crate::model::capi::{ETCD, has_hook, is_deleted};
-use crate::model::desired::{Desired, TEMPLATES};
+use crate::model::capi::{CONTROL_PLANE, ETCD, has_hook, is_deleted};
+use crate::model::desired::{Desired, Subject};
 use crate::model::hosts::Host;
 
 /// Returns the lowest minor among these hosts, of those that have a Machine which no restore has left behind.
@@ -34,6 +33,14 @@ pub(super) fn oldest_server(world: &World) -> Option<u32> {
 }
 
 pub fn record_versions(world: &mut World) {
+    let nodes = world
+        .hosts
+        .iter()
+        .filter(|host| host.kube.node_ready.is_some());
+    world
+        .checker
+        .minors_run
+        .extend(nodes.map(|host| host.host_spec.minor));
     world.checker.add_on_limit = world.checker.add_on_limit.max(oldest_server(world));
     if world.api_server().is_none() {
         return;
@@ -96,7 +103,12 @@ pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
         return Ok(());
     }
     let checker = &world.checker;
-    let stays = |other: &&Host| other.name != host.name && checker.staying.contains(&other.name);
+    let stays = |other: &&Host| {
+        other.name != host.name
+            && checker
+                .staying(host.subject)
+                .any(|name| *name == other.name)
+    };
     let others = world
         .hosts
         .iter()
@@ -104,11 +116,10 @@ pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
         .filter(|other| other.record.serving.held_since(checker.pass_start))
         .count();
     let vanished = checker
-        .staying
-        .iter()
+        .staying(host.subject)
         .filter(|name| world.host(name).is_none())
         .count();
-    let enough = |desired: &Desired| {
+    let enough = |desired: Desired| {
         others + vanished + usize::from(desired.surge == 0 && desired.replicas >= 3)
             >= desired.replicas
     };
@@ -148,7 +159,7 @@ pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
         host.name
     );
     require!(
-        !serves || all_unreachable || checker.desired_in_pass.iter().any(enough),
+        !serves || all_unreachable || checker.desired(host.subject).any(enough),
         "availability",
         "only {others} serve without {}",
         host.name
@@ -156,26 +167,29 @@ pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
     Ok(())
 }
 
-pub fn outcome(world: &World, object: &QuorateControlPlane) -> Verdict {
-    let desired = world.desired;
+pub fn outcome(world: &World, object: &QuorateControlPlane, subject: Subject) -> Verdict {
+    let desired = world.desired.of(subject);
     let status = object.status.clone().unwrap_or_default();
-    let data = world
-        .secrets()
-        .filter(|secret| secret.name_any().starts_with(&format!("{ETCD}-")));
+    let is_bootstrap_data = |name: &String| {
+        name.starts_with(&format!("{CONTROL_PLANE}-")) && !name.starts_with(&format!("{ETCD}-"))
+    };
     let counts = [
         world
-            .etcd_machines()
-            .filter(|machine| !is_deleted(machine))
+            .machines_of(subject)
+            .filter(|machine| !is_deleted(*machine))
             .count(),
-        data.count(),
-        world.api.all::<DynamicObject>().count() - usize::from(TEMPLATES),
+        world
+            .secrets()
+            .map(ResourceExt::name_any)
+            .filter(is_bootstrap_data)
+            .count(),
     ];
     require!(
-        counts == [desired.replicas; 3],
+        counts == [desired.replicas; 2],
         "convergence",
-        "Machines, their Secrets and hosts number {counts:?}"
+        "Machines and their Secrets number {counts:?}"
     );
-    for machine in world.etcd_machines() {
+    for machine in world.machines_of(subject) {
         let name = machine.name_any();
         require!(
             world.host(&name).is_some_and(|host| world.serves(host)),

@@ -1,25 +1,32 @@
-//! Judges what becomes of an etcd or a control plane that is deleted under its Cluster (rule 10).
+//! Judges deletions (rule 10): of an etcd or a control plane under its Cluster, and of the Cluster itself.
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use quorate::api::capi::Machine;
+use quorate::api::capi::{Cluster, Machine};
 
-use super::{Verdict, judge, readiness, require};
+use super::{Verdict, fail, judge, require, status};
 use crate::model::World;
-use crate::model::capi::is_deleted;
+use crate::model::api::Kind;
+use crate::model::capi::{CLUSTER, WORKER, is_deleted};
+use crate::model::desired::Subject;
+use crate::model::kinds::OWNER_LABELS;
 
-/// What the user has done to the EtcdadmCluster or the QuorateControlPlane. No history deletes the Cluster.
+/// What the user has done to the EtcdadmCluster or the control plane.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Owner {
     #[default]
     Present,
+    /// The object was deleted while the Cluster needs it.
     Deleted,
+    /// A hosted control plane that has no workers was deleted. Its pods go and its data stays, until it is applied again.
+    Removed,
     /// The object was deleted by force, with all its data, and applied again.
     MadeAgain,
 }
 
 /// Secrets that cannot be made again.
-const IRREPLACEABLE_SECRETS: [&str; 6] = [
+const IRREPLACEABLE_SECRETS: [&str; 7] = [
+    "c-etcd",
     "c-etcd-record",
     "c-managed-etcd",
     "c-managed-etcd-peer",
@@ -30,10 +37,11 @@ const IRREPLACEABLE_SECRETS: [&str; 6] = [
 
 pub fn owner_written(world: &mut World, new: &impl ResourceExt) {
     judge(world, |world| {
-        let is_held = new
-            .finalizers()
-            .iter()
-            .any(|name| name != "foregroundDeletion");
+        let is_held = !is_deleted(new)
+            || new
+                .finalizers()
+                .iter()
+                .any(|name| name != "foregroundDeletion");
         require!(
             world.checker.owner != Owner::Deleted || is_held,
             "rule 10",
@@ -41,6 +49,24 @@ pub fn owner_written(world: &mut World, new: &impl ResourceExt) {
         );
         Ok(())
     });
+}
+
+/// Checks that nothing which the API needs is taken away from a worker, because its Cluster or its control plane is deleted.
+pub fn teardown<K: Kind>(world: &mut World, object: &K) {
+    // A pass that began before the deletion goes on with its ordinary work.
+    let is_known = world
+        .script
+        .cluster_deleted_at
+        .is_some_and(|time| time < world.checker.pass_start);
+    let stops_hosted_api = K::NAME == "Deployment" && world.checker.owner == Owner::Deleted;
+    if (is_known || stops_hosted_api) && world.api.get::<Machine>(WORKER).is_some() {
+        let text = format!(
+            "{} {} had to go while a worker needed the API",
+            K::NAME,
+            object.name_any()
+        );
+        fail(world, "rule 10", text);
+    }
 }
 
 pub fn secret_deleted(world: &mut World, secret: &Secret) {
@@ -89,14 +115,41 @@ pub fn collected(world: &mut World, name: &str, is_machine: bool) {
 }
 
 /// Judges the end of a history whose etcd was made again.
-pub(super) fn outcome(world: &World) -> Verdict {
-    let message = readiness(world)
-        .filter(|ready| !ready.is_true())
-        .and_then(|ready| ready.message.as_deref());
+pub(super) fn outcome_when_made_again(world: &World) -> Verdict {
     require!(
-        message.is_some_and(|message| message.contains("EtcdRestore")),
+        status::message(world, Subject::Etcd, "Ready").contains("EtcdRestore"),
         "rule 10",
         "status does not ask for a restore"
     );
+    Ok(())
+}
+
+/// Checks that a deleted Cluster has gone, with all that Quorate has made for it.
+pub(super) fn outcome_without_cluster(world: &World) -> Verdict {
+    require!(
+        world.api.get::<Cluster>(CLUSTER).is_none(),
+        "deletion",
+        "the Cluster is still there"
+    );
+    for (kind, metadata) in world.api.metadata() {
+        let is_ours = metadata
+            .labels
+            .iter()
+            .flatten()
+            .any(|(key, _)| OWNER_LABELS.contains(&key.as_str()));
+        let has_finalizer = metadata
+            .finalizers
+            .as_ref()
+            .is_some_and(|names| !names.is_empty());
+        // These wait for a Node that is dead.
+        let is_stuck = matches!(kind, "Pod" | "PersistentVolumeClaim")
+            && metadata.deletion_timestamp.is_some();
+        let name = metadata.name.as_deref().unwrap_or_default();
+        require!(
+            is_stuck || !(is_ours || has_finalizer),
+            "deletion",
+            "{kind} {name} is left"
+        );
+    }
     Ok(())
 }

@@ -2,21 +2,21 @@
 
 use kube::ResourceExt;
 use quorate::api::capi::Machine;
+use quorate::api::names;
 use quorate::api::network::host_of;
 
 use super::{
-    Verdict, committed_cluster, control_plane, judge, maintenance, marks, new_hosts, require,
+    committed_cluster, control_plane, judge, maintenance, marks, new_hosts, replacement, require,
     restore,
 };
 use crate::model::capi::{has_hook, is_deleted};
-use crate::model::desired::{Desired, SHORT_CERTIFICATE_LIFETIME, Subject, UNHEALTHY_TIMEOUT};
+use crate::model::desired::{Desired, SHORT_CERTIFICATE_LIFETIME, Subject};
 use crate::model::hosts::Host;
 use crate::model::{HOUR, World};
 
 /// Returns whether a deleted Machine has to stay for API servers that list its address.
 pub fn is_held(world: &World, machine: &Machine) -> bool {
     let lists = world
-        .control_plane
         .clients
         .iter()
         .flat_map(|client| &client.endpoints)
@@ -33,26 +33,28 @@ pub fn creation(world: &mut World, machine: &Machine) {
     judge(world, |world| {
         super::deletion::creation(world)?;
         let checker = &world.checker;
-        let held = |machine: &&Machine| {
-            is_held(world, machine) || checker.held.contains(&machine.name_any())
+        let subject = world.subject_of(machine).unwrap_or_default();
+        let counts = |other: &&Machine| {
+            let name = other.name_any();
+            !is_held(world, other)
+                && !checker.held.contains(&name)
+                && !restore::is_left_behind(world, &name)
         };
-        let count = world
-            .etcd_machines()
-            .filter(|machine| !held(machine) && !restore::is_left_behind(world, machine))
-            .count()
-            + 1;
+        let count = world.machines_of(subject).filter(counts).count() + 1;
         // A single member cannot go before its replacement has come.
-        let room = |desired: &Desired| {
+        let room = |desired: Desired| {
             desired.replicas + desired.surge.max(usize::from(desired.replicas == 1))
         };
         require!(
             checker
-                .desired_in_pass
-                .iter()
+                .desired(subject)
                 .any(|desired| count <= room(desired)),
             "limits",
             "there are {count} Machines"
         );
+        if subject == Subject::Etcd {
+            return Ok(());
+        }
         control_plane::creation(world, machine)
     });
 }
@@ -60,17 +62,20 @@ pub fn creation(world: &mut World, machine: &Machine) {
 pub fn deletion(world: &mut World, machine: &Machine) {
     judge(world, |world| {
         marks::deletion(world, machine)?;
-        if restore::is_exempt(world, machine) {
-            return restore::deletion(world, machine);
-        }
         let checker = &world.checker;
         let name = machine.name_any();
-        let external = world.desired.subject == Subject::External;
-        if (checker.committed.is_none() && !external) || is_deleted(machine) {
+        if is_deleted(machine) || is_stranded(world, &name) {
+            return Ok(());
+        }
+        let has_member = world.subject_of(machine) != Some(Subject::External);
+        if has_member && restore::is_exempt(world, &name) {
+            return restore::deletion(world, &name);
+        }
+        if has_member && checker.committed.is_none() {
             return Ok(());
         }
         require!(
-            external || checker.had_quorum(),
+            !has_member || checker.had_quorum(),
             "rule 5",
             "{name} was deleted without a quorum"
         );
@@ -80,50 +85,36 @@ pub fn deletion(world: &mut World, machine: &Machine) {
         control_plane::deletion(world, machine, host)?;
         new_hosts::deletion(world, host)?;
         if !has_hook(machine) {
-            has_left(world, host)?;
+            replacement::has_left(world, host)?;
         }
-        if checker
-            .desired_in_pass
-            .iter()
-            .any(|desired| is_unwanted(world, machine, host, desired))
-        {
-            return Ok(());
-        }
-        let rule = if host.unreachable {
-            "rule 11"
-        } else {
-            "rule 8"
-        };
-        if checker.stayed_healthy(&host.record) {
-            return Err((
-                rule,
-                format!("{name} was deleted, though it is healthy and as the user wants it"),
-            ));
-        }
-        let failed = host
-            .record
-            .suspect_since
-            .is_some_and(|since| since + UNHEALTHY_TIMEOUT <= world.now + CLOCK_SLACK);
-        require!(failed, "healing", "{name} was given up before its time");
-        Ok(())
+        replacement::check(world, host, |desired| {
+            is_outdated(world, machine, host, desired) || is_marked(machine)
+        })
     });
 }
 
-/// How early a member may be replaced. The controller dates a failure by the start of the pass that sees it, and requests can be slow.
-const CLOCK_SLACK: i64 = 30_000;
-
-/// Returns whether there is a reason, other than its health, to delete a Machine.
-fn is_unwanted(world: &World, machine: &Machine, host: &Host, desired: &Desired) -> bool {
-    is_outdated(world, machine, host, desired)
-        || may_have_wrong_data(world, host)
-        || machine
-            .annotations()
-            .contains_key("cluster.x-k8s.io/remediate-machine")
-        || machine.condition("OwnerRemediated", "False").is_some()
-        || count_up_to_date(world, desired) > desired.replicas
+/// Returns whether a Machine of a control plane over dedicated etcd knows no member. It is of no use then.
+fn is_stranded(world: &World, name: &str) -> bool {
+    let (Some(client), Some(etcd)) = (world.client(name), committed_cluster(world)) else {
+        return false;
+    };
+    world.host(name).is_some() && client.is_stranded(etcd)
 }
 
-fn is_outdated(world: &World, machine: &Machine, host: &Host, desired: &Desired) -> bool {
+/// Returns whether the user, a MachineHealthCheck or the controller of a dedicated etcd has asked for a replacement.
+fn is_marked(machine: &Machine) -> bool {
+    let has = |key: &str| machine.annotations().contains_key(key);
+    has("cluster.x-k8s.io/remediate-machine")
+        || has(names::OLD_CA_ANNOTATION)
+        || machine.condition("OwnerRemediated", "False").is_some()
+}
+
+pub(super) fn is_outdated(
+    world: &World,
+    machine: &Machine,
+    host: &Host,
+    desired: &Desired,
+) -> bool {
     let created = machine
         .creation_timestamp()
         .map_or(0, |time| time.0.as_millisecond());
@@ -132,7 +123,7 @@ fn is_outdated(world: &World, machine: &Machine, host: &Host, desired: &Desired)
     } else {
         365 * 24 * HOUR
     };
-    host.host_spec != desired.host_spec
+    replacement::differs(host, desired)
         || host.host_spec.bad_flag
         || maintenance::is_superseded(world, host)
         || desired
@@ -143,81 +134,19 @@ fn is_outdated(world: &World, machine: &Machine, host: &Host, desired: &Desired)
             .is_some_and(|expiry| expiry - lifetime / 3 <= world.now)
 }
 
-/// Returns whether a host has wrong data, or may be the one that is copying some.
-fn may_have_wrong_data(world: &World, host: &Host) -> bool {
-    if world
-        .member_of(host)
-        .is_some_and(|member| member.diverged.is_some())
-    {
-        return true;
-    }
-    let Some(etcd) = committed_cluster(world) else {
-        return false;
-    };
-    // A joining host need not run the learner, nor still have the learner's address.
-    let is_voter = etcd
-        .voters()
-        .any(|member| host.member_ref == world.checker.committed.zip(Some(member.id)));
-    let may_be_joining = !is_voter && etcd.members.iter().any(|member| member.learner);
-    may_be_joining && (etcd.has_alarm("CORRUPT") || maintenance::has_wrong_data(etcd))
-}
-
-/// Counts the Machines that the controller may have taken for up to date in this pass.
-fn count_up_to_date(world: &World, desired: &Desired) -> usize {
-    let mut count = 0;
-    for name in &world.checker.staying {
-        // One that was force-deleted during the pass may have been seen without the parts that tell what it was made from.
-        let has_vanished = world.api.get::<Machine>(name).is_none();
-        if has_vanished
-            || world
-                .host(name)
-                .is_none_or(|host| host.host_spec == desired.host_spec)
-        {
-            count += 1;
-        }
-    }
-    count
-}
-
-/// Checks that a host is neither a member nor awaited as one.
-fn has_left(world: &World, host: &Host) -> Verdict {
-    let Some(etcd) = committed_cluster(world) else {
-        return Ok(());
-    };
-    // If its address changed before it was adopted, its member is dead and nothing ties the two together.
-    if host.from_etcdadm
-        && host.address != host.join_config().map(|join_config| join_config.address)
-    {
-        return Ok(());
-    }
-    let runs = host
-        .member_ref
-        .is_some_and(|(at, id)| Some(at) == world.checker.committed && etcd.member(id).is_some());
-    let awaited = etcd.members.iter().any(|member| member.name == host.name);
-    require!(
-        !runs && !awaited,
-        "rule 4",
-        "the host of {} may go while it is a member",
-        host.name
-    );
-    Ok(())
-}
-
 pub fn release(world: &mut World, machine: &Machine) {
     judge(world, |world| {
-        if restore::is_exempt(world, machine) {
-            return Ok(());
+        let name = machine.name_any();
+        // A restore takes the hook off just before it deletes a Machine, so both are judged alike.
+        if restore::is_exempt(world, &name) {
+            return if is_deleted(machine) {
+                Ok(())
+            } else {
+                restore::deletion(world, &name)
+            };
         }
         super::deletion::release(machine)?;
-        let name = machine.name_any();
-        require!(
-            world.checker.committed.is_none() || world.checker.had_quorum(),
-            "rule 5",
-            "{name} was let go without a quorum"
-        );
-        world
-            .host(&name)
-            .map_or(Ok(()), |host| has_left(world, host))
+        replacement::release(world, &name)
     });
 }
 

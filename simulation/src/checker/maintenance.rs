@@ -1,7 +1,5 @@
 //! Judges maintenance: defragmenting, disarming, and who trusts whom.
 
-use kube::ResourceExt;
-use quorate::api::capi::Machine;
 use quorate::etcd::member::{Alarm, Change};
 
 use super::{Verdict, committed_cluster, judge, require};
@@ -103,8 +101,7 @@ fn defragmentation(world: &World, etcd: &Etcd, via: u64) -> Verdict {
     }
     let staying: Vec<_> = world
         .checker
-        .staying
-        .iter()
+        .staying(world.desired.subject)
         .filter_map(|name| world.host(name))
         // A paused Machine can outlast the restore that has retired it, and is no part of a rollout.
         .filter(|host| host.member_ref.is_none() || host.is_in(world.checker.committed))
@@ -131,7 +128,7 @@ fn enrolled_hosts(world: &World) -> impl Iterator<Item = (&Host, &JoinConfig)> {
         .filter_map(|host| Some((host, host.join_config()?)))
 }
 
-/// Returns whether a host has a Machine, and the committed cluster lists a member at its address.
+/// Returns whether a host is managed, and the committed cluster lists a member at its address.
 fn is_listed(world: &World, host: &Host) -> bool {
     let Some(etcd) = committed_cluster(world) else {
         return false;
@@ -139,7 +136,7 @@ fn is_listed(world: &World, host: &Host) -> bool {
     etcd.members
         .iter()
         .any(|member| Some(member.address) == host.address)
-        && world.api.get::<Machine>(&host.name).is_some()
+        && world.is_managed(&host.name)
 }
 
 /// Checks that a client, or the manager, can connect to every member with these certificates.
@@ -161,7 +158,7 @@ pub fn new_client(world: &mut World, name: &str, trust: &Trust) {
 
 pub fn new_member(world: &World, join_config: &JoinConfig) -> Verdict {
     peer(world, &join_config.name, &join_config.peer_ca)?;
-    for client in &world.control_plane.clients {
+    for client in &world.clients {
         require!(
             client.trust.can_connect(&join_config.ca),
             "trust",
@@ -213,10 +210,10 @@ pub fn outcome(world: &World) -> Verdict {
             member.name
         );
     }
-    let name = if world.desired.subject == Subject::Stacked {
-        "c-etcd"
-    } else {
+    let name = if world.desired.subject == Subject::Etcd {
         "c-managed-etcd"
+    } else {
+        "c-etcd"
     };
     let mut expected_trust = Vec::new();
     for name in [name, "c-managed-etcd-peer"] {
@@ -247,15 +244,13 @@ pub fn outcome(world: &World) -> Verdict {
             host.name
         );
     }
-    let mut clients = world.control_plane.clients.iter();
-    let old = clients
-        .find(|client| client.trust != expected_trust[0])
-        .and_then(|client| world.api.get::<Machine>(&client.name));
-    require!(
-        old.is_none(),
-        "convergence",
-        "{:?} has an old CA",
-        old.map(ResourceExt::name_any)
-    );
+    for client in &world.clients {
+        require!(
+            client.trust == expected_trust[0],
+            "convergence",
+            "{} has an old CA",
+            client.name
+        );
+    }
     Ok(())
 }

@@ -32,7 +32,7 @@ pub(super) fn deletion(world: &World, machine: &Machine) -> Verdict {
         && world.member_of(host).is_some_and(|member| !member.learner);
     let was_off = !host.record.powered.held_since(world.checker.pass_start);
     require!(
-        !(votes && was_off) || restore::is_exempt(world, machine),
+        !(votes && was_off) || restore::is_exempt(world, &name),
         "rule 12",
         "{name} is down for maintenance"
     );

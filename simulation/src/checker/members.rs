@@ -1,5 +1,8 @@
 //! Judges what the controller asks of members, and what it tells hosts.
 
+use std::net::IpAddr;
+
+use quorate::api::capi::Machine;
 use quorate::etcd::member::Change;
 
 use super::{
@@ -7,7 +10,7 @@ use super::{
 };
 use crate::model::World;
 use crate::model::capi::{has_hook, is_deleted};
-use crate::model::etcd::{Etcd, Member};
+use crate::model::etcd::{Etcd, Member, Version};
 use crate::model::hosts::JoinConfig;
 use crate::model::kubernetes::is_drained;
 
@@ -44,16 +47,34 @@ pub fn change(world: &mut World, cluster: usize, change: &Change) {
             Change::AddLearner { .. } => learner_added(world, etcd),
             Change::Promote(id) => promotion(world, cluster, *id),
             Change::Remove(id) => removal(world, cluster, *id),
-            Change::Put { key, value } if key == "/quorate/drain" => drain(world, cluster, value),
+            Change::Put { key, value } if key == "/quorate/drain" => {
+                // The request begins with the member's id.
+                let id = value
+                    .split(' ')
+                    .next()
+                    .and_then(|id| u64::from_str_radix(id, 16).ok());
+                id.map_or(Ok(()), |id| drain(world, cluster, id))
+            }
             _ => Ok(()),
         }
     });
 }
 
-/// Counts the voters, other than `excluded`, that have been healthy during this pass.
-fn healthy_voters(world: &World, etcd: &Etcd, excluded: Option<u64>) -> usize {
+/// Counts the voters, other than `excluded`, that have been healthy during this pass and are not being restarted.
+pub(super) fn healthy_voters(world: &World, etcd: &Etcd, excluded: Option<u64>) -> usize {
+    let is_restarting = |id| {
+        let host = world
+            .checker
+            .committed
+            .and_then(|cluster| world.host_of(cluster, id));
+        host.is_some_and(|host| host.record.is_restarting && !world.has_lasting_pod(host))
+    };
     etcd.voters()
-        .filter(|member| Some(member.id) != excluded && world.checker.was_healthy(member))
+        .filter(|member| {
+            Some(member.id) != excluded
+                && world.checker.was_healthy(member)
+                && !is_restarting(member.id)
+        })
         .count()
 }
 
@@ -121,14 +142,10 @@ fn removal(world: &World, cluster: usize, id: u64) -> Verdict {
     departure(world, cluster, etcd, member)
 }
 
-/// Judges a request to a host to stop etcd. The request begins with the member's id.
-fn drain(world: &World, cluster: usize, request: &str) -> Verdict {
+/// Judges a request to stop a member that is about to be removed.
+pub(super) fn drain(world: &World, cluster: usize, id: u64) -> Verdict {
     let etcd = &world.clusters[cluster];
-    let id = request
-        .split(' ')
-        .next()
-        .and_then(|id| u64::from_str_radix(id, 16).ok());
-    let Some(member) = id.and_then(|id| etcd.member(id)) else {
+    let Some(member) = etcd.member(id) else {
         return Ok(());
     };
     let healthy = healthy_voters(world, etcd, Some(member.id));
@@ -155,9 +172,7 @@ fn departure(world: &World, cluster: usize, etcd: &Etcd, member: &Member) -> Ver
     require!(!leads, "rule 4", "{name} had to go while it was the leader");
 
     // A host that the user has taken from us is as good as dead.
-    let machine = world
-        .etcd_machines()
-        .find(|machine| machine.metadata.name.as_ref() == Some(&host.name));
+    let machine = world.api.get::<Machine>(&host.name);
     if machine.is_some_and(|machine| is_deleted(machine) && !has_hook(machine)) {
         return Ok(());
     }
@@ -168,8 +183,8 @@ fn departure(world: &World, cluster: usize, etcd: &Etcd, member: &Member) -> Ver
         "rule 4",
         "{name} had to go before its Node was drained"
     );
-    for client in &world.control_plane.clients {
-        let is_known = if client.follows {
+    for client in &world.clients {
+        let is_known = if client.follows() {
             client.knows.iter().any(|(id, _)| *id == member.id)
         } else {
             client.knows_address(member.address)
@@ -189,7 +204,7 @@ fn departure(world: &World, cluster: usize, etcd: &Etcd, member: &Member) -> Ver
             client.name
         );
         require!(
-            client.follows || machine.is_none(),
+            client.follows() || machine.is_none(),
             "limits",
             "{name} had to go while {} lists it",
             client.name
@@ -198,47 +213,62 @@ fn departure(world: &World, cluster: usize, etcd: &Etcd, member: &Member) -> Ver
     Ok(())
 }
 
-pub fn admission(world: &mut World, host: usize, join_config: &JoinConfig) {
+/// Judges the reply in a host's mailbox.
+pub fn reply(world: &mut World, host: usize, join_config: &JoinConfig) {
     judge(world, |world| {
-        let name = &join_config.name;
         maintenance::new_member(world, join_config)?;
-        match (&join_config.token, committed_cluster(world)) {
-            (Some(token), ours) => {
-                let recorded = world.checker.recorded_tokens.contains(token);
-                require!(
-                    recorded,
-                    "rule 3",
-                    "{name} heard of a proposal that was never recorded"
-                );
-                let is_late_founder = |etcd: &Etcd| {
-                    etcd.token == *token && etcd.members.iter().any(|member| member.name == *name)
-                };
-                let restores = join_config.floor.is_some() && world.checker.restores.open;
-                require!(
-                    restores || ours.is_none_or(is_late_founder),
-                    "rule 3",
-                    "{name} was told to form a second cluster"
-                );
-            }
-            (None, ours) => {
-                let has_learner = |etcd: &&Etcd| {
-                    etcd.members
-                        .iter()
-                        .any(|member| member.learner && member.address == join_config.address)
-                };
-                let etcd = ours.filter(has_learner).ok_or((
-                    "rule 2",
-                    format!("{name} was told to join, and is no learner"),
-                ))?;
-                let version = world.hosts[host].host_spec.version;
-                require!(
-                    etcd.admits(version),
-                    "limits",
-                    "etcd {version} was told to join a cluster of 3.{}",
-                    etcd.minor
-                );
-            }
+        let name = &join_config.name;
+        if let Some(token) = &join_config.token {
+            return founder(world, name, token, join_config.floor.is_some());
         }
-        Ok(())
+        let etcd = joiner(world, name, join_config.address)?;
+        version(etcd, world.hosts[host].host_spec.version)
     });
+}
+
+/// Judges a host that is told to found a cluster, which may be on restored data.
+pub(super) fn founder(world: &World, name: &str, token: &String, is_restored: bool) -> Verdict {
+    require!(
+        world.checker.recorded_tokens.contains(token),
+        "rule 3",
+        "{name} heard of a proposal that was never recorded"
+    );
+    let is_late_founder =
+        |etcd: &Etcd| etcd.token == *token && etcd.members.iter().any(|member| member.name == name);
+    require!(
+        (is_restored && world.checker.restores.open)
+            || committed_cluster(world).is_none_or(is_late_founder),
+        "rule 3",
+        "{name} was told to form a second cluster"
+    );
+    Ok(())
+}
+
+/// Judges a host that is told to join, and returns the cluster that has it as a learner.
+pub(super) fn joiner<'a>(
+    world: &'a World,
+    name: &str,
+    address: IpAddr,
+) -> Result<&'a Etcd, (&'static str, String)> {
+    let has_learner = |etcd: &&Etcd| {
+        etcd.members
+            .iter()
+            .any(|member| member.learner && member.address == address)
+    };
+    committed_cluster(world).filter(has_learner).ok_or_else(|| {
+        (
+            "rule 2",
+            format!("{name} was told to join, and is no learner"),
+        )
+    })
+}
+
+pub(super) fn version(etcd: &Etcd, version: Version) -> Verdict {
+    require!(
+        etcd.admits(version),
+        "limits",
+        "etcd {version} was told to run in a cluster of 3.{}",
+        etcd.minor
+    );
+    Ok(())
 }

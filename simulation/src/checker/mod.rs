@@ -5,29 +5,31 @@
 
 mod control_plane;
 pub mod deletion;
-mod machines;
+pub mod machines;
 pub mod maintenance;
 mod marks;
-mod members;
+pub mod members;
 mod new_hosts;
 pub mod outcome;
+pub mod pods;
 pub mod reachability;
+pub mod renewal;
+mod replacement;
 pub mod restore;
 mod secrets;
+pub mod status;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 
-use crate::model::capi::{ETCD, is_deleted};
+use crate::model::capi::is_deleted;
 use crate::model::certificates::Trust;
 use crate::model::desired::{Desired, Subject};
 use crate::model::etcd::{Etcd, Member};
 use crate::model::hosts::Host;
 use crate::model::{Time, World, trace};
 pub use control_plane::addon;
-pub use machines::{creation, deletion, release, termination};
-pub use members::{admission, change};
 pub use secrets::secret;
 
 /// A member that is further behind than this is not healthy.
@@ -70,8 +72,14 @@ pub struct CheckerState {
     /// The last cluster that was committed, and then made a proposal again.
     reopened: Option<usize>,
     pub restores: restore::Restores,
-    /// Whether any fault has struck but the passing of time.
-    pub disturbed: bool,
+    /// A fault is in force, or the manager is down.
+    disturbed: LastTrue,
+    /// Something stands in the way of renewing certificates.
+    renewal_hindered: LastTrue,
+    /// Whether the user has been given a kubeconfig.
+    has_kubeconfig: bool,
+    /// What the user wanted when the spec of the dedicated etcd was last passed on.
+    pub desired_of_dedicated_etcd: Option<Desired>,
     pub elected: Time,
     /// The index of the last write that a client was told is safe.
     acknowledged: u64,
@@ -81,11 +89,13 @@ pub struct CheckerState {
     pub pass_start: Time,
     /// All that the user has wanted during this pass.
     pub desired_in_pass: Vec<Desired>,
-    /// At the start of the pass: the Machines that were not deleted, and those that were held for API servers.
-    staying: Vec<String>,
+    /// At the start of the pass: the hosts that were not being deleted, and those that were held for API servers.
+    staying: Vec<(Subject, String)>,
     held: Vec<String>,
     /// The lowest Kubernetes minors that Nodes have had since the controller last found everything healthy.
     lowest: Vec<u32>,
+    /// The Kubernetes minors that any host has been a Node with.
+    pub minors_run: BTreeSet<u32>,
     /// The highest that the oldest API server's minor has been during this pass.
     add_on_limit: Option<u32>,
     /// Whether the controller has once found everything healthy.
@@ -115,9 +125,28 @@ pub struct HostRecord {
     powered: LastTrue,
     /// Since when the user has had it marked to be left alone.
     pub marked_since: Option<Time>,
+    /// Since when it has run a member of our cluster that would tell the manager its revision.
+    answers_since: Option<Time>,
+    /// The controller has had its pod stopped while its member was healthy, and it is not back yet.
+    is_restarting: bool,
 }
 
 impl CheckerState {
+    /// Returns the hosts of a group that were not being deleted at the start of the pass.
+    fn staying(&self, subject: Subject) -> impl Iterator<Item = &String> {
+        self.staying
+            .iter()
+            .filter(move |(group, _)| *group == subject)
+            .map(|(_, name)| name)
+    }
+
+    /// Returns all that the user has wanted of a group during this pass.
+    fn desired(&self, subject: Subject) -> impl Iterator<Item = Desired> {
+        self.desired_in_pass
+            .iter()
+            .map(move |desired| desired.of(subject))
+    }
+
     fn was_healthy(&self, member: &Member) -> bool {
         self.healthy
             .get(&member.id)
@@ -144,7 +173,11 @@ pub fn fail(world: &mut World, rule: &'static str, text: String) {
 
 type Verdict = Result<(), (&'static str, String)>;
 
+/// Fails the history if a safety rule is broken. Deleting the Cluster overrides them all.
 fn judge(world: &mut World, verdict: impl FnOnce(&World) -> Verdict) {
+    if world.is_cluster_deleted() {
+        return;
+    }
     if let Err((rule, text)) = verdict(world) {
         fail(world, rule, text);
     }
@@ -158,9 +191,6 @@ macro_rules! require {
         }
     };
 }
-use quorate::api::condition::Condition;
-use quorate::api::control_plane::QuorateControlPlane;
-use quorate::api::etcdadm_cluster::EtcdadmCluster;
 use require;
 
 fn is_quorum(votes: usize, voters: usize) -> bool {
@@ -171,70 +201,73 @@ fn committed_cluster(world: &World) -> Option<&Etcd> {
     world.checker.committed.map(|at| &world.clusters[at])
 }
 
-pub fn readiness(world: &World) -> Option<&Condition> {
-    condition(world, "Ready")
-}
-
-pub fn condition<'a>(world: &'a World, kind: &str) -> Option<&'a Condition> {
-    let conditions = match world.api.get::<EtcdadmCluster>(ETCD) {
-        Some(object) => &object.status.as_ref()?.conditions,
-        None => {
-            &world
-                .api
-                .get::<QuorateControlPlane>(ETCD)?
-                .status
-                .as_ref()?
-                .conditions
-        }
-    };
-    conditions.iter().find(|condition| condition.kind == kind)
-}
-
+/// Notes what the passes that begin now can know. Passes that overlap begin at the same moment.
 pub fn begin_pass(world: &mut World) {
-    world.checker.staying = world
-        .etcd_machines()
-        .filter(|machine| !is_deleted(machine))
-        .map(ResourceExt::name_any)
-        .collect();
-    world.checker.held = world
-        .etcd_machines()
-        .filter(|machine| machines::is_held(world, machine))
-        .map(ResourceExt::name_any)
-        .collect();
-    world.checker.pass_start = world.now;
-    world.checker.desired_in_pass = vec![world.desired];
+    let mut staying = Vec::new();
+    let mut held = Vec::new();
+    for machine in world.machines() {
+        if !is_deleted(machine) {
+            staying.push((
+                world.subject_of(machine).unwrap_or_default(),
+                machine.name_any(),
+            ));
+        } else if machines::is_held(world, machine) {
+            held.push(machine.name_any());
+        }
+    }
+    for entry in world.pods.entries.iter().filter(|entry| !entry.leaving) {
+        staying.push((Subject::Pods, entry.name.clone()));
+    }
     world.checker.add_on_limit = control_plane::oldest_server(world);
+    let checker = &mut world.checker;
+    checker.staying = staying;
+    checker.held = held;
+    checker.pass_start = world.now;
+    checker.desired_in_pass.clear();
+    if let Some(passed_on) = checker.desired_of_dedicated_etcd {
+        let control_plane = world.desired.control_plane;
+        checker.desired_in_pass.push(Desired {
+            control_plane,
+            ..passed_on
+        });
+    }
+    checker.desired_in_pass.push(world.desired);
 }
 
-/// Records that the controller has found everything healthy and has nothing to write, so it has forgotten earlier failures.
-pub fn settled(world: &mut World) {
-    world.checker.has_settled = true;
-    world
-        .checker
-        .lowest
-        .drain(..world.checker.lowest.len().saturating_sub(1));
-    for host in world
-        .hosts
-        .iter_mut()
-        .filter(|host| world.checker.stayed_healthy(&host.record))
+/// Records that a controller has found all its hosts healthy and has nothing to write, so it has forgotten earlier failures.
+pub fn settled(world: &mut World, subject: Subject) {
+    let checker = &mut world.checker;
+    if world
+        .desired
+        .control_plane_subject()
+        .is_none_or(|last| last == subject)
     {
-        host.record.suspect_since = None;
+        checker.has_settled = true;
+        checker
+            .lowest
+            .drain(..checker.lowest.len().saturating_sub(1));
+    }
+    for host in &mut world.hosts {
+        if host.subject == subject && checker.stayed_healthy(&host.record) {
+            host.record.suspect_since = None;
+        }
     }
 }
 
-pub fn expiry(world: &mut World, host: &str) {
-    world.count("host: certificates expired");
-    if !world.checker.disturbed {
-        fail(
-            world,
-            "renewal",
-            format!("the certificates of {host} expired, though nothing stood in the way"),
-        );
-    }
+/// Records that a fault has just struck or ended, or that the user has acted.
+pub fn disturb(world: &mut World) {
+    world.checker.disturbed.set(true, world.now);
+    world.checker.disturbed.set(false, world.now);
 }
 
 /// Records what is true now, and checks the rules that hold at all times. This runs after every change in the world.
 pub fn state(world: &mut World) {
+    if world.is_cluster_deleted() {
+        return;
+    }
+    let is_disturbed = world.script.has_outage() || world.link.is_down(world.now);
+    world.checker.disturbed.set(is_disturbed, world.now);
+    renewal::state(world);
     control_plane::record_versions(world);
     restore::state(world);
     world
@@ -266,10 +299,12 @@ fn record_host(world: &mut World, at: usize) {
     let host = &world.hosts[at];
     let serves = world.serves(host) && host.kube.seems_to_serve();
     let answers = world.has_api(host) || host.kube.seems_to_answer();
-    let is_healthy = match world.desired.subject {
+    let is_healthy = match host.subject {
         Subject::External => serves && !world.script.all_unreachable,
-        Subject::Etcd | Subject::Stacked => is_healthy_voter(world, host),
+        Subject::Etcd | Subject::Stacked | Subject::Pods => is_healthy_voter(world, host),
     };
+    let tells_revision = restore::is_reachable_survivor(world, host);
+    let is_back = host.record.is_restarting && is_healthy && world.has_lasting_pod(host);
     let host = &mut world.hosts[at];
     let record = &mut host.record;
     record.answering.set(answers, now);
@@ -277,6 +312,12 @@ fn record_host(world: &mut World, at: usize) {
     record.powered.set(!host.off, now);
     record.working.set(host.kube.seems_to_work(), now);
     record.serving.set(host.kube.seems_to_serve(), now);
+    record.is_restarting &= !is_back;
+    if tells_revision {
+        record.answers_since.get_or_insert(now);
+    } else {
+        record.answers_since = None;
+    }
     if serves {
         record.served_since.get_or_insert(now);
     } else {

@@ -75,16 +75,15 @@ pub fn deletion(world: &World, host: &Host) -> Verdict {
             .is_none_or(|other| !other.host_spec.no_network)
     };
     let ready = checker
-        .staying
-        .iter()
+        .staying(host.subject)
         .filter(|name| **name != host.name)
         .filter(may_be_ready)
         .count();
-    let enough = |desired: &Desired| {
+    let enough = |desired: Desired| {
         ready + usize::from(desired.surge == 0 && desired.replicas >= 3) >= desired.replicas
     };
     require!(
-        checker.desired_in_pass.iter().any(enough),
+        checker.desired(host.subject).any(enough),
         "rule 12",
         "only {ready} hosts can be Ready without {}",
         host.name

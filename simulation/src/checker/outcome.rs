@@ -3,21 +3,25 @@
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use quorate::api::capi::{Machine, created};
+use quorate::api::capi::created;
 use quorate::api::control_plane::QuorateControlPlane;
 use quorate::api::etcdadm_cluster::EtcdadmCluster;
 use quorate::api::etcdadm_config::EtcdadmConfig;
+use quorate::api::reason::Reason;
 use quorate::api::restore::EtcdRestore;
 
 use super::{
-    Verdict, committed_cluster, control_plane, deletion, is_quorum, maintenance, readiness, require,
+    Verdict, committed_cluster, control_plane, deletion, is_quorum, maintenance, pods, require,
+    status,
 };
 use crate::model::World;
-use crate::model::capi::{ETCD, has_hook, is_deleted};
+use crate::model::capi::{CONTROL_PLANE, ETCD, has_hook, is_deleted};
+use crate::model::clients::Client;
 use crate::model::desired::{Subject, TEMPLATES};
 use crate::model::etcd::Etcd;
+use crate::model::hosts::Host;
 
-/// Returns whether faults have taken half the voters or their Machines for good. Only a restore could help then.
+/// Returns whether faults have taken half the voters or their objects for good. Only a restore could help then.
 pub fn is_beyond_repair(world: &World) -> bool {
     let cluster = match (world.checker.committed, world.checker.reopened) {
         (Some(cluster), _) => cluster,
@@ -35,13 +39,13 @@ pub fn is_beyond_repair(world: &World) -> bool {
     )
 }
 
-/// Counts the voters that are in touch with a leader and have a Machine.
+/// Counts the voters that are in touch with a leader, and that the controller knows of.
 fn managed_voters(world: &World, cluster: usize) -> usize {
     let etcd = &world.clusters[cluster];
     etcd.voters()
         .filter(|member| etcd.in_touch(member))
         .filter_map(|member| world.host_of(cluster, member.id))
-        .filter(|host| world.api.get::<Machine>(&host.name).is_some())
+        .filter(|host| world.is_managed(&host.name))
         .count()
 }
 
@@ -53,12 +57,12 @@ fn is_excused(world: &World, restore: &EtcdRestore) -> bool {
 }
 
 pub fn check(world: &World) -> Verdict {
-    if world.checker.owner == deletion::Owner::MadeAgain {
-        return deletion::outcome(world);
+    if world.is_cluster_deleted() {
+        return deletion::outcome_without_cluster(world);
     }
-    let ready =
-        readiness(world).ok_or(("convergence", "there is no Ready condition".to_string()))?;
-    let message = ready.message.as_deref().unwrap_or_default();
+    if world.checker.owner == deletion::Owner::MadeAgain {
+        return deletion::outcome_when_made_again(world);
+    }
     let open = world
         .api
         .all::<EtcdRestore>()
@@ -70,81 +74,151 @@ pub fn check(world: &World) -> Verdict {
         open.map(|restore| &restore.status)
     );
     if is_beyond_repair(world) {
-        let advises = ["hosts back", "cannot be taken over", "put proposal.id"]
-            .iter()
-            .any(|advice| message.contains(advice))
-            || (world.checker.committed.is_none() && message.contains("To start over"));
-        require!(
-            !ready.is_true() && advises,
-            "rule 5",
-            "the quorum is lost, and status says: {message}"
-        );
-        return Ok(());
+        return lost_quorum(world);
     }
-    require!(ready.is_true(), "convergence", "it is not ready: {message}");
+    let desired = world.desired;
+    is_ready(world, desired.subject)?;
     maintenance::outcome(world)?;
-    if let Some(object) = world.api.get::<QuorateControlPlane>(ETCD) {
-        let members =
-            committed_cluster(world).map_or(0, |etcd| etcd.members.len() + etcd.alarms.len());
-        let wanted = if world.desired.subject == Subject::Stacked {
-            world.desired.replicas
-        } else {
-            0
-        };
-        require!(
-            members == wanted,
-            "convergence",
-            "members and alarms number {members}"
-        );
-        return control_plane::outcome(world, object).and_then(|()| machines(world, object));
+    if desired.subject != Subject::External {
+        members(world)?;
     }
-    let object = world
-        .api
-        .get::<EtcdadmCluster>(ETCD)
-        .expect("no history lets its deletion finish");
+    match desired.subject {
+        Subject::Etcd => etcdadm_cluster(world)?,
+        Subject::Pods => return pods::outcome(world),
+        Subject::Stacked | Subject::External => {}
+    }
+    if let Some(subject) = desired.control_plane_subject() {
+        is_ready(world, subject)?;
+        let object = world
+            .api
+            .get::<QuorateControlPlane>(CONTROL_PLANE)
+            .expect("it has a status");
+        control_plane::outcome(world, object, subject)?;
+        machines(world, object, subject)?;
+    }
+    let hosts = world.api.all::<DynamicObject>().count() - usize::from(TEMPLATES);
     require!(
-        object
-            .status
-            .as_ref()
-            .is_some_and(|status| status.ready == Some(true)),
+        hosts == world.machines().count(),
         "convergence",
-        "status.ready is false"
+        "there are {hosts} infrastructure machines"
     );
+    Ok(())
+}
+
+fn is_ready(world: &World, subject: Subject) -> Verdict {
+    let is_ready = status::condition(world, subject, "Ready").is_some_and(|ready| ready.is_true());
+    require!(
+        is_ready,
+        "convergence",
+        "{subject:?} is not ready: {}",
+        status::message(world, subject, "Ready")
+    );
+    Ok(())
+}
+
+/// Checks that status gives a reason for the lost quorum which is true. The manual says what to do about each reason.
+fn lost_quorum(world: &World) -> Verdict {
+    let checker = &world.checker;
+    let subject = world.desired.subject;
+    let any_host = |holds: &dyn Fn(&Host) -> bool| {
+        world
+            .hosts
+            .iter()
+            .any(|host| world.is_managed(&host.name) && holds(host))
+    };
+    let is_unmarked = |host: &Host| {
+        host.member_ref
+            .is_some_and(|(at, _)| !world.clusters[at].keys.contains_key("/quorate/formation"))
+    };
+    let has_wrong_data = committed_cluster(world).is_some_and(maintenance::has_wrong_data);
+    // An address that another host has taken answers with that host's certificate.
+    let has_reused_address = |host: &Host| {
+        let enrolled_at = host
+            .join_config()
+            .map(|join_config| join_config.address)
+            .or(host.address);
+        world
+            .hosts
+            .iter()
+            .any(|other| other.name != host.name && other.address == enrolled_at)
+    };
+    let truths = [
+        (Reason::QuorumLost, checker.committed.is_some()),
+        (Reason::EtcdUnreachable, true),
+        (
+            Reason::QuorumUnconfirmed,
+            committed_cluster(world).is_some_and(|etcd| etcd.leader != 0),
+        ),
+        (Reason::RecordMissing, checker.record_lost),
+        (
+            Reason::CannotAdopt,
+            checker.record_lost && world.script.was_run_by_etcdadm,
+        ),
+        (Reason::FormationKeyMissing, any_host(&is_unmarked)),
+        (Reason::DataDiffers, has_wrong_data),
+        (Reason::MembersRefuseManager, any_host(&has_reused_address)),
+        (Reason::CallingOff, checker.restores.open),
+        (Reason::WaitingForFirstQuorum, checker.committed.is_none()),
+    ];
+    let is_true = |(reason, holds): &(Reason, bool)| {
+        *holds && status::is_unready_for(world, subject, *reason)
+    };
+    require!(
+        truths.iter().any(is_true),
+        "rule 5",
+        "the quorum is lost, and status says: {}",
+        status::message(world, subject, "Ready")
+    );
+    Ok(())
+}
+
+fn members(world: &World) -> Verdict {
     let etcd = committed_cluster(world).ok_or((
         "rule 3",
         "it is ready, and has not been committed".to_string(),
     ))?;
-    members(world, etcd)?;
-    machines(world, object)?;
-    clients(world, etcd)
-}
-
-fn members(world: &World, etcd: &Etcd) -> Verdict {
-    let desired = world.desired;
-    let counts = [
-        etcd.members.len(),
-        world.etcd_machines().count(),
-        world.api.all::<EtcdadmConfig>().count(),
-        world.api.all::<DynamicObject>().count() - usize::from(TEMPLATES),
-    ];
+    let count = etcd.members.len();
     require!(
-        counts == [desired.replicas; 4],
+        count == world.desired.replicas,
         "convergence",
-        "members, Machines, configs and hosts number {counts:?}"
+        "there are {count} members"
     );
     require!(etcd.alarms.is_empty(), "convergence", "an alarm is left");
     Ok(())
 }
 
-fn machines(world: &World, object: &impl ResourceExt) -> Verdict {
-    let desired = world.desired;
-    for machine in world.etcd_machines() {
+fn etcdadm_cluster(world: &World) -> Verdict {
+    let object = world
+        .api
+        .get::<EtcdadmCluster>(ETCD)
+        .expect("it has a status");
+    let says_ready = object
+        .status
+        .as_ref()
+        .is_some_and(|status| status.ready == Some(true));
+    require!(says_ready, "convergence", "status.ready is false");
+    let counts = [
+        world.machines_of(Subject::Etcd).count(),
+        world.api.all::<EtcdadmConfig>().count(),
+    ];
+    require!(
+        counts == [world.desired.replicas; 2],
+        "convergence",
+        "Machines and configs number {counts:?}"
+    );
+    machines(world, object, Subject::Etcd)?;
+    committed_cluster(world).map_or(Ok(()), |etcd| clients(world, etcd))
+}
+
+fn machines(world: &World, object: &impl ResourceExt, subject: Subject) -> Verdict {
+    let desired = world.desired.of(subject);
+    for machine in world.machines_of(subject) {
         let name = machine.name_any();
-        let host = world
-            .host(&name)
-            .filter(|host| host.record.healthy_since.is_some());
+        let is_as_wanted = |host: &Host| {
+            host.record.healthy_since.is_some() && host.host_spec == desired.host_spec
+        };
         require!(
-            host.is_some_and(|host| host.host_spec == desired.host_spec),
+            world.host(&name).is_some_and(is_as_wanted),
             "convergence",
             "{name} is unhealthy or outdated"
         );
@@ -163,7 +237,7 @@ fn machines(world: &World, object: &impl ResourceExt) -> Verdict {
             .owner_references()
             .iter()
             .any(|owner| Some(&owner.uid) == object.meta().uid.as_ref());
-        let hooked = has_hook(machine) == (desired.subject != Subject::External);
+        let hooked = has_hook(machine) == (subject != Subject::External);
         require!(
             owned && hooked,
             "convergence",
@@ -221,16 +295,13 @@ fn clients(world: &World, etcd: &Etcd) -> Verdict {
         );
     }
     // A Machine that knows no member is replaced through one that does, so the last ones are left to a person.
-    let clients = &world.control_plane.clients;
-    let stranded = clients
-        .iter()
-        .filter(|client| {
-            !etcd
-                .members
-                .iter()
-                .any(|member| client.knows_address(member.address))
-        })
-        .count();
+    let clients = &world.clients;
+    let knows_no_address = |client: &&Client| {
+        etcd.members
+            .iter()
+            .all(|member| !client.knows_address(member.address))
+    };
+    let stranded = clients.iter().filter(knows_no_address).count();
     require!(
         stranded == 0 || stranded == clients.len(),
         "convergence",

@@ -1,10 +1,10 @@
 //! Judges what is done, and said, about hosts that only the manager cannot reach (rule 11).
 
-use quorate::api::capi::Machine;
 use quorate::api::restore::EtcdRestore;
 
-use super::{Verdict, committed_cluster, judge, require};
+use super::{Verdict, committed_cluster, is_quorum, judge, pods, require};
 use crate::model::World;
+use crate::model::desired::Subject;
 use crate::model::hosts::Host;
 
 /// Returns whether the host runs a member of our cluster, and the manager has had no route to it since before this pass.
@@ -14,17 +14,44 @@ fn is_unreachable(world: &World, host: &Host) -> bool {
     is_ours && runs && !host.record.reachable.held_since(world.checker.pass_start)
 }
 
-/// Judges the deletion of an old Machine before a restore's switch.
-pub(super) fn fencing(world: &World, host: &Host) -> Verdict {
-    let confirmed = world
+fn are_old_hosts_said_to_be_off(world: &World) -> bool {
+    world
         .api
         .all::<EtcdRestore>()
-        .any(|restore| restore.spec.old_hosts_are_off == Some(true));
+        .any(|restore| restore.spec.old_hosts_are_off == Some(true))
+}
+
+/// Judges the deletion of an old Machine before a restore's switch.
+pub(super) fn fencing(world: &World, host: &Host) -> Verdict {
     require!(
-        confirmed || !is_unreachable(world, host),
+        are_old_hosts_said_to_be_off(world) || !is_unreachable(world, host),
         "rule 11",
         "{} was fenced for its silence alone",
         host.name
+    );
+    Ok(())
+}
+
+/// Returns whether so many pods that the manager cannot reach are ready that they must have a quorum.
+fn has_hidden_quorum_of_pods(world: &World) -> bool {
+    let is_hidden = |host: &&Host| is_unreachable(world, host) && pods::was_ready(world, host);
+    let hidden = world.hosts.iter().filter(is_hidden).count();
+    let on_record = world
+        .pods
+        .entries
+        .iter()
+        .filter(|entry| entry.has_served())
+        .count();
+    committed_cluster(world)
+        .is_some_and(|etcd| is_quorum(hidden, etcd.voters().count().max(on_record)))
+}
+
+/// Judges the beginning of a fence that stops every old pod.
+pub(super) fn stopping_pods(world: &World) -> Verdict {
+    require!(
+        are_old_hosts_said_to_be_off(world) || !has_hidden_quorum_of_pods(world),
+        "rule 11",
+        "the old pods were stopped for their silence alone"
     );
     Ok(())
 }
@@ -35,14 +62,16 @@ pub fn quorum_lost(world: &mut World) {
         let managed: Vec<_> = world
             .hosts
             .iter()
-            .filter(|host| world.api.get::<Machine>(&host.name).is_some())
+            .filter(|host| host.subject != Subject::External && world.is_managed(&host.name))
             .collect();
         let all_hidden = managed
             .iter()
             .all(|host| !host.record.reachable.held_since(world.checker.pass_start));
         let serves = committed_cluster(world).is_some_and(|etcd| etcd.leader != 0);
-        let is_wrong =
-            all_hidden && serves && managed.iter().any(|host| is_unreachable(world, host));
+        let is_wrong = match world.desired.subject {
+            Subject::Pods => has_hidden_quorum_of_pods(world),
+            _ => all_hidden && serves && managed.iter().any(|host| is_unreachable(world, host)),
+        };
         require!(
             !is_wrong,
             "rule 11",

@@ -1,13 +1,15 @@
 //! Judges the record, the CAs, and what is published.
 
+use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use quorate::api::capi::Machine;
 use quorate::api::network::host_of;
+use quorate::engine::record::PodEntry;
 use quorate::objects::text;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{committed_cluster, fail, judge, maintenance, require, restore};
+use super::{committed_cluster, fail, judge, maintenance, pods, require, restore};
 use crate::model::World;
 use crate::model::certificates::Trust;
 use crate::model::desired::Subject;
@@ -22,16 +24,7 @@ pub fn secret(world: &mut World, secret: &Secret) {
             &serde_json::from_str(&text(secret, "record")).unwrap_or_default(),
         ),
         "c-ca" | "c-proxy" | "c-sa" => judge(world, |world| {
-            let given = world
-                .checker
-                .staying
-                .iter()
-                .any(|name| world.api.get::<Machine>(name).is_some());
-            require!(
-                !given && !world.checker.published,
-                "rule 7",
-                "{name} was made anew"
-            );
+            require!(!has_given_keys_out(world), "rule 7", "{name} was made anew");
             Ok(())
         }),
         "c-kubeconfig" => {
@@ -42,10 +35,11 @@ pub fn secret(world: &mut World, secret: &Secret) {
                 Ok(())
             });
             world.checker.published = true;
+            world.checker.has_kubeconfig = true;
         }
-        _ if name.starts_with("e-") || name == "c-etcd-ca-copy" => {}
+        _ if name.starts_with("p-") || name == "c-etcd-ca-copy" => {}
         _ if name.starts_with("c-managed-etcd")
-            || (name == "c-etcd" && world.desired.subject == Subject::Stacked) =>
+            || (name == "c-etcd" && world.desired.subject != Subject::Etcd) =>
         {
             let trust = Trust::new(&text(secret, "tls.key"), &text(secret, "tls.crt"));
             let peer = name.ends_with("peer");
@@ -89,12 +83,33 @@ pub fn secret(world: &mut World, secret: &Secret) {
     }
 }
 
+/// Returns whether a host, a pod or the user may have the cluster's CA and the service accounts' keys.
+fn has_given_keys_out(world: &World) -> bool {
+    let Some(subject) = world.desired.control_plane_subject() else {
+        // A hosted control plane issues its kubeconfig again.
+        return world.api.all::<Deployment>().next().is_some();
+    };
+    world.checker.has_kubeconfig
+        || world
+            .checker
+            .staying(subject)
+            .any(|name| world.is_managed(name))
+}
+
 fn record(world: &mut World, record: &Value) {
     let switches = world.checker.restores.open && record["restore"].is_null();
-    restore::record(world, record);
     let token = record["proposal"]["id"].as_str();
+    world
+        .checker
+        .recorded_tokens
+        .extend(token.map(String::from));
+    let entries = Vec::<PodEntry>::deserialize(&record["pods"]).unwrap_or_default();
+    if world.api.get::<Secret>("c-etcd-record").is_some() {
+        judge(world, |world| pods::entries(world, &entries));
+    }
+    world.pods.entries = entries;
+    restore::record(world, &record["restore"]);
     let checker = &mut world.checker;
-    checker.recorded_tokens.extend(token.map(String::from));
     // A restore needs a record to keep its state in, and cannot know what the lost one said.
     if checker.record_lost
         && world.script.restores > 0

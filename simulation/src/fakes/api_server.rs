@@ -21,9 +21,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Verb, request};
+use super::{Verb, let_other_pass_run, request};
 use crate::checker::deletion::Owner;
-use crate::model::api::{Kind, with_kind};
+use crate::model::api::{Kind, Stored, with_kind};
+use crate::model::capi::WORKER;
+use crate::model::kinds::Invalid;
 use crate::model::{self, World, trace};
 use crate::sabotage::Sabotage;
 
@@ -36,6 +38,7 @@ struct FakeApiServer;
 #[async_trait]
 impl ApiServer for FakeApiServer {
     async fn get(&self, collection: &Collection, name: &str) -> Result<AnyObject, Error> {
+        let_other_pass_run().await;
         request(Verb::Read, timeout, |world| {
             with_kind!(collection, get(world, collection, name))
         })
@@ -46,6 +49,7 @@ impl ApiServer for FakeApiServer {
         collection: &Collection,
         name: &str,
     ) -> Result<DynamicObject, Error> {
+        let_other_pass_run().await;
         request(Verb::Read, timeout, |world| {
             with_kind!(collection, get_status(world, name))
         })
@@ -57,12 +61,14 @@ impl ApiServer for FakeApiServer {
         labels: &[LabelRequirement<'_>],
         limit: Option<u32>,
     ) -> Result<Vec<AnyObject>, Error> {
+        let_other_pass_run().await;
         request(Verb::Read, timeout, |world| {
             with_kind!(collection, list(world, collection, labels, limit))
         })
     }
 
     async fn create(&self, collection: &Collection, object: &dyn Body) -> Result<(), Error> {
+        let_other_pass_run().await;
         request(Verb::Write, timeout, |world| {
             with_kind!(collection, create(world, object))
         })
@@ -74,6 +80,7 @@ impl ApiServer for FakeApiServer {
         _: &str,
         object: &dyn Body,
     ) -> Result<(), Error> {
+        let_other_pass_run().await;
         request(Verb::Write, timeout, |world| {
             with_kind!(collection, replace(world, object))
         })
@@ -85,6 +92,7 @@ impl ApiServer for FakeApiServer {
         read: &ObjectMeta,
         patch: Value,
     ) -> Result<(), Error> {
+        let_other_pass_run().await;
         request(Verb::Write, timeout, |world| {
             with_kind!(collection, merge_patch(world, read, &patch))
         })
@@ -102,10 +110,12 @@ impl ApiServer for FakeApiServer {
                 .patch(collection, read, json!({"status": to_value(status)?}))
                 .await;
         }
+        let_other_pass_run().await;
         apply_if_found(|world| with_kind!(collection, patch_own_status(world, read, status)))
     }
 
     async fn delete(&self, collection: &Collection, read: &ObjectMeta) -> Result<(), Error> {
+        let_other_pass_run().await;
         apply_if_found(|world| with_kind!(collection, delete(world, read)))
     }
 
@@ -176,6 +186,9 @@ fn list<K: Kind>(
         .api
         .all::<K>()
         .filter(|object| has_labels(object.labels(), labels))
+        .filter(|object| {
+            world.sabotage != Some(Sabotage::IgnoreWorkers) || object.name_any() != WORKER
+        })
         .take(limit.map_or(usize::MAX, |limit| limit as usize))
         .map(|object| {
             let mut object = object.clone();
@@ -214,10 +227,11 @@ fn has_labels(labels: &BTreeMap<String, String>, required: &[LabelRequirement]) 
 }
 
 fn create<K: Kind>(world: &mut World, body: &dyn Body) -> Result<(), Error> {
-    let object: K = to_stored_type(body)?;
+    let mut object: K = to_stored_type(body)?;
     if world.api.get::<K>(&object.name_any()).is_some() {
         return Err(failure(409, "AlreadyExists"));
     }
+    admit(world, None, &mut object)?;
     trace!(world, "create {} {}", K::NAME, object.name_any());
     K::written(world, None, &object);
     world.api.create(object, world.now);
@@ -225,8 +239,9 @@ fn create<K: Kind>(world: &mut World, body: &dyn Body) -> Result<(), Error> {
 }
 
 fn replace<K: Kind>(world: &mut World, body: &dyn Body) -> Result<(), Error> {
-    let new: K = to_stored_type(body)?;
+    let mut new: K = to_stored_type(body)?;
     let old = find::<K>(world, new.meta(), Precondition::SameVersion)?;
+    admit(world, Some(old.as_ref()), &mut new)?;
     trace!(world, "replace {} {}", K::NAME, old.name_any());
     update(world, old.as_ref(), new);
     Ok(())
@@ -241,7 +256,9 @@ fn merge_patch<K: Kind>(world: &mut World, read: &ObjectMeta, patch: &Value) -> 
         old.name_any(),
         patch.to_string()
     );
-    update(world, old.as_ref(), merge_into_object(old.as_ref(), patch));
+    let mut new = merge_into_object(old.as_ref(), patch);
+    admit(world, Some(old.as_ref()), &mut new)?;
+    update(world, old.as_ref(), new);
     Ok(())
 }
 
@@ -263,9 +280,16 @@ fn patch_own_status<K: Kind>(
 fn delete<K: Kind>(world: &mut World, read: &ObjectMeta) -> Result<(), Error> {
     let old = find::<K>(world, read, Precondition::SameUid)?;
     trace!(world, "delete {} {}", K::NAME, old.name_any());
+    if world.sabotage == Some(Sabotage::NeverFinishDeleting) && world.is_cluster_deleted() {
+        return Ok(());
+    }
     K::deleted(world, &old);
     world.api.delete::<K>(&old.name_any(), world.now);
     Ok(())
+}
+
+fn admit<K: Kind>(world: &mut World, old: Option<&K>, new: &mut K) -> Result<(), Error> {
+    K::admit(world, old, new).map_err(|Invalid| failure(422, "Invalid"))
 }
 
 fn update<K: Kind>(world: &mut World, old: &K, new: K) {

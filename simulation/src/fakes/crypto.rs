@@ -19,6 +19,11 @@ pub fn signer_id(authority: &Authority) -> String {
 }
 
 impl CryptoProvider for FakeCrypto {
+    /// Work on other threads would end in an order that no seed decides.
+    fn is_slow(&self) -> bool {
+        false
+    }
+
     fn generate_authority(&self, name: &str, _: KeyKind, now: Timestamp) -> Result<Pair, PkiError> {
         Ok(Ca::generate(name, now))
     }
@@ -88,7 +93,7 @@ impl Signer for Ca {
     }
 
     fn signer_first(&self) -> String {
-        self.bundle.clone()
+        self.signer() + &self.bundle
     }
 
     fn signer(&self) -> String {

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use quorate::api::network::peer_url;
+use quorate::api::restore::EtcdRestore;
 use quorate::api::route::Route;
 use quorate::engine::membership;
 use quorate::etcd::client::api::{
@@ -20,7 +21,7 @@ use quorate::etcd::error::{EtcdError, OTHER_CA};
 use quorate::etcd::member::{Alarm, Change, Digest, FormationMark, MemberList, Report};
 
 use super::crypto::signer_id;
-use super::{Verb, request};
+use super::{Verb, let_other_pass_run, request};
 use crate::checker;
 use crate::model::certificates::{self, Trust};
 use crate::model::etcd::{Member, Refusal, TIMED_OUT};
@@ -92,6 +93,9 @@ impl MemberApi for FakeEtcdClient {
             });
         }
         member_request(Verb::Read, endpoint, |world, cluster, id| {
+            if is_quorum_hidden(world) {
+                return Err(TIMED_OUT);
+            }
             let etcd = &world.clusters[cluster];
             Ok(MemberList {
                 keys: etcd.read(id)?.clone().into_iter().collect(),
@@ -130,9 +134,10 @@ impl MemberApi for FakeEtcdClient {
     }
 
     async fn change(&self, endpoint: &Endpoint, change: Change) -> Result<(), EtcdError> {
+        let_other_pass_run().await;
         let (cluster, id) = member_request(Verb::Write, endpoint, |world, cluster, id| {
             // The attempt is judged, so that etcd's own checks cannot hide a fault of the product's.
-            checker::change(world, cluster, &change);
+            checker::members::change(world, cluster, &change);
             checker::maintenance::request(world, cluster, id, &change);
             let result = world.clusters[cluster].change(id, &change, world.now);
             if world.sabotage == Some(Sabotage::DropAWrite)
@@ -219,7 +224,7 @@ impl MailboxApi for FakeEtcdClient {
                     world,
                     "answer {} with {join_config:?}", world.hosts[at].name
                 );
-                checker::admission(world, at, &join_config);
+                checker::members::reply(world, at, &join_config);
                 world.hosts[at].phase = Phase::Mailbox(Some(join_config));
                 world.changed_since_probe = true;
                 Ok(())
@@ -313,6 +318,12 @@ fn has_forged_answers(world: &World, at: usize) -> bool {
     world.sabotage == Some(Sabotage::TakeSilenceForDeath)
         && world.checker.restores.open
         && world.hosts[at].unreachable
+}
+
+/// Returns whether a sabotage makes the old cluster seem to stand still while a recovery is asked for.
+fn is_quorum_hidden(world: &World) -> bool {
+    let is_recovery = |restore: &EtcdRestore| restore.spec.source.survivor.is_some();
+    world.sabotage == Some(Sabotage::HideTheQuorum) && world.api.all().any(is_recovery)
 }
 
 fn is_defragmenting(world: &World, cluster: usize, id: u64) -> bool {
@@ -442,6 +453,10 @@ fn report(
         .is_some_and(|at| has_forged_answers(world, at))
     {
         report.leader = 0;
+    }
+    if is_quorum_hidden(world) && world.checker.committed == Some(cluster) {
+        report.leader = 0;
+        report.revision = 1;
     }
     Ok(report)
 }

@@ -7,7 +7,10 @@ pub mod transfer;
 pub mod user_data;
 pub mod workload;
 
-use crate::model::{self, World, trace};
+use std::future::poll_fn;
+use std::task::Poll;
+
+use crate::model::{self, Time, World, trace};
 
 /// Replaces the product's cryptography and user data, for the whole process.
 pub fn install_providers() {
@@ -41,6 +44,35 @@ pub struct Link {
     pub crashed: bool,
     /// Whether this probe has already waited for a silent host. The real probe asks all hosts at once.
     pub waited: bool,
+    /// The manager does nothing before this time.
+    pub down_until: Time,
+    /// When a request last failed, or its reply was lost.
+    last_failure: Time,
+    /// Whether two passes are under way, and take turns.
+    pub has_overlapping_passes: bool,
+}
+
+impl Link {
+    pub fn is_down(&self, now: Time) -> bool {
+        self.crashed || now < self.down_until
+    }
+
+    pub fn has_failed_since(&self, time: Time) -> bool {
+        self.last_failure >= time
+    }
+}
+
+/// Lets an overlapping pass of another controller go on, before this pass makes a request.
+async fn let_other_pass_run() {
+    let mut must_wait = model::with(|world| world.link.has_overlapping_passes);
+    poll_fn(|context| {
+        if std::mem::take(&mut must_wait) {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        Poll::Ready(())
+    })
+    .await;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +115,7 @@ fn deliver_request(world: &mut World, verb: Verb) -> bool {
     world.pass_time(latency);
     if world.random.one_in(rarely) {
         world.count("fault: failed request");
+        world.link.last_failure = world.now;
         world.changed_since_probe = true;
         trace!(world, "! a request fails");
         return false;
@@ -103,6 +136,7 @@ fn deliver_reply_to_write(world: &mut World) -> bool {
         None if is_unlucky => random_fault,
         None => return true,
     };
+    world.link.last_failure = world.now;
     world.link.crashed = fault == WriteFault::Crash;
     world.count(match fault {
         WriteFault::Crash => "fault: crash after a write",

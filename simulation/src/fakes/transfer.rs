@@ -105,6 +105,7 @@ fn receiving_host(world: &World, endpoint: &Endpoint) -> Option<usize> {
     let at = reachable_host(world, endpoint)?;
     match &world.hosts[at].phase {
         Phase::Mailbox(Some(join_config)) if join_config.floor.is_some() => Some(at),
+        _ if world.hosts[at].pod.is_receiving() => Some(at),
         _ => None,
     }
 }

@@ -5,6 +5,11 @@ use quorate::cloudinit::control_plane::{Etcd, Host};
 use quorate::cloudinit::renderer::Renderer;
 use quorate::cloudinit::{RenderError, SecretValues};
 
+use crate::model::clients::follower_settings;
+
+/// The line after which the user data has what an API server needs for an etcd on other hosts.
+pub const ETCD_CLIENT_SECTION: &str = "\nfor etcd:\n";
+
 pub struct FakeRenderer;
 
 impl Renderer for FakeRenderer {
@@ -13,19 +18,26 @@ impl Renderer for FakeRenderer {
     }
 
     fn control_plane(&self, host: &Host, _: &SecretValues) -> Result<String, RenderError> {
-        let etcd = match host.etcd {
-            Etcd::Stacked(settings, _) => format!(
-                "etcd={}\nquota={}\n",
-                settings.version,
-                settings.quota_bytes()
-            ),
-            Etcd::Elsewhere { .. } => String::new(),
-        };
         let api_server = &host.config.cluster.api_server.component;
         let flags = api_server.extra_args.iter().map(|flag| &flag.name);
         let words: Vec<_> = flags.chain(&host.settings.extras.pre_commands).collect();
+        let etcd = match &host.etcd {
+            Etcd::Stacked(settings, _) => format!(
+                "\netcd={}\nquota={}\n",
+                settings.version,
+                settings.quota_bytes()
+            ),
+            Etcd::Elsewhere {
+                ca,
+                client,
+                follower,
+            } => {
+                let follower = follower_settings(follower.as_deref().unwrap_or_default());
+                format!("{ETCD_CLIENT_SECTION}{follower}{ca}{}", client.certificate)
+            }
+        };
         Ok(format!(
-            "{}{etcd}minor={}\n{words:?}",
+            "{}minor={}\n{words:?}{etcd}",
             host.ca.certificate, host.config.version.minor
         ))
     }

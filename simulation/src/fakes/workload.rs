@@ -90,9 +90,9 @@ fn api_request<T>(
     serve: impl FnOnce(&mut World) -> T,
 ) -> Result<T, WorkloadError> {
     let silent = || WorkloadError::Silent(access.network.url());
-    request(verb, silent, |world| match world.api_server() {
-        Some(host) if !world.script.all_unreachable => {
-            if host.kube.ca != signer_id(&access.ca) {
+    request(verb, silent, |world| match world.api_server_ca() {
+        Some(ca) if !world.script.all_unreachable => {
+            if ca != signer_id(&access.ca) {
                 return Err(WorkloadError::Tls(
                     access.network.url(),
                     "another CA".into(),

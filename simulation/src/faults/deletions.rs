@@ -1,24 +1,25 @@
-//! Deleting the EtcdadmCluster or the QuorateControlPlane while its Cluster lives, as a GitOps prune does.
+//! Deleting the Cluster, or the EtcdadmCluster or the control plane while its Cluster lives, as a GitOps prune does.
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use quorate::api::capi::Machine;
+use quorate::api::capi::{Cluster, Machine};
 use quorate::api::control_plane::QuorateControlPlane;
 use quorate::api::etcdadm_cluster::EtcdadmCluster;
+use quorate::api::hosted::QuorateHostedControlPlane;
 
+use super::Repair;
 use crate::checker;
 use crate::checker::deletion::Owner;
 use crate::model::World;
 use crate::model::api::{Kind, stamp};
-use crate::model::capi::ETCD;
+use crate::model::capi::{CLUSTER, CONTROL_PLANE, ETCD, WORKER};
 use crate::model::desired::Subject;
 
 impl World {
     /// Returns whether the controller has once found all well with a cluster that has API servers, and no restore of objects has
     /// taken owners away.
     fn is_in_use(&self) -> bool {
-        let has_clients =
-            self.desired.subject != Subject::Etcd || !self.control_plane.clients.is_empty();
+        let has_clients = self.desired.subject != Subject::Etcd || !self.clients.is_empty();
         let is_intact = !self.checker.objects_restored && !self.is_secret_missing();
         self.checker.owner == Owner::Present
             && self.checker.has_settled
@@ -31,18 +32,66 @@ impl World {
         if !self.is_in_use() {
             return None;
         }
+        let has_two_owners = self.desired.control_plane.is_some();
         match self.desired.subject {
-            Subject::Etcd => self.delete_with_finalizer::<EtcdadmCluster>(),
-            _ => self.delete_with_finalizer::<QuorateControlPlane>(),
+            Subject::Pods => self.delete_hosted_control_plane(),
+            Subject::Etcd if !has_two_owners || self.random.one_in(2) => {
+                self.delete_with_finalizer::<EtcdadmCluster>(ETCD)
+            }
+            _ => self.delete_with_finalizer::<QuorateControlPlane>(CONTROL_PLANE),
         }
     }
 
-    fn delete_with_finalizer<K: Kind>(&mut self) -> Option<()> {
-        let uid = self.api.get::<K>(ETCD)?.uid()?;
+    /// Deletes a hosted control plane. With a worker it has to run on. Without one it goes, and the user applies it again.
+    fn delete_hosted_control_plane(&mut self) -> Option<()> {
+        self.api.get::<Secret>("c-etcd-record")?;
+        if self.random.one_in(2) {
+            self.add_worker();
+            return self.delete_with_finalizer::<QuorateHostedControlPlane>(CONTROL_PLANE);
+        }
+        self.api
+            .delete::<QuorateHostedControlPlane>(CONTROL_PLANE, self.now);
+        self.checker.owner = Owner::Removed;
+        self.repair_later(Repair::ApplyAgain);
+        Some(())
+    }
+
+    pub(super) fn apply_again_if_gone(&mut self) {
+        if self
+            .api
+            .get::<QuorateHostedControlPlane>(CONTROL_PLANE)
+            .is_some()
+        {
+            return self.repair_later(Repair::ApplyAgain);
+        }
+        self.count("edit: hosted control plane applied again");
+        self.checker.owner = Owner::Present;
+        self.apply_hosted_control_plane();
+    }
+
+    /// Deletes the Cluster, which has a worker.
+    pub(super) fn delete_cluster(&mut self) -> Option<()> {
+        // Nothing deletes an object that has not been tied to its Cluster yet, or that has lost its owners.
+        let etcd = self.api.get::<EtcdadmCluster>(ETCD);
+        let is_unowned = etcd.is_some_and(|etcd| etcd.owner_references().is_empty())
+            || self.checker.objects_restored;
+        if is_unowned || matches!(self.checker.owner, Owner::Removed | Owner::MadeAgain) {
+            return None;
+        }
+        if self.api.get::<Machine>(WORKER).is_none() && self.checker.has_settled {
+            self.add_worker();
+        }
+        self.api.delete::<Cluster>(CLUSTER, self.now);
+        self.script.cluster_deleted_at = Some(self.now);
+        Some(())
+    }
+
+    fn delete_with_finalizer<K: Kind>(&mut self, name: &str) -> Option<()> {
+        let uid = self.api.get::<K>(name)?.uid()?;
         let now = self.now;
         let foreground = self.random.one_in(2);
         self.checker.owner = Owner::Deleted;
-        self.api.edit(ETCD, |object: &mut K| {
+        self.api.edit(name, |object: &mut K| {
             object.meta_mut().deletion_timestamp = Some(stamp(now));
             if foreground {
                 object.finalizers_mut().push("foregroundDeletion".into());
@@ -56,7 +105,7 @@ impl World {
             for name in self.dependents::<Secret>(&uid) {
                 checker::deletion::collected(self, &name, false);
                 // A Machine that is being made loses its bootstrap data, which the model's hosts do not notice.
-                if !name.starts_with("e-") {
+                if !name.starts_with("p-") {
                     self.api.remove::<Secret>(&name);
                 }
             }
@@ -77,12 +126,13 @@ impl World {
 
     /// Removes all that a forced deletion takes, and applies the EtcdadmCluster again.
     pub(super) fn make_owner_again(&mut self) -> Option<()> {
-        if !self.is_in_use() || self.desired.subject != Subject::Etcd || self.script.has_restores()
-        {
+        let is_alone =
+            self.desired.subject == Subject::Etcd && self.desired.control_plane.is_none();
+        if !self.is_in_use() || !is_alone || self.script.has_restores() {
             return None;
         }
         let mut object = self.api.remove::<EtcdadmCluster>(ETCD)?.as_ref().clone();
-        let machines: Vec<_> = self.etcd_machines().map(ResourceExt::name_any).collect();
+        let machines: Vec<_> = self.machines().map(ResourceExt::name_any).collect();
         for name in machines {
             self.remove_parts(&name);
             self.api.remove::<Machine>(&name);

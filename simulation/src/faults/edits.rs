@@ -34,6 +34,7 @@ pub enum Edit {
     Revert,
     Typo,
     Respell,
+    Quota,
     Pause,
     DeleteMachine,
     DeleteAllMachines,
@@ -46,6 +47,12 @@ pub enum Edit {
     /// The EtcdadmCluster or the control plane is deleted, in the background or the foreground.
     DeleteOwner,
     MakeOwnerAgain,
+    DeleteCluster,
+    /// A member's claim is deleted, which takes effect once its pod has gone.
+    DeleteClaim,
+    DeleteClaimAndPod,
+    /// An object of a hosted control plane is deleted that can be made again, such as a pod or a Service.
+    DeleteObject,
     DeleteClient,
     DeleteSecret,
     DeleteCa,
@@ -56,7 +63,7 @@ pub enum Edit {
 
 impl Edit {
     /// The edits that may open a history, because they set the controller to work.
-    pub const OPENINGS: [(Self, u64); 10] = [
+    const OPENINGS: [(Self, u64); 10] = [
         (Self::RotateCa, 1),
         (Self::Upgrade, 3),
         (Self::Template, 5),
@@ -69,7 +76,8 @@ impl Edit {
         (Self::Remediate, 3),
     ];
 
-    pub const WEIGHTS: [(Self, u64); 26] = [
+    pub const WEIGHTS: [(Self, u64); 27] = [
+        (Self::DeleteCluster, 4),
         (Self::Maintenance, 5),
         (Self::DeleteOwner, 3),
         (Self::MakeOwnerAgain, 1),
@@ -97,15 +105,60 @@ impl Edit {
         (Self::DeleteRecord, 3),
         (Self::RestoreObjects, 3),
     ];
+
+    const OPENINGS_FOR_PODS: [(Self, u64); 7] = [
+        (Self::RotateCa, 1),
+        (Self::Template, 2),
+        (Self::Version, 4),
+        (Self::Quota, 4),
+        (Self::ScaleUp, 2),
+        (Self::ScaleDown, 2),
+        (Self::DeleteClaim, 3),
+    ];
+
+    pub const WEIGHTS_FOR_PODS: [(Self, u64); 17] = [
+        (Self::DeleteCluster, 2),
+        (Self::DeleteOwner, 3),
+        (Self::RotateCa, 1),
+        (Self::Template, 2),
+        (Self::Version, 3),
+        (Self::Quota, 3),
+        (Self::ScaleUp, 2),
+        (Self::ScaleDown, 3),
+        (Self::Revert, 4),
+        (Self::Typo, 3),
+        (Self::Respell, 2),
+        (Self::Pause, 1),
+        (Self::DeleteClaim, 3),
+        (Self::DeleteClaimAndPod, 3),
+        (Self::DeleteObject, 10),
+        (Self::DeleteCa, 2),
+        (Self::DeleteRecord, 3),
+    ];
+
+    pub fn openings(subject: Subject) -> &'static [(Self, u64)] {
+        match subject {
+            Subject::Pods => &Self::OPENINGS_FOR_PODS,
+            _ => &Self::OPENINGS,
+        }
+    }
+
+    pub fn weights(subject: Subject) -> &'static [(Self, u64)] {
+        match subject {
+            Subject::Pods => &Self::WEIGHTS_FOR_PODS,
+            _ => &Self::WEIGHTS,
+        }
+    }
 }
 
 impl World {
     /// Returns `None` if the edit does not apply to this world.
     pub(super) fn edit(&mut self, edit: Edit) -> Option<()> {
         let now = self.now;
-        let desired = self.desired;
+        let subject = self.pick_group(edit);
+        let desired = self.desired.of(subject);
         match edit {
-            Edit::Template => self.edit_spec(|desired| {
+            Edit::Template => self.edit_spec_of(subject, |desired| {
                 desired.host_spec.template = (desired.host_spec.template + 1) % TEMPLATES
             }),
             Edit::Version => {
@@ -123,14 +176,16 @@ impl World {
             Edit::Upgrade | Edit::BadFlag if desired.subject == Subject::Etcd => return None,
             Edit::Upgrade => {
                 let minor = desired.host_spec.minor + self.random.of([2, 2, 2, 2, 0, 3]) - 1;
-                self.edit_spec(|desired| desired.host_spec.minor = minor);
+                self.edit_spec_of(subject, |desired| desired.host_spec.minor = minor);
             }
             Edit::BadFlag if self.random.one_in(2) => {
-                self.edit_spec(|desired| desired.host_spec.no_network = true)
+                self.edit_spec_of(subject, |desired| desired.host_spec.no_network = true)
             }
-            Edit::BadFlag => self.edit_spec(|desired| desired.host_spec.bad_flag = true),
+            Edit::BadFlag => {
+                self.edit_spec_of(subject, |desired| desired.host_spec.bad_flag = true)
+            }
             Edit::ScaleUp if desired.replicas >= 5 => return None,
-            Edit::ScaleUp => self.edit_spec(|desired| desired.replicas += 2),
+            Edit::ScaleUp => self.edit_spec_of(subject, |desired| desired.replicas += 2),
             Edit::ScaleDown if desired.replicas <= 1 => return None,
             Edit::ScaleDown => {
                 let replicas = if desired.replicas == 5 && !self.random.one_in(4) {
@@ -138,11 +193,11 @@ impl World {
                 } else {
                     1
                 };
-                self.edit_spec(|desired| desired.replicas = replicas);
+                self.edit_spec_of(subject, |desired| desired.replicas = replicas);
             }
             Edit::Surge => {
                 let surge = self.random.of([0, 1, 2, 3]);
-                self.edit_spec(|desired| desired.surge = surge);
+                self.edit_spec_of(subject, |desired| desired.surge = surge);
             }
             Edit::RolloutAfter => {
                 let after = now + self.random.of([0, 2 * MINUTE]);
@@ -159,8 +214,13 @@ impl World {
                     }
                 });
             }
-            Edit::Typo => self.edit_spec(|desired| desired.host_spec.typo = true),
+            Edit::Typo => self.edit_spec_of(subject, |desired| desired.host_spec.typo = true),
             Edit::Respell => self.edit_spec(|desired| desired.respelled = !desired.respelled),
+            // A quota that the data has outgrown stays.
+            Edit::Quota if self.clusters.iter().any(|etcd| etcd.bytes > 2 << 30) => return None,
+            Edit::Quota => self.edit_spec(|desired| {
+                desired.host_spec.large_quota = !desired.host_spec.large_quota
+            }),
             Edit::Pause => {
                 self.api
                     .edit(CLUSTER, |cluster: &mut Cluster| cluster.spec.paused = true);
@@ -188,6 +248,10 @@ impl World {
             Edit::Maintenance => self.begin_maintenance()?,
             Edit::DeleteOwner => self.delete_owner()?,
             Edit::MakeOwnerAgain => self.make_owner_again()?,
+            Edit::DeleteCluster => self.delete_cluster()?,
+            Edit::DeleteClaim => self.delete_claim(false)?,
+            Edit::DeleteClaimAndPod => self.delete_claim(true)?,
+            Edit::DeleteObject => self.delete_hosted_object()?,
             // Without its Machines, the model's control plane would leave no sign that it has served.
             Edit::DeleteClient | Edit::DeleteSecret | Edit::RestoreObjects
                 if self.checker.owner != Owner::Present =>
@@ -195,18 +259,27 @@ impl World {
                 return None;
             }
             Edit::DeleteClient => {
-                let client = self.random.pick(&self.control_plane.clients)?;
+                let client = self.random.pick(&self.clients)?;
                 self.api.delete::<Machine>(&client.name, now);
             }
             Edit::DeleteSecret => self.delete_renewable_secret()?,
             Edit::DeleteCa => {
                 let name = match desired.subject {
                     Subject::Etcd => self.random.of(["c-managed-etcd", "c-managed-etcd-peer"]),
+                    Subject::External if self.desired.control_plane.is_some() => {
+                        self.random.of(["c-ca", "c-sa"])
+                    }
+                    Subject::Pods => self.random.of(["c-etcd", "c-managed-etcd-peer", "c-ca"]),
                     _ => self.random.of(["c-etcd", "c-ca", "c-sa"]),
                 };
                 self.delete_secret_with_backup(name)?;
             }
-            Edit::DeleteRecord if self.is_in_a_restore() => return None,
+            // Without its StatefulSets, nothing but the record tells of a hosted etcd's members.
+            Edit::DeleteRecord
+                if self.is_in_a_restore() || self.checker.owner == Owner::Removed =>
+            {
+                return None;
+            }
             Edit::DeleteRecord => {
                 self.api.remove::<Secret>("c-etcd-record")?;
                 self.checker.record_lost = true;
@@ -214,6 +287,21 @@ impl World {
             Edit::RestoreObjects => self.restore_objects(),
         }
         Some(())
+    }
+
+    /// Returns the group of hosts that an edit is for. With dedicated etcd there are two.
+    fn pick_group(&mut self, edit: Edit) -> Subject {
+        use Edit::*;
+        if self.desired.control_plane.is_none() {
+            return self.desired.subject;
+        }
+        match edit {
+            Upgrade | BadFlag => Subject::External,
+            Template | ScaleUp | ScaleDown | Surge | Typo | DeleteCa => {
+                self.random.of([Subject::Etcd, Subject::External])
+            }
+            _ => Subject::Etcd,
+        }
     }
 
     /// Deletes one of the Secrets that the controller can make again.
@@ -258,9 +346,9 @@ impl World {
         self.api
             .restore(now, |config: &mut EtcdadmConfig| config.status = None);
         let clients: Vec<Machine> = self
-            .control_plane
             .clients
             .iter()
+            .filter(|client| self.host(&client.name).is_none())
             .filter_map(|client| self.api.get(&client.name).cloned())
             .collect();
         self.api
@@ -291,12 +379,13 @@ impl World {
     pub(super) fn force_delete(&mut self, at: usize) {
         let name = self.hosts[at].name.clone();
         self.remove_parts(&name);
+        self.remove_client(&name);
         self.api.remove::<Machine>(&name);
     }
 
     fn begin_maintenance(&mut self) -> Option<()> {
         let at = self.pick_host(|host| host.record.marked_since.is_none())?;
-        let skip = match self.desired.subject {
+        let skip = match self.hosts[at].subject {
             Subject::Etcd => names::ETCD_SKIP_REMEDIATION_ANNOTATION,
             _ => names::SKIP_REMEDIATION_ANNOTATION,
         };
@@ -328,13 +417,15 @@ impl World {
 }
 
 fn is_renewable(secret: &str, subject: Subject) -> bool {
-    if secret.contains("managed") || secret.contains("record") {
-        return false;
-    }
-    match subject {
-        Subject::Etcd => !secret.starts_with("cp-"),
-        Subject::Stacked | Subject::External => {
-            secret == "c-kubeconfig" || secret.ends_with("-mailbox")
-        }
-    }
+    let is_published = [
+        "c-etcd",
+        "c-etcd-ca-copy",
+        "c-etcd-init",
+        "c-etcd-follower",
+        "c-apiserver-etcd-client",
+    ]
+    .contains(&secret);
+    secret == "c-kubeconfig"
+        || secret.ends_with("-mailbox")
+        || (is_published && subject == Subject::Etcd)
 }

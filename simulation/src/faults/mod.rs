@@ -3,6 +3,7 @@
 mod deletions;
 mod edits;
 mod outages;
+mod pods;
 mod restores;
 pub mod triggers;
 
@@ -11,6 +12,7 @@ use kube::ResourceExt;
 use quorate::api::capi::{Cluster, Machine};
 use quorate::etcd::member::Alarm;
 
+use crate::checker;
 use crate::model::capi::CLUSTER;
 use crate::model::desired::Desired;
 use crate::model::hosts::Defect;
@@ -64,6 +66,8 @@ enum Repair {
     Resume,
     ExternalEtcdUp,
     Unfence(usize),
+    /// The hosted control plane is applied again, once it has gone.
+    ApplyAgain,
 }
 
 #[derive(Clone, Default)]
@@ -83,6 +87,8 @@ pub struct Script {
     pub restores: u32,
     /// The spec that a revert goes back to.
     pub earlier: Option<Desired>,
+    pub was_run_by_etcdadm: bool,
+    pub cluster_deleted_at: Option<Time>,
 }
 
 impl Script {
@@ -92,6 +98,11 @@ impl Script {
                 .faults
                 .iter()
                 .any(|scheduled| matches!(scheduled.fault, Fault::Recovery(_)))
+    }
+
+    /// Returns whether anything has yet to be put right.
+    pub fn has_outage(&self) -> bool {
+        !self.repairs.is_empty()
     }
 
     pub fn is_over(&self) -> bool {
@@ -151,7 +162,7 @@ impl World {
         };
         if let Some(name) = self.inject(scheduled.fault) {
             trace!(self, "! {name}");
-            self.checker.disturbed = true;
+            checker::disturb(self);
             self.count(&name);
         }
     }
@@ -159,6 +170,8 @@ impl World {
     /// Returns the name under which the fault is counted, or `None` if it had no effect.
     fn inject(&mut self, fault: Fault) -> Option<String> {
         match fault {
+            // Nobody edits a Cluster that they have deleted.
+            Fault::Edit(_) | Fault::Recovery(_) if self.is_cluster_deleted() => None,
             Fault::Edit(edit) => self.edit(edit).map(|()| format!("edit: {edit:?}")),
             Fault::Outage(outage) => self
                 .start_outage(outage)
@@ -204,9 +217,10 @@ impl World {
                 self.script.fenced_since = None;
                 self.clusters[at].alarms.remove(&Alarm::fence());
             }
+            Repair::ApplyAgain => self.apply_again_if_gone(),
             Repair::DeliverEvents => self.api.drops_events = false,
             Repair::WakeClient(name) => {
-                let mut clients = self.control_plane.clients.iter_mut();
+                let mut clients = self.clients.iter_mut();
                 if let Some(client) = clients.find(|client| client.name == name) {
                     client.silent = false;
                 }

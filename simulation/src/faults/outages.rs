@@ -1,6 +1,5 @@
 //! Failures of hosts, etcd, the network and the manager.
 
-use quorate::api::capi::Machine;
 use quorate::etcd::member::Alarm;
 
 use super::Repair;
@@ -10,6 +9,7 @@ use crate::model::desired::Subject;
 use crate::model::etcd::Etcd;
 use crate::model::hosts::{Defect, Host};
 use crate::model::{World, trace};
+use crate::random::Random;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outage {
@@ -82,6 +82,30 @@ impl Outage {
         (Self::Fence, 1),
         (Self::SilenceClient, 5),
     ];
+
+    pub fn draw(subject: Subject, random: &mut Random) -> Self {
+        loop {
+            let outage = random.weighted(&Self::WEIGHTS);
+            if subject != Subject::Pods || outage.applies_to_pods() {
+                return outage;
+            }
+        }
+    }
+
+    /// Returns whether the outage can happen to pods. For a pod, a host that dies or reboots is its Node.
+    fn applies_to_pods(self) -> bool {
+        use Outage::*;
+        !matches!(
+            self,
+            BreakComponent
+                | KillAll
+                | ExternalEtcdDown
+                | SilenceClient
+                | Stranger
+                | Readdress
+                | NeverBoots
+        )
+    }
 }
 
 impl World {
@@ -90,17 +114,18 @@ impl World {
         let subject = self.desired.subject;
         match outage {
             Outage::BreakComponent => {
-                let at = self.pick_host(|_| subject != Subject::Etcd)?;
+                let at = self.pick_host(|host| host.subject != Subject::Etcd)?;
                 let all = self.random.one_in(3);
                 for (index, host) in self.hosts.iter_mut().enumerate() {
-                    host.kube.broken |= all || index == at;
+                    host.kube.broken |= host.subject != Subject::Etcd && (all || index == at);
                 }
             }
-            Outage::KillAll
-                if subject == Subject::External
-                    || (subject == Subject::Stacked && !self.checker.published) =>
-            {
+            Outage::KillAll if subject == Subject::Stacked && !self.checker.published => {
                 self.destroy((0..self.hosts.len()).collect());
+            }
+            Outage::KillAll if self.desired.control_plane_subject() == Some(Subject::External) => {
+                let has_no_member = |at: &usize| self.hosts[*at].subject == Subject::External;
+                self.destroy((0..self.hosts.len()).filter(has_no_member).collect());
             }
             Outage::ExternalEtcdDown if subject == Subject::External => {
                 self.kubernetes.external_etcd_down = true;
@@ -108,7 +133,7 @@ impl World {
             }
             Outage::KillAll | Outage::ExternalEtcdDown => return None,
             // An API server would serve the stranger's data, which is beyond any controller.
-            Outage::Stranger if subject != Subject::Etcd => return None,
+            Outage::Stranger if self.desired.control_plane_subject().is_some() => return None,
             Outage::KillManager => self.link.crashed = true,
             Outage::CrashAfterWrite => self.link.armed = Some((0, WriteFault::Crash)),
             Outage::LoseReply => self.link.armed = Some((0, WriteFault::LostReply)),
@@ -143,6 +168,8 @@ impl World {
                     .is_some_and(|ours| self.clusters[ours].voters().count() > 1);
                 if founder && outnumbered {
                     self.start_stranger(at, true, false)?
+                } else if subject == Subject::Pods {
+                    self.wipe_volume(at)
                 } else {
                     self.hosts[at].destroyed = true
                 }
@@ -223,11 +250,9 @@ impl World {
             Outage::SilenceClient => {
                 let at = self
                     .random
-                    .pick(&(0..self.control_plane.clients.len()).collect::<Vec<_>>())?;
-                self.control_plane.clients[at].silent = true;
-                self.repair_later(Repair::WakeClient(
-                    self.control_plane.clients[at].name.clone(),
-                ));
+                    .pick(&(0..self.clients.len()).collect::<Vec<_>>())?;
+                self.clients[at].silent = true;
+                self.repair_later(Repair::WakeClient(self.clients[at].name.clone()));
             }
         }
         Some(())
@@ -276,13 +301,15 @@ impl World {
         let etcd = &self.clusters[at];
         let has_machine = |id| {
             self.host_of(at, id)
-                .is_some_and(|host| self.api.get::<Machine>(&host.name).is_some())
+                .is_some_and(|host| self.is_managed(&host.name))
         };
         let sound = etcd
             .members
             .iter()
             .all(|member| !member.learner && member.diverged.is_none() && has_machine(member.id));
-        if etcd.members.len() < 3 || !sound || self.etcd_machines().any(is_deleted) {
+        let has_departure =
+            self.machines().any(is_deleted) || self.pods.entries.iter().any(|entry| entry.leaving);
+        if etcd.members.len() < 3 || !sound || has_departure {
             return None;
         }
         let wrong = self.random.pick(

@@ -106,12 +106,10 @@ impl World {
                 }
             }
             Recovery::FromSnapshot => {
-                self.checker.restores.asked |= self.snapshot.is_some();
-                self.ask_for_restore(json!({"snapshot": {"key": "key", "store": {"folder": {}}}}))?;
+                self.restore_snapshot();
             }
             Recovery::FromSurvivor => {
-                self.checker.restores.asked = true;
-                self.ask_for_restore(json!({"survivor": {}}))?;
+                self.recover_survivor(None);
             }
             Recovery::CallOff => {
                 let name = format!("restore-{}", self.script.restores);
@@ -121,7 +119,17 @@ impl World {
         Some(())
     }
 
-    fn ask_for_restore(&mut self, source: Value) -> Option<()> {
+    pub fn restore_snapshot(&mut self) {
+        self.checker.restores.asked |= self.snapshot.is_some();
+        self.ask_for_restore(json!({"snapshot": {"key": "key", "store": {"folder": {}}}}));
+    }
+
+    pub fn recover_survivor(&mut self, name: Option<&str>) {
+        self.checker.restores.asked = true;
+        self.ask_for_restore(json!({"survivor": {"machine": name}}));
+    }
+
+    fn ask_for_restore(&mut self, source: Value) {
         // The user names the etcd version, as the manual says, since only the record knew it.
         if self.checker.record_lost {
             self.edit_spec(|desired| desired.unnamed = false);
@@ -130,9 +138,10 @@ impl World {
         let name = format!("restore-{}", self.script.restores);
         let object =
             json!({"metadata": {"name": name}, "spec": {"clusterName": CLUSTER, "source": source}});
-        self.api
-            .create::<EtcdRestore>(serde_json::from_value(object).ok()?, self.now);
-        Some(())
+        self.api.create::<EtcdRestore>(
+            serde_json::from_value(object).expect("this is an EtcdRestore"),
+            self.now,
+        );
     }
 
     /// Returns whether the record holds what cannot be had from the members again.

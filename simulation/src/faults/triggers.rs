@@ -128,8 +128,8 @@ pub const PARTITIONED_AND_HOOKED: Trigger = Trigger {
 pub const THE_KEPT_HOST_IS_A_STRANGER: Trigger = Trigger {
     when: |world| {
         world
-            .etcd_machines()
-            .filter(|machine| is_deleted(machine))
+            .machines()
+            .filter(|machine| is_deleted(*machine))
             .count()
             == 2
     },
@@ -137,7 +137,7 @@ pub const THE_KEPT_HOST_IS_A_STRANGER: Trigger = Trigger {
         let kept = world.hosts.iter().position(|host| {
             world
                 .api
-                .get(&host.name)
+                .get::<Machine>(&host.name)
                 .is_some_and(|machine| !is_deleted(machine))
         })?;
         world.start_stranger(kept, false, true)
@@ -160,7 +160,7 @@ pub const REACHABLE_AND_UNHOOKED: Trigger = Trigger {
 
 pub const CALLED_OFF_ONCE_ENROLLED: Trigger = Trigger {
     when: |world| {
-        let enrolled = world.etcd_machines().filter(|machine| {
+        let enrolled = world.machines().filter(|machine| {
             machine
                 .annotations()
                 .contains_key(names::ENROLMENT_ANNOTATION)
@@ -193,7 +193,7 @@ pub const CA_AND_RECORD_LOST: Trigger = Trigger {
 };
 
 pub const HELD_STRANGER: Trigger = Trigger {
-    when: |world| world.etcd_machines().any(has_hook),
+    when: |world| world.machines().any(has_hook),
     then: |world| {
         let held = world
             .hosts
@@ -252,15 +252,9 @@ pub const DISARMED_ONCE_IT_HAS_LEFT: Trigger = Trigger {
 
 /// The API servers have just moved to one member, whose host then outlives its Machine.
 pub const LISTED_HOST_LOSES_MACHINE: Trigger = Trigger {
-    when: |world| {
-        world
-            .control_plane
-            .clients
-            .iter()
-            .all(|client| client.knows.len() == 1)
-    },
+    when: |world| world.clients.iter().all(|client| client.knows.len() == 1),
     then: |world| {
-        world.force_delete(world.host_at(world.control_plane.clients.first()?.knows[0].1)?);
+        world.force_delete(world.host_at(world.clients.first()?.knows[0].1)?);
         Some(())
     },
 };
@@ -269,12 +263,12 @@ pub const LISTED_HOST_LOSES_MACHINE: Trigger = Trigger {
 pub const DUE_AT_CREATION: Trigger = Trigger {
     when: |_| true,
     then: |world| {
-        for old in world.control_plane.clients.drain(..) {
-            world.api.remove::<Machine>(&old.name);
+        for old in world.clients.clone() {
+            world.remove_kubeadm_machine(&old.name);
         }
-        world.control_plane.replicas = 1;
+        world.kubeadm.replicas = 1;
         world.now = world.now + SECOND - world.now % SECOND;
-        world.create_client();
+        world.create_kubeadm_machine();
         world.edit_spec(|desired| desired.short_lived = false);
         Some(())
     },

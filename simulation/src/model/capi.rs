@@ -10,15 +10,21 @@ use quorate::api::names;
 use quorate::objects;
 
 use super::World;
-use super::certificates;
+use super::certificates::{self, Trust};
+use super::clients::Client;
 use super::desired::{HostSpec, Subject};
 use super::hosts::{Host, Phase};
 use super::kubernetes::{KubernetesHost, is_drained};
 use crate::checker;
+use crate::fakes::user_data::ETCD_CLIENT_SECTION;
 
-/// The names of the Cluster and of the EtcdadmCluster or QuorateControlPlane.
 pub const CLUSTER: &str = "c";
-pub const ETCD: &str = "e";
+/// The name of the QuorateControlPlane or the QuorateHostedControlPlane.
+pub const CONTROL_PLANE: &str = "p";
+/// The name of the EtcdadmCluster, as a control plane names its dedicated etcd.
+pub const ETCD: &str = "p-etcd";
+/// The name of a worker's Machine. Only deletions have one.
+pub const WORKER: &str = "worker";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Task {
@@ -37,20 +43,52 @@ pub fn has_hook(machine: &Machine) -> bool {
         .any(|key| key.starts_with("pre-terminate.delete.hook.machine.cluster.x-k8s.io"))
 }
 
-pub fn is_deleted(machine: &Machine) -> bool {
-    machine.metadata.deletion_timestamp.is_some()
+pub fn is_deleted(object: &impl ResourceExt) -> bool {
+    object.meta().deletion_timestamp.is_some()
 }
 
 impl World {
-    pub fn etcd_machines(&self) -> impl Iterator<Item = &Machine> {
-        let label = if self.desired.subject == Subject::Etcd {
-            names::ETCD_CLUSTER_LABEL
+    /// Returns what a Machine of Quorate's runs, or `None` for any other Machine.
+    pub fn subject_of(&self, machine: &Machine) -> Option<Subject> {
+        if machine.labels().contains_key(names::ETCD_CLUSTER_LABEL) {
+            Some(Subject::Etcd)
+        } else if !machine.labels().contains_key(names::QUORATE_LABEL) {
+            None
+        } else if self.desired.subject == Subject::Stacked {
+            Some(Subject::Stacked)
         } else {
-            names::QUORATE_LABEL
-        };
+            Some(Subject::External)
+        }
+    }
+
+    /// Returns the Machines of the EtcdadmCluster and of the QuorateControlPlane.
+    pub fn machines(&self) -> impl Iterator<Item = &Machine> {
         self.api
             .all::<Machine>()
-            .filter(move |machine| machine.labels().contains_key(label))
+            .filter(|machine| self.subject_of(machine).is_some())
+    }
+
+    pub fn machines_of(&self, subject: Subject) -> impl Iterator<Item = &Machine> {
+        self.api
+            .all::<Machine>()
+            .filter(move |machine| self.subject_of(machine) == Some(subject))
+    }
+
+    /// Returns whether a controller knows of a host, by its Machine or by its entry in the record.
+    pub fn is_managed(&self, name: &str) -> bool {
+        self.api.get::<Machine>(name).is_some() || self.pods.entry(name).is_some()
+    }
+
+    pub fn secret_text(&self, name: &str, key: &str) -> Option<&str> {
+        str::from_utf8(objects::bytes(self.api.get::<Secret>(name)?, key)?).ok()
+    }
+
+    pub fn add_worker(&mut self) {
+        let mut machine = Machine::new(WORKER, Default::default());
+        machine
+            .labels_mut()
+            .insert(names::CLUSTER_NAME_LABEL.into(), CLUSTER.into());
+        self.api.create(machine, self.now);
     }
 
     /// Returns the Secrets that the garbage collector leaves.
@@ -111,8 +149,17 @@ impl World {
             .secret_text(&name, "value")
             .and_then(|data| certificates::parse(data, "ca"));
         kube.ca = ca.map(|(id, _)| id.into()).unwrap_or_default();
+        let subject = self.subject_of(machine).unwrap_or_default();
+        if subject == Subject::External && self.desired.control_plane.is_some() {
+            let data = self.secret_text(&name, "value").unwrap_or_default();
+            let (_, for_etcd) = data.split_once(ETCD_CLIENT_SECTION).unwrap_or_default();
+            let trust = Trust::of_leaf(for_etcd, for_etcd).unwrap_or_default();
+            self.add_client(Client::new(name.clone(), Vec::new(), for_etcd, trust));
+        }
         self.hosts.push(Host {
             name,
+            subject,
+            created: self.now,
             host_spec,
             defect,
             unreachable,
@@ -123,13 +170,13 @@ impl World {
     }
 
     pub(super) fn capi_tasks(&self, mut add: impl FnMut(Task, &str)) {
-        for machine in self.etcd_machines() {
+        for machine in self.machines() {
             let name = machine.metadata.name.as_deref().unwrap_or_default();
             let reported = machine
                 .status
                 .as_ref()
                 .and_then(|status| status.addresses.first());
-            let drains = self.desired.subject != Subject::Etcd;
+            let drains = self.subject_of(machine) != Some(Subject::Etcd);
             let task = match self.host(name) {
                 None if is_deleted(machine) => Task::Finalize,
                 Some(_)
@@ -174,11 +221,12 @@ impl World {
                 });
             }
             Task::Terminate => {
-                checker::termination(self, name);
+                checker::machines::termination(self, name);
                 self.hosts.retain(|host| host.name != name);
                 self.remove_parts(name);
             }
             Task::Finalize => {
+                self.remove_client(name);
                 self.api.remove::<Machine>(name);
             }
         }

@@ -38,6 +38,14 @@ impl Trust {
         Some(Self::new(signer, bundle))
     }
 
+    /// Returns this end once it has the certificate of `renewed`, and still trusts what it did.
+    pub fn with_certificate_of(&self, renewed: &Self) -> Self {
+        Self {
+            signer: renewed.signer.clone(),
+            trusted: self.trusted.clone(),
+        }
+    }
+
     pub fn only(id: &str) -> Self {
         Self {
             signer: id.into(),
@@ -59,7 +67,7 @@ pub struct Ca {
 }
 
 impl Ca {
-    /// The product makes CAs on another thread, away from the seeded generator, so the time makes the id unique.
+    /// Makes a CA, whose id the time makes unique.
     pub fn generate(name: &str, now: Timestamp) -> Pair {
         let key = format!("{name}-{}", now.as_millisecond());
         Pair {

@@ -1,15 +1,18 @@
 //! What the user means, apart from how the spec spells it. The checker goes by this, and the product by the spec.
 
+use k8s_openapi::api::apps::v1::StatefulSet;
 use quorate::api::control_plane::{QuorateControlPlane, QuorateControlPlaneSpec};
 use quorate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec};
 use quorate::api::etcdadm_config::{EtcdadmConfig, Quota};
+use quorate::api::hosted::{QuorateHostedControlPlane, QuorateHostedControlPlaneSpec};
 use quorate::api::names;
 use quorate::kubeadm::overlay;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::api::stamp;
-use super::capi::ETCD;
+use super::capi::{CONTROL_PLANE, ETCD};
 use super::etcd::Version;
+use super::kinds::raise_generation;
 use super::{HOUR, MINUTE, SECOND, Time, World};
 
 pub const TEMPLATES: u8 = 3;
@@ -18,22 +21,27 @@ pub const SHORT_CERTIFICATE_LIFETIME: Time = HOUR;
 /// How long a member may fail before it is replaced. The spec leaves this to its default.
 pub const UNHEALTHY_TIMEOUT: Time = 5 * MINUTE;
 
-/// What is under test.
+/// What a group of hosts runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
+    /// The members of an EtcdadmCluster.
     #[default]
     Etcd,
-    /// A QuorateControlPlane with stacked etcd, or with the user's own.
+    /// A QuorateControlPlane with stacked etcd.
     Stacked,
+    /// A QuorateControlPlane whose etcd is dedicated, or the user's own.
     External,
+    /// The members of a QuorateHostedControlPlane.
+    Pods,
 }
 
-/// What a host is made from. A difference here, and nothing else in the spec, calls for a new one.
+/// What a host is made from. A difference here, and nothing else in the spec, calls for a new Machine or a new pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct HostSpec {
+    /// The infrastructure template or, for a pod, the size of its volume.
     pub template: u8,
     pub version: Version,
-    /// A pre-command fails, so the host never gets as far as its mailbox.
+    /// A pre-command fails, so the host never gets as far as its mailbox. A pod has an image that does not exist.
     pub typo: bool,
     pub large_quota: bool,
     /// The Kubernetes minor of a control plane.
@@ -88,6 +96,27 @@ impl HostSpec {
         })
     }
 
+    /// Returns what a StatefulSet's pods run with, on a volume that stands for `template`.
+    pub fn of_stateful_set(set: &StatefulSet, template: u8) -> Option<Self> {
+        let container = set
+            .spec
+            .as_ref()?
+            .template
+            .spec
+            .as_ref()?
+            .containers
+            .first()?;
+        let (image, tag) = container.image.as_ref()?.split_once(':')?;
+        let large_quota = format!("--quota-backend-bytes={}", 8_u64 << 30);
+        Some(Self {
+            template,
+            version: Version::parse(tag.strip_suffix("-0")?)?,
+            typo: image.ends_with("ecoh"),
+            large_quota: container.args.as_ref()?.contains(&large_quota),
+            ..Self::default()
+        })
+    }
+
     pub fn quota_bytes(self) -> u64 {
         if self.large_quota { 8 << 30 } else { 2 << 30 }
     }
@@ -106,9 +135,41 @@ pub struct Desired {
     pub unnamed: bool,
     /// The spec says the same in other words, with a label that changes in place.
     pub respelled: bool,
+    /// The QuorateControlPlane, if the subject is its dedicated etcd.
+    pub control_plane: Option<ControlPlaneHosts>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ControlPlaneHosts {
+    pub replicas: usize,
+    pub surge: usize,
+    pub host_spec: HostSpec,
 }
 
 impl Desired {
+    /// Returns what the user wants of one group of hosts.
+    pub fn of(self, subject: Subject) -> Self {
+        match self.control_plane {
+            Some(hosts) if subject == Subject::External => Self {
+                subject,
+                replicas: hosts.replicas,
+                surge: hosts.surge,
+                host_spec: hosts.host_spec,
+                respelled: self.respelled,
+                ..Self::default()
+            },
+            _ => self,
+        }
+    }
+
+    /// Returns the group that a QuorateControlPlane's Machines are, if there is one.
+    pub fn control_plane_subject(self) -> Option<Subject> {
+        match self.subject {
+            Subject::Stacked | Subject::External => Some(self.subject),
+            Subject::Etcd | Subject::Pods => self.control_plane.map(|_| Subject::External),
+        }
+    }
+
     pub fn etcd_spec(self) -> EtcdadmClusterSpec {
         let Self {
             host_spec,
@@ -149,54 +210,121 @@ impl Desired {
     }
 
     pub fn control_plane_spec(self) -> QuorateControlPlaneSpec {
+        let own = self.of(Subject::External);
         let Self {
             host_spec,
             respelled,
             ..
-        } = self;
-        let etcd = json!(self.etcd_spec());
-        let config = &etcd["etcdadmConfigSpec"];
-        let flags = [
-            ("no-such-flag", host_spec.bad_flag),
-            (if respelled { "--v" } else { "v" }, true),
-        ];
-        let flags: Vec<_> = flags
-            .iter()
-            .filter(|flag| flag.1)
-            .map(|flag| json!({"name": flag.0, "value": "1"}))
-            .collect();
-        let template = format!("template-{}", host_spec.template);
-        let mut commands = config["preEtcdadmCommands"].as_array().cloned();
+        } = own;
+        // These fields are spelled as in an EtcdadmCluster.
+        let shared = json!(own.etcd_spec());
+        let mut flags = vec![json!({"name": if respelled { "--v" } else { "v" }, "value": "1"})];
+        if host_spec.bad_flag {
+            flags.insert(0, json!({"name": "no-such-flag", "value": "1"}));
+        }
+        let mut commands = shared["etcdadmConfigSpec"]["preEtcdadmCommands"]
+            .as_array()
+            .cloned();
         if host_spec.no_network {
             commands.get_or_insert_default().push(NO_NETWORK.into());
         }
         let spec = json!({
-            "replicas": self.replicas,
+            "replicas": own.replicas,
             "version": format!("{}1.{}.0", if respelled { "" } else { "v" }, host_spec.minor),
             "machineTemplate": {
-                "metadata": etcd["machineTemplate"]["metadata"],
-                "spec": {"infrastructureRef": {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "ModelMachineTemplate", "name": template}},
+                "metadata": shared["machineTemplate"]["metadata"],
+                "spec": {"infrastructureRef": template_reference(host_spec)},
             },
-            "etcd": match self.subject {
-                Subject::External => json!({"external": {"endpoints": ["https://etcd.example:2379"]}}),
-                _ => json!({"stacked": {
-                    "version": config["cloudInitConfig"]["version"],
-                    "quota": config["quota"],
-                    "certificates": self.rotate.map(|after| json!({"rotateCAAfter": stamp(after)})),
-                }}),
-            },
+            "etcd": self.etcd_topology(),
             "kubeadmConfigSpec": {
                 "preKubeadmCommands": commands,
                 "clusterConfiguration": {"apiServer": {"extraArgs": flags}},
             },
-            "rollout": etcd["rollout"],
+            "rollout": shared["rollout"],
         });
         serde_json::from_value(overlay(json!({}), spec))
             .expect("this is a QuorateControlPlane's spec")
     }
+
+    /// Returns a QuorateControlPlane's `spec.etcd`.
+    fn etcd_topology(self) -> Value {
+        let mut etcd = json!(self.etcd_spec());
+        let config = &etcd["etcdadmConfigSpec"];
+        match self.subject {
+            Subject::Stacked => json!({"stacked": {
+                "version": config["cloudInitConfig"]["version"],
+                "quota": config["quota"],
+                "certificates": self.rotate.map(|after| json!({"rotateCAAfter": stamp(after)})),
+            }}),
+            Subject::External => json!({"external": {"endpoints": ["https://etcd.example:2379"]}}),
+            Subject::Etcd | Subject::Pods => {
+                etcd["infrastructureRef"] = template_reference(self.host_spec);
+                json!({"dedicated": etcd})
+            }
+        }
+    }
+
+    /// Returns whether a dedicated etcd's spec says what the user has written for it.
+    fn is_passed_on_as(self, spec: &EtcdadmClusterSpec) -> bool {
+        let mut written = self.etcd_spec();
+        // The control plane fills these two in.
+        written.version = spec.version.clone();
+        written.infrastructure_template.api_version =
+            spec.infrastructure_template.api_version.clone();
+        json!(written) == json!(spec)
+    }
+
+    pub fn hosted_spec(self) -> QuorateHostedControlPlaneSpec {
+        let etcd = json!(self.etcd_spec());
+        let config = &etcd["etcdadmConfigSpec"];
+        let off = json!({"enabled": false});
+        let spec = json!({
+            "replicas": 1,
+            "version": "v1.34.0",
+            "etcd": {"pods": {
+                "replicas": self.replicas,
+                "version": config["cloudInitConfig"]["version"],
+                "image": self.host_spec.typo.then_some("registry.example/ecoh"),
+                "quota": config["quota"],
+                "storage": {"size": volume_size(self.host_spec.template)},
+                "certificates": {"rotateCAAfter": self.rotate.map(stamp)},
+            }},
+            "certificates": {"validitySeconds": etcd["certificates"]["memberValiditySeconds"]},
+            "networkPolicy": off,
+            "addons": {"coreDNS": off, "kubeProxy": off},
+        });
+        serde_json::from_value(overlay(json!({}), spec))
+            .expect("this is a QuorateHostedControlPlane's spec")
+    }
+}
+
+fn template_reference(host_spec: HostSpec) -> Value {
+    let name = format!("template-{}", host_spec.template);
+    json!({"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "ModelMachineTemplate", "name": name})
+}
+
+/// Returns the size of volume that stands for a template.
+pub fn volume_size(template: u8) -> String {
+    format!("{}Gi", 20 + template)
 }
 
 impl World {
+    /// Changes what the user wants of one group of hosts.
+    pub fn edit_spec_of(&mut self, subject: Subject, change: impl FnOnce(&mut Desired)) {
+        if subject == self.desired.subject {
+            return self.edit_spec(change);
+        }
+        let mut own = self.desired.of(subject);
+        change(&mut own);
+        self.edit_spec(|desired| {
+            desired.control_plane = Some(ControlPlaneHosts {
+                replicas: own.replicas,
+                surge: own.surge,
+                host_spec: own.host_spec,
+            });
+        });
+    }
+
     /// Changes what the user wants, and writes it to the spec.
     pub fn edit_spec(&mut self, change: impl FnOnce(&mut Desired)) {
         let old = self.desired;
@@ -208,20 +336,39 @@ impl World {
             self.desired.host_spec.large_quota = false;
         }
         let desired = self.desired;
-        if desired != old {
-            super::trace!(self, "! the user wants {desired:?}");
-            self.script.earlier = Some(old);
-            self.checker.desired_in_pass.push(desired);
+        if desired == old {
+            return;
+        }
+        super::trace!(self, "! the user wants {desired:?}");
+        self.script.earlier = Some(old);
+        self.checker.desired_in_pass.push(desired);
+        self.api
+            .edit(CONTROL_PLANE, |object: &mut QuorateControlPlane| {
+                object.spec = desired.control_plane_spec();
+                raise_generation(object);
+            });
+        self.api
+            .edit(CONTROL_PLANE, |object: &mut QuorateHostedControlPlane| {
+                let endpoint = object.spec.control_plane_endpoint.take();
+                object.spec = desired.hosted_spec();
+                object.spec.control_plane_endpoint = endpoint;
+                raise_generation(object);
+            });
+        if desired.control_plane.is_none() {
             self.api.edit(ETCD, |object: &mut EtcdadmCluster| {
                 object.spec = desired.etcd_spec();
-                object.metadata.generation =
-                    object.metadata.generation.map(|generation| generation + 1);
-            });
-            self.api.edit(ETCD, |object: &mut QuorateControlPlane| {
-                object.spec = desired.control_plane_spec();
-                object.metadata.generation =
-                    object.metadata.generation.map(|generation| generation + 1);
+                raise_generation(object);
             });
         }
+    }
+
+    /// Notes which of the user's specs a control plane has passed on to its dedicated etcd.
+    pub(super) fn note_dedicated_spec(&mut self, spec: &EtcdadmClusterSpec) {
+        let mut candidates = self.checker.desired_in_pass.iter().copied();
+        let Some(passed_on) = candidates.rfind(|desired| desired.is_passed_on_as(spec)) else {
+            let text = "the dedicated etcd has a spec that the user never wrote";
+            return crate::checker::fail(self, "limits", text.into());
+        };
+        self.checker.desired_of_dedicated_etcd = Some(passed_on);
     }
 }

@@ -28,6 +28,12 @@ impl Version {
             .split_once('.')?;
         Some(Self(minor.parse().ok()?, patch.parse().ok()?))
     }
+
+    /// Returns whether etcd supports a member of version `new` beside one of this version, as its upgrade guides say.
+    pub fn may_be_joined_by(self, new: Self) -> bool {
+        let is_upgradable = self >= Self(6, 11) || (Self(5, 32)..Self(6, 0)).contains(&self);
+        new.0 == self.0 || (new.0 == self.0 + 1 && is_upgradable)
+    }
 }
 
 impl fmt::Display for Version {

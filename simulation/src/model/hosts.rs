@@ -1,4 +1,4 @@
-//! The hosts of etcd Machines: what the scripts in `bootstrap/` do, and what can be wrong with a host.
+//! Hosts: what the scripts in `bootstrap/` do, and what can be wrong with a host.
 
 use std::net::IpAddr;
 
@@ -6,9 +6,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use quorate::api::network::host_of;
 
-use super::desired::HostSpec;
+use super::desired::{HostSpec, Subject};
 use super::etcd::{Etcd, Member};
 use super::kubernetes::KubernetesHost;
+use super::pods::PodHost;
 use super::restore::SnapshotData;
 use super::{Time, World};
 use crate::checker::HostRecord;
@@ -35,6 +36,7 @@ impl JoinConfig {
         self.members.iter().any(|(_, listed)| *listed == address)
     }
 
+    /// Reads the controller's reply in a mailbox.
     pub fn parse(reply: &str) -> Option<Self> {
         let file = |name: &str| {
             let content = reply
@@ -43,39 +45,50 @@ impl JoinConfig {
             String::from_utf8(BASE64_STANDARD.decode(content).ok()?).ok()
         };
         let environment = file("etcd.env")?;
-        let server = file("server.crt")?;
-        let peer = file("peer.crt")?;
-        let setting = |name| {
+        let setting = |name: &str| {
             environment
                 .lines()
                 .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
         };
-        let parse_member = |entry: &str| {
-            entry
-                .split_once('=')
-                .and_then(|(name, url)| Some((name.into(), host_of(url).parse().ok()?)))
-        };
+        let name = setting("ETCD_NAME")?;
+        let address = host_of(setting("ETCD_LISTEN_PEER_URLS")?).parse().ok()?;
+        Self::new(name, address, file, setting)
+    }
+
+    /// Reads a member's files, and the variables of its environment.
+    pub fn new<'a>(
+        name: &str,
+        address: IpAddr,
+        file: impl Fn(&str) -> Option<String>,
+        setting: impl Fn(&str) -> Option<&'a str>,
+    ) -> Option<Self> {
+        let server = file("server.crt")?;
         let (_, expiry) = certificates::parse(&server, "leaf")?;
-        let founds = setting("ETCD_INITIAL_CLUSTER_STATE")? == "new";
-        Some(Self {
-            name: setting("ETCD_NAME")?.into(),
-            token: founds.then(|| {
+        let mut members = Vec::new();
+        for entry in setting("ETCD_INITIAL_CLUSTER")?.split(',') {
+            let (name, url) = entry.split_once('=')?;
+            members.push((name.into(), host_of(url).parse().ok()?));
+        }
+        let mut token = None;
+        if setting("ETCD_INITIAL_CLUSTER_STATE")? == "new" {
+            token = Some(
                 setting("ETCD_INITIAL_CLUSTER_TOKEN")
                     .unwrap_or("etcd-cluster")
-                    .into()
-            }),
-            members: setting("ETCD_INITIAL_CLUSTER")?
-                .split(',')
-                .map(parse_member)
-                .collect::<Option<_>>()?,
-            address: host_of(setting("ETCD_LISTEN_PEER_URLS")?).parse().ok()?,
+                    .into(),
+            );
+        }
+        let script = file("restore.sh").unwrap_or_default();
+        Some(Self {
+            name: name.into(),
+            token,
+            members,
+            address,
             ca: Trust::of_leaf(&server, &file("ca.crt")?)?,
-            peer_ca: Trust::of_leaf(&peer, &file("peer-ca.crt")?)?,
+            peer_ca: Trust::of_leaf(&file("peer.crt")?, &file("peer-ca.crt")?)?,
             expiry: expiry.as_millisecond(),
-            floor: file("restore.sh").and_then(|text| {
-                text.lines()
-                    .find_map(|line| line.strip_prefix("floor=")?.parse().ok())
-            }),
+            floor: script
+                .lines()
+                .find_map(|line| line.strip_prefix("floor=")?.parse().ok()),
         })
     }
 }
@@ -85,6 +98,7 @@ pub enum Phase {
     /// There is only a Machine so far.
     #[default]
     Requested,
+    /// The host is on its way to its mailbox. A pod's container does not run.
     Booting,
     /// The mailbox is open. It holds the reply, until the host picks it up.
     Mailbox(Option<JoinConfig>),
@@ -101,8 +115,10 @@ pub enum Defect {
 
 #[derive(Clone, Default)]
 pub struct Host {
-    /// The name of the host's Machine.
+    /// The name of the host's Machine or, for a pod, of its claim.
     pub name: String,
+    pub subject: Subject,
+    pub created: Time,
     pub host_spec: HostSpec,
     pub address: Option<IpAddr>,
     pub phase: Phase,
@@ -127,6 +143,7 @@ pub struct Host {
     /// The start time of the etcd process for which it offers a snapshot.
     pub rescued: Option<Time>,
     pub kube: KubernetesHost,
+    pub pod: PodHost,
     pub record: HostRecord,
 }
 
@@ -148,11 +165,18 @@ impl Host {
         self.join_config().map(|join_config| join_config.expiry)
     }
 
+    /// Returns whether the host is on, and has got past its user data.
+    pub fn has_booted(&self) -> bool {
+        let fails = self.host_spec.typo || self.defect == Some(Defect::NoBoot);
+        !matches!(self.phase, Phase::Requested) && !fails && !self.off && !self.destroyed
+    }
+
     /// Returns whether etcd can run. It cannot listen on an address that the host no longer has.
     pub fn can_run(&self) -> bool {
         !self.off
             && !self.destroyed
             && !self.drained
+            && !self.pod.has_expired
             && self
                 .join_config()
                 .is_some_and(|join_config| Some(join_config.address) == self.address)
@@ -192,6 +216,10 @@ impl World {
             .and_then(|(cluster, id)| self.clusters[cluster].member(id))
     }
 
+    pub(super) fn is_address_free(&self, address: IpAddr) -> bool {
+        self.hosts.iter().all(|host| host.address != Some(address)) && !self.is_cluster_ip(address)
+    }
+
     /// Returns a free address. Half the time that is the lowest, which may be that of a host that has just gone.
     pub fn allocate_address(&mut self) -> IpAddr {
         let first = if self.random.one_in(2) {
@@ -199,7 +227,7 @@ impl World {
         } else {
             self.random.within(1..200) as u8
         };
-        let free = |address: &IpAddr| self.hosts.iter().all(|host| host.address != Some(*address));
+        let free = |address: &IpAddr| self.is_address_free(*address);
         let address = (first..=u8::MAX)
             .map(|last| IpAddr::from([192, 0, 2, last]))
             .find(free);
@@ -356,6 +384,10 @@ impl World {
         if matches!(host.phase, Phase::Mailbox(_)) {
             host.phase = Phase::Booting;
             host.data = None;
+        }
+        if host.subject == Subject::Pods {
+            host.phase = Phase::Booting;
+            host.pod.interrupt_restorer();
         }
     }
 

@@ -13,9 +13,9 @@ use quorate::etcd::member::Change;
 use quorate::workload::node_list::{Node, NodeList};
 use serde_json::Value;
 
-use super::capi::{CLUSTER, ETCD, is_deleted};
+use super::capi::{CLUSTER, CONTROL_PLANE, is_deleted};
 use super::desired::Subject;
-use super::hosts::{Defect, Host, Phase};
+use super::hosts::Host;
 use super::{Time, World, timestamp};
 
 /// The address of the user's own etcd.
@@ -107,6 +107,10 @@ pub fn is_drained(machine: &Machine) -> bool {
 impl World {
     fn reaches_etcd(&self, host: &Host) -> bool {
         match host.member_ref {
+            _ if self.desired.control_plane.is_some() => {
+                let client = self.client(&host.name);
+                client.is_some_and(|client| self.reachable_member(client).is_some())
+            }
             _ if self.desired.subject == Subject::External => {
                 host.partition == 0 && !self.kubernetes.external_etcd_down
             }
@@ -179,6 +183,14 @@ impl World {
         self.hosts.iter().find(|host| self.has_api(host))
     }
 
+    /// Returns the cluster's CA as the API server has it to which the endpoint leads.
+    pub fn api_server_ca(&self) -> Option<&str> {
+        match self.api_server() {
+            Some(host) => Some(&host.kube.ca),
+            None => self.pods.api_server_ca(),
+        }
+    }
+
     pub fn list_nodes(&self, reads_leases: bool) -> NodeList {
         self.hosts
             .iter()
@@ -187,7 +199,7 @@ impl World {
     }
 
     pub(super) fn kubernetes_tasks(&self, mut add: impl FnMut(Task, &str)) {
-        let Some(control_plane) = self.api.get::<QuorateControlPlane>(ETCD) else {
+        let Some(control_plane) = self.api.get::<QuorateControlPlane>(CONTROL_PLANE) else {
             return;
         };
         let status = control_plane.status.as_ref();
@@ -197,7 +209,11 @@ impl World {
             add(Task::Initialize, CLUSTER);
         }
         let api_is_up = self.api_server().is_some();
-        for host in &self.hosts {
+        for host in self
+            .hosts
+            .iter()
+            .filter(|host| host.subject != Subject::Etcd)
+        {
             self.kubelet_tasks(host, api_is_up, |task| add(task, &host.name));
             self.machine_tasks(host, api_is_up, |task| add(task, &host.name));
         }
@@ -212,10 +228,7 @@ impl World {
     /// Adds what a host's components do next, and what the cluster makes of its Node.
     fn kubelet_tasks(&self, host: &Host, api_is_up: bool, mut add: impl FnMut(Task)) {
         let kube = &host.kube;
-        let has_booted = !matches!(host.phase, Phase::Requested)
-            && !host.host_spec.typo
-            && host.defect != Some(Defect::NoBoot);
-        if has_booted && !kube.started && !host.off && !host.destroyed && self.reaches_etcd(host) {
+        if host.has_booted() && !kube.started && self.reaches_etcd(host) {
             add(Task::Start);
         }
         if kube.on_trial && self.votes(host) {
@@ -248,8 +261,11 @@ impl World {
             let skips_drain = machine
                 .annotations()
                 .contains_key("machine.cluster.x-k8s.io/exclude-node-draining");
-            let can_drain =
-                api_is_up || !has_node_ref || skips_drain || self.etcd_machines().all(is_deleted);
+            let can_drain = api_is_up
+                || !has_node_ref
+                || skips_drain
+                || self.is_cluster_deleted()
+                || self.machines_of(host.subject).all(is_deleted);
             if can_drain && !is_drained(machine) {
                 add(Task::Drain);
             }

@@ -1,13 +1,17 @@
-//! Everything outside the controller. It does as it is told and as its own rules say; `checker` is the judge.
+//! Everything outside the controllers. It does as it is told and as its own rules say; `checker` is the judge.
 
 pub mod api;
 pub mod capi;
 pub mod certificates;
-pub mod control_plane;
+pub mod clients;
+mod cluster_deletion;
 pub mod desired;
 pub mod etcd;
 pub mod hosts;
+pub mod kinds;
+pub mod kubeadm;
 pub mod kubernetes;
+pub mod pods;
 mod requests;
 pub mod restore;
 mod tasks;
@@ -44,7 +48,10 @@ pub struct World {
     pub hosts: Vec<hosts::Host>,
     /// Every etcd cluster that there has been: proposals that came to nothing, the real one, and strangers.
     pub clusters: Vec<etcd::Etcd>,
-    pub control_plane: control_plane::ControlPlane,
+    /// The API servers that use an etcd on other hosts than their own.
+    pub clients: Vec<clients::Client>,
+    pub kubeadm: kubeadm::Kubeadm,
+    pub pods: pods::Pods,
     pub kubernetes: kubernetes::Kubernetes,
     /// The snapshot in the backup store.
     pub snapshot: Option<restore::SnapshotData>,
@@ -98,7 +105,7 @@ impl World {
     pub fn is_still(&self) -> bool {
         self.schedule
             .iter()
-            .all(|(_, task)| matches!(task, Task::Expire(_)))
+            .all(|(_, task)| matches!(task, Task::Expire(..)))
             && self.script.is_over()
     }
 
@@ -130,6 +137,7 @@ impl World {
 
     /// Runs after every change. It draws its consequences, has them judged, and plans what the world does next by itself.
     pub fn react(&mut self) {
+        self.follow_services();
         self.run_processes();
         for etcd in &mut self.clusters {
             etcd.replicate();

@@ -4,12 +4,17 @@ use quorate::etcd::member::Alarm;
 
 use super::desired::Subject;
 use super::hosts::{Defect, Host, Phase};
-use super::{MINUTE, SECOND, Time, World, capi, control_plane, kubernetes};
+use super::{
+    MINUTE, SECOND, Time, World, capi, clients, cluster_deletion, kubeadm, kubernetes, pods,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     Capi(capi::Task, String),
-    ControlPlane(control_plane::Task),
+    ClusterDeletion(cluster_deletion::Task),
+    Kubeadm(kubeadm::Task),
+    Follower(clients::Task, String),
+    Pods(pods::Task, String),
     Kubernetes(kubernetes::Task, String),
     OpenMailbox(String),
     TakeReply(String),
@@ -20,8 +25,8 @@ pub enum Task {
     Drain(String),
     Undrain(String),
     Rescue(String),
-    /// A host's certificates run out.
-    Expire(String),
+    /// A host's certificates run out, at this time.
+    Expire(String, Time),
     Elect(usize),
     /// A member finds that it has lost its leader.
     ForgetLeader(usize, u64),
@@ -36,16 +41,20 @@ impl World {
     pub(super) fn tasks(&self) -> Vec<Task> {
         let mut tasks = Vec::new();
         self.capi_tasks(|task, name| tasks.push(Task::Capi(task, name.into())));
-        self.control_plane_tasks(|task| tasks.push(Task::ControlPlane(task)));
+        self.cluster_deletion_tasks(|task| tasks.push(Task::ClusterDeletion(task)));
+        self.kubeadm_tasks(|task| tasks.push(Task::Kubeadm(task)));
+        self.follower_tasks(|task, name| tasks.push(Task::Follower(task, name.into())));
+        self.pod_tasks(|task, name| tasks.push(Task::Pods(task, name.into())));
         self.kubernetes_tasks(|task, name| tasks.push(Task::Kubernetes(task, name.into())));
         for host in &self.hosts {
             tasks.extend(self.host_task(host));
             // Years away is as good as never, and a task costs time.
-            let expires = host
-                .expiry()
-                .is_some_and(|expiry| expiry < self.now + 100 * super::HOUR);
-            if expires && !host.destroyed {
-                tasks.push(Task::Expire(host.name.clone()));
+            if let Some(expiry) = host.expiry()
+                && expiry < self.now + 100 * super::HOUR
+                && !host.destroyed
+                && !host.pod.has_expired
+            {
+                tasks.push(Task::Expire(host.name.clone(), expiry));
             }
         }
         for (at, etcd) in self.clusters.iter().enumerate() {
@@ -68,8 +77,11 @@ impl World {
 
     /// Returns the one thing that a host does next.
     fn host_task(&self, host: &Host) -> Option<Task> {
-        if host.off || host.destroyed || self.desired.subject == Subject::External {
+        if host.off || host.destroyed || host.subject == Subject::External {
             return None;
+        }
+        if host.subject == Subject::Pods {
+            return self.member_task(host);
         }
         let name = || host.name.clone();
         match &host.phase {
@@ -106,7 +118,7 @@ impl World {
             && !member.serving
             && host.rescued != Some(member.connected_at)
         {
-            return if host.from_etcdadm {
+            return if host.from_etcdadm || host.subject == Subject::Pods {
                 None
             } else {
                 Some(Task::Rescue(name()))
@@ -132,9 +144,8 @@ impl World {
 
     pub(super) fn delay(&mut self, task: &Task) -> Time {
         let (usual, longest) = match task {
-            Task::Expire(name) => {
-                return self.host(name).and_then(Host::expiry).unwrap_or_default() - self.now;
-            }
+            Task::Expire(_, expiry) => return expiry - self.now,
+            Task::Pods(task, _) => return task.delay(&mut self.random),
             Task::Rescue(_) => return super::restore::RESCUE_DELAY,
             Task::Undrain(_) => return 16 * SECOND,
             Task::ForgetLeader(..) => return self.random.within(SECOND..MAX_STALE_LEADER_TIME),
@@ -152,15 +163,13 @@ impl World {
             // The longest outlasts the controller's timeout for a member that is down.
             Task::EndDefragmenting(..) => (10 * SECOND, 600 * SECOND),
             Task::Drain(_) => (300, 5 * SECOND),
-            Task::ControlPlane(_) => (2 * SECOND, 60 * SECOND),
+            Task::ClusterDeletion(cluster_deletion::Task::RemoveWorker) => {
+                (20 * SECOND, 3 * MINUTE)
+            }
+            Task::Kubeadm(_) | Task::Follower(..) => (2 * SECOND, 60 * SECOND),
             _ => (100, 10 * SECOND),
         };
-        let limit = if self.random.one_in(10) {
-            longest
-        } else {
-            usual
-        };
-        self.random.within(1..limit)
+        self.random.delay(usual, longest)
     }
 
     pub(super) fn perform(&mut self, task: Task) {
@@ -172,7 +181,10 @@ impl World {
         };
         match task {
             Task::Capi(task, name) => self.perform_capi(task, &name),
-            Task::ControlPlane(task) => self.perform_control_plane(task),
+            Task::ClusterDeletion(task) => self.perform_cluster_deletion(task),
+            Task::Kubeadm(task) => self.perform_kubeadm(task),
+            Task::Follower(task, name) => self.perform_follower(task, &name),
+            Task::Pods(task, name) => self.perform_pods(task, &name),
             Task::Kubernetes(task, name) => self.perform_kubernetes(task, &name),
             Task::OpenMailbox(name) => {
                 let at = index(&name);
@@ -219,10 +231,16 @@ impl World {
                     .member_of(&self.hosts[at])
                     .map(|member| member.connected_at);
             }
-            Task::Expire(name) => {
+            Task::Expire(name, _) => {
                 let at = index(&name);
-                self.hosts[at].destroyed = true;
-                crate::checker::expiry(self, &name);
+                let host = &mut self.hosts[at];
+                // Only a pod can get new certificates.
+                if host.subject == Subject::Pods {
+                    host.pod.has_expired = true;
+                } else {
+                    host.destroyed = true;
+                }
+                crate::checker::renewal::expiry(self, &name);
             }
             Task::Elect(at) => {
                 let winner = self.random.pick(&self.clusters[at].candidates());
