@@ -1,25 +1,25 @@
 //! Turns an EtcdadmConfig into bootstrap data, once.
 
-use crate::engine::action::required;
-use crate::members::machines::mailbox;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use kube::runtime::controller::Action;
 use serde_json::json;
 
-use super::{Error, UNWATCHED, publish_warnings, secret_values};
-use crate::api::capi::{self, Cluster, Machine};
-use crate::api::condition::{Cause, Conditions, Severity};
+use super::driver::{self, Conclusion, Context, Controller, Reconciled};
+use super::{Error, Next, UNWATCHED, secret_values};
+use crate::api::capi::{self, Machine};
+use crate::api::condition::{Cause, Condition, Conditions, Severity};
 use crate::api::etcdadm_config::{EtcdadmConfig, EtcdadmConfigStatus, Initialization};
 use crate::api::reason::Reason;
 use crate::api::settings::{Settings, SpecError};
 use crate::api::{names, version};
 use crate::cloudinit;
+use crate::engine::action::required;
+use crate::members::machines::mailbox;
 use crate::objects::{self, Namespace};
 use crate::pki::MailboxCredentials;
 
-/// The checked form of a config's spec.
+/// Returns the checked form of a config's spec.
 pub fn settings(config: &EtcdadmConfig) -> Result<Settings, SpecError> {
     let fallback = config
         .annotations()
@@ -28,135 +28,105 @@ pub fn settings(config: &EtcdadmConfig) -> Result<Settings, SpecError> {
     Settings::new(&config.spec, fallback)
 }
 
-struct Observed {
-    config: EtcdadmConfig,
-    paused: bool,
-    has_data: bool,
-    /// The Secret with the bootstrap data, if a restore has dropped its owner.
-    unowned_secret: Option<Secret>,
+pub async fn reconcile(namespace: &Namespace, name: &str) -> Result<Next, Error> {
+    driver::reconcile(Pass, namespace, name, Timestamp::now()).await
 }
 
-enum Plan {
-    Paused,
-    Done,
-    Wait(Cause),
-    Render(Box<Settings>),
-}
+impl Reconciled for EtcdadmConfig {
+    const WARNINGS_AS_EVENTS: &'static [&'static str] = &["Ready"];
 
-pub async fn reconcile(namespace: &Namespace, name: &str) -> Result<Action, Error> {
-    let Some(observed) = observe(namespace, name).await? else {
-        return Ok(Action::await_change());
-    };
-    let config = &observed.config;
-    let mut action = Action::await_change();
-    let outcome = match plan(&observed) {
-        Plan::Paused => None,
-        Plan::Done => {
-            if let Some(data) = &observed.unowned_secret {
-                let patch =
-                    json!({"metadata": {"ownerReferences": [objects::reference(config, true)]}});
-                namespace.objects().patch(data, patch).await?;
-            }
-            Some(Ok(()))
-        }
-        Plan::Wait(cause) => Some(Err(cause)),
-        Plan::Render(settings) => match create_secrets(namespace, config, &settings).await {
-            Ok(()) => Some(Ok(())),
-            Err(error) if error.is_routine() => return Err(error),
-            Err(error) => {
-                action = Action::requeue(UNWATCHED);
-                Some(Err(Cause::new(
-                    Severity::Warning,
-                    Reason::DataSecretGenerationFailed,
-                    error,
-                )))
-            }
-        },
-    };
-
-    let old = config.status.clone().unwrap_or_default();
-    let new = status(old.clone(), name, outcome, Timestamp::now());
-    if new != old {
-        namespace.objects().patch_status(config, &new).await?;
-        publish_warnings(
-            namespace,
-            config,
-            &["Ready"],
-            [&old.conditions, &new.conditions],
-        )
-        .await;
+    fn conditions(status: &Self::Status) -> &[Condition] {
+        &status.conditions
     }
-    Ok(action)
+
+    fn conditions_mut(status: &mut Self::Status) -> &mut Vec<Condition> {
+        &mut status.conditions
+    }
+
+    fn is_ignored(&self) -> bool {
+        capi::is_deleting(self)
+    }
 }
 
-async fn observe(namespace: &Namespace, name: &str) -> Result<Option<Observed>, Error> {
-    let config = namespace.objects::<EtcdadmConfig>().get(name).await?;
-    let Some(config) = config.filter(|config| !capi::is_deleting(config)) else {
-        return Ok(None);
-    };
-    let cluster = match capi::cluster_name(&config) {
-        Some(cluster) => namespace.objects::<Cluster>().get(cluster).await?,
-        None => None,
-    };
-    // A host has booted from the data, or soon will. If the Secret is lost, a new one would be of
-    // no use to it.
-    let ready = config
-        .status
-        .as_ref()
-        .is_some_and(|status| status.ready == Some(true));
-    let data = if ready {
-        None
-    } else {
-        namespace.objects::<Secret>().get(name).await?
-    };
-    let has_data = ready || data.is_some();
-    let unowned_secret = data.filter(|data| data.owner_references().is_empty());
-    Ok(Some(Observed {
-        paused: capi::is_paused(&config, cluster.as_ref()),
-        config,
-        has_data,
-        unowned_secret,
-    }))
+struct Pass;
+
+impl Controller for Pass {
+    type Object = EtcdadmConfig;
+
+    async fn reconcile(
+        &mut self,
+        context: Context<'_, EtcdadmConfig>,
+    ) -> Result<Conclusion<EtcdadmConfig>, Error> {
+        let Context {
+            namespace,
+            object: config,
+            ..
+        } = context;
+        // A host has booted from the data, or soon will. If the Secret is lost, a new one would be
+        // of no use to that host.
+        let was_ready = config
+            .status
+            .as_ref()
+            .is_some_and(|status| status.ready == Some(true));
+        if was_ready || adopt_data_secret(namespace, config).await? {
+            return Ok(Conclusion::new(status(config, None), None));
+        }
+        let settings = match settings_to_render(config) {
+            Ok(settings) => settings,
+            Err(cause) => return Ok(Conclusion::new(status(config, Some(cause)), None)),
+        };
+        match create_secrets(namespace, config, &settings).await {
+            Ok(()) => Ok(Conclusion::new(status(config, None), None)),
+            Err(error) if error.is_routine() => Err(error),
+            Err(error) => {
+                let reason = Reason::DataSecretGenerationFailed;
+                let cause = Cause::new(Severity::Warning, reason, error);
+                Ok(Conclusion::new(
+                    status(config, Some(cause)),
+                    Some(UNWATCHED),
+                ))
+            }
+        }
+    }
 }
 
-fn plan(
-    Observed {
-        config,
-        paused,
-        has_data,
-        ..
-    }: &Observed,
-) -> Plan {
-    if *paused {
-        Plan::Paused
-    } else if *has_data {
-        Plan::Done
-    } else if capi::owner(config, "Machine").is_none() {
-        Plan::Wait(Cause::new(
+/// Returns whether the Secret with the bootstrap data exists. If a restore has dropped the Secret's
+/// owner, the config owns the Secret again.
+async fn adopt_data_secret(namespace: &Namespace, config: &EtcdadmConfig) -> Result<bool, Error> {
+    let secrets = namespace.objects::<Secret>();
+    let Some(secret) = secrets.get(&config.name_any()).await? else {
+        return Ok(false);
+    };
+    if secret.owner_references().is_empty() {
+        let patch = json!({"metadata": {"ownerReferences": [objects::reference(config, true)]}});
+        secrets.patch(&secret, patch).await?;
+    }
+    Ok(true)
+}
+
+/// Returns the settings for the bootstrap data, or why the data cannot be rendered yet.
+fn settings_to_render(config: &EtcdadmConfig) -> Result<Settings, Cause> {
+    if capi::owner(config, "Machine").is_none() {
+        let message = "Waiting for a Machine to own this EtcdadmConfig.";
+        return Err(Cause::new(
             Severity::Info,
             Reason::WaitingForMachine,
-            "Waiting for a Machine to own this EtcdadmConfig.",
-        ))
-    } else if !config.labels().contains_key(names::ETCD_CLUSTER_LABEL) {
+            message,
+        ));
+    }
+    if !config.labels().contains_key(names::ETCD_CLUSTER_LABEL) {
         let message = format!(
             "Only an EtcdadmCluster can enrol a host, and label {} names none.",
             names::ETCD_CLUSTER_LABEL
         );
-        Plan::Wait(Cause::new(
+        return Err(Cause::new(
             Severity::Error,
             Reason::NoEtcdadmCluster,
             message,
-        ))
-    } else {
-        match settings(config) {
-            Ok(settings) => Plan::Render(Box::new(settings)),
-            Err(error) => Plan::Wait(Cause::new(
-                Severity::Error,
-                Reason::InvalidSpec,
-                error.under("spec"),
-            )),
-        }
+        ));
     }
+    settings(config)
+        .map_err(|error| Cause::new(Severity::Error, Reason::InvalidSpec, error.under("spec")))
 }
 
 /// Creates the mailbox and the bootstrap data.
@@ -174,9 +144,11 @@ async fn create_secrets(
         .await?
         .as_ref()
         .map(mailbox::from_secret);
-    let mailbox = stored
-        .clone()
-        .map_or_else(|| MailboxCredentials::generate(Timestamp::now()), Ok)?;
+    let has_mailbox_secret = stored.is_some();
+    let mailbox = match stored {
+        Some(mailbox) => mailbox,
+        None => MailboxCredentials::generate(Timestamp::now())?,
+    };
     let machine = namespace
         .objects::<Machine>()
         .get(required(capi::owner(config, "Machine"), "its Machine")?)
@@ -196,7 +168,7 @@ async fn create_secrets(
     }
     let mut labels = config.labels().clone();
     let owner = objects::reference(config, true);
-    if stored.is_none() {
+    if !has_mailbox_secret {
         secrets
             .create(&mailbox::to_secret(
                 &mailbox,
@@ -219,25 +191,19 @@ async fn create_secrets(
         .await?)
 }
 
-/// Returns the new status. `outcome` is absent while paused.
-fn status(
-    mut status: EtcdadmConfigStatus,
-    name: &str,
-    outcome: Option<Result<(), Cause>>,
-    now: Timestamp,
-) -> EtcdadmConfigStatus {
-    let mut conditions = Conditions::new(&mut status.conditions, now);
-    conditions.set_paused(outcome.is_none());
-    if let Some(outcome) = &outcome {
-        conditions.set("Ready", outcome.clone().err());
-        conditions.set("DataSecretAvailable", outcome.clone().err());
-    }
-    if outcome == Some(Ok(())) {
+/// Returns the new status. `not_ready` says why there is no bootstrap data, if there is none.
+fn status(config: &EtcdadmConfig, not_ready: Option<Cause>) -> EtcdadmConfigStatus {
+    let mut status = config.status.clone().unwrap_or_default();
+    if not_ready.is_none() {
         status.ready = Some(true);
         status.initialization = Some(Initialization {
             data_secret_created: Some(true),
         });
-        status.data_secret_name = Some(name.into());
+        status.data_secret_name = Some(config.name_any());
     }
+    let mut conditions = Conditions::new(&mut status.conditions, Timestamp::now());
+    conditions.set_paused(false);
+    conditions.set("Ready", not_ready.clone());
+    conditions.set("DataSecretAvailable", not_ready);
     status
 }

@@ -45,11 +45,12 @@ pub async fn publish_event<K: Resource<DynamicType = ()>>(
 
 /// Publishes a warning for each of the named conditions that has just gone wrong, or wrong in
 /// another way.
-pub async fn publish_warnings<K: Resource<DynamicType = ()>>(
+pub(super) async fn publish_warnings<K: Resource<DynamicType = ()>>(
     namespace: &Namespace,
     object: &K,
     kinds: &[&str],
-    [old, new]: [&[Condition]; 2],
+    old: &[Condition],
+    new: &[Condition],
 ) {
     for condition in new
         .iter()

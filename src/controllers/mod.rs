@@ -1,4 +1,4 @@
-//! A folder for each kind that we reconcile. Each observes, plans without I/O, takes one step, and reports.
+//! A module for each kind that Quorate reconciles, and the driver that runs their passes.
 
 mod addons;
 mod backoff;
@@ -29,7 +29,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 pub use self::backoff::{Backoff, backoff};
 pub use self::driver::STEPS;
-pub use self::events::{publish_event, publish_warnings};
+pub use self::events::publish_event;
 use self::metrics::ObjectMetrics;
 use crate::api::extras::Extras;
 use crate::cloudinit::{self, RenderError, SecretValues};
@@ -52,17 +52,18 @@ pub const RESYNC: Duration = Duration::from_secs(600);
 #[derive(Default)]
 pub struct Next {
     pub after: Option<Duration>,
-    /// Or as soon as one of these two differs.
+    /// The next pass is also needed as soon as the answer to either probe differs.
     pub probe: Option<Probe>,
     pub node_probe: Option<NodeProbe>,
-    /// Whether one is expected to.
+    /// Whether an answer is expected to change soon, so that the probes run more often.
     pub eager: bool,
-    /// Absent once the object is gone.
+    /// The object's metrics. They are absent once the object is gone, and for kinds that have none.
     pub metrics: Option<ObjectMetrics>,
 }
 
 impl Next {
-    /// After a pass that has looked at its hosts. One that is followed at once leaves nothing to probe.
+    /// Returns what follows a pass that has looked at its hosts. A pass that is followed at once
+    /// leaves nothing to probe.
     pub fn watching(
         after: Duration,
         probe: Option<Probe>,
@@ -90,6 +91,7 @@ impl Next {
         }
     }
 
+    /// Returns what follows a pass that has left nothing to probe.
     pub fn resting(after: Option<Duration>, metrics: ObjectMetrics) -> Self {
         Self {
             after,
@@ -126,7 +128,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// A failure that is part of normal work, and is over if we try again in a moment.
+    /// Whether the failure is part of normal work, and is over after a retry in a moment.
     pub fn is_routine(&self) -> bool {
         match self {
             Self::Api(error) | Self::Provider(ProviderError::Api(error)) => error.is_race(),
@@ -136,8 +138,9 @@ impl Error {
     }
 }
 
-/// The values that a host's files and users take from Secrets, as far as those exist. Each Secret is read once, and none
-/// after the values have passed the limit, since rendering refuses them then.
+/// Reads the values that a host's files and users take from Secrets, as far as those exist. Each
+/// Secret is read once, and none after the values have passed the limit, since rendering refuses
+/// them then.
 async fn secret_values(namespace: &Namespace, extras: &Extras) -> Result<SecretValues, ApiError> {
     let names: BTreeSet<_> = extras.secret_keys().map(|key| key.name.as_str()).collect();
     let mut values = SecretValues::new();

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::channel::mpsc;
-use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use kube::runtime::controller::Action;
 use tokio::time::sleep;
@@ -19,8 +18,8 @@ use super::wiring::Controllers;
 use crate::api::backup::EtcdSnapshot;
 use crate::api::names;
 use crate::controllers::backup::places::Places;
-use crate::controllers::backup::schedule::{self, BackupOwner};
-use crate::controllers::backup::snapshot::{Memory, Pass};
+use crate::controllers::backup::snapshot::{Job, Memory, Pass};
+use crate::controllers::backup::{BackupOwner, schedule};
 
 /// A schedule's pass that takes longer is waiting for a store, and lets the next pass begin.
 const MAX_SLOT_TIME: Duration = Duration::from_secs(2);
@@ -40,22 +39,23 @@ impl Controllers {
                 let name = key.name.clone();
                 let term = own_term.clone();
                 let wake = wake.clone();
-                let spawn = move |job: BoxFuture<'static, ()>| {
+                let spawn = move |Job(job): Job| {
+                    let term = term.clone();
+                    let wake = wake.clone();
+                    let key = key.clone();
                     tokio::spawn(async move {
-                        term.run_during(job)
-                            .map(|()| wake.unbounded_send(key).ok())
-                            .await
+                        term.run_during(job).await;
+                        wake.unbounded_send(key).ok();
                     });
                 };
                 let pass = Pass {
-                    namespace,
                     memory,
                     places: places.clone(),
                     spawn,
                 };
                 async move {
-                    let after = slot.hold(pass.reconcile(&name), pending()).await?;
-                    Ok(after.map_or_else(Action::await_change, Action::requeue))
+                    let pass = pass.run(&namespace, &name);
+                    slot.hold(pass, pending()).await.map(runner::requeue)
                 }
                 .boxed()
             },
@@ -93,11 +93,13 @@ impl Controllers {
                 let sync_period = this.sync_period;
                 async move {
                     let pass = schedule::reconcile::<K>(&namespace, memory, &key.name);
-                    let (after, state) = slot.hold(pass, sleep(MAX_SLOT_TIME)).await?;
-                    backups::note(runner::id(&key), state);
-                    Ok(after.map_or_else(Action::await_change, |after| {
-                        Action::requeue(after.min(sync_period))
-                    }))
+                    let outcome = slot.hold(pass, sleep(MAX_SLOT_TIME)).await?;
+                    backups::note(runner::id(&key), outcome.state);
+                    Ok(outcome
+                        .requeue_after
+                        .map_or_else(Action::await_change, |after| {
+                            Action::requeue(after.min(sync_period))
+                        }))
                 }
                 .boxed()
             },

@@ -9,7 +9,6 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use kube::core::PartialObjectMeta;
 use kube::runtime::Controller;
-use kube::runtime::controller::Action;
 use kube::runtime::reflector::ObjectRef;
 
 use super::election::Term;
@@ -25,10 +24,6 @@ use crate::controllers::pool::{autoscaler, cluster, host, machine};
 /// How long a pass holds its slot. One that takes longer is waiting for a host or a cluster, and
 /// lets the next begin.
 const MAX_SLOT_TIME: Duration = Duration::from_secs(1);
-
-fn action(after: Option<Duration>) -> Action {
-    after.map_or_else(Action::await_change, Action::requeue)
-}
 
 impl Controllers {
     /// Runs until it is dropped.
@@ -55,7 +50,7 @@ impl Controllers {
                         tokio::time::sleep(MAX_SLOT_TIME),
                     )
                     .await
-                    .map(action)
+                    .map(runner::requeue)
                 }
                 .boxed()
             },
@@ -83,7 +78,7 @@ impl Controllers {
                 async move {
                     slot.hold(machine::reconcile(&namespace, &key.name), pending())
                         .await
-                        .map(action)
+                        .map(runner::requeue)
                 }
                 .boxed()
             },
@@ -101,7 +96,7 @@ impl Controllers {
                 async move {
                     slot.hold(cluster::reconcile(&namespace, &key.name), pending())
                         .await
-                        .map(|()| action(None))
+                        .map(runner::requeue)
                 }
                 .boxed()
             },
@@ -123,7 +118,7 @@ impl Controllers {
                         tokio::time::sleep(MAX_SLOT_TIME),
                     )
                     .await
-                    .map(action)
+                    .map(runner::requeue)
                 }
                 .boxed()
             },

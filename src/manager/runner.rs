@@ -22,7 +22,7 @@ use super::metrics::{self, GaugeGuard, METRICS};
 use super::watch::{self, Kind};
 use super::wiring::Controllers;
 use crate::api::condition::Cause;
-use crate::controllers::{Error, backoff};
+use crate::controllers::{Error, Next, backoff};
 use crate::panics::{self, Panicked};
 
 /// The time limit for a pass. The client has none for a read, and a pass that hangs would stall its
@@ -48,6 +48,12 @@ pub fn id<K: Kind>(key: &Key<K>) -> [String; 3] {
         key.namespace.clone().unwrap_or_default(),
         key.name.clone(),
     ]
+}
+
+/// Returns the action for a pass that leaves neither probes nor metrics.
+pub fn requeue(next: Next) -> Action {
+    next.after
+        .map_or_else(Action::await_change, Action::requeue)
 }
 
 /// A permit to run one of a kind's concurrent passes.

@@ -69,13 +69,9 @@ impl Controllers {
                 let sync_period = this.sync_period;
                 let management = management.clone();
                 async move {
-                    let after = slot
-                        .hold(
-                            virtual_cluster::reconcile(&namespace, &key.name, &management),
-                            pending(),
-                        )
-                        .await?;
-                    Ok(after.map_or_else(Action::await_change, |after| {
+                    let pass = virtual_cluster::reconcile(&namespace, &key.name, &management);
+                    let next = slot.hold(pass, pending()).await?;
+                    Ok(next.after.map_or_else(Action::await_change, |after| {
                         Action::requeue(spread(after.min(sync_period)))
                     }))
                 }

@@ -252,8 +252,8 @@ impl Controllers {
             move |key, (): &mut (), slot: Slot| {
                 let namespace = this.namespace(&key);
                 async move {
-                    slot.hold(etcdadm_config::reconcile(&namespace, &key.name), pending())
-                        .await
+                    let pass = etcdadm_config::reconcile(&namespace, &key.name);
+                    slot.hold(pass, pending()).await.map(runner::requeue)
                 }
                 .boxed()
             },
@@ -269,10 +269,8 @@ impl Controllers {
             move |key, (): &mut (), slot: Slot| {
                 let namespace = this.namespace(&key);
                 async move {
-                    let after = slot
-                        .hold(etcd_restore::reconcile(&namespace, &key.name), pending())
-                        .await?;
-                    Ok(after.map_or_else(Action::await_change, Action::requeue))
+                    let pass = etcd_restore::reconcile(&namespace, &key.name);
+                    slot.hold(pass, pending()).await.map(runner::requeue)
                 }
                 .boxed()
             },

@@ -1,14 +1,10 @@
 //! Stores from before the API server demanded `encryption` or `unencrypted: true`.
 
-use std::fmt::Debug;
-
-use k8s_openapi::NamespaceResourceScope;
-use kube::{Resource, ResourceExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use crate::api::backup::Store;
+use crate::controllers::driver::Reconciled;
 use crate::objects::Namespace;
 
 pub const WARNING: &str = "Snapshots are stored in the clear, with every Secret of the cluster. Give the store encryption, \
@@ -19,22 +15,12 @@ pub const WARNING: &str = "Snapshots are stored in the clear, with every Secret 
 ///
 /// The API server lets such a store be updated, but a move creates it anew, and its rules can see
 /// only the spec.
-pub async fn mark<K>(
+pub async fn mark<K: Reconciled>(
     namespace: &Namespace,
     object: &K,
     store: &Store,
     in_spec: fn(Value) -> Value,
-) -> bool
-where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static,
-{
+) -> bool {
     let wanted = store.lacks_choice_of_encryption().then_some(true);
     if store.legacy_unencrypted == wanted {
         return false;

@@ -2,6 +2,7 @@
 //! Machine.
 
 mod legacy;
+mod owner;
 pub mod places;
 mod retention;
 pub mod schedule;
@@ -12,6 +13,7 @@ mod watchdog;
 
 use std::fmt::Display;
 
+pub use self::owner::BackupOwner;
 use crate::api::condition::{Cause, Severity};
 use crate::snapshots::SnapshotError;
 

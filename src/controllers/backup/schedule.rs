@@ -1,25 +1,21 @@
 //! Reconciles `spec.backup`: asks for snapshots when they are due, applies retention, and writes
 //! `status.backup`.
+//!
+//! The driver does not run this loop. The object, its conditions and its pause belong to the kind's
+//! main controller, and this loop writes a single field of that controller's status.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
-use kube::{Resource, ResourceExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use kube::ResourceExt;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::{legacy, retention, sentence};
+use super::{BackupOwner, legacy, retention, sentence};
 use crate::api::backup::schedule::Schedule;
 use crate::api::backup::{Backup, BackupStatus, EtcdSnapshot, Manifest, Trigger};
 use crate::api::condition::{Cause, Severity};
-use crate::api::control_plane::QuorateControlPlane;
-use crate::api::etcdadm_cluster::EtcdadmCluster;
-use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::reason::Reason;
 use crate::api::{capi, given, names};
 use crate::controllers::Error;
@@ -31,64 +27,6 @@ use crate::snapshots::{Archive, SnapshotError};
 const RETENTION_TIMEOUT: Duration = Duration::from_secs(40);
 /// How soon to look again for a Secret, or for an etcd that is not ready to be copied.
 const POLL_PERIOD: Duration = Duration::from_secs(10);
-
-/// A kind that can run an etcd.
-pub trait BackupOwner:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + Serialize
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
-{
-    /// Returns `spec.backup` if this object runs the etcd itself.
-    fn backup(&self) -> Option<&Backup> {
-        self.backup_in_spec()
-    }
-
-    fn backup_in_spec(&self) -> Option<&Backup>;
-    fn reported(&self) -> Option<&BackupStatus>;
-}
-
-impl BackupOwner for EtcdadmCluster {
-    fn backup_in_spec(&self) -> Option<&Backup> {
-        self.spec.backup.as_ref()
-    }
-
-    fn reported(&self) -> Option<&BackupStatus> {
-        self.status.as_ref()?.backup.as_ref()
-    }
-}
-
-impl BackupOwner for QuorateControlPlane {
-    fn backup(&self) -> Option<&Backup> {
-        let etcd = &self.spec.etcd;
-        if etcd.dedicated.is_some() || etcd.cluster_ref.is_some() {
-            return None;
-        }
-        self.spec.backup.as_ref()
-    }
-
-    fn backup_in_spec(&self) -> Option<&Backup> {
-        self.spec.backup.as_ref()
-    }
-
-    fn reported(&self) -> Option<&BackupStatus> {
-        self.status.as_ref()?.backup.as_ref()
-    }
-}
-
-impl BackupOwner for QuorateHostedControlPlane {
-    fn backup_in_spec(&self) -> Option<&Backup> {
-        self.spec.backup.as_ref()
-    }
-
-    fn reported(&self) -> Option<&BackupStatus> {
-        self.status.as_ref()?.backup.as_ref()
-    }
-}
 
 #[derive(Default)]
 pub struct Memory {
@@ -144,140 +82,222 @@ fn plan<'a>(
     }
 }
 
-/// Returns when the next pass is needed.
+/// What a pass leaves for the manager.
+#[derive(Default)]
+pub struct ScheduleOutcome {
+    /// When the next pass is needed, if no watch asks for one sooner.
+    pub requeue_after: Option<Duration>,
+    /// The state for the metrics. It is absent if the object has no backups.
+    pub state: Option<BackupState>,
+}
+
 pub async fn reconcile<K: BackupOwner>(
     namespace: &Namespace,
     memory: &mut Memory,
     name: &str,
-) -> Result<(Option<Duration>, Option<BackupState>), Error> {
-    let owners = namespace.objects::<K>();
-    let api = namespace.objects::<EtcdSnapshot>();
+) -> Result<ScheduleOutcome, Error> {
     let now = Timestamp::now();
-    let object = owners.get(name).await?;
-    if let Some(object) = &object
-        && let Some(backup) = object.backup_in_spec()
-        && !capi::is_paused(object, None)
-        && legacy::mark(
-            namespace,
-            object,
-            &backup.store,
-            |store| json!({"backup": {"store": store}}),
-        )
-        .await
-    {
-        return Ok((Some(Duration::ZERO), None));
-    }
-    let object = object.filter(|owner| owner.backup().is_some() || owner.reported().is_some());
-    let Some((object, cluster)) = object
-        .as_ref()
-        .and_then(|owner| Some((owner, capi::cluster_name(owner)?)))
-    else {
-        return Ok((None, None));
+    let Some(object) = namespace.objects::<K>().get(name).await? else {
+        return Ok(ScheduleOutcome::default());
     };
-    let backup_target = BackupTarget::find(namespace, cluster).await?;
-    let paused = capi::is_paused(object, None)
-        || backup_target
+    if mark_legacy_store(namespace, &object).await {
+        return Ok(ScheduleOutcome {
+            requeue_after: Some(Duration::ZERO),
+            state: None,
+        });
+    }
+    let Some(observed) = observe(namespace, &object, now).await? else {
+        return Ok(ScheduleOutcome::default());
+    };
+    let plan = plan(
+        &observed.snapshots,
+        observed.formation(),
+        observed
+            .schedule
             .as_ref()
-            .is_err_and(|cause| cause.reason == Reason::Paused);
-    let backup_target = backup_target
-        .ok()
-        .filter(|target| Some(&target.owner.reference.uid) == object.meta().uid.as_ref());
-    let snapshots = api
-        .list(&[(names::CLUSTER_NAME_LABEL, Some(cluster))])
-        .await?;
-    let schedule_text = object.backup().and_then(|backup| given(&backup.schedule));
-    let schedule = schedule_text
-        .map(|schedule_text| Schedule::parse(schedule_text, now))
-        .transpose();
-    let formation = backup_target
-        .as_ref()
-        .map(|target| target.identity.formation_id.as_str());
-    let usable = schedule.as_ref().ok().and_then(Option::as_ref);
-    let Plan {
-        last,
-        due,
-        outstanding,
-    } = plan(&snapshots, formation, usable, capi::created(object));
-
-    match (&backup_target, outstanding) {
-        (Some(_), Some(stuck)) if schedule_text.is_none() && failure(stuck).is_some() => {
-            api.delete(stuck).await?
-        }
-        (Some(backup_target), None) if due.is_some_and(|due| due <= now) => {
-            let labels = backup_target.owner.labels.clone();
-            let owner = &backup_target.owner.reference;
-            api.create(&EtcdSnapshot::triggered(
-                Trigger::Schedule,
-                labels,
-                owner,
-                now,
-            ))
-            .await?;
-        }
-        _ => {}
-    }
+            .and_then(|parsed| parsed.as_ref().ok()),
+        capi::created(&object),
+    );
+    apply_schedule(namespace, &observed, &plan, now).await?;
     let Some(backup) = object.backup() else {
-        for untaken in snapshots.iter().filter(|snapshot| {
-            snapshot.trigger() != Trigger::Request && snapshot.record().is_none()
-        }) {
-            api.delete(untaken).await?;
-        }
-        owners
-            .patch_status(object, &json!({"backup": null}))
-            .await?;
-        return Ok((None, None));
+        clean_up(namespace, &object, &observed.snapshots).await?;
+        return Ok(ScheduleOutcome::default());
     };
-    if let (Some(formation), Some(last)) = (formation, &last) {
+    if let Some(formation) = observed.formation()
+        && let Some(last) = &plan.last
+    {
         memory
-            .prune(namespace, backup, cluster, formation, &last.key, &snapshots)
+            .prune(namespace, backup, &observed, formation, &last.key)
             .await;
     }
 
-    let spec_problem = match (schedule, Archive::open(namespace, &backup.store).await) {
-        (Err(error), _) => Some(Cause::new(
-            Severity::Error,
-            Reason::InvalidSchedule,
-            sentence(error),
-        )),
-        (_, Err(SnapshotError::Api(error))) => return Err(error.into()),
-        (_, Err(error)) => Some(error.into()),
-        _ => None,
-    };
-    let (reason, message) = first_problem(spec_problem.as_ref(), &snapshots, memory).unzip();
-    let status = BackupStatus {
-        last_snapshot: last.as_ref().map(|manifest| manifest.name.clone()),
-        last_snapshot_time: last.as_ref().map(|manifest| Time(manifest.taken_at)),
-        next_snapshot_time: due.map(Time),
-        reason,
-        message,
-        warning: backup
-            .store
-            .lacks_choice_of_encryption()
-            .then(|| legacy::WARNING.into()),
-    };
-    if object.reported() != Some(&status) && !paused {
-        owners
-            .patch_status(object, &json!({"backup": status}))
-            .await?;
+    let spec_problem = check_spec(namespace, backup, &observed).await?;
+    let problem = first_problem(spec_problem.as_ref(), &observed.snapshots, memory);
+    let status = status(backup, &plan, problem);
+    if object.reported() != Some(&status) && !observed.is_paused {
+        let patch = json!({"backup": status});
+        namespace.objects().patch_status(&object, &patch).await?;
     }
 
-    let until_due = due.and_then(|due| Duration::try_from(due.duration_since(now)).ok());
-    let must_poll = !paused && (spec_problem.is_some() || backup_target.is_none());
-    let after = [
-        until_due,
-        must_poll.then_some(POLL_PERIOD),
-        memory.last_failure.is_some().then_some(RETENTION_TIMEOUT),
-    ];
-    let state = BackupState {
-        cluster: cluster.into(),
-        last,
-        due,
-        failing: status.reason.is_some(),
+    let until_due = plan
+        .due
+        .and_then(|due| Duration::try_from(due.duration_since(now)).ok());
+    let mut requeue_after = until_due.unwrap_or(Duration::MAX);
+    if !observed.is_paused && (spec_problem.is_some() || observed.target.is_none()) {
+        requeue_after = requeue_after.min(POLL_PERIOD);
+    }
+    if memory.last_failure.is_some() {
+        requeue_after = requeue_after.min(RETENTION_TIMEOUT);
+    }
+    Ok(ScheduleOutcome {
+        requeue_after: Some(requeue_after),
+        state: Some(BackupState {
+            cluster: observed.cluster.clone(),
+            last: plan.last,
+            due: plan.due,
+            failing: status.reason.is_some(),
+        }),
+    })
+}
+
+/// Marks the store if it has no choice of encryption, and returns whether that changed the object.
+async fn mark_legacy_store<K: BackupOwner>(namespace: &Namespace, object: &K) -> bool {
+    let Some(backup) = object.backup_in_spec() else {
+        return false;
     };
-    Ok((
-        Some(after.into_iter().flatten().min().unwrap_or(Duration::MAX)),
-        Some(state),
-    ))
+    if capi::is_paused(object, None) {
+        return false;
+    }
+    legacy::mark(
+        namespace,
+        object,
+        &backup.store,
+        |store| json!({"backup": {"store": store}}),
+    )
+    .await
+}
+
+struct Observed {
+    /// The name of the Cluster.
+    cluster: String,
+    /// The Cluster's etcd, if this object runs it and it is ready to be copied.
+    target: Option<BackupTarget>,
+    is_paused: bool,
+    snapshots: Vec<EtcdSnapshot>,
+    /// The spec's schedule if it has one, or why that cannot be parsed.
+    schedule: Option<Result<Schedule, String>>,
+}
+
+impl Observed {
+    fn formation(&self) -> Option<&str> {
+        Some(&self.target.as_ref()?.identity.formation_id)
+    }
+}
+
+/// Reads what the plan needs. Returns `None` for an object that has no Cluster, or that neither has
+/// nor had backups.
+async fn observe<K: BackupOwner>(
+    namespace: &Namespace,
+    object: &K,
+    now: Timestamp,
+) -> Result<Option<Observed>, Error> {
+    if object.backup().is_none() && object.reported().is_none() {
+        return Ok(None);
+    }
+    let Some(cluster) = capi::cluster_name(object) else {
+        return Ok(None);
+    };
+    let target = BackupTarget::find(namespace, cluster).await?;
+    let is_paused = capi::is_paused(object, None)
+        || target
+            .as_ref()
+            .is_err_and(|cause| cause.reason == Reason::Paused);
+    let target = target
+        .ok()
+        .filter(|target| Some(&target.owner.reference.uid) == object.meta().uid.as_ref());
+    let snapshots = namespace
+        .objects()
+        .list(&[(names::CLUSTER_NAME_LABEL, Some(cluster))])
+        .await?;
+    let schedule = object.backup().and_then(|backup| given(&backup.schedule));
+    Ok(Some(Observed {
+        cluster: cluster.into(),
+        target,
+        is_paused,
+        snapshots,
+        schedule: schedule.map(|text| Schedule::parse(text, now).map_err(sentence)),
+    }))
+}
+
+/// Creates the snapshot that is due, or deletes a failing one whose schedule has been removed.
+async fn apply_schedule(
+    namespace: &Namespace,
+    observed: &Observed,
+    plan: &Plan<'_>,
+    now: Timestamp,
+) -> Result<(), Error> {
+    let Some(target) = &observed.target else {
+        return Ok(());
+    };
+    let api = namespace.objects::<EtcdSnapshot>();
+    if let Some(outstanding) = plan.outstanding {
+        if observed.schedule.is_none() && outstanding.failure().is_some() {
+            api.delete(outstanding).await?;
+        }
+    } else if plan.due.is_some_and(|due| due <= now) {
+        let labels = target.owner.labels.clone();
+        let owner = &target.owner.reference;
+        let snapshot = EtcdSnapshot::triggered(Trigger::Schedule, labels, owner, now);
+        api.create(&snapshot).await?;
+    }
+    Ok(())
+}
+
+/// Follows the removal of `spec.backup`. It deletes the snapshots that Quorate has asked for and not
+/// taken, and removes `status.backup`.
+async fn clean_up<K: BackupOwner>(
+    namespace: &Namespace,
+    object: &K,
+    snapshots: &[EtcdSnapshot],
+) -> Result<(), Error> {
+    for snapshot in snapshots {
+        if snapshot.trigger() != Trigger::Request && snapshot.record().is_none() {
+            namespace.objects().delete(snapshot).await?;
+        }
+    }
+    let patch = json!({"backup": null});
+    Ok(namespace.objects().patch_status(object, &patch).await?)
+}
+
+/// Returns why the schedule or the store cannot be used.
+async fn check_spec(
+    namespace: &Namespace,
+    backup: &Backup,
+    observed: &Observed,
+) -> Result<Option<Cause>, Error> {
+    if let Some(Err(message)) = &observed.schedule {
+        let cause = Cause::new(Severity::Error, Reason::InvalidSchedule, message);
+        return Ok(Some(cause));
+    }
+    match Archive::open(namespace, &backup.store).await {
+        Ok(_) => Ok(None),
+        Err(SnapshotError::Api(error)) => Err(error.into()),
+        Err(error) => Ok(Some(error.into())),
+    }
+}
+
+fn status(backup: &Backup, plan: &Plan, problem: Option<(String, String)>) -> BackupStatus {
+    let last = plan.last.as_ref();
+    let (reason, message) = problem.unzip();
+    let is_unencrypted = backup.store.lacks_choice_of_encryption();
+    BackupStatus {
+        last_snapshot: last.map(|manifest| manifest.name.clone()),
+        last_snapshot_time: last.map(|manifest| Time(manifest.taken_at)),
+        next_snapshot_time: plan.due.map(Time),
+        reason,
+        message,
+        warning: is_unencrypted.then(|| legacy::WARNING.into()),
+    }
 }
 
 /// Returns the reason and message for `status.backup`. A problem with the spec comes before a
@@ -315,10 +335,9 @@ impl Memory {
         &mut self,
         namespace: &Namespace,
         backup: &Backup,
-        cluster: &str,
+        observed: &Observed,
         formation: &str,
         newest: &str,
-        snapshots: &[EtcdSnapshot],
     ) {
         let subject = Some((newest.to_string(), backup.clone()));
         if self.pruned == subject
@@ -329,6 +348,9 @@ impl Memory {
         {
             return;
         }
+        let Observed {
+            cluster, snapshots, ..
+        } = observed;
         let result = timeout(
             RETENTION_TIMEOUT,
             retention::apply(namespace, backup, cluster, formation, snapshots),

@@ -20,10 +20,11 @@ use super::transfer::{self, Stage};
 use crate::api::backup::{
     EtcdSnapshot, EtcdSnapshotStatus, RECEIPT_ANNOTATION, SnapshotRecord, Trigger,
 };
-use crate::api::condition::{Cause, Conditions, Severity};
+use crate::api::condition::{Cause, Condition, Conditions, Severity};
 use crate::api::reason::Reason;
 use crate::api::{capi, names};
-use crate::controllers::{Error, publish_event, publish_warnings};
+use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconciled};
+use crate::controllers::{Error, Next, publish_event};
 use crate::objects::Namespace;
 
 const READY: &str = "Ready";
@@ -43,8 +44,47 @@ pub struct Memory {
     costly_failures: u32,
 }
 
+impl Memory {
+    /// Notes that the transfer has failed, and returns how long to wait before the next attempt.
+    fn note_failure(&mut self, cause: &Cause, was_costly: bool) -> Duration {
+        let delay = if was_costly {
+            self.costly_failures += 1;
+            retry_delay(cause, self.costly_failures)
+        } else {
+            retry_delay(cause, 0)
+        };
+        self.job = None;
+        self.last_failure = Some((cause.clone(), Instant::now() + delay));
+        delay
+    }
+}
+
+impl Reconciled for EtcdSnapshot {
+    const WARNINGS_AS_EVENTS: &'static [&'static str] = &[READY];
+
+    fn conditions(status: &Self::Status) -> &[Condition] {
+        &status.conditions
+    }
+
+    fn conditions_mut(status: &mut Self::Status) -> &mut Vec<Condition> {
+        &mut status.conditions
+    }
+
+    fn is_ignored(&self) -> bool {
+        capi::is_deleting(self)
+    }
+
+    /// A Cluster's pause is reported by the transfer, which has to read the Cluster anyway.
+    fn cluster_name(&self) -> Option<&str> {
+        None
+    }
+}
+
+/// A transfer that has yet to be spawned.
+pub struct Job(pub BoxFuture<'static, ()>);
+
+/// One pass over an EtcdSnapshot.
 pub struct Pass<'a, S> {
-    pub namespace: Namespace,
     pub memory: &'a mut Memory,
     /// The limit on concurrent transfers, which all namespaces share.
     pub places: Arc<Places>,
@@ -52,112 +92,102 @@ pub struct Pass<'a, S> {
     pub spawn: S,
 }
 
-impl<S: FnOnce(BoxFuture<'static, ()>)> Pass<'_, S> {
-    /// Returns when the next pass is needed.
-    pub async fn reconcile(self, name: &str) -> Result<Option<Duration>, Error> {
-        let namespace = &self.namespace;
-        let memory = self.memory;
-        let api = self.namespace.objects::<EtcdSnapshot>();
-        let Some(object) = api
-            .get(name)
-            .await?
-            .filter(|snapshot| !capi::is_deleting(snapshot))
-        else {
-            *memory = Memory::default();
-            return Ok(None);
-        };
-        let subject = (object.uid(), object.metadata.generation);
-        let cluster = &object.spec.cluster_name;
-        let needs_no_transfer =
-            object.annotations().contains_key(RECEIPT_ANNOTATION) || capi::is_paused(&object, None);
-        if memory.subject != subject || needs_no_transfer {
-            *memory = Memory {
-                subject,
-                ..Memory::default()
-            };
-        }
-        // Each of our patches brings the next pass.
-        if object.labels().get(names::CLUSTER_NAME_LABEL) != Some(cluster) {
-            api.patch(
-                &object,
-                json!({"metadata": {"labels": {names::CLUSTER_NAME_LABEL: cluster}}}),
-            )
-            .await?;
-            return Ok(None);
-        }
-        if let Some(store) = &object.spec.store
-            && !capi::is_paused(&object, None)
-            && legacy::mark(namespace, &object, store, |store| json!({"store": store})).await
-        {
-            return Ok(None);
-        }
-        if needs_no_transfer {
-            return report(
-                namespace,
-                &object,
-                object.record().ok_or_else(|| why_no_record(&object)),
-                None,
-            )
-            .await
-            .map(|()| None);
-        }
+impl<S: Fn(Job)> Pass<'_, S> {
+    pub async fn run(self, namespace: &Namespace, name: &str) -> Result<Next, Error> {
+        driver::reconcile(self, namespace, name, Timestamp::now()).await
+    }
 
-        let info = |reason, message: &str| Some(Cause::new(Severity::Info, reason, message));
-        let stage = memory.job.as_ref().map(|(stage, _)| stage.borrow().clone());
-        let (cause, progress, after) = match stage {
-            Some(Stage::Done(record)) => {
-                return store_record(namespace, &object, &record)
-                    .await
-                    .map(|()| None);
-            }
-            Some(Stage::Failed { cause, was_costly }) => {
-                memory.costly_failures += u32::from(was_costly);
-                let delay = retry_delay(
-                    &cause,
-                    if was_costly {
-                        memory.costly_failures
-                    } else {
-                        0
-                    },
-                );
-                memory.job = None;
-                memory.last_failure = Some((cause.clone(), Instant::now() + delay));
-                (Some(cause), None, delay)
-            }
-            Some(Stage::Streaming(percent)) => (
-                info(Reason::InProgress, "It is being taken."),
-                Some(percent),
-                PROGRESS_PERIOD,
-            ),
-            Some(Stage::Queued) => (
-                info(Reason::Queued, "It waits for other snapshots to finish."),
-                None,
-                PROGRESS_PERIOD,
-            ),
-            // What went wrong last time stands until it is known to be over.
-            Some(Stage::Preparing) => (None, None, PROGRESS_PERIOD),
-            None => match &memory.last_failure {
-                Some((cause, retry)) if Instant::now() < *retry => {
-                    (Some(cause.clone()), None, *retry - Instant::now())
-                }
-                _ => {
-                    let (sender, stage) = watch::channel(Stage::Preparing);
-                    let namespace = namespace.clone();
-                    let object = object.clone();
-                    let places = self.places;
-                    let (job, handle) =
-                        async move { transfer::run(&namespace, &object, &places, &sender).await }
-                            .remote_handle();
-                    (self.spawn)(job.boxed());
-                    memory.job = Some((stage, handle));
-                    (None, None, PROGRESS_PERIOD)
-                }
-            },
-        };
-        if let Some(cause) = cause {
-            report(namespace, &object, Err(cause), progress).await?;
+    /// Starts a transfer, unless the last one has failed too recently.
+    fn start_transfer(&mut self, context: &Context<'_, EtcdSnapshot>) -> Conclusion<EtcdSnapshot> {
+        if let Some((cause, retry_at)) = &self.memory.last_failure
+            && Instant::now() < *retry_at
+        {
+            let status = pending_status(context, cause.clone());
+            return Conclusion::new(status, Some(*retry_at - Instant::now()));
         }
-        Ok(Some(after))
+        let (sender, stage) = watch::channel(Stage::Preparing);
+        let namespace = context.namespace.clone();
+        let object = context.object.clone();
+        let places = self.places.clone();
+        let job = async move { transfer::run(&namespace, &object, &places, &sender).await };
+        let (job, handle) = job.remote_handle();
+        (self.spawn)(Job(job.boxed()));
+        self.memory.job = Some((stage, handle));
+        Conclusion::without_status(Some(PROGRESS_PERIOD))
+    }
+}
+
+impl<S: Fn(Job)> Controller for Pass<'_, S> {
+    type Object = EtcdSnapshot;
+
+    fn cancel(&mut self) {
+        *self.memory = Memory::default();
+    }
+
+    async fn reconcile_paused(
+        &mut self,
+        context: Context<'_, EtcdSnapshot>,
+    ) -> Result<Conclusion<EtcdSnapshot>, Error> {
+        self.cancel();
+        if add_cluster_label(&context).await? {
+            return Ok(Conclusion::without_status(None));
+        }
+        if has_record(context.object) {
+            return Ok(Conclusion::new(finished_status(&context), None));
+        }
+        let cause = Cause::new(
+            Severity::Info,
+            Reason::Paused,
+            "This EtcdSnapshot is paused.",
+        );
+        Ok(Conclusion::new(pending_status(&context, cause), None))
+    }
+
+    async fn reconcile(
+        &mut self,
+        context: Context<'_, EtcdSnapshot>,
+    ) -> Result<Conclusion<EtcdSnapshot>, Error> {
+        let object = context.object;
+        let subject = (object.uid(), object.metadata.generation);
+        if self.memory.subject != subject || has_record(object) {
+            self.cancel();
+            self.memory.subject = subject;
+        }
+        // Each patch of the object brings the next pass.
+        if add_cluster_label(&context).await? || mark_legacy_store(&context).await {
+            return Ok(Conclusion::without_status(None));
+        }
+        if has_record(object) {
+            return Ok(Conclusion::new(finished_status(&context), None));
+        }
+        let Some((stage, _)) = &self.memory.job else {
+            return Ok(self.start_transfer(&context));
+        };
+
+        let stage = stage.borrow().clone();
+        Ok(match stage {
+            // What went wrong last time stands until it is known to be over.
+            Stage::Preparing => Conclusion::without_status(Some(PROGRESS_PERIOD)),
+            Stage::Queued => {
+                let message = "It waits for other snapshots to finish.";
+                let cause = Cause::new(Severity::Info, Reason::Queued, message);
+                Conclusion::new(pending_status(&context, cause), Some(PROGRESS_PERIOD))
+            }
+            Stage::Streaming(percent) => {
+                let cause = Cause::new(Severity::Info, Reason::InProgress, "It is being taken.");
+                let mut status = pending_status(&context, cause);
+                status.progress_percent = Some(percent);
+                Conclusion::new(status, Some(PROGRESS_PERIOD))
+            }
+            Stage::Failed { cause, was_costly } => {
+                let delay = self.memory.note_failure(&cause, was_costly);
+                Conclusion::new(pending_status(&context, cause), Some(delay))
+            }
+            Stage::Done(record) => {
+                store_record(&context, &record).await?;
+                Conclusion::without_status(None)
+            }
+        })
     }
 }
 
@@ -172,86 +202,100 @@ fn retry_delay(cause: &Cause, costly_failures: u32) -> Duration {
     Duration::from_secs(seconds)
 }
 
-fn why_no_record(object: &EtcdSnapshot) -> Cause {
-    if object.annotations().contains_key(RECEIPT_ANNOTATION) {
-        let message =
-            format!("Annotation {RECEIPT_ANNOTATION} is damaged, or a later Quorate wrote it.");
-        Cause::new(Severity::Error, Reason::RecordUnreadable, message)
-    } else {
-        Cause::new(
-            Severity::Info,
-            Reason::Paused,
-            "This EtcdSnapshot is paused.",
-        )
+/// Whether the snapshot has been taken, even if its record cannot be read.
+fn has_record(object: &EtcdSnapshot) -> bool {
+    object.annotations().contains_key(RECEIPT_ANNOTATION)
+}
+
+/// Labels the snapshot with its Cluster's name, and returns whether that changed the object.
+async fn add_cluster_label(context: &Context<'_, EtcdSnapshot>) -> Result<bool, Error> {
+    let cluster = &context.object.spec.cluster_name;
+    if context.object.labels().get(names::CLUSTER_NAME_LABEL) == Some(cluster) {
+        return Ok(false);
+    }
+    let patch = json!({"metadata": {"labels": {names::CLUSTER_NAME_LABEL: cluster}}});
+    context.patch(patch).await?;
+    Ok(true)
+}
+
+/// Marks the snapshot's own store if it has no choice of encryption, and returns whether that
+/// changed the object.
+async fn mark_legacy_store(context: &Context<'_, EtcdSnapshot>) -> bool {
+    let Context {
+        namespace, object, ..
+    } = *context;
+    match &object.spec.store {
+        Some(store) => {
+            legacy::mark(namespace, object, store, |store| json!({"store": store})).await
+        }
+        None => false,
     }
 }
 
 /// Writes the record of a finished snapshot, and removes the owner of one that Quorate created.
 /// It had that owner so as to be deleted with its cluster if it was never taken.
 async fn store_record(
-    namespace: &Namespace,
-    object: &EtcdSnapshot,
+    context: &Context<'_, EtcdSnapshot>,
     record: &SnapshotRecord,
 ) -> Result<(), Error> {
+    let Context {
+        namespace, object, ..
+    } = *context;
     let mut metadata = json!({"annotations": {RECEIPT_ANNOTATION: json!(record).to_string()}});
     if object.trigger() != Trigger::Request {
         metadata["ownerReferences"] = json!(null);
     }
-    namespace
-        .objects()
-        .patch(object, json!({"metadata": metadata}))
-        .await?;
+    context.patch(json!({"metadata": metadata})).await?;
     let manifest = &record.manifest;
     let note = format!(
         "Stored revision {} from {} as {}",
         manifest.revision, manifest.machine, manifest.key
     );
-    publish_event(namespace, object, EventType::Normal, "Verified", note).await;
+    context.publish("Verified", note).await;
     if record.store.lacks_choice_of_encryption() {
-        publish_event(
-            namespace,
-            object,
-            EventType::Warning,
-            "Unencrypted",
-            legacy::WARNING.into(),
-        )
-        .await;
+        let note = legacy::WARNING.into();
+        publish_event(namespace, object, EventType::Warning, "Unencrypted", note).await;
     }
     Ok(())
 }
 
-async fn report(
-    namespace: &Namespace,
-    object: &EtcdSnapshot,
-    state: Result<SnapshotRecord, Cause>,
-    progress_percent: Option<i32>,
-) -> Result<(), Error> {
-    let old = object.status.clone().unwrap_or_default();
-    let manifest = state.as_ref().ok().map(|record| &record.manifest);
-    let mut new = EtcdSnapshotStatus {
-        key: manifest.map(|manifest| manifest.key.clone()),
-        taken_at: manifest.map(|manifest| Time(manifest.taken_at)),
-        revision: manifest.map(|manifest| manifest.revision),
-        machine: manifest.map(|manifest| manifest.machine.clone()),
-        etcd_version: manifest.map(|manifest| manifest.etcd_version.clone()),
-        bytes: manifest.and_then(|manifest| manifest.bytes.try_into().ok()),
-        stored_bytes: manifest.and_then(|manifest| manifest.stored_bytes.try_into().ok()),
-        sha256: manifest.map(|manifest| manifest.sha256.clone()),
-        progress_percent,
-        observed_generation: object.metadata.generation,
-        conditions: old.conditions.clone(),
-    };
-    Conditions::new(&mut new.conditions, Timestamp::now()).set(READY, state.err());
-    // A stored time has no fraction of a second.
-    if json!(new) != json!(old) {
-        namespace.objects().patch_status(object, &new).await?;
-        publish_warnings(
-            namespace,
-            object,
-            &[READY],
-            [&old.conditions, &new.conditions],
-        )
-        .await;
+/// Returns a status that says only why the snapshot is not ready.
+fn pending_status(context: &Context<'_, EtcdSnapshot>, cause: Cause) -> EtcdSnapshotStatus {
+    EtcdSnapshotStatus {
+        observed_generation: context.object.metadata.generation,
+        conditions: conditions(context, Some(cause)),
+        ..EtcdSnapshotStatus::default()
     }
-    Ok(())
+}
+
+/// Returns the status of a snapshot that has a record.
+fn finished_status(context: &Context<'_, EtcdSnapshot>) -> EtcdSnapshotStatus {
+    let Some(SnapshotRecord { manifest, .. }) = context.object.record() else {
+        let message =
+            format!("Annotation {RECEIPT_ANNOTATION} is damaged, or a later Quorate wrote it.");
+        let cause = Cause::new(Severity::Error, Reason::RecordUnreadable, message);
+        return pending_status(context, cause);
+    };
+    // A stored time has no fraction of a second. With one, the status would always seem changed.
+    let taken_at = Timestamp::from_second(manifest.taken_at.as_second()).ok();
+    EtcdSnapshotStatus {
+        key: Some(manifest.key),
+        taken_at: taken_at.map(Time),
+        revision: Some(manifest.revision),
+        machine: Some(manifest.machine),
+        etcd_version: Some(manifest.etcd_version),
+        bytes: manifest.bytes.try_into().ok(),
+        stored_bytes: manifest.stored_bytes.try_into().ok(),
+        sha256: Some(manifest.sha256),
+        progress_percent: None,
+        observed_generation: context.object.metadata.generation,
+        conditions: conditions(context, None),
+    }
+}
+
+fn conditions(context: &Context<'_, EtcdSnapshot>, not_ready: Option<Cause>) -> Vec<Condition> {
+    let old = context.object.status.as_ref();
+    let mut list = old.map(|old| old.conditions.clone()).unwrap_or_default();
+    Conditions::new(&mut list, context.now).set(READY, not_ready);
+    list
 }

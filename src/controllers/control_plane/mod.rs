@@ -22,7 +22,7 @@ mod validation;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::driver::{self, Controller, Observation, Outcome};
+use super::driver::{self, Observation, Outcome, PlanningController};
 use super::metrics::ObjectMetrics;
 use super::teardown::{self, Deletion, Teardown};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore};
@@ -98,7 +98,7 @@ impl Pass<'_> {
     }
 }
 
-impl Controller for Pass<'_> {
+impl PlanningController for Pass<'_> {
     type Object = QuorateControlPlane;
     type Observed = Observed;
     type Plan = Plan;

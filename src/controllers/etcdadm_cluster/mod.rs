@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::driver::{self, Controller, Observation, Outcome};
+use super::driver::{self, Observation, Outcome, PlanningController};
 use super::metrics::ObjectMetrics;
 use super::teardown::{self, Deletion, Teardown};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore};
@@ -107,7 +107,7 @@ impl Pass<'_> {
     }
 }
 
-impl Controller for Pass<'_> {
+impl PlanningController for Pass<'_> {
     type Object = EtcdadmCluster;
     type Observed = Observed;
     type Plan = Plan;

@@ -36,7 +36,7 @@ use serde_json::json;
 
 use super::addons::AddonChecks;
 use super::control_plane::no_cluster;
-use super::driver::{self, Controller, Observation, Outcome};
+use super::driver::{self, Observation, Outcome, PlanningController};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore, publish_event, teardown};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
@@ -202,7 +202,7 @@ fn is_named_by(cluster: &Cluster, name: &str) -> bool {
     reference.is_some_and(|to| to.is::<QuorateHostedControlPlane>() && to.name == name)
 }
 
-impl Controller for Pass<'_> {
+impl PlanningController for Pass<'_> {
     type Object = QuorateHostedControlPlane;
     type Observed = Observed;
     type Plan = Plan;

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::api::capi;
 use crate::api::pool::FINALIZER;
 
-/// The patch that gives an object our finalizer or takes it away, if one is needed and allowed.
+/// Returns the patch that adds or removes the pool's finalizer, if one is needed and allowed.
 fn finalizer_patch(object: &impl ResourceExt, wanted: bool) -> Option<Value> {
     let is_present = object.finalizers().iter().any(|name| name == FINALIZER);
     if is_present == wanted {

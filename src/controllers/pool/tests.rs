@@ -9,7 +9,7 @@ use serde_json::{Value, from_value, json};
 
 use super::host::plan::{self as host_plan, probe_delay};
 use super::host::remote::{BootstrapData, HostProbe, Request, State};
-use super::machine::{Observed, Step, plan};
+use super::machine::{Observed, Step, is_paused, plan};
 use crate::api::names::CONTROL_PLANE_LABEL;
 use crate::api::pool::{CLAIM_ANNOTATION, Claim, FINALIZER, Phase, PoolHost, PoolMachine};
 use crate::ssh::SshError;
@@ -59,12 +59,16 @@ fn machine(more: Value, hosts: Vec<PoolHost>) -> Observed {
 }
 
 fn next(observed: &Observed) -> String {
+    if is_paused(&observed.object, observed.cluster.as_ref()) {
+        return String::new();
+    }
     match plan(observed) {
-        (Some(Step::Claim(host, _)), _) => format!("claim {}", host.name_any()),
-        (Some(Step::Release(host)), _) => format!("release {}", host.name_any()),
-        (Some(Step::RemoveFinalizer(_)), _) => "leave".into(),
-        (Some(_), _) => "edit".into(),
-        (None, cause) => cause.map_or("", |cause| cause.reason.as_str()).into(),
+        Ok(Some(Step::Claim(host, _))) => format!("claim {}", host.name_any()),
+        Ok(Some(Step::Release(host))) => format!("release {}", host.name_any()),
+        Ok(Some(Step::RemoveFinalizer(_))) => "leave".into(),
+        Ok(Some(_)) => "edit".into(),
+        Ok(None) => String::new(),
+        Err(cause) => cause.reason.to_string(),
     }
 }
 

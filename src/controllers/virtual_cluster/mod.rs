@@ -19,18 +19,23 @@ mod version;
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::jiff::Timestamp;
-use kube::runtime::events::EventType;
+use kube::ResourceExt;
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
 pub use namespace::MARK;
 use observe::{Observed, SystemNamespace};
 use plan::{Plan, Step};
-use report::{Failure, READY, Report, State, Topic};
+use report::{Failure, READY, Report, State};
+use secrets::Key;
 
+use crate::api::condition::Condition;
 use crate::api::tenancy::VirtualCluster;
-use crate::controllers::{Error, publish_event, publish_warnings};
+use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconciled};
+use crate::controllers::{Error, Next};
+use crate::engine::action::required;
 use crate::hosted::{DesiredObjects, ManagementReader, Write};
 use crate::objects::Namespace;
 
@@ -42,177 +47,170 @@ const REQUEUE_WHILE_WAITING: Duration = Duration::from_secs(30);
 /// The requeue delay of a running cluster. No watch reports changes to nodes.
 const REQUEUE_WHILE_RUNNING: Duration = Duration::from_secs(600);
 
-/// Returns when the next pass is needed at the latest.
 pub async fn reconcile(
     parent_namespace: &Namespace,
     name: &str,
     management: &ManagementReader,
-) -> Result<Option<Duration>, Error> {
-    let Some(cluster) = parent_namespace
-        .objects::<VirtualCluster>()
-        .get(name)
-        .await?
-    else {
-        return Ok(None);
-    };
-    let tenant_namespace = parent_namespace.sibling(namespace::name(&cluster));
-    let mut observed = Observed::read(
-        &tenant_namespace,
-        cluster,
-        management.read(parent_namespace, Timestamp::now()).await?,
-    )
-    .await?;
-    let now = Timestamp::now();
-    if let Some(access) = plan::api_access(&observed, now) {
-        observed.kube_system = SystemNamespace::read(&access).await;
-    }
-    let Plan {
-        step,
-        mut report,
-        renewal,
-    } = plan::plan(&observed, now);
-    let result = match step {
-        Some(step) => act(parent_namespace, &tenant_namespace, &observed, step, now).await,
-        None => Ok(()),
-    };
-    if let Some(error) = result.as_ref().err().filter(|error| !error.is_routine()) {
-        report.state = State::Failed(Failure::Step(error.to_string()));
-    }
-    publish(parent_namespace, &observed.cluster, &report, now).await?;
-    result?;
-    let delay = if matches!(report.state, State::Running | State::Held(..)) {
-        REQUEUE_WHILE_RUNNING
-    } else {
-        REQUEUE_WHILE_WAITING
-    };
-    Ok(Some(renewal.map_or(delay, |time| {
-        now.duration_until(time).unsigned_abs().min(delay)
-    })))
+) -> Result<Next, Error> {
+    let pass = Pass { management };
+    driver::reconcile(pass, parent_namespace, name, Timestamp::now()).await
 }
 
-async fn act(
-    parent_namespace: &Namespace,
+impl Reconciled for VirtualCluster {
+    const WARNINGS_AS_EVENTS: &'static [&'static str] = &[READY];
+
+    fn conditions(status: &Self::Status) -> &[Condition] {
+        &status.conditions
+    }
+
+    fn conditions_mut(status: &mut Self::Status) -> &mut Vec<Condition> {
+        &mut status.conditions
+    }
+
+    /// A VirtualCluster is no part of Cluster API, and has no Cluster.
+    fn cluster_name(&self) -> Option<&str> {
+        None
+    }
+}
+
+struct Pass<'a> {
+    management: &'a ManagementReader,
+}
+
+impl Controller for Pass<'_> {
+    type Object = VirtualCluster;
+
+    async fn reconcile_paused(
+        &mut self,
+        context: Context<'_, VirtualCluster>,
+    ) -> Result<Conclusion<VirtualCluster>, Error> {
+        let cluster = context.object;
+        let namespaces = context.namespace.global::<core::Namespace>();
+        let found = namespaces.get(&namespace::name(cluster)).await?;
+        let owned = found.filter(|found| namespace::belongs_to(found, cluster));
+        let report = Report::new(State::Paused, owned.map(|owned| owned.name_any()));
+        let status = report.status(cluster, context.now);
+        Ok(Conclusion::new(status, Some(REQUEUE_WHILE_WAITING)))
+    }
+
+    async fn reconcile(
+        &mut self,
+        context: Context<'_, VirtualCluster>,
+    ) -> Result<Conclusion<VirtualCluster>, Error> {
+        let cluster = context.object;
+        let tenant_namespace = context.namespace.sibling(namespace::name(cluster));
+        let management = self.management.read(context.namespace, context.now).await?;
+        let mut observed = Observed::read(&tenant_namespace, cluster.clone(), management).await?;
+        let now = Timestamp::now();
+        if let Some(access) = plan::api_access(&observed, now) {
+            observed.kube_system = SystemNamespace::read(&access).await;
+        }
+
+        let Plan {
+            step,
+            mut report,
+            renewal,
+        } = plan::plan(&observed, now);
+        let result = match step {
+            Some(step) => take_step(&context, &tenant_namespace, &observed, step, now).await,
+            None => Ok(()),
+        };
+        if let Err(error) = &result
+            && !error.is_routine()
+        {
+            report.state = State::Failed(Failure::Step(error.to_string()));
+        }
+
+        let status = report.status(cluster, now);
+        let next = Next {
+            after: Some(requeue_after(&report.state, renewal, now)),
+            ..Next::default()
+        };
+        Ok(Conclusion {
+            events: report.events(cluster, &status),
+            status: Some(status),
+            next: result.map(|()| next),
+        })
+    }
+}
+
+fn requeue_after(state: &State, renewal: Option<Timestamp>, now: Timestamp) -> Duration {
+    let delay = match state {
+        State::Running | State::Held(..) => REQUEUE_WHILE_RUNNING,
+        _ => REQUEUE_WHILE_WAITING,
+    };
+    match renewal {
+        Some(time) => now.duration_until(time).unsigned_abs().min(delay),
+        None => delay,
+    }
+}
+
+async fn take_step(
+    context: &Context<'_, VirtualCluster>,
     tenant_namespace: &Namespace,
     observed: &Observed,
     step: Step,
     now: Timestamp,
 ) -> Result<(), Error> {
-    let cluster = &observed.cluster;
-    let namespaces = parent_namespace.global();
-    let announce = async |verb: &str, what: String| {
-        publish_event(parent_namespace, cluster, EventType::Normal, verb, what).await
-    };
-    let writes: Vec<Write> = match step {
+    let namespaces = context.namespace.global::<core::Namespace>();
+    match step {
         Step::SetFinalizers(finalizers) => {
-            return Ok(parent_namespace
-                .objects()
-                .patch(cluster, json!({"metadata": {"finalizers": finalizers}}))
-                .await?);
+            let patch = json!({"metadata": {"finalizers": finalizers}});
+            context.patch(patch).await?;
         }
         Step::Record(record) => {
             let annotations = json!({record::ANNOTATION: json!(record).to_string()});
-            return Ok(parent_namespace
-                .objects()
-                .patch(cluster, json!({"metadata": {"annotations": annotations}}))
-                .await?);
+            let patch = json!({"metadata": {"annotations": annotations}});
+            context.patch(patch).await?;
         }
         Step::CreateNamespace => {
-            namespaces.create(&namespace::build(cluster)).await?;
-            announce(
-                "Create",
-                format!("Create Namespace {}", tenant_namespace.name),
-            )
-            .await;
-            return Ok(());
+            namespaces.create(&namespace::build(context.object)).await?;
+            let note = format!("Create Namespace {}", tenant_namespace.name);
+            context.publish("Create", note).await;
         }
         Step::DeleteNamespace => {
-            namespaces
-                .delete(
-                    observed
-                        .owned_namespace()
-                        .ok_or(crate::engine::NotObserved("its namespace"))?,
-                )
-                .await?;
-            announce(
-                "Delete",
-                format!("Delete Namespace {}", tenant_namespace.name),
-            )
-            .await;
-            return Ok(());
+            let owned = required(observed.owned_namespace(), "its namespace")?;
+            namespaces.delete(owned).await?;
+            let note = format!("Delete Namespace {}", tenant_namespace.name);
+            context.publish("Delete", note).await;
         }
         Step::Generate(keys) => {
-            let generate = move || {
-                keys.into_iter()
-                    .map(|key| key.generate(now))
-                    .collect::<Result<Vec<_>, _>>()
-            };
-            let secrets = spawn_blocking(generate).await??;
-            let ownership = namespace::ownership(cluster, observed.owned_namespace());
-            let mut desired = DesiredObjects::new(&observed.live_objects, &ownership, now);
-            for secret in secrets {
-                desired.want_once(secret);
-            }
-            desired.writes
+            let writes = generate_keys(observed, keys, now).await?;
+            write_all(context, tenant_namespace, writes).await?;
         }
-        Step::Write(writes) => writes,
-    };
-    for write in writes {
-        write.carry_out(tenant_namespace).await?;
-        announce(write.verb(), write.to_string()).await;
+        Step::Write(writes) => write_all(context, tenant_namespace, writes).await?,
     }
     Ok(())
 }
 
-/// Writes the status and publishes events. The status lists the notes already announced, so none is repeated.
-async fn publish(
-    parent_namespace: &Namespace,
-    cluster: &VirtualCluster,
-    report: &Report,
+/// Generates keys on a thread of their own, and returns the writes that create their Secrets.
+async fn generate_keys(
+    observed: &Observed,
+    keys: Vec<Key>,
     now: Timestamp,
+) -> Result<Vec<Write>, Error> {
+    let generate = move || {
+        keys.into_iter()
+            .map(|key| key.generate(now))
+            .collect::<Result<Vec<_>, _>>()
+    };
+    let secrets = spawn_blocking(generate).await??;
+    let ownership = namespace::ownership(&observed.cluster, observed.owned_namespace());
+    let mut desired = DesiredObjects::new(&observed.live_objects, &ownership, now);
+    for secret in secrets {
+        desired.want_once(secret);
+    }
+    Ok(desired.writes)
+}
+
+async fn write_all(
+    context: &Context<'_, VirtualCluster>,
+    tenant_namespace: &Namespace,
+    writes: Vec<Write>,
 ) -> Result<(), Error> {
-    let old = cluster.status.clone().unwrap_or_default();
-    let new = report.status(cluster, now);
-    if new == old {
-        return Ok(());
-    }
-    parent_namespace
-        .objects()
-        .patch_status(cluster, &new)
-        .await?;
-    for note in report.new_notes(&old) {
-        let kind = if note.topic == Topic::Translated {
-            EventType::Normal
-        } else {
-            EventType::Warning
-        };
-        publish_event(
-            parent_namespace,
-            cluster,
-            kind,
-            note.topic.reason().as_str(),
-            note.line(),
-        )
-        .await;
-    }
-    publish_warnings(
-        parent_namespace,
-        cluster,
-        &[READY],
-        [&old.conditions, &new.conditions],
-    )
-    .await;
-    if let (State::Held(..), Some(reason), Some(message)) =
-        (&report.state, &new.reason, &new.message)
-        && new.message != old.message
-    {
-        publish_event(
-            parent_namespace,
-            cluster,
-            EventType::Warning,
-            reason,
-            message.clone(),
-        )
-        .await;
+    for write in writes {
+        write.carry_out(tenant_namespace).await?;
+        context.publish(write.verb(), write.to_string()).await;
     }
     Ok(())
 }

@@ -15,7 +15,8 @@ use super::secrets::{self, Issuer, Key};
 use super::validation::ValidatedSpec;
 use super::version::{EffectiveVersion, accepted_config_map};
 use super::{FINALIZER, claim, immutable, namespace, network, rolling};
-use crate::api::capi::{Cluster, is_deleting, is_paused};
+use crate::api::capi::{Cluster, is_deleting};
+use crate::api::tenancy::ClusterVersionSpec;
 use crate::controllers::immutable::FirstValues;
 use crate::hosted::{DesiredObjects, Write, fingerprint};
 use crate::kubeadm::Network;
@@ -37,50 +38,46 @@ pub struct Plan {
     pub renewal: Option<Timestamp>,
 }
 
+/// Plans for a VirtualCluster that is not paused.
 pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
-    let cluster = &observed.cluster;
-    let owned_namespace = observed.owned_namespace();
-    let namespace = owned_namespace.map(ResourceExt::name_any);
-    let report = Report {
-        state: State::Paused,
-        namespace,
-        endpoint: None,
-        notes: None,
-    };
+    let namespace = observed.owned_namespace().map(ResourceExt::name_any);
     let mut plan = Plan {
         step: None,
-        report,
+        report: Report::new(State::Deleting, namespace),
         renewal: None,
     };
-    if is_paused(cluster, None) {
-        return plan;
-    }
-    plan.report.state = if is_deleting(cluster) {
-        let others: Vec<_> = cluster
-            .finalizers()
-            .iter()
-            .filter(|finalizer| *finalizer != FINALIZER)
-            .cloned()
-            .collect();
-        match owned_namespace {
-            Some(owned_namespace) if !is_deleting(owned_namespace) => {
-                plan.step = Some(Step::DeleteNamespace)
-            }
-            None if others != cluster.finalizers() => plan.step = Some(Step::SetFinalizers(others)),
-            _ => {}
-        }
-        State::Deleting
+    if is_deleting(&observed.cluster) {
+        plan.step = deletion_step(observed);
     } else {
-        plan.reconcile_and_check_data(observed, now)
-            .unwrap_or_else(State::Failed)
-    };
+        let state = plan.reconcile_and_check_data(observed, now);
+        plan.report.state = state.unwrap_or_else(State::Failed);
+    }
     plan
 }
 
-/// How the manager reaches the tenant's API, if a pod of that is ready.
+/// Deletes the namespace, and removes the finalizer once the namespace is gone.
+fn deletion_step(observed: &Observed) -> Option<Step> {
+    match observed.owned_namespace() {
+        Some(namespace) if is_deleting(namespace) => None,
+        Some(_) => Some(Step::DeleteNamespace),
+        None if has_finalizer(observed) => {
+            let mut finalizers = observed.cluster.finalizers().to_vec();
+            finalizers.retain(|finalizer| finalizer != FINALIZER);
+            Some(Step::SetFinalizers(finalizers))
+        }
+        None => None,
+    }
+}
+
+fn has_finalizer(observed: &Observed) -> bool {
+    let finalizers = observed.cluster.finalizers();
+    finalizers.iter().any(|finalizer| finalizer == FINALIZER)
+}
+
+/// Returns how the manager reaches the tenant's API, if an API server's pod is ready.
 pub fn api_access(observed: &Observed, now: Timestamp) -> Option<Access> {
     let cluster = &observed.cluster;
-    if !observed.has_ready_api_server() || is_paused(cluster, None) || is_deleting(cluster) {
+    if !observed.has_ready_api_server() || is_deleting(cluster) {
         return None;
     }
     let blueprint = EffectiveVersion::choose(observed, &ValidatedSpec::of(cluster).ok()?)
@@ -145,7 +142,6 @@ impl Plan {
         now: Timestamp,
     ) -> Result<State, Failure> {
         let cluster = &observed.cluster;
-        let name = namespace::name(&observed.cluster);
         let validated = ValidatedSpec::of(cluster)?;
         let mut effective = EffectiveVersion::choose(observed, &validated)?;
         if let Some(first_values) = first_values {
@@ -167,29 +163,44 @@ impl Plan {
             .and_then(|storage| claim::unused(storage, &observed.live_objects, has_served));
         self.report.notes = Some(unused_storage.into_iter().chain(notes.cloned()).collect());
 
-        if !cluster
-            .finalizers()
-            .iter()
-            .any(|finalizer| finalizer == FINALIZER)
-        {
+        if let Some(state) = self.plan_prerequisites(observed, has_served)? {
+            return Ok(state);
+        }
+        let state = self.plan_objects(observed, &validated, &spec, &blueprint, now)?;
+        match refusal {
+            Some(refusal) => Err(refusal),
+            None => Ok(state),
+        }
+    }
+
+    /// Plans the finalizer, the namespace and the keys. Returns a state while any of them is missing.
+    fn plan_prerequisites(
+        &mut self,
+        observed: &Observed,
+        has_served: bool,
+    ) -> Result<Option<State>, Failure> {
+        let cluster = &observed.cluster;
+        let name = namespace::name(cluster);
+        let busy = |what: String| Ok(Some(State::Busy(what)));
+        if !has_finalizer(observed) {
             self.step = Some(Step::SetFinalizers(
                 [cluster.finalizers(), &[FINALIZER.into()]].concat(),
             ));
-            return Ok(State::Busy(format!("Creating namespace {name}")));
+            return busy(format!("Creating namespace {name}"));
         }
         match (&observed.namespace, observed.owned_namespace()) {
             (None, _) if has_served => {
-                return Ok(State::Busy(format!("Namespace {name} was deleted")));
+                return busy(format!("Namespace {name} was deleted"));
             }
             (None, _) => {
                 self.step = Some(Step::CreateNamespace);
-                return Ok(State::Busy(format!("Creating namespace {name}")));
+                return busy(format!("Creating namespace {name}"));
             }
             (_, None) => return Err(Failure::NamespaceTaken(name)),
             (_, Some(owned_namespace)) if is_deleting(owned_namespace) => {
-                return Ok(State::Busy(format!(
+                return busy(format!(
                     "Namespace {name} was deleted, and is made anew once it has gone"
-                )));
+                ));
             }
             _ => {}
         }
@@ -204,14 +215,27 @@ impl Plan {
             && live_objects.claims.is_empty();
         if !missing.is_empty() && unused && !has_served {
             self.step = Some(Step::Generate(missing));
-            return Ok(State::Busy("Making its keys".into()));
+            return busy("Making its keys".into());
         }
+        Ok(None)
+    }
 
+    /// Plans the objects in the namespace. Each group waits until those before it are written.
+    fn plan_objects(
+        &mut self,
+        observed: &Observed,
+        validated: &ValidatedSpec,
+        spec: &ClusterVersionSpec,
+        blueprint: &Blueprint,
+        now: Timestamp,
+    ) -> Result<State, Failure> {
+        let cluster = &observed.cluster;
+        let live_objects = &observed.live_objects;
         let ownership = namespace::ownership(cluster, observed.owned_namespace());
         let mut desired = DesiredObjects::new(live_objects, &ownership, now);
         let ca = secrets::authority(&desired)?;
-        desired.want(accepted_config_map(&spec));
-        let policies = network::policies(&blueprint, &observed.management.networks(live_objects));
+        desired.want(accepted_config_map(spec));
+        let policies = network::policies(blueprint, &observed.management.networks(live_objects));
         policies.desired(
             &spec.network_policy.clone().unwrap_or_default(),
             str::to_string,
@@ -223,8 +247,8 @@ impl Plan {
         {
             desired.want(service);
         }
-        // The certificate has the Service's addresses, and the pods a digest of the certificate.
 
+        // The certificate has the Service's addresses, and the pods a digest of the certificate.
         let mut state = State::Busy("Making its Services and Secrets".into());
         if desired.writes.is_empty()
             && let Some(service) = live_objects.get(blueprint.api_server.service_name())
@@ -232,26 +256,21 @@ impl Plan {
             let exposure = Exposure::of(service, &observed.nodes);
             let issuer = Issuer {
                 ca,
-                namespace: &name,
-                validated: &validated,
-                blueprint: &blueprint,
+                namespace: &namespace::name(cluster),
+                validated,
+                blueprint,
                 exposure,
             };
             self.report.endpoint = Some(issuer.desired(&mut desired));
             if desired.writes.is_empty() {
-                state = plan_stateful_sets(&mut desired, &blueprint);
+                state = plan_stateful_sets(&mut desired, blueprint);
             }
         }
         self.renewal = desired.renewal;
-        self.step = if desired.writes.is_empty() {
-            None
-        } else {
-            Some(Step::Write(desired.writes))
-        };
-        match refusal {
-            Some(refusal) => Err(refusal),
-            None => Ok(state),
+        if !desired.writes.is_empty() {
+            self.step = Some(Step::Write(desired.writes));
         }
+        Ok(state)
     }
 }
 

@@ -1,11 +1,13 @@
 //! What a VirtualCluster's status and events say. No I/O.
 
 use k8s_openapi::jiff::Timestamp;
+use kube::runtime::events::EventType;
 
 use super::record;
 use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::reason::Reason;
 use crate::api::tenancy::{VirtualCluster, VirtualClusterStatus};
+use crate::controllers::driver::StatusEvent;
 
 pub const READY: &str = "Ready";
 const PENDING: &str = "Pending";
@@ -119,6 +121,15 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn new(state: State, namespace: Option<String>) -> Self {
+        Self {
+            state,
+            namespace,
+            endpoint: None,
+            notes: None,
+        }
+    }
+
     pub fn status(&self, cluster: &VirtualCluster, now: Timestamp) -> VirtualClusterStatus {
         let old = cluster.status.clone().unwrap_or_default();
         let earlier = old.phase.as_deref().unwrap_or(PENDING);
@@ -165,6 +176,36 @@ impl Report {
         let not_ready = if phase == RUNNING { None } else { Some(cause) };
         Conditions::new(&mut new.conditions, now).set(READY, not_ready);
         new
+    }
+
+    /// Returns the events for a change to the status `new`. The old status lists the notes that
+    /// have had their event, so none is repeated.
+    pub fn events(&self, cluster: &VirtualCluster, new: &VirtualClusterStatus) -> Vec<StatusEvent> {
+        let old = cluster.status.clone().unwrap_or_default();
+        let mut events = Vec::new();
+        for note in self.new_notes(&old) {
+            let type_ = match note.topic {
+                Topic::Translated => EventType::Normal,
+                _ => EventType::Warning,
+            };
+            events.push(StatusEvent {
+                type_,
+                reason: note.topic.reason().to_string(),
+                note: note.line(),
+            });
+        }
+        // Ready stays true while a pod is held, so no condition warns of that.
+        if matches!(self.state, State::Held(..))
+            && new.message != old.message
+            && let Some(message) = &new.message
+        {
+            events.push(StatusEvent {
+                type_: EventType::Warning,
+                reason: Reason::EtcdOutdated.to_string(),
+                note: message.clone(),
+            });
+        }
+        events
     }
 
     /// Returns the notes that `old` does not have.

@@ -10,19 +10,21 @@ mod wipe_tests;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
-use kube::runtime::events::EventType;
 use serde_json::json;
 
 use self::plan::Observed;
 use self::remote::{HostProbe, Request, State};
+use self::secrets::SecretsInUse;
 use super::finalizer_patch;
-use crate::api::condition::Conditions;
-use crate::api::pool::{PoolHost, PoolMachine};
+use crate::api::condition::Condition;
+use crate::api::pool::{PoolHost, PoolHostStatus, PoolMachine};
 use crate::api::{capi, given};
-use crate::controllers::{Error, publish_event, publish_warnings};
-use crate::objects::Namespace;
+use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconciled};
+use crate::controllers::{Error, Next};
+use crate::objects::{ApiError, Namespace};
 use crate::ssh::{self, Connection, Login, Place, Scrubber, SshError};
 
 /// How often a host that is not Ready looks at its Secret and its holder, which are not watched. It
@@ -37,164 +39,221 @@ struct Attempt {
     /// A hash of the spec and the login that the attempt was made with.
     inputs_hash: u64,
     result: Result<HostProbe, SshError>,
+    /// How many attempts in a row have failed.
     failures: u32,
+    /// When the next attempt is due.
     next: Timestamp,
 }
 
-/// Returns when the next pass is needed at the latest.
+impl Attempt {
+    /// Records an attempt that has just ended. `last` is the one before, if it had the same inputs.
+    fn new(inputs_hash: u64, result: Result<HostProbe, SshError>, last: Option<&Self>) -> Self {
+        let failures = match &result {
+            Ok(_) => 0,
+            Err(_) => last.map_or(0, |last| last.failures) + 1,
+        };
+        Self {
+            inputs_hash,
+            next: Timestamp::now() + plan::probe_delay(&result, failures),
+            result,
+            failures,
+        }
+    }
+
+    fn found_wiping(&self) -> bool {
+        self.result
+            .as_ref()
+            .is_ok_and(|probe| matches!(probe.occupant, Some((_, State::Wiping))))
+    }
+
+    /// Returns how long the next pass can wait, for a host with this status.
+    fn requeue_after(&self, status: &PoolHostStatus) -> Duration {
+        let until_next = Timestamp::now().duration_until(self.next);
+        let until_next = Duration::try_from(until_next).unwrap_or_default();
+        let is_settled = status
+            .conditions
+            .iter()
+            .all(|condition| condition.severity.is_none());
+        if is_settled {
+            until_next
+        } else {
+            until_next.min(NOT_READY_PERIOD)
+        }
+    }
+}
+
 pub async fn reconcile(
     namespace: &Namespace,
     name: &str,
     memory: &mut Memory,
-) -> Result<Option<Duration>, Error> {
-    let api = namespace.objects::<PoolHost>();
-    let again = Ok(Some(Duration::ZERO));
-    let hosts = api.list(&[]).await?;
-    let Some(object) = hosts.iter().find(|host| host.name_any() == name).cloned() else {
-        return Ok(None);
+) -> Result<Next, Error> {
+    let pass = Pass {
+        memory,
+        hosts: Vec::new(),
     };
-    let old = object.status.clone().unwrap_or_default();
-    if capi::is_paused(&object, None) {
-        let mut status = old.clone();
-        Conditions::new(&mut status.conditions, Timestamp::now()).set_paused(true);
-        if status != old {
-            api.patch_status(&object, &status).await?;
+    driver::reconcile(pass, namespace, name, Timestamp::now()).await
+}
+
+impl Reconciled for PoolHost {
+    const WARNINGS_AS_EVENTS: &'static [&'static str] = &["Ready"];
+
+    fn conditions(status: &Self::Status) -> &[Condition] {
+        &status.conditions
+    }
+
+    fn conditions_mut(status: &mut Self::Status) -> &mut Vec<Condition> {
+        &mut status.conditions
+    }
+
+    /// A host outlasts the Clusters that use it, so none of them pauses it.
+    fn cluster_name(&self) -> Option<&str> {
+        None
+    }
+}
+
+struct Pass<'a> {
+    memory: &'a mut Memory,
+    /// All PoolHosts of the namespace.
+    hosts: Vec<PoolHost>,
+}
+
+impl Controller for Pass<'_> {
+    type Object = PoolHost;
+
+    /// Takes the PoolHost from the list of all hosts, which the pass needs anyway.
+    async fn get_object(
+        &mut self,
+        namespace: &Namespace,
+        name: &str,
+    ) -> Result<Option<PoolHost>, ApiError> {
+        self.hosts = namespace.objects().list(&[]).await?;
+        Ok(self
+            .hosts
+            .iter()
+            .find(|host| host.name_any() == name)
+            .cloned())
+    }
+
+    async fn reconcile(
+        &mut self,
+        context: Context<'_, PoolHost>,
+    ) -> Result<Conclusion<PoolHost>, Error> {
+        let Context {
+            namespace, object, ..
+        } = context;
+        let holders = read_holders(namespace, object, &self.hosts).await?;
+        let holder = holders.iter().find(|holder| holder.holds(object)).cloned();
+        let bootstrap_data = bootstrap_data::read(namespace, object, holder.as_ref()).await?;
+        let in_use = SecretsInUse::among(&self.hosts, &holders);
+        let secret = secrets::reconcile(namespace, object.spec.secret_name.trim(), &in_use).await?;
+
+        // Even a free host has the finalizer, or the last one to name a Secret would leave our
+        // labels on that Secret.
+        let is_staying = !capi::is_deleting(object) || plan::is_held(object, &holders);
+        if let Some(patch) = finalizer_patch(object, is_staying) {
+            context.patch(patch).await?;
+            return Ok(Conclusion::requeue_now());
         }
-        return Ok(None);
-    }
-    // Hosts that go together must agree on who still needs a Secret, or each would leave it to the
-    // other.
-    let holders: Vec<PoolMachine> = match &object.spec.claim {
-        _ if hosts.iter().any(capi::is_deleting) => namespace.objects().list(&[]).await?,
-        Some(claim) => namespace
-            .objects()
-            .get(&claim.machine)
-            .await?
-            .into_iter()
-            .collect(),
-        None => Vec::new(),
-    };
-    let holder = holders.iter().find(|holder| holder.holds(&object)).cloned();
-    let bootstrap_data = bootstrap_data::read(namespace, &object, holder.as_ref()).await?;
-    let observed = Observed {
-        object,
-        hosts,
-        holder,
-        bootstrap_data,
-    };
-
-    let object = &observed.object;
-    let held = plan::is_held(&observed.object, &holders);
-    let in_use = secrets::SecretsInUse::among(&observed.hosts, &holders);
-    let secret = secrets::reconcile(namespace, object.spec.secret_name.trim(), &in_use).await?;
-    // Even a free host has the finalizer, or the last one to name a Secret would leave our labels
-    // on it.
-    if let Some(patch) = finalizer_patch(object, held || !capi::is_deleting(object)) {
-        api.patch(object, patch).await?;
-        return again;
-    }
-    if capi::is_deleting(object) && !held {
-        return Ok(None);
-    }
-
-    let login = Place::of(&object.spec)
-        .and_then(|place| Login::new(place, object.spec.secret_name.trim(), secret.as_ref()));
-    let mut hasher = DefaultHasher::new();
-    let reason = login.as_ref().map_err(ToString::to_string);
-    (
-        object.uid(),
-        object.metadata.generation,
-        reason,
-        observed.bootstrap_data.is_ok(),
-    )
-        .hash(&mut hasher);
-    let inputs_hash = hasher.finish();
-    let last = memory
-        .0
-        .take()
-        .filter(|last| last.inputs_hash == inputs_hash);
-    let attempt = match last {
-        Some(last) if Timestamp::now() < last.next => last,
-        last => {
-            let result = match (login, given(&object.spec.host_key)) {
-                (Err(error), _) => Err(error),
-                (Ok(login), Some(keys)) => {
-                    probe_and_act(namespace, &observed, &login, keys, last.as_ref()).await
-                }
-                // The key is on record before anything is entrusted to it.
-                (Ok(login), None) => match ssh::scan(&login.place).await {
-                    Ok(key) => {
-                        api.patch(object, json!({"spec": {"hostKey": key}})).await?;
-                        publish_event(
-                            namespace,
-                            object,
-                            EventType::Normal,
-                            "PinHostKey",
-                            format!("Pin {key}"),
-                        )
-                        .await;
-                        return again;
-                    }
-                    Err(error) => Err(error),
-                },
-            };
-            let failures = if result.is_ok() {
-                0
-            } else {
-                last.map_or(0, |last| last.failures) + 1
-            };
-            Attempt {
-                inputs_hash,
-                next: Timestamp::now() + plan::probe_delay(&result, failures),
-                result,
-                failures,
-            }
+        if !is_staying {
+            return Ok(Conclusion::without_status(None));
         }
-    };
-    let Attempt { result, next, .. } = memory.0.insert(attempt);
 
-    if result
+        let observed = Observed {
+            object: object.clone(),
+            hosts: std::mem::take(&mut self.hosts),
+            holder,
+            bootstrap_data,
+        };
+        let last = self.memory.0.take();
+        let Some(attempt) = contact_host(&context, &observed, secret.as_ref(), last).await? else {
+            return Ok(Conclusion::requeue_now());
+        };
+        let attempt = self.memory.0.insert(attempt);
+
+        if let Ok(host_probe) = &attempt.result
+            && observed.is_clean(host_probe)
+        {
+            context.patch(json!({"spec": {"claim": null}})).await?;
+            let note = "Nothing of the last claim is left";
+            context.publish("Wiped", note.into()).await;
+            return Ok(Conclusion::requeue_now());
+        }
+        let status = observed.status(&attempt.result, Timestamp::now());
+        let requeue_after = attempt.requeue_after(&status);
+        Ok(Conclusion::new(status, Some(requeue_after)))
+    }
+}
+
+/// Reads the PoolMachine that the host's claim names, or all PoolMachines while any host is being
+/// deleted. Hosts that go together must agree on who still needs a Secret, or each would leave the
+/// Secret to the other.
+async fn read_holders(
+    namespace: &Namespace,
+    object: &PoolHost,
+    hosts: &[PoolHost],
+) -> Result<Vec<PoolMachine>, ApiError> {
+    let api = namespace.objects::<PoolMachine>();
+    if hosts.iter().any(capi::is_deleting) {
+        return api.list(&[]).await;
+    }
+    match &object.spec.claim {
+        Some(claim) => Ok(api.get(&claim.machine).await?.into_iter().collect()),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// Makes a new attempt to reach the host if one is due, and otherwise returns the last one. Returns
+/// `None` after pinning the host's key, which is on record before anything is entrusted to the host.
+async fn contact_host(
+    context: &Context<'_, PoolHost>,
+    observed: &Observed,
+    secret: Option<&Secret>,
+    last: Option<Attempt>,
+) -> Result<Option<Attempt>, ApiError> {
+    let spec = &context.object.spec;
+    let login =
+        Place::of(spec).and_then(|place| Login::new(place, spec.secret_name.trim(), secret));
+    let inputs_hash = hash_inputs(observed, &login);
+    let last = last.filter(|last| last.inputs_hash == inputs_hash);
+    if last
         .as_ref()
-        .is_ok_and(|host_probe| observed.is_clean(host_probe))
+        .is_some_and(|last| Timestamp::now() < last.next)
     {
-        api.patch(object, json!({"spec": {"claim": null}})).await?;
-        publish_event(
-            namespace,
-            object,
-            EventType::Normal,
-            "Wiped",
-            "Nothing of the last claim is left".into(),
-        )
-        .await;
-        return again;
+        return Ok(last);
     }
-    let status = observed.status(result, Timestamp::now());
-    if status != old {
-        api.patch_status(object, &status).await?;
-        publish_warnings(
-            namespace,
-            object,
-            &["Ready"],
-            [&old.conditions, &status.conditions],
-        )
-        .await;
-    }
-    let probe_delay =
-        Duration::try_from(Timestamp::now().duration_until(*next)).unwrap_or_default();
-    let is_settled = status
-        .conditions
-        .iter()
-        .all(|condition| condition.severity.is_none());
-    Ok(Some(if is_settled {
-        probe_delay
-    } else {
-        probe_delay.min(NOT_READY_PERIOD)
-    }))
+    let result = match (login, given(&spec.host_key)) {
+        (Err(error), _) => Err(error),
+        (Ok(login), Some(keys)) => {
+            probe_and_act(context, observed, &login, keys, last.as_ref()).await
+        }
+        (Ok(login), None) => match ssh::scan(&login.place).await {
+            Ok(key) => {
+                context.patch(json!({"spec": {"hostKey": key}})).await?;
+                context.publish("PinHostKey", format!("Pin {key}")).await;
+                return Ok(None);
+            }
+            Err(error) => Err(error),
+        },
+    };
+    Ok(Some(Attempt::new(inputs_hash, result, last.as_ref())))
+}
+
+/// Hashes the inputs whose change calls for a new attempt at once.
+fn hash_inputs(observed: &Observed, login: &Result<Login, SshError>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    observed.object.metadata.uid.hash(&mut hasher);
+    observed.object.metadata.generation.hash(&mut hasher);
+    login
+        .as_ref()
+        .map_err(ToString::to_string)
+        .hash(&mut hasher);
+    observed.bootstrap_data.is_ok().hash(&mut hasher);
+    hasher.finish()
 }
 
 /// Probes the host, and starts a bootstrap or a wipe if one is due.
 async fn probe_and_act(
-    namespace: &Namespace,
+    context: &Context<'_, PoolHost>,
     observed: &Observed,
     login: &Login,
     keys: &str,
@@ -217,28 +276,13 @@ async fn probe_and_act(
             .unwrap_or_default()
             .into();
     }
-    let was_wiping = last.is_some_and(|last| {
-        matches!(
-            last.result,
-            Ok(HostProbe {
-                occupant: Some((_, State::Wiping)),
-                ..
-            })
-        )
-    });
+    let was_wiping = last.is_some_and(Attempt::found_wiping);
     let Some(request) = observed.request(&host_probe, !was_wiping) else {
         return Ok(host_probe);
     };
     if let Request::Start(claim, ..) = &request {
         let note = format!("Run the bootstrap data of PoolMachine {}", claim.machine);
-        publish_event(
-            namespace,
-            &observed.object,
-            EventType::Normal,
-            "Bootstrap",
-            note,
-        )
-        .await;
+        context.publish("Bootstrap", note).await;
     }
     remote::ask(&connection, &request, &scrubber).await
 }

@@ -25,11 +25,9 @@ pub struct Observed {
     pub bootstrap_data: Result<BootstrapData, Cause>,
 }
 
-/// How long to leave a host alone, after this many failures in a row.
+/// Returns how long to leave a host alone, after this many failures in a row.
 pub fn probe_delay(result: &Result<HostProbe, SshError>, failures: u32) -> SignedDuration {
-    let doubled = |first: SignedDuration, most| {
-        (first * 2_i32.pow(failures.saturating_sub(1).min(8))).min(most)
-    };
+    let factor = 2_i32.pow(failures.saturating_sub(1).min(8));
     match result {
         // The host itself waits before it answers.
         Ok(HostProbe {
@@ -38,8 +36,8 @@ pub fn probe_delay(result: &Result<HostProbe, SshError>, failures: u32) -> Signe
         }) => SignedDuration::from_millis(200),
         Ok(_) => PROBE_PERIOD,
         // sshd and PAM lock out those who keep guessing.
-        Err(SshError::Denied(..) | SshError::Sudo(_)) => doubled(PROBE_PERIOD, PROBE_PERIOD * 15),
-        Err(_) => doubled(FIRST_RETRY, PROBE_PERIOD),
+        Err(SshError::Denied(..) | SshError::Sudo(_)) => PROBE_PERIOD * factor.min(15),
+        Err(_) => (FIRST_RETRY * factor).min(PROBE_PERIOD),
     }
 }
 
@@ -115,99 +113,97 @@ impl Observed {
     /// Reports a duplicate. Of two hosts with one address or one host name, the one that is claimed
     /// counts, or else the first.
     fn duplicate_cause(&self, host_probe: &HostProbe) -> Option<Cause> {
-        let socket = |host: &PoolHost| Place::of(&host.spec).ok().map(|place| place.to_string());
-        let reached = |host: &PoolHost| matches!(host.phase(), None | Some(Phase::Free));
-        let counts = |host: &&PoolHost| {
-            host.spec.claim.is_some() || (host.name_any() < self.object.name_any() && reached(host))
-        };
-        let same = |host: &&PoolHost| {
-            socket(host) == socket(&self.object)
-                || host
-                    .facts()
-                    .is_some_and(|facts| facts.hostname == host_probe.facts.hostname)
-        };
-        let other = self.hosts.iter().filter(counts).find(same)?.name_any();
+        let other = self
+            .hosts
+            .iter()
+            .find(|other| self.yields_to(other) && self.is_same_host(other, host_probe))?;
+        let other = other.name_any();
         let message = format!(
             "PoolHost {other} has the same address or host name, and Nodes are named after their hosts."
         );
         Some(Cause::new(Warning, Reason::Duplicate, message))
     }
 
-    fn bootstrap(&self, claim: &Claim, host_probe: &HostProbe) -> Option<Cause> {
+    /// Whether `other` counts in place of this host, if the two are duplicates.
+    fn yields_to(&self, other: &PoolHost) -> bool {
+        let is_usable = matches!(other.phase(), None | Some(Phase::Free));
+        other.spec.claim.is_some() || (other.name_any() < self.object.name_any() && is_usable)
+    }
+
+    fn is_same_host(&self, other: &PoolHost, host_probe: &HostProbe) -> bool {
+        let hostname = &host_probe.facts.hostname;
+        socket_address(other) == socket_address(&self.object)
+            || other
+                .facts()
+                .is_some_and(|facts| facts.hostname == *hostname)
+    }
+
+    /// Returns why the host is not bootstrapped for this claim.
+    fn bootstrap_cause(&self, claim: &Claim, host_probe: &HostProbe) -> Option<Cause> {
         let failed = |message: String| Cause::new(Error, Reason::BootstrapFailed, message);
-        Some(
-            match (
-                host_probe.state(claim),
-                self.unusable_cause(host_probe),
-                &self.bootstrap_data,
-            ) {
-                (Some(State::Succeeded), ..) => return None,
-                (Some(State::Failed), ..) => failed(format!(
-                    "The bootstrap has failed, since {}",
-                    host_probe.failure
-                )),
-                (Some(State::Wiping | State::Dirty), ..) => {
-                    failed("The host is being wiped. Delete the Machine.".into())
-                }
-                (None, Some(cause), _) => failed(cause.message),
-                (None | Some(State::Staged), _, Err(cause)) => cause.clone(),
-                _ => Cause::new(Info, Reason::Bootstrapping, "cloud-init is running."),
-            },
-        )
+        let state = host_probe.state(claim);
+        if state.is_none()
+            && let Some(unusable) = self.unusable_cause(host_probe)
+        {
+            return Some(failed(unusable.message));
+        }
+        let cause = match (state, &self.bootstrap_data) {
+            (Some(State::Succeeded), _) => return None,
+            (Some(State::Failed), _) => failed(format!(
+                "The bootstrap has failed, since {}",
+                host_probe.failure
+            )),
+            (Some(State::Wiping | State::Dirty), _) => {
+                failed("The host is being wiped. Delete the Machine.".into())
+            }
+            (None | Some(State::Staged), Err(cause)) => cause.clone(),
+            _ => Cause::new(Info, Reason::Bootstrapping, "cloud-init is running."),
+        };
+        Some(cause)
     }
 
     /// Returns the phase, and why the host is not Ready.
     fn phase_and_cause(&self, result: Result<&HostProbe, Cause>) -> (Phase, Option<Cause>) {
-        let dirty = |why: &str| {
-            (
-                Phase::SetAside,
-                Some(Cause::new(
-                    Warning,
-                    Reason::WipeFailed,
-                    format!("It is set aside until a wipe succeeds. {why}"),
-                )),
-            )
-        };
         match (self.claim(), result) {
             (None, Err(cause)) => (Phase::Unavailable, Some(cause)),
             (None, Ok(host_probe)) => {
-                match self
-                    .duplicate_cause(host_probe)
-                    .or_else(|| self.unusable_cause(host_probe))
-                {
+                let duplicate = self.duplicate_cause(host_probe);
+                match duplicate.or_else(|| self.unusable_cause(host_probe)) {
                     None => (Phase::Free, None),
                     cause => (Phase::SetAside, cause),
                 }
             }
-            (Some(claim), Err(cause)) if claim.released => dirty(&cause.message),
-            (Some(claim), Ok(host_probe)) if claim.released => match host_probe.state(claim) {
-                Some(State::Dirty) => dirty(&format!(
-                    "The last has failed, since {}",
-                    host_probe.failure
-                )),
-                _ => (
-                    Phase::Wiping,
-                    Some(Cause::new(Info, Reason::Wiping, "It is being wiped.")),
-                ),
-            },
-            (Some(Claim { machine, .. }), result) => {
-                let name = self.object.name_any();
-                let missing = self.holder.is_none().then(|| {
-                    let message = format!(
-                        "PoolMachine {machine} does not exist. If it is gone for good, `quorate pool release {name}` wipes the host."
-                    );
-                    Cause::new(Warning, Reason::HolderMissing, message)
-                });
-                let deleting = capi::is_deleting(&self.object).then(|| {
-                    Cause::new(
-                        Info,
-                        Reason::Deleting,
-                        format!("Waiting for the deletion of PoolMachine {machine}."),
-                    )
-                });
-                (Phase::Claimed, result.err().or(missing).or(deleting))
+            (Some(claim), Err(cause)) if claim.released => {
+                (Phase::SetAside, Some(wipe_failed(&cause.message)))
             }
+            (Some(claim), Ok(host_probe)) if claim.released => {
+                if host_probe.state(claim) == Some(State::Dirty) {
+                    let why = format!("The last has failed, since {}", host_probe.failure);
+                    return (Phase::SetAside, Some(wipe_failed(&why)));
+                }
+                let cause = Cause::new(Info, Reason::Wiping, "It is being wiped.");
+                (Phase::Wiping, Some(cause))
+            }
+            (Some(_), Err(cause)) => (Phase::Claimed, Some(cause)),
+            (Some(claim), Ok(_)) => (Phase::Claimed, self.holder_cause(claim)),
         }
+    }
+
+    /// Returns why a claimed host that answers is not Ready.
+    fn holder_cause(&self, claim: &Claim) -> Option<Cause> {
+        let machine = &claim.machine;
+        if self.holder.is_none() {
+            let name = self.object.name_any();
+            let message = format!(
+                "PoolMachine {machine} does not exist. If it is gone for good, `quorate pool release {name}` wipes the host."
+            );
+            return Some(Cause::new(Warning, Reason::HolderMissing, message));
+        }
+        if capi::is_deleting(&self.object) {
+            let message = format!("Waiting for the deletion of PoolMachine {machine}.");
+            return Some(Cause::new(Info, Reason::Deleting, message));
+        }
+        None
     }
 
     pub fn status(&self, result: &Result<HostProbe, SshError>, now: Timestamp) -> PoolHostStatus {
@@ -232,10 +228,19 @@ impl Observed {
         conditions.set("Ready", ready);
         conditions.set_paused(false);
         if let Some((claim, host_probe)) = bootstrap {
-            conditions.set(BOOTSTRAPPED, self.bootstrap(claim, host_probe));
+            conditions.set(BOOTSTRAPPED, self.bootstrap_cause(claim, host_probe));
         }
         status
     }
+}
+
+fn socket_address(host: &PoolHost) -> Option<String> {
+    Some(Place::of(&host.spec).ok()?.to_string())
+}
+
+fn wipe_failed(why: &str) -> Cause {
+    let message = format!("It is set aside until a wipe succeeds. {why}");
+    Cause::new(Warning, Reason::WipeFailed, message)
 }
 
 fn cause_of(error: &SshError) -> Cause {

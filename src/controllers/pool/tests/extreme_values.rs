@@ -47,7 +47,7 @@ pub fn for_each_extreme<T: Serialize + DeserializeOwned>(usual: &T, test: impl F
 }
 
 fn plan_machine(observed: &Observed) {
-    observed.status(plan(observed).1, NOW);
+    observed.status(plan(observed).err(), NOW);
 }
 
 #[test]

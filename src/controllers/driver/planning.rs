@@ -1,24 +1,18 @@
-//! One pass of any controller: get, pause, observe, plan, act, back off, report.
+//! The pass of a controller that plans its actions: observe, plan, act, back off, conclude.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::jiff::Timestamp;
 use kube::core::object::HasStatus;
 use kube::runtime::events::EventType;
 use kube::{Resource, ResourceExt};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use tokio::sync::RwLock;
 
-use super::backoff::Backoff;
-use super::events::{publish_event, publish_warnings};
-use super::metrics::ObjectMetrics;
-use super::{Error, Next, RESYNC};
-use crate::api::capi::{self, Cluster};
-use crate::api::condition::{Cause, Condition, Conditions};
+use super::{Conclusion, Context, Controller, Reconciled, delay_shutdown};
+use crate::api::capi::Cluster;
+use crate::api::condition::Cause;
+use crate::controllers::metrics::ObjectMetrics;
+use crate::controllers::{Backoff, Error, Next, RESYNC, publish_event};
 use crate::engine::Action;
 use crate::objects::Namespace;
 
@@ -26,41 +20,11 @@ use crate::objects::Namespace;
 /// makes a key.
 const ACTIONS_AT_ONCE: usize = 4;
 
-/// The actions that are under way share this lock. Whoever holds it alone knows that none is under
-/// way, and that none will begin.
-pub static STEPS: RwLock<()> = RwLock::const_new(());
+type StatusOf<C> = <<C as PlanningController>::Object as HasStatus>::Status;
 
-/// A kind of object whose status the driver writes.
-pub trait Reconciled:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + HasStatus<Status: Clone + Default + PartialEq + Serialize + Sync>
-    + Send
-    + Sync
-    + 'static
-    + Clone
-    + Debug
-    + Serialize
-    + DeserializeOwned
-{
-    /// The conditions whose warnings are also published as events.
-    const WARNINGS_AS_EVENTS: &'static [&'static str];
-
-    fn conditions(status: &Self::Status) -> &[Condition];
-
-    fn conditions_mut(status: &mut Self::Status) -> &mut Vec<Condition>;
-
-    /// Returns the object's status while it is paused. All but the condition stays as it was.
-    fn paused_status(&self, now: Timestamp) -> Self::Status {
-        let mut status = self.status().cloned().unwrap_or_default();
-        Conditions::new(Self::conditions_mut(&mut status), now).set_paused(true);
-        status
-    }
-}
-
-type StatusOf<C> = <<C as Controller>::Object as HasStatus>::Status;
-
-/// What one kind's controller adds to the driver. A value of it lasts for one pass.
-pub trait Controller {
+/// A controller that plans actions for the driver to take. An action that fails does not fail the
+/// pass: the status reports the failure, and the other actions go on.
+pub trait PlanningController {
     type Object: Reconciled;
     type Observed;
     type Plan;
@@ -139,55 +103,66 @@ impl Outcome {
     }
 }
 
-/// Makes one pass over the object of this name.
-pub async fn reconcile<C: Controller>(
-    mut controller: C,
-    namespace: &Namespace,
-    name: &str,
-    now: Timestamp,
-) -> Result<Next, Error> {
-    let Some(object) = namespace.objects::<C::Object>().get(name).await? else {
-        return Ok(Next::default());
-    };
-    let cluster = match capi::cluster_name(&object) {
-        Some(name) => namespace.objects::<Cluster>().get(name).await?,
-        None => None,
-    };
-    let observation = if capi::is_paused(&object, cluster.as_ref()) {
-        Observation::Idle {
-            status: object.paused_status(now),
-            recheck_after: None,
-        }
-    } else {
-        controller.observe(&object, cluster).await?
-    };
+impl<C: PlanningController> Controller for C {
+    type Object = <C as PlanningController>::Object;
 
-    let (status, next) = match observation {
-        Observation::Skip { recheck_after } => {
-            return Ok(Next {
-                after: recheck_after,
-                ..Next::default()
-            });
-        }
-        Observation::Idle {
-            status,
-            recheck_after,
-        } => {
-            controller.forget();
-            let metrics = ObjectMetrics::of(&object, C::Object::conditions(&status).to_vec());
-            (status, Next::resting(recheck_after, metrics))
-        }
-        Observation::Active(observed) => {
-            let plan = controller.plan(&observed);
-            let outcome = act(&mut controller, &object, &observed, &plan, namespace, now).await;
-            controller.conclude(observed, plan, outcome).await?
-        }
-    };
-    write_status(namespace, &object, &status).await?;
-    Ok(next)
+    async fn reconcile(
+        &mut self,
+        context: Context<'_, Self::Object>,
+    ) -> Result<Conclusion<Self::Object>, Error> {
+        let Context {
+            namespace,
+            object,
+            cluster,
+            now,
+        } = context;
+        let observed = match self.observe(object, cluster).await? {
+            Observation::Active(observed) => observed,
+            Observation::Idle {
+                status,
+                recheck_after,
+            } => {
+                return Ok(conclude_idle(self, object, status, recheck_after));
+            }
+            Observation::Skip { recheck_after } => {
+                return Ok(Conclusion::without_status(recheck_after));
+            }
+        };
+        let plan = self.plan(&observed);
+        let outcome = act(self, object, &observed, &plan, namespace, now).await;
+        let (status, next) = self.conclude(observed, plan, outcome).await?;
+        Ok(Conclusion {
+            next: Ok(next),
+            ..Conclusion::new(status, None)
+        })
+    }
+
+    async fn reconcile_paused(
+        &mut self,
+        context: Context<'_, Self::Object>,
+    ) -> Result<Conclusion<Self::Object>, Error> {
+        let status = context.object.paused_status(context.now);
+        Ok(conclude_idle(self, context.object, status, None))
+    }
 }
 
-async fn act<C: Controller>(
+/// Ends a pass that has nothing to plan. The object keeps its metrics, but no connection.
+fn conclude_idle<C: PlanningController>(
+    controller: &mut C,
+    object: &C::Object,
+    status: StatusOf<C>,
+    recheck_after: Option<Duration>,
+) -> Conclusion<C::Object> {
+    controller.forget();
+    let metrics = ObjectMetrics::of(object, C::Object::conditions(&status).to_vec());
+    Conclusion {
+        next: Ok(Next::resting(recheck_after, metrics)),
+        ..Conclusion::new(status, None)
+    }
+}
+
+/// Takes the actions that are due, and notes which of them have failed.
+async fn act<C: PlanningController>(
     controller: &mut C,
     object: &C::Object,
     observed: &C::Observed,
@@ -212,12 +187,8 @@ async fn act<C: Controller>(
     for action in &due {
         attempts.push(take(&*controller, observed, action));
     }
-    let under_way = STEPS.read().await;
-    let results: Vec<_> = stream::iter(attempts)
-        .buffered(ACTIONS_AT_ONCE)
-        .collect()
-        .await;
-    drop(under_way);
+    let attempts = stream::iter(attempts).buffered(ACTIONS_AT_ONCE);
+    let results: Vec<_> = delay_shutdown(attempts.collect()).await;
 
     for (action, result) in due.into_iter().zip(results) {
         let description = action.description.clone();
@@ -253,7 +224,7 @@ async fn act<C: Controller>(
     }
 }
 
-async fn take<C: Controller>(
+async fn take<C: PlanningController>(
     controller: &C,
     observed: &C::Observed,
     action: &Action<C::Operation>,
@@ -261,26 +232,5 @@ async fn take<C: Controller>(
     for operation in action.operations.as_ref().map_err(|error| *error)? {
         controller.execute(observed, operation).await?;
     }
-    Ok(())
-}
-
-/// Writes an object's status if that has changed, and publishes its new warnings.
-pub async fn write_status<K: Reconciled>(
-    namespace: &Namespace,
-    object: &K,
-    status: &K::Status,
-) -> Result<(), Error> {
-    if object.status() == Some(status) {
-        return Ok(());
-    }
-    namespace.objects().patch_status(object, status).await?;
-    let old = object.status().map_or(&[][..], K::conditions);
-    publish_warnings(
-        namespace,
-        object,
-        K::WARNINGS_AS_EVENTS,
-        [old, K::conditions(status)],
-    )
-    .await;
     Ok(())
 }
