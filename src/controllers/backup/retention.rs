@@ -31,13 +31,6 @@ pub async fn apply(
     objects: &[EtcdSnapshot],
 ) -> Result<(), SnapshotError> {
     let archive = Archive::open(namespace, &backup.store).await?;
-    let object = |key: &str| {
-        objects.iter().find(|snapshot| {
-            snapshot
-                .location()
-                .is_some_and(|location| location.1 == key)
-        })
-    };
     let mut stored = archive.list(Some(cluster)).await?;
     let restores = namespace.objects::<EtcdRestore>().list(&[]).await?;
     let wanted: Vec<_> = restores
@@ -53,7 +46,7 @@ pub async fn apply(
     }
     // A user keeps a snapshot by removing its trigger label.
     stored.retain(|manifest| {
-        object(&manifest.key).is_none_or(|object| object.trigger() != Trigger::Request)
+        object_of(manifest, objects).is_none_or(|object| object.trigger() != Trigger::Request)
     });
 
     let retention = backup.retention.clone().unwrap_or_default();
@@ -64,17 +57,36 @@ pub async fn apply(
         to_delete.extend(
             inherited
                 .into_iter()
-                .filter(|manifest| object(&manifest.key).is_some()),
+                .filter(|manifest| object_of(manifest, objects).is_some()),
         );
     }
+    to_delete.retain(|manifest| !wanted.contains(manifest));
     to_delete.sort_by_key(|manifest| manifest.taken_at);
+    delete(namespace, &archive, cluster, &to_delete, objects).await
+}
+
+/// Returns the EtcdSnapshot that stands for a stored snapshot.
+fn object_of<'a>(manifest: &Manifest, objects: &'a [EtcdSnapshot]) -> Option<&'a EtcdSnapshot> {
+    objects.iter().find(|object| {
+        object
+            .location()
+            .is_some_and(|(_, key)| key == manifest.key)
+    })
+}
+
+/// Deletes these snapshots from the store in order, each before its EtcdSnapshot.
+async fn delete(
+    namespace: &Namespace,
+    archive: &Archive,
+    cluster: &str,
+    to_delete: &[&Manifest],
+    objects: &[EtcdSnapshot],
+) -> Result<(), SnapshotError> {
     let mut locked = 0;
     for manifest in to_delete {
-        let object = object(&manifest.key);
+        let object = object_of(manifest, objects);
         // An upgrade that is under way would only ask for another.
-        if wanted.contains(manifest)
-            || object.is_some_and(|snapshot| snapshot.labels().contains_key(UPGRADE_LABEL))
-        {
+        if object.is_some_and(|snapshot| snapshot.labels().contains_key(UPGRADE_LABEL)) {
             continue;
         }
         if archive.delete(&manifest.key).await? == Deletion::Locked {
@@ -114,7 +126,7 @@ fn has_outlived_its_file(object: &EtcdSnapshot, backup: &Backup, stored: &[Manif
         && oldest_left.is_some_and(|other| other.taken_at > gone.taken_at)
 }
 
-/// The snapshots that a restore may have yet to read. The restore may be another Cluster's, and
+/// Returns the snapshots that a restore may have yet to read. The restore may be another Cluster's, and
 /// `latestOf` may choose any formation's newest.
 fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Manifest> {
     let (Some(source), None) = (&restore.spec.source.snapshot, restore.outcome()) else {
@@ -136,7 +148,7 @@ fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Mani
         .collect()
 }
 
-/// The snapshots of one formation and kind, newest first. `stored` is oldest first.
+/// Returns the snapshots of one formation and kind, newest first. `stored` is oldest first.
 fn newest_first<'a>(
     stored: &'a [Manifest],
     formation: &str,

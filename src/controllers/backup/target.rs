@@ -1,11 +1,5 @@
 //! Finds the object that runs a Cluster's etcd, and a member to take a snapshot from.
 
-use crate::controllers::Error;
-use crate::engine::HostNote;
-use crate::engine::record::{PodEntry, Record};
-use crate::members::observe::read_secrets;
-use crate::members::{machines, pods};
-use crate::objects::Owner;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -21,14 +15,19 @@ use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::reason::Reason;
+use crate::controllers::Error;
 use crate::controllers::route;
+use crate::engine::HostNote;
+use crate::engine::record::{PodEntry, Record};
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::Enrolment;
 use crate::etcd::hashes::{self, Voter};
-use crate::etcd::member::{FormationMark, MemberList, NOSPACE, Report};
+use crate::etcd::member::{FormationMark, MemberList, NOSPACE};
 use crate::etcd::probe::{Health, Identity, ProbeRequest, ProbeResult, Target};
-use crate::objects::{ApiError, Namespace};
+use crate::members::observe::read_secrets;
+use crate::members::{machines, pods};
+use crate::objects::{ApiError, Namespace, Owner};
 
 const DATA_DIFFERS: &str = "its data differs from that of the other members";
 
@@ -114,43 +113,15 @@ impl BackupTarget {
         {
             return Ok(Err(cause));
         }
-        let secret_names = [
-            self.ca,
-            ClusterSecret::CaCertificate,
-            ClusterSecret::ApiServerClient,
-        ];
-        let secrets = read_secrets(
-            namespace,
-            &self.cluster.name_any(),
-            &self.owner,
-            &secret_names,
-        )
-        .await?;
-        let credentials = secrets
-            .credentials(secrets.authority(self.ca, Timestamp::now()).ok().as_ref())
-            .map(Arc::new);
-        let members = self.members(namespace).await?;
-        let endpoint =
-            |member: &Candidate| Some(Endpoint::new(member.address?, credentials.clone()?));
-        let target = |member| Target {
-            members: endpoint(member).into_iter().collect(),
-            ..Target::default()
-        };
-        let request = ProbeRequest {
-            targets: members.iter().map(target).collect(),
-            identity: Some(self.identity.clone()),
-            floor: None,
-        };
+        let (members, request) = self.probe_request(namespace).await?;
         let results = request.run(dialler).await;
 
-        let check_fitness = |index: usize| {
-            if members[index].has_wrong_data {
-                return Err(DATA_DIFFERS.to_string());
-            }
-            check_fitness(&results[index], &self.identity)
-        };
         let mut fit = request.healthy_voters(&results);
-        fit.retain(|(index, ..)| check_fitness(*index).is_ok());
+        fit.retain(|(index, ..)| {
+            members[*index]
+                .check_fitness(&results[*index], &self.identity)
+                .is_ok()
+        });
         // One that is leaving may be stopped halfway, and the leader has the most to do.
         fit.sort_by_key(|(index, _, report)| {
             (members[*index].leaving, report.leader == report.member_id)
@@ -170,18 +141,53 @@ impl BackupTarget {
                 return Ok(source_member);
             }
         }
-        let problem = |index: usize| {
-            let problem = check_fitness(index)
-                .err()
-                .unwrap_or("it is not in touch with a quorum".into());
-            format!(" {}: {problem}.", members[index].name)
-        };
-        let problems: String = (0..members.len()).map(problem).collect();
+        let mut message = String::from("No member is fit to be copied.");
+        for (member, result) in members.iter().zip(&results) {
+            let problem = match member.check_fitness(result, &self.identity) {
+                Ok(()) => "it is not in touch with a quorum".into(),
+                Err(problem) => problem,
+            };
+            message += &format!(" {}: {problem}.", member.name);
+        }
         Ok(Err(Cause::new(
             Severity::Warning,
             Reason::NoHealthyMember,
-            format!("No member is fit to be copied.{problems}"),
+            message,
         )))
+    }
+
+    /// Returns the members, and a request that has a target for each of them in the same order.
+    async fn probe_request(
+        &self,
+        namespace: &Namespace,
+    ) -> Result<(Vec<Candidate>, ProbeRequest), ApiError> {
+        let secret_names = [
+            self.ca,
+            ClusterSecret::CaCertificate,
+            ClusterSecret::ApiServerClient,
+        ];
+        let cluster = self.cluster.name_any();
+        let secrets = read_secrets(namespace, &cluster, &self.owner, &secret_names).await?;
+        let credentials = secrets
+            .credentials(secrets.authority(self.ca, Timestamp::now()).ok().as_ref())
+            .map(Arc::new);
+        let members = self.members(namespace).await?;
+        let mut targets = Vec::new();
+        for member in &members {
+            let mut target = Target::default();
+            if let (Some(address), Some(credentials)) = (member.address, &credentials) {
+                target
+                    .members
+                    .push(Endpoint::new(address, credentials.clone()));
+            }
+            targets.push(target);
+        }
+        let request = ProbeRequest {
+            targets,
+            identity: Some(self.identity.clone()),
+            floor: None,
+        };
+        Ok((members, request))
     }
 
     async fn note_wrong_data(
@@ -209,34 +215,11 @@ impl BackupTarget {
     }
 
     async fn members(&self, namespace: &Namespace) -> Result<Vec<Candidate>, ApiError> {
-        let of_machine = |machine: Machine| {
-            let enrolment = machine
-                .annotations()
-                .get(names::ENROLMENT_ANNOTATION)
-                .map(|text| Enrolment::from_json(text));
-            let address = enrolment
-                .and_then(Result::ok)
-                .map(|enrolment| enrolment.address);
-            Candidate {
-                name: machine.name_any(),
-                leaving: capi::is_deleting(&machine),
-                address,
-                has_wrong_data: machine
-                    .annotations()
-                    .contains_key(names::DATA_DIFFERS_ANNOTATION),
-            }
-        };
-        let of_pod = |pod: &PodEntry| Candidate {
-            name: pod.name.clone(),
-            leaving: pod.leaving,
-            address: pod.address,
-            has_wrong_data: pod.data_differs.is_some(),
-        };
         if !self.record.pods.is_empty() {
-            return Ok(self.record.pods.iter().map(of_pod).collect());
+            return Ok(self.record.pods.iter().map(Candidate::of_pod).collect());
         }
         let machines = namespace.objects().list(&self.owner.selector()).await?;
-        Ok(machines.into_iter().map(of_machine).collect())
+        Ok(machines.iter().map(Candidate::of_machine).collect())
     }
 }
 
@@ -298,6 +281,56 @@ struct Candidate {
     has_wrong_data: bool,
 }
 
+impl Candidate {
+    fn of_machine(machine: &Machine) -> Self {
+        let annotations = machine.annotations();
+        let enrolment = annotations
+            .get(names::ENROLMENT_ANNOTATION)
+            .and_then(|text| Enrolment::from_json(text).ok());
+        Self {
+            name: machine.name_any(),
+            leaving: capi::is_deleting(machine),
+            address: enrolment.map(|enrolment| enrolment.address),
+            has_wrong_data: annotations.contains_key(names::DATA_DIFFERS_ANNOTATION),
+        }
+    }
+
+    fn of_pod(pod: &PodEntry) -> Self {
+        Self {
+            name: pod.name.clone(),
+            leaving: pod.leaving,
+            address: pod.address,
+            has_wrong_data: pod.data_differs.is_some(),
+        }
+    }
+
+    /// Returns why the member must not be copied. A CORRUPT alarm rules out every member: it would
+    /// travel in the snapshot, and it hides the formation id.
+    fn check_fitness(&self, probed: &ProbeResult, identity: &Identity) -> Result<(), String> {
+        if self.has_wrong_data {
+            return Err(DATA_DIFFERS.into());
+        }
+        match probed {
+            ProbeResult::Member(_, Health::Bad(problem)) => Err(problem.to_string()),
+            ProbeResult::Member(report, _) if report.learner => Err("it is a learner".into()),
+            ProbeResult::Member(report, _) => {
+                let ours = report.formation == FormationMark::Holds(identity.formation_id.clone());
+                let sound = ours && report.alarms.iter().all(|alarm| alarm.name == NOSPACE);
+                if !sound {
+                    return Err("a CORRUPT alarm is raised".into());
+                }
+                Ok(())
+            }
+            ProbeResult::Unreachable(errors) => Err(errors
+                .iter()
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+                .join(" and ")),
+            _ => Err("it has not enrolled, or there is no certificate to reach it with".into()),
+        }
+    }
+}
+
 /// Compares the voters' data, and returns the first that agrees with the majority, and all that
 /// differ from it.
 async fn choose<'a>(
@@ -357,27 +390,4 @@ async fn choose<'a>(
 fn is_active(owner: &impl ResourceExt, cluster: &Cluster) -> bool {
     let is_deleting = capi::is_deleting(owner) && capi::is_deleting(cluster);
     !capi::is_paused(owner, Some(cluster)) && !is_deleting
-}
-
-/// Returns the member's report, or why it must not be copied. A CORRUPT alarm rules out every
-/// member: it would travel in the snapshot, and it hides the formation id.
-fn check_fitness<'a>(probed: &'a ProbeResult, identity: &Identity) -> Result<&'a Report, String> {
-    match probed {
-        ProbeResult::Member(_, Health::Bad(problem)) => Err(problem.to_string()),
-        ProbeResult::Member(report, _) if report.learner => Err("it is a learner".into()),
-        ProbeResult::Member(report, _) => {
-            let ours = report.formation == FormationMark::Holds(identity.formation_id.clone());
-            let sound = ours && report.alarms.iter().all(|alarm| alarm.name == NOSPACE);
-            if !sound {
-                return Err("a CORRUPT alarm is raised".into());
-            }
-            Ok(report)
-        }
-        ProbeResult::Unreachable(errors) => Err(errors
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(" and ")),
-        _ => Err("it has not enrolled, or there is no certificate to reach it with".into()),
-    }
 }

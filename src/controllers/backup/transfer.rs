@@ -11,14 +11,14 @@ use tokio::time::timeout;
 
 use super::places::Places;
 use super::watchdog::{Progress, Source};
-use crate::api::backup::{EtcdSnapshot, Manifest, SnapshotRecord};
+use crate::api::backup::{EtcdSnapshot, Manifest, SnapshotRecord, Store};
 use crate::api::capi;
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::reason::Reason;
-use crate::controllers::backup::target::BackupTarget;
+use crate::controllers::backup::target::{BackupTarget, SourceMember};
 use crate::etcd::client::Dialler;
 use crate::objects::{ApiError, Namespace};
 use crate::panics;
@@ -84,27 +84,8 @@ async fn take(
     stage: &watch::Sender<Stage>,
 ) -> Result<SnapshotRecord, Cause> {
     let cluster = &object.spec.cluster_name;
-    let find = async || {
-        find_target(namespace, cluster)
-            .await
-            .map_err(SnapshotError::from)?
-    };
-    let mut backup_target = find().await?;
-    let store = object
-        .spec
-        .store
-        .as_ref()
-        .or(backup_target.backup.as_ref().map(|backup| &backup.store))
-        .cloned();
-    let store = store.ok_or_else(|| {
-        let kind = &backup_target.owner.reference.kind;
-        let name = &backup_target.owner.reference.name;
-        Cause::new(
-            Severity::Warning,
-            Reason::NoStore,
-            format!("Set spec.store here, or spec.backup on {kind} {name}."),
-        )
-    })?;
+    let mut backup_target = require_target(namespace, cluster).await?;
+    let store = choose_store(object, &backup_target)?;
     let archive = Archive::open(namespace, &store).await?;
     let key = match archive.destination(&key_prefix(object)).await? {
         Destination::Free(key) => key,
@@ -119,21 +100,15 @@ async fn take(
     // A place is requested only after the cluster and the store have answered, so that one which is
     // down holds none. After a wait in the queue, the member is chosen again.
     let dialler = Dialler::default();
-    let choose = async |backup_target: &BackupTarget| {
-        backup_target
-            .source_member(namespace, &dialler)
-            .await
-            .map_err(SnapshotError::from)?
-    };
     let mut taken_at = Timestamp::now();
-    let mut source_member = choose(&backup_target).await?;
+    let mut source_member = require_source(namespace, &backup_target, &dialler).await?;
     let mut place = places.request(&namespace.name);
     if !place.is_granted() {
         stage.send_replace(Stage::Queued);
         place.wait().await;
-        backup_target = find().await?;
+        backup_target = require_target(namespace, cluster).await?;
         taken_at = Timestamp::now();
-        source_member = choose(&backup_target).await?;
+        source_member = require_source(namespace, &backup_target, &dialler).await?;
     }
     let secrets = if store.encryption.is_some() {
         cluster_secrets(namespace, cluster).await?
@@ -188,6 +163,36 @@ async fn take(
         timeout(CLEANUP_TIMEOUT, archive.delete(&key)).await.ok();
     }
     Err(stop.into())
+}
+
+/// Returns the snapshot's own store, or else the cluster's.
+fn choose_store(object: &EtcdSnapshot, target: &BackupTarget) -> Result<Store, Cause> {
+    if let Some(store) = &object.spec.store {
+        return Ok(store.clone());
+    }
+    if let Some(backup) = &target.backup {
+        return Ok(backup.store.clone());
+    }
+    let kind = &target.owner.reference.kind;
+    let name = &target.owner.reference.name;
+    let message = format!("Set spec.store here, or spec.backup on {kind} {name}.");
+    Err(Cause::new(Severity::Warning, Reason::NoStore, message))
+}
+
+/// Returns the Cluster's etcd. A failed request is a cause like any other here.
+async fn require_target(namespace: &Namespace, cluster: &str) -> Result<BackupTarget, Cause> {
+    let found = find_target(namespace, cluster).await;
+    found.map_err(SnapshotError::from)?
+}
+
+/// Returns the member to copy. A failed request is a cause like any other here.
+async fn require_source(
+    namespace: &Namespace,
+    target: &BackupTarget,
+    dialler: &Dialler,
+) -> Result<SourceMember, Cause> {
+    let found = target.source_member(namespace, dialler).await;
+    found.map_err(SnapshotError::from)?
 }
 
 /// Tells an etcd that has yet to form, which is worth waiting for, from one that Quorate will never

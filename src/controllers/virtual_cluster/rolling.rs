@@ -9,8 +9,8 @@ use kube::ResourceExt;
 use super::blueprint::{Component, Release, Role, Storage};
 use super::claim;
 use super::report::{Failure, State};
-use crate::hosted::DesiredObjects;
 use crate::hosted::pod::{is_ready, problem};
+use crate::hosted::{DesiredObjects, LiveObjects};
 
 const REVISION_LABEL: &str = "controller-revision-hash";
 
@@ -51,6 +51,16 @@ pub fn advance(desired: &mut DesiredObjects, component: &Component, set: &Statef
     if serving {
         return held.unwrap_or(State::Running);
     }
+    waiting_state(name, &pods, held, live_objects)
+}
+
+/// Says why the pods of StatefulSet `name` do not all serve. `held` is about a pod that is left outdated.
+fn waiting_state(
+    name: &str,
+    pods: &[&Pod],
+    held: Option<State>,
+    live_objects: &LiveObjects,
+) -> State {
     if let Some((pod, wait)) = pods
         .iter()
         .find_map(|pod| Some((pod, claim::wait(pod, live_objects)?)))

@@ -60,19 +60,6 @@ impl ValidatedSpec {
         let days = spec
             .pki_expire_days
             .filter(|days| (1..=3650).contains(days));
-        let for_syncer = [
-            ("transparentMetaPrefixes", &spec.transparent_meta_prefixes),
-            ("opaqueMetaPrefixes", &spec.opaque_meta_prefixes),
-        ];
-        let notes = for_syncer
-            .into_iter()
-            .filter(|(_, prefixes)| !prefixes.is_empty())
-            .map(|(field, _)| Note {
-                topic: Topic::Unused,
-                text: format!(
-                    "spec.{field} is only for the pod syncer, which is a separate program"
-                ),
-            });
         Ok(Self {
             hosts,
             lifetime: days.map_or(YEAR, |days| SignedDuration::from_hours(days * 24)),
@@ -81,9 +68,29 @@ impl ValidatedSpec {
                 .transpose()?
                 .unwrap_or_default(),
             storage,
-            notes: notes.collect(),
+            notes: unused_field_notes(cluster),
         })
     }
+}
+
+/// Returns a note for each field that is set, and that only the pod syncer reads.
+fn unused_field_notes(cluster: &VirtualCluster) -> Vec<Note> {
+    let spec = &cluster.spec;
+    let mut notes = Vec::new();
+    for (field, prefixes) in [
+        ("transparentMetaPrefixes", &spec.transparent_meta_prefixes),
+        ("opaqueMetaPrefixes", &spec.opaque_meta_prefixes),
+    ] {
+        if !prefixes.is_empty() {
+            notes.push(Note {
+                topic: Topic::Unused,
+                text: format!(
+                    "spec.{field} is only for the pod syncer, which is a separate program"
+                ),
+            });
+        }
+    }
+    notes
 }
 
 /// Parses one Service range, or one range of each address family.

@@ -58,7 +58,7 @@ pub fn reason_to_keep(workloads: &Workloads, layout: &Layout, node: &Node) -> Op
     None
 }
 
-/// The name of a PersistentVolume whose data would be out of reach without the Node, whether or not
+/// Returns the name of a PersistentVolume whose data would be out of reach without the Node, whether or not
 /// a pod uses it now.
 fn local_data<'a>(workloads: &'a Workloads, node: &Node) -> Option<&'a str> {
     for volume in workloads
@@ -106,9 +106,11 @@ fn objection_to_evicting(workloads: &Workloads, pod: &Pod) -> Option<String> {
         return Some(format!("is held by PodDisruptionBudget {}", budget.name));
     }
     let has_unknown_volume = workloads.volumes_of(pod).len() < pod.claims.len();
-    let uncertainty = pod
-        .unpredictable
-        .or(has_unknown_volume.then_some("has a claim whose volume is not known"))?;
+    let uncertainty = match pod.unpredictable {
+        Some(uncertainty) => uncertainty,
+        None if has_unknown_volume => "has a claim whose volume is not known",
+        None => return None,
+    };
     Some(format!("{uncertainty}, so it may fit nowhere else"))
 }
 
@@ -119,7 +121,7 @@ fn pending(workloads: &Workloads) -> impl Iterator<Item = &Pod> {
         .filter(|pod| pod.node.is_none() && pod.role == Role::Movable)
 }
 
-/// The pods that the scheduler has turned down, and that fit no present Node by our own count
+/// Returns the pods that the scheduler has turned down, and that fit no present Node by our own count
 /// either. A pod that does fit one is pending for a cause that another Node would not remove.
 pub fn pods_without_room<'a>(workloads: &'a Workloads, layout: &Layout<'a>) -> Vec<&'a Pod> {
     let refused =

@@ -34,17 +34,21 @@ impl Load {
             .as_array()?
             .iter()
             .find(|condition| condition["type"] == "Ready" && condition["status"] == "True")?;
-        let amount = |of: &Value| quantity(of.as_str()?).filter(|amount| *amount <= LARGEST);
-        let pair = |of: &Value| Some([amount(&of["cpu"])?, amount(&of["memory"])?]);
-        let allocatable = pair(&status["allocatable"])
+        let allocatable = cpu_and_memory(&status["allocatable"])
             .filter(|pair| pair.iter().all(|amount| *amount >= SMALLEST))?;
         let measured = sample["timestamp"].as_str()?.parse().ok()?;
         Some(Self {
-            used: pair(&sample["usage"])?,
+            used: cpu_and_memory(&sample["usage"])?,
             allocatable,
             measured,
         })
     }
+}
+
+fn cpu_and_memory(resources: &Value) -> Option<[f64; 2]> {
+    let amount =
+        |name: &str| quantity(resources[name].as_str()?).filter(|amount| *amount <= LARGEST);
+    Some([amount("cpu")?, amount("memory")?])
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -106,21 +110,13 @@ pub async fn read(client: &Client) -> Result<BTreeMap<String, Load>, LoadError> 
 /// can neither run a program nor read a file of ours.
 pub async fn connect(secret: Option<&Secret>) -> Option<Client> {
     let given = json!(Kubeconfig::from_yaml(&objects::text(secret?, "value")).ok()?);
-    let named = |list: &str, name: &Value| {
-        given[list]
-            .as_array()?
-            .iter()
-            .find(|entry| entry["name"] == *name)
-    };
-    let context = &named("contexts", &given["current-context"])?["context"];
-    let only =
-        |of: &Value, keys: [&str; 3]| Value::from_iter(keys.map(|key| (key, of[key].clone())));
-    let cluster = only(
-        &named("clusters", &context["cluster"])?["cluster"],
+    let context = &named_entry(&given, "contexts", &given["current-context"])?["context"];
+    let cluster = only_keys(
+        &named_entry(&given, "clusters", &context["cluster"])?["cluster"],
         ["server", "certificate-authority-data", "tls-server-name"],
     );
-    let user = only(
-        &named("users", &context["user"])?["user"],
+    let user = only_keys(
+        &named_entry(&given, "users", &context["user"])?["user"],
         ["client-certificate-data", "client-key-data", "token"],
     );
     let safe = json!({
@@ -140,6 +136,18 @@ pub async fn connect(secret: Option<&Secret>) -> Option<Client> {
     config.try_into().ok()
 }
 
+/// Returns the entry of this name in one of a kubeconfig's lists.
+fn named_entry<'a>(kubeconfig: &'a Value, list: &str, name: &Value) -> Option<&'a Value> {
+    let entries = kubeconfig[list].as_array()?;
+    entries.iter().find(|entry| entry["name"] == *name)
+}
+
+/// Returns a copy of the object that has no other keys.
+fn only_keys(object: &Value, keys: [&str; 3]) -> Value {
+    Value::from_iter(keys.map(|key| (key, object[key].clone())))
+}
+
+/// Parses a Kubernetes quantity that is not negative.
 pub fn quantity(text: &str) -> Option<f64> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let power = |units: &[&str]| {

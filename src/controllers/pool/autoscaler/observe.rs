@@ -24,39 +24,19 @@ pub async fn observe(
 ) -> Result<Result<Observed, Cause>, ApiError> {
     let name = target.name_any();
     let template = &target.spec.template.spec;
-    let invalid = |message: String| {
-        Ok(Err(Cause::new(
-            Severity::Error,
-            Reason::InvalidSpec,
-            message,
-        )))
-    };
-    let all = namespace.objects::<PoolAutoscaler>().list(&[]).await?;
-    let oldest = all
-        .iter()
-        .filter(|autoscaler| autoscaler.spec.machine_deployment.trim() == name)
-        .min_by_key(|autoscaler| capi::created(*autoscaler));
-    if let Some(other) = oldest
-        .map(ResourceExt::name_any)
-        .filter(|other| *other != object.name_any())
-    {
-        return invalid(format!(
-            "PoolAutoscaler {other} scales MachineDeployment {name} already."
-        ));
+    if let Some(other) = older_autoscaler(namespace, object, &name).await? {
+        let message = format!("PoolAutoscaler {other} scales MachineDeployment {name} already.");
+        return Ok(Err(invalid_spec(message)));
     }
-    let model = match &template.infrastructure_ref {
-        reference if reference.is::<PoolMachineTemplate>() => {
-            namespace
-                .objects::<PoolMachineTemplate>()
-                .get(&reference.name)
-                .await?
-        }
-        _ => None,
+    let reference = &template.infrastructure_ref;
+    let model: Option<PoolMachineTemplate> = if reference.is::<PoolMachineTemplate>() {
+        namespace.objects().get(&reference.name).await?
+    } else {
+        None
     };
     let Some(model) = model else {
-        return invalid(format!(
-            "MachineDeployment {name} has no PoolMachineTemplate that exists."
-        ));
+        let message = format!("MachineDeployment {name} has no PoolMachineTemplate that exists.");
+        return Ok(Err(invalid_spec(message)));
     };
 
     let kubeconfig = namespace
@@ -93,6 +73,26 @@ pub async fn observe(
     }))
 }
 
+fn invalid_spec(message: String) -> Cause {
+    Cause::new(Severity::Error, Reason::InvalidSpec, message)
+}
+
+/// Returns the name of the oldest PoolAutoscaler of the MachineDeployment, if that is not `object`.
+async fn older_autoscaler(
+    namespace: &Namespace,
+    object: &PoolAutoscaler,
+    deployment: &str,
+) -> Result<Option<String>, ApiError> {
+    let all = namespace.objects::<PoolAutoscaler>().list(&[]).await?;
+    let oldest = all
+        .iter()
+        .filter(|autoscaler| autoscaler.spec.machine_deployment.trim() == deployment)
+        .min_by_key(|autoscaler| capi::created(*autoscaler));
+    Ok(oldest
+        .map(ResourceExt::name_any)
+        .filter(|name| *name != object.name_any()))
+}
+
 /// Returns the hosts that must be left for control planes and etcd.
 /// A control-plane Machine whose host does not answer is as good as missing.
 pub fn needs(
@@ -101,48 +101,60 @@ pub fn needs(
     machines: &[PoolMachine],
     hosts: &[PoolHost],
 ) -> ReservedHosts {
-    let control_plane_or_etcd: Vec<_> = machines
-        .iter()
-        .filter(|machine| is_control_plane_or_etcd(*machine))
-        .collect();
-    let serves = |machine: &PoolMachine| {
-        !capi::is_deleting(machine)
-            && hosts
-                .iter()
-                .any(|host| machine.holds(host) && host.not_ready_condition().is_none())
-    };
-    let (control_plane, etcd): (Vec<&PoolMachine>, Vec<_>) = control_plane_or_etcd
-        .iter()
-        .partition(|machine| machine.labels().contains_key(CONTROL_PLANE_LABEL));
-    let missing_hosts = |cluster: &Cluster| {
-        let own: Vec<_> = control_plane
-            .iter()
-            .filter(|machine| {
-                machine.labels().get(CLUSTER_NAME_LABEL) == cluster.metadata.name.as_ref()
-            })
-            .collect();
-        if own.is_empty() {
-            return None;
+    let mut reserved = ReservedHosts::default();
+    let mut control_plane = Vec::new();
+    for machine in machines {
+        if !is_control_plane_or_etcd(machine) {
+            continue;
         }
-        let wanted = cluster.status.as_ref()?.control_plane.desired_replicas?;
-        let serving = own.iter().filter(|machine| serves(machine)).count();
-        usize::try_from(wanted).ok()?.checked_sub(serving)
-    };
-    let missing = clusters.iter().filter_map(missing_hosts).sum::<usize>()
-        + etcd.iter().filter(|machine| !serves(machine)).count();
-    let domain = |machine: &PoolMachine| {
-        owners
-            .iter()
-            .find(|owner| owner.metadata.name.as_deref() == capi::owner(machine, "Machine"))?
-            .spec
-            .failure_domain
-            .clone()
-    };
-    ReservedHosts {
-        models: control_plane_or_etcd
-            .iter()
-            .map(|machine| (machine.spec.clone(), domain(machine)))
-            .collect(),
-        missing,
+        let domain = failure_domain(machine, owners);
+        reserved.models.push((machine.spec.clone(), domain));
+        if machine.labels().contains_key(CONTROL_PLANE_LABEL) {
+            control_plane.push(machine);
+        } else if !is_serving(machine, hosts) {
+            reserved.missing += 1;
+        }
     }
+    for cluster in clusters {
+        reserved.missing += missing_hosts(cluster, &control_plane, hosts).unwrap_or_default();
+    }
+    reserved
+}
+
+fn is_serving(machine: &PoolMachine, hosts: &[PoolHost]) -> bool {
+    !capi::is_deleting(machine)
+        && hosts
+            .iter()
+            .any(|host| machine.holds(host) && host.not_ready_condition().is_none())
+}
+
+/// Returns how many hosts a Cluster's control plane is short of, if it runs on the pool.
+fn missing_hosts(
+    cluster: &Cluster,
+    control_plane: &[&PoolMachine],
+    hosts: &[PoolHost],
+) -> Option<usize> {
+    let name = cluster.metadata.name.as_ref();
+    let own: Vec<_> = control_plane
+        .iter()
+        .filter(|machine| machine.labels().get(CLUSTER_NAME_LABEL) == name)
+        .collect();
+    if own.is_empty() {
+        return None;
+    }
+    let wanted = cluster.status.as_ref()?.control_plane.desired_replicas?;
+    let serving = own
+        .iter()
+        .filter(|machine| is_serving(machine, hosts))
+        .count();
+    usize::try_from(wanted).ok()?.checked_sub(serving)
+}
+
+/// Returns the failure domain of the PoolMachine's Machine.
+fn failure_domain(machine: &PoolMachine, owners: &[Machine]) -> Option<String> {
+    let name = capi::owner(machine, "Machine");
+    let owner = owners
+        .iter()
+        .find(|owner| owner.metadata.name.as_deref() == name)?;
+    owner.spec.failure_domain.clone()
 }

@@ -12,8 +12,8 @@ use super::removal::Removal;
 use super::scheduler::Layout;
 use super::workloads::{Node, Workloads};
 use crate::api::capi::{self, Machine};
-use crate::api::condition::Cause;
 use crate::api::condition::Severity::{Error, Info, Warning};
+use crate::api::condition::{Cause, Severity};
 use crate::api::pool::{PoolAutoscalerSpec, PoolHost, PoolMachineSpec};
 use crate::api::reason::Reason;
 
@@ -86,6 +86,7 @@ pub struct Plan {
     pub streak: Option<Streak>,
 }
 
+/// Returns the share of CPU and of memory that is used on all these Nodes together.
 pub fn percents<'a>(loads: impl Iterator<Item = &'a Load> + Clone) -> [f64; 2] {
     [0, 1].map(|index| {
         100.0 * loads.clone().map(|load| load.used[index]).sum::<f64>()
@@ -103,6 +104,11 @@ pub fn plan(observed: &Observed, streak: Option<Streak>, now: Timestamp) -> Plan
         Err(cause) => plan.cause = Some(cause),
     }
     plan
+}
+
+fn no_metrics(severity: Severity, problem: &str) -> Cause {
+    let message = format!("Nothing is changed, since {problem}.");
+    Cause::new(severity, Reason::NoMetrics, message)
 }
 
 impl Observed {
@@ -139,65 +145,86 @@ impl Observed {
             .as_ref()
             .ok()
             .map(|workers| percents(workers.iter().map(|(_, load)| load)));
-        let [(cpu_min, cpu_max), (memory_min, memory_max)] =
-            thresholds.map(|(min, max)| (f64::from(min), f64::from(max)));
-        let describe_load = |[cpu, memory]: [f64; 2]| {
-            format!("CPU {cpu:.0}% and memory {memory:.0}% of {replicas} Nodes")
-        };
-
         if replicas > spec.max_replicas {
-            let workers = workers?;
-            let why = format!(
-                "{replicas} is over maxReplicas, with {}",
-                describe_load(plan.percents.unwrap_or_default())
-            );
-            let removal = self.choose_removal(&workers, [f64::INFINITY; 2]);
+            let load = self.describe_load(plan.percents.unwrap_or_default());
+            let why = format!("{replicas} is over maxReplicas, with {load}");
+            let removal = self.choose_removal(&workers?, [f64::INFINITY; 2]);
             return Ok(self.scale_down(plan, removal, &why));
         }
 
         // Pending pods count even without metrics, since metrics-server may be one of them.
+        let [cpu_max, memory_max] = self.max_percents();
         let overload = plan
             .percents
             .filter(|[cpu, memory]| *cpu > cpu_max || *memory > memory_max);
         let pending = self.pods_wanting_a_node();
-        if overload.is_some() || !pending.is_empty() {
-            let wait = spec.scale_up_after_seconds.unwrap_or(30);
-            if !self.has_lasted(plan, streak, Trend::Up, wait, now) {
-                return Ok(None);
-            }
-            if replicas == spec.max_replicas {
-                let problem = match pending.first() {
-                    Some(pod) => format!("There is no room for {pod}"),
-                    None => "The load is over a maximum".into(),
-                };
-                let message = format!("{problem}, and maxReplicas allows no more Machines.");
-                return Err(Cause::new(Warning, Reason::AtMaxReplicas, message));
-            }
-            let why = match overload {
-                Some(load) => format!(
-                    "{}, over a maximum ({cpu_max}% and {memory_max}%)",
-                    describe_load(load)
-                ),
-                None => format!("no room for {}", self.pod_for_next_host(&pending)?),
-            };
-            return self.add(format!("{why} for {wait} s")).map(Some);
+        if overload.is_none() && pending.is_empty() {
+            return Ok(self.decide_on_low_load(plan, &workers?, streak, now));
         }
+        let wait = spec.scale_up_after_seconds.unwrap_or(30);
+        if !self.has_lasted(plan, streak, Trend::Up, wait, now) {
+            return Ok(None);
+        }
+        let why = self.reason_to_add(overload, &pending)?;
+        self.add(format!("{why} for {wait} s")).map(Some)
+    }
 
-        let workers = workers?;
-        let load @ [cpu, memory] = plan.percents.unwrap_or_default();
-        if cpu >= cpu_min || memory >= memory_min || replicas <= spec.min_replicas() {
-            return Ok(None);
+    /// Returns the minimums for CPU and memory.
+    fn min_percents(&self) -> [f64; 2] {
+        self.spec.thresholds().map(|(min, _)| f64::from(min))
+    }
+
+    /// Returns the maximums for CPU and memory.
+    fn max_percents(&self) -> [f64; 2] {
+        self.spec.thresholds().map(|(_, max)| f64::from(max))
+    }
+
+    fn describe_load(&self, [cpu, memory]: [f64; 2]) -> String {
+        let replicas = self.replicas;
+        format!("CPU {cpu:.0}% and memory {memory:.0}% of {replicas} Nodes")
+    }
+
+    /// Returns what another Machine is needed for. The error says why none can be added for that.
+    fn reason_to_add(&self, overload: Option<[f64; 2]>, pending: &[&Pod]) -> Result<String, Cause> {
+        if self.replicas == self.spec.max_replicas {
+            let problem = match pending.first() {
+                Some(pod) => format!("There is no room for {pod}"),
+                None => "The load is over a maximum".into(),
+            };
+            let message = format!("{problem}, and maxReplicas allows no more Machines.");
+            return Err(Cause::new(Warning, Reason::AtMaxReplicas, message));
         }
-        let wait = spec.scale_down_after_seconds.unwrap_or(180);
-        let removal = self.choose_removal(&workers, [cpu_max - MARGIN, memory_max - MARGIN]);
+        let Some(load) = overload else {
+            return Ok(format!("no room for {}", self.pod_for_next_host(pending)?));
+        };
+        let load = self.describe_load(load);
+        let [cpu_max, memory_max] = self.max_percents();
+        Ok(format!(
+            "{load}, over a maximum ({cpu_max}% and {memory_max}%)"
+        ))
+    }
+
+    /// Removes a Machine if the load has been under both minimums for long enough.
+    fn decide_on_low_load(
+        &self,
+        plan: &mut Plan,
+        workers: &[(String, Load)],
+        streak: Option<Streak>,
+        now: Timestamp,
+    ) -> Option<Decision> {
+        let [cpu, memory] = plan.percents.unwrap_or_default();
+        let [cpu_min, memory_min] = self.min_percents();
+        if cpu >= cpu_min || memory >= memory_min || self.replicas <= self.spec.min_replicas() {
+            return None;
+        }
+        let wait = self.spec.scale_down_after_seconds.unwrap_or(180);
+        let removal = self.choose_removal(workers, self.max_percents().map(|max| max - MARGIN));
         if removal.is_ok() && !self.has_lasted(plan, streak, Trend::Down, wait, now) {
-            return Ok(None);
+            return None;
         }
-        let why = format!(
-            "{}, under the minimums ({cpu_min}% and {memory_min}%) for {wait} s",
-            describe_load(load)
-        );
-        Ok(self.scale_down(plan, removal, &why))
+        let load = self.describe_load([cpu, memory]);
+        let why = format!("{load}, under the minimums ({cpu_min}% and {memory_min}%) for {wait} s");
+        self.scale_down(plan, removal, &why)
     }
 
     /// Starts or continues the wait for this trend, and tells whether it is over.
@@ -224,37 +251,27 @@ impl Observed {
         now.duration_since(since).as_secs() >= wait.into()
     }
 
-    /// Each Machine's name and load. One without fresh metrics could be the busiest, so all must
-    /// have them.
+    /// Returns each Machine's name and load. A Machine without fresh metrics could be the busiest,
+    /// so all must have them.
     fn workers(&self, now: Timestamp) -> Result<Vec<(String, Load)>, Cause> {
-        let no_metrics = |severity, problem: String| {
-            Cause::new(
-                severity,
-                Reason::NoMetrics,
-                format!("Nothing is changed, since {problem}."),
-            )
+        let loads = match &self.loads {
+            Ok(loads) => loads,
+            Err(error) => return Err(no_metrics(Warning, &error.to_string())),
         };
-        let loads = self
-            .loads
-            .as_ref()
-            .map_err(|error| no_metrics(Warning, error.to_string()))?;
-        let load = |machine: &Machine| match (
-            machine.name_any(),
-            machine.node_name().and_then(|node| loads.get(node)),
-        ) {
-            (name, Some(load)) if now.duration_since(load.measured).abs() <= MAX_METRICS_AGE => {
-                Ok((name, *load))
+        let mut workers = Vec::new();
+        for machine in &self.machines {
+            let name = machine.name_any();
+            let Some(load) = machine.node_name().and_then(|node| loads.get(node)) else {
+                let problem = format!("Machine {name} has no ready Node with metrics");
+                return Err(no_metrics(Info, &problem));
+            };
+            if now.duration_since(load.measured).abs() > MAX_METRICS_AGE {
+                let problem = format!("the metrics of Machine {name} are stale");
+                return Err(no_metrics(Warning, &problem));
             }
-            (name, Some(_)) => Err(no_metrics(
-                Warning,
-                format!("the metrics of Machine {name} are stale"),
-            )),
-            (name, None) => Err(no_metrics(
-                Info,
-                format!("Machine {name} has no ready Node with metrics"),
-            )),
-        };
-        self.machines.iter().map(load).collect()
+            workers.push((name, *load));
+        }
+        Ok(workers)
     }
 
     fn add(&self, why: String) -> Result<Decision, Cause> {
@@ -304,7 +321,10 @@ impl Observed {
             "Scale down to {replicas}: {why}. Without {machine}: {cpu:.0}% and {memory:.0}%"
         );
         plan.machine_to_remove = Some(machine);
-        is_marked.then_some(Decision { replicas, note })
+        if !is_marked {
+            return None;
+        }
+        Some(Decision { replicas, note })
     }
 
     fn next_host(&self) -> Result<&PoolHost, Cause> {
@@ -321,7 +341,7 @@ impl Observed {
         })
     }
 
-    /// The cluster, and the Nodes of our Machines. While one of those is not ready, its room may be
+    /// Returns the workloads, and the Nodes of our Machines. While one of those is not ready, its room may be
     /// about to come.
     fn ready_nodes(&self) -> Option<(&Workloads, Vec<&Node>)> {
         let workloads = self.workloads.as_ref().ok()?;
@@ -339,7 +359,7 @@ impl Observed {
         ))
     }
 
-    /// The pending pods that have no room now, and would have on a new Node like one of ours, of
+    /// Returns the pending pods that have no room now, and would have on a new Node like one of ours, of
     /// its size or the next host's.
     fn pods_wanting_a_node(&self) -> Vec<&Pod> {
         let Some((workloads, nodes)) = self.ready_nodes() else {
@@ -361,7 +381,7 @@ impl Observed {
         wanting.into_values().collect()
     }
 
-    /// One of these pods that is sure to fit the next Machine. Our Nodes may differ, so it has to
+    /// Returns one of these pods that is sure to fit the next Machine. Our Nodes may differ, so it has to
     /// fit the like of each.
     fn pod_for_next_host<'a>(&self, pods: &[&'a Pod]) -> Result<&'a Pod, Cause> {
         let host = self.next_host()?;

@@ -55,7 +55,7 @@ impl<'a> NodeWithPods<'a> {
         self.node.labels.get(key).map(String::as_str)
     }
 
-    /// Why the pod cannot run here.
+    /// Returns why the pod cannot run on this Node.
     fn reason_to_reject(&self, pod: &Pod, constraints: &Constraints) -> Option<String> {
         let node = self.node;
         let mut taken_ports = self.pods.iter().flat_map(|other| &other.host_ports);

@@ -19,34 +19,20 @@ pub async fn read(
     host: &PoolHost,
     holder: Option<&PoolMachine>,
 ) -> Result<Result<BootstrapData, Cause>, ApiError> {
-    let wait = |message: &str| {
-        Ok(Err(Cause::new(
-            Severity::Info,
-            Reason::WaitingForBootstrapData,
-            message,
-        )))
-    };
-    let refuse = |message: &str| {
-        Ok(Err(Cause::new(
-            Severity::Error,
-            Reason::BootstrapFailed,
-            message,
-        )))
-    };
     let Some(holder) = holder.filter(|holder| !capi::is_deleting(*holder)) else {
-        return wait("Its PoolMachine is gone, or going.");
+        return Ok(Err(waiting("Its PoolMachine is gone, or going.")));
     };
     // Old bootstrap data would bring back a member without its data.
     if holder.spec.provider_id.is_some() {
-        return refuse(
+        return Ok(Err(failed(
             "The host has lost what it was bootstrapped with, as by a new installation. Delete the Machine.",
-        );
+        )));
     }
     let (Some(machine), Some(cluster)) = machine::owners(namespace, holder).await? else {
-        return wait("The Machine or its Cluster is missing.");
+        return Ok(Err(waiting("The Machine or its Cluster is missing.")));
     };
     if capi::is_paused(holder, Some(&cluster)) {
-        return wait("The PoolMachine or its Cluster is paused.");
+        return Ok(Err(waiting("The PoolMachine or its Cluster is paused.")));
     }
     let secret = match &machine.spec.bootstrap.data_secret_name {
         Some(name) => namespace.objects::<Secret>().get(name).await?,
@@ -56,10 +42,14 @@ pub async fn read(
         .as_ref()
         .and_then(|secret| Some((secret, objects::bytes(secret, "value")?)))
     else {
-        return wait("The Secret with the Machine's bootstrap data is missing, or has no value.");
+        return Ok(Err(waiting(
+            "The Secret with the Machine's bootstrap data is missing, or has no value.",
+        )));
     };
     if !["", "cloud-config"].contains(&objects::text(secret, "format").trim()) {
-        return refuse("The bootstrap data is not in the format cloud-config.");
+        return Ok(Err(failed(
+            "The bootstrap data is not in the format cloud-config.",
+        )));
     }
     let meta_data = json!({
         "instance-id": holder.claim_id(),
@@ -68,14 +58,6 @@ pub async fn read(
         "failure_domain": host.failure_domain().unwrap_or_default(),
         "kubernetes_version": machine.spec.version.unwrap_or_default(),
     });
-    let cleanup = holder
-        .spec
-        .cleanup_commands
-        .iter()
-        .flatten()
-        .flat_map(|command| command.lines())
-        .flat_map(|line| [line, "\n"])
-        .collect();
     let endpoint = cluster.spec.control_plane_endpoint.host.trim().into();
     let ca = namespace
         .objects::<Secret>()
@@ -91,8 +73,25 @@ pub async fn read(
         user_data: user_data.into(),
         meta_data,
         endpoint,
-        cleanup,
+        cleanup: cleanup_script(holder),
         ca,
         is_new_cluster,
     }))
+}
+
+fn waiting(message: &str) -> Cause {
+    Cause::new(Severity::Info, Reason::WaitingForBootstrapData, message)
+}
+
+fn failed(message: &str) -> Cause {
+    Cause::new(Severity::Error, Reason::BootstrapFailed, message)
+}
+
+/// Returns the PoolMachine's clean-up commands as lines that each end in a line feed.
+fn cleanup_script(holder: &PoolMachine) -> String {
+    let commands = holder.spec.cleanup_commands.iter().flatten();
+    commands
+        .flat_map(|command| command.lines())
+        .flat_map(|line| [line, "\n"])
+        .collect()
 }

@@ -18,7 +18,9 @@ pub const SCRIPT: &str = concat!(
 /// The time limit of a request. The script itself waits for up to 10 s.
 const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ADDRESSES: usize = 8;
-const MAX_FACT: usize = 300;
+/// The most characters of one value in an answer, and the most values of one key.
+const MAX_VALUE_CHARS: usize = 300;
+const MAX_VALUES: usize = 64;
 /// The number of log lines that fit into a condition with the rest of its message.
 const LOG_LINES: usize = 12;
 
@@ -121,62 +123,30 @@ impl HostProbe {
     pub fn parse(answer: &str, reached_at: Option<&str>, scrubber: &Scrubber) -> Option<Self> {
         let (_, answer) = answer.split_once("quorate 1\n")?;
         let (head, log) = answer.split_once("\nlog\n").unwrap_or((answer, ""));
-        let all = |key: &'static str| {
-            let values = head
-                .lines()
-                .filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '));
-            values
-                .map(|value| {
-                    value
-                        .chars()
-                        .filter(|c| !c.is_control())
-                        .take(MAX_FACT)
-                        .collect::<String>()
-                })
-                .take(64)
-        };
-        let one = |key| all(key).next();
-        let mut addresses = Vec::new();
-        for address in reached_at
-            .map(String::from)
-            .into_iter()
-            .chain(all("address"))
-        {
-            if address.parse::<IpAddr>().is_ok()
-                && !addresses.contains(&address)
-                && addresses.len() < MAX_ADDRESSES
-            {
-                addresses.push(address);
-            }
-        }
-        let gibibytes = one("memory")?.parse::<f64>().ok()? / f64::from(1 << 20);
-        let facts = Facts {
-            hostname: one("hostname")?.to_lowercase(),
-            cpus: one("cpus")?.parse().ok()?,
-            memory: format!("{gibibytes:.1}Gi"),
-            system: one("system")?,
-            addresses,
-        };
-        let occupant = match one("id") {
+        let fields = Fields(head);
+        let facts = fields.facts(reached_at)?;
+        let occupant = match fields.one("id") {
             Some(id) => Some((
                 Claim {
-                    machine: one("machine")?,
+                    machine: fields.one("machine")?,
                     id,
                     released: false,
                 },
-                State::parse(&one("state")?)?,
+                State::parse(&fields.one("state")?)?,
             )),
             None => None,
         };
-        let why = one("why").unwrap_or("it was cut short, as by a reboot".into());
+        let why = fields
+            .one("why")
+            .unwrap_or("it was cut short, as by a reboot".into());
         let failure = match scrubber.tail(log, LOG_LINES) {
             tail if tail.is_empty() => format!("{why}."),
             tail => format!("{why}. The log ends:\n{tail}"),
         };
         Some(Self {
             facts,
-            lacks: all("lacks").collect(),
-            foreign: all("foreign").collect(),
+            lacks: fields.all("lacks").collect(),
+            foreign: fields.all("foreign").collect(),
             occupant,
             failure,
         })
@@ -188,6 +158,52 @@ impl HostProbe {
             .as_ref()
             .filter(|(found, _)| found.id == claim.id)
             .map(|(_, state)| *state)
+    }
+}
+
+/// The lines of an answer before its log. Each has a key, a space and a value.
+#[derive(Clone, Copy)]
+struct Fields<'a>(&'a str);
+
+impl Fields<'_> {
+    /// Returns a key's values, cut to a bounded size, since the host is not trusted.
+    fn all(self, key: &str) -> impl Iterator<Item = String> {
+        self.0
+            .lines()
+            .filter_map(move |line| line.strip_prefix(key)?.strip_prefix(' '))
+            .map(|value| {
+                value
+                    .chars()
+                    .filter(|c| !c.is_control())
+                    .take(MAX_VALUE_CHARS)
+                    .collect()
+            })
+            .take(MAX_VALUES)
+    }
+
+    fn one(self, key: &str) -> Option<String> {
+        self.all(key).next()
+    }
+
+    fn facts(self, reached_at: Option<&str>) -> Option<Facts> {
+        let mut addresses = Vec::new();
+        let first = reached_at.map(String::from);
+        for address in first.into_iter().chain(self.all("address")) {
+            if address.parse::<IpAddr>().is_ok()
+                && !addresses.contains(&address)
+                && addresses.len() < MAX_ADDRESSES
+            {
+                addresses.push(address);
+            }
+        }
+        let gibibytes = self.one("memory")?.parse::<f64>().ok()? / f64::from(1 << 20);
+        Some(Facts {
+            hostname: self.one("hostname")?.to_lowercase(),
+            cpus: self.one("cpus")?.parse().ok()?,
+            memory: format!("{gibibytes:.1}Gi"),
+            system: self.one("system")?,
+            addresses,
+        })
     }
 }
 

@@ -37,7 +37,7 @@ impl Storage {
             .unwrap_or(Self::Container)
     }
 
-    /// The volume that holds the data, if that is one which goes with the pod.
+    /// Returns the volume that holds the data, if that is one which goes with the pod.
     pub fn scratch_volume(pod: &PodSpec) -> Option<&str> {
         let etcd = pod.containers.first()?;
         let mount = mount_of(etcd, &data_dir(etcd)?)?;
@@ -46,7 +46,10 @@ impl Storage {
             .iter()
             .flatten()
             .find(|volume| volume.name == mount.name)?;
-        is_scratch(volume).then_some(&volume.name)
+        if !is_scratch(volume) {
+            return None;
+        }
+        Some(&volume.name)
     }
 
     /// Whether any of a pod's volumes could keep data beyond the pod.
