@@ -11,28 +11,23 @@ use strum::IntoEnumIterator;
 
 const PAGE: &str = include_str!("../docs/troubleshooting.md");
 
-/// The files that spell out the names that are no variant of `Reason`: condition types, phases,
-/// events, and the reasons of a Machine's conditions.
-const SOURCES: &[&str] = &[
+/// Condition types, phases and events have no enum, so they are read from the source: from every
+/// file that sets conditions through this type, and from `OTHER_SOURCES`.
+const SETS_CONDITIONS: &str = "Conditions::new(";
+
+/// The files that name conditions which are set elsewhere, or on a Machine.
+const OTHER_SOURCES: &[&str] = &[
     "src/api/condition.rs",
-    "src/controllers/backup/snapshot.rs",
     "src/controllers/control_plane/machines.rs",
-    "src/controllers/control_plane/status.rs",
     "src/controllers/control_plane/validation.rs",
-    "src/controllers/etcdadm_cluster/status.rs",
-    "src/controllers/etcdadm_config.rs",
     "src/controllers/explain.rs",
-    "src/controllers/hosted_control_plane/status.rs",
-    "src/controllers/pool/host/plan.rs",
-    "src/controllers/pool/machine/plan.rs",
-    "src/controllers/virtual_cluster/report.rs",
     "src/engine/status.rs",
-    "src/manager/failure.rs",
 ];
 
-/// The words in `SOURCES` that the page need not explain.
-const ONLY_IN_SOURCES: &str = "True False Unknown Info Template Machine HealthCheckSucceeded \
-    ClusterIP LoadBalancer Hostname InternalIP DeleteNode HandOver MarkNode NoteNode SkipDrain";
+/// The words in those files that the page need not explain.
+const ONLY_IN_SOURCES: &str = "True False Unknown Info Template Cluster Machine \
+    HealthCheckSucceeded ClusterIP LoadBalancer Hostname InternalIP DeleteNode HandOver MarkNode \
+    NoteNode SkipDrain ScaleUp ScaleDown Close StampRestore";
 
 /// A phase of Cluster API's Machines, and a word that only `quorate status` and the page display.
 const ONLY_ON_PAGE: &[&str] = &["Provisioned", "WaitingForReplicas"];
@@ -70,6 +65,30 @@ fn reasons_with_a_row() -> BTreeSet<String> {
     found
 }
 
+/// Adds the quoted words of the files under `path` that name conditions. Tests do not count.
+fn collect_quoted_words(path: &Path, found: &mut BTreeSet<String>) {
+    if path
+        .file_stem()
+        .unwrap()
+        .to_string_lossy()
+        .ends_with("tests")
+    {
+        return;
+    }
+    if path.is_dir() {
+        for entry in fs::read_dir(path).unwrap() {
+            collect_quoted_words(&entry.unwrap().path(), found);
+        }
+    } else if path.extension().is_some_and(|extension| extension == "rs") {
+        let text = fs::read_to_string(path).unwrap();
+        let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        let is_listed = OTHER_SOURCES.iter().any(|other| path.ends_with(other));
+        if is_listed || product.contains(SETS_CONDITIONS) {
+            found.extend(words(product, '"'));
+        }
+    }
+}
+
 fn assert_page_matches(source: &BTreeSet<String>, page: &BTreeSet<String>) {
     let missing: Vec<_> = source.difference(page).collect();
     let stale: Vec<_> = page.difference(source).collect();
@@ -87,12 +106,8 @@ fn the_page_has_a_row_for_every_reason_and_no_other() {
 #[test]
 fn the_page_has_every_condition_and_no_other() {
     let mut source = reasons();
-    for path in SOURCES {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
-        let text = fs::read_to_string(path).unwrap();
-        let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        source.extend(words(product, '"'));
-    }
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    collect_quoted_words(&root, &mut source);
     for word in ONLY_IN_SOURCES.split(' ') {
         source.remove(word);
     }
