@@ -17,7 +17,7 @@ use super::watch::Kind;
 use super::wiring::Controllers;
 use crate::api::backup::EtcdSnapshot;
 use crate::api::names;
-use crate::controllers::backup::places::Places;
+use crate::controllers::backup::slots::TransferSlots;
 use crate::controllers::backup::snapshot::{Job, Memory, Pass};
 use crate::controllers::backup::{BackupOwner, schedule};
 
@@ -29,7 +29,7 @@ impl Controllers {
         let (wake, wakes) = mpsc::unbounded();
         let this = self.clone();
         let own_term = term.clone();
-        let places = Arc::new(Places::new(self.transfers));
+        let slots = Arc::new(TransferSlots::new(self.transfers));
         let controller = self.controller::<EtcdSnapshot>().0.reconcile_on(wakes);
         runner::run(
             controller,
@@ -50,7 +50,7 @@ impl Controllers {
                 };
                 let pass = Pass {
                     memory,
-                    places: places.clone(),
+                    slots: slots.clone(),
                     spawn,
                 };
                 async move {

@@ -38,15 +38,15 @@ impl Controllers {
         let scope = &self.scope;
         let mark = Some(MARK);
         let parts = [
-            scope.everywhere::<core::Namespace>(mark),
-            scope.everywhere::<ConfigMap>(mark),
-            scope.everywhere::<Secret>(mark),
-            scope.everywhere::<Service>(mark),
-            scope.everywhere::<StatefulSet>(mark),
-            scope.everywhere::<Pod>(mark),
-            scope.everywhere::<PersistentVolumeClaim>(mark),
-            scope.everywhere::<NetworkPolicy>(mark),
-            scope.everywhere::<ClusterVersion>(None),
+            scope.changes_in_all_namespaces::<core::Namespace>(mark),
+            scope.changes_in_all_namespaces::<ConfigMap>(mark),
+            scope.changes_in_all_namespaces::<Secret>(mark),
+            scope.changes_in_all_namespaces::<Service>(mark),
+            scope.changes_in_all_namespaces::<StatefulSet>(mark),
+            scope.changes_in_all_namespaces::<Pod>(mark),
+            scope.changes_in_all_namespaces::<PersistentVolumeClaim>(mark),
+            scope.changes_in_all_namespaces::<NetworkPolicy>(mark),
+            scope.changes_in_all_namespaces::<ClusterVersion>(None),
         ];
         let (store, events) = scope.primary::<VirtualCluster>(Index::default());
         let known = store.clone();

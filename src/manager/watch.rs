@@ -102,7 +102,10 @@ impl Scope {
     }
 
     /// Watches the objects of a kind in every namespace, or of a cluster-scoped kind.
-    pub fn everywhere<K>(&self, label: Option<&str>) -> BoxStream<'static, ObjectMeta>
+    pub fn changes_in_all_namespaces<K>(
+        &self,
+        label: Option<&str>,
+    ) -> BoxStream<'static, ObjectMeta>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
     {

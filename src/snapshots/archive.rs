@@ -32,14 +32,14 @@ type Reader = Box<dyn Read + Send>;
 /// A store, and the keys for it.
 #[derive(Clone)]
 pub struct Archive {
-    pub place: StoreClient,
+    pub client: StoreClient,
     pub keys: Keys,
 }
 
 /// The result of checking a snapshot. The version and the revision are unknown for a file without a
 /// manifest.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Facts {
+pub struct SnapshotInfo {
     pub etcd_version: Option<String>,
     pub revision: Option<i64>,
     /// The size of the snapshot before compression and encryption.
@@ -68,7 +68,7 @@ impl Archive {
     pub async fn open(namespace: &Namespace, store: &Store) -> Result<Self, SnapshotError> {
         let keys = Keys::of_store(namespace, store).await?;
         Ok(Self {
-            place: StoreClient::of(namespace, store).await?,
+            client: StoreClient::of(namespace, store).await?,
             keys,
         })
     }
@@ -92,7 +92,7 @@ impl Archive {
     }
 
     /// Reads a whole snapshot to verify it.
-    pub async fn check(&self, key: &str) -> Result<Facts, SnapshotError> {
+    pub async fn check(&self, key: &str) -> Result<SnapshotInfo, SnapshotError> {
         let (bytes, ()) = drain(self.read(key).await?, (), |(), _| ()).await?;
         let manifest = self
             .manifest(key)
@@ -101,7 +101,7 @@ impl Archive {
         let (etcd_version, revision) = manifest
             .map(|manifest| (manifest.etcd_version, manifest.revision))
             .unzip();
-        Ok(Facts {
+        Ok(SnapshotInfo {
             etcd_version,
             revision,
             bytes,
@@ -118,7 +118,7 @@ impl Archive {
         let all = self.list(Some(cluster)).await?;
         let what = format!(
             "snapshot of Cluster {cluster} from before {by:.0} in {}",
-            self.place.name
+            self.client.name
         );
         Ok(lineage
             .latest(&all, by)?
@@ -176,17 +176,17 @@ impl Archive {
 
     /// Returns the size of each file under `folder`, by key.
     async fn file_sizes(&self, folder: &str) -> Result<HashMap<String, u64>, SnapshotError> {
-        let place = &self.place;
+        let client = &self.client;
         let mut sizes = HashMap::new();
-        let mut files = place.objects.list(Some(&place.path(folder)?));
+        let mut files = client.objects.list(Some(&client.path(folder)?));
         while let Some(file) = files
             .try_next()
             .await
-            .map_err(|error| place.failed(error))?
+            .map_err(|error| client.failed(error))?
         {
             let parts = file
                 .location
-                .prefix_match(&place.prefix)
+                .prefix_match(&client.prefix)
                 .into_iter()
                 .flatten();
             let parts: Vec<_> = parts.map(|part| part.as_ref().to_string()).collect();
@@ -228,10 +228,10 @@ impl Archive {
             .into_iter()
             .chain([key.into(), format!("{key}{MANIFEST_SUFFIX}")])
         {
-            match self.place.objects.delete(&self.place.path(&key)?).await {
+            match self.client.objects.delete(&self.client.path(&key)?).await {
                 Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
                 Err(error) if is_locked(&error) => return Ok(Deletion::Locked),
-                Err(error) => return Err(self.place.failed(error)),
+                Err(error) => return Err(self.client.failed(error)),
             }
         }
         Ok(Deletion::Done)
@@ -248,36 +248,36 @@ impl Archive {
                 .bytes()
                 .await
                 .map(Some)
-                .map_err(|error| self.place.failed(error)),
+                .map_err(|error| self.client.failed(error)),
             _ => Ok(None),
         }
     }
 
     async fn get(&self, key: &str) -> Result<Option<GetResult>, SnapshotError> {
-        match self.place.objects.get(&self.place.path(key)?).await {
+        match self.client.objects.get(&self.client.path(key)?).await {
             Ok(file) => Ok(Some(file)),
             Err(object_store::Error::NotFound { source, .. })
                 if !source.to_string().contains("NoSuchBucket") =>
             {
                 Ok(None)
             }
-            Err(error) => Err(self.place.failed(error)),
+            Err(error) => Err(self.client.failed(error)),
         }
     }
 
     /// Returns a reader of the file as it is stored, still compressed and encrypted.
     pub(super) async fn stored(&self, key: &str) -> Result<Reader, SnapshotError> {
-        let missing = || SnapshotError::Missing(format!("{} in {}", key.trim(), self.place.name));
+        let missing = || SnapshotError::Missing(format!("{} in {}", key.trim(), self.client.name));
         let mut chunks = match self.get(key).await?.ok_or_else(missing)?.payload {
             GetResultPayload::File(file, _) => return Ok(Box::new(file)),
             GetResultPayload::Stream(chunks) => chunks,
         };
         let (sender, receiver) = mpsc::channel(4);
-        let place = self.place.clone();
+        let client = self.client.clone();
         tokio::spawn(async move {
             while let Some(chunk) = chunks.next().await {
                 if sender
-                    .send(chunk.map_err(|error| place.failed(error)))
+                    .send(chunk.map_err(|error| client.failed(error)))
                     .await
                     .is_err()
                 {

@@ -8,7 +8,7 @@ use age::{DecryptError, Decryptor, Encryptor, pq, x25519};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::SnapshotError;
-use super::place::secret;
+use super::client::secret;
 use crate::api::backup::{Encryption, Store};
 use crate::api::given;
 use crate::objects::Namespace;

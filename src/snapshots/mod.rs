@@ -4,10 +4,10 @@
 //! channels.
 
 mod archive;
+mod client;
 mod error;
 mod keys;
 mod ownership;
-mod place;
 mod plain;
 mod save;
 mod secrets;
@@ -15,9 +15,9 @@ mod secrets;
 mod tests;
 
 pub use archive::{Archive, Deletion, Destination};
+pub use client::{ROOT, S3Credentials, StoreClient};
 pub use error::SnapshotError;
 pub use keys::Keys;
 pub use ownership::NamespaceFolder;
-pub use place::{ROOT, S3Credentials, StoreClient};
 pub use plain::plain;
 pub use secrets::cluster_secrets;

@@ -48,9 +48,9 @@ impl Archive {
         draft: Manifest,
         secrets: &[Secret],
     ) -> Result<Manifest, SnapshotError> {
-        let place = &self.place;
-        let path = place.path(&draft.key)?;
-        place.prepare(&path).await?;
+        let client = &self.client;
+        let path = client.path(&draft.key)?;
+        client.prepare(&path).await?;
         let (feed, input) = mpsc::channel(1);
         let (output, blocks) = mpsc::channel(2);
         let keys = self.keys.clone();
@@ -65,12 +65,12 @@ impl Archive {
             }
             Ok::<_, SnapshotError>(())
         };
-        let ((), upload) = futures::try_join!(feeding, Upload::of_blocks(place, &path, blocks))?;
+        let ((), upload) = futures::try_join!(feeding, Upload::of_blocks(client, &path, blocks))?;
         let (bytes, sent) = encoder.await??;
         upload
             .complete()
             .await
-            .map_err(|error| place.failed(error))?;
+            .map_err(|error| client.failed(error))?;
 
         let rest = async {
             self.verify(&draft.key, &sent).await?;
@@ -93,9 +93,9 @@ impl Archive {
     }
 
     async fn put(&self, key: &str, content: Bytes) -> Result<(), SnapshotError> {
-        let path = &self.place.path(key)?;
+        let path = &self.client.path(key)?;
         let payload = &PutPayload::from(content);
-        self.place
+        self.client
             .upload(|objects| async move { objects.put(path, payload.clone()).await.map(drop) })
             .await
     }
@@ -119,7 +119,7 @@ impl Archive {
         let stored = Box::new(self.stored(key).await?.take(sent.length + 1));
         let (_, hash) = drain(stored, Context::new(&SHA256), Context::update).await?;
         if hex::encode(hash.finish()) != sent.sha256 {
-            let name = &self.place.name;
+            let name = &self.client.name;
             return Err(SnapshotError::Corrupt(format!(
                 "{name} gives back other bytes than it was sent"
             )));
@@ -229,7 +229,7 @@ impl Upload {
     /// Sends all blocks. The first part goes alone, since it shows whether the server wants
     /// checksums.
     async fn of_blocks(
-        place: &StoreClient,
+        client: &StoreClient,
         path: &Path,
         mut blocks: mpsc::Receiver<Bytes>,
     ) -> Result<Self, SnapshotError> {
@@ -244,13 +244,13 @@ impl Upload {
             return Ok(Self(None));
         }
         let first_part = PutPayload::from_iter(first_part);
-        let mut upload = place
+        let mut upload = client
             .upload(move |objects| Self::begin(objects, path, first_part.clone()))
             .await?;
         upload
             .send(blocks)
             .await
-            .map_err(|error| place.failed(error))?;
+            .map_err(|error| client.failed(error))?;
         Ok(upload)
     }
 

@@ -13,7 +13,7 @@ use futures::stream;
 use k8s_openapi::jiff::Timestamp;
 use tempfile::TempDir;
 
-use super::archive::Facts;
+use super::archive::SnapshotInfo;
 use super::*;
 use crate::api::backup::{Lineage, Manifest, Trigger};
 use crate::api::reason::Reason;
@@ -42,7 +42,7 @@ fn new_key() -> Keys {
 
 fn archive(folder: &TempDir, keys: Keys) -> Archive {
     Archive {
-        place: StoreClient::folder(folder.path().into()).unwrap(),
+        client: StoreClient::folder(folder.path().into()).unwrap(),
         keys,
     }
 }
@@ -112,12 +112,12 @@ async fn a_snapshot_of_several_parts_comes_back_as_it_was() {
         .read_to_end(&mut read)
         .unwrap();
     assert!(read == bytes);
-    let facts = Facts {
+    let info = SnapshotInfo {
         etcd_version: Some("3.6.17".into()),
         revision: Some(7),
         bytes: bytes.len() as u64,
     };
-    assert_eq!(archive.check(&manifest.key).await.unwrap(), facts);
+    assert_eq!(archive.check(&manifest.key).await.unwrap(), info);
 }
 
 #[tokio::test]
@@ -218,12 +218,12 @@ async fn only_a_whole_file_with_a_manifest_is_listed_and_any_can_be_read() {
             .unwrap(),
         "demo/9.db.zst"
     );
-    let facts = Facts {
+    let info = SnapshotInfo {
         etcd_version: None,
         revision: None,
         bytes: bytes.len() as u64,
     };
-    assert_eq!(archive.check("demo/by hand.db").await.unwrap(), facts);
+    assert_eq!(archive.check("demo/by hand.db").await.unwrap(), info);
 
     archive.delete("demo/10.db.zst").await.unwrap();
     assert_eq!(

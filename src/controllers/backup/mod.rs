@@ -3,9 +3,9 @@
 
 mod legacy;
 mod owner;
-pub mod places;
 mod retention;
 pub mod schedule;
+pub mod slots;
 pub mod snapshot;
 pub mod target;
 mod transfer;

@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::legacy;
-use super::places::Places;
+use super::slots::TransferSlots;
 use super::transfer::{self, Stage};
 use crate::api::backup::{
     EtcdSnapshot, EtcdSnapshotStatus, RECEIPT_ANNOTATION, SnapshotRecord, Trigger,
@@ -87,7 +87,7 @@ pub struct Job(pub BoxFuture<'static, ()>);
 pub struct Pass<'a, S> {
     pub memory: &'a mut Memory,
     /// The limit on concurrent transfers, which all namespaces share.
-    pub places: Arc<Places>,
+    pub slots: Arc<TransferSlots>,
     /// Runs a transfer in the background, and asks for a pass when it ends.
     pub spawn: S,
 }
@@ -108,8 +108,8 @@ impl<S: Fn(Job)> Pass<'_, S> {
         let (sender, stage) = watch::channel(Stage::Preparing);
         let namespace = context.namespace.clone();
         let object = context.object.clone();
-        let places = self.places.clone();
-        let job = async move { transfer::run(&namespace, &object, &places, &sender).await };
+        let slots = self.slots.clone();
+        let job = async move { transfer::run(&namespace, &object, &slots, &sender).await };
         let (job, handle) = job.remote_handle();
         (self.spawn)(Job(job.boxed()));
         self.memory.job = Some((stage, handle));

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::places::Places;
+use super::slots::TransferSlots;
 use super::watchdog::{Progress, Source};
 use crate::api::backup::{EtcdSnapshot, Manifest, SnapshotRecord, Store};
 use crate::api::capi;
@@ -53,15 +53,15 @@ fn key_prefix(object: &EtcdSnapshot) -> String {
     )
 }
 
-/// Makes one attempt at a snapshot, and reports through `stage`. `places` bounds how many stream at
+/// Makes one attempt at a snapshot, and reports through `stage`. `slots` bounds how many stream at
 /// once.
 pub async fn run(
     namespace: &Namespace,
     object: &EtcdSnapshot,
-    places: &Places,
+    slots: &TransferSlots,
     stage: &watch::Sender<Stage>,
 ) {
-    let end = match panics::catch(take(namespace, object, places, stage))
+    let end = match panics::catch(take(namespace, object, slots, stage))
         .await
         .unwrap_or_else(|panic| Err(panic.into()))
     {
@@ -80,7 +80,7 @@ pub async fn run(
 async fn take(
     namespace: &Namespace,
     object: &EtcdSnapshot,
-    places: &Places,
+    slots: &TransferSlots,
     stage: &watch::Sender<Stage>,
 ) -> Result<SnapshotRecord, Cause> {
     let cluster = &object.spec.cluster_name;
@@ -97,15 +97,15 @@ async fn take(
         }
     };
 
-    // A place is requested only after the cluster and the store have answered, so that one which is
+    // A slot is requested only after the cluster and the store have answered, so that one which is
     // down holds none. After a wait in the queue, the member is chosen again.
     let dialler = Dialler::default();
     let mut taken_at = Timestamp::now();
     let mut source_member = require_source(namespace, &backup_target, &dialler).await?;
-    let mut place = places.request(&namespace.name);
-    if !place.is_granted() {
+    let mut slot = slots.request(&namespace.name);
+    if !slot.is_granted() {
         stage.send_replace(Stage::Queued);
-        place.wait().await;
+        slot.wait().await;
         backup_target = require_target(namespace, cluster).await?;
         taken_at = Timestamp::now();
         source_member = require_source(namespace, &backup_target, &dialler).await?;
@@ -156,9 +156,9 @@ async fn take(
     // Dropping the save closes the connection to the member, which ends its read transaction.
     let stop = tokio::select! {
         manifest = archive.save(chunks.chain(end), draft, &secrets) => return Ok(SnapshotRecord { manifest: manifest?, store }),
-        stop = watched.watch(&dialler, &source_member.endpoint, seen_progress, &place) => stop,
+        stop = watched.watch(&dialler, &source_member.endpoint, seen_progress, &slot) => stop,
     };
-    drop(place);
+    drop(slot);
     if progress.borrow().complete {
         timeout(CLEANUP_TIMEOUT, archive.delete(&key)).await.ok();
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::places::Ticket;
+use super::slots::Ticket;
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::member::NOSPACE;
@@ -81,7 +81,7 @@ impl Source {
         dialler: &Dialler,
         member: &Endpoint,
         progress: watch::Receiver<Progress>,
-        place: &Ticket<'_>,
+        slot: &Ticket<'_>,
     ) -> SnapshotError {
         let start = Instant::now();
         let mut sample = Sample {
@@ -91,7 +91,7 @@ impl Source {
         let stop = loop {
             sample.elapsed = start.elapsed();
             sample.progress = *progress.borrow();
-            if place.must_give_way(sample.is_slow()) {
+            if slot.must_give_way(sample.is_slow()) {
                 break StopReason::GaveWay;
             }
             if let Some(stop) = self.reason_to_stop(&sample) {

@@ -181,10 +181,10 @@ async fn start(bucket: Bucket, mut s3: Value) -> (Archive, Arc<Mutex<Bucket>>) {
         &json!({"bucket": "b", "secretName": "s", "endpoint": endpoint}),
     );
     let login = S3Credentials::new(|_| "test".into(), String::new(), "it").unwrap();
-    let place = StoreClient::bucket(&serde_json::from_value(s3).unwrap(), login).unwrap();
+    let client = StoreClient::bucket(&serde_json::from_value(s3).unwrap(), login).unwrap();
     (
         Archive {
-            place,
+            client,
             keys: Keys::default(),
         },
         bucket,

@@ -12,7 +12,7 @@ fn namespace(root: &TempDir, uid: &str, created: Timestamp) -> NamespaceFolder {
 
 fn archive_of(root: &TempDir, owner: &NamespaceFolder) -> Archive {
     let mut archive = archive(root, Keys::default());
-    archive.place.owner = Some(owner.clone());
+    archive.client.owner = Some(owner.clone());
     archive
 }
 

@@ -80,11 +80,11 @@ impl StoreClient {
         let no_root = || invalid("a folder as the store needs the flag --snapshot-root");
         let root = ROOT.get().ok_or_else(no_root)?;
         let root_path = root.folder.as_ref().ok_or_else(no_root)?;
-        let mut place = root.subfolder(&namespace.name, folder)?;
+        let mut client = root.subfolder(&namespace.name, folder)?;
         let owner = NamespaceFolder::of(namespace, root_path).await?;
         owner.check().await?;
-        place.owner = Some(owner);
-        Ok(place)
+        client.owner = Some(owner);
+        Ok(client)
     }
 
     /// Returns a client for a local directory.

@@ -1,7 +1,7 @@
-//! Shares the places for transfers, which bound the manager's memory, among namespaces.
+//! Shares the slots for transfers, which bound the manager's memory, among namespaces.
 //!
-//! Namespaces take turns, and none holds more than half of the places. A slow transfer gives its
-//! place up to a namespace that has none and whose own last transfer was not slow. So slow stores,
+//! Namespaces take turns, and none holds more than half of the slots. A slow transfer gives its
+//! slot up to a namespace that has none and whose own last transfer was not slow. So slow stores,
 //! however many, delay the others only briefly.
 
 use std::collections::{HashSet, VecDeque};
@@ -9,13 +9,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 
-pub struct Places(Mutex<State>);
+/// The limit on concurrent transfers.
+pub struct TransferSlots(Mutex<State>);
 
 #[derive(Default)]
 struct State {
     capacity: usize,
     last_id: u64,
-    /// The transfers that hold a place, oldest first.
+    /// The transfers that hold a slot, oldest first.
     holders: Vec<Holder>,
     /// The namespaces that wait, in the order of their turns. None has an empty queue.
     queues: VecDeque<Queue>,
@@ -36,14 +37,14 @@ struct Queue {
     waiters: VecDeque<(u64, oneshot::Sender<()>)>,
 }
 
-/// A request for a place, and then the place itself. Dropping it gives up either.
+/// A request for a slot, and then the slot itself. Dropping it gives up either.
 pub struct Ticket<'a> {
-    places: &'a Places,
+    slots: &'a TransferSlots,
     id: u64,
     granted: oneshot::Receiver<()>,
 }
 
-impl Places {
+impl TransferSlots {
     pub fn new(capacity: usize) -> Self {
         Self(Mutex::new(State {
             capacity,
@@ -67,9 +68,9 @@ impl Places {
                 waiters: [(id, grant)].into(),
             }),
         }
-        state.fill_free_places();
+        state.fill_free_slots();
         Ticket {
-            places: self,
+            slots: self,
             id,
             granted,
         }
@@ -103,7 +104,7 @@ impl State {
         with_precedence.or_else(|| self.queues.iter().position(is_below_share))
     }
 
-    fn fill_free_places(&mut self) {
+    fn fill_free_slots(&mut self) {
         while self.holders.len() < self.capacity
             && let Some(mut queue) = self.next_turn().and_then(|turn| self.queues.remove(turn))
         {
@@ -125,7 +126,7 @@ impl State {
 
 impl Ticket<'_> {
     pub fn is_granted(&self) -> bool {
-        self.places
+        self.slots
             .state()
             .holders
             .iter()
@@ -141,7 +142,7 @@ impl Ticket<'_> {
     /// Notes how the transfer is doing, and returns whether it has to end. The youngest slow one
     /// goes, as it loses least.
     pub fn must_give_way(&self, slow: bool) -> bool {
-        let mut state = self.places.state();
+        let mut state = self.slots.state();
         let Some(index) = state.holders.iter().position(|holder| holder.id == self.id) else {
             return false;
         };
@@ -164,7 +165,7 @@ impl Ticket<'_> {
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        let mut state = self.places.state();
+        let mut state = self.slots.state();
         if let Some(index) = state.holders.iter().position(|holder| holder.id == self.id) {
             let holder = state.holders.remove(index);
             match holder.slow {
@@ -177,7 +178,7 @@ impl Drop for Ticket<'_> {
             queue.waiters.retain(|(id, _)| *id != self.id);
         }
         state.queues.retain(|queue| !queue.waiters.is_empty());
-        state.fill_free_places();
+        state.fill_free_slots();
     }
 }
 
@@ -192,17 +193,17 @@ mod tests {
     }
 
     #[test]
-    fn one_namespace_gets_half_of_the_places() {
-        let places = Places::new(4);
-        let tickets = ["a", "a", "a", "a", "b"].map(|namespace| places.request(namespace));
+    fn one_namespace_gets_half_of_the_slots() {
+        let slots = TransferSlots::new(4);
+        let tickets = ["a", "a", "a", "a", "b"].map(|namespace| slots.request(namespace));
         assert_eq!(granted(&tickets), [true, true, false, false, true]);
     }
 
     #[test]
     fn namespaces_take_turns_however_many_snapshots_one_has_queued() {
-        let places = Places::new(1);
+        let slots = TransferSlots::new(1);
         let mut tickets =
-            Vec::from(["a", "a", "a", "a", "b"].map(|namespace| places.request(namespace)));
+            Vec::from(["a", "a", "a", "a", "b"].map(|namespace| slots.request(namespace)));
         assert!(tickets[4].wait().now_or_never().is_none());
         tickets.drain(..2);
         assert_eq!(granted(&tickets), [false, false, true]);
@@ -211,32 +212,31 @@ mod tests {
 
     #[test]
     fn the_youngest_of_four_slow_namespaces_gives_way_to_a_fifth() {
-        let places = Places::new(4);
-        let mut holders =
-            Vec::from(["a", "b", "c", "d"].map(|namespace| places.request(namespace)));
+        let slots = TransferSlots::new(4);
+        let mut holders = Vec::from(["a", "b", "c", "d"].map(|namespace| slots.request(namespace)));
         let giving_way = |holders: &[Ticket], slow| {
             holders
                 .iter()
                 .map(|ticket| ticket.must_give_way(slow))
                 .collect::<Vec<_>>()
         };
-        let another_of_a = places.request("a");
+        let another_of_a = slots.request("a");
         assert_eq!(giving_way(&holders, true), [false; 4]);
 
-        let fifth = places.request("e");
+        let fifth = slots.request("e");
         assert_eq!(giving_way(&holders, true), [false, false, false, true]);
         holders.pop();
         assert!(fifth.is_granted() && !another_of_a.is_granted());
 
         // Otherwise slow namespaces would cut each other off, and none would ever finish.
-        let _retry = places.request("d");
+        let _retry = slots.request("d");
         assert_eq!(giving_way(&holders, true), [false; 3]);
     }
 
     #[test]
-    fn a_quick_transfer_keeps_its_place_and_a_withdrawn_request_takes_none() {
-        let places = Places::new(1);
-        let [holder, withdrawn, last] = ["a", "b", "c"].map(|namespace| places.request(namespace));
+    fn a_quick_transfer_keeps_its_slot_and_a_withdrawn_request_takes_none() {
+        let slots = TransferSlots::new(1);
+        let [holder, withdrawn, last] = ["a", "b", "c"].map(|namespace| slots.request(namespace));
         assert!(!holder.must_give_way(false));
         drop(withdrawn);
         drop(holder);
