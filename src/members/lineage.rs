@@ -24,10 +24,12 @@ pub async fn read(namespace: &Namespace, cluster: &str) -> Result<Lineage, ApiEr
         .objects::<EtcdSnapshot>()
         .list(&[(names::CLUSTER_NAME_LABEL, Some(cluster))])
         .await?;
-    let receipts = snapshots.iter().filter_map(EtcdSnapshot::record);
+    let snapshot_records = snapshots.iter().filter_map(EtcdSnapshot::record);
     Ok(lineage(
         record.as_ref(),
-        receipts.map(|receipt| receipt.manifest.formation).collect(),
+        snapshot_records
+            .map(|snapshot| snapshot.manifest.formation)
+            .collect(),
     ))
 }
 

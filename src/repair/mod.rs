@@ -16,7 +16,7 @@ use crate::api::network::Addresses;
 use crate::api::pool::{PoolHost, PoolMachine};
 use crate::objects::{self, ApiError, Namespace};
 use crate::pki::PkiError;
-use crate::ssh::{self, Connection, Login, Place, Scrubber, SshError};
+use crate::ssh::{self, Connection, Login, Scrubber, SshDestination, SshError};
 
 /// On a Machine or its Cluster: the name of the Secret with the SSH credentials.
 const SECRET_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/ssh-secret";
@@ -92,10 +92,10 @@ async fn pool_login(
         .iter()
         .find(|host| pool_machine.holds(host))
         .ok_or(RepairError::NoHost)?;
-    let place = Place::of(&host.spec)?;
+    let destination = SshDestination::of(&host.spec)?;
     let secret_name = host.spec.secret_name.trim();
     let secret = namespace.objects::<Secret>().get(secret_name).await?;
-    let login = Login::new(place, secret_name, secret.as_ref())?;
+    let login = Login::new(destination, secret_name, secret.as_ref())?;
     let keys = given(&host.spec.host_key).ok_or(RepairError::NoHost)?;
     Ok((login, ssh::host_keys(keys)?))
 }
@@ -132,12 +132,13 @@ async fn annotated_login(
         .first()
         .ok_or(RepairError::NoHost)?
         .to_string();
-    let place = Place::new(&address, port, Some(&objects::text(&secret, "username")))?;
-    let login = Login::new(place, name, Some(&secret))?;
+    let destination =
+        SshDestination::new(&address, port, Some(&objects::text(&secret, "username")))?;
+    let login = Login::new(destination, name, Some(&secret))?;
     let keys = match machine.annotations().get(HOST_KEY_ANNOTATION) {
         Some(keys) => keys.clone(),
         None => {
-            let key = ssh::scan(&login.place).await?;
+            let key = ssh::scan(&login.destination).await?;
             annotate(namespace, machine, HOST_KEY_ANNOTATION, &key).await?;
             key
         }

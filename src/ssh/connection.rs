@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufRead
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::{Login, Place, Scrubber, SshError, host_keys};
+use super::{Login, Scrubber, SshDestination, SshError, host_keys};
 
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_OUTPUT: u64 = 4 << 20;
@@ -30,7 +30,7 @@ const RUN_AFTER_MARKER: &str =
     r#"while IFS= read -r line && [ "$line" != "quorate begins" ]; do :; done; exec bash -s"#;
 
 /// Returns the strongest key that a host presents. No credentials are sent.
-pub async fn scan(place: &Place) -> Result<String, SshError> {
+pub async fn scan(destination: &SshDestination) -> Result<String, SshError> {
     let mut scan = Command::new("ssh-keyscan");
     scan.args([
         "-T",
@@ -38,16 +38,16 @@ pub async fn scan(place: &Place) -> Result<String, SshError> {
         "-t",
         "ed25519,ecdsa,rsa",
         "-p",
-        &place.port.to_string(),
+        &destination.port.to_string(),
         "--",
-        &place.address,
+        &destination.address,
     ]);
     let output = timeout(
         LOGIN_TIMEOUT,
         scan.stdin(Stdio::null()).kill_on_drop(true).output(),
     )
     .await;
-    let silent = || SshError::Silent(place.to_string());
+    let silent = || SshError::Silent(destination.to_string());
     let keys = host_keys(&String::from_utf8_lossy(
         &output.map_err(|_| silent())??.stdout,
     ))
@@ -76,7 +76,7 @@ impl Connection {
 
         let greeting = timeout(LOGIN_TIMEOUT, greeting(&mut master))
             .await
-            .map_err(|_| SshError::Silent(login.place.to_string()))?;
+            .map_err(|_| SshError::Silent(login.destination.to_string()))?;
         fs::remove_file(folder.path().join("key"))?;
         fs::remove_file(folder.path().join("answer"))?;
         let Some(greeting) = greeting else {
@@ -94,7 +94,7 @@ impl Connection {
             _master: (master, folder),
         };
         // With a wrong password, sudo would go on to try the first lines of a script.
-        let user = &login.place.user;
+        let user = &login.destination.user;
         if user != "root"
             && connection
                 .call(&["true"], "", LOGIN_TIMEOUT)
@@ -134,7 +134,7 @@ impl Connection {
         limit: Duration,
     ) -> Result<Result<String, String>, SshError> {
         let mut stdin_text = String::new();
-        let prefix: &[&str] = if self.login.place.user == "root" {
+        let prefix: &[&str] = if self.login.destination.user == "root" {
             &["env"]
         } else if let Some(password) = &self.login.sudo_password {
             stdin_text = format!("{password}\n");
@@ -201,11 +201,11 @@ fn write_credentials(login: &Login, host_keys: &[String]) -> io::Result<TempDir>
 
 /// Starts the ssh master process in the directory of `write_credentials`.
 fn spawn_master(login: &Login, folder: &Path) -> io::Result<Child> {
-    let Place {
+    let SshDestination {
         address,
         port,
         user,
-    } = &login.place;
+    } = &login.destination;
     let mut ssh = Command::new("ssh");
     ssh.current_dir(folder)
         .env_clear()
@@ -272,10 +272,10 @@ fn diagnose(log: &str, login: &Login) -> SshError {
         } else {
             "password"
         };
-        return SshError::Denied(login.place.user.clone(), credential);
+        return SshError::Denied(login.destination.user.clone(), credential);
     }
     if says(&["ssh: connect to host", "timed out"]) {
-        return SshError::Silent(login.place.to_string());
+        return SshError::Silent(login.destination.to_string());
     }
     SshError::Failed(Scrubber::new(login, "").tail(log, 1))
 }

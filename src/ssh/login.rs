@@ -14,13 +14,13 @@ use crate::objects;
 
 /// The address, port and user of a login, validated so that ssh cannot take any part for an option.
 #[derive(Clone, Debug, PartialEq, Hash)]
-pub struct Place {
+pub struct SshDestination {
     pub address: String,
     pub port: u16,
     pub user: String,
 }
 
-impl Place {
+impl SshDestination {
     pub fn new(address: &str, port: Option<u16>, user: Option<&str>) -> Result<Self, SshError> {
         let bare = address
             .trim()
@@ -63,7 +63,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for SshDestination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} port {}", self.address, self.port)
     }
@@ -72,7 +72,7 @@ impl fmt::Display for Place {
 /// A target with its credentials. It has no `Debug`, so that it cannot reach a log.
 #[derive(Clone, Hash)]
 pub struct Login {
-    pub place: Place,
+    pub destination: SshDestination,
     pub(super) key: Option<String>,
     pub(super) passphrase: Option<String>,
     pub(super) password: Option<String>,
@@ -81,7 +81,11 @@ pub struct Login {
 
 impl Login {
     /// Reads the credentials from the Secret called `name`.
-    pub fn new(place: Place, name: &str, secret: Option<&Secret>) -> Result<Self, SshError> {
+    pub fn new(
+        destination: SshDestination,
+        name: &str,
+        secret: Option<&Secret>,
+    ) -> Result<Self, SshError> {
         let secret = secret.ok_or_else(|| SshError::NoSecret(name.into()))?;
         // A password may well start or end with a space.
         let line = |key| match objects::text(secret, key).trim_end_matches(['\r', '\n']) {
@@ -101,7 +105,7 @@ impl Login {
         }
         let sudo_password = line("sudoPassword")?.or(password.clone());
         Ok(Self {
-            place,
+            destination,
             key,
             passphrase: line("passphrase")?,
             password,
@@ -184,13 +188,13 @@ mod tests {
     #[test]
     fn nothing_can_become_an_option_or_another_address() {
         assert_eq!(
-            Place::new(" [FD00::0:1]\n", None, Some(""))
+            SshDestination::new(" [FD00::0:1]\n", None, Some(""))
                 .unwrap()
                 .to_string(),
             "fd00::1 port 22"
         );
         assert_eq!(
-            Place::new("Rack-1.example.", Some(2), None)
+            SshDestination::new("Rack-1.example.", Some(2), None)
                 .unwrap()
                 .address,
             "rack-1.example"
@@ -204,11 +208,14 @@ mod tests {
             "10.1",
             "",
         ] {
-            assert!(Place::new(address, None, None).is_err(), "{address}");
+            assert!(
+                SshDestination::new(address, None, None).is_err(),
+                "{address}"
+            );
         }
         assert!(
-            Place::new("a", None, Some("-v")).is_err()
-                && Place::new("a", None, Some("a;b")).is_err()
+            SshDestination::new("a", None, Some("-v")).is_err()
+                && SshDestination::new("a", None, Some("a;b")).is_err()
         );
     }
 
@@ -216,7 +223,11 @@ mod tests {
     fn a_secret_is_read_as_people_make_it() {
         let login = |data: &[(&str, &str)]| {
             let secret = objects::secret("s".into(), Default::default(), Default::default(), data);
-            Login::new(Place::new("a", None, None).unwrap(), "s", Some(&secret))
+            Login::new(
+                SshDestination::new("a", None, None).unwrap(),
+                "s",
+                Some(&secret),
+            )
         };
         let both = login(&[
             ("ssh-privatekey", "-----BEGIN\r\n  x\r\n-----END"),

@@ -6,7 +6,7 @@ mod login;
 mod scrub;
 
 pub use connection::{Connection, scan};
-pub use login::{Login, Place, host_keys};
+pub use login::{Login, SshDestination, host_keys};
 pub use scrub::Scrubber;
 
 /// A failure to log in or to run a script. The message is stable while the cause is, and quotes no

@@ -190,13 +190,13 @@ fn secret_value<'a>(name: &str, separator: &str, rest: &'a str) -> Option<&'a st
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ssh::Place;
+    use crate::ssh::SshDestination;
 
     fn scrubber() -> Scrubber {
         let password = Some("log in".to_string());
-        let place = Place::new("a", None, None).unwrap();
+        let destination = SshDestination::new("a", None, None).unwrap();
         let login = Login {
-            place,
+            destination,
             key: None,
             passphrase: None,
             sudo_password: None,

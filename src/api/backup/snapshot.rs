@@ -14,7 +14,7 @@ use crate::api::names;
 use crate::api::reading;
 
 /// The annotation that holds the `SnapshotRecord` of a verified EtcdSnapshot.
-pub const RECEIPT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/snapshot";
+pub const SNAPSHOT_RECORD_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/snapshot";
 /// The label that says why Quorate created an EtcdSnapshot: `schedule`, `upgrade` or `restore`.
 pub const TRIGGER_LABEL: &str = "etcdcluster.cluster.x-k8s.io/trigger";
 /// The label on a pre-upgrade EtcdSnapshot that names the target versions, until the upgrade is
@@ -189,7 +189,7 @@ impl Manifest {
     }
 }
 
-/// A snapshot's manifest and store. The receipt is kept in metadata, so that the snapshot is not
+/// A snapshot's manifest and store. The record is kept in metadata, so that the snapshot is not
 /// taken again after `clusterctl move`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SnapshotRecord {
@@ -232,20 +232,20 @@ impl EtcdSnapshot {
         snapshot
     }
 
-    /// Returns the receipt, which exists once the snapshot has been verified.
+    /// Returns the record, which exists once the snapshot has been verified.
     pub fn record(&self) -> Option<SnapshotRecord> {
-        let receipt: SnapshotRecord =
-            serde_json::from_str(self.annotations().get(RECEIPT_ANNOTATION)?).ok()?;
-        if receipt.manifest.format != Manifest::FORMAT {
+        let record: SnapshotRecord =
+            serde_json::from_str(self.annotations().get(SNAPSHOT_RECORD_ANNOTATION)?).ok()?;
+        if record.manifest.format != Manifest::FORMAT {
             return None;
         }
-        Some(receipt)
+        Some(record)
     }
 
     /// Returns the snapshot's store and key, once the snapshot has been verified.
     pub fn location(&self) -> Option<(Store, String)> {
         self.record()
-            .map(|receipt| (receipt.store, receipt.manifest.key))
+            .map(|record| (record.store, record.manifest.key))
     }
 
     /// Returns why the snapshot was taken. Without a known trigger label, a user requested it.
@@ -283,7 +283,7 @@ mod tests {
 
     use super::*;
 
-    /// A receipt that every later release must read. Without `store` it is a manifest.
+    /// A record that every later release must read. Without `store` it is a manifest.
     const FORMAT_1: &str = r#"{"store":{"s3":{"bucket":"b","secretName":"s"}},"format":1,"key":"demo/a.db.zst","name":"a",
         "namespace":"n","cluster":"demo","formation":"00ff","trigger":"schedule","takenAt":"2026-12-26T18:00:00Z",
         "machine":"m","etcdVersion":"3.6.17","revision":7,"bytes":20512,"storedBytes":600,"sha256":"ab"}"#;
@@ -294,17 +294,17 @@ mod tests {
             let mut snapshot = EtcdSnapshot::new("a", EtcdSnapshotSpec::default());
             snapshot
                 .annotations_mut()
-                .insert(RECEIPT_ANNOTATION.into(), text.into());
+                .insert(SNAPSHOT_RECORD_ANNOTATION.into(), text.into());
             snapshot.record()
         };
-        let receipt = with(FORMAT_1).unwrap();
+        let record = with(FORMAT_1).unwrap();
         assert_eq!(
-            json!(receipt),
+            json!(record),
             serde_json::from_str::<Value>(FORMAT_1).unwrap()
         );
         assert_eq!(
             Manifest::from_json(FORMAT_1.as_bytes()),
-            Some(receipt.manifest)
+            Some(record.manifest)
         );
 
         let later = FORMAT_1.replace(r#""format":1"#, r#""format":2"#);

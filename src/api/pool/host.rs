@@ -98,7 +98,7 @@ pub struct PoolHostStatus {
     /// The phase of the host. Only a host in phase Free can be claimed.
     pub phase: Option<Phase>,
     /// Information that the host reported when it last answered.
-    pub facts: Option<Facts>,
+    pub facts: Option<HostFacts>,
     /// The claim whose bootstrap data is on the host, as the host itself reports.
     pub occupant: Option<Claim>,
     /// The conditions of the host: Reachable, Ready, Paused and, while the host is claimed,
@@ -118,7 +118,7 @@ pub enum Phase {
 /// Information that a host reports about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Facts {
+pub struct HostFacts {
     /// The host name, which becomes the name of the Node.
     pub hostname: String,
     /// The number of processors.
@@ -144,7 +144,7 @@ impl PoolHost {
         self.current()?.phase
     }
 
-    pub fn facts(&self) -> Option<&Facts> {
+    pub fn facts(&self) -> Option<&HostFacts> {
         self.status.as_ref()?.facts.as_ref()
     }
 

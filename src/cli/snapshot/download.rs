@@ -54,9 +54,9 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
     }
     let identity = options.identity.as_deref().map(read_identity).transpose()?;
     let (archive, key) = match options.source.open()? {
-        Some(place) => {
+        Some(client) => {
             let archive = Archive {
-                place,
+                client,
                 keys: identity.unwrap_or_default(),
             };
             let key = find_key(&archive, name).await?;
@@ -118,7 +118,7 @@ async fn locate_object(
     let (store, key) = snapshot
         .location()
         .ok_or_else(|| Error::NotTaken(name.into()))?;
-    let place = match &store.folder {
+    let client = match &store.folder {
         Some(folder) => {
             let root = StoreClient::folder(snapshot_root.ok_or(Error::NoRoot)?)?;
             root.subfolder(&namespace.name, folder)?
@@ -129,7 +129,7 @@ async fn locate_object(
         Some(keys) => keys,
         None => Keys::of_store(namespace, &store).await?,
     };
-    Ok((Archive { place, keys }, key))
+    Ok((Archive { client, keys }, key))
 }
 
 /// Writes to a temporary file, which becomes `file` only after the reader has ended without an

@@ -34,9 +34,9 @@ struct Snapshots {
 pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> {
     let cluster = options.cluster.as_deref().map(str::trim);
     let snapshots = match options.source.open()? {
-        Some(place) => {
+        Some(client) => {
             let archive = Archive {
-                place,
+                client,
                 keys: Keys::default(),
             };
             Snapshots {
@@ -72,7 +72,7 @@ async fn list_objects(namespace: &Namespace, cluster: Option<&str>) -> Result<Sn
             continue;
         }
         match snapshot.record() {
-            Some(receipt) => snapshots.verified.push(receipt.manifest),
+            Some(record) => snapshots.verified.push(record.manifest),
             None => snapshots.pending.push(snapshot),
         }
     }

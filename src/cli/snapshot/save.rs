@@ -81,8 +81,8 @@ async fn wait_until_verified(
         let Some(snapshot) = api.get(name).await? else {
             return Err(Error::NoObject(name.into(), namespace.name.clone()).into());
         };
-        if let Some(receipt) = snapshot.record() {
-            return Ok(receipt.manifest);
+        if let Some(record) = snapshot.record() {
+            return Ok(record.manifest);
         }
         let not_ready = snapshot.not_ready_condition();
         let message = not_ready.and_then(|ready| ready.message.clone());

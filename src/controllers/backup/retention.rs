@@ -223,7 +223,7 @@ pub(super) mod tests {
 
     use super::*;
     use crate::api::backup::{
-        EtcdSnapshotSpec, RECEIPT_ANNOTATION, SnapshotRecord, Store, TRIGGER_LABEL,
+        EtcdSnapshotSpec, SNAPSHOT_RECORD_ANNOTATION, SnapshotRecord, Store, TRIGGER_LABEL,
     };
     use crate::extremes::annotation_texts;
 
@@ -246,7 +246,7 @@ pub(super) mod tests {
             let mut snapshot = EtcdSnapshot::new("a", EtcdSnapshotSpec::default());
             snapshot
                 .annotations_mut()
-                .insert(RECEIPT_ANNOTATION.into(), text);
+                .insert(SNAPSHOT_RECORD_ANNOTATION.into(), text);
             snapshot
         };
         annotation_texts(&json!(usual).to_string())
@@ -358,7 +358,7 @@ pub(super) mod tests {
         let goes = |day, label: &str, folder| {
             let mut record = json!(manifest(day, "schedule", "ours"));
             record["store"] = json!({"folder": folder});
-            let annotations = json!({RECEIPT_ANNOTATION: record.to_string()});
+            let annotations = json!({SNAPSHOT_RECORD_ANNOTATION: record.to_string()});
             let metadata = json!({"labels": {TRIGGER_LABEL: label}, "annotations": annotations});
             let object = serde_json::from_value(
                 json!({"metadata": metadata, "spec": {"clusterName": "demo"}}),

@@ -373,7 +373,7 @@ impl Memory {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::backup::{EtcdSnapshotSpec, RECEIPT_ANNOTATION, SnapshotRecord, Store};
+    use crate::api::backup::{EtcdSnapshotSpec, SNAPSHOT_RECORD_ANNOTATION, SnapshotRecord, Store};
     use crate::controllers::backup::retention::tests::{manifest, snapshots_with_extreme_records};
 
     #[test]
@@ -386,7 +386,7 @@ mod tests {
             };
             snapshot
                 .annotations_mut()
-                .insert(RECEIPT_ANNOTATION.into(), json!(record).to_string());
+                .insert(SNAPSHOT_RECORD_ANNOTATION.into(), json!(record).to_string());
             snapshot
         };
         let snapshots = [

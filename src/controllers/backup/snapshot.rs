@@ -18,7 +18,7 @@ use super::legacy;
 use super::slots::TransferSlots;
 use super::transfer::{self, Stage};
 use crate::api::backup::{
-    EtcdSnapshot, EtcdSnapshotStatus, RECEIPT_ANNOTATION, SnapshotRecord, Trigger,
+    EtcdSnapshot, EtcdSnapshotStatus, SNAPSHOT_RECORD_ANNOTATION, SnapshotRecord, Trigger,
 };
 use crate::api::condition::{Cause, Condition, Conditions, Severity};
 use crate::api::reason::Reason;
@@ -204,7 +204,9 @@ fn retry_delay(cause: &Cause, costly_failures: u32) -> Duration {
 
 /// Whether the snapshot has been taken, even if its record cannot be read.
 fn has_record(object: &EtcdSnapshot) -> bool {
-    object.annotations().contains_key(RECEIPT_ANNOTATION)
+    object
+        .annotations()
+        .contains_key(SNAPSHOT_RECORD_ANNOTATION)
 }
 
 /// Labels the snapshot with its Cluster's name, and returns whether that changed the object.
@@ -241,7 +243,8 @@ async fn store_record(
     let Context {
         namespace, object, ..
     } = *context;
-    let mut metadata = json!({"annotations": {RECEIPT_ANNOTATION: json!(record).to_string()}});
+    let mut metadata =
+        json!({"annotations": {SNAPSHOT_RECORD_ANNOTATION: json!(record).to_string()}});
     if object.trigger() != Trigger::Request {
         metadata["ownerReferences"] = json!(null);
     }
@@ -271,8 +274,9 @@ fn pending_status(context: &Context<'_, EtcdSnapshot>, cause: Cause) -> EtcdSnap
 /// Returns the status of a snapshot that has a record.
 fn finished_status(context: &Context<'_, EtcdSnapshot>) -> EtcdSnapshotStatus {
     let Some(SnapshotRecord { manifest, .. }) = context.object.record() else {
-        let message =
-            format!("Annotation {RECEIPT_ANNOTATION} is damaged, or a later Quorate wrote it.");
+        let message = format!(
+            "Annotation {SNAPSHOT_RECORD_ANNOTATION} is damaged, or a later Quorate wrote it."
+        );
         let cause = Cause::new(Severity::Error, Reason::RecordUnreadable, message);
         return pending_status(context, cause);
     };

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use self::entries::Entry;
 use crate::api::network::is_host_name;
 use crate::api::pool::{PoolHost, PoolHostSpec};
-use crate::ssh::{self, Place};
+use crate::ssh::{self, SshDestination};
 
 pub const MAX_BYTES: usize = 1 << 20;
 const MAX_HOSTS: usize = 250;
@@ -228,7 +228,8 @@ fn pool_host(fields: &Fields, defaults: &Defaults) -> Result<PoolHost, String> {
     let user = fields
         .merged(Field::User, address.user)?
         .or(defaults.user.as_deref());
-    let destination = Place::new(address.host, port, user).map_err(|error| error.to_string())?;
+    let destination =
+        SshDestination::new(address.host, port, user).map_err(|error| error.to_string())?;
     let name = match fields.name() {
         Some(name) => object_name(name)?,
         None => object_name(&name_from_address(&destination.address, port))?,

@@ -4,7 +4,7 @@ use super::load::quantity;
 use super::pod::{Pod, Role};
 use super::scheduler::{Layout, admits};
 use super::workloads::{Node, Workloads};
-use crate::api::pool::Facts;
+use crate::api::pool::HostFacts;
 
 const HOSTNAME_LABEL: &str = "kubernetes.io/hostname";
 /// No real Node can have this name, so no selector names it.
@@ -137,7 +137,7 @@ pub fn fitting_a_new_node<'a>(
     layout: &Layout,
     pods: &[&'a Pod],
     sibling: &Node,
-    host: Option<&Facts>,
+    host: Option<&HostFacts>,
 ) -> Vec<&'a Pod> {
     let mut new = Node {
         name: NEW_NODE.into(),

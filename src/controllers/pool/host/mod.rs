@@ -25,7 +25,7 @@ use crate::api::{capi, given};
 use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconciled};
 use crate::controllers::{Error, Next};
 use crate::objects::{ApiError, Namespace};
-use crate::ssh::{self, Connection, Login, Place, Scrubber, SshError};
+use crate::ssh::{self, Connection, Login, Scrubber, SshDestination, SshError};
 
 /// How often a host that is not Ready looks at its Secret and its holder, which are not watched. It
 /// connects less often.
@@ -211,8 +211,8 @@ async fn contact_host(
     last: Option<Attempt>,
 ) -> Result<Option<Attempt>, ApiError> {
     let spec = &context.object.spec;
-    let login =
-        Place::of(spec).and_then(|place| Login::new(place, spec.secret_name.trim(), secret));
+    let login = SshDestination::of(spec)
+        .and_then(|destination| Login::new(destination, spec.secret_name.trim(), secret));
     let inputs_hash = hash_inputs(observed, &login);
     let last = last.filter(|last| last.inputs_hash == inputs_hash);
     if last
@@ -226,7 +226,7 @@ async fn contact_host(
         (Ok(login), Some(keys)) => {
             probe_and_act(context, observed, &login, keys, last.as_ref()).await
         }
-        (Ok(login), None) => match ssh::scan(&login.place).await {
+        (Ok(login), None) => match ssh::scan(&login.destination).await {
             Ok(key) => {
                 context.patch(json!({"spec": {"hostKey": key}})).await?;
                 context.publish("PinHostKey", format!("Pin {key}")).await;

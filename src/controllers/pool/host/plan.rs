@@ -9,7 +9,7 @@ use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions};
 use crate::api::pool::{Claim, Phase, PoolHost, PoolHostStatus, PoolMachine};
 use crate::api::reason::Reason;
-use crate::ssh::{Place, SshError};
+use crate::ssh::{SshDestination, SshError};
 
 const PROBE_PERIOD: SignedDuration = SignedDuration::from_secs(60);
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(5);
@@ -235,7 +235,7 @@ impl Observed {
 }
 
 fn socket_address(host: &PoolHost) -> Option<String> {
-    Some(Place::of(&host.spec).ok()?.to_string())
+    Some(SshDestination::of(&host.spec).ok()?.to_string())
 }
 
 fn wipe_failed(why: &str) -> Cause {

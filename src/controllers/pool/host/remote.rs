@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
-use crate::api::pool::{Claim, Facts};
+use crate::api::pool::{Claim, HostFacts};
 use crate::ssh::{self, Connection, Scrubber, SshError};
 
 pub const SCRIPT: &str = concat!(
@@ -61,7 +61,7 @@ pub enum State {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HostProbe {
-    pub facts: Facts,
+    pub facts: HostFacts,
     /// The required programs that the host does not have.
     pub lacks: Vec<String>,
     /// What shows that someone else has put Kubernetes or etcd there.
@@ -185,7 +185,7 @@ impl Fields<'_> {
         self.all(key).next()
     }
 
-    fn facts(self, reached_at: Option<&str>) -> Option<Facts> {
+    fn facts(self, reached_at: Option<&str>) -> Option<HostFacts> {
         let mut addresses = Vec::new();
         let first = reached_at.map(String::from);
         for address in first.into_iter().chain(self.all("address")) {
@@ -197,7 +197,7 @@ impl Fields<'_> {
             }
         }
         let gibibytes = self.one("memory")?.parse::<f64>().ok()? / f64::from(1 << 20);
-        Some(Facts {
+        Some(HostFacts {
             hostname: self.one("hostname")?.to_lowercase(),
             cpus: self.one("cpus")?.parse().ok()?,
             memory: format!("{gibibytes:.1}Gi"),
