@@ -91,6 +91,18 @@ pub struct FailureDomain {
 }
 
 impl Cluster {
+    /// Returns whether `spec.controlPlaneRef` names this object. `kind` is `&()` for a typed object.
+    pub fn has_control_plane<K: Resource>(&self, object: &K, kind: &K::DynamicType) -> bool {
+        self.spec
+            .control_plane_ref
+            .as_ref()
+            .is_some_and(|reference| {
+                reference.api_group == K::group(kind)
+                    && reference.kind == K::kind(kind)
+                    && reference.name == object.name_any()
+            })
+    }
+
     pub fn infrastructure_provisioned(&self) -> bool {
         self.status
             .as_ref()

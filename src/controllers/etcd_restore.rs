@@ -6,10 +6,11 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use kube::runtime::events::EventType;
 use serde_json::json;
 
 use super::driver::{self, Reconciled};
-use super::{Error, UNWATCHED};
+use super::{Error, UNWATCHED, publish_event};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::Condition;
 use crate::api::condition::{Cause, Conditions, Severity};
@@ -117,6 +118,20 @@ pub async fn report(
     }
     for (object, status) in restore::statuses(etcd, progress, executor.now) {
         driver::write_status(executor.namespace, object, &status).await?;
+        let old = object
+            .status
+            .as_ref()
+            .map_or(&[][..], EtcdRestore::conditions);
+        if let Some((reason, note)) = restore::step_event(old, &status.conditions) {
+            publish_event(
+                executor.namespace,
+                object,
+                EventType::Normal,
+                reason,
+                note.into(),
+            )
+            .await;
+        }
     }
     Ok(())
 }

@@ -3,20 +3,24 @@
 //! The command may run far from the hosts. What it cannot see for itself it takes from status, so
 //! that a fault in its own route is never mistaken for one in etcd.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::Error;
 use super::control_plane::external_etcd::ExternalEtcd;
+use super::driver::Reconciled;
+use super::{Error, teardown};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Condition};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
 use crate::api::names;
 use crate::api::settings::SpecError;
 use crate::api::version::EtcdVersion;
-use crate::engine::EtcdState;
 use crate::engine::membership::{self, Contact, Formation, ReplaceReason};
+use crate::engine::restore::preview::{self, Evidence, Preview};
 use crate::engine::status::member_from_status;
+use crate::engine::{Backend, EtcdState};
 use crate::etcd::probe::ProbeResult;
 use crate::machines::Machines;
 use crate::members::machines::MachineGroup;
@@ -38,11 +42,11 @@ pub struct Explanation {
 pub enum Finding {
     Deleting,
     /// The manager leaves the object entirely alone.
-    Unattended(Cause),
-    Seen(Box<Assessment>),
+    Idle(Cause),
+    Active(Box<Assessment>),
 }
 
-/// What a pass makes of an object that it attends to.
+/// What a pass makes of an object that it reconciles.
 pub struct Assessment {
     /// The conditions that the manager would write now; or why only the manager can tell.
     pub conditions: Result<Vec<Condition>, Limitation>,
@@ -54,6 +58,8 @@ pub struct Assessment {
     pub start: Result<Option<Start>, String>,
     /// A control plane's own EtcdadmCluster, if that would be created or changed.
     pub etcd: Option<EtcdadmCluster>,
+    /// What each EtcdRestore of the object's own etcd would do, by name.
+    pub restores: BTreeMap<String, Result<Preview, Limitation>>,
 }
 
 /// The state from which the planner's steps are forecast.
@@ -72,6 +78,8 @@ pub enum Limitation {
     SecretsForbidden,
     #[error("{0} cannot be reached from here")]
     NoRoute(String),
+    #[error("a restore runs the manager's image, which only the manager knows")]
+    ImageUnknown,
 }
 
 impl Start {
@@ -95,10 +103,60 @@ impl Limitation {
 }
 
 impl Observer<'_> {
-    pub(super) async fn cluster(
+    /// Does what the driver and a controller do before they observe, and then calls `assess`.
+    ///
+    /// `select_cluster` gets the object, the Cluster that it names, and whether its deletion is blocked.
+    pub(super) async fn explain<K: Reconciled, Assess: Future<Output = Result<Finding, Error>>>(
         &self,
-        object: &impl ResourceExt,
-    ) -> Result<Option<Cluster>, Error> {
+        object: &K,
+        select_cluster: fn(&K, Option<Cluster>, bool) -> Result<Cluster, Cause>,
+        assess: impl FnOnce(Cluster) -> Assess,
+    ) -> Result<Explanation, Error> {
+        let cluster = self.cluster(object).await?;
+        let pause = pause(object, cluster.as_ref());
+        let conditions = object.status().map_or(&[][..], K::conditions);
+        // An object whose deletion is blocked is reconciled as usual.
+        let is_blocked = conditions.iter().any(teardown::is_deletion_blocked);
+        let is_deleting = capi::is_deleting(object) && !is_blocked;
+        if is_deleting || cluster.as_ref().is_some_and(capi::is_deleting) {
+            return Ok(Explanation {
+                pause,
+                finding: Finding::Deleting,
+            });
+        }
+        let finding = match select_cluster(object, cluster, is_blocked) {
+            Ok(cluster) => assess(cluster).await?,
+            Err(cause) => Finding::Idle(cause),
+        };
+        Ok(Explanation { pause, finding })
+    }
+
+    /// Says what each of the cluster's EtcdRestores would do. `reported` are the members that the
+    /// manager found, and `has_store` is whether the cluster has a `spec.backup`.
+    pub(super) fn preview_restores(
+        &self,
+        backend: &dyn Backend,
+        reported: &[MemberStatus],
+        has_store: bool,
+    ) -> BTreeMap<String, Result<Preview, Limitation>> {
+        let etcd = backend.etcd();
+        let evidence = evidence(etcd, reported);
+        let mut previews = BTreeMap::new();
+        for request in &etcd.restores.requests {
+            // The record of earlier restores is a Secret.
+            let preview = if self.secrets_forbidden {
+                Err(Limitation::SecretsForbidden)
+            } else {
+                Ok(preview::preview(
+                    backend, request, evidence, has_store, self.now,
+                ))
+            };
+            previews.insert(request.object.name_any(), preview);
+        }
+        previews
+    }
+
+    async fn cluster(&self, object: &impl ResourceExt) -> Result<Option<Cluster>, Error> {
         let Some(name) = capi::cluster_name(object) else {
             return Ok(None);
         };
@@ -187,6 +245,27 @@ impl Observer<'_> {
     }
 }
 
+/// Returns whose word to take for the quorum. A lost quorum is seen from here as the manager sees it
+/// if any host answers, and all that the manager reaches do.
+fn evidence(etcd: &EtcdState, reported: &[MemberStatus]) -> Evidence {
+    let mut any_answers = etcd.membership.hosts.is_empty();
+    let mut misses_a_member = false;
+    for host in etcd.hosts() {
+        let answers = host.report().is_some();
+        any_answers |= answers || host.offer.is_some();
+        misses_a_member |=
+            !answers && status_of(reported, host.name()).is_some_and(|status| status.healthy);
+    }
+    if any_answers && !misses_a_member {
+        return Evidence::Probe;
+    }
+    let voters: Vec<_> = reported.iter().filter(|member| !member.learner).collect();
+    let healthy = voters.iter().filter(|voter| voter.healthy).count();
+    Evidence::Status {
+        has_quorum: 2 * healthy > voters.len(),
+    }
+}
+
 fn status_of<'a>(reported: &'a [MemberStatus], host: &str) -> Option<&'a MemberStatus> {
     reported
         .iter()
@@ -247,7 +326,7 @@ pub(super) fn versions(members: &[MemberStatus]) -> Vec<EtcdVersion> {
 }
 
 /// Names what has paused the object, if anything has.
-pub(super) fn pause(object: &impl ResourceExt, cluster: Option<&Cluster>) -> Option<String> {
+fn pause(object: &impl ResourceExt, cluster: Option<&Cluster>) -> Option<String> {
     if !capi::is_paused(object, cluster) {
         return None;
     }
@@ -257,15 +336,6 @@ pub(super) fn pause(object: &impl ResourceExt, cluster: Option<&Cluster>) -> Opt
         }
         _ => format!("its annotation {}", names::PAUSED_ANNOTATION),
     })
-}
-
-/// Whether the object's deletion goes ahead. An object whose deletion `is_held` is still tended.
-pub(super) fn is_being_removed(
-    object: &impl ResourceExt,
-    cluster: Option<&Cluster>,
-    is_held: bool,
-) -> bool {
-    (capi::is_deleting(object) && !is_held) || cluster.is_some_and(capi::is_deleting)
 }
 
 impl Assessment {
@@ -294,6 +364,7 @@ impl Assessment {
             remarks,
             start: start.map(Start::of).map(Some),
             etcd: None,
+            restores: BTreeMap::new(),
         }
     }
 }

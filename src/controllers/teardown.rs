@@ -1,29 +1,92 @@
 //! Deletes a control plane or an etcd cluster, and decides when that has to wait.
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
+use super::driver::{Observation, Reconciled};
+use super::{Error, UNWATCHED};
 use crate::api::capi::{self, Cluster, Machine};
 use crate::api::condition::{Cause, Condition, Conditions, Severity};
 use crate::api::names;
 use crate::api::reason::Reason;
-use crate::controllers::Error;
 use crate::machines::{self, Inventory, Machines};
 use crate::members::machines::ownership;
 use crate::objects::{Handle, Namespace, Owner};
 
 pub const DELETING: &str = "Deleting";
-const IN_USE: Reason = Reason::InUse;
+
+/// A kind whose objects own Machines.
+pub(super) trait MachineOwner: Reconciled {
+    const FINALIZER: &'static str;
+    /// Whether the Machines go as soon as the Cluster is deleted, even if the object is not.
+    const GOES_WITH_CLUSTER: bool;
+
+    /// Returns the object as the owner of its Machines.
+    fn owner(&self) -> Owner;
+
+    /// Whether the object's own record says that the Cluster's API has answered.
+    fn is_initialized(&self) -> bool;
+
+    /// Returns the object's status while it is left alone because of `cause`.
+    fn idle_status(&self, cause: Cause, now: Timestamp) -> Self::Status;
+
+    /// Reads what has to be deleted before and after the Machines.
+    async fn deletion_order(
+        &self,
+        cluster: Option<&Cluster>,
+        namespace: &Namespace,
+    ) -> Result<DeletionOrder, Error>;
+}
+
+/// What is deleted before and after an object's Machines.
+pub(super) struct DeletionOrder {
+    /// What must be gone before any Machine goes, if it is still there.
+    pub before_machines: Option<String>,
+    /// The object that is deleted once the Machines are gone.
+    pub after_machines: Option<Handle>,
+}
 
 /// What becomes of an object in this pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Deletion {
+enum Deletion {
     /// The object is reconciled as usual: it is not deleted, or its deletion waits for its Cluster.
-    Tend,
+    Reconcile,
     /// The object is left alone until its next change.
     Wait,
     TearDown,
+}
+
+/// Takes the object's deletion as far as it can go. Returns how the pass ends, or nothing if the
+/// object is to be reconciled as usual.
+pub(super) async fn reconcile_delete<K: MachineOwner, Observed>(
+    object: &K,
+    cluster: Option<&Cluster>,
+    machines: &Machines<'_>,
+    now: Timestamp,
+) -> Result<Option<Observation<Observed, K::Status>>, Error> {
+    let deletion = decide(object, cluster, machines.namespace).await?;
+    if deletion == Deletion::Wait {
+        return Ok(Some(Observation::Skip {
+            recheck_after: Some(UNWATCHED),
+        }));
+    }
+    let goes_with_cluster = K::GOES_WITH_CLUSTER && cluster.is_some_and(capi::is_deleting);
+    if deletion == Deletion::Reconcile && !goes_with_cluster {
+        return Ok(None);
+    }
+    let Some(awaited) = tear_down(object, cluster, machines).await? else {
+        return Ok(Some(Observation::Skip {
+            recheck_after: None,
+        }));
+    };
+    let message = format!("Waiting for the deletion of {awaited}.");
+    let cause = Cause::new(Severity::Info, Reason::Deleting, message);
+    Ok(Some(Observation::Idle {
+        status: object.idle_status(cause, now),
+        recheck_after: Some(UNWATCHED),
+    }))
 }
 
 pub fn is_forced(object: &impl ResourceExt) -> bool {
@@ -45,24 +108,41 @@ pub fn has_served(cluster: &Cluster, control_plane: &[Machine]) -> bool {
         || control_plane.iter().any(has_node)
 }
 
-/// Rule 10: what has the data or the keys of a Cluster that has served goes only with that Cluster.
-///
-/// `initialized` is what the object itself knows of that.
-pub async fn deletion(
-    object: &impl Resource<DynamicType = ()>,
-    (owner, finalizer): (&Owner, &str),
+async fn decide<K: MachineOwner>(
+    object: &K,
     cluster: Option<&Cluster>,
-    initialized: bool,
     namespace: &Namespace,
 ) -> Result<Deletion, Error> {
     if !capi::is_deleting(object) {
-        return Ok(Deletion::Tend);
+        return Ok(Deletion::Reconcile);
     }
-    let Some(cluster) =
-        cluster.filter(|cluster| !capi::is_deleting(*cluster) && !is_forced(object))
-    else {
+    let Some(cluster) = cluster else {
         return Ok(Deletion::TearDown);
     };
+    if capi::is_deleting(cluster)
+        || is_forced(object)
+        || !is_in_use(object, cluster, namespace).await?
+    {
+        return Ok(Deletion::TearDown);
+    }
+    // Until this finalizer is gone, the garbage collector would delete whatever Quorate makes.
+    let was_foreground = remove_finalizer(object, "foregroundDeletion", namespace).await?;
+    // Someone who has taken Quorate's finalizer off wants the object gone, and the rest stays with
+    // the Cluster.
+    let has_finalizer = object.finalizers().iter().any(|name| name == K::FINALIZER);
+    if was_foreground || !has_finalizer {
+        return Ok(Deletion::Wait);
+    }
+    Ok(Deletion::Reconcile)
+}
+
+/// Rule 10: what has the data or the keys of a Cluster that has served goes only with that Cluster.
+async fn is_in_use<K: MachineOwner>(
+    object: &K,
+    cluster: &Cluster,
+    namespace: &Namespace,
+) -> Result<bool, Error> {
+    let owner = object.owner();
     let name = cluster.name_any();
     let machines = namespace
         .objects::<Machine>()
@@ -72,32 +152,24 @@ pub async fn deletion(
         .objects::<Secret>()
         .list(&owner.selector())
         .await?;
-    let is_ours =
-        |machine: &Machine| machine.labels().get(owner.label) == Some(&owner.reference.name);
-    let has_anything = !secrets.is_empty() || machines.iter().any(is_ours);
+    let has_machines = machines
+        .iter()
+        .any(|machine| machine.labels().get(owner.label) == Some(&owner.reference.name));
+    if (secrets.is_empty() && !has_machines) || ownership::is_orphaned(object, &secrets) {
+        return Ok(false);
+    }
     let control_plane: Vec<_> = machines
         .into_iter()
         .filter(|machine| machine.labels().contains_key(names::CONTROL_PLANE_LABEL))
         .collect();
     // An API server that is only just starting may be the first to use a dedicated etcd.
     let is_starting = owner.label == names::ETCD_CLUSTER_LABEL && !control_plane.is_empty();
-    let in_use = initialized || is_starting || has_served(cluster, &control_plane);
-    if !in_use || !has_anything || ownership::is_orphaned(object, &secrets) {
-        return Ok(Deletion::TearDown);
-    }
-    // Until this finalizer is gone, the garbage collector would delete whatever we make. Someone
-    // who has taken ours off wants the object gone, and the rest stays with the Cluster.
-    let was_foreground = remove_finalizer(object, "foregroundDeletion", namespace).await?;
-    let is_held = object.finalizers().iter().any(|name| name == finalizer);
-    Ok(if is_held && !was_foreground {
-        Deletion::Tend
-    } else {
-        Deletion::Wait
-    })
+    Ok(object.is_initialized() || is_starting || has_served(cluster, &control_plane))
 }
 
-/// Sets the condition `Deleting` of an object that is being looked after.
-pub fn report_held(object: &impl ResourceExt, conditions: &mut Conditions) {
+/// Sets the condition `Deleting` of an object that is reconciled as usual. If such an object has
+/// been deleted, its deletion waits for its Cluster.
+pub fn set_deleting_condition(object: &impl ResourceExt, conditions: &mut Conditions) {
     let cause = capi::is_deleting(object).then(|| {
         let message = format!(
             "The deletion waits, since Cluster {} would lose its data or its keys. All goes on as before, and it finishes \
@@ -106,142 +178,121 @@ pub fn report_held(object: &impl ResourceExt, conditions: &mut Conditions) {
             capi::cluster_name(object).unwrap_or_default(),
             names::FORCE_DELETE_ANNOTATION
         );
-        Cause::new(Severity::Warning, IN_USE, message)
+        Cause::new(Severity::Warning, Reason::InUse, message)
     });
     conditions.set_abnormal(DELETING, cause);
 }
 
-/// Whether this is the condition of an object whose deletion waits.
-pub fn says_held(condition: &Condition) -> bool {
-    condition.kind == DELETING && condition.reason.as_deref() == Some(IN_USE.as_str())
+/// Whether the condition says that its object's deletion waits for the Cluster.
+pub fn is_deletion_blocked(condition: &Condition) -> bool {
+    condition.kind == DELETING && condition.reason.as_deref() == Some(Reason::InUse.as_str())
 }
 
-pub struct Teardown<'a> {
-    pub owner: &'a Owner,
-    pub finalizer: &'static str,
-    pub cluster_deleting: bool,
-    /// What must be gone before any Machine goes, if it is not.
-    pub first: Option<String>,
-    /// What goes after the Machines.
-    pub last: Option<Handle>,
-}
-
-/// The Cluster's workers, if it has any. They need their API until they are gone, and the API its
-/// etcd.
-pub async fn workers(
+/// Describes the Cluster's workers, if it has any. Workers need their API until they are gone, and
+/// the API needs its etcd.
+pub(super) async fn remaining_workers(
     object: &impl ResourceExt,
+    namespace: &Namespace,
+) -> Result<Option<String>, Error> {
+    let cluster_name = capi::cluster_name(object).unwrap_or_default();
+    let selector = [(names::CLUSTER_NAME_LABEL, Some(cluster_name))];
+    for machine in namespace.objects::<Machine>().list(&selector).await? {
+        let labels = machine.labels();
+        if !labels.contains_key(names::CONTROL_PLANE_LABEL)
+            && !labels.contains_key(names::ETCD_CLUSTER_LABEL)
+        {
+            return Ok(Some(format!("the workers, such as {}", machine.name_any())));
+        }
+    }
+    Ok(None)
+}
+
+/// Deletes all that can be deleted now. Returns what has to be deleted before the rest can be.
+async fn tear_down<K: MachineOwner>(
+    object: &K,
+    cluster: Option<&Cluster>,
     machines: &Machines<'_>,
 ) -> Result<Option<String>, Error> {
-    let selector = [(
-        names::CLUSTER_NAME_LABEL,
-        Some(capi::cluster_name(object).unwrap_or_default()),
-    )];
-    let roles = [names::CONTROL_PLANE_LABEL, names::ETCD_CLUSTER_LABEL];
-    let is_worker =
-        |machine: &&Machine| roles.iter().all(|key| !machine.labels().contains_key(*key));
-    let all = machines
-        .namespace
-        .objects::<Machine>()
-        .list(&selector)
-        .await?;
-    Ok(all
-        .iter()
-        .find(is_worker)
-        .map(|worker| format!("the workers, such as {}", worker.name_any())))
-}
-
-/// Does all that can be done now, and returns what is being waited for.
-pub async fn tear_down(
-    object: &impl Resource<DynamicType = ()>,
-    Teardown {
-        owner,
-        finalizer,
-        cluster_deleting,
-        first,
-        last,
-    }: Teardown<'_>,
-    machines: &Machines<'_>,
-) -> Result<Option<Cause>, Error> {
-    let Inventory {
-        machines: parts,
-        leftovers,
-    } = machines.list(owner).await?;
-    let secrets = machines
-        .namespace
+    let namespace = machines.namespace;
+    let owner = object.owner();
+    let order = object.deletion_order(cluster, namespace).await?;
+    let inventory = machines.list(&owner).await?;
+    let secrets = namespace
         .objects::<Secret>()
         .list(&owner.selector())
         .await?;
-    let keep = !cluster_deleting && ownership::is_orphaned(object, &secrets);
-    let forced = !cluster_deleting && is_forced(object);
-    let waiting = |what: &str| {
-        Ok(Some(Cause::new(
-            Severity::Info,
-            Reason::Deleting,
-            format!("Waiting for the deletion of {what}."),
-        )))
-    };
-    if let Some(first) = first
-        && !keep
-        && !forced
-        && !parts.is_empty()
-    {
-        return waiting(&first);
+
+    let cluster_is_deleting = cluster.is_some_and(capi::is_deleting);
+    let orphans = !cluster_is_deleting && ownership::is_orphaned(object, &secrets);
+    let forced = !cluster_is_deleting && is_forced(object);
+    let waits_for_machines = !orphans && !inventory.machines.is_empty();
+    if waits_for_machines && !forced && order.before_machines.is_some() {
+        return Ok(order.before_machines);
     }
 
-    for leftover in &leftovers {
-        machines.sweep(leftover).await?;
-    }
-    for machine in parts.iter().map(|parts| &parts.machine) {
-        // Releasing is conditional on the Machine as it was read, so it cannot follow our own
-        // deletion of it.
-        if machines::is_held(machine) {
-            machines.release(machine).await?;
-        }
-        if !keep {
-            machines.delete(machine).await?;
-        }
-    }
-    if !keep && !parts.is_empty() {
-        return waiting(
-            &parts
-                .iter()
-                .map(|parts| parts.machine.name_any())
-                .collect::<Vec<_>>()
-                .join(", "),
-        );
+    let_machines_go(&inventory, orphans, machines).await?;
+    if waits_for_machines {
+        let names: Vec<_> = inventory
+            .machines
+            .iter()
+            .map(|parts| parts.machine.name_any())
+            .collect();
+        return Ok(Some(names.join(", ")));
     }
     if !capi::is_deleting(object) {
-        return waiting("the Cluster");
+        return Ok(Some("the Cluster".into()));
     }
 
-    // Forcing the deletion of a control plane also forces that of the etcd that it created.
-    if let Some(Handle { resource, object }) = last
-        .as_ref()
-        .filter(|last| forced && !keep && !is_forced(&last.object))
-    {
-        let patch = json!({"metadata": {"annotations": {names::FORCE_DELETE_ANNOTATION: ""}}});
-        machines
-            .namespace
-            .dynamic(resource)
-            .patch(object, patch)
-            .await?;
-    }
     // The garbage collector would be too late for an owner of the same name that follows at once.
-    if !keep {
-        let to_delete: Vec<_> = last
-            .into_iter()
-            .chain(secrets.iter().map(Handle::of))
-            .collect();
-        for Handle { resource, object } in to_delete {
-            machines
-                .namespace
-                .dynamic(&resource)
-                .delete(&object)
-                .await?;
+    if !orphans {
+        if let Some(dependent) = &order.after_machines {
+            delete_dependent(dependent, forced, namespace).await?;
+        }
+        for secret in &secrets {
+            let Handle { resource, object } = Handle::of(secret);
+            namespace.dynamic(&resource).delete(&object).await?;
         }
     }
-    remove_finalizer(object, finalizer, machines.namespace).await?;
+    remove_finalizer(object, K::FINALIZER, namespace).await?;
     Ok(None)
+}
+
+/// Removes the Machines' pre-terminate hooks, and deletes the Machines unless the user `orphans`
+/// them.
+async fn let_machines_go(
+    inventory: &Inventory,
+    orphans: bool,
+    machines: &Machines<'_>,
+) -> Result<(), Error> {
+    for leftover in &inventory.leftovers {
+        machines.sweep(leftover).await?;
+    }
+    for parts in &inventory.machines {
+        // Removing the hook is conditional on the Machine as it was read, so it cannot follow the
+        // Machine's deletion.
+        if machines::is_held(&parts.machine) {
+            machines.release(&parts.machine).await?;
+        }
+        if !orphans {
+            machines.delete(&parts.machine).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Deletes the etcd that a control plane has created. Forcing the control plane's deletion also
+/// forces this one.
+async fn delete_dependent(
+    dependent: &Handle,
+    forced: bool,
+    namespace: &Namespace,
+) -> Result<(), Error> {
+    let api = namespace.dynamic(&dependent.resource);
+    if forced && !is_forced(&dependent.object) {
+        let patch = json!({"metadata": {"annotations": {names::FORCE_DELETE_ANNOTATION: ""}}});
+        api.patch(&dependent.object, patch).await?;
+    }
+    Ok(api.delete(&dependent.object).await?)
 }
 
 /// Removes a finalizer, and returns whether the object had it.

@@ -49,6 +49,11 @@ pub trait Backend {
     /// Whether the old cluster can take no write (rule 9).
     fn fence_holds(&self, restore: &RestoreState) -> bool;
 
+    /// Returns the one old host that the fence would spare, if the back end keeps only one.
+    fn host_to_keep(&self, _restore: &RestoreState) -> Option<String> {
+        None
+    }
+
     /// Returns the next step towards a fence that holds. `request` is absent if it was deleted.
     fn fence(
         &self,

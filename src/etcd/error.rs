@@ -89,3 +89,22 @@ impl EtcdError {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A frozen member looks the same as one that waits for a quorum, so the message blames neither.
+    #[test]
+    fn a_member_that_accepts_connections_in_silence_is_not_said_to_lack_a_quorum() {
+        let address = SocketAddr::from(([192, 0, 2, 1], 2379));
+        for error in [EtcdError::NotServing(address), EtcdError::Stalled(address)] {
+            assert!(!error.to_string().contains("quorum"), "{error}");
+        }
+        assert!(
+            EtcdError::NotServing(address)
+                .to_string()
+                .contains("frozen")
+        );
+    }
+}

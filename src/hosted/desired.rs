@@ -189,6 +189,11 @@ impl Write {
         self.live.is_some() && (self.credentials.is_some() || self.resource.group == "apps")
     }
 
+    /// Whether the write is to an object of kind `K`.
+    pub fn is_of<K: HostedKind>(&self) -> bool {
+        self.resource.kind == K::kind(&())
+    }
+
     /// Returns the reason of the write's event.
     pub fn verb(&self) -> &'static str {
         match (&self.live, &self.wanted, &self.credentials) {

@@ -4,6 +4,7 @@ mod dry_run;
 mod forecast;
 mod manifests;
 mod report;
+mod restore;
 mod view;
 
 use std::collections::BTreeMap;
@@ -11,8 +12,8 @@ use std::process::ExitCode;
 
 use futures::channel::mpsc;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::DynamicObject;
-use kube::{Client, ResourceExt};
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
@@ -20,6 +21,7 @@ use super::CommandError;
 use super::connection::{self, Connection, Target};
 use super::lookup::{self, Kind, Name};
 use crate::api::capi::{self, Cluster};
+use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::{names, reading};
 use crate::controllers::explain::{Explanation, Finding, Observer};
 use crate::controllers::{self, control_plane, etcdadm_cluster, hosted_control_plane};
@@ -75,7 +77,8 @@ pub async fn run(options: Options) -> Result<ExitCode, CommandError> {
             ));
         }
         let namespace = manifest.namespace.as_ref().unwrap_or(&connection.namespace);
-        let ours = Kind::of(&manifest.kind.group, &manifest.kind.kind).is_some();
+        let ours = Kind::of(&manifest.kind.group, &manifest.kind.kind).is_some()
+            || restore::is_restore(&manifest.kind.group, &manifest.kind.kind);
         let mut report = Report::new(label);
         match dry_run::apply(&connection.client, manifest, namespace).await? {
             Outcome::Applied(outcome) => {
@@ -137,7 +140,7 @@ async fn explain_change(
     name: &Name,
     mut applied: Vec<Applied>,
 ) -> Result<ExitCode, CommandError> {
-    add_cluster_labels(&mut applied);
+    add_cluster_labels(&connection.client, &mut applied).await;
 
     let mut subjects = BTreeMap::new();
     if *name != Name::Any {
@@ -178,7 +181,8 @@ async fn explain_change(
             return Ok(ExitCode::FAILURE);
         }
     }
-    if subjects.is_empty() {
+    let restores = restore::select(&applied, name);
+    if subjects.is_empty() && restores.is_empty() {
         return Err(CommandError::NotInFile(name.clone()));
     }
 
@@ -202,13 +206,7 @@ async fn explain_change(
         let mut explanation = namespace_view
             .explain_object(kind, &object, stored.as_ref())
             .await;
-        let etcd = match &mut explanation {
-            Ok(Explanation {
-                finding: Finding::Seen(assessment),
-                ..
-            }) => assessment.etcd.take(),
-            _ => None,
-        };
+        let etcd = take_dedicated_etcd(&mut explanation);
         let mut report = Report::new(format!("{kind} {name}"));
         report.explain_change(stored.as_ref(), changed, explanation, Timestamp::now());
         succeeded &= report.print()?;
@@ -230,6 +228,9 @@ async fn explain_change(
             succeeded &= report.print()?;
         }
     }
+    for object in restores {
+        succeeded &= restore::explain(&connection.client, object, &applied).await?;
+    }
     Ok(if succeeded {
         ExitCode::SUCCESS
     } else {
@@ -237,33 +238,53 @@ async fn explain_change(
     })
 }
 
+/// Takes out the EtcdadmCluster that a control plane would create or change.
+fn take_dedicated_etcd(
+    explanation: &mut Result<Explanation, ExplainError>,
+) -> Option<EtcdadmCluster> {
+    match &mut explanation.as_mut().ok()?.finding {
+        Finding::Active(assessment) => assessment.etcd.take(),
+        Finding::Deleting | Finding::Idle(_) => None,
+    }
+}
+
 /// Labels each control plane with the Cluster that names it, as Cluster API would label a new one.
-fn add_cluster_labels(applied: &mut [Applied]) {
-    let clusters = applied
+/// That Cluster may be in the file, or stored already.
+async fn add_cluster_labels(client: &Client, applied: &mut [Applied]) {
+    let in_file: Vec<Cluster> = applied
         .iter()
-        .filter(|change| change.resource.group == capi::GROUP && change.resource.kind == "Cluster");
-    let clusters: Vec<Cluster> = clusters
+        .filter(|change| change.resource.group == capi::GROUP && change.resource.kind == "Cluster")
         .filter_map(|change| convert(&change.after).ok())
         .collect();
-    for Applied {
-        resource, after, ..
-    } in applied
-    {
-        let refers_to_object = |cluster: &&Cluster| {
-            let reference = cluster.spec.control_plane_ref.as_ref();
-            cluster.namespace() == after.namespace()
-                && reference.is_some_and(|target| {
-                    target.kind == resource.kind && target.name == after.name_any()
-                })
-        };
-        if Kind::of(&resource.group, &resource.kind).is_some()
-            && let Some(cluster) = clusters.iter().find(refers_to_object)
-        {
-            after
+    for change in applied {
+        if Kind::of(&change.resource.group, &change.resource.kind).is_none() {
+            continue;
+        }
+        let mut name = cluster_naming(change, &in_file);
+        if name.is_none() && capi::cluster_name(&change.after).is_none() {
+            let namespace = change.after.namespace().unwrap_or_default();
+            let api = Api::<Cluster>::namespaced(client.clone(), &namespace);
+            // If the list fails, the control plane is reported as one that has no owner yet.
+            if let Ok(stored) = api.list(&ListParams::default()).await {
+                name = cluster_naming(change, &stored.items);
+            }
+        }
+        if let Some(name) = name {
+            change
+                .after
                 .labels_mut()
-                .insert(names::CLUSTER_NAME_LABEL.into(), cluster.name_any());
+                .insert(names::CLUSTER_NAME_LABEL.into(), name);
         }
     }
+}
+
+/// Returns the name of the Cluster whose `controlPlaneRef` names the applied object.
+fn cluster_naming(change: &Applied, clusters: &[Cluster]) -> Option<String> {
+    let cluster = clusters.iter().find(|cluster| {
+        cluster.namespace() == change.after.namespace()
+            && cluster.has_control_plane(&change.after, &change.resource)
+    })?;
+    Some(cluster.name_any())
 }
 
 fn convert<T: DeserializeOwned>(object: &impl serde::Serialize) -> Result<T, serde_json::Error> {

@@ -11,8 +11,9 @@ use super::forecast::{End, Event, forecast};
 use crate::api::condition::Condition;
 use crate::cli::terminal::{self, plain};
 use crate::controllers::explain::{Assessment, Explanation, Finding, Start};
-use crate::controllers::teardown::says_held;
+use crate::controllers::teardown::is_deletion_blocked;
 use crate::engine::membership::{Platform, Step};
+use crate::engine::restore::preview::Preview;
 
 pub struct Report {
     text: String,
@@ -101,10 +102,8 @@ impl Report {
                     .trim(),
                 );
             }
-            Finding::Unattended(cause) => {
-                self.say(format_args!("{}: {}", cause.reason, cause.message))
-            }
-            Finding::Seen(assessment) => match assessment.conditions {
+            Finding::Idle(cause) => self.say(format_args!("{}: {}", cause.reason, cause.message)),
+            Finding::Active(assessment) => match assessment.conditions {
                 Ok(conditions) => {
                     self.conditions(&conditions);
                     // Only the manager knows that a step has failed, or that its route is worse than ours.
@@ -155,7 +154,7 @@ impl Report {
             "EtcdCAUpToDate",
         ];
         for condition in conditions {
-            if says_held(condition)
+            if is_deletion_blocked(condition)
                 || (!condition.is_true() && separate.contains(&condition.kind.as_str()))
             {
                 self.say(sentence(condition));
@@ -184,18 +183,19 @@ impl Report {
             refusal,
             remarks,
             start,
+            restores,
             ..
         } = match finding {
             Finding::Deleting => {
                 return self.say("It is being deleted, so the change would cause nothing.");
             }
-            Finding::Unattended(cause) => {
+            Finding::Idle(cause) => {
                 return self.fail(format_args!(
                     "Quorate would leave it alone. {}: {}",
                     cause.reason, cause.message
                 ));
             }
-            Finding::Seen(assessment) => *assessment,
+            Finding::Active(assessment) => *assessment,
         };
         if let Some(refusal) = refusal {
             return self.fail(format_args!(
@@ -215,6 +215,13 @@ impl Report {
         for remark in &remarks {
             self.say(remark);
         }
+        for (name, preview) in &restores {
+            if matches!(preview, Ok(Preview::Steps(_) | Preview::UnderWay)) {
+                self.say(format_args!(
+                    "EtcdRestore {name} comes first, and the steps below leave it out."
+                ));
+            }
+        }
         match stored.map(reported) {
             None => self.say("It is new."),
             Some(_) if !changed => self.say("Its spec stays as it is."),
@@ -229,6 +236,71 @@ impl Report {
             Err(why) => self.fail(format_args!(
                 "Its steps cannot be told as things stand. {why}"
             )),
+        }
+    }
+
+    /// Says what the EtcdRestore of this name would do. `explanation` is of the owner of the etcd.
+    pub(super) fn explain_restore(
+        &mut self,
+        name: &str,
+        explanation: Result<Explanation, ExplainError>,
+    ) {
+        let Explanation { pause, finding } = match explanation {
+            Ok(explanation) => explanation,
+            Err(error) => {
+                return self.fail(format_args!(
+                    "The API server accepts it. Its steps cannot be told: {error}"
+                ));
+            }
+        };
+        let mut assessment = match finding {
+            Finding::Deleting => {
+                return self.fail("The cluster is being deleted, so nothing would be restored.");
+            }
+            Finding::Idle(cause) => {
+                return self.fail(format_args!(
+                    "It would not begin, since Quorate leaves the cluster alone. {}: {}",
+                    cause.reason, cause.message
+                ));
+            }
+            Finding::Active(assessment) => assessment,
+        };
+        if let Some(pause) = pause {
+            self.say(format_args!(
+                "The cluster is paused by {pause}, so nothing happens until that ends."
+            ));
+        }
+        match (assessment.restores.remove(name), assessment.conditions) {
+            (Some(Ok(preview)), _) => self.preview(preview),
+            (Some(Err(limitation)), _) | (None, Err(limitation)) => self.fail(format_args!(
+                "The API server accepts it. Its steps cannot be told, since {limitation}."
+            )),
+            (None, Ok(_)) => self.say("It is being deleted, so the change would cause nothing."),
+        }
+    }
+
+    fn preview(&mut self, preview: Preview) {
+        match preview {
+            Preview::Finished => self.say("It has been carried out, and does not run again."),
+            Preview::UnderWay => {
+                self.say("It is under way. Its Ready condition says how far it has got.")
+            }
+            Preview::Refused(cause) => self.fail(format_args!(
+                "Quorate would refuse it. {}: {}",
+                cause.reason, cause.message
+            )),
+            Preview::Waits(cause) => self.say(format_args!(
+                "It would wait. {}: {}",
+                cause.reason, cause.message
+            )),
+            Preview::Steps(steps) => self.numbered(&steps),
+        }
+    }
+
+    fn numbered(&mut self, steps: &[String]) {
+        let width = steps.len().to_string().len();
+        for (step, number) in steps.iter().zip(1..) {
+            self.say(format_args!("{number:width$}. {step}"));
         }
     }
 
@@ -257,13 +329,11 @@ impl Report {
                 "{plural} to create: {created}. To delete: {deleted}."
             )),
         }
-        let width = events.len().to_string().len();
-        for (event, number) in events.iter().zip(1..) {
-            self.say(format_args!(
-                "{number:width$}. {}",
-                event.describe(platform)
-            ));
-        }
+        let steps: Vec<_> = events
+            .iter()
+            .map(|event| event.describe(platform))
+            .collect();
+        self.numbered(&steps);
         match end {
             End::Settled => {}
             End::Stuck(wait) => self.say(format_args!(

@@ -79,6 +79,11 @@ impl View {
             _ => {}
         }
         let response = self.real.send(request).await?;
+        if response.status() == StatusCode::OK && path.ends_with("/etcdrestores") {
+            let mut list = serde_json::from_slice(&response.into_body().collect_bytes().await?)?;
+            apply_to_list(&self.changed, &path, &mut list);
+            return reply(StatusCode::OK, &list);
+        }
         if response.status() != StatusCode::FORBIDDEN {
             return Ok(response);
         }
@@ -129,6 +134,21 @@ impl View {
     }
 }
 
+/// Puts the new and changed objects into the list at `path`. The controllers find EtcdRestores by
+/// listing them all, and every other object that a file can change by its name.
+fn apply_to_list(changed: &BTreeMap<String, Value>, path: &str, list: &mut Value) {
+    let Some(items) = list["items"].as_array_mut() else {
+        return;
+    };
+    let prefix = format!("{}/", key(path));
+    for (key, object) in changed {
+        if let Some(name) = key.strip_prefix(&prefix) {
+            items.retain(|item| item["metadata"]["name"] != name);
+            items.push(object.clone());
+        }
+    }
+}
+
 fn reply(status: StatusCode, body: &Value) -> Result<Response<Body>, BoxError> {
     Ok(Response::builder()
         .status(status)
@@ -140,4 +160,29 @@ fn failure(status: StatusCode, reason: &str, message: &str) -> Result<Response<B
         status,
         &json!({"status": "Failure", "code": status.as_u16(), "reason": reason, "message": message}),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_has_the_files_objects_of_its_own_namespace() {
+        let path =
+            |namespace: &str| format!("/apis/a.example/v1/namespaces/{namespace}/etcdrestores");
+        let object = |name: &str, spec: &str| json!({"metadata": {"name": name}, "spec": spec});
+        let mut changed = BTreeMap::new();
+        for (namespace, name) in [("one", "b"), ("one", "c"), ("two", "d")] {
+            changed.insert(
+                key(&format!("{}/{name}", path(namespace))),
+                object(name, "new"),
+            );
+        }
+        let mut list = json!({"items": [object("a", "old"), object("b", "old")]});
+        apply_to_list(&changed, &path("one"), &mut list);
+        assert_eq!(
+            list["items"],
+            json!([object("a", "old"), object("b", "new"), object("c", "new")])
+        );
+    }
 }

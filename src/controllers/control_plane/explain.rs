@@ -1,20 +1,19 @@
 //! What a pass would find of a QuorateControlPlane.
 
-use kube::ResourceExt;
 use serde_json::json;
 
 use super::execute::Operation;
 use super::external_etcd::EtcdTopology;
 use super::observe::{self, Observed};
 use super::validation::{self, COMPONENTS, ValidatedSpec};
-use super::{Memory, dedicated, nodes, origin, plan, status};
-use crate::api::capi::Machine;
+use super::{Memory, dedicated, nodes, origin, owning_cluster, plan, status};
+use crate::api::capi::{Cluster, Machine};
 use crate::api::control_plane::QuorateControlPlane;
-use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
 use crate::api::version;
 use crate::controllers::Error;
 use crate::controllers::explain::{self, Assessment, Explanation, Finding, Limitation, Observer};
-use crate::controllers::teardown;
+
 use crate::engine::membership::{ControlPlaneHealth, ReplaceReason};
 use crate::engine::{self, membership};
 
@@ -24,58 +23,70 @@ pub async fn explain(
     stored: Option<&QuorateControlPlane>,
     observer: &Observer<'_>,
 ) -> Result<Explanation, Error> {
-    let cluster = observer.cluster(&object).await?;
+    observer
+        .explain(&object, owning_cluster::select, |cluster| {
+            assess(&object, stored, cluster, observer)
+        })
+        .await
+}
+
+async fn assess(
+    object: &QuorateControlPlane,
+    stored: Option<&QuorateControlPlane>,
+    cluster: Cluster,
+    observer: &Observer<'_>,
+) -> Result<Finding, Error> {
     let now = observer.now;
     let mut memory = Memory::default();
-    let pause = explain::pause(&object, cluster.as_ref());
-    let found = |finding| Ok(Explanation { pause, finding });
-    let is_held = object
-        .status
-        .iter()
-        .flat_map(|status| &status.conditions)
-        .any(teardown::says_held);
-    if explain::is_being_removed(&object, cluster.as_ref(), is_held) {
-        return found(Finding::Deleting);
-    }
-    let Some(cluster) =
-        cluster.filter(|cluster| is_held || super::is_named_by(cluster, &object.name_any()))
-    else {
-        return found(Finding::Unattended(super::no_cluster()));
-    };
     let mut observed =
-        match observe::observe(&object, cluster, &observer.machines, &mut memory, now).await? {
+        match observe::observe(object, cluster, &observer.machines, &mut memory, now).await? {
             Ok(observed) => observed,
-            Err(cause) => return found(Finding::Unattended(cause)),
+            Err(cause) => return Ok(Finding::Idle(cause)),
         };
-
     let reported = object.status.clone().unwrap_or_default();
-    let silent = observed.node_probe.is_some() && !observed.answers();
-    let limitation = observer
-        .limitation(&observed.group.etcd, &reported.etcd.members)
-        .or_else(|| explain::unreached_endpoints(&observed.external_etcd, &reported.etcd.members));
-    let conditions =
-        match limitation.or(silent.then(|| Limitation::NoRoute("the cluster's API".into()))) {
-            None => {
-                let plan = plan::plan(&observed, &memory.addon_checks, membership::plan, now);
-                Ok(status::status(&observed, &plan, None, true, now).conditions)
-            }
-            Some(limitation) => {
-                use_reported(&mut observed, stored, observer);
-                Err(limitation)
-            }
-        };
+    let members = &reported.etcd.members;
+    let restores =
+        observer.preview_restores(&observed.group, members, object.spec.backup.is_some());
+    let conditions = match limitation(&observed, members, observer) {
+        None => {
+            let plan = plan::plan(&observed, &memory.addon_checks, membership::plan, now);
+            Ok(status::status(&observed, &plan, None, true, now).conditions)
+        }
+        Some(limitation) => {
+            use_reported(&mut observed, stored, observer);
+            Err(limitation)
+        }
+    };
     let mut assessment = Assessment::new(
         &observed.group,
         conditions,
         &reported.conditions,
-        validation::caveats(&object),
+        validation::caveats(object),
         now,
     );
     if let Ok(Some(start)) = &mut assessment.start {
         start.runs_control_plane = true;
     }
     assessment.etcd = own_etcd(&observed);
-    found(Finding::Seen(Box::new(assessment)))
+    assessment.restores = restores;
+    Ok(Finding::Active(Box::new(assessment)))
+}
+
+fn limitation(
+    observed: &Observed,
+    reported: &[MemberStatus],
+    observer: &Observer<'_>,
+) -> Option<Limitation> {
+    if let Some(limitation) = observer.limitation(observed.etcd(), reported) {
+        return Some(limitation);
+    }
+    if let Some(limitation) = explain::unreached_endpoints(&observed.external_etcd, reported) {
+        return Some(limitation);
+    }
+    if observed.node_probe.is_some() && !observed.answers() {
+        return Some(Limitation::NoRoute("the cluster's API".into()));
+    }
+    None
 }
 
 fn use_reported(

@@ -5,6 +5,7 @@ mod execute;
 #[cfg(feature = "program")]
 pub mod explain;
 pub mod external_etcd;
+mod hosts;
 mod immutable;
 mod keys;
 pub mod lineage;
@@ -12,7 +13,9 @@ mod machines;
 mod memory;
 mod nodes;
 mod observe;
+mod obstacle;
 mod origin;
+pub mod owning_cluster;
 mod plan;
 mod record;
 mod shutdown;
@@ -20,11 +23,10 @@ mod status;
 mod validation;
 
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
 
 use super::driver::{self, Controller, Observation, Outcome};
 use super::metrics::ObjectMetrics;
-use super::teardown::{self, Deletion, Teardown};
+use super::teardown::{self, DeletionOrder, MachineOwner};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
@@ -37,7 +39,7 @@ use crate::engine::Action;
 use crate::engine::membership::Planner;
 use crate::machines::Machines;
 use crate::members::Executor;
-use crate::objects::Handle;
+use crate::objects::{Handle, Namespace, Owner};
 use execute::Operation;
 use external_etcd::EtcdTopology;
 pub use memory::Memory;
@@ -68,33 +70,39 @@ impl Pass<'_> {
             now: self.now,
         }
     }
+}
 
-    /// Deletes what can be deleted now, and returns what the rest waits for.
-    async fn tear_down(
+impl MachineOwner for QuorateControlPlane {
+    const FINALIZER: &'static str = names::CONTROL_PLANE_FINALIZER;
+    /// Cluster API deletes the control plane itself, once the workers are gone.
+    const GOES_WITH_CLUSTER: bool = false;
+
+    fn owner(&self) -> Owner {
+        observe::owner(self)
+    }
+
+    fn is_initialized(&self) -> bool {
+        record::Record::of(self).is_ok_and(|record| record.initialized)
+    }
+
+    fn idle_status(&self, cause: Cause, now: Timestamp) -> Status {
+        status::idle(self, cause, now)
+    }
+
+    async fn deletion_order(
         &self,
-        object: &QuorateControlPlane,
-        cluster: Option<&Cluster>,
-    ) -> Result<Option<Cause>, Error> {
+        _: Option<&Cluster>,
+        namespace: &Namespace,
+    ) -> Result<DeletionOrder, Error> {
         let mut etcd = None;
-        if let EtcdTopology::Cluster(name) = EtcdTopology::of(object) {
-            etcd = self
-                .machines
-                .namespace
-                .objects::<EtcdadmCluster>()
-                .get(&name)
-                .await?;
+        if let EtcdTopology::Cluster(name) = EtcdTopology::of(self) {
+            etcd = namespace.objects::<EtcdadmCluster>().get(&name).await?;
         }
-        let own_etcd = etcd
-            .as_ref()
-            .filter(|etcd| external_etcd::is_ours(etcd, object));
-        let teardown = Teardown {
-            owner: &observe::owner(object),
-            finalizer: names::CONTROL_PLANE_FINALIZER,
-            cluster_deleting: cluster.is_some_and(capi::is_deleting),
-            first: teardown::workers(object, &self.machines).await?,
-            last: own_etcd.map(Handle::of),
-        };
-        teardown::tear_down(object, teardown, &self.machines).await
+        let own_etcd = etcd.filter(|etcd| external_etcd::is_ours(etcd, self));
+        Ok(DeletionOrder {
+            before_machines: teardown::remaining_workers(self, namespace).await?,
+            after_machines: own_etcd.as_ref().map(Handle::of),
+        })
     }
 }
 
@@ -111,29 +119,14 @@ impl Controller for Pass<'_> {
     ) -> Result<Observation<Observed, Status>, Error> {
         let now = self.now;
         let idle = |cause, recheck_after| Observation::Idle {
-            status: status::unattended(object, cause, now),
+            status: status::idle(object, cause, now),
             recheck_after,
         };
-        let owner = (&observe::owner(object), names::CONTROL_PLANE_FINALIZER);
-        let initialized = record::Record::of(object).is_ok_and(|record| record.initialized);
-        let namespace = self.machines.namespace;
-        match teardown::deletion(object, owner, cluster.as_ref(), initialized, namespace).await? {
-            Deletion::Tend => {}
-            Deletion::Wait => {
-                return Ok(Observation::Skip {
-                    recheck_after: Some(UNWATCHED),
-                });
-            }
-            Deletion::TearDown => {
-                return Ok(match self.tear_down(object, cluster.as_ref()).await? {
-                    Some(cause) => idle(cause, Some(UNWATCHED)),
-                    None => Observation::Skip {
-                        recheck_after: None,
-                    },
-                });
-            }
+        if let Some(observation) =
+            teardown::reconcile_delete(object, cluster.as_ref(), &self.machines, now).await?
+        {
+            return Ok(observation);
         }
-
         if cluster.as_ref().is_some_and(capi::is_deleting) {
             let message = "Waiting for Cluster API to delete the workers.";
             return Ok(idle(
@@ -141,14 +134,10 @@ impl Controller for Pass<'_> {
                 None,
             ));
         }
-        // After a rename in Git, the Cluster names a successor that cannot take these Machines over.
-        let is_needed = |cluster: &Cluster| {
-            is_named_by(cluster, &object.name_any()) || capi::is_deleting(object)
+        let cluster = match owning_cluster::select(object, cluster, capi::is_deleting(object)) {
+            Ok(cluster) => cluster,
+            Err(cause) => return Ok(idle(cause, None)),
         };
-        let Some(cluster) = cluster.filter(is_needed) else {
-            return Ok(idle(no_cluster(), None));
-        };
-
         match observe::observe(object, cluster, &self.machines, self.memory, now).await? {
             Ok(mut observed) => {
                 observed.group.etcd.restores.transfer = self.memory.transfer_task.status();
@@ -226,19 +215,4 @@ impl Controller for Pass<'_> {
     fn forget(&mut self) {
         *self.memory = self.memory.fresh();
     }
-}
-
-/// Whether the Cluster's `controlPlaneRef` names this QuorateControlPlane.
-pub fn is_named_by(cluster: &Cluster, name: &str) -> bool {
-    cluster
-        .spec
-        .control_plane_ref
-        .as_ref()
-        .is_some_and(|to| to.is::<QuorateControlPlane>() && to.name == name)
-}
-
-/// Says that no Cluster refers to a control plane, and how one does.
-pub(super) fn no_cluster() -> Cause {
-    let message = "Waiting for a Cluster whose spec.controlPlaneRef names this control plane.";
-    Cause::new(Severity::Info, Reason::WaitingForCluster, message)
 }

@@ -6,9 +6,9 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::execute::Operation;
-use super::observe::{self, Observed};
+use super::observe::Observed;
 use super::plan::Plan;
-use super::{keys, nodes, validation};
+use super::{hosts, keys, nodes, validation};
 use crate::api::condition::Condition;
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions};
@@ -52,7 +52,7 @@ impl Reconciled for QuorateControlPlane {
 }
 
 /// Returns the status of a control plane that is left alone because of `cause`.
-pub fn unattended(object: &QuorateControlPlane, cause: Cause, now: Timestamp) -> Status {
+pub fn idle(object: &QuorateControlPlane, cause: Cause, now: Timestamp) -> Status {
     let mut status = object.status.clone().unwrap_or_default();
     status.observed_generation = object.metadata.generation;
     let mut conditions = Conditions::new(&mut status.conditions, now);
@@ -195,7 +195,7 @@ pub fn status(
     conditions.set_activity(Reason::ScalingDown, (present > wanted).then(scaling));
     conditions.set_activity(Reason::Remediating, remediating(observed));
     conditions.set_activity(Reason::KeepingOldData, keeping_old_data(&observed.group));
-    teardown::report_held(object, &mut conditions);
+    teardown::set_deleting_condition(object, &mut conditions);
     conditions.set(
         CA_LASTS,
         ca_expiring(ca_expiry, observed.group.policy.validity, now),
@@ -243,7 +243,7 @@ fn count(observed: &Observed, status: &mut Status) {
     ));
 
     let mut versions = BTreeMap::new();
-    for version in observe::running(&observed.group.machines, &observed.nodes) {
+    for version in hosts::running_versions(&observed.group.machines, &observed.nodes) {
         *versions.entry(version).or_default() += 1;
     }
     let versions = versions

@@ -3,60 +3,56 @@
 use kube::ResourceExt;
 
 use super::{no_cluster, observe, plan, status, validation};
+use crate::api::capi::Cluster;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::{given, names};
 use crate::controllers::explain::{self, Assessment, Explanation, Finding, Observer};
-use crate::controllers::teardown;
+
 use crate::controllers::{Error, etcdadm_config};
 use crate::engine::membership;
 use crate::etcd::client::Dialler;
 
 /// Looks at an EtcdadmCluster, which may differ from the stored one.
 pub async fn explain(
-    mut object: EtcdadmCluster,
+    object: EtcdadmCluster,
     observer: &Observer<'_>,
 ) -> Result<Explanation, Error> {
-    let cluster = observer.cluster(&object).await?;
+    observer
+        .explain(
+            &object,
+            |object, cluster, _| cluster.ok_or_else(|| no_cluster(object)),
+            |cluster| assess(object.clone(), cluster, observer),
+        )
+        .await
+}
+
+async fn assess(
+    mut object: EtcdadmCluster,
+    cluster: Cluster,
+    observer: &Observer<'_>,
+) -> Result<Finding, Error> {
     let now = observer.now;
-    let pause = explain::pause(&object, cluster.as_ref());
-    let found = |finding| Ok(Explanation { pause, finding });
-    let is_held = object
-        .status
-        .iter()
-        .flat_map(|status| &status.conditions)
-        .any(teardown::says_held);
-    if explain::is_being_removed(&object, cluster.as_ref(), is_held) {
-        return found(Finding::Deleting);
-    }
-    let Some(cluster) = cluster else {
-        return found(Finding::Unattended(no_cluster(&object)));
-    };
     if observer.secrets_forbidden {
         name_version(&mut object, observer).await?;
     }
-    let mut observed = match observe::observe(
-        &object,
-        cluster,
-        &observer.machines,
-        &Dialler::default(),
-        now,
-    )
-    .await?
-    {
-        Ok(observed) => observed,
-        Err(cause) => return found(Finding::Unattended(cause)),
-    };
-
+    let dialler = Dialler::default();
+    let mut observed =
+        match observe::observe(&object, cluster, &observer.machines, &dialler, now).await? {
+            Ok(observed) => observed,
+            Err(cause) => return Ok(Finding::Idle(cause)),
+        };
     let reported = object.status.clone().unwrap_or_default();
+    let restores = observer.preview_restores(
+        &observed.group,
+        &reported.members,
+        object.spec.backup.is_some(),
+    );
     let conditions = match observer.limitation(&observed.group.etcd, &reported.members) {
-        None => Ok(status::status(
-            &observed,
-            &plan::plan(&observed, membership::plan, now),
-            None,
-            now,
-        )
-        .conditions),
+        None => {
+            let plan = plan::plan(&observed, membership::plan, now);
+            Ok(status::status(&observed, &plan, None, now).conditions)
+        }
         Some(limitation) => {
             let wanted = observed
                 .validated
@@ -79,7 +75,8 @@ pub async fn explain(
     if let Ok(Some(start)) = &mut assessment.start {
         start.sets_endpoints = observed.is_listed();
     }
-    found(Finding::Seen(Box::new(assessment)))
+    assessment.restores = restores;
+    Ok(Finding::Active(Box::new(assessment)))
 }
 
 /// A spec that names no version means the one in the record, which is a Secret. That is the oldest that runs, with the

@@ -18,7 +18,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::driver::{self, Controller, Observation, Outcome};
 use super::metrics::ObjectMetrics;
-use super::teardown::{self, Deletion, Teardown};
+use super::teardown::{self, DeletionOrder, MachineOwner};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
@@ -30,6 +30,7 @@ use crate::engine::membership::Planner;
 use crate::etcd::client::Dialler;
 use crate::machines::Machines;
 use crate::members::Executor;
+use crate::objects::{Namespace, Owner};
 use crate::transfer::TransferTask;
 pub use control_plane::KnownEndpoints;
 use execute::Operation;
@@ -83,27 +84,41 @@ impl Pass<'_> {
             now: self.now,
         }
     }
+}
 
-    /// Deletes what can be deleted now, and returns what the rest waits for.
-    async fn tear_down(
+impl MachineOwner for EtcdadmCluster {
+    const FINALIZER: &'static str = names::FINALIZER;
+    /// A Cluster waits for all its Machines, and deletes only those that it owns itself. The
+    /// garbage collector would get to the EtcdadmCluster only once the Cluster is gone.
+    const GOES_WITH_CLUSTER: bool = true;
+
+    fn owner(&self) -> Owner {
+        observe::owner(self)
+    }
+
+    /// Only a control plane keeps a record of its API.
+    fn is_initialized(&self) -> bool {
+        false
+    }
+
+    fn idle_status(&self, cause: Cause, now: Timestamp) -> EtcdadmClusterStatus {
+        status::idle(self, cause, now)
+    }
+
+    async fn deletion_order(
         &self,
-        object: &EtcdadmCluster,
         cluster: Option<&Cluster>,
-    ) -> Result<Option<Cause>, Error> {
-        let deleted_cluster = cluster.filter(|cluster| capi::is_deleting(*cluster));
-        let first = match deleted_cluster {
+        namespace: &Namespace,
+    ) -> Result<DeletionOrder, Error> {
+        let before_machines = match cluster.filter(|cluster| capi::is_deleting(*cluster)) {
             Some(cluster) if !cluster.is_past_hooks() => Some("the Cluster to begin".into()),
-            Some(_) => teardown::workers(object, &self.machines).await?,
+            Some(_) => teardown::remaining_workers(self, namespace).await?,
             None => None,
         };
-        let teardown = Teardown {
-            owner: &observe::owner(object),
-            finalizer: names::FINALIZER,
-            cluster_deleting: deleted_cluster.is_some(),
-            first,
-            last: None,
-        };
-        teardown::tear_down(object, teardown, &self.machines).await
+        Ok(DeletionOrder {
+            before_machines,
+            after_machines: None,
+        })
     }
 }
 
@@ -120,27 +135,13 @@ impl Controller for Pass<'_> {
     ) -> Result<Observation<Observed, EtcdadmClusterStatus>, Error> {
         let now = self.now;
         let idle = |cause, recheck_after| Observation::Idle {
-            status: status::unattended(object, cause, now),
+            status: status::idle(object, cause, now),
             recheck_after,
         };
-        let owner = (&observe::owner(object), names::FINALIZER);
-        let namespace = self.machines.namespace;
-        let deletion =
-            teardown::deletion(object, owner, cluster.as_ref(), false, namespace).await?;
-        if deletion == Deletion::Wait {
-            return Ok(Observation::Skip {
-                recheck_after: Some(UNWATCHED),
-            });
-        }
-        // A Cluster waits for all its Machines, and deletes only those that it owns itself. The
-        // garbage collector would get to the EtcdadmCluster only once the Cluster is gone.
-        if deletion == Deletion::TearDown || cluster.as_ref().is_some_and(capi::is_deleting) {
-            return Ok(match self.tear_down(object, cluster.as_ref()).await? {
-                Some(cause) => idle(cause, Some(UNWATCHED)),
-                None => Observation::Skip {
-                    recheck_after: None,
-                },
-            });
+        if let Some(observation) =
+            teardown::reconcile_delete(object, cluster.as_ref(), &self.machines, now).await?
+        {
+            return Ok(observation);
         }
         let Some(cluster) = cluster else {
             return Ok(idle(no_cluster(object), None));

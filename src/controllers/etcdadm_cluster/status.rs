@@ -54,7 +54,7 @@ impl Reconciled for EtcdadmCluster {
 }
 
 /// Returns the status of a cluster that is left alone because of `cause`.
-pub fn unattended(object: &EtcdadmCluster, cause: Cause, now: Timestamp) -> EtcdadmClusterStatus {
+pub fn idle(object: &EtcdadmCluster, cause: Cause, now: Timestamp) -> EtcdadmClusterStatus {
     let mut status = object.status.clone().unwrap_or_default();
     status.observed_generation = object.metadata.generation;
     status.ready = Some(false);
@@ -224,7 +224,7 @@ pub fn status(
     );
     etcd_status::set_maintenance_conditions(observed.etcd(), &mut conditions, now);
     conditions.set_activity(Reason::KeepingOldData, keeping_old_data(&observed.group));
-    teardown::report_held(object, &mut conditions);
+    teardown::set_deleting_condition(object, &mut conditions);
     conditions.set("SpecValid", invalid);
     conditions.set(
         SPEC_SUPPORTED,

@@ -35,7 +35,7 @@ use kube::runtime::events::EventType;
 use serde_json::json;
 
 use super::addons::AddonChecks;
-use super::control_plane::no_cluster;
+use super::control_plane::owning_cluster;
 use super::driver::{self, Controller, Observation, Outcome};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore, publish_event, teardown};
 use crate::api::capi::{self, Cluster};
@@ -111,8 +111,6 @@ pub struct Pass<'a> {
     pub now: Timestamp,
 }
 
-type Found = Observation<Observed, Status>;
-
 impl Pass<'_> {
     pub async fn reconcile(self, name: &str) -> Result<Next, Error> {
         let namespace = self.namespace;
@@ -134,9 +132,9 @@ impl Pass<'_> {
         object: &QuorateHostedControlPlane,
         cause: Cause,
         recheck_after: Option<Duration>,
-    ) -> Found {
+    ) -> Observation<Observed, Status> {
         Observation::Idle {
-            status: status::unattended(object, cause, self.now),
+            status: status::idle(object, cause, self.now),
             recheck_after,
         }
     }
@@ -147,7 +145,7 @@ impl Pass<'_> {
         object: &QuorateHostedControlPlane,
         names: &Names,
         live: &LiveObjects,
-    ) -> Result<Found, Error> {
+    ) -> Result<Observation<Observed, Status>, Error> {
         let ownership = observe::ownership(object, None);
         let mut desired = DesiredObjects::new(live, &ownership, self.now);
         let running = deletion::want_removal(names, &mut desired);
@@ -155,7 +153,7 @@ impl Pass<'_> {
             write.carry_out(self.namespace).await?;
         }
         let Some(pod) = running else {
-            return self.release(object).await;
+            return self.remove_finalizer(object).await;
         };
         let message = format!("Waiting for pod {} to stop.", pod.name_any());
         Ok(self.idle(
@@ -165,7 +163,10 @@ impl Pass<'_> {
         ))
     }
 
-    async fn release(&self, object: &QuorateHostedControlPlane) -> Result<Found, Error> {
+    async fn remove_finalizer(
+        &self,
+        object: &QuorateHostedControlPlane,
+    ) -> Result<Observation<Observed, Status>, Error> {
         teardown::remove_finalizer(object, FINALIZER, self.namespace).await?;
         Ok(Observation::Skip {
             recheck_after: None,
@@ -197,11 +198,6 @@ impl Pass<'_> {
     }
 }
 
-fn is_named_by(cluster: &Cluster, name: &str) -> bool {
-    let reference = cluster.spec.control_plane_ref.as_ref();
-    reference.is_some_and(|to| to.is::<QuorateHostedControlPlane>() && to.name == name)
-}
-
 impl Controller for Pass<'_> {
     type Object = QuorateHostedControlPlane;
     type Observed = Observed;
@@ -212,37 +208,35 @@ impl Controller for Pass<'_> {
         &mut self,
         object: &QuorateHostedControlPlane,
         cluster: Option<Cluster>,
-    ) -> Result<Found, Error> {
+    ) -> Result<Observation<Observed, Status>, Error> {
         let namespace = self.namespace;
-        let name = object.name_any();
-        let mut held_deletion = None;
+        let mut blocked_deletion = None;
         if capi::is_deleting(object) {
-            let names = Names::new(&name, &namespace.name);
+            let names = Names::new(&object.name_any(), &namespace.name);
             let live = LiveObjects::read(namespace, &observe::ownership(object, None)).await?;
             if deletion::is_orphaning(object, &names, &live) {
-                return self.release(object).await;
+                return self.remove_finalizer(object).await;
             }
             if let Some(cluster) = &cluster {
                 let workers = Workers::read(namespace, cluster).await?;
-                held_deletion = deletion::obstacle(object, cluster, &workers);
+                blocked_deletion = deletion::obstacle(object, cluster, &workers);
             }
-            if held_deletion.is_none() {
+            if blocked_deletion.is_none() {
                 return self.tear_down(object, &names, &live).await;
             }
         }
 
-        // After a rename in Git the Cluster names a successor, and the workers still need this one.
-        let is_needed = |cluster: &Cluster| is_named_by(cluster, &name) || held_deletion.is_some();
-        let Some(cluster) = cluster.filter(is_needed) else {
-            return Ok(self.idle(object, no_cluster(), None));
+        let cluster = match owning_cluster::select(object, cluster, blocked_deletion.is_some()) {
+            Ok(cluster) => cluster,
+            Err(cause) => return Ok(self.idle(object, cause, None)),
         };
         if capi::is_deleting(&cluster) {
             let message = "Waiting for Cluster API to delete the workers.";
             let cause = Cause::new(Severity::Info, Reason::Deleting, message);
-            return Ok(self.idle(object, held_deletion.unwrap_or(cause), None));
+            return Ok(self.idle(object, blocked_deletion.unwrap_or(cause), None));
         }
         // The finalizer comes before anything that it has to clear away.
-        if held_deletion.is_none() && !object.finalizers().iter().any(|name| name == FINALIZER) {
+        if blocked_deletion.is_none() && !object.finalizers().iter().any(|name| name == FINALIZER) {
             let finalizers = [object.finalizers(), &[FINALIZER.into()]].concat();
             namespace
                 .objects()
@@ -255,20 +249,26 @@ impl Controller for Pass<'_> {
 
         let observed = match observe::observe(object, cluster, self).await? {
             Ok(observed) => Observed {
-                deletion: held_deletion,
+                deletion: blocked_deletion,
                 ..observed
             },
             Err(Halt::Edit(edit, live)) => {
-                let status = status::refused(object, edit, held_deletion, &live, self.now);
+                let status = status::refused(object, edit, blocked_deletion, &live, self.now);
                 return Ok(Observation::Idle {
                     status,
                     recheck_after: Some(UNWATCHED),
                 });
             }
             Err(Halt::Other(cause)) => {
-                return Ok(self.idle(object, held_deletion.unwrap_or(cause), Some(UNWATCHED)));
+                return Ok(self.idle(object, blocked_deletion.unwrap_or(cause), Some(UNWATCHED)));
             }
         };
+        // Kubernetes deletes a namespace's pods first, which must not read as a lost quorum.
+        if observed.etcd.has_lost_quorum() && observe::is_terminating(namespace).await? {
+            let message = "The namespace is being deleted, and etcd's pods with it.";
+            let cause = Cause::new(Severity::Info, Reason::Deleting, message);
+            return Ok(self.idle(object, cause, Some(UNWATCHED)));
+        }
         // Restored data may lack what has been applied since its snapshot.
         if self.memory.checked_formation.as_deref() != observed.etcd.formation() {
             self.memory.checked_formation = observed.etcd.formation().map(String::from);

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Secret, Service};
+use k8s_openapi::api::core::v1::{Namespace as NamespaceObject, Secret, Service};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -19,25 +19,25 @@ use super::stored::HostedRecord;
 use super::validation::ValidatedSpec;
 use super::versions::{Running, Versions};
 use super::workers::Workers;
-use crate::api::capi::Cluster;
+use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names::{ClusterSecret, HOSTED_LABEL};
 use crate::api::network::is_host_name;
 use crate::api::reason::Reason;
+use crate::api::settings::SpecError;
 use crate::controllers::control_plane::external_etcd::ExternalEtcd;
 use crate::controllers::control_plane::lineage;
 use crate::controllers::{Error, route};
 use crate::engine::upgrade::Versions as UpgradeVersions;
-use crate::engine::{CaError, Secrets};
+use crate::engine::{CaError, EtcdState, Secrets};
 use crate::etcd::client::Dialler;
 use crate::hosted::names::Names;
 use crate::hosted::{LiveObjects, ManagementCluster, Ownership};
 use crate::karmada::{self, Inside};
 use crate::members::observe::{StoredEtcd, read_other_secrets, read_restores, read_upgrade};
 use crate::members::pods::{PodContext, PodGroup, PodInputs};
-use crate::objects;
-use crate::objects::Owner;
+use crate::objects::{self, Namespace, Owner};
 use crate::workload::node_list::Access;
 use ClusterSecret::*;
 
@@ -90,6 +90,14 @@ impl HostedEtcd {
         }
     }
 
+    /// Whether etcd runs as pods, has formed, and shows no quorum.
+    pub fn has_lost_quorum(&self) -> bool {
+        self.pods().is_some_and(|pods| {
+            let etcd = &pods.etcd;
+            (etcd.is_committed() || etcd.has_held_data) && etcd.membership.members.is_none()
+        })
+    }
+
     /// Returns the id of etcd's history, if etcd runs as pods and has formed.
     pub fn formation(&self) -> Option<&str> {
         self.pods()?.etcd.formation_id()
@@ -103,6 +111,12 @@ impl Observed {
 
     pub fn access(&self) -> Option<Access> {
         access(&self.exposure, &self.keys)
+    }
+
+    /// Returns the first mistake in the spec of the control plane or of its etcd.
+    pub fn spec_error(&self) -> Option<&SpecError> {
+        let of_etcd = self.etcd.pods().and_then(|pods| pods.spec.as_ref().err());
+        self.validated.mistake().or(of_etcd)
     }
 
     pub fn depends_on_the_unwatched(&self) -> bool {
@@ -134,233 +148,61 @@ pub enum Halt {
     Other(Cause),
 }
 
+/// The objects that everything else is judged by. The settings that cannot change have their first
+/// values here.
+struct Objects {
+    object: QuorateHostedControlPlane,
+    cluster: Cluster,
+    record: HostedRecord,
+    versions: Versions,
+    validated: ValidatedSpec,
+    ownership: Ownership,
+    context: HostedContext,
+    live_objects: Arc<LiveObjects>,
+    edits: Option<Cause>,
+}
+
 /// Looks at the control plane. The inner error is a reason to leave it entirely alone.
 pub async fn observe(
     object: &QuorateHostedControlPlane,
-    mut cluster: Cluster,
+    cluster: Cluster,
     pass: &Pass<'_>,
 ) -> Result<Result<Observed, Halt>, Error> {
     let namespace = pass.namespace;
-    let memory = &*pass.memory;
-    let now = pass.now;
-    let owner = Owner::new(object, HOSTED_LABEL, &[]);
-    let ownership = ownership(object, Some(&cluster));
-    let live_objects = Arc::new(LiveObjects::read(namespace, &ownership).await?);
-    if let Some(cause) = leftover(&live_objects, &cluster) {
-        return Ok(Err(Halt::Other(cause)));
-    }
-    let of_etcd = if object.spec.etcd.is_pods() {
-        [PeerCa, Record].as_slice()
-    } else {
-        &[ApiServerClient]
+    let mut objects = match Objects::read(object.clone(), cluster, pass).await? {
+        Ok(objects) => objects,
+        Err(halt) => return Ok(Err(halt)),
     };
-    let named = [
-        &[
-            KubernetesCa,
-            FrontProxyCa,
-            ServiceAccountKeys,
-            Kubeconfig,
-            CaCertificate,
-        ],
-        of_etcd,
-    ]
-    .concat();
-    let ours = Secrets::new(&cluster.name_any(), live_objects.secrets.clone());
-    let mut secrets = read_other_secrets(namespace, ours, &named).await?;
-    let names = Names::new(&object.name_any(), &namespace.name);
-    let mut record =
-        match HostedRecord::of_or_inherited(object, live_objects.get(&names.of(API_SERVER))) {
-            Ok(record) => record,
-            Err(cause) => return Ok(Err(Halt::Other(cause))),
-        };
-    let mut object = object.clone();
-    let inputs = Inputs {
-        object: &mut object,
-        cluster: &mut cluster,
-        secrets: &mut secrets,
-    };
-    let edits = match immutable::keep(inputs, &mut record, &names) {
-        Ok(edits) => edits,
-        Err(edit) => return Ok(Err(Halt::Edit(edit, live_objects))),
-    };
-    let object = &object;
-    let spec = &object.spec;
-    let versions = Running {
-        live_objects: &live_objects,
-        names: &names,
-        now,
-    }
-    .versions(&record);
-    let validated = ValidatedSpec::new(object, &versions);
-    let context = HostedContext {
-        names,
-        owner,
-        cluster_owner: objects::reference(&cluster, false),
-        secrets,
-    };
-
-    let needs_node_address =
-        spec.expose.kind() == "NodePort" && exposure::given_host(spec, &cluster).is_none();
-    let node = if needs_node_address {
-        exposure::node_address(&namespace.global().first(50).await?)
-    } else {
-        None
-    };
-    let exposure = Exposure::new(
-        spec,
-        &cluster,
-        live_objects.get(&context.names.of(API_SERVER)),
-        node,
-    );
+    let exposure = objects.read_exposure(namespace).await?;
     let addresses = match &exposure {
-        Ok(exposure) => resolve_endpoint(exposure, &memory.dialler).await,
+        Ok(exposure) => resolve_endpoint(exposure, &pass.memory.dialler).await,
         Err(_) => Vec::new(),
     };
-    let mut mounted = Vec::new();
-    for name in validated
-        .secret_names()
-        .filter(|name| is_host_name(name))
-        .collect::<BTreeSet<_>>()
-    {
-        mounted.extend(namespace.objects::<Secret>().get(&name).await?);
-    }
-
-    let keys = Keys::of(&context.secrets, now);
-    let mut karmada = None;
-    if let Some(validated) = validated.karmada() {
-        let ready = live_objects
-            .get::<Deployment>(&context.names.of(API_SERVER))
-            .and_then(|deployment| deployment.status.as_ref()?.ready_replicas);
-        let access = if ready > Some(0) {
-            access(&exposure, &keys)
-        } else {
-            None
-        };
-        let inside = access.as_ref().map(|access| Inside {
-            workload: &memory.workload,
-            access,
-        });
-        karmada = Some(
-            memory
-                .karmada
-                .observe(
-                    namespace,
-                    context.names.stem(),
-                    validated,
-                    &live_objects,
-                    inside.as_ref(),
-                )
-                .await?,
-        );
-    }
-
-    let workers = Workers::read(namespace, &cluster).await?;
-    let management = pass.management.read(namespace, now).await?;
-
+    let mounted = objects.read_mounted_secrets(namespace).await?;
+    let keys = Keys::of(&objects.context.secrets, pass.now);
+    let karmada = objects
+        .observe_karmada(access(&exposure, &keys), pass)
+        .await?;
+    let workers = Workers::read(namespace, &objects.cluster).await?;
+    let management = pass.management.read(namespace, pass.now).await?;
     // etcd is looked at last, since what it says ages fastest.
-    let mut etcd = match &spec.etcd.cluster_ref {
-        Some(reference) => {
-            let found = namespace.objects().get(&reference.name).await?;
-            HostedEtcd::External(
-                ExternalEtcd::of_cluster(
-                    object,
-                    false,
-                    &reference.name,
-                    found,
-                    &context.secrets,
-                    &[],
-                )
-                .into(),
-            )
-        }
-        None if spec.etcd.external.is_some() => {
-            match route::set(&memory.dialler, &cluster, namespace).await? {
-                Some(cause) => return Ok(Err(Halt::Other(cause))),
-                None => HostedEtcd::External(
-                    ExternalEtcd::of_external(
-                        spec.etcd.external.as_ref(),
-                        &context.secrets,
-                        &memory.dialler,
-                    )
-                    .await
-                    .into(),
-                ),
-            }
-        }
-        None => {
-            let cluster_name = cluster.name_any();
-            let stored =
-                StoredEtcd::open(context.secrets.clone(), &context.owner, CaCertificate, now);
-            let stored = match stored {
-                Ok(stored) => stored,
-                Err(cause) => return Ok(Err(Halt::Other(cause))),
-            };
-            let reported = object
-                .status
-                .as_ref()
-                .map_or(&[][..], |status| &status.etcd.members);
-            let mut restores = read_restores(
-                namespace,
-                &cluster_name,
-                &stored,
-                spec.backup.as_ref(),
-                reported,
-            )
-            .await?;
-            restores.transfer = memory.transfer_task.status();
-            let inputs = PodInputs {
-                owner: context.owner.clone(),
-                cluster_name,
-                context: PodContext {
-                    names: context.names.clone(),
-                    ownership: ownership.clone(),
-                    cluster_owner: context.cluster_owner.clone(),
-                    validity: validated.validity,
-                    own_image: pass.own_image.map(String::from),
-                    live: live_objects.clone(),
-                },
-                stored,
-                restores,
-                spec: spec.etcd.pods.clone().unwrap_or_default(),
-                placement: validated.placement.as_ref().map_err(Clone::clone),
-                image_repository: &validated.repository,
-                initialized: record.initialized,
-            };
-            HostedEtcd::Pods(Box::new(inputs.probe(&memory.dialler, now).await))
-        }
+    let etcd = match objects.observe_etcd(pass).await? {
+        Ok(etcd) => etcd,
+        Err(cause) => return Ok(Err(Halt::Other(cause))),
     };
-    if let HostedEtcd::External(external) = &mut etcd
-        && record.initialized
-    {
-        record.etcd = lineage::check(external, object, record.etcd.as_ref(), namespace).await?;
-    }
-    if let (HostedEtcd::Pods(pods), Some(version)) = (&mut etcd, &validated.version)
-        && spec.backup.is_some()
-        && pods.etcd.is_committed()
-    {
-        let versions = UpgradeVersions {
-            wanted_etcd: pods.etcd.wanted_version.as_ref(),
-            running_etcd: &pods.etcd.versions,
-            wanted_kubernetes: Some(version),
-            runs_other_kubernetes: record
-                .version
-                .as_ref()
-                .is_some_and(|running| *running != version.to_string()),
-        };
-        let upgrade = read_upgrade(namespace, &context.owner, &versions).await?;
-        pods.etcd.set_upgrade(upgrade);
-    }
-    let object = object.clone();
+
     let mut observed = Observed {
-        object,
-        cluster,
-        time: now,
-        record,
-        versions,
-        validated,
-        ownership,
-        context,
-        live_objects,
+        object: objects.object,
+        cluster: objects.cluster,
+        record: objects.record,
+        versions: objects.versions,
+        validated: objects.validated,
+        ownership: objects.ownership,
+        context: objects.context,
+        live_objects: objects.live_objects,
+        edits: objects.edits,
+        time: pass.now,
+        deletion: None,
         keys,
         exposure,
         addresses,
@@ -369,14 +211,261 @@ pub async fn observe(
         karmada,
         workers,
         management,
-        edits,
-        deletion: None,
     };
     let clients = observed.etcd_client_state();
     if let HostedEtcd::Pods(pods) = &mut observed.etcd {
         pods.etcd.clients = clients;
     }
     Ok(Ok(observed))
+}
+
+impl Objects {
+    async fn read(
+        mut object: QuorateHostedControlPlane,
+        mut cluster: Cluster,
+        pass: &Pass<'_>,
+    ) -> Result<Result<Self, Halt>, Error> {
+        let namespace = pass.namespace;
+        let owner = Owner::new(&object, HOSTED_LABEL, &[]);
+        let ownership = ownership(&object, Some(&cluster));
+        let live_objects = Arc::new(LiveObjects::read(namespace, &ownership).await?);
+        if let Some(cause) = leftover(&live_objects, &cluster) {
+            return Ok(Err(Halt::Other(cause)));
+        }
+        let own_secrets = Secrets::new(&cluster.name_any(), live_objects.secrets.clone());
+        let mut secrets =
+            read_other_secrets(namespace, own_secrets, &named_secrets(&object)).await?;
+
+        let names = Names::new(&object.name_any(), &namespace.name);
+        let service = live_objects.get(&names.of(API_SERVER));
+        let mut record = match HostedRecord::of_or_inherited(&object, service) {
+            Ok(record) => record,
+            Err(cause) => return Ok(Err(Halt::Other(cause))),
+        };
+        let inputs = Inputs {
+            object: &mut object,
+            cluster: &mut cluster,
+            secrets: &mut secrets,
+        };
+        let edits = match immutable::keep(inputs, &mut record, &names) {
+            Ok(edits) => edits,
+            Err(edit) => return Ok(Err(Halt::Edit(edit, live_objects))),
+        };
+
+        let running = Running {
+            live_objects: &live_objects,
+            names: &names,
+            now: pass.now,
+        };
+        let versions = running.versions(&record);
+        let context = HostedContext {
+            names,
+            owner,
+            cluster_owner: objects::reference(&cluster, false),
+            secrets,
+        };
+        Ok(Ok(Self {
+            validated: ValidatedSpec::new(&object, &versions),
+            object,
+            cluster,
+            record,
+            versions,
+            ownership,
+            context,
+            live_objects,
+            edits,
+        }))
+    }
+
+    /// Returns how the API is reached. A NodePort without a host of the user's takes a Node's address.
+    async fn read_exposure(
+        &self,
+        namespace: &Namespace,
+    ) -> Result<Result<Exposure, Unexposed>, Error> {
+        let spec = &self.object.spec;
+        let mut node_address = None;
+        if spec.expose.kind() == "NodePort" && exposure::given_host(spec, &self.cluster).is_none() {
+            node_address = exposure::node_address(&namespace.global().first(50).await?);
+        }
+        let service = self.live_objects.get(&self.context.names.of(API_SERVER));
+        Ok(Exposure::new(spec, &self.cluster, service, node_address))
+    }
+
+    /// Reads the user's own Secrets that the components mount, as far as they exist.
+    async fn read_mounted_secrets(&self, namespace: &Namespace) -> Result<Vec<Secret>, Error> {
+        let names: BTreeSet<_> = self
+            .validated
+            .secret_names()
+            .filter(|name| is_host_name(name))
+            .collect();
+        let mut secrets = Vec::new();
+        for name in names {
+            secrets.extend(namespace.objects::<Secret>().get(&name).await?);
+        }
+        Ok(secrets)
+    }
+
+    /// Looks at the Karmada, if the spec has one. Its API is asked only while an API server is ready.
+    async fn observe_karmada(
+        &self,
+        access: Option<Access>,
+        pass: &Pass<'_>,
+    ) -> Result<Option<karmada::Sight>, Error> {
+        let Some(validated) = self.validated.karmada() else {
+            return Ok(None);
+        };
+        let names = &self.context.names;
+        let ready_replicas = self
+            .live_objects
+            .get::<Deployment>(&names.of(API_SERVER))
+            .and_then(|deployment| deployment.status.as_ref()?.ready_replicas);
+        let mut client = None;
+        if let Some(access) = &access
+            && ready_replicas > Some(0)
+        {
+            client = Some(Inside {
+                workload: &pass.memory.workload,
+                access,
+            });
+        }
+        let cache = &pass.memory.karmada;
+        let observed = cache
+            .observe(
+                pass.namespace,
+                names.stem(),
+                validated,
+                &self.live_objects,
+                client.as_ref(),
+            )
+            .await?;
+        Ok(Some(observed))
+    }
+
+    /// Looks at etcd, and notes the id of an external one in the record. The inner error is a reason
+    /// to leave the control plane alone.
+    async fn observe_etcd(&mut self, pass: &Pass<'_>) -> Result<Result<HostedEtcd, Cause>, Error> {
+        let namespace = pass.namespace;
+        let dialler = &pass.memory.dialler;
+        let spec = &self.object.spec.etcd;
+        let secrets = &self.context.secrets;
+        let mut external = if let Some(reference) = &spec.cluster_ref {
+            let found = namespace.objects().get(&reference.name).await?;
+            ExternalEtcd::of_cluster(&self.object, false, &reference.name, found, secrets, &[])
+        } else if spec.external.is_some() {
+            if let Some(cause) = route::set(dialler, &self.cluster, namespace).await? {
+                return Ok(Err(cause));
+            }
+            ExternalEtcd::of_external(spec.external.as_ref(), secrets, dialler).await
+        } else {
+            return self.observe_pods(pass).await;
+        };
+        if self.record.initialized {
+            self.record.etcd = lineage::check(
+                &mut external,
+                &self.object,
+                self.record.etcd.as_ref(),
+                namespace,
+            )
+            .await?;
+        }
+        Ok(Ok(HostedEtcd::External(Box::new(external))))
+    }
+
+    async fn observe_pods(&self, pass: &Pass<'_>) -> Result<Result<HostedEtcd, Cause>, Error> {
+        let context = &self.context;
+        let spec = &self.object.spec;
+        let stored = match StoredEtcd::open(
+            context.secrets.clone(),
+            &context.owner,
+            CaCertificate,
+            pass.now,
+        ) {
+            Ok(stored) => stored,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        let cluster_name = self.cluster.name_any();
+        let status = self.object.status.as_ref();
+        let reported = status.map_or(&[][..], |status| &status.etcd.members);
+        let backup = spec.backup.as_ref();
+        let mut restores =
+            read_restores(pass.namespace, &cluster_name, &stored, backup, reported).await?;
+        restores.transfer = pass.memory.transfer_task.status();
+        let inputs = PodInputs {
+            owner: context.owner.clone(),
+            cluster_name,
+            context: PodContext {
+                names: context.names.clone(),
+                ownership: self.ownership.clone(),
+                cluster_owner: context.cluster_owner.clone(),
+                validity: self.validated.validity,
+                own_image: pass.own_image.map(String::from),
+                live: self.live_objects.clone(),
+            },
+            stored,
+            restores,
+            spec: spec.etcd.pods.clone().unwrap_or_default(),
+            placement: self.validated.placement.as_ref().map_err(Clone::clone),
+            image_repository: &self.validated.repository,
+            initialized: self.record.initialized,
+        };
+        let mut pods = inputs.probe(&pass.memory.dialler, pass.now).await;
+        self.observe_upgrade(&mut pods.etcd, pass.namespace).await?;
+        Ok(Ok(HostedEtcd::Pods(Box::new(pods))))
+    }
+
+    /// Reads whether an upgrade waits for its snapshot, and tells `etcd`.
+    async fn observe_upgrade(
+        &self,
+        etcd: &mut EtcdState,
+        namespace: &Namespace,
+    ) -> Result<(), Error> {
+        let Some(version) = &self.validated.version else {
+            return Ok(());
+        };
+        if self.object.spec.backup.is_none() || !etcd.is_committed() {
+            return Ok(());
+        }
+        let running = self.record.version.as_ref();
+        let versions = UpgradeVersions {
+            wanted_etcd: etcd.wanted_version.as_ref(),
+            running_etcd: &etcd.versions,
+            wanted_kubernetes: Some(version),
+            runs_other_kubernetes: running.is_some_and(|running| *running != version.to_string()),
+        };
+        let upgrade = read_upgrade(namespace, &self.context.owner, &versions).await?;
+        etcd.set_upgrade(upgrade);
+        Ok(())
+    }
+}
+
+/// Returns the Secrets that count whoever made them.
+fn named_secrets(object: &QuorateHostedControlPlane) -> Vec<ClusterSecret> {
+    let mut named = vec![
+        KubernetesCa,
+        FrontProxyCa,
+        ServiceAccountKeys,
+        Kubeconfig,
+        CaCertificate,
+    ];
+    if object.spec.etcd.is_pods() {
+        named.extend([PeerCa, Record]);
+    } else {
+        named.push(ApiServerClient);
+    }
+    named
+}
+
+/// Returns whether the namespace is being deleted. A manager that may not read it assumes not.
+pub async fn is_terminating(namespace: &Namespace) -> Result<bool, Error> {
+    match namespace
+        .global::<NamespaceObject>()
+        .get(&namespace.name)
+        .await
+    {
+        Ok(object) => Ok(object.is_some_and(|object| capi::is_deleting(&object))),
+        Err(error) if error.is_forbidden() => Ok(false),
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// Returns the addresses of the public endpoint that pods of the hosted cluster can use.

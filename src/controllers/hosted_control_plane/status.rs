@@ -69,7 +69,7 @@ impl Reconciled for QuorateHostedControlPlane {
 }
 
 /// Returns the status of a control plane that is left alone because of `cause`.
-pub fn unattended(object: &QuorateHostedControlPlane, cause: Cause, now: Timestamp) -> Status {
+pub fn idle(object: &QuorateHostedControlPlane, cause: Cause, now: Timestamp) -> Status {
     let mut status = object.status.clone().unwrap_or_default();
     status.observed_generation = object.metadata.generation;
     status.external_managed_control_plane = Some(true);
@@ -149,149 +149,168 @@ pub fn status(
         .expiry
         .map(etcd_status::time)
         .or(status.certificate_expiry);
-    // A Karmada has no workers to prepare for.
-    let has_addons = if object.spec.karmada.is_some() {
-        plan.components[0].serves
-    } else {
-        has_addons
-    };
     let initialized = status.initialization.control_plane_initialized == Some(true)
-        || (has_addons
-            && observed
-                .context
-                .secrets
-                .get(ClusterSecret::Kubeconfig)
-                .is_some());
+        || can_be_used(observed, plan, has_addons);
     status.initialization.control_plane_initialized = Some(initialized);
-
-    let (etcd, mistake) = match &observed.etcd {
-        HostedEtcd::Pods(pods) => {
-            status.etcd.members = etcd_status::members(&pods.etcd, &status.etcd.members);
-            let health = plan
-                .etcd
-                .as_ref()
-                .and_then(|plan| etcd_status::health(pods.as_ref(), plan));
-            (health, pods.spec.as_ref().err())
-        }
-        HostedEtcd::External(external) => {
-            status.etcd.members.clone_from(&external.status.members);
-            (external.trouble.clone(), None)
-        }
+    status.etcd.members = match &observed.etcd {
+        HostedEtcd::Pods(pods) => etcd_status::members(&pods.etcd, &status.etcd.members),
+        HostedEtcd::External(external) => external.status.members.clone(),
     };
     // An EtcdadmCluster keeps a member for as long as it is listed here (rule 6).
     status.etcd.endpoints = observed.etcd_urls_in_use().into_iter().collect();
 
-    let network = observed
-        .exposure
-        .as_ref()
-        .err()
-        .filter(|error| matches!(error, Unexposed::Network(_)))
-        .map(ToString::to_string);
-    let invalid = observed
-        .validated
-        .mistake()
-        .or(mistake)
-        .map(ToString::to_string)
-        .or(network);
-    let invalid =
-        invalid.map(|problem| Cause::new(Error, Reason::InvalidSpec, format!("{problem}.")));
-    let invalid = observed.edits.clone().or(invalid);
-    let certificates = certificates(observed);
-    let components = components(plan);
-    let unavailable = unavailable(plan, initialized);
-    let karmada = plan.karmada.as_ref().and_then(|plan| plan.cause());
-    let pods = observed.etcd.pods();
-    let progress = pods
-        .zip(plan.etcd.as_ref())
-        .and_then(|(pods, plan)| etcd_status::progress(pods, plan));
-    // A check of an add-on nearly always finds nothing to do.
-    let mut actions = plan
-        .etcd
-        .iter()
-        .flat_map(|etcd| &etcd.actions)
-        .chain(&plan.independent);
-    let next_action = actions
-        .find(|action| !matches!(action.operations.as_deref(), Ok([Operation::ApplyAddon(_)])));
-    let pending_action = next_action.map(|action| in_progress(&action.description));
-    // What stands in the way of everything else comes first.
-    let first_error = [&certificates, &etcd, &progress]
-        .into_iter()
-        .flatten()
-        .find(|cause| cause.severity == Error)
-        .cloned();
-    let rest = [
-        failure,
-        invalid.clone(),
-        certificates.clone(),
-        pods.and_then(|pods| pods.etcd.upgrade.wait()),
-        progress.clone(),
-    ];
-    // Karmada comes after the control plane, unless it needs a person.
-    let urgent = karmada.clone().filter(|cause| cause.severity != Info);
-    let rest = rest.into_iter().chain([
-        urgent,
-        components.clone(),
-        unavailable.clone(),
-        etcd.clone(),
-        karmada,
-        pending_action,
-    ]);
-    let summary = first_error
-        .or(observed.deletion.clone())
-        .or(rest.flatten().next());
-
+    let problems = Problems {
+        unavailable: unavailable(plan, initialized),
+        components: components(plan),
+        certificates: certificates(observed),
+        etcd: etcd_health(observed, plan),
+        invalid: invalid_spec(observed),
+    };
     let present = status.replicas.unwrap_or_default();
-    let wanted = observed.validated.replicas;
     let outdated = present - status.up_to_date_replicas.unwrap_or_default();
-    let scaling = || format!("API servers: {present}. Wanted: {wanted}.");
+    let uninitialized = Cause::new(
+        Info,
+        Reason::NotInitialized,
+        "The API has not answered yet.",
+    );
+    let deletion = observed
+        .deletion
+        .as_ref()
+        .map(|cause| cause.message.clone());
+    let ca_expiry = authorities(observed).map(|(_, time)| time).min();
+
     let mut conditions = Conditions::new(&mut status.conditions, now);
-    conditions.set(AVAILABLE, unavailable);
-    conditions.set(READY, summary);
-    conditions.set(
-        "Initialized",
-        (!initialized).then(|| {
-            Cause::new(
-                Info,
-                Reason::NotInitialized,
-                "The API has not answered yet.",
-            )
-        }),
+    conditions.set(AVAILABLE, problems.unavailable.clone());
+    conditions.set(READY, why_not_ready(observed, plan, &problems, failure));
+    conditions.set("Initialized", (!initialized).then_some(uninitialized));
+    conditions.set("ControlPlaneComponentsHealthy", problems.components);
+    conditions.set("CertificatesAvailable", problems.certificates);
+    conditions.set("EtcdClusterHealthy", problems.etcd);
+    set_replica_conditions(
+        &mut conditions,
+        present,
+        outdated,
+        observed.validated.replicas,
     );
-    conditions.set("ControlPlaneComponentsHealthy", components);
-    conditions.set("CertificatesAvailable", certificates);
-    conditions.set("EtcdClusterHealthy", etcd);
-    conditions.set_activity(
-        Reason::RollingOut,
-        (outdated > 0).then(|| format!("API servers that are yet to go: {outdated}.")),
-    );
-    conditions.set_activity(Reason::ScalingUp, (present < wanted).then(scaling));
-    conditions.set_activity(
-        Reason::ScalingDown,
-        (present > wanted && outdated <= 0).then(scaling),
-    );
-    conditions.set_activity(
-        Reason::Deleting,
-        observed
-            .deletion
-            .as_ref()
-            .map(|cause| cause.message.clone()),
-    );
+    conditions.set_activity(Reason::Deleting, deletion);
     conditions.set(
         CA_LASTS,
-        ca_expiring(
-            authorities(observed).map(|(_, time)| time).min(),
-            observed.validated.validity,
-            now,
-        ),
+        ca_expiring(ca_expiry, observed.validated.validity, now),
     );
     if let HostedEtcd::Pods(pods) = &observed.etcd {
         etcd_status::set_maintenance_conditions(&pods.etcd, &mut conditions, now);
         conditions.set(SPREAD, pods.shared_node());
     }
-    conditions.set(SPEC_VALID, invalid);
+    conditions.set(SPEC_VALID, problems.invalid);
     conditions.set(SPEC_SUPPORTED, caveats(observed));
     conditions.set_paused(false);
     status
+}
+
+/// Why each of the conditions that `Ready` sums up is false, if it is.
+struct Problems {
+    unavailable: Option<Cause>,
+    components: Option<Cause>,
+    certificates: Option<Cause>,
+    etcd: Option<Cause>,
+    invalid: Option<Cause>,
+}
+
+/// Whether users and workers can use the API.
+fn can_be_used(observed: &Observed, plan: &Plan, has_addons: bool) -> bool {
+    if observed
+        .context
+        .secrets
+        .get(ClusterSecret::Kubeconfig)
+        .is_none()
+    {
+        return false;
+    }
+    // A Karmada has no workers to prepare for.
+    if observed.object.spec.karmada.is_some() {
+        return plan.components[0].serves;
+    }
+    has_addons
+}
+
+/// Returns the most pressing reason why the control plane is not as its spec asks.
+fn why_not_ready(
+    observed: &Observed,
+    plan: &Plan,
+    problems: &Problems,
+    failure: Option<Cause>,
+) -> Option<Cause> {
+    let pods = observed.etcd.pods();
+    let progress = pods
+        .zip(plan.etcd.as_ref())
+        .and_then(|(pods, plan)| etcd_status::progress(pods, plan));
+    // What stands in the way of everything else comes first.
+    for cause in [&problems.certificates, &problems.etcd, &progress]
+        .into_iter()
+        .flatten()
+    {
+        if cause.severity == Error {
+            return Some(cause.clone());
+        }
+    }
+    let karmada = plan.karmada.as_ref().and_then(|plan| plan.cause());
+    let in_order = [
+        observed.deletion.clone(),
+        failure,
+        problems.invalid.clone(),
+        problems.certificates.clone(),
+        pods.and_then(|pods| pods.etcd.upgrade.wait()),
+        progress,
+        // Karmada comes after the control plane, unless it needs a person.
+        karmada.clone().filter(|cause| cause.severity != Info),
+        problems.components.clone(),
+        problems.unavailable.clone(),
+        problems.etcd.clone(),
+        karmada,
+        next_action(plan),
+    ];
+    in_order.into_iter().flatten().next()
+}
+
+/// Describes the first planned action. A check of an add-on nearly always finds nothing to do, so it
+/// does not count.
+fn next_action(plan: &Plan) -> Option<Cause> {
+    let of_etcd = plan.etcd.iter().flat_map(|etcd| &etcd.actions);
+    let action = of_etcd
+        .chain(&plan.independent)
+        .find(|action| !matches!(action.operations.as_deref(), Ok([Operation::ApplyAddon(_)])))?;
+    Some(in_progress(&action.description))
+}
+
+fn etcd_health(observed: &Observed, plan: &Plan) -> Option<Cause> {
+    match &observed.etcd {
+        HostedEtcd::Pods(pods) => etcd_status::health(pods.as_ref(), plan.etcd.as_ref()?),
+        HostedEtcd::External(external) => external.trouble.clone(),
+    }
+}
+
+fn invalid_spec(observed: &Observed) -> Option<Cause> {
+    if observed.edits.is_some() {
+        return observed.edits.clone();
+    }
+    let message = match (observed.spec_error(), &observed.exposure) {
+        (Some(error), _) => format!("{error}."),
+        (None, Err(error @ Unexposed::Network(_))) => format!("{error}."),
+        _ => return None,
+    };
+    Some(Cause::new(Error, Reason::InvalidSpec, message))
+}
+
+/// Sets the conditions that compare the numbers of API servers.
+fn set_replica_conditions(conditions: &mut Conditions, present: i32, outdated: i32, wanted: i32) {
+    let rolling = || format!("API servers that are yet to go: {outdated}.");
+    let scaling = || format!("API servers: {present}. Wanted: {wanted}.");
+    conditions.set_activity(Reason::RollingOut, (outdated > 0).then(rolling));
+    conditions.set_activity(Reason::ScalingUp, (present < wanted).then(scaling));
+    conditions.set_activity(
+        Reason::ScalingDown,
+        (present > wanted && outdated <= 0).then(scaling),
+    );
 }
 
 fn count(observed: &Observed, status: &mut Status) {

@@ -159,6 +159,17 @@ impl HostProblem {
     }
 }
 
+impl ReplaceReason {
+    /// Returns the reason as a clause. A remediation also names what is wrong with the host's
+    /// control plane, since a timeout and not a person may have asked for it.
+    pub fn describe(self, host: &Host) -> String {
+        match host.control_plane.problem() {
+            Some(problem) if self == Self::Remediation => format!("{self}: {problem}"),
+            _ => self.to_string(),
+        }
+    }
+}
+
 impl fmt::Display for HostProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.host, self.problem)
@@ -174,5 +185,25 @@ impl fmt::Display for ReplaceReason {
             Self::Spec => "it came from an earlier spec",
             Self::RolloutAfter => "it is older than rollout.after",
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_remediation_after_a_startup_timeout_says_what_did_not_start() {
+        let contact = Contact::Unavailable("booting".into());
+        let mut host = Host::new("a".into(), Timestamp::UNIX_EPOCH, contact);
+        host.control_plane = ControlPlaneHealth::Absent("it is not a Node yet".into());
+        assert_eq!(
+            ReplaceReason::Remediation.describe(&host),
+            "it needs remediation: it is not a Node yet"
+        );
+        assert_eq!(
+            ReplaceReason::Spec.describe(&host),
+            "it came from an earlier spec"
+        );
     }
 }

@@ -1,6 +1,6 @@
 //! What the planner can ask for.
 
-use super::{Host, HostProblem, Observed, Platform, ReplaceReason};
+use super::{Host, HostProblem, Observed, Platform};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -65,12 +65,7 @@ impl Step {
     pub(super) fn delete(observed: &Observed, host: &Host) -> Self {
         let why = observed
             .due_reason(host)
-            .map(|reason| match host.control_plane.problem() {
-                Some(problem) if reason == ReplaceReason::Remediation => {
-                    format!("{reason}: {problem}")
-                }
-                _ => reason.to_string(),
-            });
+            .map(|reason| reason.describe(host));
         Self::Delete {
             host: host.name.clone(),
             why,

@@ -37,19 +37,21 @@ pub(super) fn next(backend: &dyn Backend, now: Timestamp) -> Option<Progress> {
             Ok(source) => begin(backend, request, source, now),
             Err(progress) => progress,
         }),
-        _ => {
-            let names: Vec<_> = pending
-                .iter()
-                .map(|request| request.object.name_any())
-                .collect();
-            let message = format!(
-                "EtcdRestores {} are all for this cluster. Nothing is changed until only one is \
-                 left.",
-                names.join(", ")
-            );
-            Some(Progress::warning(Reason::RestoreConflict, message))
-        }
+        _ => Some(conflict(&pending)),
     }
+}
+
+/// Refuses requests that are pending together.
+pub(super) fn conflict(pending: &[&RestoreRequest]) -> Progress {
+    let names: Vec<_> = pending
+        .iter()
+        .map(|request| request.object.name_any())
+        .collect();
+    let message = format!(
+        "EtcdRestores {} are all for this cluster. Nothing is changed until only one is left.",
+        names.join(", ")
+    );
+    Progress::warning(Reason::RestoreConflict, message)
 }
 
 /// Returns the request's source. The error is what the request waits for, or how it ends.
@@ -59,19 +61,36 @@ fn check(
     now: Timestamp,
 ) -> Result<CheckedSource, Progress> {
     let etcd = backend.etcd();
+    check_cluster(etcd, request, old_cluster::has_quorum(etcd))?;
+    if let Some(obstacle) = backend.restore_obstacle(request) {
+        return Err(obstacle);
+    }
+    check_source(etcd, request, now)
+}
+
+/// Checks that the cluster is in a state to be restored as the request asks.
+pub(super) fn check_cluster(
+    etcd: &EtcdState,
+    request: &RestoreRequest,
+    has_quorum: bool,
+) -> Result<(), Progress> {
     // The founders may have been told to go ahead, so once formed they are an old cluster too.
     if matches!(etcd.membership.formation, Formation::Proposed(_)) && !etcd.has_held_data {
         let message = "Waiting for the cluster to finish forming.";
         return Err(Progress::info(Reason::WaitingForEtcd, message));
     }
-    if request.snapshot.is_none() && old_cluster::has_quorum(etcd) {
+    if request.snapshot.is_none() && has_quorum {
         let progress = Progress::info(Reason::QuorumPresent, "The cluster has a quorum.");
         return Err(progress.then(request.close(Outcome::Needless)));
     }
-    if let Some(obstacle) = backend.restore_obstacle(request) {
-        return Err(obstacle);
-    }
+    Ok(())
+}
 
+pub(super) fn check_source(
+    etcd: &EtcdState,
+    request: &RestoreRequest,
+    now: Timestamp,
+) -> Result<CheckedSource, Progress> {
     let source = match &request.snapshot {
         Some(Ok((store, selector))) => check_snapshot(etcd, request, store, selector, now)?,
         // No watch tells of an EtcdSnapshot that belongs to another Cluster.
@@ -84,12 +103,21 @@ fn check(
         }
         None => survivor::choose(etcd, request, now)?,
     };
-    match mismatch(etcd.wanted_version.as_ref(), source.version.as_ref()) {
+    check_version(etcd, source.version.as_ref())?;
+    Ok(source)
+}
+
+/// Checks that the wanted version can restore data of the `source` version, as far as that is known.
+pub(super) fn check_version(
+    etcd: &EtcdState,
+    source: Option<&EtcdVersion>,
+) -> Result<(), Progress> {
+    match mismatch(etcd.wanted_version.as_ref(), source) {
         Some(problem) => Err(Progress::warning(
             Reason::VersionMismatch,
             format!("{problem} Nothing is changed."),
         )),
-        None => Ok(source),
+        None => Ok(()),
     }
 }
 
@@ -172,7 +200,7 @@ fn begin(
     progress.then(Action::attempt("BeginRestore", description, operation).notable())
 }
 
-fn initial_state(
+pub(super) fn initial_state(
     etcd: &EtcdState,
     request: &RestoreRequest,
     source: CheckedSource,

@@ -9,6 +9,7 @@ mod call_off;
 mod intake;
 mod new_cluster;
 pub mod old_cluster;
+pub mod preview;
 mod progress;
 pub mod repeat;
 mod request;
@@ -23,7 +24,7 @@ use crate::api::restore::Outcome;
 pub use intake::REVISION_MARGIN;
 pub use new_cluster::admit_target;
 pub use progress::{Progress, RETRY};
-pub use request::{RestoreRequest, Restores, statuses};
+pub use request::{RestoreRequest, Restores, statuses, step_event};
 
 /// Returns how the restore stands that is under way, being called off or asked for.
 pub(super) fn next(backend: &dyn Backend, planner: Planner, now: Timestamp) -> Option<Progress> {

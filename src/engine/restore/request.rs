@@ -7,7 +7,7 @@ use serde_json::json;
 use super::repeat;
 use super::snapshot::OldDataSnapshots;
 use crate::api::backup::Store;
-use crate::api::condition::{Cause, Conditions, Severity};
+use crate::api::condition::{Cause, Condition, Conditions, Severity};
 use crate::api::reason::Reason;
 use crate::api::restore::{
     EtcdRestore, EtcdRestoreStatus, Outcome, RestoreRecord, STAMP_ANNOTATION,
@@ -84,12 +84,12 @@ fn open(etcd: &EtcdState) -> impl Iterator<Item = &RestoreRequest> {
         .filter(|request| request.object.outcome().is_none())
 }
 
-fn is_active(etcd: &EtcdState, request: &RestoreRequest) -> bool {
+pub(super) fn is_active(etcd: &EtcdState, request: &RestoreRequest) -> bool {
     etcd.restore()
         .is_some_and(|restore| restore.id == request.id)
 }
 
-fn has_switched(etcd: &EtcdState, request: &RestoreRequest) -> bool {
+pub(super) fn has_switched(etcd: &EtcdState, request: &RestoreRequest) -> bool {
     let restored = etcd
         .record
         .as_ref()
@@ -97,7 +97,7 @@ fn has_switched(etcd: &EtcdState, request: &RestoreRequest) -> bool {
     restored.is_some_and(|restored| restored.id == request.id)
 }
 
-fn refusal(etcd: &EtcdState, request: &RestoreRequest) -> Option<Cause> {
+pub(super) fn refusal(etcd: &EtcdState, request: &RestoreRequest) -> Option<Cause> {
     repeat::refusal(etcd.record.as_ref(), &request.object)
 }
 
@@ -149,6 +149,24 @@ pub fn statuses<'a>(
     statuses
 }
 
+/// Returns the reason and the note of an EtcdRestore's event, if its new conditions tell of another
+/// step than the old ones. A problem is no step, and is published as a warning.
+pub fn step_event<'a>(old: &[Condition], new: &'a [Condition]) -> Option<(&'a str, &'a str)> {
+    let old = old.iter().find(|condition| condition.kind == "Ready");
+    let new = new.iter().find(|condition| condition.kind == "Ready")?;
+    if new.is_true() {
+        // `clusterctl move` drops the status of a finished restore, which does not finish again.
+        if old?.is_true() {
+            return None;
+        }
+        return Some(("Restored", "The restored cluster has all its members."));
+    }
+    if new.severity.as_deref() != Some("Info") || old.is_some_and(|old| old.reason == new.reason) {
+        return None;
+    }
+    Some((new.reason.as_deref()?, new.message.as_deref()?))
+}
+
 fn why_not_ready(
     etcd: &EtcdState,
     request: &RestoreRequest,
@@ -169,7 +187,7 @@ fn why_not_ready(
     progress.cloned()
 }
 
-fn why_it_ended(outcome: Outcome) -> Option<Cause> {
+pub(super) fn why_it_ended(outcome: Outcome) -> Option<Cause> {
     let (reason, why) = match outcome {
         Outcome::Restored => return None,
         Outcome::Overlapped => (
@@ -204,4 +222,36 @@ fn completing(etcd: &EtcdState) -> Cause {
     };
     let message = format!("The restored cluster is the one in use{detail}.");
     Cause::new(Severity::Info, Reason::Completing, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ready(cause: Option<Cause>) -> Vec<Condition> {
+        let mut conditions = Vec::new();
+        Conditions::new(&mut conditions, Timestamp::UNIX_EPOCH).set("Ready", cause);
+        conditions
+    }
+
+    #[test]
+    fn each_step_and_the_end_have_one_event() {
+        let fencing = ready(Some(Cause::new(
+            Severity::Info,
+            Reason::Fencing,
+            "Stopping.",
+        )));
+        let stuck = ready(Some(Cause::new(
+            Severity::Warning,
+            Reason::RestoreFailed,
+            "No.",
+        )));
+        let done = ready(None);
+        assert_eq!(step_event(&[], &fencing), Some(("Fencing", "Stopping.")));
+        assert_eq!(step_event(&fencing, &fencing), None);
+        assert_eq!(step_event(&fencing, &stuck), None);
+        assert_eq!(step_event(&fencing, &done).unwrap().0, "Restored");
+        assert_eq!(step_event(&done, &done), None);
+        assert_eq!(step_event(&[], &done), None);
+    }
 }

@@ -63,7 +63,7 @@ pub(in crate::engine) fn advice(etcd: &EtcdState) -> String {
     }
 }
 
-fn named_by(request: &RestoreRequest) -> Option<&str> {
+pub(super) fn named_by(request: &RestoreRequest) -> Option<&str> {
     given(&request.object.spec.source.survivor.as_ref()?.machine)
 }
 

@@ -111,7 +111,7 @@ fn propagation_patch(
 pub fn up_to_date(membership: &Observed, host: &Host) -> MachineCondition {
     match membership.replace_reason(host) {
         Some(reason) => {
-            let message = format!("It is to be replaced, since {reason}.");
+            let message = format!("It is to be replaced, since {}.", reason.describe(host));
             MachineCondition::new("UpToDate", "False", "NotUpToDate", message)
         }
         None => MachineCondition::new("UpToDate", "True", "UpToDate", ""),

@@ -186,6 +186,10 @@ impl Backend for MachineGroup {
         restore::fence::holds(&self.etcd, restore)
     }
 
+    fn host_to_keep(&self, restore: &RestoreState) -> Option<String> {
+        restore::fence::pick_host_to_keep(&self.etcd, restore)
+    }
+
     fn fence(
         &self,
         restore: &RestoreState,

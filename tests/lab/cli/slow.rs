@@ -235,6 +235,12 @@ fn a_control_plane_is_explained_with_its_etcd() {
         &creation,
         "EtcdadmCluster demo-etcd\n  It is new.\n  Machines to create: 1.",
     );
+    // The Cluster that names a new control plane need not be in the file.
+    namespace.apply(&objects[..3]);
+    assert_contains(
+        &quorate_with(&namespace, "explain -f -", &objects[3..]).unwrap(),
+        "EtcdadmCluster demo-etcd\n  It is new.",
+    );
     namespace.apply(&objects);
     let machine = namespace.wait_for_control_plane().remove(0);
     let control_plane = &objects[3];

@@ -175,9 +175,25 @@ fn deleting_the_cluster_or_the_namespace_finishes() {
         wait_until("nothing is left", || namespace.part_uids().is_empty());
     }
     let namespace = TestNamespace::with_a_worker("hosted-namespace");
+    // Kubernetes deletes nothing else in a namespace until its pods are gone.
+    let pod = wait_for("etcd has its pod", || namespace.names("Pod").pop());
+    let pod = format!("pod/{pod}");
+    namespace.patch(&pod, json!({"metadata": {"finalizers": ["test/hold"]}}));
     run(
         "kubectl",
-        &["delete", "namespace", &namespace.name, "--timeout=300s"],
+        &["delete", "namespace", &namespace.name, "--wait=false"],
+    );
+    namespace.wait_for_hosted_reason("Ready", "Deleting", "The namespace is being deleted");
+    namespace.patch(&pod, json!({"metadata": {"finalizers": null}}));
+    run(
+        "kubectl",
+        &[
+            "delete",
+            "namespace",
+            &namespace.name,
+            "--ignore-not-found",
+            "--timeout=300s",
+        ],
     );
 }
 

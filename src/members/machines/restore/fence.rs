@@ -93,7 +93,7 @@ fn best_staying_host(etcd: &EtcdState, restore: &RestoreState) -> Option<String>
 }
 
 /// Picks the old host that the fence spares, so that the old data outlasts a restore that fails.
-fn pick_host_to_keep(etcd: &EtcdState, restore: &RestoreState) -> Option<String> {
+pub fn pick_host_to_keep(etcd: &EtcdState, restore: &RestoreState) -> Option<String> {
     if let Some(name) = &restore.kept
         && let Some(host) = etcd.membership.host(name)
         && (is_staying_old_host(restore, host) || restore.survivor() == Some(name))

@@ -3,6 +3,7 @@
 
 mod corruption;
 mod members;
+mod preview;
 mod record;
 mod restore;
 mod rotation;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::cli::{forecast_steps, quorate_with};
 use crate::restore::{restore_object, snapshot_source, survivor_source};
 use crate::steps::are_all_new;
 use crate::support::*;
@@ -17,12 +18,38 @@ fn what_a_restore_overwrites_is_saved_and_a_repeat_waits_for_confirmation() {
     namespace.put("key", "saved");
     namespace.take_snapshot("saved", &Value::Null);
     namespace.put("key", "overwritten");
-
+    let explain =
+        |source| quorate_with(&namespace, "explain -f -", &[restore_object("it", source)]);
+    let steps = forecast_steps(&explain(snapshot_source("saved")).unwrap());
+    assert!(steps[0].starts_with("Read the snapshot "), "{steps:?}");
+    assert_eq!(
+        steps[1..],
+        [
+            "Create a Machine, and send the data to it".to_string(),
+            "Take a snapshot of the data that is to be overwritten".to_string(),
+            format!("Fence {} with an alarm that stops all writes", old[0]),
+            "Switch to the restored cluster, whose size is to be 1".to_string(),
+            format!("Delete {} once all new members vote", old[0]),
+        ]
+    );
+    for (source, reason) in [
+        (snapshot_source("absent"), "SnapshotNotFound"),
+        (survivor_source(), "QuorumPresent"),
+    ] {
+        let refusal = explain(source).unwrap_err();
+        assert!(refusal.contains(reason), "{refusal}");
+    }
+    assert!(namespace.names("EtcdRestore").is_empty());
     namespace.apply(&[restore_object("it", snapshot_source("saved"))]);
     let before = namespace.wait_for_restore("it")["oldDataSnapshot"]
         .as_str()
         .unwrap()
         .to_string();
+    for reason in ["CheckingSnapshot", "Fencing", "Restored"] {
+        wait_until("the EtcdRestore has an event for each step", || {
+            !namespace.events_of("EtcdRestore", reason).is_empty()
+        });
+    }
     let second = namespace.wait_for_replacement(&old[0]);
     assert_eq!(namespace.etcd_value("key"), "saved");
 

@@ -1,0 +1,102 @@
+//! `quorate explain -f` for the EtcdRestores in the file.
+
+use kube::api::DynamicObject;
+use kube::{Client, Resource, ResourceExt};
+
+use super::dry_run::Applied;
+use super::report::Report;
+use super::{NamespaceView, convert, take_dedicated_etcd};
+use crate::api::restore::EtcdRestore;
+use crate::cli::CommandError;
+use crate::cli::lookup::{self, Kind, Name};
+
+pub fn is_restore(group: &str, kind: &str) -> bool {
+    group == EtcdRestore::group(&()) && kind == EtcdRestore::kind(&())
+}
+
+fn cluster_name(restore: &DynamicObject) -> &str {
+    restore.data["spec"]["clusterName"]
+        .as_str()
+        .unwrap_or_default()
+}
+
+/// Returns the file's EtcdRestores that `name` refers to, by their own name or their Cluster's.
+pub fn select<'a>(applied: &'a [Applied], name: &Name) -> Vec<&'a DynamicObject> {
+    let mut restores = Vec::new();
+    for change in applied {
+        let object = &change.after;
+        let is_selected = match name {
+            Name::Any => true,
+            Name::Bare(name) => object.name_any() == *name || cluster_name(object) == name,
+            Name::Cluster(name) => cluster_name(object) == name,
+            Name::Object(..) => false,
+        };
+        if is_selected && is_restore(&change.resource.group, &change.resource.kind) {
+            restores.push(object);
+        }
+    }
+    restores
+}
+
+/// Prints what the restore would do once the objects are applied. Returns whether it would go ahead.
+pub async fn explain(
+    client: &Client,
+    restore: &DynamicObject,
+    applied: &[Applied],
+) -> Result<bool, CommandError> {
+    let name = restore.name_any();
+    let namespace = restore.namespace().unwrap_or_default();
+    let cluster = cluster_name(restore);
+    let mut report = Report::new(format!("EtcdRestore {name}"));
+    let view = NamespaceView::new(client, &namespace, applied).await?;
+    for (kind, object) in objects_of_cluster(client, &namespace, cluster, applied).await? {
+        let mut explanation = view.explain_object(kind, &object, Some(&object)).await;
+        if let Some(mut etcd) = take_dedicated_etcd(&mut explanation) {
+            etcd.metadata.namespace = Some(namespace.clone());
+            let etcd = convert(&etcd).map_err(std::io::Error::from)?;
+            explanation = view.explain_object(Kind::EtcdadmCluster, &etcd, None).await;
+        } else if !runs_etcd(kind, &object) {
+            continue;
+        }
+        report.explain_restore(&name, explanation);
+        return Ok(report.print()?);
+    }
+    report.fail(format_args!(
+        "It would wait, since Cluster {cluster} has no etcd that Quorate runs."
+    ));
+    Ok(report.print()?)
+}
+
+/// Returns Quorate's objects of a Cluster as they would be. A control plane comes first, since it may
+/// change its EtcdadmCluster.
+async fn objects_of_cluster(
+    client: &Client,
+    namespace: &str,
+    cluster: &str,
+    applied: &[Applied],
+) -> Result<Vec<(Kind, DynamicObject)>, CommandError> {
+    let name = Name::Cluster(cluster.into());
+    let mut objects = lookup::list(client, Some(namespace), &name).await?.objects;
+    for change in applied {
+        let object = &change.after;
+        if let Some(kind) = Kind::of(&change.resource.group, &change.resource.kind)
+            && object.metadata.namespace.as_deref() == Some(namespace)
+            && name.matches(kind, object)
+        {
+            objects
+                .retain(|(other, stored)| *other != kind || stored.name_any() != object.name_any());
+            objects.push((kind, object.clone()));
+        }
+    }
+    objects.sort_by_key(|(kind, _)| *kind);
+    Ok(objects)
+}
+
+/// Whether the object's own hosts run etcd. Those of a control plane do unless it names another etcd.
+fn runs_etcd(kind: Kind, object: &DynamicObject) -> bool {
+    let etcd = &object.data["spec"]["etcd"];
+    kind == Kind::EtcdadmCluster
+        || ["dedicated", "clusterRef", "external"]
+            .iter()
+            .all(|field| etcd[*field].is_null())
+}

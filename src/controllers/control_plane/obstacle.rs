@@ -1,0 +1,76 @@
+//! What keeps a control plane from getting new hosts, or from being reconciled at all. No I/O.
+
+use kube::ResourceExt;
+
+use super::external_etcd::EtcdTopology;
+use super::observe::Observed;
+use crate::api::capi::Machine;
+use crate::api::condition::{Cause, Severity};
+use crate::api::names;
+use crate::api::reason::Reason;
+use crate::cloudinit;
+use crate::engine::membership::Obstacle;
+use crate::kubeadm::Network;
+use crate::machines::MachineObjects;
+
+/// Says so if the control plane's Machines keep the cluster's data in another etcd than the spec
+/// names. New hosts must not start beside those (rule 9).
+pub fn changed_etcd(topology: &EtcdTopology, own: &[MachineObjects]) -> Option<Cause> {
+    let wanted = topology.mark();
+    let other = own
+        .iter()
+        .filter_map(|parts| parts.machine.annotations().get(names::STORE_ANNOTATION))
+        .find(|mark| **mark != wanted)?;
+    let message = format!(
+        "spec.etcd says {wanted}, and the Machines keep the cluster's data in {other} etcd."
+    );
+    Some(Cause::new(Severity::Error, Reason::EtcdChanged, message))
+}
+
+/// Says that the Cluster has a Machine of another control plane, which keeps the cluster's data
+/// somewhere else (rule 9).
+pub fn foreign_machine(machine: &Machine) -> Cause {
+    let message = format!(
+        "Machine {} is of another control plane, which Quorate cannot take over.",
+        machine.name_any()
+    );
+    Cause::new(Severity::Error, Reason::ForeignMachines, message)
+}
+
+impl Observed {
+    /// Returns what keeps a host from being made, beyond what would for any group of Machines.
+    pub(super) fn obstacle(&self) -> Option<Obstacle> {
+        if let Err(error) = Network::of(&self.group.cluster) {
+            return Some(Obstacle::Fault(error.to_string()));
+        }
+        if let Err(error) = &self.keys {
+            return Some(Obstacle::Fault(error.to_string()));
+        }
+        if let Some(why) = self.external_etcd.obstacle.clone() {
+            // A new control plane always waits for its EtcdadmCluster to form.
+            let is_ordinary =
+                !self.initialized && matches!(self.topology, EtcdTopology::Cluster(_));
+            if is_ordinary {
+                return Some(Obstacle::Pending(Reason::WaitingForEtcd, why));
+            }
+            return Some(Obstacle::Fault(why));
+        }
+        if let Ok(spec) = &self.validated
+            && let Err(error) = cloudinit::check(&spec.build.node.extras, &self.values)
+        {
+            return Some(Obstacle::Fault(error.to_string()));
+        }
+        // New hosts would fail as the present ones do.
+        let etcd_answers = self
+            .external_etcd
+            .status
+            .members
+            .iter()
+            .any(|member| member.healthy);
+        let is_stalled = self.initialized && !self.answers() && !etcd_answers;
+        if is_stalled && self.topology == EtcdTopology::External {
+            return Some(Obstacle::Fault("neither the API nor etcd answers".into()));
+        }
+        None
+    }
+}
