@@ -28,11 +28,13 @@ const SOURCES: &[&str] = &[
     "src/controllers/virtual_cluster/report.rs",
     "src/engine/status.rs",
     "src/manager/failure.rs",
+    "src/members/machines/metadata.rs",
 ];
 
 /// The words in `SOURCES` that the page need not explain.
 const ONLY_IN_SOURCES: &str = "True False Unknown Info Template Machine HealthCheckSucceeded \
-    ClusterIP LoadBalancer Hostname InternalIP DeleteNode HandOver MarkNode NoteNode SkipDrain";
+    ClusterIP LoadBalancer Hostname InternalIP DeleteNode HandOver MarkNode NoteNode SkipDrain \
+    Inherit NoteHealth ReportMachine";
 
 /// A phase of Cluster API's Machines, and a word that only `quorate status` and the page display.
 const ONLY_ON_PAGE: &[&str] = &["Provisioned", "WaitingForReplicas"];

@@ -41,6 +41,10 @@ fn the_sample_becomes_a_cluster_that_status_describes() {
     ]);
     let machines = namespace.wait_for_etcd();
     assert_eq!(zones(&namespace), ["a", "b", "c"]);
+    wait_until("each Machine says that its member is healthy", || {
+        let path = "jsonpath={..conditions[?(@.type=='EtcdMemberHealthy')].status}";
+        namespace.kubectl(&["get", "machines", "-o", path]) == "True True True"
+    });
 
     let status = namespace.etcd_status();
     let members = namespace.etcd_members();

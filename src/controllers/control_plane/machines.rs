@@ -9,14 +9,14 @@ use serde_json::json;
 use super::execute::Operation;
 use super::nodes;
 use super::observe::Observed;
-use super::validation::{COMPONENTS, MEMBER_CONDITION};
+use super::validation::COMPONENTS;
 use crate::api::capi::{self, Machine, MachineCondition};
 use crate::api::names;
 use crate::engine::Action;
-use crate::engine::membership::{self, Contact, Host};
+use crate::engine::membership::{self, Host};
 use crate::kubeadm::node::taints;
 use crate::kubeadm::yaml::has_jinja;
-use crate::members::machines::metadata::{set_conditions, up_to_date};
+use crate::members::machines::metadata::{member_condition, set_conditions, up_to_date};
 use crate::members::machines::{mailbox, protection};
 use crate::objects::{self, Handle};
 use crate::workload::node_list::Node;
@@ -288,28 +288,6 @@ fn pod_condition(
             "Unknown",
             "NotSeen",
             host.control_plane.problem().unwrap_or_default(),
-        ),
-    }
-}
-
-/// An election leaves the member list unconfirmed for a moment, and says nothing against a member.
-fn member_condition(membership: &membership::Observed, host: &Host) -> MachineCondition {
-    let unconfirmed = membership.members.is_none();
-    match host.contact {
-        Contact::Healthy { .. } if unconfirmed || membership.is_healthy_voter(host) => {
-            MachineCondition::new(MEMBER_CONDITION, "True", "Healthy", "")
-        }
-        _ if unconfirmed => MachineCondition::new(
-            MEMBER_CONDITION,
-            "Unknown",
-            "NotSeen",
-            membership.problem_of(host).problem,
-        ),
-        _ => MachineCondition::new(
-            MEMBER_CONDITION,
-            "False",
-            "NotHealthy",
-            membership.problem_of(host).problem,
         ),
     }
 }

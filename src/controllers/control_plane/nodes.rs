@@ -4,11 +4,12 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::external_etcd::EtcdTopology;
-use super::validation::{COMPONENTS, MEMBER_CONDITION};
+use super::validation::COMPONENTS;
 use crate::api::capi::{self, Machine};
 use crate::api::names;
 use crate::api::version::KubernetesVersion;
 use crate::engine::membership::{ControlPlaneHealth, Timeouts};
+use crate::members::machines::metadata::MEMBER_CONDITION;
 use crate::members::machines::{MachineGroup, MachineState};
 use crate::workload::node_list::{Node, NodeList, WorkloadError};
 

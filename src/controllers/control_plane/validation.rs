@@ -17,6 +17,7 @@ use crate::api::version::KubernetesVersion;
 use crate::engine::membership::Timeouts;
 use crate::machines::inheritance::PropagatedFields;
 use crate::members::machines::Policy;
+use crate::members::machines::metadata::MEMBER_CONDITION;
 use crate::workload::addons::Addon;
 
 pub const TEMPLATE_FIELD: &str = "spec.machineTemplate.spec.infrastructureRef";
@@ -28,7 +29,6 @@ pub const COMPONENTS: [(&str, &str); 3] = [
     ("kube-controller-manager", "ControllerManagerPodHealthy"),
     ("kube-scheduler", "SchedulerPodHealthy"),
 ];
-pub const MEMBER_CONDITION: &str = "EtcdMemberHealthy";
 
 pub struct ValidatedSpec {
     pub version: KubernetesVersion,

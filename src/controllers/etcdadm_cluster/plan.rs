@@ -62,8 +62,14 @@ fn report_machines(observed: &Observed, now: Timestamp) -> Option<Action> {
         .hosts()
         .filter(|(machine, host)| host.stays() && machine.enrolled().is_some())
         .find_map(|(machine, host)| {
-            let condition = metadata::up_to_date(&observed.etcd().membership, host);
-            metadata::set_conditions(&machine.parts.machine, vec![condition], &[], now)
+            let membership = &observed.etcd().membership;
+            let mut wanted = vec![metadata::up_to_date(membership, host)];
+            // Cluster API judges a Machine by its Node, so nothing else on it says that etcd works.
+            // The steps of a host that is joining would each cost a write.
+            if machine.has_been_ready() {
+                wanted.push(metadata::member_condition(membership, host));
+            }
+            metadata::set_conditions(&machine.parts.machine, wanted, &[], now)
         })
 }
 

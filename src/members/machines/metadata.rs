@@ -8,11 +8,13 @@ use serde_json::{Map, Value, json};
 use super::{MachineGroup, MachineState};
 use crate::api::capi::{Machine, MachineCondition};
 use crate::api::names;
-use crate::engine::membership::{Host, Lifecycle, Observed};
+use crate::engine::membership::{Contact, Host, Lifecycle, Observed};
 use crate::engine::{Action, EtcdState, HostState, Operation};
 use crate::machines::MachineObjects;
 use crate::machines::inheritance::{self, PropagatedFields};
 use crate::objects::Handle;
+
+pub const MEMBER_CONDITION: &str = "EtcdMemberHealthy";
 
 /// Stores what the planner must still know after a restart, and sets the label that users of
 /// etcdadm-controller look for.
@@ -115,6 +117,30 @@ pub fn up_to_date(membership: &Observed, host: &Host) -> MachineCondition {
             MachineCondition::new("UpToDate", "False", "NotUpToDate", message)
         }
         None => MachineCondition::new("UpToDate", "True", "UpToDate", ""),
+    }
+}
+
+/// Returns the condition that tells of a Machine's member.
+///
+/// An election leaves the member list unconfirmed for a moment, and says nothing against a member.
+pub fn member_condition(membership: &Observed, host: &Host) -> MachineCondition {
+    let unconfirmed = membership.members.is_none();
+    match host.contact {
+        Contact::Healthy { .. } if unconfirmed || membership.is_healthy_voter(host) => {
+            MachineCondition::new(MEMBER_CONDITION, "True", "Healthy", "")
+        }
+        _ if unconfirmed => MachineCondition::new(
+            MEMBER_CONDITION,
+            "Unknown",
+            "NotSeen",
+            membership.problem_of(host).problem,
+        ),
+        _ => MachineCondition::new(
+            MEMBER_CONDITION,
+            "False",
+            "NotHealthy",
+            membership.problem_of(host).problem,
+        ),
     }
 }
 
