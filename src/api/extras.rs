@@ -1,8 +1,8 @@
 //! The commands, files, users and NTP settings that a user can add to any host, validated and
 //! normalized.
 
-use super::given;
 use super::host::{File, Ntp, SecretKey, User};
+use super::non_blank;
 use super::settings::{SpecError, require};
 
 // No `Debug`: commands and files can hold passwords.
@@ -48,7 +48,7 @@ fn validate_file(file: &File) -> Result<(), SpecError> {
     require(!file.path.trim().is_empty(), "path", "must not be empty")?;
     let has_one_source = file.content.is_none() || file.content_from.is_none();
     require(has_one_source, "contentFrom", "excludes content")?;
-    let has_valid_mode = given(&file.permissions).is_none_or(is_octal_mode);
+    let has_valid_mode = non_blank(&file.permissions).is_none_or(is_octal_mode);
     require(
         has_valid_mode,
         "permissions",
@@ -62,6 +62,6 @@ fn is_octal_mode(text: &str) -> bool {
 
 fn validate_user(user: &User) -> Result<(), SpecError> {
     require(!user.name.trim().is_empty(), "name", "must not be empty")?;
-    let has_one_source = given(&user.passwd).is_none() || user.passwd_from.is_none();
+    let has_one_source = non_blank(&user.passwd).is_none() || user.passwd_from.is_none();
     require(has_one_source, "passwdFrom", "excludes passwd")
 }

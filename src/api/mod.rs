@@ -31,7 +31,7 @@ pub mod version;
 
 /// Returns an optional string without its surrounding white space, or `None` if that leaves
 /// nothing.
-pub fn given(text: &Option<String>) -> Option<&str> {
+pub fn non_blank(text: &Option<String>) -> Option<&str> {
     text.as_deref()
         .map(str::trim)
         .filter(|text| !text.is_empty())

@@ -6,8 +6,8 @@ use ipnet::IpNet;
 use super::etcdadm_config::{CloudInitConfig, EtcdadmConfigSpec, Quota};
 use super::extras::Extras;
 use super::flags::{self, Flags};
-use super::given;
 use super::host::{CertBundle, Proxy, RegistryMirror};
+use super::non_blank;
 use super::version::EtcdVersion;
 
 const DEFAULT_RELEASE_URL: &str = "https://github.com/etcd-io/etcd/releases/download";
@@ -82,13 +82,13 @@ pub struct Mirror {
 impl Settings {
     /// Validates `spec`. `fallback` is the etcd version to use if the spec names none.
     pub fn new(spec: &EtcdadmConfigSpec, fallback: &str) -> Result<Self, SpecError> {
-        let supported = given(&spec.format).is_none_or(|format| format == "cloud-config");
+        let supported = non_blank(&spec.format).is_none_or(|format| format == "cloud-config");
         require(supported, "format", "only cloud-config is supported")?;
 
         let install = spec.cloud_init_config.clone().unwrap_or_default();
-        let (field, version) = match given(&install.version) {
+        let (field, version) = match non_blank(&install.version) {
             Some(version) => ("cloudInitConfig.version", version),
-            None => ("version", given(&spec.version).unwrap_or(fallback)),
+            None => ("version", non_blank(&spec.version).unwrap_or(fallback)),
         };
         let release_url = validate_release_url(&install)?;
         let release_sha256 = validate_release_sha256(&install)?;
@@ -147,7 +147,7 @@ impl Settings {
 }
 
 fn validate_release_url(install: &CloudInitConfig) -> Result<String, SpecError> {
-    let url = given(&install.release_url)
+    let url = non_blank(&install.release_url)
         .unwrap_or(DEFAULT_RELEASE_URL)
         .trim_end_matches('/');
     let is_http = url.starts_with("https://") || url.starts_with("http://");
@@ -161,7 +161,7 @@ fn validate_release_url(install: &CloudInitConfig) -> Result<String, SpecError> 
 }
 
 fn validate_release_sha256(install: &CloudInitConfig) -> Result<Option<String>, SpecError> {
-    let Some(text) = given(&install.release_sha256) else {
+    let Some(text) = non_blank(&install.release_sha256) else {
         return Ok(None);
     };
     let digits = text.trim_start_matches("sha256:").to_lowercase();
@@ -175,7 +175,7 @@ fn validate_release_sha256(install: &CloudInitConfig) -> Result<Option<String>, 
 }
 
 fn validate_install_dir(install: &CloudInitConfig) -> Result<String, SpecError> {
-    let path = given(&install.install_dir)
+    let path = non_blank(&install.install_dir)
         .unwrap_or(DEFAULT_INSTALL_DIR)
         .trim_end_matches('/');
     require(
@@ -211,8 +211,8 @@ pub fn unused_fields(spec: &EtcdadmConfigSpec) -> Vec<&'static str> {
     let version_is_overridden = spec
         .cloud_init_config
         .as_ref()
-        .is_some_and(|install| given(&install.version).is_some());
-    if version_is_overridden && given(&spec.version).is_some() {
+        .is_some_and(|install| non_blank(&install.version).is_some());
+    if version_is_overridden && non_blank(&spec.version).is_some() {
         unused.push("version");
     }
     unused
@@ -230,7 +230,7 @@ fn etcd_flags(spec: &EtcdadmConfigSpec, version: &EtcdVersion) -> Result<Flags, 
         };
         flags.insert(QUOTA_FLAG.into(), bytes.to_string());
     }
-    if let Some(suites) = given(&spec.cipher_suites) {
+    if let Some(suites) = non_blank(&spec.cipher_suites) {
         let suites: Vec<_> = suites
             .split(|c: char| c == ',' || c.is_whitespace())
             .filter(|suite| !suite.is_empty())
@@ -289,7 +289,7 @@ fn proxy_variables(proxy: &Proxy) -> Result<Vec<(&'static str, String)>, SpecErr
     ];
     let mut variables = Vec::new();
     for (name, field, value) in fields {
-        if let Some(value) = given(value) {
+        if let Some(value) = non_blank(value) {
             require(is_one_line(value), field, "must be one line")?;
             variables.push((name, value.into()));
         }
@@ -298,9 +298,9 @@ fn proxy_variables(proxy: &Proxy) -> Result<Vec<(&'static str, String)>, SpecErr
 }
 
 fn validate_mirror(mirror: &RegistryMirror) -> Result<Option<Mirror>, SpecError> {
-    let Some(endpoint) = given(&mirror.endpoint) else {
+    let Some(endpoint) = non_blank(&mirror.endpoint) else {
         require(
-            given(&mirror.ca_cert).is_none(),
+            non_blank(&mirror.ca_cert).is_none(),
             "registryMirror.endpoint",
             "is needed with caCert",
         )?;
@@ -320,7 +320,7 @@ fn validate_mirror(mirror: &RegistryMirror) -> Result<Option<Mirror>, SpecError>
         "registryMirror.endpoint",
         "must be a host, with a port and path if needed",
     )?;
-    let ca = given(&mirror.ca_cert).map(String::from);
+    let ca = non_blank(&mirror.ca_cert).map(String::from);
     let skip_verify = mirror.insecure_skip_verify == Some(true);
     require(
         ca.is_none() || !skip_verify,

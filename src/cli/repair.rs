@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::CommandError;
 use super::connection::Target;
-use super::terminal::{self, plain, print_error};
+use super::terminal::{self, escape_line, print_error};
 use crate::repair::{self, renewal};
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ fn without_kind(name: &str) -> &str {
 pub async fn logs(options: LogsOptions) -> Result<(), CommandError> {
     let namespace = options.target.open().await?;
     let text = repair::logs(&namespace, without_kind(&options.machine), options.tail).await?;
-    let escaped: String = text.lines().map(|line| plain(line) + "\n").collect();
+    let escaped: String = text.lines().map(|line| escape_line(line) + "\n").collect();
     Ok(terminal::print(&escaped)?)
 }
 

@@ -12,7 +12,7 @@ pub fn is_terminal_control(c: char) -> bool {
 }
 
 /// Returns untrusted text on one line, with the characters that a terminal would act on escaped.
-pub fn plain(text: impl Display) -> String {
+pub fn escape_line(text: impl Display) -> String {
     let mut line = String::new();
     for character in text.to_string().chars() {
         if matches!(character, '\n' | '\r' | '\t') {
@@ -28,7 +28,7 @@ pub fn plain(text: impl Display) -> String {
 
 /// Returns one line of a table for `align`. The cells may hold untrusted text.
 pub fn table_row(cells: impl IntoIterator<Item = impl Display>) -> String {
-    let cells: Vec<String> = cells.into_iter().map(plain).collect();
+    let cells: Vec<String> = cells.into_iter().map(escape_line).collect();
     cells.join("\t") + "\n"
 }
 
@@ -48,7 +48,7 @@ pub fn align(rows: &str) -> io::Result<String> {
 
 /// Prints untrusted text as one line on standard output.
 pub fn print_line(text: impl Display) -> io::Result<()> {
-    print(&(plain(text) + "\n"))
+    print(&(escape_line(text) + "\n"))
 }
 
 /// Writes text to standard output as it is. Unlike `print!`, this does not panic on a closed pipe.
@@ -61,7 +61,7 @@ pub fn print(text: &str) -> io::Result<()> {
 /// Prints one line on standard error. Unlike `eprintln!`, this does not panic once the terminal is
 /// gone.
 pub fn print_error(message: impl Display) {
-    writeln!(io::stderr(), "quorate: {}", plain(message)).ok();
+    writeln!(io::stderr(), "quorate: {}", escape_line(message)).ok();
 }
 
 #[cfg(test)]
@@ -69,7 +69,7 @@ mod tests {
     #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(
-            super::plain("é\tb\n\x1b[2J\u{9b}\u{202e}"),
+            super::escape_line("é\tb\n\x1b[2J\u{9b}\u{202e}"),
             r"é b \u{1b}[2J\u{9b}\u{202e}"
         );
     }

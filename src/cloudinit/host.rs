@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::document::{self, WriteFile};
 use super::{RenderError, SecretValues};
-use crate::api::given;
 use crate::api::host::{
     CertBundle, DiskSetup, Encoding, File, Filesystem, Ntp, SecretSource, User,
 };
+use crate::api::non_blank;
 use crate::api::settings::Mirror;
 use crate::kubeadm::without_nulls;
 use crate::kubeadm::yaml::has_jinja;
@@ -49,7 +49,7 @@ pub fn script(path: String, commands: &[String]) -> Vec<WriteFile> {
 /// Translates one of the user's files.
 pub fn file(file: &File, secrets: &SecretValues) -> Result<WriteFile, RenderError> {
     let path = file.path.trim();
-    let mode = format!("{:0>4}", given(&file.permissions).unwrap_or("0644"));
+    let mode = format!("{:0>4}", non_blank(&file.permissions).unwrap_or("0644"));
     let inline = file.content.as_deref().unwrap_or_default();
     let bytes = file
         .content_from
@@ -64,7 +64,7 @@ pub fn file(file: &File, secrets: &SecretValues) -> Result<WriteFile, RenderErro
             WriteFile::encoded(path, &mode, &content, encoding != Encoding::Base64)
         }
     };
-    entry.owner = given(&file.owner).map(String::from);
+    entry.owner = non_blank(&file.owner).map(String::from);
     entry.defer = entry
         .owner
         .as_ref()
@@ -108,7 +108,7 @@ fn password_hash(source: &SecretSource, secrets: &SecretValues) -> Result<String
 
 /// Translates one of the spec's users.
 pub fn user(user: &User, secrets: &SecretValues) -> Result<document::User, RenderError> {
-    let text = |value| given(value).map(String::from);
+    let text = |value| non_blank(value).map(String::from);
     let passwd = match &user.passwd_from {
         Some(source) => Some(password_hash(source, secrets)?),
         None => text(&user.passwd),
@@ -160,7 +160,7 @@ pub fn disks(setup: &DiskSetup) -> Value {
 }
 
 fn fs_setup_entry(filesystem: &Filesystem) -> Value {
-    let partition = given(&filesystem.partition).map(|text| match text.parse::<u32>() {
+    let partition = non_blank(&filesystem.partition).map(|text| match text.parse::<u32>() {
         Ok(number) => json!(number),
         Err(_) => json!(text),
     });

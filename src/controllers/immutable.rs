@@ -17,8 +17,8 @@ use crate::api::capi::{ApiEndpoint, Cluster, NetworkRanges};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::Document;
 use crate::api::control_plane::kubeadm::NamedValue;
-use crate::api::given;
 use crate::api::names::ClusterSecret;
+use crate::api::non_blank;
 use crate::api::reason::Reason;
 use crate::kubeadm::Network;
 use crate::pki::{self, Pair};
@@ -174,7 +174,7 @@ impl Immutable {
         );
         self.keep_ranges("pods", &mut network.pods, "");
         let field = "The Cluster's spec.clusterNetwork.serviceDomain";
-        let value = given(&network.service_domain).unwrap_or_default();
+        let value = non_blank(&network.service_domain).unwrap_or_default();
         if let Some(first) = self.keep(Setting {
             key: "domain",
             field,

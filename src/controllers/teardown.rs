@@ -265,13 +265,13 @@ async fn let_machines_go(
     machines: &Machines<'_>,
 ) -> Result<(), Error> {
     for leftover in &inventory.leftovers {
-        machines.sweep(leftover).await?;
+        machines.delete_leftover(leftover).await?;
     }
     for parts in &inventory.machines {
         // Removing the hook is conditional on the Machine as it was read, so it cannot follow the
         // Machine's deletion.
-        if machines::is_held(&parts.machine) {
-            machines.release(&parts.machine).await?;
+        if machines::has_pre_terminate_hook(&parts.machine) {
+            machines.remove_pre_terminate_hook(&parts.machine).await?;
         }
         if !orphans {
             machines.delete(&parts.machine).await?;

@@ -10,8 +10,8 @@ use crate::api::condition::{Cause, Severity};
 use crate::api::network::host_of;
 use crate::api::reason::Reason;
 use crate::etcd::endpoint::Endpoint;
+use crate::etcd::keys::FORMATION_KEY;
 use crate::etcd::member::{Change, FormationMark};
-use crate::etcd::notes::FORMATION_KEY;
 
 /// Returns the step's action, or one that has to come before it. There is none while the back end
 /// gets ready. The error is why the step must not be taken.

@@ -12,8 +12,8 @@ use crate::api::etcdadm_cluster::MemberStatus;
 use crate::api::names::ClusterSecret;
 use crate::api::network::client_url;
 use crate::api::reason::Reason;
+use crate::etcd::keys::FORMATION_KEY;
 use crate::etcd::member::Alarm;
-use crate::etcd::notes::FORMATION_KEY;
 use crate::etcd::probe::{Health, HealthProblem, ProbeResult, coarse_mebibytes};
 
 pub const HAS_ROOM: &str = "EtcdHasRoom";

@@ -46,7 +46,7 @@ impl Contents {
     }
 }
 
-/// What a host asks for. None of it is believed until `vet` has held it against the Machine.
+/// What a host asks for. None of it is believed until `validate` has checked it against the Machine.
 #[derive(Clone, Debug)]
 pub struct Request {
     key: RequestedKey,
@@ -176,7 +176,7 @@ impl Request {
     }
 
     /// Checks the request against the Machine. Returns the enrolment to store, which is `earlier` if there is one.
-    pub fn vet(
+    pub fn validate(
         &self,
         machine: &Addresses,
         networks: &[IpNet],

@@ -92,7 +92,7 @@ pub enum FormationMark {
 #[derive(Clone, Debug, PartialEq)]
 pub struct MemberList {
     pub members: Vec<Member>,
-    /// The keys under `notes::PREFIX`, with their values.
+    /// The keys under `keys::PREFIX`, with their values.
     pub keys: Vec<(String, String)>,
 }
 

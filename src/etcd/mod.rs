@@ -6,6 +6,6 @@ pub mod endpoint;
 pub mod enrolment;
 pub mod error;
 pub mod hashes;
+pub mod keys;
 pub mod member;
-pub mod notes;
 pub mod probe;

@@ -15,8 +15,8 @@ use super::client::Dialler;
 use super::endpoint::Endpoint;
 use super::enrolment::Contents;
 use super::error::{EtcdError, ProxyFault};
+use super::keys;
 use super::member::{MemberList, NOSPACE, Report};
-use super::notes;
 use crate::api::network::peer_url;
 use crate::engine::membership::Member;
 pub use health::{Health, HealthProblem, coarse_mebibytes};
@@ -201,7 +201,7 @@ impl ProbeRequest {
             let roles = dialler.roles(preferred_voter).await.unwrap_or_default();
             member_list
                 .keys
-                .extend(roles.iter().filter_map(|role| notes::from_role(role)));
+                .extend(roles.iter().filter_map(|role| keys::from_role(role)));
         }
         Some(member_list)
     }

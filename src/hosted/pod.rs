@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
 use super::Ownership;
-use crate::api::hosted::component::{PodPlacement, filled};
+use crate::api::hosted::component::{PodPlacement, non_empty};
 use crate::api::names::COMPONENT_LABEL;
 
 /// Distroless images' user "nonroot".
@@ -100,7 +100,7 @@ pub fn spec(
         tolerations: placement.tolerations.clone(),
         topology_spread_constraints: spread,
         priority_class_name: placement.priority_class_name.clone(),
-        image_pull_secrets: filled(
+        image_pull_secrets: non_empty(
             placement
                 .pull_secrets
                 .iter()

@@ -57,6 +57,14 @@ fn cached_bytes(copy: &Secret, release: &Release) -> Option<Vec<u8>> {
     Some(bytes.to_vec())
 }
 
+/// Returns the value of a key in a ConfigMap's `binaryData` or, failing that, in its `data`.
+fn config_map_value(config_map: ConfigMap, key: &str) -> Option<Vec<u8>> {
+    if let Some(bytes) = config_map.binary_data.unwrap_or_default().remove(key) {
+        return Some(bytes.0);
+    }
+    Some(config_map.data?.remove(key)?.into())
+}
+
 impl Archive {
     /// Returns the Secret that caches the archive. Only a downloaded archive has one.
     pub fn copy(&self, control_plane: &str, release: &Release) -> Option<Secret> {
@@ -106,29 +114,20 @@ impl ArchiveLoader {
                 Progress::Failed(error) => return Ok(Err(Wait::Download(source, error))),
                 Progress::Done(bytes) => Some(bytes),
             },
-            Source::ConfigMap { name, key } => namespace
-                .objects::<ConfigMap>()
-                .get(name)
-                .await?
-                .and_then(|map| {
-                    let binary = map
-                        .binary_data
-                        .and_then(|mut data| Some(data.remove(key)?.0));
-                    binary.or_else(|| Some(map.data?.remove(key)?.into()))
-                }),
-            Source::Secret { name, key } => namespace
-                .objects::<Secret>()
-                .get(name)
-                .await?
-                .and_then(|secret| Some(secret.data?.remove(key)?.0)),
+            Source::ConfigMap { name, key } => {
+                let config_map = namespace.objects::<ConfigMap>().get(name).await?;
+                config_map.and_then(|config_map| config_map_value(config_map, key))
+            }
+            Source::Secret { name, key } => {
+                let secret = namespace.objects::<Secret>().get(name).await?;
+                secret.and_then(|secret| Some(secret.data?.remove(key)?.0))
+            }
         };
         let Some(bytes) = bytes else {
             return Ok(Err(Wait::Missing(source)));
         };
-        Ok(self
-            .open(bytes.into(), pinned)
-            .await?
-            .map_err(|error| Wait::Archive(source, error)))
+        let archive = self.open(bytes.into(), pinned).await?;
+        Ok(archive.map_err(|error| Wait::Archive(source, error)))
     }
 
     async fn open(

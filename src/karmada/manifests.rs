@@ -5,8 +5,8 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::SYSTEM;
+use super::component::{Component, READ, rule};
 use super::hooks::Webhook;
-use super::part::{Part, READ, rule};
 use crate::hosted::fingerprint;
 
 pub const LABEL: &str = "controlplane.cluster.x-k8s.io/quorate-karmada";
@@ -38,7 +38,7 @@ pub const OTHER_KINDS: [Kind; 6] = [NAMESPACE, SERVICE, MUTATING, VALIDATING, CR
 
 /// The name under which the API server checks the aggregated server's certificate, wherever the pods run.
 pub fn inner_host() -> String {
-    format!("{}.{SYSTEM}.svc", Part::Aggregated.program())
+    format!("{}.{SYSTEM}.svc", Component::Aggregated.program())
 }
 
 #[derive(Clone)]
@@ -113,7 +113,7 @@ impl Manifest {
 /// Returns, in order, the objects that come before the CRDs, so that no policy is ever admitted unchecked.
 /// `aggregated` is the host of the aggregated API server.
 pub fn prerequisites(
-    parts: impl Iterator<Item = Part>,
+    components: impl Iterator<Item = Component>,
     webhook: &Webhook,
     aggregated: &str,
 ) -> Vec<Manifest> {
@@ -121,7 +121,12 @@ pub fn prerequisites(
     // Karmada's own tools know these two names.
     let mut manifests = vec![
         Manifest::new(NAMESPACE, None, SYSTEM, json!({})),
-        Manifest::new(SERVICE, Some(SYSTEM), Part::Aggregated.program(), alias),
+        Manifest::new(
+            SERVICE,
+            Some(SYSTEM),
+            Component::Aggregated.program(),
+            alias,
+        ),
         Manifest::new(
             MUTATING,
             None,
@@ -145,12 +150,13 @@ pub fn prerequisites(
         "kubernetes-admin",
         proxy,
     ));
-    for part in parts {
-        let name = format!("quorate:{}", part.program());
-        let user = part.program();
-        manifests.extend(grant(None, &name, user, part.rules()));
+    for component in components {
+        let name = format!("quorate:{}", component.program());
+        let user = component.program();
+        manifests.extend(grant(None, &name, user, component.rules()));
         manifests.extend(
-            part.local_rules()
+            component
+                .local_rules()
                 .into_iter()
                 .flat_map(|(at, rules)| grant(Some(at), &name, user, rules)),
         );
@@ -164,7 +170,7 @@ pub fn api_service(ca: &str) -> Manifest {
         "version": "v1alpha1",
         "groupPriorityMinimum": 2000,
         "versionPriority": 10,
-        "service": {"namespace": SYSTEM, "name": Part::Aggregated.program(), "port": 443},
+        "service": {"namespace": SYSTEM, "name": Component::Aggregated.program(), "port": 443},
         "caBundle": ca,
     });
     Manifest::new(

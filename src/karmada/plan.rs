@@ -10,12 +10,12 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 
+use super::client::KarmadaObjects;
+use super::component::Component;
 use super::hooks::Webhook;
-use super::inside::KarmadaObjects;
 use super::loader::{self, Archive};
 use super::manifests::{self, API_SERVICE, Manifest, RBAC_KINDS};
-use super::part::Part;
-use super::pods::Base;
+use super::pods::ControlPlane;
 use super::validation::ValidatedSpec;
 use super::wait::Wait;
 use crate::api::condition::{Cause, Severity};
@@ -24,9 +24,9 @@ use crate::hosted::DesiredObjects;
 use crate::hosted::component::ComponentState;
 
 /// What a pass has read for a Karmada.
-pub struct Sight {
+pub struct Observed {
     pub archive: Result<Archive, Wait>,
-    pub inside: Result<KarmadaObjects, Wait>,
+    pub objects: Result<KarmadaObjects, Wait>,
 }
 
 /// The writes to the hosted API. Writes to the management cluster are in the `DesiredObjects`.
@@ -49,96 +49,118 @@ impl Plan {
     pub fn new(
         desired: &mut DesiredObjects,
         validated: &ValidatedSpec,
-        base: &Base,
-        observed: &Sight,
+        control_plane: &ControlPlane,
+        observed: &Observed,
     ) -> Self {
         let mut plan = Self::default();
-        let ca = BASE64_STANDARD.encode(base.ca.bundle());
         let webhook = Webhook {
-            host: base.host(Part::Webhook),
-            ca: ca.clone(),
+            host: control_plane.host(Component::Webhook),
+            ca: BASE64_STANDARD.encode(control_plane.ca.bundle()),
         };
-        let parts = validated.parts.iter().map(|(part, _)| *part);
-        let mut manifests = manifests::prerequisites(parts, &webhook, &base.host(Part::Aggregated));
+        let components = validated.components.iter().map(|(component, _)| *component);
+        let mut manifests = manifests::prerequisites(
+            components,
+            &webhook,
+            &control_plane.host(Component::Aggregated),
+        );
         match &observed.archive {
             Ok(archive) => {
-                manifests.extend(
-                    archive
-                        .names
-                        .iter()
-                        .map(|name| Manifest::crd(name, &archive.sha256, &webhook)),
-                );
-                if let Some(copy) = archive.copy(base.name, &validated.release) {
+                for name in &archive.names {
+                    manifests.push(Manifest::crd(name, &archive.sha256, &webhook));
+                }
+                if let Some(copy) = archive.copy(control_plane.name, &validated.release) {
                     desired.want(copy);
                 }
             }
             Err(wait) => {
-                desired.keep::<Secret>(&loader::copy_name(base.name));
+                desired.keep::<Secret>(&loader::copy_name(control_plane.name));
                 plan.waits.push(wait.clone());
             }
         }
-        match &observed.inside {
-            Ok(found) => {
-                let stray = |live: &&_| manifests.iter().all(|manifest| !manifest.is(live));
-                plan.obsolete = found
-                    .iter()
-                    .filter(|(kind, _)| RBAC_KINDS.contains(kind))
-                    .filter(stray)
-                    .cloned()
-                    .collect();
-                plan.want(manifests, found);
+        match &observed.objects {
+            Ok(live) => {
+                plan.obsolete = obsolete_roles(live, &manifests);
+                plan.want(manifests, live);
             }
             Err(wait) => plan.waits.push(wait.clone()),
         }
+        plan.want_programs(desired, validated, control_plane, observed, &webhook.ca);
+        prune_optional_objects(desired, control_plane.name);
+        plan
+    }
 
-        let installed = plan.waits.is_empty();
-        let (server_parts, clients) = validated.parts.split_at(2);
+    /// Plans the two servers, the APIService, and then the programs that need all three.
+    fn want_programs(
+        &mut self,
+        desired: &mut DesiredObjects,
+        validated: &ValidatedSpec,
+        control_plane: &ControlPlane,
+        observed: &Observed,
+        ca: &str,
+    ) {
+        let installed = self.waits.is_empty();
+        let (server_components, clients) = validated.components.split_at(2);
         let gates = Gates {
             may_start: installed,
             may_upgrade: installed,
         };
         let mut servers = Vec::new();
-        for (part, settings) in server_parts {
-            desired.want(base.service(*part, desired.ownership));
-            let state = plan_program(desired, validated, base, *part, settings, gates);
-            plan.wait_for_pods(&state);
+        for (component, settings) in server_components {
+            desired.want(control_plane.service(*component, desired.ownership));
+            let state = plan_program(
+                desired,
+                validated,
+                control_plane,
+                *component,
+                settings,
+                gates,
+            );
+            self.wait_for_pods(&state);
             servers.push(state);
         }
 
-        // An APIService that leads nowhere would break discovery, and is tried again only slowly.
-        let mut reached = false;
-        if let Ok(found) = &observed.inside {
-            let live = found.iter().find(|(kind, _)| *kind == API_SERVICE);
-            if servers[0].serves || live.is_some() {
-                plan.want(vec![manifests::api_service(&ca)], found);
-            }
-            let available = live.map(|(_, live)| &live.data["status"]["conditions"][0]);
-            reached = available.is_some_and(|condition| condition["status"] == "True");
-            let reason = available
-                .and_then(|condition| condition["reason"].as_str())
-                .unwrap_or("nothing yet");
-            if !reached {
-                plan.waits.push(Wait::Aggregation(reason.into()));
-            }
+        let mut is_aggregated = false;
+        if let Ok(live) = &observed.objects {
+            is_aggregated = self.want_api_service(live, servers[0].serves, ca);
         }
 
         let gates = Gates {
-            may_start: installed && reached && servers.iter().all(|server| server.serves),
+            may_start: installed && is_aggregated && servers.iter().all(|server| server.serves),
             may_upgrade: installed && servers.iter().all(|server| server.pending.is_none()),
         };
-        for (part, settings) in clients {
-            plan.wait_for_pods(&plan_program(
-                desired, validated, base, *part, settings, gates,
-            ));
+        for (component, settings) in clients {
+            let state = plan_program(
+                desired,
+                validated,
+                control_plane,
+                *component,
+                settings,
+                gates,
+            );
+            self.wait_for_pods(&state);
         }
-        let optional = [
-            Part::Descheduler.name(base.name),
-            loader::copy_name(base.name),
-        ];
-        desired.prune::<Deployment>(|deployment| optional.contains(&deployment.name_any()));
-        desired.prune::<PodDisruptionBudget>(|budget| optional.contains(&budget.name_any()));
-        desired.prune::<Secret>(|secret| optional.contains(&secret.name_any()));
-        plan
+    }
+
+    /// Plans the APIService, and returns whether the API server reaches the aggregated server by it.
+    fn want_api_service(
+        &mut self,
+        objects: &KarmadaObjects,
+        server_is_ready: bool,
+        ca: &str,
+    ) -> bool {
+        let live = objects.iter().find(|(kind, _)| *kind == API_SERVICE);
+        // An APIService that leads nowhere would break discovery, and is tried again only slowly.
+        if server_is_ready || live.is_some() {
+            self.want(vec![manifests::api_service(ca)], objects);
+        }
+        let available = live.map(|(_, live)| &live.data["status"]["conditions"][0]);
+        if available.is_some_and(|condition| condition["status"] == "True") {
+            return true;
+        }
+        let reason = available.and_then(|condition| condition["reason"].as_str());
+        self.waits
+            .push(Wait::Aggregation(reason.unwrap_or("nothing yet").into()));
+        false
     }
 
     fn want(&mut self, mut manifests: Vec<Manifest>, found: &KarmadaObjects) {
@@ -172,6 +194,29 @@ impl Plan {
     }
 }
 
+/// Returns the roles and bindings in the hosted API that are no longer wanted.
+fn obsolete_roles(objects: &KarmadaObjects, wanted: &[Manifest]) -> KarmadaObjects {
+    let mut obsolete = Vec::new();
+    for live in objects {
+        let (kind, _) = live;
+        if RBAC_KINDS.contains(kind) && !wanted.iter().any(|manifest| manifest.is(live)) {
+            obsolete.push(live.clone());
+        }
+    }
+    obsolete
+}
+
+/// Deletes the descheduler's objects and the copy of the archive, unless they are wanted.
+fn prune_optional_objects(desired: &mut DesiredObjects, control_plane: &str) {
+    let optional = [
+        Component::Descheduler.name(control_plane),
+        loader::copy_name(control_plane),
+    ];
+    desired.prune::<Deployment>(|deployment| optional.contains(&deployment.name_any()));
+    desired.prune::<PodDisruptionBudget>(|budget| optional.contains(&budget.name_any()));
+    desired.prune::<Secret>(|secret| optional.contains(&secret.name_any()));
+}
+
 /// Returns the image of a Deployment's first container.
 fn image_of(deployment: &Deployment) -> Option<String> {
     let pod = deployment.spec.as_ref()?.template.spec.as_ref()?;
@@ -183,31 +228,51 @@ fn image_of(deployment: &Deployment) -> Option<String> {
 fn plan_program(
     desired: &mut DesiredObjects,
     validated: &ValidatedSpec,
-    base: &Base,
-    part: Part,
+    control_plane: &ControlPlane,
+    component: Component,
     settings: &ComponentSettings,
     gates: Gates,
 ) -> ComponentState {
-    let name = part.name(base.name);
+    let name = component.name(control_plane.name);
     desired.keep::<Secret>(&name);
-    let issued = base
-        .credentials(part, validated)
-        .map(|credentials| desired.issue(credentials).is_some());
-    let live = desired.live_objects.get::<Deployment>(&name);
-    let running = live.and_then(image_of);
-    let wanted = issued.and_then(|issued| {
-        if !issued {
-            return Err("its certificates are being issued".into());
-        }
-        if live.is_none() && !gates.may_start {
-            return Err("it starts once what it needs is there".into());
-        }
-        let mut settings = settings.clone();
-        if !gates.may_upgrade && running.is_some() {
-            settings.image = running;
-        }
-        let blueprint = base.blueprint(part, validated)?;
-        Ok(blueprint.deployment(&settings, desired.ownership, base.secrets))
-    });
-    desired.run(&name, part.program(), wanted)
+    let wanted = program_deployment(
+        desired,
+        validated,
+        control_plane,
+        component,
+        settings,
+        gates,
+    );
+    desired.run(&name, component.program(), wanted)
+}
+
+/// Wants a program's Secret, and returns its Deployment. The error says what the program waits for.
+fn program_deployment(
+    desired: &mut DesiredObjects,
+    validated: &ValidatedSpec,
+    control_plane: &ControlPlane,
+    component: Component,
+    settings: &ComponentSettings,
+    gates: Gates,
+) -> Result<Deployment, String> {
+    if desired
+        .issue(control_plane.credentials(component, validated)?)
+        .is_none()
+    {
+        return Err("its certificates are being issued".into());
+    }
+    let live = desired
+        .live_objects
+        .get::<Deployment>(&component.name(control_plane.name));
+    if live.is_none() && !gates.may_start {
+        return Err("it starts once what it needs is there".into());
+    }
+    let mut settings = settings.clone();
+    if !gates.may_upgrade
+        && let Some(running) = live.and_then(image_of)
+    {
+        settings.image = Some(running);
+    }
+    let blueprint = control_plane.blueprint(component, validated)?;
+    Ok(blueprint.deployment(&settings, desired.ownership, control_plane.secrets))
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::{Secret, Service, ServiceSpec};
 use k8s_openapi::jiff::SignedDuration;
 
+use super::component::Component;
 use super::manifests;
-use super::part::Part;
 use super::validation::ValidatedSpec;
 use crate::hosted::component::Blueprint;
 use crate::hosted::credentials::{Credentials, Server};
@@ -19,7 +19,7 @@ const FOLDER: &str = "/etc/karmada";
 pub const PORT: i32 = 8443;
 
 /// The control plane that a Karmada is built on.
-pub struct Base<'a> {
+pub struct ControlPlane<'a> {
     /// The prefix of the control plane's object names.
     pub name: &'a str,
     pub namespace: &'a str,
@@ -45,75 +45,75 @@ pub struct Etcd<'a> {
     pub annotations: BTreeMap<String, String>,
 }
 
-impl Base<'_> {
-    pub fn host(&self, part: Part) -> String {
-        format!("{}.{}.svc", part.name(self.name), self.namespace)
+impl ControlPlane<'_> {
+    pub fn host(&self, component: Component) -> String {
+        format!("{}.{}.svc", component.name(self.name), self.namespace)
     }
 
     /// Describes a program's Secret. The error says what the credentials wait for.
     pub fn credentials(
         &self,
-        part: Part,
+        component: Component,
         validated: &ValidatedSpec,
     ) -> Result<Credentials, String> {
-        let leaf = |usage| Leaf::new(part.program().into(), usage).lasting(self.lifetime);
-        let serving = |names| Leaf {
-            names,
-            ..leaf(Usage::Server)
-        };
-        let own = Credentials::new(part.name(self.name));
-        let own = own.kubeconfig(
+        let program = component.program();
+        let client = Leaf::new(program.into(), Usage::Client).lasting(self.lifetime);
+        let mut server = Leaf::new(program.into(), Usage::Server).lasting(self.lifetime);
+        let credentials = Credentials::new(component.name(self.name)).kubeconfig(
             "kubeconfig",
             self.ca,
-            leaf(Usage::Client),
+            client.clone(),
             self.server.clone(),
         );
-        Ok(match part {
-            Part::Aggregated => {
-                let own = own.pair(
-                    "tls",
-                    self.ca,
-                    serving(vec![manifests::inner_host(), self.host(part)]),
-                );
-                (self.etcd.login)(own, part.program())?
+        match component {
+            Component::Aggregated => {
+                server.names = vec![manifests::inner_host(), self.host(component)];
+                (self.etcd.login)(credentials.pair("tls", self.ca, server), program)
             }
-            Part::Webhook => own.pair("tls", self.ca, serving(vec![self.host(part)])),
-            _ if asks_estimators(part, validated) => own
-                .pair("estimator", self.ca, leaf(Usage::Client))
-                .text("ca.crt", self.ca.bundle()),
-            _ => own,
-        })
+            Component::Webhook => {
+                server.names = vec![self.host(component)];
+                Ok(credentials.pair("tls", self.ca, server))
+            }
+            _ if asks_estimators(component, validated) => Ok(credentials
+                .pair("estimator", self.ca, client)
+                .text("ca.crt", self.ca.bundle())),
+            _ => Ok(credentials),
+        }
     }
 
-    pub fn blueprint(&self, part: Part, validated: &ValidatedSpec) -> Result<Blueprint, String> {
-        let name = part.name(self.name);
-        let command = format!("/bin/{}", part.program());
-        let (listener, paths, requests) = match part {
-            Part::Aggregated => (
+    pub fn blueprint(
+        &self,
+        component: Component,
+        validated: &ValidatedSpec,
+    ) -> Result<Blueprint, String> {
+        let name = component.name(self.name);
+        let command = format!("/bin/{}", component.program());
+        let (listener, paths, requests) = match component {
+            Component::Aggregated => (
                 ("HTTPS", PORT),
                 ["/livez?exclude=etcd", "/readyz"],
                 ["50m", "96Mi"],
             ),
-            Part::Webhook => (("HTTPS", PORT), ["/readyz/"; 2], ["20m", "48Mi"]),
-            Part::ControllerManager => (("HTTP", 10357), ["/healthz"; 2], ["100m", "128Mi"]),
-            Part::Scheduler => (("HTTP", 10351), ["/healthz"; 2], ["50m", "64Mi"]),
-            Part::Descheduler => (("HTTP", 10358), ["/healthz"; 2], ["20m", "48Mi"]),
+            Component::Webhook => (("HTTPS", PORT), ["/readyz/"; 2], ["20m", "48Mi"]),
+            Component::ControllerManager => (("HTTP", 10357), ["/healthz"; 2], ["100m", "128Mi"]),
+            Component::Scheduler => (("HTTP", 10351), ["/healthz"; 2], ["50m", "64Mi"]),
+            Component::Descheduler => (("HTTP", 10358), ["/healthz"; 2], ["20m", "48Mi"]),
         };
         let (volume, mount) = pod::secret_volume("credentials", &name, FOLDER);
         let mut container = pod::server(&command, listener, paths, requests);
         container.volume_mounts = Some(vec![mount]);
         Ok(Blueprint {
             name,
-            role: part.program(),
+            role: component.program(),
             replicas: self.replicas,
             image: (
-                format!("{}/{}", validated.release.repository, part.program()),
+                format!("{}/{}", validated.release.repository, component.program()),
                 validated.release.version.clone(),
             ),
-            flags: self.flags(part, validated, listener.1)?,
+            flags: self.flags(component, validated, listener.1)?,
             container,
             volumes: vec![volume],
-            annotations: if part == Part::Aggregated {
+            annotations: if component == Component::Aggregated {
                 self.etcd.annotations.clone()
             } else {
                 BTreeMap::new()
@@ -124,14 +124,14 @@ impl Base<'_> {
 
     fn flags(
         &self,
-        part: Part,
+        component: Component,
         validated: &ValidatedSpec,
         port: i32,
     ) -> Result<Vec<(&'static str, String)>, String> {
         let file = |(flag, name): (&'static str, &str)| (flag, format!("{FOLDER}/{name}"));
         let mut flags = vec![file(("kubeconfig", "kubeconfig"))];
-        match part {
-            Part::Aggregated => {
+        match component {
+            Component::Aggregated => {
                 let files = [
                     ("authentication-kubeconfig", "kubeconfig"),
                     ("authorization-kubeconfig", "kubeconfig"),
@@ -153,13 +153,13 @@ impl Base<'_> {
                         .map(|prefix| ("etcd-prefix", prefix)),
                 );
             }
-            Part::Webhook => flags.extend([
+            Component::Webhook => flags.extend([
                 ("secure-port", port.to_string()),
                 ("cert-dir", FOLDER.into()),
             ]),
             _ => flags.push(("health-probe-bind-address", format!(":{port}"))),
         }
-        if asks_estimators(part, validated) {
+        if asks_estimators(component, validated) {
             let files = [
                 ("scheduler-estimator-ca-file", "ca.crt"),
                 ("scheduler-estimator-cert-file", "estimator.crt"),
@@ -174,21 +174,25 @@ impl Base<'_> {
                 "scheduler-estimator-service-prefix",
                 format!("{}-estimator", self.name),
             ));
-            if part == Part::Scheduler {
+            if component == Component::Scheduler {
                 flags.push(("enable-scheduler-estimator", "true".into()));
             }
         }
         Ok(flags)
     }
 
-    pub fn service(&self, part: Part, ownership: &Ownership) -> Service {
+    pub fn service(&self, component: Component, ownership: &Ownership) -> Service {
         let spec = ServiceSpec {
-            selector: pod::selector(ownership, part.program()).match_labels,
+            selector: pod::selector(ownership, component.program()).match_labels,
             ports: Some(vec![pod::service_port("https", 443, PORT)]),
             ..ServiceSpec::default()
         };
         Service {
-            metadata: pod::named(Some(part.name(self.name)), ownership, part.program()),
+            metadata: pod::named(
+                Some(component.name(self.name)),
+                ownership,
+                component.program(),
+            ),
             spec: Some(spec),
             status: None,
         }
@@ -196,6 +200,7 @@ impl Base<'_> {
 }
 
 /// The descheduler works only through estimators, and the scheduler must then count room as it does.
-fn asks_estimators(part: Part, validated: &ValidatedSpec) -> bool {
-    matches!(part, Part::Scheduler | Part::Descheduler) && validated.has(Part::Descheduler)
+fn asks_estimators(component: Component, validated: &ValidatedSpec) -> bool {
+    matches!(component, Component::Scheduler | Component::Descheduler)
+        && validated.has(Component::Descheduler)
 }

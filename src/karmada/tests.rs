@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use super::inside::KarmadaObjects;
+use super::client::KarmadaObjects;
 use super::loader::Archive;
 use super::manifests::{API_SERVICE, FINGERPRINT_ANNOTATION};
 use super::wait::Wait;
@@ -25,7 +25,7 @@ struct World {
     ca: Arc<Authority>,
     live_objects: LiveObjects,
     archive: Result<Archive, Wait>,
-    inside: KarmadaObjects,
+    api_objects: KarmadaObjects,
 }
 
 fn archive(sha256: &str) -> Result<Archive, Wait> {
@@ -47,7 +47,7 @@ impl World {
             ),
             live_objects: LiveObjects::default(),
             archive: archive("first"),
-            inside: KarmadaObjects::new(),
+            api_objects: KarmadaObjects::new(),
         }
     }
 
@@ -65,7 +65,7 @@ impl World {
                 labels: BTreeMap::new(),
                 owner: None,
             };
-            let base = Base {
+            let control_plane = ControlPlane {
                 name: "demo",
                 namespace: "team",
                 replicas: 1,
@@ -83,12 +83,12 @@ impl World {
                 },
                 secrets: &[],
             };
-            let observed = Sight {
+            let observed = Observed {
                 archive: self.archive.clone(),
-                inside: Ok(self.inside.clone()),
+                objects: Ok(self.api_objects.clone()),
             };
             let mut desired = DesiredObjects::new(&self.live_objects, &ownership, Timestamp::now());
-            let plan = Plan::new(&mut desired, &validated, &base, &observed);
+            let plan = Plan::new(&mut desired, &validated, &control_plane, &observed);
             let writes = desired.writes;
             if writes.is_empty() && plan.puts.is_empty() && plan.obsolete.is_empty() {
                 return (written, plan.waits);
@@ -96,7 +96,7 @@ impl World {
             writes
                 .iter()
                 .for_each(|write| write.pretend(&mut self.live_objects));
-            self.inside.retain(|live| {
+            self.api_objects.retain(|live| {
                 !plan.obsolete.contains(live) && plan.puts.iter().all(|manifest| !manifest.is(live))
             });
             for manifest in plan.puts {
@@ -108,7 +108,7 @@ impl World {
                 let fingerprint = manifest.fingerprint(&live);
                 live.annotations_mut()
                     .insert(FINGERPRINT_ANNOTATION.into(), fingerprint);
-                self.inside.push((manifest.kind, live));
+                self.api_objects.push((manifest.kind, live));
                 written.push(manifest.name);
             }
         }
@@ -127,7 +127,7 @@ impl World {
 
     fn reach(&mut self) {
         let (_, live) = self
-            .inside
+            .api_objects
             .iter_mut()
             .find(|(kind, _)| *kind == API_SERVICE)
             .unwrap();
@@ -221,7 +221,7 @@ fn a_new_release_brings_its_crds_then_its_servers_then_the_rest() {
 fn what_is_changed_inside_is_put_back_and_rights_go_with_their_part() {
     let mut world = World::running();
     let (_, hooks) = world
-        .inside
+        .api_objects
         .iter_mut()
         .find(|(_, live)| live.name_any() == "validating-config")
         .unwrap();
@@ -230,7 +230,7 @@ fn what_is_changed_inside_is_put_back_and_rights_go_with_their_part() {
     assert_eq!(world.settle().0, ["validating-config"]);
     assert!(
         world
-            .inside
+            .api_objects
             .iter()
             .all(|(_, live)| !live.name_any().contains("descheduler"))
     );

@@ -1,6 +1,6 @@
 //! `spec.karmada`, checked. No I/O.
 
-use super::part::Part;
+use super::component::Component;
 use crate::api::hosted::component::{ComponentSettings, PodPlacement};
 use crate::api::hosted::karmada::{Karmada, Release};
 use crate::api::settings::SpecError;
@@ -20,7 +20,7 @@ const MANAGED: [&str; 7] = [
 pub struct ValidatedSpec {
     pub release: Release,
     /// The programs that run, the two servers first.
-    pub parts: Vec<(Part, ComponentSettings)>,
+    pub components: Vec<(Component, ComponentSettings)>,
 }
 
 impl ValidatedSpec {
@@ -28,37 +28,44 @@ impl ValidatedSpec {
     pub fn of(spec: &Karmada, placement: &PodPlacement) -> Result<Self, SpecError> {
         let fields = [
             (
-                Part::Aggregated,
+                Component::Aggregated,
                 "aggregatedAPIServer",
                 Some(&spec.aggregated_api_server),
             ),
-            (Part::Webhook, "webhook", Some(&spec.webhook)),
+            (Component::Webhook, "webhook", Some(&spec.webhook)),
             (
-                Part::ControllerManager,
+                Component::ControllerManager,
                 "controllerManager",
                 Some(&spec.controller_manager),
             ),
-            (Part::Scheduler, "scheduler", Some(&spec.scheduler)),
-            (Part::Descheduler, "descheduler", spec.descheduler.as_ref()),
+            (Component::Scheduler, "scheduler", Some(&spec.scheduler)),
+            (
+                Component::Descheduler,
+                "descheduler",
+                spec.descheduler.as_ref(),
+            ),
         ];
         let release = spec.release()?;
-        let mut parts = Vec::new();
-        for (part, field, component) in fields {
-            if let Some(component) = component {
-                let settings = component
+        let mut components = Vec::new();
+        for (component, field, spec) in fields {
+            if let Some(spec) = spec {
+                let settings = spec
                     .checked(placement, &MANAGED)
                     .map_err(|error| error.under(field))?;
-                parts.push((part, settings));
+                components.push((component, settings));
             }
         }
-        Ok(Self { release, parts })
+        Ok(Self {
+            release,
+            components,
+        })
     }
 
     pub fn component_settings(&self) -> impl Iterator<Item = &ComponentSettings> {
-        self.parts.iter().map(|(_, settings)| settings)
+        self.components.iter().map(|(_, settings)| settings)
     }
 
-    pub fn has(&self, part: Part) -> bool {
-        self.parts.iter().any(|(other, _)| *other == part)
+    pub fn has(&self, component: Component) -> bool {
+        self.components.iter().any(|(other, _)| *other == component)
     }
 }

@@ -20,7 +20,7 @@ pub enum Wait {
     #[error("Karmada waits for its API server")]
     Api,
     #[error("Karmada's objects cannot be kept in its API: {0}")]
-    Inside(WorkloadError),
+    Request(WorkloadError),
     #[error("Karmada's CRDs, hooks and roles are being put in its API")]
     Installing,
     #[error("Waiting for {role} ({why})")]
@@ -45,10 +45,12 @@ impl Wait {
             Self::Download(..) | Self::Missing(_) => {
                 (Severity::Warning, Reason::CRDArchiveUnavailable)
             }
-            Self::Inside(error) if !error.may_pass() => (Severity::Warning, Reason::KarmadaFailing),
+            Self::Request(error) if !error.may_pass() => {
+                (Severity::Warning, Reason::KarmadaFailing)
+            }
             Self::Pods { failing: true, .. } => (Severity::Warning, Reason::KarmadaFailing),
             Self::Api
-            | Self::Inside(_)
+            | Self::Request(_)
             | Self::Installing
             | Self::Pods { .. }
             | Self::Aggregation(_) => (Severity::Info, Reason::KarmadaStarting),

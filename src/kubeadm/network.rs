@@ -6,8 +6,8 @@ use ipnet::{IpAdd, IpNet};
 use kube::ResourceExt;
 
 use crate::api::capi::{ApiEndpoint, Cluster, NetworkRanges};
-use crate::api::given;
 use crate::api::network::is_host_name;
+use crate::api::non_blank;
 
 /// The index of the cluster DNS's address in the first Service range.
 const DNS_INDEX: u8 = 10;
@@ -64,7 +64,7 @@ impl Network {
             cluster: cluster.name_any(),
             endpoint,
             port: network.api_server_port.unwrap_or(Self::DEFAULT_PORT),
-            domain: given(&network.service_domain)
+            domain: non_blank(&network.service_domain)
                 .unwrap_or(Self::DEFAULT_DOMAIN)
                 .into(),
             dns,

@@ -9,7 +9,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::inheritance::{self, PropagatedFields};
-use super::provider::{Found, ProviderError};
+use super::provider::{ProviderError, ProviderObject};
 use super::{BootstrapData, Machines, Owner};
 use crate::api::capi::{Bootstrap, ContractRef, Machine, MachineSpec};
 use crate::api::etcdadm_config::EtcdadmConfig;
@@ -27,7 +27,7 @@ pub struct NewMachine<'a> {
     pub owner: &'a Owner,
     pub cluster: String,
     pub propagated: &'a PropagatedFields,
-    pub template: &'a Found,
+    pub template: &'a ProviderObject,
     /// The bootstrap config or data. Only the annotations of its metadata are used.
     pub bootstrap: BootstrapData,
     /// The Secret with the mailbox credentials that go with bootstrap data.
@@ -72,7 +72,7 @@ impl Machines<'_> {
     /// Creates a Machine with its bootstrap data and infrastructure machine. The Machine comes
     /// last, because Cluster API waits half a minute before it looks for a missing reference again.
     pub async fn create(&self, new_machine: NewMachine<'_>) -> Result<(), ProviderError> {
-        let Found {
+        let ProviderObject {
             resource: template_kind,
             object: template,
         } = new_machine.template;
@@ -205,7 +205,7 @@ impl Machines<'_> {
 
     /// Deletes what an interrupted creation left. The bootstrap object goes last, because the other
     /// objects are found through it.
-    pub async fn sweep(&self, bootstrap: &BootstrapData) -> Result<(), ProviderError> {
+    pub async fn delete_leftover(&self, bootstrap: &BootstrapData) -> Result<(), ProviderError> {
         if let Some((kind, group)) = bootstrap
             .pending_infrastructure_kind()
             .and_then(|group_kind| group_kind.split_once('.'))

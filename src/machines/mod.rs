@@ -17,7 +17,7 @@ use crate::api::network::Addresses;
 use crate::objects::Owner;
 use crate::objects::{ApiError, Namespace};
 pub use creation::{NewMachine, new_name};
-use provider::{Found, ProviderError, Providers};
+use provider::{ProviderError, ProviderObject, Providers};
 
 /// The object that a Machine's host boots from.
 pub enum BootstrapData {
@@ -54,7 +54,7 @@ impl BootstrapData {
 pub struct MachineObjects {
     pub machine: Machine,
     bootstrap: Option<BootstrapData>,
-    pub infrastructure: Result<Found, ProviderError>,
+    pub infrastructure: Result<ProviderObject, ProviderError>,
 }
 
 impl MachineObjects {
@@ -106,7 +106,7 @@ impl MachineObjects {
 }
 
 /// Returns whether the Machine has Quorate's pre-terminate hook.
-pub fn is_held(machine: &Machine) -> bool {
+pub fn has_pre_terminate_hook(machine: &Machine) -> bool {
     machine
         .annotations()
         .contains_key(names::MEMBER_HOOK_ANNOTATION)
@@ -182,7 +182,7 @@ impl Machines<'_> {
     }
 
     /// Removes Quorate's pre-terminate hook, so that the Machine's deletion can go on.
-    pub async fn release(&self, machine: &Machine) -> Result<(), ApiError> {
+    pub async fn remove_pre_terminate_hook(&self, machine: &Machine) -> Result<(), ApiError> {
         let patch = json!({"metadata": {"annotations": {names::MEMBER_HOOK_ANNOTATION: null}}});
         self.namespace.objects().patch(machine, patch).await
     }

@@ -32,12 +32,12 @@ pub enum ProviderError {
 
 /// A provider's object, and the API at which it was found.
 #[derive(Clone)]
-pub struct Found {
+pub struct ProviderObject {
     pub resource: ApiResource,
     pub object: DynamicObject,
 }
 
-impl Found {
+impl ProviderObject {
     pub fn handle(&self) -> Handle {
         Handle::at(self.resource.clone(), &self.object)
     }
@@ -65,7 +65,7 @@ impl Providers {
         &self,
         namespace: &Namespace,
         reference: &ContractRef,
-    ) -> Result<Result<Found, ProviderError>, ApiError> {
+    ) -> Result<Result<ProviderObject, ProviderError>, ApiError> {
         match self.get(namespace, reference).await {
             Err(ProviderError::Api(error)) if !error.is_forbidden() => Err(error),
             answer => Ok(answer),
@@ -78,7 +78,7 @@ impl Providers {
         namespace: &Namespace,
         field: &str,
         reference: Result<&ContractRef, &SpecError>,
-    ) -> Result<Result<Found, SpecError>, ApiError> {
+    ) -> Result<Result<ProviderObject, SpecError>, ApiError> {
         let reference = match reference {
             Ok(reference) => reference,
             Err(error) => return Ok(Err(error.clone())),
@@ -91,10 +91,10 @@ impl Providers {
         &self,
         namespace: &Namespace,
         reference: &ContractRef,
-    ) -> Result<Found, ProviderError> {
+    ) -> Result<ProviderObject, ProviderError> {
         let resource = self.resolve(namespace, reference).await?;
         let object = namespace.dynamic(&resource).get(&reference.name).await?;
-        Ok(Found {
+        Ok(ProviderObject {
             resource,
             object: object.ok_or_else(|| ProviderError::NotFound(reference.clone()))?,
         })

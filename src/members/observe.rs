@@ -13,7 +13,7 @@ use crate::api::network::is_host_name;
 use crate::api::reason::Reason;
 use crate::api::restore::{EtcdRestore, SnapshotSource};
 use crate::api::version;
-use crate::api::{capi, given};
+use crate::api::{capi, non_blank};
 use crate::engine::maintenance::corruption::DataFindings;
 use crate::engine::maintenance::space::WORTHWHILE;
 use crate::engine::record::Record;
@@ -234,7 +234,7 @@ async fn locate(
     backup: Option<&Backup>,
 ) -> Result<Result<(Store, SnapshotSelector), Cause>, ApiError> {
     let mut store = backup.map(|backup| backup.store.clone());
-    let selector = if let Some(name) = given(&source.name) {
+    let selector = if let Some(name) = non_blank(&source.name) {
         match locate_named(namespace, name).await? {
             Ok((own_store, key)) => {
                 store = Some(own_store.with_secrets_of(store.as_ref()));
@@ -242,11 +242,11 @@ async fn locate(
             }
             Err(cause) => return Ok(Err(cause)),
         }
-    } else if let Some(cluster) = given(&source.latest_of) {
+    } else if let Some(cluster) = non_blank(&source.latest_of) {
         let lineage = lineage::read(namespace, cluster).await?;
         SnapshotSelector::LatestOf(cluster.into(), lineage, requested)
     } else {
-        SnapshotSelector::Key(given(&source.key).unwrap_or_default().into())
+        SnapshotSelector::Key(non_blank(&source.key).unwrap_or_default().into())
     };
     let Some(store) = source.store.clone().or(store) else {
         let message = "Neither spec.source.snapshot nor the cluster's spec.backup names a store. \

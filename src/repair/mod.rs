@@ -11,8 +11,8 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use crate::api::capi::{Cluster, Machine};
-use crate::api::given;
 use crate::api::network::Addresses;
+use crate::api::non_blank;
 use crate::api::pool::{PoolHost, PoolMachine};
 use crate::objects::{self, ApiError, Namespace};
 use crate::pki::PkiError;
@@ -96,7 +96,7 @@ async fn pool_login(
     let secret_name = host.spec.secret_name.trim();
     let secret = namespace.objects::<Secret>().get(secret_name).await?;
     let login = Login::new(place, secret_name, secret.as_ref())?;
-    let keys = given(&host.spec.host_key).ok_or(RepairError::NoHost)?;
+    let keys = non_blank(&host.spec.host_key).ok_or(RepairError::NoHost)?;
     Ok((login, ssh::host_keys(keys)?))
 }
 

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Secret;
 use super::SnapshotError;
 use super::place::secret;
 use crate::api::backup::{Encryption, Store};
-use crate::api::given;
+use crate::api::non_blank;
 use crate::objects::Namespace;
 
 type Recipient = Arc<dyn age::Recipient + Send + Sync>;
@@ -64,7 +64,7 @@ impl Keys {
             };
             keys.recipients.push(recipient);
         }
-        let name = given(&encryption.secret_name);
+        let name = non_blank(&encryption.secret_name);
         if let Some(name) = name
             && let Some(Secret { data, .. }) = secret(namespace, name).await?
         {

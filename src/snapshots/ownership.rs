@@ -58,7 +58,7 @@ impl NamespaceFolder {
 
     /// Makes this namespace the folder's owner, whoever owned it before. That takes access to the
     /// volume, which no tenant has.
-    pub fn hand_over(&self) -> io::Result<()> {
+    pub fn take_ownership(&self) -> io::Result<()> {
         let mut draft = NamedTempFile::new_in(&self.path)?;
         writeln!(draft, "{}", self.uid)?;
         // An administrator may write the file as a user other than the manager's.
@@ -105,7 +105,7 @@ impl NamespaceFolder {
             return Ok(false);
         }
         // The folder may be missing or read-only. The files' times then keep deciding the owner.
-        self.hand_over().ok();
+        self.take_ownership().ok();
         Ok(true)
     }
 }

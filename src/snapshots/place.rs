@@ -16,8 +16,8 @@ use object_store::path::Path;
 use super::error::is_bad_request;
 use super::{NamespaceFolder, SnapshotError};
 use crate::api::backup::{Folder, Store};
-use crate::api::given;
 use crate::api::network::is_host_name;
+use crate::api::non_blank;
 use crate::objects::Namespace;
 pub use bucket::S3Credentials;
 
@@ -108,7 +108,7 @@ impl StoreClient {
     /// Returns a namespace's store under this root. It does not check who owns the folder, so it is
     /// only for callers with access to the volume.
     pub fn subfolder(&self, namespace: &str, folder: &Folder) -> Result<Self, SnapshotError> {
-        let path = path(given(&folder.path).unwrap_or_default(), "folder.path")?;
+        let path = path(non_blank(&folder.path).unwrap_or_default(), "folder.path")?;
         let prefix: Path = Path::from(namespace).parts().chain(path.parts()).collect();
         Ok(Self {
             name: format!("{}/{prefix}", self.name),

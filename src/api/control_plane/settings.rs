@@ -8,8 +8,8 @@ use super::kubeadm::{
     ClusterConfiguration, InitConfiguration, KubeadmConfigSpec, NamedValue, Phase,
 };
 use crate::api::extras::Extras;
-use crate::api::given;
 use crate::api::host::DiskSetup;
+use crate::api::non_blank;
 use crate::api::settings::{SpecError, require};
 
 /// Flags that would point an API server away from the etcd that Quorate manages.
@@ -67,8 +67,8 @@ impl NodeSettings {
             *name = name.trim().into();
         }
         cluster.image_repository =
-            given(&cluster.image_repository).map(|name| name.trim_end_matches('/').into());
-        init.patches.directory = given(&init.patches.directory).map(String::from);
+            non_blank(&cluster.image_repository).map(|name| name.trim_end_matches('/').into());
+        init.patches.directory = non_blank(&init.patches.directory).map(String::from);
         let is_absolute = init
             .patches
             .directory

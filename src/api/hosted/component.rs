@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::api::control_plane::kubeadm::NamedValue;
 use crate::api::control_plane::{Document, any_object};
 use crate::api::etcdadm_config::Quota;
-use crate::api::given;
+use crate::api::non_blank;
 use crate::api::settings::{SpecError, require};
 
 /// Settings for a component's pods. A change replaces the pods one at a time.
@@ -142,7 +142,7 @@ impl Component {
         }
         Ok(ComponentSettings {
             replicas: self.replicas,
-            image: given(&self.image).map(String::from),
+            image: non_blank(&self.image).map(String::from),
             resources: self.resources.checked(),
             flags,
             env: parse_strictly("extraEnvs", &self.extra_envs)?,
@@ -157,13 +157,13 @@ impl Resources {
     /// Returns the requirements, or `None` if neither requests nor limits are set.
     pub fn checked(&self) -> Option<ResourceRequirements> {
         let list = |list: &BTreeMap<String, Quota>| {
-            filled(
+            non_empty(
                 list.iter()
                     .map(|(name, amount)| (name.clone(), amount.quantity()))
                     .collect::<BTreeMap<_, _>>(),
             )
         };
-        filled(ResourceRequirements {
+        non_empty(ResourceRequirements {
             requests: list(&self.requests),
             limits: list(&self.limits),
             claims: None,
@@ -189,13 +189,13 @@ impl Placement {
             &self.topology_spread_constraints,
         )?;
         Ok(PodPlacement {
-            node_selector: filled(self.node_selector.clone()).or(common.node_selector),
-            tolerations: filled(parse_strictly("placement.tolerations", &self.tolerations)?)
+            node_selector: non_empty(self.node_selector.clone()).or(common.node_selector),
+            tolerations: non_empty(parse_strictly("placement.tolerations", &self.tolerations)?)
                 .or(common.tolerations),
-            affinity: filled(parse_strictly("placement.affinity", &self.affinity)?)
+            affinity: non_empty(parse_strictly("placement.affinity", &self.affinity)?)
                 .or(common.affinity),
-            spread: filled(spread).or(common.spread),
-            priority_class_name: given(&self.priority_class_name)
+            spread: non_empty(spread).or(common.spread),
+            priority_class_name: non_blank(&self.priority_class_name)
                 .map(String::from)
                 .or(common.priority_class_name),
             pull_secrets: common.pull_secrets,
@@ -204,7 +204,7 @@ impl Placement {
 }
 
 /// Returns `value`, or `None` if it is empty.
-pub fn filled<T: Default + PartialEq>(value: T) -> Option<T> {
+pub fn non_empty<T: Default + PartialEq>(value: T) -> Option<T> {
     if value == T::default() {
         None
     } else {

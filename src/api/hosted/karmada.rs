@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::component::Component;
-use crate::api::given;
 use crate::api::network::is_host_name;
+use crate::api::non_blank;
 use crate::api::settings::{SpecError, require};
 use crate::api::version::KubernetesVersion;
 
@@ -104,12 +104,12 @@ impl Karmada {
             .ok_or_else(|| SpecError::new("version", problem))?
             .to_string();
         let crds = self.crds.clone().unwrap_or_default();
-        let sha256 = given(&crds.sha256).map(parse_sha256).transpose()?;
-        let key = given(&crds.key).unwrap_or(ARCHIVE).to_string();
+        let sha256 = non_blank(&crds.sha256).map(parse_sha256).transpose()?;
+        let key = non_blank(&crds.key).unwrap_or(ARCHIVE).to_string();
         let source = match (
-            given(&crds.url),
-            given(&crds.config_map_name),
-            given(&crds.secret_name),
+            non_blank(&crds.url),
+            non_blank(&crds.config_map_name),
+            non_blank(&crds.secret_name),
         ) {
             (None, None, None) => Source::Url(format!(
                 "https://github.com/karmada-io/karmada/releases/download/{version}/{ARCHIVE}"
@@ -133,7 +133,7 @@ impl Karmada {
                 ));
             }
         };
-        let repository = given(&self.image_repository)
+        let repository = non_blank(&self.image_repository)
             .unwrap_or("docker.io/karmada")
             .trim_end_matches('/')
             .into();

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::condition::Condition;
-use crate::api::{capi, given};
+use crate::api::{capi, non_blank};
 
 /// The desired state of the PoolHost: how to reach the host, and which PoolMachine has claimed it.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -161,7 +161,7 @@ impl PoolHost {
     }
 
     pub fn failure_domain(&self) -> Option<&str> {
-        given(&self.spec.failure_domain)
+        non_blank(&self.spec.failure_domain)
     }
 
     pub fn provider_id(&self) -> String {

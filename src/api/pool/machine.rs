@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{CLAIM_ANNOTATION, Initialization, PoolHost, TemplateMetadata};
 use crate::api::capi::MachineAddress;
 use crate::api::condition::Condition;
-use crate::api::given;
+use crate::api::non_blank;
 
 /// The desired state of the PoolMachine.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -126,7 +126,7 @@ impl PoolMachineSpec {
     /// Returns whether `host` matches the selector and is in `domain`, the Machine's failure
     /// domain.
     pub fn fits(&self, domain: &Option<String>, host: &PoolHost) -> bool {
-        given(domain).is_none_or(|domain| host.failure_domain() == Some(domain))
+        non_blank(domain).is_none_or(|domain| host.failure_domain() == Some(domain))
             && self
                 .labels()
                 .all(|(key, value)| host.labels().get(key).is_some_and(|own| own == value))

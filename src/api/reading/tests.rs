@@ -22,7 +22,7 @@ use crate::api::pool::{
 use crate::api::restore::EtcdRestore;
 use crate::api::settings::Settings;
 use crate::api::tenancy::{ClusterVersion, VirtualCluster};
-use crate::api::{given, version};
+use crate::api::{non_blank, version};
 use crate::cloudinit::{self, SecretValues};
 
 #[test]
@@ -121,7 +121,7 @@ fn read_and_check(kind: &str, object: Value) -> Result<(), serde_json::Error> {
             if let Some(text) = spec
                 .backup
                 .as_ref()
-                .and_then(|backup| given(&backup.schedule))
+                .and_then(|backup| non_blank(&backup.schedule))
                 && let Ok(schedule) = Schedule::parse(text, Timestamp::UNIX_EPOCH)
             {
                 assert!(schedule.after(LATEST).is_none_or(|next| next > LATEST));

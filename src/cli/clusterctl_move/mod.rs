@@ -162,7 +162,7 @@ async fn add_placeholders(namespace: &Namespace) -> Result<(), ApiError> {
 fn reason_to_refuse(machine: &Machine) -> Option<&'static str> {
     if capi::is_deleting(machine) {
         Some("it is being deleted")
-    } else if !machines::is_held(machine)
+    } else if !machines::has_pre_terminate_hook(machine)
         || !machine
             .annotations()
             .contains_key(names::SKIP_REMEDIATION_ANNOTATION)

@@ -106,12 +106,12 @@ fn manifest(body: Value) -> Option<Manifest> {
         kind: text("/kind")?.into(),
     });
     // These become part of a URL.
-    let plain = |text: &str| ContractRef::is_plain(&text.replace([':', '_'], ""));
+    let is_safe_in_url = |text: &str| ContractRef::is_plain(&text.replace([':', '_'], ""));
     let name = text("/metadata/name")?;
     let namespace = text("/metadata/namespace");
     let kind = kind.ok()?;
     let api = format!("{}{}", kind.version, kind.group);
-    if !plain(name) || !plain(&api) || !namespace.is_none_or(plain) {
+    if !is_safe_in_url(name) || !is_safe_in_url(&api) || !namespace.is_none_or(is_safe_in_url) {
         return None;
     }
     Some(Manifest {

@@ -9,7 +9,7 @@ use kube::api::DynamicObject;
 use super::ExplainError;
 use super::forecast::{End, Event, forecast};
 use crate::api::condition::Condition;
-use crate::cli::terminal::{self, plain};
+use crate::cli::terminal::{self, escape_line};
 use crate::controllers::explain::{Assessment, Explanation, Finding, Start};
 use crate::controllers::teardown::is_deletion_blocked;
 use crate::engine::membership::{Platform, Step};
@@ -43,13 +43,13 @@ fn sentence(condition: &Condition) -> String {
 impl Report {
     pub fn new(title: String) -> Self {
         Self {
-            text: format!("{}\n", plain(title)),
+            text: format!("{}\n", escape_line(title)),
             succeeded: true,
         }
     }
 
     pub fn say(&mut self, line: impl Display) {
-        writeln!(self.text, "  {}", plain(line)).ok();
+        writeln!(self.text, "  {}", escape_line(line)).ok();
     }
 
     pub fn fail(&mut self, line: impl Display) {

@@ -1,7 +1,7 @@
 //! `quorate snapshot`: takes, lists and downloads snapshots of etcd.
 
 mod download;
-mod hand_over;
+mod folder_owner;
 mod list;
 mod save;
 mod source;
@@ -11,7 +11,7 @@ use std::path::PathBuf;
 
 use super::CommandError;
 use super::connection::Target;
-use super::terminal::plain;
+use super::terminal::escape_line;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -31,7 +31,7 @@ enum Action {
     /// Fetch a snapshot as a plain file for etcdutl, and verify it
     Download(download::Options),
     /// Give a namespace the folder of snapshots that an earlier namespace of its name has left
-    HandOver(hand_over::Options),
+    HandOver(folder_owner::Options),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,7 +61,7 @@ pub async fn run(Options { action, target }: Options) -> Result<(), CommandError
         Action::Save(options) => save::run(options, &target.open().await?).await,
         Action::List(options) => list::run(options, &target).await,
         Action::Download(options) => download::run(options, &target).await,
-        Action::HandOver(options) => hand_over::run(options, &target.open().await?).await,
+        Action::HandOver(options) => folder_owner::run(options, &target.open().await?).await,
     }
 }
 
@@ -86,7 +86,7 @@ impl Progress {
         if self.shown == text {
             return;
         }
-        let line = plain(&text);
+        let line = escape_line(&text);
         let mut stderr = io::stderr();
         if stderr.is_terminal() {
             write!(stderr, "\r\x1b[K{line}").ok();

@@ -9,7 +9,7 @@ use crate::api::backup::{
     Backup, EtcdSnapshot, Lineage, Manifest, Retention, Trigger, UPGRADE_LABEL,
 };
 use crate::api::restore::EtcdRestore;
-use crate::api::{capi, given};
+use crate::api::{capi, non_blank};
 use crate::members::lineage;
 use crate::objects::Namespace;
 use crate::snapshots::{Archive, Deletion, SnapshotError};
@@ -121,13 +121,14 @@ fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Mani
         return Vec::new();
     };
     let is_named = |manifest: &Manifest| {
-        given(&source.name) == Some(&manifest.name) || given(&source.key) == Some(&manifest.key)
+        non_blank(&source.name) == Some(&manifest.name)
+            || non_blank(&source.key) == Some(&manifest.key)
     };
     let is_latest = |manifest: &Manifest| {
         let of_formation = stored
             .iter()
             .filter(|other| other.formation == manifest.formation);
-        given(&source.latest_of) == Some(&manifest.cluster)
+        non_blank(&source.latest_of) == Some(&manifest.cluster)
             && Manifest::newest(of_formation, capi::created(restore)) == Some(manifest)
     };
     stored

@@ -21,7 +21,7 @@ use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::reason::Reason;
-use crate::api::{capi, given, names};
+use crate::api::{capi, names, non_blank};
 use crate::controllers::Error;
 use crate::controllers::backup::target::BackupTarget;
 use crate::objects::Namespace;
@@ -185,7 +185,9 @@ pub async fn reconcile<K: BackupOwner>(
     let snapshots = api
         .list(&[(names::CLUSTER_NAME_LABEL, Some(cluster))])
         .await?;
-    let schedule_text = object.backup().and_then(|backup| given(&backup.schedule));
+    let schedule_text = object
+        .backup()
+        .and_then(|backup| non_blank(&backup.schedule));
     let schedule = schedule_text
         .map(|schedule_text| Schedule::parse(schedule_text, now))
         .transpose();

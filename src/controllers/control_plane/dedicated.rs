@@ -77,7 +77,7 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
         // Once the API has answered, the new one stays without members until it is restored (rule 10).
         let absent = observed
             .external_etcd
-            .trouble
+            .problem
             .as_ref()
             .is_some_and(|cause| cause.reason == NOT_FOUND);
         if !absent {

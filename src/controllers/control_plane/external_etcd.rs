@@ -80,7 +80,7 @@ pub struct ExternalEtcd {
     pub probe: Option<Probe>,
     pub status: EtcdStatus,
     /// Why it is not wholly healthy.
-    pub trouble: Option<Cause>,
+    pub problem: Option<Cause>,
     /// Why a new host could not use it.
     pub obstacle: Option<String>,
 }
@@ -97,7 +97,7 @@ impl ExternalEtcd {
         needed: &[ClusterSecret],
     ) -> Self {
         let refuse = |severity, reason, problem: String| Self {
-            trouble: Some(Cause::new(severity, reason, format!("{problem}."))),
+            problem: Some(Cause::new(severity, reason, format!("{problem}."))),
             obstacle: Some(problem),
             ..Self::default()
         };
@@ -142,7 +142,7 @@ impl ExternalEtcd {
         } else {
             Severity::Info
         };
-        let trouble = Cause::new(
+        let problem = Cause::new(
             severity,
             Reason::EtcdNotHealthy,
             format!("EtcdadmCluster {name}: {ready_message}"),
@@ -169,7 +169,7 @@ impl ExternalEtcd {
             cluster: Some(cluster),
             probe: None,
             status,
-            trouble: (!is_healthy).then_some(trouble),
+            problem: (!is_healthy).then_some(problem),
             obstacle,
         }
     }
@@ -190,7 +190,7 @@ impl ExternalEtcd {
             None
         };
         let Some(credentials) = credentials.map(Arc::new) else {
-            let trouble = obstacle.as_ref().map(|why| {
+            let problem = obstacle.as_ref().map(|why| {
                 Cause::new(
                     Severity::Error,
                     Reason::EtcdSecretMissing,
@@ -202,7 +202,7 @@ impl ExternalEtcd {
                     endpoints,
                     members: Vec::new(),
                 },
-                trouble,
+                problem,
                 obstacle,
                 ..Self::default()
             };
@@ -238,7 +238,7 @@ impl ExternalEtcd {
             .filter_map(describe_problem)
             .collect::<Vec<_>>()
             .join(", ");
-        let trouble = Cause::new(
+        let problem = Cause::new(
             Severity::Warning,
             Reason::EtcdNotHealthy,
             format!("These endpoints are not healthy: {unhealthy}."),
@@ -248,7 +248,7 @@ impl ExternalEtcd {
             cluster: None,
             probe: Some(probe),
             status,
-            trouble: (!unhealthy.is_empty()).then_some(trouble),
+            problem: (!unhealthy.is_empty()).then_some(problem),
             obstacle,
         }
     }

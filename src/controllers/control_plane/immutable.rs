@@ -2,8 +2,8 @@
 
 use crate::api::capi::Cluster;
 use crate::api::control_plane::kubeadm::KubeadmConfigSpec;
-use crate::api::given;
 use crate::api::names::ClusterSecret::{FrontProxyCa, KubernetesCa, ServiceAccountKeys};
+use crate::api::non_blank;
 use crate::controllers::immutable::{Immutable, Overrides, Setting};
 use crate::engine::Secrets;
 use crate::kubeadm::{Network, PKI};
@@ -48,7 +48,7 @@ pub fn keep_settings(
     }
 
     let domain =
-        given(&cluster.spec.cluster_network.service_domain).unwrap_or(Network::DEFAULT_DOMAIN);
+        non_blank(&cluster.spec.cluster_network.service_domain).unwrap_or(Network::DEFAULT_DOMAIN);
     let flags = &mut spec.init_configuration.node_registration.kubelet_extra_args;
     let list = "spec.kubeadmConfigSpec.initConfiguration.nodeRegistration.kubeletExtraArgs";
     immutable.keep_flag("kubelet", list, flags, "cluster-domain", domain);

@@ -44,7 +44,7 @@ pub async fn check(
                  does have the cluster's data, put its id in annotation {}.",
                 names::ACCEPT_ETCD_ANNOTATION
             );
-            external.trouble = Some(Cause::new(
+            external.problem = Some(Cause::new(
                 Severity::Error,
                 REPLACED,
                 format!("{problem}. {advice}"),

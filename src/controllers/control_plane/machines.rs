@@ -26,7 +26,7 @@ const REMEDIATED: &str = "OwnerRemediated";
 const DRAIN_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 
 /// Bootstrap data and a mailbox's credentials go with their Machine, which did not exist when they were made.
-pub fn hand_over(observed: &Observed) -> Option<Action> {
+pub fn transfer_secret_ownership(observed: &Observed) -> Option<Action> {
     observed.group.machines.iter().find_map(|state| {
         let machine = &state.parts.machine;
         let mut secrets = mailbox::secret_of(&observed.etcd().secrets, machine)
@@ -129,7 +129,7 @@ pub fn mark_node(observed: &Observed) -> Option<Action<Operation>> {
 }
 
 /// Restored data has the Nodes of control-plane hosts that are long gone, and no Machine's deletion will take them away.
-pub fn drop_ghost(observed: &Observed) -> Option<Action<Operation>> {
+pub fn delete_stale_node(observed: &Observed) -> Option<Action<Operation>> {
     let restored = restored_at(observed)?;
     let listed = observed.node_probe.as_ref()?.seen.as_ref().ok()?;
     let claimed: Vec<_> = observed
@@ -211,7 +211,7 @@ pub fn report_machines(
     plan: &membership::Plan,
     now: Timestamp,
 ) -> Option<Action> {
-    let is_brief_outage = observed.blip_until().is_some_and(|until| now < until);
+    let is_brief_outage = observed.brief_outage_end().is_some_and(|until| now < until);
     let membership = &observed.etcd().membership;
     for ((state, host), node) in observed.group.hosts().zip(&observed.nodes) {
         let machine = &state.parts.machine;

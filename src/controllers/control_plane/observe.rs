@@ -423,7 +423,7 @@ impl Observed {
     }
 
     /// Returns until when a silent API leaves conditions as they are.
-    pub fn blip_until(&self) -> Option<Timestamp> {
+    pub fn brief_outage_end(&self) -> Option<Timestamp> {
         let error = self.node_probe.as_ref()?.seen.as_ref().err()?;
         if !error.may_pass() || !self.initialized {
             return None;

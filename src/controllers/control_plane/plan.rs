@@ -59,8 +59,11 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     prepare_membership_step(observed, &mut plan, &membership, now);
 
     plan.add(Stage::Housekeeping, machines::skip_drain(observed, now));
-    plan.add(Stage::Housekeeping, machines::hand_over(observed));
-    plan.add(Stage::Housekeeping, machines::drop_ghost(observed));
+    plan.add(
+        Stage::Housekeeping,
+        machines::transfer_secret_ownership(observed),
+    );
+    plan.add(Stage::Housekeeping, machines::delete_stale_node(observed));
     plan.add(Stage::Housekeeping, keys::label(observed));
     if let Ok(spec) = &observed.validated {
         plan.add(
@@ -74,7 +77,7 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     );
 
     plan.wake_at(kubeconfig_due);
-    plan.wake_at(observed.blip_until());
+    plan.wake_at(observed.brief_outage_end());
     plan.wake_at(observed.deadlines.iter().copied());
     plan.wake_at(machines::drain_limits(observed).map(|(_, limit)| limit));
     plan.finish()

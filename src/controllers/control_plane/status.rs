@@ -171,7 +171,7 @@ pub fn status(
         .min();
 
     let mut conditions = Conditions::new(&mut status.conditions, now);
-    if observed.blip_until().is_none_or(|until| until <= now) {
+    if observed.brief_outage_end().is_none_or(|until| until <= now) {
         conditions.set(AVAILABLE, unavailable);
         conditions.set(
             "ControlPlaneComponentsHealthy",
@@ -413,6 +413,6 @@ fn etcd(observed: &Observed, plan: &Plan) -> Option<Cause> {
     if observed.etcd().has_members() {
         etcd_status::health(&observed.group, plan)
     } else {
-        observed.external_etcd.trouble.clone()
+        observed.external_etcd.problem.clone()
     }
 }

@@ -78,7 +78,7 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Action, String> {
         .group
         .machines
         .iter()
-        .any(|state| !machines::is_held(&state.parts.machine));
+        .any(|state| !machines::has_pre_terminate_hook(&state.parts.machine));
     if any_is_unheld
         && membership
             .hosts

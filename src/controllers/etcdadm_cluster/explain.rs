@@ -6,7 +6,7 @@ use super::{no_cluster, observe, plan, status, validation};
 use crate::api::capi::Cluster;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
-use crate::api::{given, names};
+use crate::api::{names, non_blank};
 use crate::controllers::explain::{self, Assessment, Explanation, Finding, Observer};
 
 use crate::controllers::{Error, etcdadm_config};
@@ -101,7 +101,7 @@ async fn name_version(object: &mut EtcdadmCluster, observer: &Observer<'_>) -> R
         .find(|version| version.number() == running.number())
         .unwrap_or(running);
     let config = object.spec.etcdadm_config_spec.get_or_insert_default();
-    if given(&config.version).is_none() {
+    if non_blank(&config.version).is_none() {
         config.version = Some(version.to_string());
     }
     Ok(())

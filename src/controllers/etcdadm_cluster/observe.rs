@@ -158,7 +158,7 @@ pub async fn observe(
         control_plane,
     };
     if let Some(member_list) = &observed.group.etcd.probe.member_list {
-        observed.control_plane.credit(member_list);
+        observed.control_plane.add_follower_reports(member_list);
     }
     observed.group.etcd.membership.clients = observed.etcd_clients();
     Ok(Ok(observed))

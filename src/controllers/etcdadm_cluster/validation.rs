@@ -9,7 +9,7 @@ use crate::api::etcdadm_cluster::{EtcdadmCluster, MAX_REPLICAS};
 use crate::api::reason::Reason;
 use crate::api::settings::{self, Settings, SpecError};
 use crate::api::version::KubernetesVersion;
-use crate::api::{given, names};
+use crate::api::{names, non_blank};
 use crate::machines::inheritance::PropagatedFields;
 
 pub const TEMPLATE_FIELD: &str = "spec.infrastructureTemplate";
@@ -71,7 +71,7 @@ impl ValidatedSpec {
             settings: Settings::new(&config, fallback)
                 .map_err(|error| error.under(CONFIG_FIELD))?,
             template: template(object).map_err(|error| error.under(TEMPLATE_FIELD))?,
-            kubernetes_version: given(&object.spec.version)
+            kubernetes_version: non_blank(&object.spec.version)
                 .map(kubernetes_version)
                 .transpose()?,
             version_is_binding: !object
@@ -84,16 +84,16 @@ impl ValidatedSpec {
 fn template(object: &EtcdadmCluster) -> Result<ContractRef, SpecError> {
     let reference = &object.spec.infrastructure_template;
     let namespace = object.namespace().unwrap_or_default();
-    if let Some(other) = given(&reference.namespace).filter(|other| *other != namespace) {
+    if let Some(other) = non_blank(&reference.namespace).filter(|other| *other != namespace) {
         return Err(SpecError::new(
             "namespace",
             format!("is {other}, but the template must be in namespace {namespace}"),
         ));
     }
-    let group = given(&reference.api_version)
+    let group = non_blank(&reference.api_version)
         .and_then(|text| text.split('/').next())
         .filter(|group| group.contains('.'));
-    let kind = given(&reference.kind).filter(|kind| kind.ends_with("Template"));
+    let kind = non_blank(&reference.kind).filter(|kind| kind.ends_with("Template"));
     let required = |field, value: Option<&str>, problem| {
         value
             .filter(|text| ContractRef::is_plain(text))
@@ -113,7 +113,7 @@ fn template(object: &EtcdadmCluster) -> Result<ContractRef, SpecError> {
         )?,
         name: required(
             "name",
-            given(&reference.name),
+            non_blank(&reference.name),
             "must be the template's name",
         )?,
     })
@@ -129,7 +129,7 @@ pub fn caveats(object: &EtcdadmCluster, validated: Option<&ValidatedSpec>) -> Op
     ];
     let in_reference = in_reference
         .iter()
-        .filter(|(_, value)| given(value).is_some())
+        .filter(|(_, value)| non_blank(value).is_some())
         .map(|(field, _)| format!("{TEMPLATE_FIELD}.{field}"));
     let in_config = object
         .spec

@@ -74,7 +74,7 @@ impl Observed {
             return Ok(());
         };
         if external
-            .trouble
+            .problem
             .as_ref()
             .is_some_and(|cause| cause.reason == lineage::REPLACED)
         {

@@ -61,6 +61,35 @@ pub fn is_orphaning(
         || marker.is_some_and(|marker| marker.owner_references().is_empty())
 }
 
+/// The garbage collector is about to take what an earlier Cluster of this name has left, so none of that can be built on.
+pub fn leftover_of_earlier_cluster(live_objects: &LiveObjects, cluster: &Cluster) -> Option<Cause> {
+    let secrets = live_objects.secrets.iter().map(|secret| &secret.metadata);
+    let claims = live_objects.claims.iter().map(|claim| &claim.metadata);
+    let services = live_objects
+        .services
+        .iter()
+        .map(|service| &service.metadata);
+    let is_other_cluster = |owner: &OwnerReference| {
+        owner.kind == "Cluster" && Some(&owner.uid) != cluster.metadata.uid.as_ref()
+    };
+    let left = secrets.chain(claims).chain(services).find(|metadata| {
+        metadata
+            .owner_references
+            .iter()
+            .flatten()
+            .any(is_other_cluster)
+    })?;
+    let message = format!(
+        "Waiting for the deletion of {}, which belongs to another Cluster.",
+        left.name.as_ref()?
+    );
+    Some(Cause::new(
+        Severity::Info,
+        Reason::WaitingForDeletion,
+        message,
+    ))
+}
+
 /// Why a control plane that is being deleted has to go on running.
 pub fn obstacle(
     object: &QuorateHostedControlPlane,

@@ -11,9 +11,9 @@ use super::observe::HostedContext;
 use super::stored::HostedRecord;
 use super::validation::is_host;
 use crate::api::capi::{ApiEndpoint, Cluster};
-use crate::api::given;
-use crate::api::hosted::component::filled;
+use crate::api::hosted::component::non_empty;
 use crate::api::hosted::{Endpoint, Expose, QuorateHostedControlPlaneSpec as Spec};
+use crate::api::non_blank;
 use crate::hosted::{Ownership, pod};
 use crate::kubeadm::{Network, NetworkError};
 
@@ -63,7 +63,7 @@ pub fn service(
                 .iter()
                 .map(|range| range.trim().to_string()),
         );
-        load_balancer_class = given(&expose.load_balancer_class).map(String::from);
+        load_balancer_class = non_blank(&expose.load_balancer_class).map(String::from);
     }
     let cluster_ip = if live.is_none() {
         record.cluster_ip
@@ -71,7 +71,7 @@ pub fn service(
         None
     };
     let mut metadata = pod::named(Some(context.names.of(API_SERVER)), ownership, API_SERVER);
-    metadata.annotations = filled(
+    metadata.annotations = non_empty(
         expose
             .annotations
             .clone()

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::components::Renderer;
 use crate::hosted::DesiredObjects;
-use crate::karmada::{Base, Etcd, Plan};
+use crate::karmada::{ControlPlane, Etcd, Plan};
 
 /// Plans the Karmada. Without a valid `spec.karmada` there is no plan, and its pods are left as they are.
 pub fn plan(renderer: &Renderer, desired: &mut DesiredObjects) -> Option<Plan> {
@@ -27,7 +27,7 @@ pub fn plan(renderer: &Renderer, desired: &mut DesiredObjects) -> Option<Plan> {
         .iter()
         .chain(&observed.mounted)
         .collect();
-    let base = Base {
+    let control_plane = ControlPlane {
         name: observed.context.names.stem(),
         namespace: &observed.context.names.namespace,
         replicas: observed.validated.replicas,
@@ -42,5 +42,10 @@ pub fn plan(renderer: &Renderer, desired: &mut DesiredObjects) -> Option<Plan> {
         },
         secrets: &secrets,
     };
-    Some(Plan::new(desired, validated, &base, observed_karmada))
+    Some(Plan::new(
+        desired,
+        validated,
+        &control_plane,
+        observed_karmada,
+    ))
 }

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::components::{API_PORT, PKI, Renderer, file};
 use super::exposure;
-use crate::api::given;
 use crate::api::hosted::Konnectivity;
+use crate::api::non_blank;
 use crate::hosted::component::Blueprint;
 use crate::hosted::credentials::{Credentials, Server};
 use crate::hosted::{DesiredObjects, pod};
@@ -31,7 +31,7 @@ fn image(renderer: &Renderer, chosen: &Option<String>, program: &str) -> String 
         "{}/kas-network-proxy/{program}",
         renderer.observed.validated.repository
     );
-    pod::image(given(chosen).unwrap_or(&usual), VERSION)
+    pod::image(non_blank(chosen).unwrap_or(&usual), VERSION)
 }
 
 /// Gives the API servers' pods their sidecar. Returns `None` until the sidecar's Secret and ConfigMap exist.

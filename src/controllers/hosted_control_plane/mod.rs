@@ -50,7 +50,7 @@ use crate::engine::{Action, HostOperation};
 use crate::etcd::client::Dialler;
 use crate::hosted::names::Names;
 use crate::hosted::{DesiredObjects, LiveObjects, ManagementReader};
-use crate::karmada::{Inside, Memory as KarmadaMemory};
+use crate::karmada::{ApiClient, ArchiveCache};
 use crate::members::{Executor, Hosts};
 use crate::objects::Namespace;
 use crate::transfer::TransferTask;
@@ -70,7 +70,7 @@ pub struct Memory {
     pub dialler: Arc<Dialler>,
     pub workload: Workload,
     pub transfer_task: TransferTask,
-    karmada: KarmadaMemory,
+    karmada: ArchiveCache,
     addon_checks: AddonChecks,
     /// The history of etcd that `addon_checks` are true of.
     checked_formation: Option<String>,
@@ -83,7 +83,7 @@ impl Memory {
             dialler: Arc::new(dialler),
             workload,
             transfer_task,
-            karmada: KarmadaMemory::default(),
+            karmada: ArchiveCache::default(),
             addon_checks: AddonChecks::default(),
             checked_formation: None,
             backoff: Backoff::default(),
@@ -177,11 +177,11 @@ impl Pass<'_> {
     async fn apply_karmada(&self, observed: &Observed, plan: &mut Plan) -> Option<Duration> {
         let karmada = plan.karmada.as_mut()?;
         if let (Some(found), Some(access)) = (&observed.karmada, &observed.access()) {
-            let inside = Inside {
+            let client = ApiClient {
                 workload: &self.memory.workload,
                 access,
             };
-            let written = karmada.carry_out(&inside, found).await;
+            let written = karmada.apply(&client, found).await;
             if !written.is_empty() {
                 let note = format!("Write {}", written.join(", "));
                 publish_event(

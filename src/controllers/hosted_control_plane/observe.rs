@@ -10,7 +10,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::Pass;
 use super::components::API_SERVER;
 use super::exposure::{self, Exposure, Unexposed};
 use super::immutable::{self, Inputs};
@@ -19,12 +18,13 @@ use super::stored::HostedRecord;
 use super::validation::ValidatedSpec;
 use super::versions::{Running, Versions};
 use super::workers::Workers;
+use super::{Pass, deletion};
 use crate::api::capi::{self, Cluster};
-use crate::api::condition::{Cause, Severity};
+use crate::api::condition::Cause;
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names::{ClusterSecret, HOSTED_LABEL};
 use crate::api::network::is_host_name;
-use crate::api::reason::Reason;
+
 use crate::api::settings::SpecError;
 use crate::controllers::control_plane::external_etcd::ExternalEtcd;
 use crate::controllers::control_plane::lineage;
@@ -34,7 +34,7 @@ use crate::engine::{CaError, EtcdState, Secrets};
 use crate::etcd::client::Dialler;
 use crate::hosted::names::Names;
 use crate::hosted::{LiveObjects, ManagementCluster, Ownership};
-use crate::karmada::{self, Inside};
+use crate::karmada::{self, ApiClient};
 use crate::members::observe::{StoredEtcd, read_other_secrets, read_restores, read_upgrade};
 use crate::members::pods::{PodContext, PodGroup, PodInputs};
 use crate::objects::{self, Namespace, Owner};
@@ -58,7 +58,7 @@ pub struct Observed {
     /// The user's own Secrets that the components read, as far as they exist.
     pub mounted: Vec<Secret>,
     pub etcd: HostedEtcd,
-    pub karmada: Option<karmada::Sight>,
+    pub karmada: Option<karmada::Observed>,
     pub workers: Workers,
     pub management: Arc<ManagementCluster>,
     /// The edits of settings that cannot change. `object`, `cluster` and the Secrets have the first values.
@@ -229,7 +229,7 @@ impl Objects {
         let owner = Owner::new(&object, HOSTED_LABEL, &[]);
         let ownership = ownership(&object, Some(&cluster));
         let live_objects = Arc::new(LiveObjects::read(namespace, &ownership).await?);
-        if let Some(cause) = leftover(&live_objects, &cluster) {
+        if let Some(cause) = deletion::leftover_of_earlier_cluster(&live_objects, &cluster) {
             return Ok(Err(Halt::Other(cause)));
         }
         let own_secrets = Secrets::new(&cluster.name_any(), live_objects.secrets.clone());
@@ -310,7 +310,7 @@ impl Objects {
         &self,
         access: Option<Access>,
         pass: &Pass<'_>,
-    ) -> Result<Option<karmada::Sight>, Error> {
+    ) -> Result<Option<karmada::Observed>, Error> {
         let Some(validated) = self.validated.karmada() else {
             return Ok(None);
         };
@@ -323,7 +323,7 @@ impl Objects {
         if let Some(access) = &access
             && ready_replicas > Some(0)
         {
-            client = Some(Inside {
+            client = Some(ApiClient {
                 workload: &pass.memory.workload,
                 access,
             });
@@ -483,33 +483,4 @@ fn access(exposure: &Result<Exposure, Unexposed>, keys: &Result<Keys, CaError>) 
         network: exposure.as_ref().ok()?.private.clone(),
         ca: keys.as_ref().ok()?.ca.clone(),
     })
-}
-
-/// The garbage collector is about to take what an earlier Cluster of this name has left, so none of that can be built on.
-fn leftover(live_objects: &LiveObjects, cluster: &Cluster) -> Option<Cause> {
-    let secrets = live_objects.secrets.iter().map(|secret| &secret.metadata);
-    let claims = live_objects.claims.iter().map(|claim| &claim.metadata);
-    let services = live_objects
-        .services
-        .iter()
-        .map(|service| &service.metadata);
-    let is_other_cluster = |owner: &OwnerReference| {
-        owner.kind == "Cluster" && Some(&owner.uid) != cluster.metadata.uid.as_ref()
-    };
-    let left = secrets.chain(claims).chain(services).find(|metadata| {
-        metadata
-            .owner_references
-            .iter()
-            .flatten()
-            .any(is_other_cluster)
-    })?;
-    let message = format!(
-        "Waiting for the deletion of {}, which belongs to another Cluster.",
-        left.name.as_ref()?
-    );
-    Some(Cause::new(
-        Severity::Info,
-        Reason::WaitingForDeletion,
-        message,
-    ))
 }

@@ -24,7 +24,7 @@ use crate::engine::rotation::{Phase, Rotation};
 use crate::engine::{self, Action, Clients, PlanBuilder};
 use crate::hosted::component::ComponentState;
 use crate::hosted::{DesiredObjects, Write};
-use crate::karmada::Part;
+use crate::karmada::Component;
 
 pub enum Operation {
     Engine(Box<engine::Operation>),
@@ -66,7 +66,7 @@ pub struct Plan {
 
 /// The roles of the components that talk to etcd.
 fn etcd_clients() -> [&'static str; 2] {
-    [API_SERVER, Part::Aggregated.program()]
+    [API_SERVER, Component::Aggregated.program()]
 }
 
 impl Observed {
@@ -186,7 +186,7 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     let names = &context.names;
     let mut desired = DesiredObjects::new(live_objects, ownership, now);
     let policies = observed.traffic().policies();
-    policies.desired(
+    policies.want(
         &object.spec.network_policy,
         |name| names.of(name),
         &mut desired,

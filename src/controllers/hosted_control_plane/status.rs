@@ -285,7 +285,7 @@ fn next_action(plan: &Plan) -> Option<Cause> {
 fn etcd_health(observed: &Observed, plan: &Plan) -> Option<Cause> {
     match &observed.etcd {
         HostedEtcd::Pods(pods) => etcd_status::health(pods.as_ref(), plan.etcd.as_ref()?),
-        HostedEtcd::External(external) => external.trouble.clone(),
+        HostedEtcd::External(external) => external.problem.clone(),
     }
 }
 

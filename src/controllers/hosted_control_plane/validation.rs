@@ -9,7 +9,7 @@ use crate::api::hosted::component::{Component, ComponentSettings, PodPlacement};
 use crate::api::network::is_host_name;
 use crate::api::settings::{SpecError, require};
 use crate::api::version::KubernetesVersion;
-use crate::api::{given, names};
+use crate::api::{names, non_blank};
 use crate::controllers::control_plane::external_etcd;
 use crate::hosted::component::secret_names;
 use crate::karmada;
@@ -119,7 +119,7 @@ impl ValidatedSpec {
         Self {
             replicas: spec.replicas.unwrap_or(2),
             version: version.ok().or(versions.present.clone()),
-            repository: given(&spec.image_repository)
+            repository: non_blank(&spec.image_repository)
                 .unwrap_or("registry.k8s.io")
                 .trim_end_matches('/')
                 .into(),

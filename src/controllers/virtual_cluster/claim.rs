@@ -12,7 +12,7 @@ use super::blueprint::{CLAIM_TEMPLATE, Role};
 use super::report::{Note, Topic};
 use crate::api::etcdadm_config::Quota;
 use crate::api::tenancy::EtcdStorage;
-use crate::api::{given, settings};
+use crate::api::{non_blank, settings};
 use crate::hosted::LiveObjects;
 
 /// This size holds a database at etcd's default quota, and the copy that defragmenting makes.
@@ -121,7 +121,7 @@ impl Request {
             .map_or(Quantity(DEFAULT_SIZE.into()), |size| size.quantity());
         Self {
             size,
-            class: given(&storage.storage_class_name).map(String::from),
+            class: non_blank(&storage.storage_class_name).map(String::from),
         }
     }
 

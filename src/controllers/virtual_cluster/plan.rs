@@ -212,7 +212,7 @@ impl Plan {
         let ca = secrets::authority(&desired)?;
         desired.want(accepted_config_map(&spec));
         let policies = network::policies(&blueprint, &observed.management.networks(live_objects));
-        policies.desired(
+        policies.want(
             &spec.network_policy.clone().unwrap_or_default(),
             str::to_string,
             &mut desired,

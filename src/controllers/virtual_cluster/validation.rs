@@ -5,8 +5,8 @@ use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
 
 use super::report::{Failure, Note, Topic};
-use crate::api::given;
 use crate::api::network::is_host_name;
+use crate::api::non_blank;
 use crate::api::settings;
 use crate::api::tenancy::{EtcdStorage, VirtualCluster};
 use crate::pki::YEAR;
@@ -26,7 +26,7 @@ pub struct ValidatedSpec {
 impl ValidatedSpec {
     pub fn of(cluster: &VirtualCluster) -> Result<Self, Failure> {
         let spec = &cluster.spec;
-        let domain = given(&spec.cluster_domain)
+        let domain = non_blank(&spec.cluster_domain)
             .unwrap_or("cluster.local")
             .trim_matches('.');
         if !is_host_name(domain) {
@@ -76,7 +76,7 @@ impl ValidatedSpec {
         Ok(Self {
             hosts,
             lifetime: days.map_or(YEAR, |days| SignedDuration::from_hours(days * 24)),
-            services: given(&spec.service_cidr)
+            services: non_blank(&spec.service_cidr)
                 .map(parse_service_ranges)
                 .transpose()?
                 .unwrap_or_default(),

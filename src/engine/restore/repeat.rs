@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use crate::api::condition::{Cause, Severity};
-use crate::api::given;
+use crate::api::non_blank;
 use crate::api::reason::Reason;
 use crate::api::restore::{EtcdRestore, Outcome, Source};
 use crate::engine::record::Record;
@@ -66,7 +66,7 @@ pub fn refusal(record: Option<&Record>, object: &EtcdRestore) -> Option<Cause> {
         .restores
         .iter()
         .find(|earlier| earlier.is_same_request(&run))?;
-    if given(&object.spec.repeat) == Some(&earlier.id) {
+    if non_blank(&object.spec.repeat) == Some(&earlier.id) {
         return None;
     }
     let message = format!(

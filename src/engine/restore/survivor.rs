@@ -5,7 +5,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use super::intake::CheckedSource;
 use super::{Progress, RestoreRequest, old_cluster};
 use crate::api::reason::Reason;
-use crate::api::{capi, given};
+use crate::api::{capi, non_blank};
 use crate::engine::membership::{HostData, Lifecycle, Platform};
 use crate::engine::record::{Fence, RestoreSource, RestoreState};
 use crate::engine::{Backend, EtcdState, HostState, Salvage};
@@ -64,7 +64,7 @@ pub(in crate::engine) fn advice(etcd: &EtcdState) -> String {
 }
 
 pub(super) fn named_by(request: &RestoreRequest) -> Option<&str> {
-    given(&request.object.spec.source.survivor.as_ref()?.machine)
+    non_blank(&request.object.spec.source.survivor.as_ref()?.machine)
 }
 
 /// Picks the survivor. The error is what the request waits for.

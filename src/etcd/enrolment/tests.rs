@@ -40,7 +40,7 @@ fn advertised(host: &[&str], reported: &[&str], networks: &[&str]) -> Result<IpA
         .collect();
     let request = request(&KeyPair::generate().unwrap(), host);
     request
-        .vet(&machine(reported), &networks, None, Timestamp::UNIX_EPOCH)
+        .validate(&machine(reported), &networks, None, Timestamp::UNIX_EPOCH)
         .map(|enrolment| enrolment.address)
 }
 
@@ -74,9 +74,10 @@ fn only_the_first_key_and_address_are_ever_agreed_to() {
     let key = KeyPair::generate().unwrap();
     let addresses = machine(&["192.0.2.1", "192.0.2.2"]);
     let first = request(&key, &["192.0.2.1"])
-        .vet(&addresses, &[], None, Timestamp::UNIX_EPOCH)
+        .validate(&addresses, &[], None, Timestamp::UNIX_EPOCH)
         .unwrap();
-    let again = |key, host| request(key, host).vet(&addresses, &[], Some(&first), Timestamp::now());
+    let again =
+        |key, host| request(key, host).validate(&addresses, &[], Some(&first), Timestamp::now());
     assert_eq!(again(&key, &["192.0.2.2", "192.0.2.1"]), Ok(first.clone()));
     assert_eq!(
         again(&key, &["192.0.2.2"]),
@@ -132,7 +133,7 @@ fn an_adopted_host_is_stored_with_its_member_and_gets_nothing_signed() {
     );
     let request = request(&KeyPair::generate().unwrap(), &["192.0.2.1"]);
     assert_eq!(
-        request.vet(
+        request.validate(
             &machine(&["192.0.2.1"]),
             &[],
             Some(&adopted),

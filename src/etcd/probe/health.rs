@@ -1,8 +1,8 @@
 //! Judges the health of members from their reports. No I/O.
 
 use super::{Identity, ProbeResult};
+use crate::etcd::keys::FORMATION_KEY;
 use crate::etcd::member::{FormationMark, Report};
-use crate::etcd::notes::FORMATION_KEY;
 
 /// etcd itself stops taking writes when it has this many entries to apply.
 const MAX_LAG: u64 = 5000;

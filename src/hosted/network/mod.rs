@@ -17,7 +17,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ObjectMeta;
 
 use super::DesiredObjects;
-use crate::api::hosted::component::filled;
+use crate::api::hosted::component::non_empty;
 use crate::api::hosted::network::NetworkPolicySettings;
 use crate::api::names::HOSTED_LABEL;
 use crate::api::tenancy::CLUSTER_LABEL;
@@ -58,7 +58,7 @@ pub struct Policies {
 impl Policies {
     /// Plans the NetworkPolicies, or their deletion. The user's rules get policies of their own, so that a mistake in them
     /// leaves the last good ones in force and does not hold back ours. `name` gives each policy its full name.
-    pub fn desired(
+    pub fn want(
         self,
         settings: &NetworkPolicySettings,
         name: impl Fn(&str) -> String,
@@ -169,7 +169,7 @@ pub fn common_egress(management: &[IpNet]) -> Vec<NetworkPolicyEgressRule> {
 /// A rule for these peers and TCP ports. There is none for no peers, since Kubernetes takes an empty list for everyone.
 pub fn egress(peers: Vec<NetworkPolicyPeer>, ports: &[i32]) -> Option<NetworkPolicyEgressRule> {
     Some(NetworkPolicyEgressRule {
-        to: Some(filled(peers)?),
+        to: Some(non_empty(peers)?),
         ports: tcp(ports),
     })
 }
@@ -196,7 +196,7 @@ pub fn ingress_from_anywhere(ports: &[i32]) -> NetworkPolicyIngressRule {
 }
 
 fn tcp(ports: &[i32]) -> Option<Vec<NetworkPolicyPort>> {
-    filled(ports.iter().map(|number| port("TCP", *number)).collect())
+    non_empty(ports.iter().map(|number| port("TCP", *number)).collect())
 }
 
 fn port(protocol: &str, number: i32) -> NetworkPolicyPort {
@@ -258,7 +258,7 @@ pub fn addresses_outside(closed: &[IpNet]) -> Vec<NetworkPolicyPeer> {
 fn block_without(network: IpNet, except: Vec<String>) -> NetworkPolicyPeer {
     let block = IPBlock {
         cidr: network.trunc().to_string(),
-        except: filled(except),
+        except: non_empty(except),
     };
     NetworkPolicyPeer {
         ip_block: Some(block),
@@ -286,7 +286,7 @@ pub fn selecting(requirements: Vec<LabelSelectorRequirement>) -> LabelSelector {
 }
 
 pub fn requirement(key: &str, operator: &str, values: &[&str]) -> LabelSelectorRequirement {
-    let values = filled(values.iter().map(ToString::to_string).collect());
+    let values = non_empty(values.iter().map(ToString::to_string).collect());
     LabelSelectorRequirement {
         key: key.into(),
         operator: operator.into(),

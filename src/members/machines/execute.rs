@@ -13,7 +13,7 @@ use crate::engine::membership::StopRequest;
 use crate::engine::{HostNote, HostOperation, NotObserved};
 use crate::etcd::defaults::with_defaults;
 use crate::etcd::enrolment::{self, JoinConfig};
-use crate::etcd::notes;
+use crate::etcd::keys;
 use crate::etcd::probe::ProbeResult;
 use crate::machines::Machines;
 use crate::members::{Executor, Hosts};
@@ -61,7 +61,7 @@ impl<F: MachineFactory> Hosts for MachineHosts<'_, F> {
             }
             HostOperation::Stop { member_id, .. } => {
                 let (voter, _) = required(self.group.etcd.preferred_voter(), "a healthy voter")?;
-                let request = notes::drain(StopRequest {
+                let request = keys::drain(StopRequest {
                     id: *member_id,
                     asked: now,
                 });
@@ -71,7 +71,11 @@ impl<F: MachineFactory> Hosts for MachineHosts<'_, F> {
                 return Err(Error::Unsupported("An update in place"));
             }
             HostOperation::Delete(host) => self.machines.delete(self.machine(host)?).await?,
-            HostOperation::Release(host) => self.machines.release(self.machine(host)?).await?,
+            HostOperation::Release(host) => {
+                self.machines
+                    .remove_pre_terminate_hook(self.machine(host)?)
+                    .await?
+            }
             HostOperation::CleanUp(name) => {
                 let leftover = self
                     .group
@@ -79,7 +83,7 @@ impl<F: MachineFactory> Hosts for MachineHosts<'_, F> {
                     .iter()
                     .find(|leftover| leftover.name() == name);
                 self.machines
-                    .sweep(required(leftover, "a leftover")?)
+                    .delete_leftover(required(leftover, "a leftover")?)
                     .await?;
             }
             HostOperation::Note(host, note) => {

@@ -182,7 +182,7 @@ impl MachineState {
             .advertise_networks;
         let request = Request::parse(text)?;
         let earlier = self.enrolment.clone()?;
-        let enrolment = request.vet(&self.addresses, networks, earlier.as_ref(), now)?;
+        let enrolment = request.validate(&self.addresses, networks, earlier.as_ref(), now)?;
         Ok((request, enrolment))
     }
 
@@ -247,7 +247,7 @@ impl MachineState {
     fn lifecycle(&self) -> Lifecycle {
         let machine = &self.parts.machine;
         if capi::is_deleting(machine) {
-            if machines::is_held(machine) {
+            if machines::has_pre_terminate_hook(machine) {
                 Lifecycle::Leaving
             } else {
                 Lifecycle::Released

@@ -24,7 +24,7 @@ use crate::engine::membership::{Host, HostProblem, Step, Timeouts, Wait};
 use crate::engine::record::{Record, RestoreState, Restored};
 use crate::engine::restore::{Progress, RestoreRequest};
 use crate::engine::{Action, Backend, EtcdState, HostOperation, HostState, Operation, Stage};
-use crate::machines::provider::Found;
+use crate::machines::provider::ProviderObject;
 use crate::machines::{self, BootstrapData, MachineObjects};
 pub use execute::{MachineFactory, MachineHosts, store_note};
 pub use machine::MachineState;
@@ -36,7 +36,7 @@ pub struct MachineGroup {
     pub cluster: Cluster,
     pub policy: Policy,
     /// The infrastructure template, if Machines can be made from the spec as it stands.
-    pub template: Result<Found, SpecError>,
+    pub template: Result<ProviderObject, SpecError>,
     /// The Machines, in the order of `etcd`'s hosts.
     pub machines: Vec<MachineState>,
     /// The beginnings of Machines that were never created.
@@ -155,7 +155,8 @@ impl Backend for MachineGroup {
             Step::Create { .. } => self.leftover().is_none(),
             // Rule 4: without Quorate's hook, the host would go at once.
             Step::Delete { host, .. } | Step::Remediate(HostProblem { host, .. }) => {
-                let has_hook = |state: &MachineState| machines::is_held(&state.parts.machine);
+                let has_hook =
+                    |state: &MachineState| machines::has_pre_terminate_hook(&state.parts.machine);
                 self.machine(host).is_some_and(has_hook) || !self.etcd.has_members()
             }
             _ => true,

@@ -21,7 +21,7 @@ use crate::etcd::enrolment::Enrolment;
 use crate::etcd::member::MemberList;
 use crate::etcd::probe::{Offers, Probe, ProbeRequest, ProbeResult, Target};
 use crate::machines::BootstrapData;
-use crate::machines::provider::Found;
+use crate::machines::provider::ProviderObject;
 use crate::members::observe::{ProbedEtcd, StoredEtcd};
 use crate::objects::Owner;
 
@@ -31,7 +31,7 @@ pub struct GroupObjects<'a> {
     pub cluster: Cluster,
     pub stored: StoredEtcd,
     pub policy: Policy,
-    pub template: Result<Found, SpecError>,
+    pub template: Result<ProviderObject, SpecError>,
     /// Whether anything but the record says that this etcd has held data.
     pub has_held_data: bool,
     pub leftovers: Vec<BootstrapData>,

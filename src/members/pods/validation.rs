@@ -5,9 +5,9 @@ use k8s_openapi::jiff::Timestamp;
 
 use crate::api::etcdadm_config::EtcdadmConfigSpec;
 use crate::api::flags::{self, Flags};
-use crate::api::given;
 use crate::api::hosted::component::PodPlacement;
 use crate::api::hosted::etcd::Pods as Spec;
+use crate::api::non_blank;
 use crate::api::settings::{self, Settings, SpecError, require};
 use crate::api::version::EtcdVersion;
 use crate::engine::record::PodEntry;
@@ -71,7 +71,8 @@ impl ValidatedSpec {
             .as_ref()
             .is_none_or(|size| settings::bytes(size).is_some());
         require(sized, "storage.size", "must be a quantity such as 8Gi")?;
-        let image = given(&spec.image).map_or_else(|| format!("{repository}/etcd"), String::from);
+        let image =
+            non_blank(&spec.image).map_or_else(|| format!("{repository}/etcd"), String::from);
         Ok(Self {
             image: pod::image(&image, &format!("{}-0", settings.version.number())),
             quota_bytes: settings.quota_bytes(),
@@ -83,7 +84,7 @@ impl ValidatedSpec {
                 .unwrap_or_else(|| pod::requesting(["50m", "128Mi"])),
             placement: spec.placement.checked(common)?,
             size: spec.storage.size.as_ref().map(|size| size.quantity().0),
-            class: given(&spec.storage.storage_class_name).map(String::from),
+            class: non_blank(&spec.storage.storage_class_name).map(String::from),
         })
     }
 

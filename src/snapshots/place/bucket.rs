@@ -9,8 +9,8 @@ use object_store::{Certificate, ClientOptions, RetryConfig};
 
 use super::{StoreClient, invalid, path, secret};
 use crate::api::backup::S3;
-use crate::api::given;
 use crate::api::network::is_host_name;
+use crate::api::non_blank;
 use crate::objects::{self, Namespace};
 use crate::snapshots::SnapshotError;
 
@@ -71,8 +71,8 @@ impl StoreClient {
     /// for credentials in its environment.
     pub fn bucket(s3: &S3, login: S3Credentials) -> Result<Self, SnapshotError> {
         let bucket = validate_name(s3.bucket.trim(), "s3.bucket")?;
-        let region = validate_name(given(&s3.region).unwrap_or("us-east-1"), "s3.region")?;
-        let endpoint = given(&s3.endpoint).map(endpoint).transpose()?;
+        let region = validate_name(non_blank(&s3.region).unwrap_or("us-east-1"), "s3.region")?;
+        let endpoint = non_blank(&s3.endpoint).map(endpoint).transpose()?;
         let is_http = endpoint
             .as_ref()
             .is_some_and(|url| url.starts_with("http:"));
@@ -118,7 +118,7 @@ impl StoreClient {
         let objects = builder
             .build()
             .map_err(|error| SnapshotError::of_store(&name, &error))?;
-        let prefix = path(given(&s3.prefix).unwrap_or_default(), "s3.prefix")?;
+        let prefix = path(non_blank(&s3.prefix).unwrap_or_default(), "s3.prefix")?;
         Ok(Self {
             objects: Arc::new(objects),
             prefix,
@@ -187,8 +187,8 @@ fn with_server_side_encryption(
     mut builder: AmazonS3Builder,
     s3: &S3,
 ) -> Result<AmazonS3Builder, SnapshotError> {
-    let kind = given(&s3.server_side_encryption);
-    if let Some(key) = given(&s3.kms_key_id) {
+    let kind = non_blank(&s3.server_side_encryption);
+    if let Some(key) = non_blank(&s3.kms_key_id) {
         if kind == Some("AES256") || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(invalid(
                 "s3.kmsKeyID must be a key's id, alias or ARN, and does not go with AES256",

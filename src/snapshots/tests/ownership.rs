@@ -42,7 +42,7 @@ async fn a_namesake_is_refused_until_the_folder_is_handed_over() {
     );
     first.check().await.unwrap();
 
-    second.hand_over().unwrap();
+    second.take_ownership().unwrap();
     second.check().await.unwrap();
     assert_eq!(
         first.check().await.unwrap_err().reason(),

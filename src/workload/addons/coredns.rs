@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{AddonObject, SYSTEM, account, config_map, role};
 use crate::api::control_plane::addons::CoreDns;
-use crate::api::given;
+use crate::api::non_blank;
 use crate::kubeadm::Config;
 
 /// The tag that kubeadm has from each minor of Kubernetes on. Node images hold that one, and mirrors are filled from it.
@@ -95,7 +95,7 @@ pub fn objects(config: &Config, settings: &CoreDns) -> Vec<AddonObject> {
 
 /// Returns the image to run. Only Kubernetes' own registry has the image in a folder.
 fn image(config: &Config, settings: &CoreDns) -> String {
-    let repository = given(&settings.image_repository)
+    let repository = non_blank(&settings.image_repository)
         .unwrap_or(config.image_repository())
         .trim_end_matches('/');
     let folder = if repository == "registry.k8s.io" {
@@ -110,7 +110,7 @@ fn image(config: &Config, settings: &CoreDns) -> String {
         .1;
     format!(
         "{repository}{folder}/coredns:{}",
-        given(&settings.image_tag).unwrap_or(default_tag)
+        non_blank(&settings.image_tag).unwrap_or(default_tag)
     )
 }
 

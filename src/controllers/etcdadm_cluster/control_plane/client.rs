@@ -12,8 +12,8 @@ use crate::api::names;
 use crate::api::network::{Addresses, host_of};
 use crate::api::reading;
 use crate::cloudinit::follower;
+use crate::etcd::keys::FollowerReport;
 use crate::etcd::member::MemberList;
-use crate::etcd::notes::FollowerReport;
 use crate::pki::Authority;
 
 const FORMAT: u32 = 1;

@@ -91,7 +91,7 @@ impl ControlPlane {
     }
 
     /// Adds what followers have reported to what they are known to know.
-    pub fn credit(&mut self, member_list: &MemberList) {
+    pub fn add_follower_reports(&mut self, member_list: &MemberList) {
         for report in member_list.followers() {
             if let Some(index) = client::author(&self.clients, &report) {
                 self.clients[index].learn(&report.members, member_list);

@@ -19,7 +19,7 @@ use crate::api::network::{CLIENT_PORT, PEER_PORT, TRANSFER_PORT};
 use crate::controllers::control_plane::external_etcd;
 use crate::hosted::network::{self, ANY_PORT, Policies, egress, ingress, pods, requirement};
 use crate::hosted::{LiveObjects, ManagementCluster};
-use crate::karmada::{self, Part};
+use crate::karmada::{self, Component};
 use crate::members::pods as etcd;
 
 const KUBELET_PORT: i32 = 10250;
@@ -155,7 +155,13 @@ impl Traffic<'_> {
     }
 
     fn egress_of_karmada(&self, management: &[IpNet]) -> Vec<NetworkPolicyEgressRule> {
-        let servers = self.own_pods("In", &[Part::Aggregated.program(), Part::Webhook.program()]);
+        let servers = self.own_pods(
+            "In",
+            &[
+                Component::Aggregated.program(),
+                Component::Webhook.program(),
+            ],
+        );
         let rules = [
             egress(vec![pods(servers)], &[karmada::PORT]),
             egress(vec![pods(LabelSelector::default())], &[ESTIMATOR_PORT]),
@@ -173,7 +179,7 @@ impl Traffic<'_> {
         };
         vec![
             ingress(
-                pods(self.own_pods("In", &[API_SERVER, Part::Aggregated.program()])),
+                pods(self.own_pods("In", &[API_SERVER, Component::Aggregated.program()])),
                 &[client],
             ),
             ingress(pods(self.own_pods("In", &[etcd::ROLE])), &[client, peer]),

@@ -62,7 +62,7 @@ impl World {
         };
         let mut desired =
             DesiredObjects::new(&self.live_objects, &ownership, Timestamp::UNIX_EPOCH);
-        traffic.policies().desired(
+        traffic.policies().want(
             &object.spec.network_policy,
             |name| format!("demo-{name}"),
             &mut desired,
@@ -128,8 +128,8 @@ fn no_component_reaches_the_management_cluster() {
         for role in [
             API_SERVER,
             "controller-manager",
-            Part::Aggregated.program(),
-            Part::ControllerManager.program(),
+            Component::Aggregated.program(),
+            Component::ControllerManager.program(),
         ] {
             for (to, port) in &closed {
                 assert!(
@@ -277,12 +277,12 @@ fn a_karmada_reaches_its_servers_its_estimators_and_its_members() {
         ..World::new()
     }
     .apply();
-    let aggregated = own(Part::Aggregated.program());
+    let aggregated = own(Component::Aggregated.program());
     assert!(policies.allows(&own(API_SERVER), &aggregated, 8443));
-    assert!(policies.allows(&own(API_SERVER), &own(Part::Webhook.program()), 8443));
+    assert!(policies.allows(&own(API_SERVER), &own(Component::Webhook.program()), 8443));
     assert!(policies.allows(&aggregated, &own("etcd"), 2379));
     assert!(policies.allows(&aggregated, &End::host("10.0.8.8"), 6443));
-    assert!(policies.allows(&own(Part::Scheduler.program()), &pod_in("team"), 10352));
+    assert!(policies.allows(&own(Component::Scheduler.program()), &pod_in("team"), 10352));
 }
 
 #[test]

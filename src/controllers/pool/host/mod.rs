@@ -20,7 +20,7 @@ use self::remote::{HostProbe, Request, State};
 use super::finalizer_patch;
 use crate::api::condition::Conditions;
 use crate::api::pool::{PoolHost, PoolMachine};
-use crate::api::{capi, given};
+use crate::api::{capi, non_blank};
 use crate::controllers::{Error, publish_event, publish_warnings};
 use crate::objects::Namespace;
 use crate::ssh::{self, Connection, Login, Place, Scrubber, SshError};
@@ -116,7 +116,7 @@ pub async fn reconcile(
     let attempt = match last {
         Some(last) if Timestamp::now() < last.next => last,
         last => {
-            let result = match (login, given(&object.spec.host_key)) {
+            let result = match (login, non_blank(&object.spec.host_key)) {
                 (Err(error), _) => Err(error),
                 (Ok(login), Some(keys)) => {
                     probe_and_act(namespace, &observed, &login, keys, last.as_ref()).await

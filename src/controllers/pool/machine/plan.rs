@@ -9,7 +9,7 @@ use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions};
 use crate::api::pool::{Phase, PoolHost, PoolMachine, PoolMachineStatus, condition};
 use crate::api::reason::Reason;
-use crate::api::{given, names};
+use crate::api::{names, non_blank};
 use crate::controllers::pool::finalizer_patch;
 
 /// `clusterctl move` puts this on what it is about to delete from the source.
@@ -204,7 +204,7 @@ impl Observed {
         fitting.iter().find(is_available).copied().ok_or_else(|| {
             let labels = spec.labels().map(|(key, value)| format!(" {key}={value}"));
             let terms: String = labels
-                .chain(given(domain).map(|domain| format!(" in failure domain {domain}")))
+                .chain(non_blank(domain).map(|domain| format!(" in failure domain {domain}")))
                 .collect();
             let held = fitting
                 .iter()

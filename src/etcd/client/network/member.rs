@@ -16,8 +16,8 @@ use crate::engine::membership::Member;
 use crate::etcd::client::api::MemberApi;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
+use crate::etcd::keys::{FORMATION_KEY, MAX_KEYS, PREFIX};
 use crate::etcd::member::{Alarm, Change, Digest, FormationMark, MemberList, NOSPACE, Report};
-use crate::etcd::notes::{FORMATION_KEY, MAX_NOTES, PREFIX};
 
 /// A peer URL at which no etcd listens.
 const UNUSED_PEER_URL: &str = "https://127.0.0.1:1";
@@ -143,7 +143,7 @@ async fn read_report(
 async fn read_member_list(connection: Arc<Connection>) -> Result<MemberList, etcd_client::Error> {
     // The list itself is read locally. A linearizable read first brings the member up to date, even if an
     // alarm then withholds the values.
-    let options = GetOptions::new().with_prefix().with_limit(MAX_NOTES);
+    let options = GetOptions::new().with_prefix().with_limit(MAX_KEYS);
     let keys = match connection
         .client
         .kv_client()

@@ -106,7 +106,7 @@ fn is_free_to_go(machine: &Machine) -> bool {
     let skips_drain = names::SKIP_DRAIN_ANNOTATIONS
         .iter()
         .all(|key| machine.annotations().contains_key(*key));
-    capi::is_deleting(machine) && skips_drain && !machines::is_held(machine)
+    capi::is_deleting(machine) && skips_drain && !machines::has_pre_terminate_hook(machine)
 }
 
 /// Lets old Machines go that the user has deleted, which makes room for new ones, unless the old

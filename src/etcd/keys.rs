@@ -11,7 +11,7 @@ use crate::engine::membership::StopRequest;
 
 pub const PREFIX: &str = "/quorate/";
 /// The most keys that are read. Quorate leaves far fewer, but someone else may write under its prefix.
-pub const MAX_NOTES: i64 = 500;
+pub const MAX_KEYS: i64 = 500;
 /// Holds a random id that tells this cluster's history from any other, even one with the same cluster id.
 pub const FORMATION_KEY: &str = "/quorate/formation";
 pub const DRAIN_KEY: &str = "/quorate/drain";

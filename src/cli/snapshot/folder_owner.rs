@@ -17,7 +17,7 @@ pub struct Options {
 pub async fn run(options: Options, namespace: &Namespace) -> Result<(), CommandError> {
     let folder = NamespaceFolder::of(namespace, &options.snapshot_root).await?;
     folder
-        .hand_over()
+        .take_ownership()
         .map_err(|error| Error::File(folder.path().into(), error))?;
     let line = format!(
         "{} and its snapshots now belong to namespace {}",

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Part {
+pub enum Component {
     Aggregated,
     Webhook,
     ControllerManager,
@@ -11,6 +11,7 @@ pub enum Part {
     Descheduler,
 }
 
+const BINDINGS: &str = "resourcebindings clusterresourcebindings";
 pub const READ: &str = "get list watch";
 
 /// The groups, resources and verbs are each separated by spaces.
@@ -19,7 +20,25 @@ pub fn rule(groups: &str, resources: &str, verbs: &str) -> Value {
     json!({"apiGroups": words(groups), "resources": words(resources), "verbs": words(verbs)})
 }
 
-impl Part {
+/// Returns the rules that the scheduler and the descheduler share, followed by `own`.
+fn with_scheduling_rules(own: Vec<Value>) -> Vec<Value> {
+    let mut rules = vec![
+        rule("cluster.karmada.io", "clusters", READ),
+        rule("work.karmada.io", BINDINGS, READ),
+        rule("", "events", "create patch"),
+        // Both programs find estimators by their Services.
+        rule("", "services", "get"),
+    ];
+    rules.extend(own);
+    rules
+}
+
+fn restrict_to_name(mut rule: Value, name: &str) -> Value {
+    rule["resourceNames"] = json!([name]);
+    rule
+}
+
+impl Component {
     /// Returns the name of the program, which also names its image, its pods' role and its user in the hosted API.
     pub fn program(self) -> &'static str {
         match self {
@@ -44,17 +63,6 @@ impl Part {
 
     /// Returns the program's RBAC rules for every namespace.
     pub fn rules(self) -> Vec<Value> {
-        let bindings = "resourcebindings clusterresourcebindings";
-        let placing = |more: Vec<Value>| {
-            let both = [
-                rule("cluster.karmada.io", "clusters", READ),
-                rule("work.karmada.io", bindings, READ),
-                rule("", "events", "create patch"),
-                // To find estimators.
-                rule("", "services", "get"),
-            ];
-            both.into_iter().chain(more).collect()
-        };
         match self {
             // Its proxy needs the members' tokens, and it watches for them in every namespace.
             Self::Aggregated => vec![
@@ -77,8 +85,8 @@ impl Part {
             ],
             // It propagates objects of any kind, and writes their status back.
             Self::ControllerManager => vec![rule("*", "*", "*")],
-            Self::Scheduler => placing(vec![
-                rule("work.karmada.io", bindings, "patch"),
+            Self::Scheduler => with_scheduling_rules(vec![
+                rule("work.karmada.io", BINDINGS, "patch"),
                 rule(
                     "work.karmada.io",
                     "resourcebindings/status clusterresourcebindings/status",
@@ -86,29 +94,28 @@ impl Part {
                 ),
             ]),
             Self::Descheduler => {
-                placing(vec![rule("work.karmada.io", "resourcebindings", "update")])
+                with_scheduling_rules(vec![rule("work.karmada.io", "resourcebindings", "update")])
             }
         }
     }
 
     /// Returns the namespace in which the program has more RBAC rules, and those rules.
     pub fn local_rules(self) -> Option<(&'static str, Vec<Value>)> {
-        let only = |mut rule: Value, name: &str| {
-            rule["resourceNames"] = json!([name]);
-            rule
-        };
         let leases = |verbs| rule("coordination.k8s.io", "leases", verbs);
         match self {
             Self::Aggregated => Some((
                 "kube-system",
-                vec![only(
+                vec![restrict_to_name(
                     rule("", "configmaps", READ),
                     "extension-apiserver-authentication",
                 )],
             )),
             Self::Scheduler | Self::Descheduler => Some((
                 super::SYSTEM,
-                vec![leases("create"), only(leases("get update"), self.program())],
+                vec![
+                    leases("create"),
+                    restrict_to_name(leases("get update"), self.program()),
+                ],
             )),
             Self::Webhook | Self::ControllerManager => None,
         }

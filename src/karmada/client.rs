@@ -19,26 +19,17 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Quorate's objects in the Karmada's API. CRDs have only their metadata.
 pub type KarmadaObjects = Vec<(Kind, DynamicObject)>;
 
-pub struct Inside<'a> {
+/// A client for the hosted API of one Karmada.
+pub struct ApiClient<'a> {
     pub workload: &'a Workload,
     pub access: &'a Access,
 }
 
-impl Inside<'_> {
+impl ApiClient<'_> {
     pub async fn list_objects(&self) -> Result<KarmadaObjects, WorkloadError> {
-        let all = |client: Client| {
-            try_join_all(
-                RBAC_KINDS
-                    .into_iter()
-                    .chain(OTHER_KINDS)
-                    .map(move |kind| list(client.clone(), kind)),
-            )
-        };
-        Ok(self
-            .workload
-            .call(self.access, LIST_TIMEOUT, all)
-            .await?
-            .concat())
+        self.workload
+            .call(self.access, LIST_TIMEOUT, list_all)
+            .await
     }
 
     /// Creates or patches an object. For a CRD, `spec` is the spec from the archive.
@@ -63,6 +54,14 @@ impl Inside<'_> {
         };
         self.workload.call(self.access, WRITE_TIMEOUT, delete).await
     }
+}
+
+async fn list_all(client: Client) -> Result<KarmadaObjects, kube::Error> {
+    let mut lists = Vec::new();
+    for kind in RBAC_KINDS.into_iter().chain(OTHER_KINDS) {
+        lists.push(list(client.clone(), kind));
+    }
+    Ok(try_join_all(lists).await?.concat())
 }
 
 async fn list(client: Client, kind: Kind) -> Result<KarmadaObjects, kube::Error> {
