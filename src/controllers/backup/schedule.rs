@@ -17,7 +17,7 @@ use crate::api::backup::schedule::Schedule;
 use crate::api::backup::{Backup, BackupStatus, EtcdSnapshot, Manifest, Trigger};
 use crate::api::condition::{Cause, Severity};
 use crate::api::reason::Reason;
-use crate::api::{capi, given, names};
+use crate::api::{capi, names, non_blank};
 use crate::controllers::Error;
 use crate::controllers::backup::target::BackupTarget;
 use crate::objects::Namespace;
@@ -219,7 +219,9 @@ async fn observe<K: BackupOwner>(
         .objects()
         .list(&[(names::CLUSTER_NAME_LABEL, Some(cluster))])
         .await?;
-    let schedule = object.backup().and_then(|backup| given(&backup.schedule));
+    let schedule = object
+        .backup()
+        .and_then(|backup| non_blank(&backup.schedule));
     Ok(Some(Observed {
         cluster: cluster.into(),
         target,

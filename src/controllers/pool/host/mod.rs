@@ -21,7 +21,7 @@ use self::secrets::SecretsInUse;
 use super::finalizer_patch;
 use crate::api::condition::Condition;
 use crate::api::pool::{PoolHost, PoolHostStatus, PoolMachine};
-use crate::api::{capi, given};
+use crate::api::{capi, non_blank};
 use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconciled};
 use crate::controllers::{Error, Next};
 use crate::objects::{ApiError, Namespace};
@@ -221,7 +221,7 @@ async fn contact_host(
     {
         return Ok(last);
     }
-    let result = match (login, given(&spec.host_key)) {
+    let result = match (login, non_blank(&spec.host_key)) {
         (Err(error), _) => Err(error),
         (Ok(login), Some(keys)) => {
             probe_and_act(context, observed, &login, keys, last.as_ref()).await

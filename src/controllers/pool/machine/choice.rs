@@ -7,7 +7,7 @@ use crate::api::capi::{self, Machine};
 use crate::api::condition::{Cause, Severity};
 use crate::api::pool::{Phase, PoolHost, PoolMachine, PoolMachineSpec, condition};
 use crate::api::reason::Reason;
-use crate::api::{given, names};
+use crate::api::{names, non_blank};
 
 /// The most hosts that a message lists.
 const MAX_LISTED_HOSTS: usize = 10;
@@ -111,7 +111,7 @@ fn no_free_host(spec: &PoolMachineSpec, domain: &Option<String>, matching: &[&Po
     for (key, value) in spec.labels() {
         message += &format!(" {key}={value}");
     }
-    if let Some(domain) = given(domain) {
+    if let Some(domain) = non_blank(domain) {
         message += &format!(" in failure domain {domain}");
     }
     let (held, others): (Vec<&PoolHost>, Vec<&PoolHost>) = matching
