@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::condition::Condition;
-use crate::api::{capi, given};
+use crate::api::{capi, non_blank};
 
 /// The desired state of the PoolHost: how to reach the host, and which PoolMachine has claimed it.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -98,7 +98,7 @@ pub struct PoolHostStatus {
     /// The phase of the host. Only a host in phase Free can be claimed.
     pub phase: Option<Phase>,
     /// Information that the host reported when it last answered.
-    pub facts: Option<Facts>,
+    pub facts: Option<HostFacts>,
     /// The claim whose bootstrap data is on the host, as the host itself reports.
     pub occupant: Option<Claim>,
     /// The conditions of the host: Reachable, Ready, Paused and, while the host is claimed,
@@ -118,7 +118,7 @@ pub enum Phase {
 /// Information that a host reports about itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Facts {
+pub struct HostFacts {
     /// The host name, which becomes the name of the Node.
     pub hostname: String,
     /// The number of processors.
@@ -144,7 +144,7 @@ impl PoolHost {
         self.current()?.phase
     }
 
-    pub fn facts(&self) -> Option<&Facts> {
+    pub fn facts(&self) -> Option<&HostFacts> {
         self.status.as_ref()?.facts.as_ref()
     }
 
@@ -161,7 +161,7 @@ impl PoolHost {
     }
 
     pub fn failure_domain(&self) -> Option<&str> {
-        given(&self.spec.failure_domain)
+        non_blank(&self.spec.failure_domain)
     }
 
     pub fn provider_id(&self) -> String {

@@ -2,9 +2,10 @@
 //! Machine.
 
 mod legacy;
-pub mod places;
+mod owner;
 mod retention;
 pub mod schedule;
+pub mod slots;
 pub mod snapshot;
 pub mod target;
 mod transfer;
@@ -12,6 +13,7 @@ mod watchdog;
 
 use std::fmt::Display;
 
+pub use self::owner::BackupOwner;
 use crate::api::condition::{Cause, Severity};
 use crate::snapshots::SnapshotError;
 

@@ -9,7 +9,7 @@ use crate::api::backup::{
     Backup, EtcdSnapshot, Lineage, Manifest, Retention, Trigger, UPGRADE_LABEL,
 };
 use crate::api::restore::EtcdRestore;
-use crate::api::{capi, given};
+use crate::api::{capi, non_blank};
 use crate::members::lineage;
 use crate::objects::Namespace;
 use crate::snapshots::{Archive, Deletion, SnapshotError};
@@ -31,13 +31,6 @@ pub async fn apply(
     objects: &[EtcdSnapshot],
 ) -> Result<(), SnapshotError> {
     let archive = Archive::open(namespace, &backup.store).await?;
-    let object = |key: &str| {
-        objects.iter().find(|snapshot| {
-            snapshot
-                .location()
-                .is_some_and(|location| location.1 == key)
-        })
-    };
     let mut stored = archive.list(Some(cluster)).await?;
     let restores = namespace.objects::<EtcdRestore>().list(&[]).await?;
     let wanted: Vec<_> = restores
@@ -53,7 +46,7 @@ pub async fn apply(
     }
     // A user keeps a snapshot by removing its trigger label.
     stored.retain(|manifest| {
-        object(&manifest.key).is_none_or(|object| object.trigger() != Trigger::Request)
+        object_of(manifest, objects).is_none_or(|object| object.trigger() != Trigger::Request)
     });
 
     let retention = backup.retention.clone().unwrap_or_default();
@@ -64,17 +57,36 @@ pub async fn apply(
         to_delete.extend(
             inherited
                 .into_iter()
-                .filter(|manifest| object(&manifest.key).is_some()),
+                .filter(|manifest| object_of(manifest, objects).is_some()),
         );
     }
+    to_delete.retain(|manifest| !wanted.contains(manifest));
     to_delete.sort_by_key(|manifest| manifest.taken_at);
+    delete(namespace, &archive, cluster, &to_delete, objects).await
+}
+
+/// Returns the EtcdSnapshot that stands for a stored snapshot.
+fn object_of<'a>(manifest: &Manifest, objects: &'a [EtcdSnapshot]) -> Option<&'a EtcdSnapshot> {
+    objects.iter().find(|object| {
+        object
+            .location()
+            .is_some_and(|(_, key)| key == manifest.key)
+    })
+}
+
+/// Deletes these snapshots from the store in order, each before its EtcdSnapshot.
+async fn delete(
+    namespace: &Namespace,
+    archive: &Archive,
+    cluster: &str,
+    to_delete: &[&Manifest],
+    objects: &[EtcdSnapshot],
+) -> Result<(), SnapshotError> {
     let mut locked = 0;
     for manifest in to_delete {
-        let object = object(&manifest.key);
+        let object = object_of(manifest, objects);
         // An upgrade that is under way would only ask for another.
-        if wanted.contains(manifest)
-            || object.is_some_and(|snapshot| snapshot.labels().contains_key(UPGRADE_LABEL))
-        {
+        if object.is_some_and(|snapshot| snapshot.labels().contains_key(UPGRADE_LABEL)) {
             continue;
         }
         if archive.delete(&manifest.key).await? == Deletion::Locked {
@@ -114,20 +126,21 @@ fn has_outlived_its_file(object: &EtcdSnapshot, backup: &Backup, stored: &[Manif
         && oldest_left.is_some_and(|other| other.taken_at > gone.taken_at)
 }
 
-/// The snapshots that a restore may have yet to read. The restore may be another Cluster's, and
+/// Returns the snapshots that a restore may have yet to read. The restore may be another Cluster's, and
 /// `latestOf` may choose any formation's newest.
 fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Manifest> {
     let (Some(source), None) = (&restore.spec.source.snapshot, restore.outcome()) else {
         return Vec::new();
     };
     let is_named = |manifest: &Manifest| {
-        given(&source.name) == Some(&manifest.name) || given(&source.key) == Some(&manifest.key)
+        non_blank(&source.name) == Some(&manifest.name)
+            || non_blank(&source.key) == Some(&manifest.key)
     };
     let is_latest = |manifest: &Manifest| {
         let of_formation = stored
             .iter()
             .filter(|other| other.formation == manifest.formation);
-        given(&source.latest_of) == Some(&manifest.cluster)
+        non_blank(&source.latest_of) == Some(&manifest.cluster)
             && Manifest::newest(of_formation, capi::created(restore)) == Some(manifest)
     };
     stored
@@ -136,7 +149,7 @@ fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Mani
         .collect()
 }
 
-/// The snapshots of one formation and kind, newest first. `stored` is oldest first.
+/// Returns the snapshots of one formation and kind, newest first. `stored` is oldest first.
 fn newest_first<'a>(
     stored: &'a [Manifest],
     formation: &str,
@@ -211,7 +224,7 @@ pub(super) mod tests {
 
     use super::*;
     use crate::api::backup::{
-        EtcdSnapshotSpec, RECEIPT_ANNOTATION, SnapshotRecord, Store, TRIGGER_LABEL,
+        EtcdSnapshotSpec, SNAPSHOT_RECORD_ANNOTATION, SnapshotRecord, Store, TRIGGER_LABEL,
     };
     use crate::extremes::annotation_texts;
 
@@ -234,7 +247,7 @@ pub(super) mod tests {
             let mut snapshot = EtcdSnapshot::new("a", EtcdSnapshotSpec::default());
             snapshot
                 .annotations_mut()
-                .insert(RECEIPT_ANNOTATION.into(), text);
+                .insert(SNAPSHOT_RECORD_ANNOTATION.into(), text);
             snapshot
         };
         annotation_texts(&json!(usual).to_string())
@@ -346,7 +359,7 @@ pub(super) mod tests {
         let goes = |day, label: &str, folder| {
             let mut record = json!(manifest(day, "schedule", "ours"));
             record["store"] = json!({"folder": folder});
-            let annotations = json!({RECEIPT_ANNOTATION: record.to_string()});
+            let annotations = json!({SNAPSHOT_RECORD_ANNOTATION: record.to_string()});
             let metadata = json!({"labels": {TRIGGER_LABEL: label}, "annotations": annotations});
             let object = serde_json::from_value(
                 json!({"metadata": metadata, "spec": {"clusterName": "demo"}}),

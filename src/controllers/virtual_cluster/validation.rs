@@ -5,8 +5,8 @@ use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
 
 use super::report::{Failure, Note, Topic};
-use crate::api::given;
 use crate::api::network::is_host_name;
+use crate::api::non_blank;
 use crate::api::settings;
 use crate::api::tenancy::{EtcdStorage, VirtualCluster};
 use crate::pki::YEAR;
@@ -26,7 +26,7 @@ pub struct ValidatedSpec {
 impl ValidatedSpec {
     pub fn of(cluster: &VirtualCluster) -> Result<Self, Failure> {
         let spec = &cluster.spec;
-        let domain = given(&spec.cluster_domain)
+        let domain = non_blank(&spec.cluster_domain)
             .unwrap_or("cluster.local")
             .trim_matches('.');
         if !is_host_name(domain) {
@@ -60,30 +60,37 @@ impl ValidatedSpec {
         let days = spec
             .pki_expire_days
             .filter(|days| (1..=3650).contains(days));
-        let for_syncer = [
-            ("transparentMetaPrefixes", &spec.transparent_meta_prefixes),
-            ("opaqueMetaPrefixes", &spec.opaque_meta_prefixes),
-        ];
-        let notes = for_syncer
-            .into_iter()
-            .filter(|(_, prefixes)| !prefixes.is_empty())
-            .map(|(field, _)| Note {
+        Ok(Self {
+            hosts,
+            lifetime: days.map_or(YEAR, |days| SignedDuration::from_hours(days * 24)),
+            services: non_blank(&spec.service_cidr)
+                .map(parse_service_ranges)
+                .transpose()?
+                .unwrap_or_default(),
+            storage,
+            notes: unused_field_notes(cluster),
+        })
+    }
+}
+
+/// Returns a note for each field that is set, and that only the pod syncer reads.
+fn unused_field_notes(cluster: &VirtualCluster) -> Vec<Note> {
+    let spec = &cluster.spec;
+    let mut notes = Vec::new();
+    for (field, prefixes) in [
+        ("transparentMetaPrefixes", &spec.transparent_meta_prefixes),
+        ("opaqueMetaPrefixes", &spec.opaque_meta_prefixes),
+    ] {
+        if !prefixes.is_empty() {
+            notes.push(Note {
                 topic: Topic::Unused,
                 text: format!(
                     "spec.{field} is only for the pod syncer, which is a separate program"
                 ),
             });
-        Ok(Self {
-            hosts,
-            lifetime: days.map_or(YEAR, |days| SignedDuration::from_hours(days * 24)),
-            services: given(&spec.service_cidr)
-                .map(parse_service_ranges)
-                .transpose()?
-                .unwrap_or_default(),
-            storage,
-            notes: notes.collect(),
-        })
+        }
     }
+    notes
 }
 
 /// Parses one Service range, or one range of each address family.

@@ -12,7 +12,7 @@ fn namespace(root: &TempDir, uid: &str, created: Timestamp) -> NamespaceFolder {
 
 fn archive_of(root: &TempDir, owner: &NamespaceFolder) -> Archive {
     let mut archive = archive(root, Keys::default());
-    archive.place.owner = Some(owner.clone());
+    archive.client.owner = Some(owner.clone());
     archive
 }
 
@@ -42,7 +42,7 @@ async fn a_namesake_is_refused_until_the_folder_is_handed_over() {
     );
     first.check().await.unwrap();
 
-    second.hand_over().unwrap();
+    second.take_ownership().unwrap();
     second.check().await.unwrap();
     assert_eq!(
         first.check().await.unwrap_err().reason(),

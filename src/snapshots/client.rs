@@ -16,8 +16,8 @@ use object_store::path::Path;
 use super::error::is_bad_request;
 use super::{NamespaceFolder, SnapshotError};
 use crate::api::backup::{Folder, Store};
-use crate::api::given;
 use crate::api::network::is_host_name;
+use crate::api::non_blank;
 use crate::objects::Namespace;
 pub use bucket::S3Credentials;
 
@@ -80,11 +80,11 @@ impl StoreClient {
         let no_root = || invalid("a folder as the store needs the flag --snapshot-root");
         let root = ROOT.get().ok_or_else(no_root)?;
         let root_path = root.folder.as_ref().ok_or_else(no_root)?;
-        let mut place = root.subfolder(&namespace.name, folder)?;
+        let mut client = root.subfolder(&namespace.name, folder)?;
         let owner = NamespaceFolder::of(namespace, root_path).await?;
         owner.check().await?;
-        place.owner = Some(owner);
-        Ok(place)
+        client.owner = Some(owner);
+        Ok(client)
     }
 
     /// Returns a client for a local directory.
@@ -108,7 +108,7 @@ impl StoreClient {
     /// Returns a namespace's store under this root. It does not check who owns the folder, so it is
     /// only for callers with access to the volume.
     pub fn subfolder(&self, namespace: &str, folder: &Folder) -> Result<Self, SnapshotError> {
-        let path = path(given(&folder.path).unwrap_or_default(), "folder.path")?;
+        let path = path(non_blank(&folder.path).unwrap_or_default(), "folder.path")?;
         let prefix: Path = Path::from(namespace).parts().chain(path.parts()).collect();
         Ok(Self {
             name: format!("{}/{prefix}", self.name),
