@@ -6,6 +6,7 @@ use crate::faults::Recovery::{
 };
 use crate::faults::{self, ScheduledFault, triggers};
 use crate::initial_state::{Clients, InitialState, Stage};
+use crate::model::desired::Subject;
 use crate::model::{MINUTE, SECOND, Time, World};
 use crate::random::Random;
 use crate::runner;
@@ -165,6 +166,53 @@ const CASES: &[Case] = &[
         name: "grow behind a fence, with wrong data",
         initial_state: InitialState::etcd(Stage::Settled, 3, Clients::None),
         faults: &[(0, Outage(Fence)), (0, Outage(Corrupt)), (0, Edit(ScaleUp))],
+    },
+    Case {
+        name: "take over a cluster that is full",
+        initial_state: InitialState::etcd(Stage::Etcdadm, 3, Clients::None),
+        faults: &[(0, Trigger(&triggers::FULL))],
+    },
+    Case {
+        name: "take over a cluster under a CORRUPT alarm",
+        initial_state: InitialState::etcd(Stage::Etcdadm, 3, Clients::None),
+        faults: &[(0, Outage(Corrupt))],
+    },
+    Case {
+        name: "rotate a CA that lost its owner before it was taken over",
+        initial_state: InitialState::etcd(Stage::Etcdadm, 1, Clients::None),
+        faults: &[(0, Edit(RestoreObjects)), (MINUTE, Edit(RotateCa))],
+    },
+    Case {
+        name: "a restore's pod has an image that does not exist",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 1),
+        faults: &[
+            (0, Trigger(&triggers::LIVE_RESTORE)),
+            (0, Edit(Typo)),
+            (5 * MINUTE, Nothing),
+        ],
+    },
+    Case {
+        name: "a restored pod never starts",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 1),
+        faults: &[
+            (0, Outage(NeverStarts)),
+            (0, Trigger(&triggers::LIVE_RESTORE)),
+        ],
+    },
+    Case {
+        name: "a pod with wrong data loses its claim",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        faults: &[(0, Trigger(&triggers::WRONG_DATA_ON_A_DELETED_CLAIM))],
+    },
+    Case {
+        name: "pods lose their record before they have formed",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::New, 3),
+        faults: &[(0, Trigger(&triggers::RECORD_LOST_BEFORE_THE_COMMIT))],
+    },
+    Case {
+        name: "the Node of the only founder dies",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::New, 1),
+        faults: &[(0, Trigger(&triggers::FIRST_HOST_DIES))],
     },
 ];
 

@@ -197,7 +197,7 @@ impl Controller {
                     planner,
                     now,
                 };
-                Box::pin(pass.reconcile(ETCD)).await
+                pass.reconcile(ETCD).await
             }
             Memory::ControlPlane(memory) => {
                 let pass = control_plane::Pass {
@@ -206,7 +206,7 @@ impl Controller {
                     planner,
                     now,
                 };
-                Box::pin(pass.reconcile(CONTROL_PLANE)).await
+                pass.reconcile(CONTROL_PLANE).await
             }
             Memory::Hosted(memory, management) => {
                 let own_image = Some("quorate");
@@ -218,7 +218,7 @@ impl Controller {
                     planner,
                     now,
                 };
-                Box::pin(pass.reconcile(CONTROL_PLANE)).await
+                pass.reconcile(CONTROL_PLANE).await
             }
         }
     }

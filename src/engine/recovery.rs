@@ -84,9 +84,10 @@ pub(super) fn record_missing(etcd: &EtcdState) -> Cause {
              formed. Restore the Secret, or bring the hosts back."
         ),
         Platform::Pods => format!(
-            "This etcd has formed, but Secret {secret} does not say so, and no quorum of members \
-             is there to ask. Nothing is changed and no new cluster is formed. Restore the Secret, \
-             bring the pods back, or apply an EtcdRestore."
+            "This etcd may hold data, but Secret {secret} does not say that it has formed, and no \
+             quorum of members says so either. Nothing is changed and no new cluster is formed. \
+             Restore the Secret, bring the pods back, or apply an EtcdRestore. If the control plane \
+             has never served, start over by deleting etcd's StatefulSets and claims."
         ),
     };
     Cause::new(Severity::Error, Reason::RecordMissing, message)

@@ -2,9 +2,9 @@
 
 use k8s_openapi::api::core::v1::{
     Capabilities, Container, ContainerPort, HTTPGetAction, LocalObjectReference, Pod,
-    PodAffinityTerm, PodAntiAffinity, PodSecurityContext, PodSpec, Probe, ResourceRequirements,
-    SeccompProfile, SecretVolumeSource, SecurityContext, ServicePort, Volume, VolumeMount,
-    WeightedPodAffinityTerm,
+    PodAffinityTerm, PodAntiAffinity, PodCondition, PodSecurityContext, PodSpec, Probe,
+    ResourceRequirements, SeccompProfile, SecretVolumeSource, SecurityContext, ServicePort, Volume,
+    VolumeMount, WeightedPodAffinityTerm,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -243,6 +243,12 @@ pub fn cannot_start(pod: &Pod) -> bool {
         && problem(pod).is_some()
 }
 
+/// Returns the condition of a pod for which the scheduler finds no Node.
+pub fn unschedulable(pod: &Pod) -> Option<&PodCondition> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|condition| condition.reason.as_deref() == Some("Unschedulable"))
+}
+
 /// Returns what keeps a pod from running, other than time. The text is stable while the cause is, and quotes no log.
 pub fn problem(pod: &Pod) -> Option<String> {
     if pod.metadata.deletion_timestamp.is_some() {
@@ -250,12 +256,7 @@ pub fn problem(pod: &Pod) -> Option<String> {
     }
     let name = pod.name_any();
     let status = pod.status.as_ref()?;
-    let unplaced = status
-        .conditions
-        .iter()
-        .flatten()
-        .find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
-    if let Some(condition) = unplaced {
+    if let Some(condition) = unschedulable(pod) {
         return Some(format!(
             "pod {name} cannot be scheduled: {}",
             condition

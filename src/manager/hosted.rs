@@ -72,10 +72,7 @@ impl Controllers {
                         now: Timestamp::now(),
                     };
                     let next = slot
-                        .hold(
-                            pass.reconcile(&key.name).boxed(),
-                            dialler.tries_a_silent_host(),
-                        )
+                        .hold(pass.reconcile(&key.name), dialler.tries_a_silent_host())
                         .await?;
                     Ok(this.follow_up(key, next, (&dialler, None), probers, wake))
                 }

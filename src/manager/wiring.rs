@@ -100,7 +100,6 @@ impl Owner for EtcdadmCluster {
             now: Timestamp::now(),
         }
         .reconcile(name)
-        .boxed()
     }
 
     fn clients(memory: &Self::Memory) -> (&Arc<Dialler>, Option<&Arc<Workload>>) {
@@ -131,7 +130,6 @@ impl Owner for QuorateControlPlane {
             now: Timestamp::now(),
         }
         .reconcile(name)
-        .boxed()
     }
 
     fn clients(memory: &Self::Memory) -> (&Arc<Dialler>, Option<&Arc<Workload>>) {

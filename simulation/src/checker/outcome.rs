@@ -107,8 +107,11 @@ pub fn check(world: &World) -> Verdict {
 
 fn is_ready(world: &World, subject: Subject) -> Verdict {
     let is_ready = status::condition(world, subject, "Ready").is_some_and(|ready| ready.is_true());
+    // A hosted control plane that runs on for its workers says so in this condition.
+    let is_held = world.checker.owner == deletion::Owner::Deleted
+        && status::is_unready_for(world, Subject::Pods, Reason::Deleting);
     require!(
-        is_ready,
+        is_ready || is_held,
         "convergence",
         "{subject:?} is not ready: {}",
         status::message(world, subject, "Ready")

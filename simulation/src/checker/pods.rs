@@ -83,8 +83,11 @@ fn deletion(world: &World, entry: &PodEntry) -> Verdict {
     let Some(host) = world.host(name) else {
         return Ok(());
     };
+    // A record that is rebuilt lets no member start on an empty volume, not even a learner that has yet to join.
+    let has_missed_its_start = entry.has_served() && host.member_ref.is_none();
     let claim = world.api.get::<PersistentVolumeClaim>(name);
     let loses_its_data = host.pod.is_wiped
+        || has_missed_its_start
         || claim.is_none_or(|claim| is_deleted(claim) || claim.uid() != entry.volume);
     replacement::check(world, host, |desired| {
         entry.remediate || loses_its_data || replacement::differs(host, desired)

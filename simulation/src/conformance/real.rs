@@ -10,8 +10,8 @@ use etcd_client::{
     AlarmAction, AlarmOptions, AlarmType, Client, Compare, CompareOp, Error, GetOptions,
     MemberAddOptions, Txn, TxnOp,
 };
+use quorate::etcd::keys::FORMATION_KEY;
 use quorate::etcd::member::Alarm;
-use quorate::etcd::notes::FORMATION_KEY;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;

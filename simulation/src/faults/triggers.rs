@@ -1,6 +1,6 @@
 //! Coincidences that chance brings about once in ten thousand histories or less, set up for the sweep and the cases.
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::ResourceExt;
 use quorate::api::capi::Machine;
 use quorate::api::names;
@@ -270,6 +270,45 @@ pub const DUE_AT_CREATION: Trigger = Trigger {
         world.now = world.now + SECOND - world.now % SECOND;
         world.create_kubeadm_machine();
         world.edit_spec(|desired| desired.short_lived = false);
+        Some(())
+    },
+};
+
+/// etcd has raised NOSPACE already, and its data is over the quota.
+pub const FULL: Trigger = Trigger {
+    when: |_| true,
+    then: |world| {
+        let etcd = &mut world.clusters[0];
+        etcd.bytes = 3 << 30;
+        etcd.alarms.insert(Alarm {
+            member_id: etcd.members[0].id,
+            name: "NOSPACE".into(),
+        });
+        Some(())
+    },
+};
+
+pub const WRONG_DATA_ON_A_DELETED_CLAIM: Trigger = Trigger {
+    when: |_| true,
+    then: |world| {
+        let (cluster, id) = world.hosts[0].member_ref?;
+        world.clusters[cluster].member_mut(id)?.diverged = Some(world.now);
+        world
+            .api
+            .delete::<PersistentVolumeClaim>(&world.hosts[0].name, world.now);
+        Some(())
+    },
+};
+
+pub const RECORD_LOST_BEFORE_THE_COMMIT: Trigger = Trigger {
+    when: |world| !world.clusters.is_empty(),
+    then: |world| world.edit(Edit::DeleteRecord),
+};
+
+pub const FIRST_HOST_DIES: Trigger = Trigger {
+    when: |world| !world.hosts.is_empty(),
+    then: |world| {
+        world.destroy(vec![0]);
         Some(())
     },
 };

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, Namespace, Node, PersistentVolumeClaim, Pod, Secret, Service,
+};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1;
@@ -105,6 +107,7 @@ stores! {
     claims: PersistentVolumeClaim,
     pods: Pod,
     nodes: Node,
+    namespaces: Namespace,
 }
 
 /// Calls a function that is generic over `Kind`, for the kind of a collection.
@@ -124,6 +127,7 @@ macro_rules! with_kind {
             "KubeadmControlPlane" => $function::<kubeadm::KubeadmControlPlane> $arguments,
             "Machine" => $function::<capi::Machine> $arguments,
             "ModelMachine" | "ModelMachineTemplate" => $function::<kube::api::DynamicObject> $arguments,
+            "Namespace" => $function::<core::v1::Namespace> $arguments,
             "NetworkPolicy" => $function::<networking::v1::NetworkPolicy> $arguments,
             "Node" => $function::<core::v1::Node> $arguments,
             "PersistentVolumeClaim" => $function::<core::v1::PersistentVolumeClaim> $arguments,

@@ -3,7 +3,9 @@
 use std::any::Any;
 
 use k8s_openapi::api::apps::v1::{Deployment, StatefulSet};
-use k8s_openapi::api::core::v1::{ConfigMap, Node, PersistentVolumeClaim, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{
+    ConfigMap, Namespace, Node, PersistentVolumeClaim, Pod, Secret, Service,
+};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::DynamicObject;
@@ -71,6 +73,7 @@ impl Kind for DynamicObject {}
 impl Kind for EtcdadmConfig {}
 impl Kind for EtcdSnapshot {}
 impl Kind for KubeadmConfig {}
+impl Kind for Namespace {}
 impl Kind for NetworkPolicy {}
 impl Kind for Node {}
 impl Kind for PodDisruptionBudget {}

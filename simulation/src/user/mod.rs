@@ -5,7 +5,8 @@
 
 mod restores;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, Secret};
 use kube::ResourceExt;
 use quorate::api::capi::Machine;
 use quorate::api::names;
@@ -14,13 +15,14 @@ use crate::checker::{self, status};
 use crate::model::capi::{ETCD, is_deleted};
 use crate::model::etcd::{Etcd, Member};
 use crate::model::hosts::Host;
+use crate::model::pods::pod_name;
 use crate::model::restore::SnapshotData;
 use crate::model::{World, trace};
 
 /// One thing that the user can do. It returns `None` unless status asks for it, and with good reason.
 type Response = fn(&mut World) -> Option<()>;
 
-const RESPONSES: [(&str, Response); 9] = [
+const RESPONSES: [(&str, Response); 11] = [
     ("kept Machine deleted", delete_kept_machine),
     ("advice of a restore followed", restores::follow_advice),
     (
@@ -36,6 +38,8 @@ const RESPONSES: [(&str, Response); 9] = [
         switch_off_unmanaged_member,
     ),
     ("space freed", free_space),
+    ("claim on a dead Node deleted", delete_claim_on_dead_node),
+    ("pods started over", start_pods_over),
 ];
 
 /// Does the first thing that status rightly asks for.
@@ -211,4 +215,44 @@ fn free_space(world: &mut World) -> Option<()> {
     }
     etcd.alarms.retain(|alarm| alarm.name != "NOSPACE");
     Some(())
+}
+
+fn delete_claim_on_dead_node(world: &mut World) -> Option<()> {
+    let is_named =
+        |host: &&Host| host.destroyed && says(world, &host.name) && says(world, "delete its claim");
+    let has_claim = |host: &&Host| {
+        world
+            .api
+            .get::<PersistentVolumeClaim>(&host.name)
+            .is_some_and(|claim| !is_deleted(claim))
+    };
+    let name = world
+        .hosts
+        .iter()
+        .filter(is_named)
+        .find(has_claim)?
+        .name
+        .clone();
+    world.api.delete::<PersistentVolumeClaim>(&name, world.now);
+    Some(())
+}
+
+/// Deletes the members of an etcd that lost its record before it had formed.
+fn start_pods_over(world: &mut World) -> Option<()> {
+    if !says(world, "If the control plane has never served") || world.checker.published {
+        return None;
+    }
+    let claims: Vec<_> = world
+        .api
+        .all::<PersistentVolumeClaim>()
+        .map(ResourceExt::name_any)
+        .collect();
+    for name in &claims {
+        world.api.remove::<StatefulSet>(name);
+        // The user also deletes a pod by force that is on a dead Node.
+        world.api.remove::<Pod>(&pod_name(name));
+        world.api.remove::<PersistentVolumeClaim>(name);
+    }
+    world.hosts.clear();
+    (!claims.is_empty()).then_some(())
 }

@@ -1,12 +1,11 @@
 //! What the user does about an EtcdRestore whose status leaves something to a person.
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use quorate::api::restore::EtcdRestore;
 
 use crate::checker::restore::is_reachable_survivor;
 use crate::model::World;
-use crate::model::capi::is_deleted;
 use crate::model::desired::Subject;
 use crate::model::hosts::Host;
 use crate::model::pods::{Restorer, RestorerState};
@@ -48,9 +47,6 @@ fn respond(world: &mut World, restore: &EtcdRestore) -> Option<()> {
         }
         "RestoreFailed" if is_pods => return delete_failed_restorer(world, &name),
         "Restoring" if is_pods && has_lost_survivor(world) => true,
-        "Restoring" if message.contains("delete its claim") => {
-            return delete_claim_on_dead_node(world, message);
-        }
         "NoSurvivor" => !has_survivor(world),
         "SnapshotNotFound" => world.snapshot.is_none(),
         "VersionMismatch" => has_newer_data(world),
@@ -173,20 +169,6 @@ fn has_lost_survivor(world: &World) -> bool {
     let waiting = has_restorer_in(world, RestorerState::Unschedulable);
     let survivor = waiting.and_then(|(_, restorer)| restorer.survivor.as_ref());
     survivor.is_some_and(|name| world.host(name).is_none_or(|host| !world.can_mount(host)))
-}
-
-fn delete_claim_on_dead_node(world: &mut World, message: &str) -> Option<()> {
-    let host = world
-        .hosts
-        .iter()
-        .find(|host| host.destroyed && message.contains(&host.name))?;
-    let claim = world
-        .api
-        .get::<PersistentVolumeClaim>(&host.name)
-        .filter(|claim| !is_deleted(*claim))?
-        .name_any();
-    world.api.delete::<PersistentVolumeClaim>(&claim, world.now);
-    Some(())
 }
 
 fn has_restorer_in(world: &World, state: RestorerState) -> Option<(&Host, &Restorer)> {

@@ -128,9 +128,24 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Action, String> {
             member.id, member.peer_url
         ));
     }
-    Ok(share_ca(observed)
-        .or_else(|| recovery::rebuild_record(&observed.group))
-        .unwrap_or_else(|| give_formation_id(observed)))
+    if let Some(step) = share_ca(observed).or_else(|| recovery::rebuild_record(&observed.group)) {
+        return Ok(step);
+    }
+    if observed.etcd().has_corruption_alarm() {
+        return Err(
+            "it refuses writes under a CORRUPT alarm. Remove the member whose data is wrong \
+                    and run etcdctl alarm disarm, or apply an EtcdRestore"
+                .into(),
+        );
+    }
+    if observed.etcd().has_alarms() {
+        return Err(
+            "it refuses writes. If NOSPACE lasts, delete keys, compact and defragment with \
+                    etcdctl, and then run etcdctl alarm disarm"
+                .into(),
+        );
+    }
+    Ok(give_formation_id(observed))
 }
 
 /// The other controller has one CA for clients and peers. One that is being rotated has had a peer CA of its own.

@@ -14,6 +14,7 @@ mod validation;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use k8s_openapi::jiff::Timestamp;
 
 use super::driver::{self, Observation, Outcome, PlanningController};
@@ -69,11 +70,11 @@ pub struct Pass<'a> {
     pub now: Timestamp,
 }
 
-impl Pass<'_> {
-    pub async fn reconcile(self, name: &str) -> Result<Next, Error> {
+impl<'a> Pass<'a> {
+    pub fn reconcile(self, name: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         let namespace = self.machines.namespace;
         let now = self.now;
-        driver::reconcile(self, namespace, name, now).await
+        Box::pin(driver::reconcile(self, namespace, name, now))
     }
 
     fn executor(&self) -> Executor<'_> {

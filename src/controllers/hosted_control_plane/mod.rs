@@ -29,6 +29,7 @@ use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
@@ -111,11 +112,11 @@ pub struct Pass<'a> {
     pub now: Timestamp,
 }
 
-impl Pass<'_> {
-    pub async fn reconcile(self, name: &str) -> Result<Next, Error> {
+impl<'a> Pass<'a> {
+    pub fn reconcile(self, name: &'a str) -> BoxFuture<'a, Result<Next, Error>> {
         let namespace = self.namespace;
         let now = self.now;
-        driver::reconcile(self, namespace, name, now).await
+        Box::pin(driver::reconcile(self, namespace, name, now))
     }
 
     fn executor(&self) -> Executor<'_> {

@@ -75,7 +75,8 @@ fn depends_on_wrong_data(etcd: &EtcdState) -> bool {
 pub(in crate::engine) fn flag_wrong_data(etcd: &mut EtcdState) {
     let wrong: Vec<_> = etcd.hosts().map(|host| is_wrong(etcd, host)).collect();
     for (host, is_wrong) in etcd.membership.hosts.iter_mut().zip(wrong) {
-        if is_wrong && host.data == HostData::Intact {
+        // A member whose volume is about to go serves its wrong data until then.
+        if is_wrong {
             host.data = HostData::Wrong;
         }
     }

@@ -6,7 +6,8 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::quorum::{Votes, majority};
 use super::{
-    DataState, Host, HostProblem, Lifecycle, Member, Observed, Plan, Repair, Step, Wait, promotion,
+    DataState, Host, HostProblem, Lifecycle, Member, Observed, Plan, Repair, Restart, Step, Wait,
+    promotion,
 };
 
 /// How long a host has to stop its member before the member is removed anyway.
@@ -32,6 +33,7 @@ impl Observed {
     /// Whether the member is healthy, and will not stop at Quorate's own request.
     pub(super) fn is_steady(&self, member: &Member, now: Timestamp) -> bool {
         self.is_healthy(member)
+            && !is_about_to_restart(self, member)
             && stopping_voter(self, now).is_none_or(|stopping| stopping.voter.id != member.id)
     }
 }
@@ -50,6 +52,12 @@ fn stopping_voter(observed: &Observed, now: Timestamp) -> Option<StoppingVoter<'
     }
     let voter = observed.voters().find(|voter| voter.id == request.id)?;
     Some(StoppingVoter { voter, asked_ago })
+}
+
+fn is_about_to_restart(observed: &Observed, member: &Member) -> bool {
+    observed
+        .host_of(member)
+        .is_some_and(|host| host.in_place.restart == Restart::Pending)
 }
 
 fn name_of(observed: &Observed, member: &Member) -> String {
@@ -121,6 +129,11 @@ pub(super) fn may_leave(observed: &Observed, voter: &Member, now: Timestamp) -> 
             && observed.is_healthy(stopping.voter)
         {
             return Err(Wait::Stopping(name_of(observed, stopping.voter)));
+        }
+        if let Some(other) = observed.voters().find(|other| {
+            *other != voter && observed.is_healthy(other) && is_about_to_restart(observed, other)
+        }) {
+            return Err(Wait::Restarting(vec![name_of(observed, other)]));
         }
         return Err(Wait::WouldLoseQuorum {
             host: name,

@@ -26,10 +26,19 @@ pub enum Update {
 pub enum Restart {
     #[default]
     Finished,
-    /// The member is about to stop or has just been started, and nothing is known to be wrong.
+    /// The member may still serve, and is about to stop.
+    Pending,
+    /// The member has stopped or has just been started.
     UnderWay,
     /// The member should be ready by now, and is not.
     Overdue,
+}
+
+impl Restart {
+    /// Whether the member is being restarted, and nothing is known to be wrong.
+    pub fn is_ordinary(self) -> bool {
+        matches!(self, Self::Pending | Self::UnderWay)
+    }
 }
 
 /// Updates a member that serves nobody, which can cost no vote.
@@ -64,7 +73,7 @@ pub(super) fn roll(observed: &Observed, plan: Plan) -> Plan {
     let is_restarting = |name: &str| {
         observed
             .host(name)
-            .is_some_and(|host| host.in_place.restart == Restart::UnderWay)
+            .is_some_and(|host| host.in_place.restart.is_ordinary())
     };
     match &plan {
         Plan::Settled => {}

@@ -9,7 +9,7 @@ pub(super) fn explain_wait(group: &MachineGroup, wait: &Wait) -> Option<Cause> {
     let message = || wait.describe(Platform::Machines);
     match wait {
         Wait::NoQuorum(silent) => reach::explain_unseen_quorum(group, silent),
-        Wait::Listed { .. } if group.etcd.has_alarms() => {
+        Wait::Listed { .. } if group.etcd.has_alarms() && !group.etcd.has_corruption_alarm() => {
             let advice = "The control plane cannot be replaced while etcd refuses writes. If NOSPACE \
                           lasts, delete keys; or raise ETCD_QUOTA_BACKEND_BYTES in \
                           /etc/etcd/etcd.env on each old host in turn, restart etcd there, and then \

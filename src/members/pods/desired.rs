@@ -56,7 +56,9 @@ impl PodGroup {
                 desired.want(wanted.set.clone());
             }
         }
-        if let Some(pod) = restorer::wanted_pod(self) {
+        if let Some(pod) = restorer::wanted_pod(self)
+            && !restorer::is_outdated(&self.context.live, &pod)
+        {
             desired.want_once(pod);
         }
 

@@ -26,6 +26,10 @@ const NO_DATA: &str = "cannot fetch cluster info from peer urls";
 /// deadline of its own at this time.
 const RESTART_TIME: SignedDuration = SignedDuration::from_secs(60);
 
+/// The advice for a member that has no data yet, and that may be tied to a Node by its volume.
+pub(super) const IF_NODE_IS_GONE: &str =
+    "if its volume is on a Node that is gone, delete its claim";
+
 /// One member's entry, and all that bears on it.
 pub(super) struct PodHost<'a> {
     pub entry: &'a PodEntry,
@@ -138,6 +142,10 @@ impl PodHost<'_> {
             return loss.into();
         }
         if let Some(problem) = self.pod().and_then(pod::problem) {
+            // Quorate gives up no new member that cannot start, so that is left to the user.
+            if !self.entry.has_served() && self.pod().and_then(pod::unschedulable).is_some() {
+                return format!("{problem}; {IF_NODE_IS_GONE}");
+            }
             return problem;
         }
         match self.probed {
@@ -210,20 +218,26 @@ impl PodHost<'_> {
             return Restart::Finished;
         }
         let is_recent = |time: Timestamp| self.facts.now.duration_since(time) < RESTART_TIME;
-        let is_on_its_way = self.pod().is_none_or(|pod| {
-            let is_stopping = pod::is_ready(pod) || capi::is_deleting(pod);
-            pod::problem(pod).is_none() && (is_stopping || is_recent(capi::created(pod)))
-        });
-        if is_on_its_way && self.entry.unhealthy_since.is_none_or(is_recent) {
+        if !self.entry.unhealthy_since.is_none_or(is_recent) {
+            return Restart::Overdue;
+        }
+        let Some(pod) = self.pod() else {
+            return Restart::UnderWay;
+        };
+        if pod::problem(pod).is_some() {
+            Restart::Overdue
+        } else if !self.is_lasting(pod) {
+            Restart::Pending
+        } else if is_recent(capi::created(pod)) {
             Restart::UnderWay
         } else {
             Restart::Overdue
         }
     }
 
-    /// Whether the member's pod is the one that its StatefulSet asks for, and is ready.
-    fn is_rolled_out(&self) -> bool {
-        let (Some(set), Some(pod)) = (self.live_set(), self.pod()) else {
+    /// Whether the pod is the one that the member's StatefulSet asks for, and is not being deleted.
+    fn is_lasting(&self, pod: &Pod) -> bool {
+        let Some(set) = self.live_set() else {
             return false;
         };
         let Some(status) = &set.status else {
@@ -232,7 +246,12 @@ impl PodHost<'_> {
         status.observed_generation == set.metadata.generation
             && status.update_revision.is_some()
             && pod.labels().get("controller-revision-hash") == status.update_revision.as_ref()
-            && pod::is_ready(pod)
+            && !capi::is_deleting(pod)
+    }
+
+    fn is_rolled_out(&self) -> bool {
+        self.pod()
+            .is_some_and(|pod| self.is_lasting(pod) && pod::is_ready(pod))
     }
 
     fn has_present_cas(&self) -> bool {

@@ -13,7 +13,7 @@ use crate::api::etcdadm_config::Quota;
 use crate::api::{capi, settings};
 use crate::engine::Action;
 use crate::engine::membership::{Contact, Host};
-use crate::engine::record::{InitialCluster, PodEntry, Start};
+use crate::engine::record::{InitialCluster, PodEntry, RestoreState, Start};
 use crate::hosted::{LiveObjects, pod};
 
 /// Stores all that has been seen of the members since the record was written.
@@ -47,14 +47,14 @@ fn updated(group: &PodGroup, entry: &PodEntry, host: &Host, now: Timestamp) -> P
             .and_then(ResourceExt::uid);
     }
 
-    // A new member whose pod cannot start is not given up. Its replacement would be just as stuck,
-    // and leave another volume behind.
-    let is_stuck = etcd.membership.voter_of(host).is_none()
-        && objects::pod_of(live, &entry).is_some_and(pod::cannot_start);
-    entry.unhealthy_since = None;
-    if !is_stuck && etcd.restore().is_none() {
-        entry.unhealthy_since = etcd.membership.unhealthy_since(host, now);
-    }
+    entry.unhealthy_since = match etcd.restore() {
+        Some(restore) if is_failing_target(group, restore, &entry) => {
+            entry.unhealthy_since.or(Some(now))
+        }
+        Some(_) => None,
+        None if is_stuck(group, &entry, host) => None,
+        None => etcd.membership.unhealthy_since(host, now),
+    };
 
     if etcd.is_committed()
         && matches!(host.contact, Contact::Healthy { .. })
@@ -63,6 +63,23 @@ fn updated(group: &PodGroup, entry: &PodEntry, host: &Host, now: Timestamp) -> P
         initial_cluster.start = Start::Refuse;
     }
     entry
+}
+
+/// Whether a new member's pod cannot start. Such a member is not given up, since its replacement would
+/// be just as stuck and leave another volume behind.
+fn is_stuck(group: &PodGroup, entry: &PodEntry, host: &Host) -> bool {
+    group.etcd.membership.voter_of(host).is_none()
+        && objects::pod_of(&group.context.live, entry).is_some_and(pod::cannot_start)
+}
+
+/// Whether the member has been started on restored data, and does not answer. Filling its volume takes
+/// as long as it takes, so no time counts before that.
+fn is_failing_target(group: &PodGroup, restore: &RestoreState, entry: &PodEntry) -> bool {
+    let answers = group
+        .etcd
+        .host(&entry.name)
+        .is_some_and(|host| host.report().is_some());
+    !restore.is_old(&entry.name) && entry.initial_cluster.is_some() && !answers
 }
 
 fn service_address(live: &LiveObjects, name: &str) -> Option<IpAddr> {

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::host::IF_NODE_IS_GONE;
 use super::objects::MEMBER_LABEL;
 use super::{PodGroup, ROLE, restorer};
 use crate::api::backup::Store;
@@ -145,9 +146,15 @@ pub(super) fn deliver(
     let pod_name = restorer::name(name);
     let waiting = Progress::info(Reason::Restoring, format!("Waiting for pod {pod_name}."));
     let pod = group.context.live.get::<Pod>(&pod_name);
-    let Some(pod) = pod.filter(|pod| !capi::is_deleting(*pod)) else {
+    let Some(pod) = pod else {
         return waiting;
     };
+    if capi::is_deleting(pod) {
+        let message = format!(
+            "Waiting for pod {pod_name} to stop. It is for member {name}: {IF_NODE_IS_GONE}."
+        );
+        return Progress::info(Reason::Restoring, message);
+    }
     match pod
         .status
         .as_ref()
@@ -170,7 +177,10 @@ pub(super) fn deliver(
                 send(&group.etcd, id, store, key, target, now)
             }
             (_, Some(problem)) => {
-                let message = format!("Waiting, since {problem}.");
+                let mut message = format!("Waiting, since {problem}.");
+                if pod::unschedulable(pod).is_some() {
+                    message += &format!(" It is for member {name}: {IF_NODE_IS_GONE}.");
+                }
                 Progress::warning(Reason::Restoring, message).until(Some(now + RETRY))
             }
             (_, None) => waiting,

@@ -12,7 +12,7 @@ use crate::api::names::COMPONENT_LABEL;
 use crate::engine::Backend;
 use crate::engine::record::{Founder, RestoreState};
 use crate::engine::restore::{REVISION_MARGIN, is_going_ahead};
-use crate::hosted::pod;
+use crate::hosted::{LiveObjects, pod};
 
 /// Where the pod has the snapshot, or the survivor's volume.
 const SOURCE: &str = "/var/lib/source";
@@ -25,6 +25,14 @@ pub(super) fn is_restorer(pod: &Pod) -> bool {
     pod.labels()
         .get(COMPONENT_LABEL)
         .is_some_and(|role| role == RESTORER)
+}
+
+/// Whether the live pod cannot start with images that the spec no longer names. It is then deleted, and
+/// made again.
+pub(super) fn is_outdated(live: &LiveObjects, wanted: &Pod) -> bool {
+    let image = |pod: &Pod| pod.spec.as_ref()?.containers.first()?.image.clone();
+    live.get::<Pod>(&wanted.name_any())
+        .is_some_and(|pod| pod::cannot_start(pod) && image(pod) != image(wanted))
 }
 
 /// Returns the pod, from when it may start until the target is admitted.

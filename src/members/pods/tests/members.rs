@@ -56,6 +56,20 @@ fn a_new_spec_restarts_one_member_at_a_time_and_the_leader_last() {
 }
 
 #[test]
+fn no_member_leaves_while_another_is_about_to_restart() {
+    let mut world = World::new();
+    world.spec = json!({"quota": "4Gi"});
+    assert_eq!(world.settle(), ["UpdateInPlace", "Update StatefulSet b"]);
+    world.verdict.agreeing = [1, 2].into();
+    world.verdict.differing = [3].into();
+    world.settle();
+    assert_eq!(world.pass().events, NOTHING);
+    world.run("b");
+    world.settle();
+    assert_eq!(world.pass().events, ["RemoveMember"]);
+}
+
+#[test]
 fn only_a_member_that_the_kubelet_also_finds_down_is_restarted_out_of_turn() {
     let mut world = World::new();
     world.spec = json!({"quota": "4Gi"});
