@@ -21,18 +21,18 @@ const ROUNDS: usize = 3;
 const IDLE: Duration = Duration::from_secs(60);
 
 fn main() -> ExitCode {
-    let mut floors = Vec::new();
+    let mut baselines = Vec::new();
     let mut ours = Vec::new();
     for round in 1..=ROUNDS {
-        floors.push(floor());
+        baselines.push(baseline());
         ours.push(create(&TestNamespace::new("quorate")));
         println!(
-            "round {round}: floor {:.1} s, Quorate {:.1} s",
-            floors[round - 1],
+            "round {round}: baseline {:.1} s, Quorate {:.1} s",
+            baselines[round - 1],
             ours[round - 1]
         );
     }
-    let floor = median(floors);
+    let baseline = median(baselines);
     let ours = median(ours);
 
     // A manager that has seen only this one cluster, from its creation on.
@@ -56,8 +56,8 @@ fn main() -> ExitCode {
 
     let figures = [
         (
-            format!("time to ready over the floor ({ours:.1} s / {floor:.1} s)"),
-            ours / floor,
+            format!("time to ready over the baseline ({ours:.1} s / {baseline:.1} s)"),
+            ours / baseline,
             1.25,
         ),
         (
@@ -146,8 +146,8 @@ fn replace() -> (f64, Writes) {
 
 /// Returns the seconds from applying three Machines, with addresses, certificates and member list
 /// all settled beforehand, to three healthy members.
-fn floor() -> f64 {
-    let namespace = TestNamespace::new("floor");
+fn baseline() -> f64 {
+    let namespace = TestNamespace::new("baseline");
     let [cluster, lab, ..] = EtcdSetup::with_replicas(3).objects();
     provision(&namespace, &[cluster, lab]);
 

@@ -27,24 +27,24 @@ const IDLE: Duration = Duration::from_secs(60);
 const PARTS: &str = "secrets,configmaps,services,persistentvolumeclaims,statefulsets,deployments,poddisruptionbudgets";
 
 fn main() -> ExitCode {
-    let mut floors = Vec::new();
+    let mut baselines = Vec::new();
     let mut ours = Vec::new();
     for round in 1..=ROUNDS {
         let (seconds, parts) = create();
         ours.push(seconds);
-        floors.push(floor(&parts));
+        baselines.push(baseline(&parts));
         println!(
-            "round {round}: floor {:.1} s, Quorate {seconds:.1} s",
-            floors[round - 1]
+            "round {round}: baseline {:.1} s, Quorate {seconds:.1} s",
+            baselines[round - 1]
         );
     }
-    let floor = median(floors);
+    let baseline = median(baselines);
     let ours = median(ours);
     let (peak, writes) = measure_fleet();
     judge(&[
         (
-            format!("time to a ready API over the floor ({ours:.1} s / {floor:.1} s)"),
-            ours / floor,
+            format!("time to a ready API over the baseline ({ours:.1} s / {baseline:.1} s)"),
+            ours / baseline,
             1.5,
         ),
         (
@@ -104,7 +104,7 @@ fn create() -> (f64, Vec<Value>) {
 
 /// Returns the seconds from applying the copies to a ready API. The namespace has the same name,
 /// and the Services the same addresses, as the certificates say.
-fn floor(parts: &[Value]) -> f64 {
+fn baseline(parts: &[Value]) -> f64 {
     time_to_ready_api(&TestNamespace::new("hosted"), parts)
 }
 

@@ -52,9 +52,9 @@ fn main() -> ExitCode {
         ));
         let [bytes, stored] =
             ["bytes", "storedBytes"].map(|field| status[field].as_f64().unwrap() / MIB);
-        let floor = theirs[round - 1];
+        let baseline = theirs[round - 1];
         println!(
-            "round {round}: etcdctl {floor:.2} s, Quorate {seconds:.2} s, {bytes:.0} MiB to {stored:.0}, {more:.1} MiB"
+            "round {round}: etcdctl {baseline:.2} s, Quorate {seconds:.2} s, {bytes:.0} MiB to {stored:.0}, {more:.1} MiB"
         );
         ours.push(seconds);
         growth = growth.max(more);
@@ -85,17 +85,17 @@ fn main() -> ExitCode {
     println!(
         "creation {creation:.1} s, or {undelayed:.1} s with no delay; cp {copying:.1} s; etcdutl {unpacking:.1} s"
     );
-    let floor = creation + copying + unpacking;
+    let baseline = creation + copying + unpacking;
     let restoring = restore(&namespace, "delayed", keys);
     namespace.patch(
         "labmachinetemplate/demo-etcd",
         json!({"spec": {"template": {"spec": {"bootDelaySeconds": 0}}}}),
     );
-    let quick_floor = undelayed + copying + unpacking;
+    let quick_baseline = undelayed + copying + unpacking;
     let quick = restore(&namespace, "undelayed", keys);
     println!(
-        "restore with no delay: {quick:.1} s, {:.2} times its floor of {quick_floor:.1} s",
-        quick / quick_floor
+        "restore with no delay: {quick:.1} s, {:.2} times its baseline of {quick_baseline:.1} s",
+        quick / quick_baseline
     );
 
     judge(&[
@@ -107,8 +107,8 @@ fn main() -> ExitCode {
         ("more memory for it, MiB".into(), growth, 32.0),
         ("the same with encryption".into(), encrypted_growth, 32.0),
         (
-            format!("restore over its floor ({restoring:.1} s / {floor:.1} s)"),
-            restoring / floor,
+            format!("restore over its baseline ({restoring:.1} s / {baseline:.1} s)"),
+            restoring / baseline,
             2.0,
         ),
     ])
