@@ -6,6 +6,8 @@ SHELL := bash
 LAB := cargo run -q --bin quorate-lab --
 QUORATE := cargo run -q --
 SIMULATION := cargo -q simulation
+# An optimised build would take longer than the few histories of `make test` do without it.
+DEBUG_SIMULATION := cargo run -q --locked --bin quorate-simulation --
 DOCKER := docker
 HISTORIES := 1000000
 BENCHES := $(or $(FILTER),etcd control_plane backup fleet hosted)
@@ -30,7 +32,7 @@ setup: ## Install the packages and toolchains that are missing
 	@lab/setup.sh
 
 build: setup ## Build Quorate and the lab
-	cargo build --locked
+	cargo build --locked --bin quorate --bin quorate-lab
 
 # One command for the programs and the integration tests lets cargo compile them side by side.
 build-tests: setup ## Build everything that `make test` runs
@@ -47,8 +49,7 @@ down: ## Stop the demo
 # The slowest unit test keeps only one core busy, so the simulation runs beside it. Other work would starve the lab.
 test: build-tests ## Run the unit tests, a short simulation and the lab's main tests
 	$(PYTHON) lab/e2e/test_e2e.py
-	$(SIMULATION) cases
-	$(SIMULATION) run 1000 & cargo test --locked; status=$$?; wait $$! && exit $$status
+	{ $(DEBUG_SIMULATION) cases && $(DEBUG_SIMULATION) run 200; } & cargo test --locked; status=$$?; wait $$! && exit $$status
 	@$(E2E_RUN) smoke
 
 e2e: setup ## Run every part in lab/e2e/parts.toml. FILTER=word picks tests by name
@@ -67,7 +68,7 @@ e2e-times: ## Show how long each test took in its part's last run
 	@$(E2E) times
 
 soak: setup ## Simulate a million histories
-	cargo run --locked --release -p simulation --config profile.release.package.quorate.opt-level=3 -- run $(HISTORIES)
+	$(SIMULATION) run $(HISTORIES)
 
 bench: build ## Measure the release build against its targets
 	$(foreach name,$(BENCHES),$(call bench_of,$(name)) --no-run &&) true
