@@ -124,7 +124,8 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Action, String> {
         .find(|member| member.reachable_by_peers && membership.host_of(member).is_none())
     {
         return Err(format!(
-            "member {:x} at {} is running, and no Machine answers for it",
+            "member {:x} at {} is running, and no Machine answers for it. Restore \
+             the manager's route to its host, or switch that host off if it has no Machine",
             member.id, member.peer_url
         ));
     }

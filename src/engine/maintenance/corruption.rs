@@ -73,9 +73,13 @@ fn depends_on_wrong_data(etcd: &EtcdState) -> bool {
 
 /// Tells the planner which hosts are known to have wrong data.
 pub(in crate::engine) fn flag_wrong_data(etcd: &mut EtcdState) {
-    let wrong: Vec<_> = etcd.hosts().map(|host| is_wrong(etcd, host)).collect();
+    // A member whose volume is about to go serves its wrong data until then.
+    let has_data = |host: HostState| host.host.data == HostData::Intact || host.report().is_some();
+    let wrong: Vec<_> = etcd
+        .hosts()
+        .map(|host| is_wrong(etcd, host) && has_data(host))
+        .collect();
     for (host, is_wrong) in etcd.membership.hosts.iter_mut().zip(wrong) {
-        // A member whose volume is about to go serves its wrong data until then.
         if is_wrong {
             host.data = HostData::Wrong;
         }

@@ -6,8 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::quorum::{Votes, majority};
 use super::{
-    DataState, Host, HostProblem, Lifecycle, Member, Observed, Plan, Repair, Restart, Step, Wait,
-    promotion,
+    DataState, Host, HostProblem, Lifecycle, Member, Observed, Plan, Repair, Step, Wait, promotion,
 };
 
 /// How long a host has to stop its member before the member is removed anyway.
@@ -57,7 +56,7 @@ fn stopping_voter(observed: &Observed, now: Timestamp) -> Option<StoppingVoter<'
 fn is_about_to_restart(observed: &Observed, member: &Member) -> bool {
     observed
         .host_of(member)
-        .is_some_and(|host| host.in_place.restart == Restart::Pending)
+        .is_some_and(|host| host.in_place.is_about_to_stop)
 }
 
 fn name_of(observed: &Observed, member: &Member) -> String {

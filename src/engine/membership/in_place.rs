@@ -8,6 +8,8 @@ pub struct InPlace {
     /// The update that the host needs, and could take now.
     pub update: Option<Update>,
     pub restart: Restart,
+    /// Whether the member has been told to restart, and may still serve. No step relies on its vote.
+    pub is_about_to_stop: bool,
     /// Whether the host itself says that its member does not serve. The manager's probe is not
     /// enough for that, since the fault may be in the manager's route.
     pub is_down: bool,
@@ -26,19 +28,10 @@ pub enum Update {
 pub enum Restart {
     #[default]
     Finished,
-    /// The member may still serve, and is about to stop.
-    Pending,
-    /// The member has stopped or has just been started.
+    /// The member is about to stop or has just been started, and nothing is known to be wrong.
     UnderWay,
     /// The member should be ready by now, and is not.
     Overdue,
-}
-
-impl Restart {
-    /// Whether the member is being restarted, and nothing is known to be wrong.
-    pub fn is_ordinary(self) -> bool {
-        matches!(self, Self::Pending | Self::UnderWay)
-    }
 }
 
 /// Updates a member that serves nobody, which can cost no vote.
@@ -73,7 +66,7 @@ pub(super) fn roll(observed: &Observed, plan: Plan) -> Plan {
     let is_restarting = |name: &str| {
         observed
             .host(name)
-            .is_some_and(|host| host.in_place.restart.is_ordinary())
+            .is_some_and(|host| host.in_place.restart == Restart::UnderWay)
     };
     match &plan {
         Plan::Settled => {}

@@ -36,7 +36,7 @@ fn quorum_may_be_foreign(etcd: &EtcdState) -> bool {
 /// hosts cannot show that once the fence or the user has deleted most of them.
 fn is_smaller_than_old_quorum(etcd: &EtcdState) -> bool {
     etcd.restore().is_some_and(|restore| {
-        let old_voters = restore.voters.len().saturating_add(restore.unaccounted);
+        let old_voters = restore.voters.len().max(etcd.restores.reported_voters);
         2 * etcd.membership.voters().count() <= old_voters
     })
 }

@@ -57,7 +57,7 @@ impl PodGroup {
             }
         }
         if let Some(pod) = restorer::wanted_pod(self)
-            && !restorer::is_outdated(&self.context.live, &pod)
+            && !restorer::is_outdated(desired, &pod)
         {
             desired.want_once(pod);
         }

@@ -82,6 +82,7 @@ impl PodHost<'_> {
         host.in_place = InPlace {
             update: self.update(),
             restart: self.restart(),
+            is_about_to_stop: self.pod().is_some_and(|pod| !self.is_lasting(pod)),
             is_down: !matches!(self.probed, ProbeResult::Member(..))
                 && !self.pod().is_some_and(pod::is_ready),
         };
@@ -218,17 +219,10 @@ impl PodHost<'_> {
             return Restart::Finished;
         }
         let is_recent = |time: Timestamp| self.facts.now.duration_since(time) < RESTART_TIME;
-        if !self.entry.unhealthy_since.is_none_or(is_recent) {
-            return Restart::Overdue;
-        }
-        let Some(pod) = self.pod() else {
-            return Restart::UnderWay;
-        };
-        if pod::problem(pod).is_some() {
-            Restart::Overdue
-        } else if !self.is_lasting(pod) {
-            Restart::Pending
-        } else if is_recent(capi::created(pod)) {
+        let is_on_its_way = self.pod().is_none_or(|pod| {
+            pod::problem(pod).is_none() && (!self.is_lasting(pod) || is_recent(capi::created(pod)))
+        });
+        if is_on_its_way && self.entry.unhealthy_since.is_none_or(is_recent) {
             Restart::UnderWay
         } else {
             Restart::Overdue

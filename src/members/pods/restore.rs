@@ -25,6 +25,8 @@ use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::hosted::pod;
 use crate::transfer::job::{TransferJob, TransferSource};
 
+const CHOOSE_ANOTHER_SOURCE: &str = "delete the EtcdRestore and choose another source";
+
 /// Returns why a restore cannot begin.
 pub(super) fn obstacle(group: &PodGroup, request: &RestoreRequest) -> Option<Progress> {
     if let Err(error) = &group.spec {
@@ -166,8 +168,9 @@ pub(super) fn deliver(
             Progress::info(Reason::Restoring, "The data is on a new volume.").then(admit.notable())
         }
         Some("Failed") => {
-            let message =
-                format!("Pod {pod_name} has failed: see its logs, and delete it to try again.");
+            let message = format!(
+                "Pod {pod_name} has failed: see its logs. Delete the pod to try again, or {CHOOSE_ANOTHER_SOURCE}."
+            );
             Progress::warning(Reason::RestoreFailed, message)
         }
         _ => match (&restore.source, pod::problem(pod)) {
@@ -179,13 +182,23 @@ pub(super) fn deliver(
             (_, Some(problem)) => {
                 let mut message = format!("Waiting, since {problem}.");
                 if pod::unschedulable(pod).is_some() {
-                    message += &format!(" It is for member {name}: {IF_NODE_IS_GONE}.");
+                    message += &advice_for_unschedulable_pod(restore, name);
                 }
                 Progress::warning(Reason::Restoring, message).until(Some(now + RETRY))
             }
             (_, None) => waiting,
         },
     }
+}
+
+fn advice_for_unschedulable_pod(restore: &RestoreState, target: &str) -> String {
+    let mut advice = format!(" The pod is for member {target}: {IF_NODE_IS_GONE}.");
+    if let Some(survivor) = restore.survivor() {
+        advice += &format!(
+            " The pod also reads the volume of {survivor}: if that or its Node is gone, {CHOOSE_ANOTHER_SOURCE}."
+        );
+    }
+    advice
 }
 
 fn is_receiving(pod: &Pod) -> bool {

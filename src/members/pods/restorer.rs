@@ -12,7 +12,7 @@ use crate::api::names::COMPONENT_LABEL;
 use crate::engine::Backend;
 use crate::engine::record::{Founder, RestoreState};
 use crate::engine::restore::{REVISION_MARGIN, is_going_ahead};
-use crate::hosted::{LiveObjects, pod};
+use crate::hosted::{DesiredObjects, pod};
 
 /// Where the pod has the snapshot, or the survivor's volume.
 const SOURCE: &str = "/var/lib/source";
@@ -27,12 +27,11 @@ pub(super) fn is_restorer(pod: &Pod) -> bool {
         .is_some_and(|role| role == RESTORER)
 }
 
-/// Whether the live pod cannot start with images that the spec no longer names. It is then deleted, and
-/// made again.
-pub(super) fn is_outdated(live: &LiveObjects, wanted: &Pod) -> bool {
-    let image = |pod: &Pod| pod.spec.as_ref()?.containers.first()?.image.clone();
-    live.get::<Pod>(&wanted.name_any())
-        .is_some_and(|pod| pod::cannot_start(pod) && image(pod) != image(wanted))
+/// Whether the live pod cannot start, and was made from another spec, such as one with a mistyped image.
+/// It is then deleted, and made again.
+pub(super) fn is_outdated(desired: &DesiredObjects, wanted: &Pod) -> bool {
+    let live = desired.live_objects.get::<Pod>(&wanted.name_any());
+    live.is_some_and(pod::cannot_start) && !desired.was_asked_for(wanted)
 }
 
 /// Returns the pod, from when it may start until the target is admitted.

@@ -10,7 +10,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use crate::api::condition::{Cause, Severity};
 use crate::api::reason::Reason;
 use crate::engine::action::required;
-use crate::engine::membership::{Contact, ControlPlaneHealth, Member, Plan, Platform};
+use crate::engine::membership::{Contact, ControlPlaneHealth, Member, Plan, Platform, Restart};
 use crate::engine::{
     Action, EtcdState, HostNote, HostOperation, HostState, NotObserved, Operation,
 };
@@ -196,7 +196,7 @@ fn may_be_about_to_stop(etcd: &EtcdState, member: &Member) -> bool {
         .membership
         .stop_request
         .is_some_and(|request| request.id == member.id);
-    (was_asked && !host.stays()) || host.in_place.restart.is_ordinary()
+    (was_asked && !host.stays()) || host.in_place.restart == Restart::UnderWay
 }
 
 impl Step {
