@@ -2,7 +2,7 @@
 
 use crate::faults::Fault::{self, Edit, Nothing, Outage, Recovery, Trigger};
 use crate::faults::Recovery::{
-    CallOff, FromSnapshot, FromSurvivor, KillEveryHost, KillMost, TakeSnapshot,
+    CallOff, FromSnapshot, FromSurvivor, KillEveryHost, KillMost, LoseOldRoutes, TakeSnapshot,
 };
 use crate::faults::{self, ScheduledFault, triggers};
 use crate::initial_state::{Clients, InitialState, Stage};
@@ -17,14 +17,14 @@ use faults::Outage::*;
 /// Each case is played with so many different delays and victims.
 const VARIANTS: u64 = 16;
 
-struct Case {
-    name: &'static str,
+pub struct Case {
+    pub name: &'static str,
     initial_state: InitialState,
     /// The faults, each with the time since the one before.
     faults: &'static [(Time, Fault)],
 }
 
-const CASES: &[Case] = &[
+pub const CASES: &[Case] = &[
     Case {
         name: "restore a cluster that lost every Machine before it was taken over",
         initial_state: InitialState::etcd(Stage::Etcdadm, 3, Clients::None),
@@ -214,10 +214,31 @@ const CASES: &[Case] = &[
         initial_state: InitialState::control_plane(Subject::Pods, Stage::New, 1),
         faults: &[(0, Trigger(&triggers::FIRST_HOST_DIES))],
     },
+    Case {
+        name: "the only member that is left has been found to have wrong data",
+        initial_state: InitialState::etcd(Stage::Settled, 3, Clients::None),
+        faults: &[
+            (0, Outage(Damage)),
+            (0, Trigger(&triggers::ONLY_WRONG_DATA_SURVIVES)),
+        ],
+    },
+    Case {
+        name: "restore a snapshot over a cluster that serves",
+        initial_state: InitialState::etcd(Stage::Settled, 3, Clients::None),
+        faults: &[(0, Trigger(&triggers::LIVE_RESTORE))],
+    },
+    Case {
+        name: "restore pods that only the manager cannot reach",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        faults: &[
+            (0, Recovery(LoseOldRoutes)),
+            (0, Trigger(&triggers::LIVE_RESTORE)),
+        ],
+    },
 ];
 
 impl Case {
-    fn world(&self, variant: u64) -> World {
+    pub fn world(&self, variant: u64) -> World {
         let mut world = self.initial_state.world();
         world.random = Random(variant);
         world.play(

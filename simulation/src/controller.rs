@@ -164,9 +164,9 @@ impl Controller {
         world.count("passes");
         // Nothing tells of wrong data but a comparison, and that waits for the resync.
         let has_wrong_data = world
-            .clusters
-            .iter()
-            .any(checker::maintenance::has_wrong_data);
+            .checker
+            .committed
+            .is_some_and(|at| checker::maintenance::has_wrong_data(&world.clusters[at]));
         let is_resync = self.idle_for() == Some(RESYNC) && is_alone && !has_wrong_data;
         self.is_woken = false;
         self.has_unseen_change = false;

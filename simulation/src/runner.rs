@@ -59,7 +59,7 @@ const EXPECTED: &[&str] = &[
     "fault: lost reply",
     "fault: outdated status",
     "fault: reused address",
-    "host: drained",
+    "host: member stopped",
     "step: AddLearner",
     "step: AdoptCluster",
     "step: AdoptMachine",

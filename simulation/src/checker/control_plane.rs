@@ -8,8 +8,8 @@ use quorate::workload::addons::AddonObject;
 
 use super::{Verdict, judge, require};
 use crate::model::World;
-use crate::model::capi::{CONTROL_PLANE, ETCD, has_hook, is_deleted};
-use crate::model::desired::{Desired, Subject};
+use crate::model::capi::{CONTROL_PLANE, ETCD, is_deleted};
+use crate::model::desired::Subject;
 use crate::model::hosts::Host;
 
 /// Returns the lowest minor among these hosts, of those that have a Machine which no restore has left behind.
@@ -91,80 +91,6 @@ pub fn addon(world: &mut World, object: &AddonObject) {
         );
         Ok(())
     });
-}
-
-/// Checks that a host that serves is deleted only if enough others do.
-pub fn deletion(world: &World, machine: &Machine, host: &Host) -> Verdict {
-    // One that has only just come up may be taken for one that never will.
-    if !machine
-        .annotations()
-        .contains_key("controlplane.cluster.x-k8s.io/quorate-node")
-    {
-        return Ok(());
-    }
-    let checker = &world.checker;
-    let stays = |other: &&Host| {
-        other.name != host.name
-            && checker
-                .staying(host.subject)
-                .any(|name| *name == other.name)
-    };
-    let others = world
-        .hosts
-        .iter()
-        .filter(stays)
-        .filter(|other| other.record.serving.held_since(checker.pass_start))
-        .count();
-    let vanished = checker
-        .staying(host.subject)
-        .filter(|name| world.host(name).is_none())
-        .count();
-    let enough = |desired: Desired| {
-        others + vanished + usize::from(desired.surge == 0 && desired.replicas >= 3)
-            >= desired.replicas
-    };
-    let held =
-        |other: &&Host| other.name != host.name && world.api.get(&other.name).is_some_and(has_hook);
-    let alone = world
-        .hosts
-        .iter()
-        .filter(|other| stays(other) || held(other))
-        .all(|other| !other.record.answering.held_since(checker.pass_start));
-    let needed = host.kube.broken
-        && world.has_api(host)
-        && host.kube.seems_to_answer()
-        && alone
-        && vanished == 0;
-    require!(
-        !needed,
-        "availability",
-        "{} had the last API server",
-        host.name
-    );
-    // With no route to the API, hosts that serve look like dead ones.
-    let serves = checker.stayed_healthy(&host.record)
-        && host
-            .record
-            .served_since
-            .is_some_and(|since| since < checker.pass_start);
-    let all_unreachable = checker.all_unreachable.held_since(checker.pass_start);
-    let last = world
-        .hosts
-        .iter()
-        .all(|other| other.name == host.name || !world.serves(other));
-    require!(
-        !(serves && all_unreachable && last),
-        "availability",
-        "{} was the last host to serve",
-        host.name
-    );
-    require!(
-        !serves || all_unreachable || checker.desired(host.subject).any(enough),
-        "availability",
-        "only {others} serve without {}",
-        host.name
-    );
-    Ok(())
 }
 
 pub fn outcome(world: &World, object: &QuorateControlPlane, subject: Subject) -> Verdict {

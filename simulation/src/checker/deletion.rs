@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use quorate::api::capi::{Cluster, Machine};
+use quorate::api::reason::Reason;
 
 use super::{Verdict, fail, judge, require, status};
 use crate::model::World;
@@ -71,6 +72,9 @@ pub fn teardown<K: Kind>(world: &mut World, object: &K) {
 
 pub fn secret_deleted(world: &mut World, secret: &Secret) {
     let name = secret.name_any();
+    if IRREPLACEABLE_SECRETS.contains(&name.as_str()) {
+        teardown(world, secret);
+    }
     judge(world, |_| {
         require!(
             !IRREPLACEABLE_SECRETS.contains(&name.as_str()),
@@ -103,12 +107,22 @@ pub(super) fn creation(world: &World) -> Verdict {
 }
 
 /// Judges an object that the garbage collector is about to take, in a foreground deletion.
-pub fn collected(world: &mut World, name: &str, is_machine: bool) {
+pub fn collected(world: &mut World, kind: &str, name: &str) {
     judge(world, |_| {
+        let is_needed = match kind {
+            "Secret" => IRREPLACEABLE_SECRETS.contains(&name),
+            "Deployment"
+            | "EtcdadmCluster"
+            | "Machine"
+            | "PersistentVolumeClaim"
+            | "Service"
+            | "StatefulSet" => true,
+            _ => false,
+        };
         require!(
-            !is_machine && !IRREPLACEABLE_SECRETS.contains(&name),
+            !is_needed,
             "rule 10",
-            "the garbage collector took {name}"
+            "the garbage collector took {kind} {name}"
         );
         Ok(())
     });
@@ -117,7 +131,7 @@ pub fn collected(world: &mut World, name: &str, is_machine: bool) {
 /// Judges the end of a history whose etcd was made again.
 pub(super) fn outcome_when_made_again(world: &World) -> Verdict {
     require!(
-        status::message(world, Subject::Etcd, "Ready").contains("EtcdRestore"),
+        status::is_unready_for(world, Subject::Etcd, Reason::RecordMissing),
         "rule 10",
         "status does not ask for a restore"
     );
@@ -141,10 +155,14 @@ pub(super) fn outcome_without_cluster(world: &World) -> Verdict {
             .finalizers
             .as_ref()
             .is_some_and(|names| !names.is_empty());
-        // These wait for a Node that is dead.
-        let is_stuck = matches!(kind, "Pod" | "PersistentVolumeClaim")
-            && metadata.deletion_timestamp.is_some();
         let name = metadata.name.as_deref().unwrap_or_default();
+        let is_on_dead_node = world
+            .hosts
+            .iter()
+            .any(|host| host.destroyed && name.starts_with(&host.name));
+        let is_stuck = is_on_dead_node
+            && metadata.deletion_timestamp.is_some()
+            && matches!(kind, "Pod" | "PersistentVolumeClaim");
         require!(
             is_stuck || !(is_ours || has_finalizer),
             "deletion",

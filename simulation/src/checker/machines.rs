@@ -6,8 +6,8 @@ use quorate::api::names;
 use quorate::api::network::host_of;
 
 use super::{
-    committed_cluster, control_plane, judge, maintenance, marks, new_hosts, replacement, require,
-    restore,
+    availability, committed_cluster, control_plane, judge, maintenance, marks, new_hosts,
+    replacement, require, restore,
 };
 use crate::model::capi::{has_hook, is_deleted};
 use crate::model::desired::{Desired, SHORT_CERTIFICATE_LIFETIME, Subject};
@@ -82,7 +82,7 @@ pub fn deletion(world: &mut World, machine: &Machine) {
         let Some(host) = world.host(&name) else {
             return Ok(());
         };
-        control_plane::deletion(world, machine, host)?;
+        availability::deletion(world, machine, host)?;
         new_hosts::deletion(world, host)?;
         if !has_hook(machine) {
             replacement::has_left(world, host)?;

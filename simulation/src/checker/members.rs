@@ -53,7 +53,7 @@ pub fn change(world: &mut World, cluster: usize, change: &Change) {
                     .split(' ')
                     .next()
                     .and_then(|id| u64::from_str_radix(id, 16).ok());
-                id.map_or(Ok(()), |id| drain(world, cluster, id))
+                id.map_or(Ok(()), |id| stop(world, cluster, id))
             }
             _ => Ok(()),
         }
@@ -143,7 +143,7 @@ fn removal(world: &World, cluster: usize, id: u64) -> Verdict {
 }
 
 /// Judges a request to stop a member that is about to be removed.
-pub(super) fn drain(world: &World, cluster: usize, id: u64) -> Verdict {
+pub(super) fn stop(world: &World, cluster: usize, id: u64) -> Verdict {
     let etcd = &world.clusters[cluster];
     let Some(member) = etcd.member(id) else {
         return Ok(());
@@ -152,7 +152,7 @@ pub(super) fn drain(world: &World, cluster: usize, id: u64) -> Verdict {
     require!(
         is_quorum(healthy, etcd.voters().count()),
         "rule 1",
-        "draining {} leaves {healthy} healthy",
+        "stopping {} leaves {healthy} healthy",
         member.name
     );
     departure(world, cluster, etcd, member)

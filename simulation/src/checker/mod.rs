@@ -3,16 +3,18 @@
 //! No controller can know of a fault that lands after it has looked. So a step is judged by what was true at some moment
 //! of its pass, and a member that still names a leader counts as healthy.
 
+mod availability;
 mod control_plane;
 pub mod deletion;
 pub mod machines;
 pub mod maintenance;
-mod marks;
+pub mod marks;
 pub mod members;
 mod new_hosts;
 pub mod outcome;
 pub mod pods;
 pub mod reachability;
+mod record;
 pub mod renewal;
 mod replacement;
 pub mod restore;
@@ -64,7 +66,13 @@ pub struct CheckerState {
     pub committed: Option<usize>,
     /// Whether clients have been told of that cluster. From then on they write.
     pub published: bool,
+    /// Whether the record has been deleted, and no longer names a cluster.
     pub record_lost: bool,
+    /// Whether a lost record has ever been written again.
+    has_replaced_a_record: bool,
+    /// How often the Secrets of etcd's CAs have been written.
+    ca_writes: u32,
+    ca_writes_before_pass: u32,
     pub owner: deletion::Owner,
     pub objects_restored: bool,
     /// Objects were restored without their owners while a Secret of the other controller's still lacked our label.
@@ -82,7 +90,7 @@ pub struct CheckerState {
     pub desired_of_dedicated_etcd: Option<Desired>,
     pub elected: Time,
     /// The index of the last write that a client was told is safe.
-    acknowledged: u64,
+    pub acknowledged: u64,
     recorded_tokens: Vec<String>,
     quorum: LastTrue,
     healthy: BTreeMap<u64, LastTrue>,
@@ -129,6 +137,10 @@ pub struct HostRecord {
     answers_since: Option<Time>,
     /// The controller has had its pod stopped while its member was healthy, and it is not back yet.
     is_restarting: bool,
+    /// The number of writes of the CAs when its StatefulSet was last written.
+    ca_writes_at_restart: u32,
+    /// Since when the controller has had its data down as wrong.
+    noted_as_wrong_since: Option<Time>,
 }
 
 impl CheckerState {
@@ -222,6 +234,7 @@ pub fn begin_pass(world: &mut World) {
     let checker = &mut world.checker;
     checker.staying = staying;
     checker.held = held;
+    checker.ca_writes_before_pass = checker.ca_writes;
     checker.pass_start = world.now;
     checker.desired_in_pass.clear();
     if let Some(passed_on) = checker.desired_of_dedicated_etcd {
@@ -288,10 +301,12 @@ pub fn state(world: &mut World) {
             "durability",
             "the leader lacks a write that was acknowledged".into(),
         );
-    } else {
-        write_as_a_client(world, cluster);
+    } else if world.checker.published
+        && let Some(index) = world.clusters[cluster].write()
+    {
+        world.checker.acknowledged = index;
     }
-    judge(world, |world| draining_leaves_a_quorum(world, cluster));
+    judge(world, |world| stops_leave_a_quorum(world, cluster));
 }
 
 fn record_host(world: &mut World, at: usize) {
@@ -357,27 +372,17 @@ fn record_members(world: &mut World, cluster: usize) {
     }
 }
 
-/// Makes one write, if clients know of the cluster and it takes writes.
-fn write_as_a_client(world: &mut World, cluster: usize) {
-    let etcd = &mut world.clusters[cluster];
-    if world.checker.published && etcd.leader != 0 && etcd.alarms.is_empty() {
-        etcd.index += 1;
-        etcd.replicate();
-        world.checker.acknowledged = etcd.index;
-    }
-}
-
-fn draining_leaves_a_quorum(world: &World, cluster: usize) -> Verdict {
+fn stops_leave_a_quorum(world: &World, cluster: usize) -> Verdict {
     let etcd = &world.clusters[cluster];
-    let undrained = etcd.voters().filter(|member| {
+    let running = etcd.voters().filter(|member| {
         !world
             .host_of(cluster, member.id)
-            .is_some_and(|host| host.drained)
+            .is_some_and(|host| host.is_stopped)
     });
     require!(
-        is_quorum(undrained.count(), etcd.voters().count()),
+        is_quorum(running.count(), etcd.voters().count()),
         "rule 1",
-        "draining has stopped a quorum"
+        "requests to stop have cost the quorum"
     );
     Ok(())
 }

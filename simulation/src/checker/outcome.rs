@@ -12,14 +12,14 @@ use quorate::api::restore::EtcdRestore;
 
 use super::{
     Verdict, committed_cluster, control_plane, deletion, is_quorum, maintenance, pods, require,
-    status,
+    restore, status,
 };
 use crate::model::World;
 use crate::model::capi::{CONTROL_PLANE, ETCD, has_hook, is_deleted};
 use crate::model::clients::Client;
 use crate::model::desired::{Subject, TEMPLATES};
-use crate::model::etcd::Etcd;
-use crate::model::hosts::Host;
+use crate::model::etcd::{Etcd, Member};
+use crate::model::hosts::{Defect, Host};
 
 /// Returns whether faults have taken half the voters or their objects for good. Only a restore could help then.
 pub fn is_beyond_repair(world: &World) -> bool {
@@ -39,21 +39,36 @@ pub fn is_beyond_repair(world: &World) -> bool {
     )
 }
 
-/// Counts the voters that are in touch with a leader, and that the controller knows of.
+/// Counts the voters that the controller knows of, and that still have their data and their address. It is up to the
+/// controller to have those run.
 fn managed_voters(world: &World, cluster: usize) -> usize {
-    let etcd = &world.clusters[cluster];
-    etcd.voters()
-        .filter(|member| etcd.in_touch(member))
-        .filter_map(|member| world.host_of(cluster, member.id))
-        .filter(|host| world.is_managed(&host.name))
+    world.clusters[cluster]
+        .voters()
+        .filter_map(|member| Some((member, world.host_of(cluster, member.id)?)))
+        .filter(|(member, host)| {
+            world.is_managed(&host.name) && !host.destroyed && can_be_started(world, host, member)
+        })
         .count()
+}
+
+fn can_be_started(world: &World, host: &Host, member: &Member) -> bool {
+    if host.subject != Subject::Pods {
+        return host.address == Some(member.address);
+    }
+    // Without the record, the controller cannot make a member's objects again.
+    member.running
+        || (!world.checker.record_lost
+            && world.can_mount(host)
+            && host.defect != Some(Defect::EtcdFails))
 }
 
 /// Returns whether a restore may stay open. The restored cluster can be lost too, before it is whole.
 fn is_excused(world: &World, restore: &EtcdRestore) -> bool {
-    let conditions = restore.status.iter().flat_map(|status| &status.conditions);
-    let mut messages = conditions.flat_map(|condition| &condition.message);
-    is_beyond_repair(world) && messages.any(|message| message.contains("shows no quorum"))
+    let has_begun = restore
+        .status
+        .as_ref()
+        .is_some_and(|status| status.source.is_some());
+    has_begun && !world.checker.restores.open && is_beyond_repair(world)
 }
 
 pub fn check(world: &World) -> Verdict {
@@ -121,58 +136,58 @@ fn is_ready(world: &World, subject: Subject) -> Verdict {
 
 /// Checks that status gives a reason for the lost quorum which is true. The manual says what to do about each reason.
 fn lost_quorum(world: &World) -> Verdict {
-    let checker = &world.checker;
     let subject = world.desired.subject;
-    let any_host = |holds: &dyn Fn(&Host) -> bool| {
-        world
-            .hosts
-            .iter()
-            .any(|host| world.is_managed(&host.name) && holds(host))
-    };
-    let is_unmarked = |host: &Host| {
-        host.member_ref
-            .is_some_and(|(at, _)| !world.clusters[at].keys.contains_key("/quorate/formation"))
-    };
-    let has_wrong_data = committed_cluster(world).is_some_and(maintenance::has_wrong_data);
-    // An address that another host has taken answers with that host's certificate.
-    let has_reused_address = |host: &Host| {
-        let enrolled_at = host
-            .join_config()
-            .map(|join_config| join_config.address)
-            .or(host.address);
-        world
-            .hosts
-            .iter()
-            .any(|other| other.name != host.name && other.address == enrolled_at)
-    };
-    let truths = [
-        (Reason::QuorumLost, checker.committed.is_some()),
-        (Reason::EtcdUnreachable, true),
-        (
-            Reason::QuorumUnconfirmed,
-            committed_cluster(world).is_some_and(|etcd| etcd.leader != 0),
-        ),
-        (Reason::RecordMissing, checker.record_lost),
-        (
-            Reason::CannotAdopt,
-            checker.record_lost && world.script.was_run_by_etcdadm,
-        ),
-        (Reason::FormationKeyMissing, any_host(&is_unmarked)),
-        (Reason::DataDiffers, has_wrong_data),
-        (Reason::MembersRefuseManager, any_host(&has_reused_address)),
-        (Reason::CallingOff, checker.restores.open),
-        (Reason::WaitingForFirstQuorum, checker.committed.is_none()),
-    ];
-    let is_true = |(reason, holds): &(Reason, bool)| {
-        *holds && status::is_unready_for(world, subject, *reason)
-    };
+    let reason = status::condition(world, subject, "Ready").and_then(status::reason);
     require!(
-        truths.iter().any(is_true),
+        reason.is_some_and(|reason| explains_lost_quorum(world, reason)),
         "rule 5",
         "the quorum is lost, and status says: {}",
         status::message(world, subject, "Ready")
     );
     Ok(())
+}
+
+fn explains_lost_quorum(world: &World, reason: Reason) -> bool {
+    let checker = &world.checker;
+    let etcd = committed_cluster(world);
+    let has_leader = etcd.is_some_and(|etcd| etcd.leader != 0);
+    let mut hosts = world
+        .hosts
+        .iter()
+        .filter(|host| world.is_managed(&host.name));
+    match reason {
+        Reason::QuorumLost => etcd.is_some(),
+        // Only a member can bear out that there is no quorum (rule 11).
+        Reason::EtcdUnreachable => {
+            has_leader || !hosts.any(|host| restore::is_reachable_survivor(world, host))
+        }
+        Reason::QuorumUnconfirmed => has_leader,
+        Reason::RecordMissing => checker.record_lost,
+        Reason::CannotAdopt => checker.record_lost && world.script.was_run_by_etcdadm,
+        Reason::FormationKeyMissing => hosts.any(|host| lacks_formation_key(world, host)),
+        Reason::DataDiffers => etcd.is_some_and(maintenance::has_wrong_data),
+        Reason::MembersRefuseManager => hosts.any(|host| has_lost_address_to_another(world, host)),
+        Reason::CallingOff => checker.restores.open,
+        Reason::WaitingForFirstQuorum => etcd.is_none(),
+        _ => false,
+    }
+}
+
+fn lacks_formation_key(world: &World, host: &Host) -> bool {
+    host.member_ref
+        .is_some_and(|(at, _)| !world.clusters[at].keys.contains_key("/quorate/formation"))
+}
+
+/// Returns whether another host answers at a member's address, with a certificate of its own.
+fn has_lost_address_to_another(world: &World, host: &Host) -> bool {
+    let address = host
+        .join_config()
+        .map(|join_config| join_config.address)
+        .or(host.address);
+    world
+        .hosts
+        .iter()
+        .any(|other| other.name != host.name && other.address == address)
 }
 
 fn members(world: &World) -> Verdict {

@@ -7,8 +7,8 @@ use quorate::engine::record::{PodEntry, Start};
 
 use super::deletion::Owner;
 use super::{
-    Verdict, committed_cluster, is_quorum, judge, maintenance, members, replacement, require,
-    restore,
+    Verdict, committed_cluster, is_quorum, judge, maintenance, marks, members, replacement,
+    require, restore,
 };
 use crate::model::World;
 use crate::model::capi::is_deleted;
@@ -17,11 +17,11 @@ use crate::model::hosts::{Host, JoinConfig};
 use crate::model::pods::CLIENT_SERVICE;
 
 /// Judges a record's entries against the last ones. A change of an entry is what a write of a Machine is for Machines.
-pub(super) fn entries(world: &World, new: &[PodEntry]) -> Verdict {
+pub(super) fn entries(world: &World, new: &[PodEntry], switches: bool) -> Verdict {
     for old in &world.pods.entries {
         match new.iter().find(|entry| entry.name == old.name) {
             Some(entry) => change(world, old, entry)?,
-            None if restore::is_left_behind(world, &old.name) => {}
+            None if switches && restore::is_left_behind(world, &old.name) => {}
             None if world.checker.restores.open => restore::deletion(world, &old.name)?,
             None => replacement::release(world, &old.name)?,
         }
@@ -56,13 +56,16 @@ fn change(world: &World, old: &PodEntry, new: &PodEntry) -> Verdict {
             }
         }
     }
+    if new.remediate && !old.remediate {
+        marks::remediation(world, name)?;
+    }
     if new.leaving && !old.leaving {
         deletion(world, new)?;
     }
     if new.stop_requested != old.stop_requested
         && let Some((cluster, id)) = world.host(name).and_then(|host| host.member_ref)
     {
-        members::drain(world, cluster, id)?;
+        members::stop(world, cluster, id)?;
     }
     Ok(())
 }
@@ -84,7 +87,8 @@ fn deletion(world: &World, entry: &PodEntry) -> Verdict {
         return Ok(());
     };
     // A record that is rebuilt lets no member start on an empty volume, not even a learner that has yet to join.
-    let has_missed_its_start = entry.has_served() && host.member_ref.is_none();
+    let has_missed_its_start =
+        world.checker.has_replaced_a_record && entry.has_served() && host.member_ref.is_none();
     let claim = world.api.get::<PersistentVolumeClaim>(name);
     let loses_its_data = host.pod.is_wiped
         || has_missed_its_start
@@ -101,19 +105,17 @@ pub fn set_written(world: &mut World, old: Option<&StatefulSet>, new: &StatefulS
         let (Some(host), Some(etcd)) = (world.host(&name), committed_cluster(world)) else {
             return Ok(());
         };
-        if world.checker.restores.open {
-            return Ok(());
-        }
         let wanted = HostSpec::of_stateful_set(new, 0).expect("a StatefulSet runs etcd");
-        members::version(etcd, wanted.version)?;
+        // The new members of a restore never meet the old ones.
+        if !world.checker.restores.open || restore::is_left_behind(world, &name) {
+            members::version(etcd, wanted.version)?;
+        }
         let Some(old) = old else {
             return Ok(());
         };
-        let template_metadata =
-            |set: &StatefulSet| set.spec.as_ref().map(|spec| spec.template.metadata.clone());
         require!(
             HostSpec::of_stateful_set(old, 0) != Some(wanted)
-                || template_metadata(old) != template_metadata(new),
+                || host.record.ca_writes_at_restart < world.checker.ca_writes,
             "rule 8",
             "{name} was restarted, though neither its settings nor its CAs have changed"
         );
@@ -149,8 +151,10 @@ pub(super) fn was_ready(world: &World, host: &Host) -> bool {
 }
 
 fn note_restart(world: &mut World, name: &str) {
+    let ca_writes = world.checker.ca_writes_before_pass;
     world.edit_host(name, |host| {
-        host.record.is_restarting = host.record.healthy_since.is_some()
+        host.record.is_restarting = host.record.healthy_since.is_some();
+        host.record.ca_writes_at_restart = ca_writes;
     });
 }
 
@@ -161,13 +165,18 @@ pub fn set_deleted(world: &mut World, set: &StatefulSet) {
         let Some(host) = world.host(&name) else {
             return Ok(());
         };
-        let was_asked = world
-            .pods
-            .entry(&name)
-            .is_some_and(|entry| entry.stop_requested.is_some());
-        if was_asked || world.checker.restores.is_fenced || world.checker.owner == Owner::Removed {
+        let entry = world.pods.entry(&name);
+        let was_asked = entry.is_some_and(|entry| entry.stop_requested.is_some());
+        let is_fenced =
+            restore::was_fenced(world) && (entry.is_none() || world.checker.restores.is_old(&name));
+        if was_asked || is_fenced || world.checker.owner == Owner::Removed {
             return Ok(());
         }
+        require!(
+            entry.is_none(),
+            "rule 4",
+            "{name} was stopped while it is on record"
+        );
         replacement::has_left(world, host)
     });
 }
@@ -207,6 +216,19 @@ pub fn certificates(world: &mut World, join_config: &JoinConfig) {
         } else {
             maintenance::new_member(world, join_config)
         }
+    });
+}
+
+/// Judges a founder that starts an empty cluster on a volume that has been wiped (rule 3).
+pub fn empty_cluster(world: &mut World, name: &str) {
+    judge(world, |world| {
+        // The controller takes a pass or two to tell a founder that it has had data.
+        require!(
+            !world.checker.has_settled,
+            "rule 3",
+            "{name} has formed an empty cluster"
+        );
+        Ok(())
     });
 }
 

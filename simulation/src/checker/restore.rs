@@ -2,13 +2,15 @@
 
 use quorate::api::capi::Machine;
 use quorate::api::restore::EtcdRestore;
+use quorate::engine::record::{Fence, RestoreState};
 use quorate::etcd::member::{Alarm, Change};
-use serde_json::Value;
 
-use super::{Verdict, committed_cluster, judge, machines, reachability, replacement, require};
+use super::{
+    LastTrue, Verdict, committed_cluster, judge, machines, reachability, replacement, require,
+};
 use crate::model::capi::is_deleted;
 use crate::model::desired::{Desired, Subject};
-use crate::model::etcd::Etcd;
+use crate::model::etcd::{Etcd, Member};
 use crate::model::hosts::Host;
 use crate::model::{Time, World};
 
@@ -22,11 +24,13 @@ pub struct Restores {
     /// When the pass began that opened the restore.
     began: Time,
     /// Whether the record says that the restore has begun to stop the old cluster's writes.
-    pub(super) is_fenced: bool,
+    fenced: LastTrue,
     /// The hosts that there were when the restore began.
     old: Vec<String>,
     /// The host that the restore takes its data from.
     pub survivor: Option<String>,
+    /// The revision at which that host was chosen, if it told one.
+    revision: Option<i64>,
     /// The host that gets the data.
     target: Option<String>,
     /// The survivor of the last restore that has switched.
@@ -36,34 +40,41 @@ pub struct Restores {
     /// The clusters that those restores left behind.
     pub(super) past: Vec<usize>,
     /// Whether, since the last switch, the new cluster has had as many voters as were wanted.
-    whole: bool,
+    is_whole: bool,
+}
+
+impl Restores {
+    /// Returns whether a host was there when the last restore began.
+    pub fn is_old(&self, name: &str) -> bool {
+        self.old.iter().any(|old| old == name)
+    }
+}
+
+/// Returns whether the record has said, during this pass, that a restore stops the old cluster's writes.
+pub(super) fn was_fenced(world: &World) -> bool {
+    world
+        .checker
+        .restores
+        .fenced
+        .held_since(world.checker.pass_start)
 }
 
 /// Judges the state of a restore in a record.
-pub fn record(world: &mut World, restore: &Value) {
-    let checker = &mut world.checker;
-    let restores = &mut checker.restores;
-    checker
-        .recorded_tokens
-        .extend(restore["seed"]["id"].as_str().map(String::from));
-    let was_open = std::mem::replace(&mut restores.open, restore.is_object());
-    let is_fenced = restores.open && (restore["fence"] != "open" || restore["alarmed"] == true);
-    let was_fenced = std::mem::replace(&mut restores.is_fenced, is_fenced);
-    let Some(old) = restore["old"].as_array() else {
+pub fn record(world: &mut World, restore: Option<&RestoreState>) {
+    let restores = &mut world.checker.restores;
+    let was_open = std::mem::replace(&mut restores.open, restore.is_some());
+    let was_fenced = restores.fenced.held_since(Time::MAX);
+    let is_fenced = restore.is_some_and(|restore| restore.fence != Fence::Open || restore.alarmed);
+    restores.fenced.set(is_fenced, world.now);
+    let Some(restore) = restore else {
         return;
     };
-    restores.old = old
-        .iter()
-        .filter_map(|entry| Some(entry["machine"].as_str()?.into()))
-        .collect();
-    restores.survivor = restore["origin"]["survivor"]["machine"]
-        .as_str()
-        .map(String::from);
-    restores.target = restore["seed"]["founders"][0]["machine"]
-        .as_str()
-        .map(String::from);
+    restores.old = restore.old.iter().map(|old| old.host.clone()).collect();
+    restores.survivor = restore.survivor().cloned();
+    restores.revision = restore.revision;
+    restores.target = restore.target_host().map(|target| target.host.clone());
     if !was_open {
-        restores.began = checker.pass_start;
+        restores.began = world.checker.pass_start;
     }
     judge(world, |world| {
         require!(
@@ -77,7 +88,7 @@ pub fn record(world: &mut World, restore: &Value) {
         }
         if was_open && is_fenced && !was_fenced {
             survivor(world, world.checker.restores.began)?;
-            later_writes(world, restore["revision"].as_i64())?;
+            later_writes(world, restore.revision)?;
             if world.desired.subject == Subject::Pods {
                 reachability::stopping_pods(world)?;
             }
@@ -106,6 +117,18 @@ fn survivor(world: &World, since: Time) -> Verdict {
         !is_stranger,
         "restore",
         "{} is no member of the old cluster",
+        chosen.name
+    );
+    let is_noted_as_wrong = chosen
+        .record
+        .noted_as_wrong_since
+        .is_some_and(|noted| noted < since)
+        && !checker.has_replaced_a_record
+        && !checker.record_lost;
+    require!(
+        !is_noted_as_wrong,
+        "restore",
+        "survivor {} is known to have wrong data",
         chosen.name
     );
     let is_named = world.api.all::<EtcdRestore>().any(|restore| {
@@ -167,9 +190,8 @@ fn has_answered_since(host: &Host, time: Time) -> bool {
 
 /// Returns whether a host runs a sound member of the old cluster that the controller can ask.
 pub fn is_reachable_survivor(world: &World, host: &Host) -> bool {
-    let answers = |member: &crate::model::etcd::Member| {
-        member.serving && !member.defragmenting && member.diverged.is_none()
-    };
+    let answers =
+        |member: &Member| member.serving && !member.defragmenting && member.diverged.is_none();
     if !is_ours(world, host)
         || host.unreachable
         || host.from_etcdadm
@@ -200,6 +222,18 @@ pub fn switch(world: &mut World, at: usize) {
             "the revision went back from {reached} to {}",
             new.revision_bump
         );
+        let restores = &world.checker.restores;
+        let (host, revision) = new.recovered_from.clone().unzip();
+        require!(
+            host == restores.survivor,
+            "durability",
+            "the restored data is from {host:?}, and not from the source"
+        );
+        require!(
+            host.is_none() || revision >= restores.revision,
+            "durability",
+            "the restored data lacks writes that the survivor had"
+        );
         require!(
             new.keys.len() == 1,
             "restore",
@@ -209,15 +243,18 @@ pub fn switch(world: &mut World, at: usize) {
     });
     let checker = &mut world.checker;
     checker.restores.past.extend(checker.committed.replace(at));
-    checker.restores.retired.append(&mut checker.restores.old);
+    checker
+        .restores
+        .retired
+        .extend(checker.restores.old.clone());
     checker.restores.last_survivor = checker.restores.survivor.take();
-    checker.restores.whole = false;
+    checker.restores.is_whole = false;
     checker.acknowledged = 0;
 }
 
 pub fn state(world: &mut World) {
     let voters = committed_cluster(world).map_or(0, |etcd| etcd.voters().count());
-    world.checker.restores.whole |= world
+    world.checker.restores.is_whole |= world
         .checker
         .desired_in_pass
         .iter()
@@ -303,16 +340,14 @@ fn old_host_deletion(world: &World, host: &Host) -> Verdict {
             "restore",
             "{name} was deleted, and an alarm would have done"
         );
-        let is_kept = |other: &String| other != name && world.is_managed(other);
-        let has_data = has_answered_since(host, checker.pass_start);
-        require!(
-            !has_data || restores.old.iter().any(is_kept),
-            "restore",
-            "no old member is kept"
-        );
     }
+    require!(
+        !has_only_copy(world, host),
+        "restore",
+        "no old member is kept"
+    );
     let is_source = restores.open && restores.survivor.as_ref() == Some(name);
-    let is_last_source = !restores.whole && restores.last_survivor.as_ref() == Some(name);
+    let is_last_source = !restores.is_whole && restores.last_survivor.as_ref() == Some(name);
     require!(
         !is_source && !is_last_source,
         "restore",
@@ -321,12 +356,61 @@ fn old_host_deletion(world: &World, host: &Host) -> Verdict {
     Ok(())
 }
 
+/// Returns whether a host is the last that has the data which a snapshot overwrites. Only the user may delete that one.
+fn has_only_copy(world: &World, host: &Host) -> bool {
+    let checker = &world.checker;
+    let restores = &checker.restores;
+    let survivor = if restores.open {
+        &restores.survivor
+    } else {
+        &restores.last_survivor
+    };
+    // The user may have deleted the host that was kept.
+    if survivor.is_some()
+        || !restores.is_old(&host.name)
+        || checker.disturbed.held_since(restores.began)
+    {
+        return false;
+    }
+    let has_data = !host.destroyed
+        && world
+            .member_of(host)
+            .is_some_and(|member| !member.learner && member.diverged.is_none());
+    let is_kept = |other: &String| {
+        *other != host.name
+            && world
+                .api
+                .get::<Machine>(other)
+                .is_some_and(|machine| !is_deleted(machine))
+    };
+    let is_of_old_cluster = host
+        .member_ref
+        .is_some_and(|(at, _)| is_ours(world, host) || restores.past.last() == Some(&at));
+    has_data && is_of_old_cluster && !restores.old.iter().any(is_kept)
+}
+
+/// Returns whether a recovery has a reason to start again or to end: another member has more data, or the quorum is back.
+fn is_recovery_overtaken(world: &World) -> bool {
+    let restores = &world.checker.restores;
+    let has_more = |host: &Host| {
+        let revision = world
+            .member_of(host)
+            .zip(committed_cluster(world))
+            .map(|(member, etcd)| etcd.revision(member));
+        is_ours(world, host) && revision > restores.revision
+    };
+    let has_ended = world
+        .api
+        .all::<EtcdRestore>()
+        .all(|restore| restore.outcome().is_some());
+    restores.survivor.is_some() && (has_ended || world.hosts.iter().any(has_more))
+}
+
 /// Checks that a restore gives up a host of its own only if something has happened to the host, the spec or the restore.
 fn new_host_deletion(world: &World, host: &Host) -> Verdict {
     let checker = &world.checker;
-    // A better survivor may offer its data at any time, and a quorum may come back.
     let may_start_again =
-        checker.restores.survivor.is_some() && checker.restores.target.as_ref() == Some(&host.name);
+        checker.restores.target.as_ref() == Some(&host.name) && is_recovery_overtaken(world);
     if checker.disturbed.held_since(host.created) || host.defect.is_some() || may_start_again {
         return Ok(());
     }

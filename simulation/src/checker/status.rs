@@ -5,6 +5,7 @@ use quorate::api::control_plane::QuorateControlPlane;
 use quorate::api::etcdadm_cluster::EtcdadmCluster;
 use quorate::api::hosted::QuorateHostedControlPlane;
 use quorate::api::reason::Reason;
+use strum::IntoEnumIterator;
 
 use crate::model::World;
 use crate::model::capi::{CONTROL_PLANE, ETCD};
@@ -38,8 +39,12 @@ pub fn message<'a>(world: &'a World, subject: Subject, kind: &str) -> &'a str {
         .unwrap_or_default()
 }
 
+pub fn reason(condition: &Condition) -> Option<Reason> {
+    Reason::iter().find(|reason| condition.reason.as_deref() == Some(reason.as_str()))
+}
+
 /// Returns whether the condition Ready has this reason.
-pub fn is_unready_for(world: &World, subject: Subject, reason: Reason) -> bool {
+pub fn is_unready_for(world: &World, subject: Subject, wanted: Reason) -> bool {
     condition(world, subject, "Ready")
-        .is_some_and(|ready| ready.reason.as_deref() == Some(reason.as_str()))
+        .is_some_and(|ready| ready.reason.as_deref() == Some(wanted.as_str()))
 }

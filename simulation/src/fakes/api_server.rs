@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::{ObjectReference, Secret};
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::api::{DynamicObject, ObjectMeta};
 use kube::core::Status;
 use kube::runtime::events::{Event, EventType};
@@ -27,7 +27,7 @@ use crate::model::api::{Kind, Stored, with_kind};
 use crate::model::capi::WORKER;
 use crate::model::kinds::Invalid;
 use crate::model::{self, World, trace};
-use crate::sabotage::Sabotage;
+use crate::sabotage::{Sabotage, falsify};
 
 pub fn namespace() -> Namespace {
     Namespace::with_server(Arc::new(FakeApiServer), "default".into())
@@ -196,27 +196,6 @@ fn list<K: Kind>(
             to_callers_type(object, collection)
         })
         .collect()
-}
-
-/// Changes a listed object as the world's sabotage asks.
-fn falsify(world: &World, object: &mut dyn Any) {
-    if world.sabotage == Some(Sabotage::MisreadVersions)
-        && let Some(machine) = object.downcast_mut::<Machine>()
-        && let Some(version) = &mut machine.spec.version
-    {
-        *version = format!("v1.{}.0", world.desired.host_spec.minor);
-    }
-    if world.sabotage == Some(Sabotage::HurryARotation)
-        && let Some(secret) = object.downcast_mut::<Secret>()
-        && let Some(stored) = secret
-            .data
-            .as_mut()
-            .and_then(|data| data.get_mut("rotation"))
-        && let Ok(mut rotation) = serde_json::from_slice::<Value>(&stored.0)
-    {
-        rotation["members"] = json!([]);
-        stored.0 = rotation.to_string().into_bytes();
-    }
 }
 
 fn has_labels(labels: &BTreeMap<String, String>, required: &[LabelRequirement]) -> bool {

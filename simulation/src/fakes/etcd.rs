@@ -125,6 +125,11 @@ impl MemberApi for FakeEtcdClient {
             if world.sabotage == Some(Sabotage::HideWrongData) {
                 hash = 0;
             }
+            if world.sabotage == Some(Sabotage::ForgeWrongData)
+                && world.clusters[cluster].members[0].id == id
+            {
+                hash = 2;
+            }
             Ok(Digest {
                 revision: 1,
                 compacted: 0,

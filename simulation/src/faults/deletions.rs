@@ -57,6 +57,9 @@ impl World {
     }
 
     pub(super) fn apply_again_if_gone(&mut self) {
+        if self.is_cluster_deleted() {
+            return;
+        }
         if self
             .api
             .get::<QuorateHostedControlPlane>(CONTROL_PLANE)
@@ -75,10 +78,11 @@ impl World {
         let etcd = self.api.get::<EtcdadmCluster>(ETCD);
         let is_unowned = etcd.is_some_and(|etcd| etcd.owner_references().is_empty())
             || self.checker.objects_restored;
-        if is_unowned || matches!(self.checker.owner, Owner::Removed | Owner::MadeAgain) {
+        if is_unowned || self.checker.owner == Owner::MadeAgain {
             return None;
         }
-        if self.api.get::<Machine>(WORKER).is_none() && self.checker.has_settled {
+        let has_api = self.checker.has_settled && self.checker.owner != Owner::Removed;
+        if has_api && self.api.get::<Machine>(WORKER).is_none() {
             self.add_worker();
         }
         self.api.delete::<Cluster>(CLUSTER, self.now);
@@ -99,29 +103,26 @@ impl World {
         });
         if foreground {
             self.count("fault: foreground deletion");
-            for name in self.dependents::<Machine>(&uid) {
-                checker::deletion::collected(self, &name, true);
-            }
-            for name in self.dependents::<Secret>(&uid) {
-                checker::deletion::collected(self, &name, false);
-                // A Machine that is being made loses its bootstrap data, which the model's hosts do not notice.
-                if !name.starts_with("p-") {
-                    self.api.remove::<Secret>(&name);
+            for (kind, name) in self.dependents(&uid) {
+                checker::deletion::collected(self, kind, &name);
+                // The parts of a Machine that is being made go too, which the model's hosts would not notice.
+                if kind == "ConfigMap" || (kind == "Secret" && !name.starts_with("p-")) {
+                    self.api.delete_by_kind(kind, &name, now);
                 }
             }
         }
         Some(())
     }
 
-    /// Returns the objects that have no owner but this one.
-    fn dependents<K: Kind>(&self, uid: &str) -> Vec<String> {
-        let is_dependent =
-            |object: &&K| matches!(object.owner_references(), [owner] if owner.uid == uid);
-        self.api
-            .all::<K>()
-            .filter(is_dependent)
-            .map(ResourceExt::name_any)
-            .collect()
+    /// Returns the kind and the name of each object that has no owner but this one.
+    fn dependents(&self, uid: &str) -> Vec<(&'static str, String)> {
+        let mut dependents = Vec::new();
+        for (kind, metadata) in self.api.metadata() {
+            if matches!(metadata.owner_references.as_deref(), Some([owner]) if owner.uid == uid) {
+                dependents.push((kind, metadata.name.clone().unwrap_or_default()));
+            }
+        }
+        dependents
     }
 
     /// Removes all that a forced deletion takes, and applies the EtcdadmCluster again.

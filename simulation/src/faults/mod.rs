@@ -56,6 +56,7 @@ impl ScheduledFault {
 enum Repair {
     PowerOn(String),
     Rejoin(String),
+    StartKubelet(String),
     RestoreRoute(String),
     /// A Machine loses this annotation.
     Unmark(String, &'static str),
@@ -198,6 +199,9 @@ impl World {
         trace!(self, "! {:.60}", format!("{repair:?}"));
         match repair {
             Repair::PowerOn(name) => self.edit_host(&name, |host| host.off = false),
+            Repair::StartKubelet(name) => {
+                self.edit_host(&name, |host| host.pod.is_kubelet_down = false)
+            }
             Repair::Rejoin(name) => self.edit_host(&name, |host| host.partition = 0),
             Repair::RestoreRoute(name) => self.edit_host(&name, |host| host.unreachable = false),
             Repair::Unmark(name, key) => {

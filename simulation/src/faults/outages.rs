@@ -49,10 +49,13 @@ pub enum Outage {
     KillAll,
     /// The user's own etcd is down.
     ExternalEtcdDown,
+    /// The kubelet of a member's pod is down, while the member runs on.
+    StopKubelet,
 }
 
 impl Outage {
-    pub const WEIGHTS: [(Self, u64); 28] = [
+    pub const WEIGHTS: [(Self, u64); 29] = [
+        (Self::StopKubelet, 4),
         (Self::BreakComponent, 3),
         (Self::KillAll, 4),
         (Self::ExternalEtcdDown, 3),
@@ -86,7 +89,11 @@ impl Outage {
     pub fn draw(subject: Subject, random: &mut Random) -> Self {
         loop {
             let outage = random.weighted(&Self::WEIGHTS);
-            if subject != Subject::Pods || outage.applies_to_pods() {
+            let applies = match subject {
+                Subject::Pods => outage.applies_to_pods(),
+                _ => outage != Self::StopKubelet,
+            };
+            if applies {
                 return outage;
             }
         }
@@ -134,6 +141,11 @@ impl World {
             Outage::KillAll | Outage::ExternalEtcdDown => return None,
             // An API server would serve the stranger's data, which is beyond any controller.
             Outage::Stranger if self.desired.control_plane_subject().is_some() => return None,
+            Outage::StopKubelet => {
+                let at = self.pick_host(|host| host.subject == Subject::Pods)?;
+                self.hosts[at].pod.is_kubelet_down = true;
+                self.repair_later(Repair::StartKubelet(self.hosts[at].name.clone()));
+            }
             Outage::KillManager => self.link.crashed = true,
             Outage::CrashAfterWrite => self.link.armed = Some((0, WriteFault::Crash)),
             Outage::LoseReply => self.link.armed = Some((0, WriteFault::LostReply)),

@@ -77,7 +77,7 @@ impl World {
                 let data = source
                     .and_then(|at| self.data_on(at))
                     .unwrap_or(SnapshotData::plain(self.desired.host_spec.version));
-                self.snapshot.insert(data).survivor.clear();
+                self.snapshot.insert(data).survivor = None;
             }
             Recovery::KillMost | Recovery::KillEveryHost => {
                 if !self.checker.published {

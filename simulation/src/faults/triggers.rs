@@ -312,3 +312,23 @@ pub const FIRST_HOST_DIES: Trigger = Trigger {
         Some(())
     },
 };
+
+/// The controller has just noted whose data is wrong. The other hosts die, and the user asks for a recovery.
+pub const ONLY_WRONG_DATA_SURVIVES: Trigger = Trigger {
+    when: |world| {
+        world.machines().any(|machine| {
+            machine
+                .annotations()
+                .contains_key(names::DATA_DIFFERS_ANNOTATION)
+        })
+    },
+    then: |world| {
+        let is_sound = |at: &usize| {
+            world
+                .member_of(&world.hosts[*at])
+                .is_some_and(|member| member.diverged.is_none())
+        };
+        world.destroy((0..world.hosts.len()).filter(is_sound).collect());
+        world.recover(Recovery::FromSurvivor)
+    },
+};

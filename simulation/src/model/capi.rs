@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use quorate::api::capi::{Machine, MachineAddress, MachineCondition};
+use quorate::api::capi::{self, Cluster, Machine, MachineAddress, MachineCondition};
 use quorate::api::etcdadm_config::EtcdadmConfig;
 use quorate::api::names;
 use quorate::objects;
@@ -77,6 +77,11 @@ impl World {
     /// Returns whether a controller knows of a host, by its Machine or by its entry in the record.
     pub fn is_managed(&self, name: &str) -> bool {
         self.api.get::<Machine>(name).is_some() || self.pods.entry(name).is_some()
+    }
+
+    /// Returns whether Cluster API leaves a Machine alone.
+    pub(super) fn is_paused(&self, machine: &Machine) -> bool {
+        capi::is_paused(machine, self.api.get::<Cluster>(CLUSTER))
     }
 
     pub fn secret_text(&self, name: &str, key: &str) -> Option<&str> {
@@ -170,7 +175,7 @@ impl World {
     }
 
     pub(super) fn capi_tasks(&self, mut add: impl FnMut(Task, &str)) {
-        for machine in self.machines() {
+        for machine in self.machines().filter(|machine| !self.is_paused(machine)) {
             let name = machine.metadata.name.as_deref().unwrap_or_default();
             let reported = machine
                 .status

@@ -104,6 +104,8 @@ pub struct Etcd {
     pub old_revision_bytes: u64,
     /// What a restore has added to its revisions.
     pub revision_bump: i64,
+    /// The host whose data a restore has started from, and the revision of that data.
+    pub recovered_from: Option<(String, i64)>,
     ids: Random,
 }
 
@@ -262,6 +264,16 @@ impl Etcd {
                 self.index
             };
         }
+    }
+
+    /// Makes a client's write, if the cluster takes writes. Returns the index that the client is told is safe.
+    pub fn write(&mut self) -> Option<u64> {
+        if self.leader == 0 || !self.alarms.is_empty() {
+            return None;
+        }
+        self.index += 1;
+        self.replicate();
+        Some(self.index)
     }
 
     /// Returns whether a member of this version can join. It must be of the cluster's minor version or the next.

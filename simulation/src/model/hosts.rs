@@ -133,9 +133,10 @@ pub struct Host {
     pub unreachable: bool,
     /// aws/etcdadm-controller set it up, so it has neither the drain unit nor the guard.
     pub from_etcdadm: bool,
-    /// The last request to drain that its watch has seen.
-    pub seen_drain_request: Option<String>,
-    pub drained: bool,
+    /// The last request to stop a member that its watch has seen.
+    pub seen_stop_request: Option<String>,
+    /// The host has stopped its member, at the controller's request.
+    pub is_stopped: bool,
     /// The CA of its mailbox.
     pub mailbox: String,
     /// The snapshot that it has been sent.
@@ -175,7 +176,7 @@ impl Host {
     pub fn can_run(&self) -> bool {
         !self.off
             && !self.destroyed
-            && !self.drained
+            && !self.is_stopped
             && !self.pod.has_expired
             && self
                 .join_config()
@@ -353,7 +354,7 @@ impl World {
     }
 
     /// Returns the request that the host's drain unit has yet to act on.
-    pub(super) fn drain_request(&self, host: &Host) -> Option<&String> {
+    pub(super) fn member_stop_request(&self, host: &Host) -> Option<&String> {
         if host.from_etcdadm {
             return None;
         }
@@ -362,7 +363,7 @@ impl World {
         let request = etcd
             .keys
             .get("/quorate/drain")
-            .filter(|request| host.seen_drain_request.as_ref() != Some(request))?;
+            .filter(|request| host.seen_stop_request.as_ref() != Some(request))?;
         let ours = request
             .split(' ')
             .next()
@@ -378,8 +379,8 @@ impl World {
             .and_then(|(cluster, _)| self.clusters[cluster].keys.get("/quorate/drain"));
         let host = &mut self.hosts[at];
         host.off = true;
-        host.drained = false;
-        host.seen_drain_request = request.cloned();
+        host.is_stopped = false;
+        host.seen_stop_request = request.cloned();
         host.kube.started = false;
         if matches!(host.phase, Phase::Mailbox(_)) {
             host.phase = Phase::Booting;

@@ -191,7 +191,7 @@ impl Kind for Machine {
                 checker::deletion::teardown(world, new);
                 checker::machines::release(world, new);
             }
-            Some(_) => {}
+            Some(old) => checker::marks::annotations(world, old, new),
         }
     }
 

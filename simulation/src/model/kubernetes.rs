@@ -256,6 +256,9 @@ impl World {
         let Some(machine) = self.api.get::<Machine>(&host.name) else {
             return;
         };
+        if self.is_paused(machine) {
+            return;
+        }
         let has_node_ref = machine.node_name().is_some();
         if is_deleted(machine) {
             let skips_drain = machine

@@ -15,7 +15,7 @@ pub struct SnapshotData {
     pub version: Version,
     pub revision: i64,
     /// The host that it comes straight from, if any.
-    pub survivor: String,
+    pub survivor: Option<String>,
     keys: BTreeMap<String, String>,
     alarms: BTreeSet<Alarm>,
     bytes: u64,
@@ -27,7 +27,7 @@ impl SnapshotData {
         Self {
             version,
             revision: 7,
-            survivor: String::new(),
+            survivor: None,
             keys: [].into(),
             alarms: [].into(),
             bytes: 1 << 20,
@@ -45,7 +45,7 @@ impl World {
         Some(SnapshotData {
             version: member.version,
             revision: etcd.revision(member),
-            survivor: self.hosts[at].name.clone(),
+            survivor: Some(self.hosts[at].name.clone()),
             keys,
             alarms,
             bytes: etcd.bytes,
@@ -66,6 +66,7 @@ impl Etcd {
         self.keys = data.keys.clone();
         self.alarms = data.alarms.clone();
         self.bytes = data.bytes;
+        self.recovered_from = data.survivor.clone().map(|host| (host, data.revision));
         self.revision_bump = floor.max(data.revision);
     }
 }

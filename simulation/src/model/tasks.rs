@@ -22,8 +22,8 @@ pub enum Task {
     /// A member catches up. The number is the lag that it starts from.
     CatchUp(String, u64),
     EndDefragmenting(usize, u64),
-    Drain(String),
-    Undrain(String),
+    StopMember(String),
+    RestartMember(String),
     Rescue(String),
     /// A host's certificates run out, at this time.
     Expire(String, Time),
@@ -124,12 +124,12 @@ impl World {
                 Some(Task::Rescue(name()))
             };
         }
-        if host.drained {
-            return Some(Task::Undrain(name()));
+        if host.is_stopped {
+            return Some(Task::RestartMember(name()));
         }
         let member = etcd.member(id).filter(|member| etcd.in_touch(member))?;
-        if self.drain_request(host).is_some() {
-            return Some(Task::Drain(name()));
+        if self.member_stop_request(host).is_some() {
+            return Some(Task::StopMember(name()));
         }
         let is_stuck =
             member.learner && host.defect == Some(Defect::StuckLearner) && member.lag < 5000;
@@ -147,7 +147,7 @@ impl World {
             Task::Expire(_, expiry) => return expiry - self.now,
             Task::Pods(task, _) => return task.delay(&mut self.random),
             Task::Rescue(_) => return super::restore::RESCUE_DELAY,
-            Task::Undrain(_) => return 16 * SECOND,
+            Task::RestartMember(_) => return 16 * SECOND,
             Task::ForgetLeader(..) => return self.random.within(SECOND..MAX_STALE_LEADER_TIME),
             Task::Kubernetes(kubernetes::Task::ExpireLease, _) => return MINUTE,
             Task::Kubernetes(kubernetes::Task::MarkNodeUnknown, _) => return 50 * SECOND,
@@ -162,7 +162,7 @@ impl World {
             Task::Elect(_) | Task::RaiseVersion(_) => (2 * SECOND, 4 * SECOND),
             // The longest outlasts the controller's timeout for a member that is down.
             Task::EndDefragmenting(..) => (10 * SECOND, 600 * SECOND),
-            Task::Drain(_) => (300, 5 * SECOND),
+            Task::StopMember(_) => (300, 5 * SECOND),
             Task::ClusterDeletion(cluster_deletion::Task::RemoveWorker) => {
                 (20 * SECOND, 3 * MINUTE)
             }
@@ -212,13 +212,14 @@ impl World {
                     member.free_bytes = 0;
                 }
             }
-            Task::Drain(name) => {
+            Task::StopMember(name) => {
                 let at = index(&name);
-                self.hosts[at].seen_drain_request = self.drain_request(&self.hosts[at]).cloned();
-                self.hosts[at].drained = true;
-                self.count("host: drained");
+                self.hosts[at].seen_stop_request =
+                    self.member_stop_request(&self.hosts[at]).cloned();
+                self.hosts[at].is_stopped = true;
+                self.count("host: member stopped");
             }
-            Task::Undrain(name) => {
+            Task::RestartMember(name) => {
                 let at = index(&name);
                 let started = self.hosts[at].kube.started;
                 self.power_off(at);

@@ -194,9 +194,10 @@ fn switch_off_unmanaged_member(world: &mut World) -> Option<()> {
     if !says(world, "no Machine answers for it") {
         return None;
     }
-    let is_unmanaged_member = |host: &Host| {
-        !world.is_managed(&host.name) && world.member_of(host).is_some_and(|member| member.running)
-    };
+    let is_named =
+        |member: &Member| member.running && says(world, &format!("member {:x} ", member.id));
+    let is_unmanaged_member =
+        |host: &Host| !world.is_managed(&host.name) && world.member_of(host).is_some_and(is_named);
     let at = world.hosts.iter().position(is_unmanaged_member)?;
     world.hosts.remove(at);
     Some(())

@@ -2,11 +2,15 @@
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use quorate::api::capi::Machine;
+use quorate::api::reason::Reason;
 use quorate::api::restore::EtcdRestore;
 
-use crate::checker::restore::is_reachable_survivor;
+use crate::checker::status;
 use crate::model::World;
+use crate::model::capi::is_deleted;
 use crate::model::desired::Subject;
+use crate::model::etcd::Member;
 use crate::model::hosts::Host;
 use crate::model::pods::{Restorer, RestorerState};
 
@@ -30,27 +34,28 @@ fn respond(world: &mut World, restore: &EtcdRestore) -> Option<()> {
     let name = restore.name_any();
     let ready = restore.status.as_ref()?.conditions.first()?;
     let message = ready.message.as_deref()?;
-    let is_pods = world.desired.subject == Subject::Pods;
-    let is_hopeless = match ready.reason.as_deref()? {
-        "WaitingForConfirmation" if !is_confirmed(restore) && !has_visible_quorum(world) => {
+    let asks_for_confirmation = message.contains("oldHostsAreOff") && !is_confirmed(restore);
+    let offers_another_source = message.contains("choose another source");
+    let is_hopeless = match status::reason(ready)? {
+        Reason::WaitingForConfirmation if asks_for_confirmation && !has_visible_quorum(world) => {
             return switch_old_hosts_off(world, &name);
         }
-        "Fencing" if is_pods && !is_confirmed(restore) && has_pod_on_dead_node(world) => {
+        Reason::Fencing if asks_for_confirmation && has_pod_on_dead_node(world) => {
             confirm(world, &name);
             return Some(());
         }
-        "ClusterInDoubt" if world.checker.record_lost => {
-            return switch_doubted_hosts_off(world, message);
+        Reason::ClusterInDoubt => return switch_doubted_hosts_off(world, message),
+        Reason::NoSurvivor if message.contains("Name one") && named_survivor(restore).is_none() => {
+            return name_survivor(world, &name, message);
         }
-        "NoSurvivor" if message.contains("Name one") && !names_a_survivor(restore) => {
-            return name_survivor(world, &name);
+        Reason::RestoreFailed if offers_another_source => {
+            return delete_failed_restorer(world, &name);
         }
-        "RestoreFailed" if is_pods => return delete_failed_restorer(world, &name),
-        "Restoring" if is_pods && has_lost_survivor(world) => true,
-        "NoSurvivor" => !has_survivor(world),
-        "SnapshotNotFound" => world.snapshot.is_none(),
-        "VersionMismatch" => has_newer_data(world),
-        "RestoreConflict" => open_restores(world).count() > 1,
+        Reason::Restoring => offers_another_source && has_lost_survivor(world),
+        Reason::NoSurvivor => !has_survivor(world, restore),
+        Reason::SnapshotNotFound => world.snapshot.is_none(),
+        Reason::VersionMismatch => has_newer_data(world, restore, message),
+        Reason::RestoreConflict => open_restores(world).count() > 1,
         _ => false,
     };
     if !is_hopeless {
@@ -69,42 +74,102 @@ fn confirm(world: &mut World, restore: &str) {
     });
 }
 
-fn names_a_survivor(restore: &EtcdRestore) -> bool {
-    restore
-        .spec
-        .source
-        .survivor
-        .as_ref()
-        .is_some_and(|survivor| survivor.machine.is_some())
+fn named_survivor(restore: &EtcdRestore) -> Option<&String> {
+    restore.spec.source.survivor.as_ref()?.machine.as_ref()
+}
+
+/// Returns the old cluster's member on a host that the controller knows of.
+fn old_member<'a>(world: &'a World, host: &Host) -> Option<&'a Member> {
+    if !host.is_in(world.checker.committed) || !world.is_managed(&host.name) {
+        return None;
+    }
+    world.member_of(host)
 }
 
 /// Returns whether the old cluster has a quorum through a host that the manager can ask, so that an alarm could fence it.
 fn has_visible_quorum(world: &World) -> bool {
-    world.hosts.iter().any(|host| {
-        let has_quorum = host
-            .member_ref
-            .is_some_and(|(cluster, id)| world.clusters[cluster].read(id).is_ok());
-        has_quorum && is_reachable_survivor(world, host)
-    })
-}
-
-/// Returns whether a member answers that the restore could start from, or go on with.
-fn has_survivor(world: &World) -> bool {
-    let restores = &world.checker.restores;
-    let fits = |host: &Host| !restores.open || restores.survivor.as_ref() == Some(&host.name);
+    let Some(etcd) = world.checker.committed.map(|at| &world.clusters[at]) else {
+        return false;
+    };
+    let confirms =
+        |host: &Host| old_member(world, host).is_some_and(|member| etcd.read(member.id).is_ok());
     world
         .hosts
         .iter()
-        .any(|host| fits(host) && is_reachable_survivor(world, host))
+        .any(|host| confirms(host) && !host.unreachable)
 }
 
-/// Returns whether the snapshot or any member has a later minor version than the spec.
-fn has_newer_data(world: &World) -> bool {
-    let of_hosts = world.hosts.iter().map(|host| host.host_spec.version);
-    let of_snapshot = world.snapshot.iter().map(|snapshot| snapshot.version);
-    of_hosts
-        .chain(of_snapshot)
-        .any(|version| version.0 > world.desired.host_spec.version.0)
+/// Returns whether nothing speaks against a member's data.
+fn is_sound(world: &World, host: &Host) -> bool {
+    let Some((member, cluster)) = old_member(world, host).zip(world.checker.committed) else {
+        return false;
+    };
+    let is_accused = world.clusters[cluster]
+        .alarms
+        .iter()
+        .any(|alarm| alarm.name == "CORRUPT" && alarm.member_id == member.id);
+    let is_condemned = world
+        .pods
+        .entry(&host.name)
+        .is_some_and(|entry| entry.remediate);
+    member.diverged.is_none() && !is_accused && !is_condemned
+}
+
+/// Returns whether a sound member tells its revision, or its host offers its data.
+fn tells_revision(world: &World, at: usize) -> bool {
+    let host = &world.hosts[at];
+    let answers = world.member_of(host).is_some_and(|member| member.serving);
+    let stays = match host.subject {
+        Subject::Pods => world.keeps_its_volume(host),
+        _ => world
+            .api
+            .get::<Machine>(&host.name)
+            .is_some_and(|machine| !is_deleted(machine)),
+    };
+    is_sound(world, host) && stays && (answers || world.offer(at).is_some())
+}
+
+/// Returns whether a recovery could read a pod's volume.
+fn has_usable_volume(world: &World, host: &Host) -> bool {
+    let is_on_record = world
+        .pods
+        .entry(&host.name)
+        .is_some_and(|entry| entry.has_served());
+    is_on_record && !world.checker.record_lost && is_sound(world, host) && world.can_mount(host)
+}
+
+/// Returns whether there is a member that the restore could start from, or go on with.
+fn has_survivor(world: &World, restore: &EtcdRestore) -> bool {
+    let restores = &world.checker.restores;
+    let required = if restores.open {
+        restores.survivor.as_ref()
+    } else {
+        named_survivor(restore)
+    };
+    world.hosts.iter().enumerate().any(|(at, host)| {
+        required.is_none_or(|name| *name == host.name)
+            && (tells_revision(world, at) || has_usable_volume(world, host))
+    })
+}
+
+/// Returns whether the message names the version of a possible source, and the spec has an earlier minor version.
+fn has_newer_data(world: &World, restore: &EtcdRestore, message: &str) -> bool {
+    let mut versions: Vec<_> = world
+        .hosts
+        .iter()
+        .map(|host| host.host_spec.version)
+        .collect();
+    if restore.spec.source.survivor.is_none() {
+        versions = world
+            .snapshot
+            .iter()
+            .map(|snapshot| snapshot.version)
+            .collect();
+    }
+    let wanted = world.desired.host_spec.version;
+    versions
+        .iter()
+        .any(|version| version.0 > wanted.0 && message.contains(&format!("3.{}.", version.0)))
 }
 
 /// Switches the old cluster's hosts off, and says so in the EtcdRestore. A survivor stays on, unless it has a quorum alone.
@@ -128,6 +193,16 @@ fn switch_doubted_hosts_off(world: &mut World, message: &str) -> Option<()> {
         .iter()
         .find(|host| message.contains(&host.name) && host.can_run())?;
     let (cluster, _) = named.member_ref?;
+    // The cluster itself is rightly doubted only if most of its hosts or its voters are missing.
+    let with_member = world
+        .hosts
+        .iter()
+        .filter(|host| world.is_managed(&host.name) && host.member_ref.is_some());
+    let (own, others): (Vec<_>, Vec<_>) = with_member.partition(|host| host.is_in(Some(cluster)));
+    let has_most = own.len() > others.len() && 2 * own.len() > world.desired.replicas;
+    if !world.checker.record_lost || (Some(cluster) == world.checker.committed && has_most) {
+        return None;
+    }
     let hosts = (0..world.hosts.len()).filter(|at| world.hosts[*at].is_in(Some(cluster)));
     world.destroy(hosts.collect());
     Some(())
@@ -140,24 +215,17 @@ fn has_pod_on_dead_node(world: &World) -> bool {
         .any(|host| host.destroyed && host.pod.reported.has_node())
 }
 
-/// Asks again, for a member whose Node is alive. Without one, the user gives the recovery up.
-fn name_survivor(world: &mut World, restore: &str) -> Option<()> {
-    if has_survivor(world) {
+/// Asks again, for one of the listed members whose Node is alive. Without one, the user gives the recovery up.
+fn name_survivor(world: &mut World, restore: &str, message: &str) -> Option<()> {
+    if (0..world.hosts.len()).any(|at| tells_revision(world, at)) {
         return None;
     }
     world.api.remove::<EtcdRestore>(restore);
-    let is_usable = |host: &&Host| {
-        let is_sound = world
-            .member_of(host)
-            .is_some_and(|member| !member.learner && member.diverged.is_none());
-        is_sound && host.is_in(world.checker.committed) && world.keeps_its_volume(host)
-    };
-    if let Some(name) = world
+    let listed = world
         .hosts
         .iter()
-        .find(is_usable)
-        .map(|host| host.name.clone())
-    {
+        .find(|host| message.contains(&host.name) && has_usable_volume(world, host));
+    if let Some(name) = listed.map(|host| host.name.clone()) {
         world.count("edit: survivor named");
         world.recover_survivor(Some(&name));
     }

@@ -6,6 +6,7 @@ use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetStatus};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodStatus, Secret};
 use kube::ResourceExt;
 use quorate::api::network::host_of;
+use quorate::hosted::fingerprint;
 use quorate::objects;
 use serde_json::{Value, json};
 
@@ -14,6 +15,7 @@ use crate::checker;
 use crate::model::World;
 use crate::model::capi::is_deleted;
 use crate::model::desired::HostSpec;
+use crate::model::etcd::Etcd;
 use crate::model::hosts::{Defect, Host, JoinConfig, Phase};
 
 const REVISION_LABEL: &str = "controller-revision-hash";
@@ -93,10 +95,14 @@ fn crashed(message: &str) -> Value {
     with_container("Running", false, container)
 }
 
-/// Returns the revision of a StatefulSet's template, for which the product's own fingerprint stands in.
+/// Returns a hash of the template that a StatefulSet has now.
+fn template_hash(set: &StatefulSet) -> String {
+    fingerprint(&json!(set.spec.as_ref().map(|spec| &spec.template)))
+}
+
+/// Returns the hash of the template that the StatefulSet's controller has last seen.
 fn revision(set: &StatefulSet) -> Option<&String> {
-    set.annotations()
-        .get("controlplane.cluster.x-k8s.io/quorate-wanted")
+    set.status.as_ref()?.update_revision.as_ref()
 }
 
 fn is_observed(set: &StatefulSet) -> bool {
@@ -109,6 +115,18 @@ fn is_current(pod: &Pod, set: Option<&StatefulSet>) -> bool {
     set.is_some_and(|set| {
         objects::is_owned_by(pod, set) && pod.labels().get(REVISION_LABEL) == revision(set)
     })
+}
+
+/// Returns whether a pod is outdated or has lost its StatefulSet. Only the policy `Parallel` replaces one that is not ready.
+fn is_to_be_deleted(host: &Host, pod: &Pod, set: Option<&StatefulSet>) -> bool {
+    let Some(owner) = set.filter(|set| objects::is_owned_by(pod, *set)) else {
+        return true;
+    };
+    let policy = owner
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.pod_management_policy.as_deref());
+    !is_current(pod, set) && (policy == Some("Parallel") || host.pod.reported == PodState::Ready)
 }
 
 fn advertised_address(set: &StatefulSet) -> Option<IpAddr> {
@@ -130,7 +148,9 @@ impl World {
     /// Returns whether the member has a pod that is neither being deleted nor about to be.
     pub fn has_lasting_pod(&self, host: &Host) -> bool {
         let pod = self.api.get::<Pod>(&pod_name(&host.name));
-        pod.is_some_and(|pod| !is_deleted(pod) && is_current(pod, self.api.get(&host.name)))
+        let set = self.api.get::<StatefulSet>(&host.name);
+        set.is_some_and(is_observed)
+            && pod.is_some_and(|pod| !is_deleted(pod) && is_current(pod, set))
     }
 
     pub(super) fn member_pod_tasks(
@@ -141,7 +161,7 @@ impl World {
         mut add: impl FnMut(Task),
     ) {
         let has_work = match pod {
-            Some(pod) => !is_deleted(pod) && !is_current(pod, set),
+            Some(pod) => !is_deleted(pod) && is_to_be_deleted(host, pod, set),
             None => set.is_some(),
         };
         if has_work || set.is_some_and(|set| !is_observed(set)) {
@@ -153,10 +173,10 @@ impl World {
         let reported = host.pod.reported;
         if is_deleted(pod) {
             // A pod on a Node that is down stays until its kubelet is back.
-            if !host.off || !reported.has_node() {
+            if !host.is_node_lost() || !reported.has_node() {
                 return add(Task::StopPod);
             }
-        } else if host.off && reported == PodState::NodeLost {
+        } else if host.is_node_lost() && reported == PodState::NodeLost {
             add(Task::Evict);
         }
         match self.pod_state(host) {
@@ -165,6 +185,7 @@ impl World {
             Some(_) => {}
         }
         if host.join_config().is_some()
+            && !host.is_node_lost()
             && let Some(secret) = self.api.get::<Secret>(&host.name)
             && secret.metadata.resource_version != host.pod.secret_version
         {
@@ -177,7 +198,7 @@ impl World {
         if !host.pod.reported.has_node() && !self.can_mount(host) {
             return Some(PodState::Unschedulable);
         }
-        if host.off {
+        if host.is_node_lost() {
             return Some(PodState::NodeLost);
         }
         if host.join_config().is_some() {
@@ -197,8 +218,10 @@ impl World {
                 let etcd = &self.clusters[cluster];
                 etcd.member(id).is_some() && etcd.admits(host.host_spec.version)
             }
-            // Its peers know that it has had data.
-            None if join_config.token.is_some() => !host.pod.is_wiped,
+            // A peer would tell a wiped founder that it has had data.
+            None if join_config.token.is_some() => {
+                !host.pod.is_wiped || !self.has_running_peer(host)
+            }
             None if self.member_to_join(host, &join_config).is_some() => true,
             None => return Some(PodState::FindsNoCluster),
         };
@@ -207,6 +230,31 @@ impl World {
         } else {
             Some(PodState::Crashed)
         }
+    }
+
+    fn has_running_peer(&self, host: &Host) -> bool {
+        self.hosts.iter().any(|peer| {
+            peer.name != host.name && peer.partition == host.partition && peer.can_run()
+        })
+    }
+
+    /// Has a wiped founder start its cluster again, with the same ids and no data.
+    fn start_empty_cluster(&mut self, at: usize) -> Option<()> {
+        let host = &self.hosts[at];
+        let join_config = host.join_config()?;
+        let etcd = Etcd::new(
+            join_config.token.as_ref()?,
+            &join_config.members,
+            host.host_spec.version,
+        );
+        let id = etcd
+            .members
+            .iter()
+            .find(|member| member.name == host.name)?
+            .id;
+        self.hosts[at].member_ref = Some((self.clusters.len(), id));
+        self.clusters.push(etcd);
+        Some(())
     }
 
     /// Returns what etcd's `/readyz` makes of a container that has started.
@@ -239,7 +287,7 @@ impl World {
             self.api.edit(&name, |set: &mut StatefulSet| {
                 set.status = Some(StatefulSetStatus {
                     observed_generation: set.metadata.generation,
-                    update_revision: revision(set).cloned(),
+                    update_revision: Some(template_hash(set)),
                     ..StatefulSetStatus::default()
                 });
             });
@@ -247,7 +295,7 @@ impl World {
         let set = self.api.shared::<StatefulSet>(&name);
         match (self.api.get::<Pod>(&pod_name(&name)), set) {
             (None, Some(set)) => self.create_pod(at, &set),
-            (Some(pod), set) if !is_current(pod, set.as_deref()) => {
+            (Some(pod), set) if is_to_be_deleted(&self.hosts[at], pod, set.as_deref()) => {
                 self.api.delete::<Pod>(&pod_name(&name), self.now);
             }
             _ => {}
@@ -289,6 +337,15 @@ impl World {
         self.give_config(at, join_config);
         let host = &self.hosts[at];
         match host.member_ref {
+            None if host.pod.is_wiped
+                && host
+                    .join_config()
+                    .is_some_and(|config| config.token.is_some()) =>
+            {
+                let name = host.name.clone();
+                checker::pods::empty_cluster(self, &name);
+                self.start_empty_cluster(at);
+            }
             None => self.start_etcd(at),
             Some((cluster, id)) => {
                 if let Some(member) = self.clusters[cluster].member_mut(id) {

@@ -53,6 +53,8 @@ pub struct PodHost {
     formation: String,
     /// The version of the Secret that the pod has in its files.
     secret_version: Option<String>,
+    /// The Node's kubelet is down, and the pod's container runs on.
+    pub is_kubelet_down: bool,
     /// The certificates in the pod's files have run out.
     pub has_expired: bool,
     /// The volume has had a member's data, and has lost it.
@@ -98,6 +100,21 @@ impl Task {
     }
 }
 
+impl Host {
+    /// Returns whether the management cluster no longer hears from the Node of the member's volume.
+    pub fn is_node_lost(&self) -> bool {
+        self.off || self.pod.is_kubelet_down
+    }
+}
+
+/// Returns the address at which a Service leads to a member's pod, ready or not. A member is not ready until its peers reach it.
+fn member_address(service: &Service) -> Option<IpAddr> {
+    if service.spec.as_ref()?.publish_not_ready_addresses != Some(true) {
+        return None;
+    }
+    cluster_ip(service)
+}
+
 pub fn pod_name(host: &str) -> String {
     format!("{host}-0")
 }
@@ -130,7 +147,7 @@ impl World {
     pub(super) fn follow_services(&mut self) {
         for host in &mut self.hosts {
             if host.subject == Subject::Pods {
-                host.address = self.api.get::<Service>(&host.name).and_then(cluster_ip);
+                host.address = self.api.get::<Service>(&host.name).and_then(member_address);
             }
         }
     }
@@ -200,7 +217,7 @@ impl World {
     /// Returns whether a new pod could mount the host's volume.
     pub fn can_mount(&self, host: &Host) -> bool {
         let claim = self.api.get::<PersistentVolumeClaim>(&host.name);
-        !host.off && claim.is_some_and(|claim| !super::capi::is_deleted(claim))
+        !host.is_node_lost() && claim.is_some_and(|claim| !super::capi::is_deleted(claim))
     }
 
     pub(super) fn perform_pods(&mut self, task: Task, name: &str) {

@@ -111,9 +111,9 @@ impl World {
             .get::<Pod>(&Restorer::pod_name(&host.name))
             .is_none_or(is_deleted)
         {
-            return (!host.off || !restorer.has_node()).then_some(Task::RemoveRestorer);
+            return (!host.is_node_lost() || !restorer.has_node()).then_some(Task::RemoveRestorer);
         }
-        if host.off && restorer.state == RestorerState::Receiving {
+        if host.is_node_lost() && restorer.state == RestorerState::Receiving {
             return Some(Task::EvictRestorer);
         }
         let next = self.next_restorer_state(host, restorer)?;

@@ -1,4 +1,4 @@
-//! Deliberately broken planners. A checker that lets one of them pass proves nothing about the real one.
+//! The sabotages that break the planner.
 
 use k8s_openapi::jiff::Timestamp;
 use quorate::engine::membership::{
@@ -6,113 +6,8 @@ use quorate::engine::membership::{
     ReplaceReason, Step, Wait,
 };
 
-use crate::{history, model, runner};
-
-/// Each sabotage must be caught within so many histories.
-const HISTORIES: u64 = 2000;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sabotage {
-    RemoveWithoutQuorum,
-    PromoteEarly,
-    FormAgain,
-    RemoveTheLeader,
-    ReleaseAMember,
-    DeleteWithoutQuorum,
-    ForgetFollowers,
-    ReplaceUnasked,
-    HealTheCutOff,
-    SurgeTooFar,
-    IgnoreComponents,
-    SkipEvacuation,
-    PromoteUnproven,
-    IgnoreNodeReadiness,
-    IgnoreMarks,
-    /// Every deletion seems to be forced. `fakes::api_server` does this one, and the next.
-    ForceDeletion,
-    /// The control plane's Machines are hidden from an EtcdadmCluster that was made again.
-    ForgetTheControlPlane,
-    /// A host that cannot be reached seems to say that it has no leader. `fakes::etcd` does this one.
-    TakeSilenceForDeath,
-    /// The old cluster only seems to have a fence. `fakes::etcd` does this one.
-    ForgeAFence,
-    /// While a CA is missing, so seem the Machines that it has signed for. `fakes::api_server` does this one.
-    StartOver,
-    /// Hosts of an earlier spec seem to be up to date.
-    NeverRollOut,
-    /// Certificates never seem to be due for renewal.
-    NeverRenew,
-    /// A cluster that is settled gets a request all the same.
-    Fidget,
-    /// Every requeue takes as long as the resync. `manager` does this one.
-    Oversleep,
-    /// The old cluster seems to stand still while a recovery from a survivor is asked for. `fakes::etcd` does this one.
-    HideTheQuorum,
-    /// A Cluster seems to have no workers. `fakes::api_server` does this one, and the next.
-    IgnoreWorkers,
-    /// Once the Cluster has been deleted, the controller's deletions have no effect.
-    NeverFinishDeleting,
-    /// A member that is down is replaced without a wait.
-    HealAtOnce,
-    /// Pods are restarted without a wait for the one before.
-    RestartAtOnce,
-    /// A member is stopped without its having left etcd.
-    ReleaseAPod,
-    /// The model of etcd drops its last writes when leadership moves. `fakes::etcd` does this one,
-    /// and the next two.
-    DropAWrite,
-    /// All members seem to have the same hash.
-    HideWrongData,
-    /// A fenced cluster seems to have no alarm, and much to win back.
-    HideAFence,
-    /// The old cluster is asked to remove a member while a restore is under way.
-    MeddleInARestore,
-    /// No host seems to be older than the present phase of a rotation. `fakes::api_server` does
-    /// this one, and the next.
-    HurryARotation,
-    /// Machines seem to run the Kubernetes version that the spec asks for.
-    MisreadVersions,
-}
-
-const EXPECTED: &[(Sabotage, &str)] = &[
-    (Sabotage::HideTheQuorum, "durability"),
-    (Sabotage::IgnoreWorkers, "rule 10"),
-    (Sabotage::NeverFinishDeleting, "deletion"),
-    (Sabotage::RestartAtOnce, "rule 1"),
-    (Sabotage::ReleaseAPod, "rule 4"),
-    (Sabotage::HealAtOnce, "healing"),
-    (Sabotage::RemoveWithoutQuorum, "rule 1"),
-    (Sabotage::PromoteEarly, "rule 2"),
-    (Sabotage::FormAgain, "rule 3"),
-    (Sabotage::RemoveTheLeader, "rule 4"),
-    (Sabotage::ReleaseAMember, "rule 4"),
-    (Sabotage::DeleteWithoutQuorum, "rule 5"),
-    (Sabotage::ForgetFollowers, "rule 6"),
-    (Sabotage::StartOver, "rule 7"),
-    (Sabotage::ReplaceUnasked, "rule 8"),
-    (Sabotage::ForceDeletion, "rule 10"),
-    (Sabotage::ForgetTheControlPlane, "rule 10"),
-    (Sabotage::HealTheCutOff, "rule 11"),
-    (Sabotage::TakeSilenceForDeath, "rule 11"),
-    (Sabotage::IgnoreMarks, "rule 12"),
-    (Sabotage::SurgeTooFar, "limits"),
-    (Sabotage::IgnoreComponents, "availability"),
-    (Sabotage::SkipEvacuation, "rule 4"),
-    (Sabotage::PromoteUnproven, "rule 12"),
-    (Sabotage::IgnoreNodeReadiness, "rule 12"),
-    (Sabotage::ForgeAFence, "rule 9"),
-    (Sabotage::DropAWrite, "durability"),
-    (Sabotage::HideWrongData, "wrong data"),
-    (Sabotage::MeddleInARestore, "restore"),
-    (Sabotage::HideAFence, "fence"),
-    (Sabotage::HurryARotation, "trust"),
-    (Sabotage::MisreadVersions, "skew"),
-    (Sabotage::NeverRenew, "renewal"),
-    (Sabotage::NeverRollOut, "convergence"),
-    (Sabotage::NeverRollOut, "upkeep"),
-    (Sabotage::Oversleep, "waking"),
-    (Sabotage::Fidget, "quiet"),
-];
+use super::Sabotage;
+use crate::model;
 
 /// Returns the product's plan, or what the world's sabotage makes of it.
 pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
@@ -282,48 +177,4 @@ fn forget_reason(observed: &mut Observed, reason: ReplaceReason) {
     for host in &mut observed.hosts {
         host.replace_reasons.retain(|other| *other != reason);
     }
-}
-
-/// Tries the sabotages whose names contain `filter`.
-pub fn run(filter: &str) -> Result<(), String> {
-    let mut selected = EXPECTED.to_vec();
-    selected.retain(|(sabotage, _)| format!("{sabotage:?}").contains(filter));
-    if selected.is_empty() {
-        return Err(format!("no sabotage has {filter} in its name"));
-    }
-    let mut failures = Vec::new();
-    for result in runner::parallel_map(&selected, |&(sabotage, rule)| catch(sabotage, rule)) {
-        match result {
-            Ok(line) => println!("{line}"),
-            Err(failure) => failures.push(failure),
-        }
-    }
-    if failures.is_empty() {
-        return Ok(());
-    }
-    Err(failures.join("; "))
-}
-
-/// Describes the first history in which the checker catches a sabotage under `rule`.
-fn catch(sabotage: Sabotage, rule: &str) -> Result<String, String> {
-    for seed in 0..HISTORIES {
-        let mut world = history::draw(seed, false);
-        world.sabotage = Some(sabotage);
-        let violation = runner::finish(world).checker.violation;
-        // One broken rule can lead to the breaking of another, so this looks for the very one.
-        let Some(violation) = violation.filter(|violation| violation.rule == rule) else {
-            continue;
-        };
-        let unsabotaged = runner::finish(history::draw(seed, false));
-        if unsabotaged.checker.violation.is_some() {
-            return Err(format!("seed {seed} fails without sabotage too"));
-        }
-        return Ok(format!(
-            "{sabotage:?}: caught at seed {seed}: {rule}: {}",
-            violation.text
-        ));
-    }
-    Err(format!(
-        "{sabotage:?} broke {rule} unnoticed in {HISTORIES} histories"
-    ))
 }
