@@ -28,7 +28,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 
 pub use self::backoff::{Backoff, backoff};
-pub use self::driver::STEPS;
+pub use self::driver::WRITES_IN_FLIGHT;
 pub use self::events::publish_event;
 use self::metrics::ObjectMetrics;
 use crate::api::extras::Extras;

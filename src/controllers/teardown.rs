@@ -50,7 +50,7 @@ pub(super) struct DeletionOrder {
 
 /// What becomes of an object in this pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Deletion {
+enum DeletionDecision {
     /// The object is reconciled as usual: it is not deleted, or its deletion waits for its Cluster.
     Reconcile,
     /// The object is left alone until its next change.
@@ -67,13 +67,13 @@ pub(super) async fn reconcile_delete<K: MachineOwner, Observed>(
     now: Timestamp,
 ) -> Result<Option<Observation<Observed, K::Status>>, Error> {
     let deletion = decide(object, cluster, machines.namespace).await?;
-    if deletion == Deletion::Wait {
+    if deletion == DeletionDecision::Wait {
         return Ok(Some(Observation::Skip {
             recheck_after: Some(UNWATCHED),
         }));
     }
     let goes_with_cluster = K::GOES_WITH_CLUSTER && cluster.is_some_and(capi::is_deleting);
-    if deletion == Deletion::Reconcile && !goes_with_cluster {
+    if deletion == DeletionDecision::Reconcile && !goes_with_cluster {
         return Ok(None);
     }
     let Some(awaited) = tear_down(object, cluster, machines).await? else {
@@ -112,18 +112,18 @@ async fn decide<K: MachineOwner>(
     object: &K,
     cluster: Option<&Cluster>,
     namespace: &Namespace,
-) -> Result<Deletion, Error> {
+) -> Result<DeletionDecision, Error> {
     if !capi::is_deleting(object) {
-        return Ok(Deletion::Reconcile);
+        return Ok(DeletionDecision::Reconcile);
     }
     let Some(cluster) = cluster else {
-        return Ok(Deletion::TearDown);
+        return Ok(DeletionDecision::TearDown);
     };
     if capi::is_deleting(cluster)
         || is_forced(object)
         || !is_in_use(object, cluster, namespace).await?
     {
-        return Ok(Deletion::TearDown);
+        return Ok(DeletionDecision::TearDown);
     }
     // Until this finalizer is gone, the garbage collector would delete whatever Quorate makes.
     let was_foreground = remove_finalizer(object, "foregroundDeletion", namespace).await?;
@@ -131,9 +131,9 @@ async fn decide<K: MachineOwner>(
     // the Cluster.
     let has_finalizer = object.finalizers().iter().any(|name| name == K::FINALIZER);
     if was_foreground || !has_finalizer {
-        return Ok(Deletion::Wait);
+        return Ok(DeletionDecision::Wait);
     }
-    Ok(Deletion::Reconcile)
+    Ok(DeletionDecision::Reconcile)
 }
 
 /// Rule 10: what has the data or the keys of a Cluster that has served goes only with that Cluster.

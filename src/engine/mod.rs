@@ -26,4 +26,4 @@ pub use backend::Backend;
 pub use plan::{Plan, PlanBuilder, Stage};
 pub use secrets::{CaError, EtcdCas, Secrets};
 pub use setup::{create_keys, may_create_cas};
-pub use state::{Clients, EtcdState, HostDetails, HostState, Salvage};
+pub use state::{Clients, EtcdState, HostDetails, HostState, SurvivorData};

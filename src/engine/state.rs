@@ -81,12 +81,12 @@ pub struct HostDetails {
     pub certificate_expiry: Option<Timestamp>,
     /// Whether the member may run with the CAs of an earlier phase of their rotation.
     pub has_old_cas: bool,
-    pub salvage: Salvage,
+    pub survivor_data: SurvivorData,
 }
 
 /// How a host's data can be had while its member does not answer.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Salvage {
+pub enum SurvivorData {
     #[default]
     Impossible,
     /// A host that is up offers its data, a while after it has started without a quorum.

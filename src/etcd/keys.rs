@@ -1,4 +1,4 @@
-//! What the controller and the hosts leave for each other in etcd itself. `bootstrap/drain.sh` and
+//! What the controller and the hosts leave for each other in etcd itself. `bootstrap/stop_request.sh` and
 //! `bootstrap/follower/follow.sh` are the other side.
 
 use std::net::IpAddr;
@@ -14,8 +14,8 @@ pub const PREFIX: &str = "/quorate/";
 pub const MAX_KEYS: i64 = 500;
 /// Holds a random id that tells this cluster's history from any other, even one with the same cluster id.
 pub const FORMATION_KEY: &str = "/quorate/formation";
-pub const DRAIN_KEY: &str = "/quorate/drain";
-pub const FOLLOWERS: &str = "/quorate/followers/";
+pub const STOP_REQUEST_KEY: &str = "/quorate/drain";
+pub const ENDPOINT_FOLLOWERS: &str = "/quorate/followers/";
 
 /// What a control-plane host says that it has on its disk.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,7 +33,7 @@ impl FollowerReport {
                 .filter_map(move |word| word.strip_prefix(prefix))
         };
         Some(Self {
-            host_name: key.strip_prefix(FOLLOWERS)?.into(),
+            host_name: key.strip_prefix(ENDPOINT_FOLLOWERS)?.into(),
             members: words("member=")
                 .filter_map(|id| u64::from_str_radix(id, 16).ok())
                 .collect(),
@@ -44,14 +44,14 @@ impl FollowerReport {
     }
 
     pub fn key(&self) -> String {
-        format!("{FOLLOWERS}{}", self.host_name)
+        format!("{ENDPOINT_FOLLOWERS}{}", self.host_name)
     }
 }
 
 /// Asks a member's host to stop etcd.
-pub fn drain(StopRequest { id, asked }: StopRequest) -> Change {
+pub fn stop_request(StopRequest { id, asked }: StopRequest) -> Change {
     Change::Put {
-        key: DRAIN_KEY.into(),
+        key: STOP_REQUEST_KEY.into(),
         value: format!("{id:x} {}", asked.as_millisecond()),
     }
 }
@@ -61,13 +61,13 @@ pub fn drain(StopRequest { id, asked }: StopRequest) -> Change {
 pub fn from_role(name: &str) -> Option<(String, String)> {
     let (key, value) = name
         .split_once(' ')
-        .filter(|(key, _)| key.starts_with(FOLLOWERS))?;
+        .filter(|(key, _)| key.starts_with(ENDPOINT_FOLLOWERS))?;
     Some((key.into(), value.into()))
 }
 
 impl MemberList {
-    pub fn drain(&self) -> Option<StopRequest> {
-        let (_, value) = self.keys.iter().find(|(key, _)| key == DRAIN_KEY)?;
+    pub fn stop_request(&self) -> Option<StopRequest> {
+        let (_, value) = self.keys.iter().find(|(key, _)| key == STOP_REQUEST_KEY)?;
         let (id, time) = value.split_once(' ')?;
         Some(StopRequest {
             id: u64::from_str_radix(id, 16).ok()?,
@@ -78,7 +78,7 @@ impl MemberList {
     }
 
     /// Returns the followers' reports. A report is words such as `member=ID` and `address=IP`. Others are left for later versions.
-    pub fn followers(&self) -> Vec<FollowerReport> {
+    pub fn endpoint_followers(&self) -> Vec<FollowerReport> {
         self.keys
             .iter()
             .filter_map(|(key, value)| FollowerReport::parse(key, value))
@@ -98,10 +98,10 @@ mod tests {
                 .unwrap();
         let member_list = MemberList {
             members: Vec::new(),
-            keys: vec![(DRAIN_KEY.into(), "ff 1500".into()), role],
+            keys: vec![(STOP_REQUEST_KEY.into(), "ff 1500".into()), role],
         };
         assert_eq!(
-            member_list.drain(),
+            member_list.stop_request(),
             Some(StopRequest {
                 id: 0xff,
                 asked: Timestamp::from_millisecond(1500).unwrap()
@@ -109,7 +109,7 @@ mod tests {
         );
         let addresses = vec!["2001:db8::1".parse().unwrap()];
         assert_eq!(
-            member_list.followers(),
+            member_list.endpoint_followers(),
             [FollowerReport {
                 host_name: "cp-1".into(),
                 members: vec![0xff, 0xa0],

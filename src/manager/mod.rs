@@ -35,7 +35,7 @@ use watch::Scope;
 use wiring::Controllers;
 
 use crate::api::crds::Provider;
-use crate::controllers::STEPS;
+use crate::controllers::WRITES_IN_FLIGHT;
 use crate::pki::PkiError;
 use crate::snapshots::{ROOT, SnapshotError, StoreClient};
 
@@ -135,7 +135,7 @@ pub async fn run(options: Options) -> Result<(), ManagerError> {
     };
     let stop = async {
         future::select(pin!(terminate.recv()), pin!(interrupt.recv())).await;
-        timeout(SHUTDOWN_GRACE, STEPS.write()).await.ok()
+        timeout(SHUTDOWN_GRACE, WRITES_IN_FLIGHT.write()).await.ok()
     };
     // Holding this lock proves that no step is under way, and keeps a new one from starting.
     let steps_lock = tokio::select! {

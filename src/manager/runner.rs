@@ -85,7 +85,7 @@ struct ObjectState<M> {
 }
 
 /// How a pass ended, and what follows from that.
-struct Outcome {
+struct PassResult {
     /// The value of the label `result` in the metrics.
     result: &'static str,
     action: Action,
@@ -121,14 +121,18 @@ impl<M: Default> ObjectState<M> {
     }
 
     /// Records and logs the end of a pass. `object` names the object in the log.
-    fn finish(&mut self, object: &str, ended: Result<Result<Action, Error>, Panicked>) -> Outcome {
+    fn finish(
+        &mut self,
+        object: &str,
+        ended: Result<Result<Action, Error>, Panicked>,
+    ) -> PassResult {
         match ended {
-            Ok(Ok(action)) => Outcome {
+            Ok(Ok(action)) => PassResult {
                 result: "success",
                 action,
                 update: self.record_success(),
             },
-            Ok(Err(error)) if error.is_routine() => Outcome {
+            Ok(Err(error)) if error.is_routine() => PassResult {
                 result: "retry",
                 action: self.record_failure(None),
                 update: None,
@@ -136,7 +140,7 @@ impl<M: Default> ObjectState<M> {
             Ok(Err(error)) => {
                 tracing::warn!(object, "{error}");
                 let cause = failure::unreadable(&error);
-                Outcome {
+                PassResult {
                     result: "error",
                     action: self.record_failure(cause.as_ref()),
                     update: cause.map(StatusUpdate::Failing),
@@ -146,7 +150,7 @@ impl<M: Default> ObjectState<M> {
                 tracing::error!(object, "the pass panicked");
                 let cause = panicked.into();
                 self.memory = M::default();
-                Outcome {
+                PassResult {
                     result: "panic",
                     action: self.record_failure(Some(&cause)),
                     update: Some(StatusUpdate::Failing(cause)),

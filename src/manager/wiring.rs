@@ -58,7 +58,7 @@ pub struct Controllers {
 }
 
 /// A kind whose objects own Machines.
-trait Owner: Kind + Unpin {
+trait MachineOwnerKind: Kind + Unpin {
     /// The label that has the owner's name, on the objects that it owns.
     const LABEL: &str;
     type Memory: Default + Send + 'static;
@@ -76,7 +76,7 @@ trait Owner: Kind + Unpin {
     fn clients(memory: &Self::Memory) -> (&Arc<Dialler>, Option<&Arc<Workload>>);
 }
 
-impl Owner for EtcdadmCluster {
+impl MachineOwnerKind for EtcdadmCluster {
     const LABEL: &str = names::ETCD_CLUSTER_LABEL;
     type Memory = etcdadm_cluster::Memory;
 
@@ -107,7 +107,7 @@ impl Owner for EtcdadmCluster {
     }
 }
 
-impl Owner for QuorateControlPlane {
+impl MachineOwnerKind for QuorateControlPlane {
     const LABEL: &str = names::QUORATE_LABEL;
     type Memory = control_plane::Memory;
 
@@ -155,7 +155,7 @@ impl Controllers {
         }
     }
 
-    async fn owners<K: Owner>(&self, term: &Term) {
+    async fn owners<K: MachineOwnerKind>(&self, term: &Term) {
         let (discovered, kinds) = mpsc::unbounded();
         let (wake, wakes) = mpsc::unbounded();
         let scope = &self.scope;

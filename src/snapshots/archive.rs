@@ -48,7 +48,7 @@ pub struct SnapshotInfo {
 
 /// The result of deleting a snapshot.
 #[derive(Debug, PartialEq)]
-pub enum Deletion {
+pub enum DeleteResult {
     Done,
     /// The bucket's lock or retention policy keeps the snapshot for now.
     Locked,
@@ -140,8 +140,8 @@ impl Archive {
                 break;
             }
             match self.delete(&key).await {
-                Ok(Deletion::Done) => break,
-                Ok(Deletion::Locked) | Err(SnapshotError::Refused(..)) => {
+                Ok(DeleteResult::Done) => break,
+                Ok(DeleteResult::Locked) | Err(SnapshotError::Refused(..)) => {
                     key = self.key(&format!("{stem}-{next}"))
                 }
                 Err(error) => return Err(error),
@@ -223,18 +223,18 @@ impl Archive {
 
     /// Deletes a snapshot's files. The manifest goes last: without its file it counts for nothing,
     /// and it is the smaller thing to leave behind in a crash.
-    pub async fn delete(&self, key: &str) -> Result<Deletion, SnapshotError> {
+    pub async fn delete(&self, key: &str) -> Result<DeleteResult, SnapshotError> {
         for key in secrets_key(key)
             .into_iter()
             .chain([key.into(), format!("{key}{MANIFEST_SUFFIX}")])
         {
             match self.client.objects.delete(&self.client.path(&key)?).await {
                 Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) if is_locked(&error) => return Ok(Deletion::Locked),
+                Err(error) if is_locked(&error) => return Ok(DeleteResult::Locked),
                 Err(error) => return Err(self.client.failed(error)),
             }
         }
-        Ok(Deletion::Done)
+        Ok(DeleteResult::Done)
     }
 
     /// Returns a whole file, unless it is missing or larger than `limit`.

@@ -14,7 +14,7 @@ mod secrets;
 #[cfg(test)]
 mod tests;
 
-pub use archive::{Archive, Deletion, Destination};
+pub use archive::{Archive, DeleteResult, Destination};
 pub use client::{ROOT, S3Credentials, StoreClient};
 pub use error::SnapshotError;
 pub use keys::Keys;

@@ -95,7 +95,9 @@ async fn run(
                     Archive::open(namespace, &store).await?.read(&key).await?
                 }
                 TransferSource::Member(member) => verified(dialler.snapshot(&member).await?),
-                TransferSource::Rescue(host) => verified(dialler.rescue(&host).await?),
+                TransferSource::OfferedData(host) => {
+                    verified(dialler.fetch_offered_data(&host).await?)
+                }
             };
             dialler
                 .upload(&host, compressed(snapshot))

@@ -20,7 +20,7 @@ pub enum TransferSource {
     /// A member that runs.
     Member(Endpoint),
     /// A host whose etcd does not answer.
-    Rescue(Endpoint),
+    OfferedData(Endpoint),
 }
 
 #[derive(Clone)]

@@ -256,7 +256,7 @@ impl TransferApi for FakeEtcdClient {
         Some(offer.ok()??.revision)
     }
 
-    async fn rescue(&self, _: &Endpoint) -> Result<Chunks, EtcdError> {
+    async fn fetch_offered_data(&self, _: &Endpoint) -> Result<Chunks, EtcdError> {
         unimplemented!("`FakeTransfers` moves snapshots without streams")
     }
 

@@ -84,7 +84,7 @@ fn run(world: &mut World, job: TransferJob) -> Result<Findings, Reason> {
                 TransferSource::Member(endpoint) => connect(world, &endpoint)
                     .ok()
                     .and_then(|at| world.data_on(at)),
-                TransferSource::Rescue(endpoint) => {
+                TransferSource::OfferedData(endpoint) => {
                     reachable_host(world, &endpoint).and_then(|at| world.offer(at))
                 }
             };

@@ -31,7 +31,7 @@ impl Applied {
     }
 }
 
-pub enum Outcome {
+pub enum DryRunResult {
     Applied(Box<Applied>),
     /// The API server refuses the object, for this reason.
     Refused(String),
@@ -43,16 +43,16 @@ pub async fn apply(
     client: &Client,
     manifest: &Manifest,
     namespace: &str,
-) -> Result<Outcome, ApiError> {
+) -> Result<DryRunResult, ApiError> {
     match send_dry_run(client, manifest, namespace).await {
-        Ok(applied) => Ok(Outcome::Applied(Box::new(applied))),
+        Ok(applied) => Ok(DryRunResult::Applied(Box::new(applied))),
         Err(kube::Error::Api(status))
             if status.is_forbidden() && status.message.contains(" cannot ") =>
         {
-            Ok(Outcome::Forbidden(status.message))
+            Ok(DryRunResult::Forbidden(status.message))
         }
         Err(kube::Error::Api(status)) if (400..500).contains(&status.code) => {
-            Ok(Outcome::Refused(cause(&status.message).into()))
+            Ok(DryRunResult::Refused(cause(&status.message).into()))
         }
         Err(error) => Err(ApiError::new(
             format!("try {} {}", manifest.kind.kind, manifest.name),

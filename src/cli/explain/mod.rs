@@ -27,7 +27,7 @@ use crate::controllers::explain::{Explanation, Finding, Observer};
 use crate::controllers::{self, control_plane, etcdadm_cluster, hosted_control_plane};
 use crate::machines::Machines;
 use crate::machines::provider::Providers;
-use dry_run::{Applied, Outcome};
+use dry_run::{Applied, DryRunResult};
 pub use manifests::ManifestError;
 use report::Report;
 use view::View;
@@ -81,15 +81,17 @@ pub async fn run(options: Options) -> Result<ExitCode, CommandError> {
             || restore::is_restore(&manifest.kind.group, &manifest.kind.kind);
         let mut report = Report::new(label);
         match dry_run::apply(&connection.client, manifest, namespace).await? {
-            Outcome::Applied(outcome) => {
+            DryRunResult::Applied(outcome) => {
                 applied.push(*outcome);
                 continue;
             }
-            Outcome::Refused(why) => report.fail(format_args!("The API server refuses it: {why}")),
-            Outcome::Forbidden(why) if ours => {
+            DryRunResult::Refused(why) => {
+                report.fail(format_args!("The API server refuses it: {why}"))
+            }
+            DryRunResult::Forbidden(why) if ours => {
                 report.fail(format_args!("A dry run takes the right to write: {why}"))
             }
-            Outcome::Forbidden(why) => report.say(format_args!(
+            DryRunResult::Forbidden(why) => report.say(format_args!(
                 "It is left out, since you may not try it: {why}"
             )),
         }

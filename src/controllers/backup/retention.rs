@@ -12,7 +12,7 @@ use crate::api::restore::EtcdRestore;
 use crate::api::{capi, non_blank};
 use crate::members::lineage;
 use crate::objects::Namespace;
-use crate::snapshots::{Archive, Deletion, SnapshotError};
+use crate::snapshots::{Archive, DeleteResult, SnapshotError};
 
 const DEFAULT_COUNT: i32 = 10;
 /// The kinds of snapshot that expire.
@@ -89,7 +89,7 @@ async fn delete(
         if object.is_some_and(|snapshot| snapshot.labels().contains_key(UPGRADE_LABEL)) {
             continue;
         }
-        if archive.delete(&manifest.key).await? == Deletion::Locked {
+        if archive.delete(&manifest.key).await? == DeleteResult::Locked {
             locked += 1;
             if locked == MAX_LOCKED {
                 break;

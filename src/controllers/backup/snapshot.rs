@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::legacy;
 use super::slots::TransferSlots;
-use super::transfer::{self, Stage};
+use super::transfer::{self, TransferState};
 use crate::api::backup::{
     EtcdSnapshot, EtcdSnapshotStatus, SNAPSHOT_RECORD_ANNOTATION, SnapshotRecord, Trigger,
 };
@@ -37,7 +37,7 @@ const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
 pub struct Memory {
     /// The UID and generation that the rest is about.
     subject: (Option<String>, Option<i64>),
-    job: Option<(watch::Receiver<Stage>, RemoteHandle<()>)>,
+    job: Option<(watch::Receiver<TransferState>, RemoteHandle<()>)>,
     /// The last failure, and when to try again.
     last_failure: Option<(Cause, Instant)>,
     /// How many attempts have failed after they put members to work.
@@ -105,7 +105,7 @@ impl<S: Fn(Job)> Pass<'_, S> {
             let status = pending_status(context, cause.clone());
             return Conclusion::new(status, Some(*retry_at - Instant::now()));
         }
-        let (sender, stage) = watch::channel(Stage::Preparing);
+        let (sender, stage) = watch::channel(TransferState::Preparing);
         let namespace = context.namespace.clone();
         let object = context.object.clone();
         let slots = self.slots.clone();
@@ -167,23 +167,23 @@ impl<S: Fn(Job)> Controller for Pass<'_, S> {
         let stage = stage.borrow().clone();
         Ok(match stage {
             // What went wrong last time stands until it is known to be over.
-            Stage::Preparing => Conclusion::without_status(Some(PROGRESS_PERIOD)),
-            Stage::Queued => {
+            TransferState::Preparing => Conclusion::without_status(Some(PROGRESS_PERIOD)),
+            TransferState::Queued => {
                 let message = "It waits for other snapshots to finish.";
                 let cause = Cause::new(Severity::Info, Reason::Queued, message);
                 Conclusion::new(pending_status(&context, cause), Some(PROGRESS_PERIOD))
             }
-            Stage::Streaming(percent) => {
+            TransferState::Streaming(percent) => {
                 let cause = Cause::new(Severity::Info, Reason::InProgress, "It is being taken.");
                 let mut status = pending_status(&context, cause);
                 status.progress_percent = Some(percent);
                 Conclusion::new(status, Some(PROGRESS_PERIOD))
             }
-            Stage::Failed { cause, was_costly } => {
+            TransferState::Failed { cause, was_costly } => {
                 let delay = self.memory.note_failure(&cause, was_costly);
                 Conclusion::new(pending_status(&context, cause), Some(delay))
             }
-            Stage::Done(record) => {
+            TransferState::Done(record) => {
                 store_record(&context, &record).await?;
                 Conclusion::without_status(None)
             }

@@ -28,7 +28,7 @@ use crate::snapshots::{Archive, Destination, SnapshotError, cluster_secrets};
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Stage {
+pub enum TransferState {
     Preparing,
     Queued,
     /// The member is being read. The number is the percentage done.
@@ -59,19 +59,19 @@ pub async fn run(
     namespace: &Namespace,
     object: &EtcdSnapshot,
     slots: &TransferSlots,
-    stage: &watch::Sender<Stage>,
+    stage: &watch::Sender<TransferState>,
 ) {
     let end = match panics::catch(take(namespace, object, slots, stage))
         .await
         .unwrap_or_else(|panic| Err(panic.into()))
     {
-        Ok(record) => Stage::Done(Box::new(record)),
+        Ok(record) => TransferState::Done(Box::new(record)),
         Err(cause) => {
             // A comparison has every member read all its data.
             let was_compared =
                 matches!(cause.reason, Reason::DataDiffers | Reason::DataUnconfirmed);
-            let was_costly = was_compared || matches!(*stage.borrow(), Stage::Streaming(_));
-            Stage::Failed { cause, was_costly }
+            let was_costly = was_compared || matches!(*stage.borrow(), TransferState::Streaming(_));
+            TransferState::Failed { cause, was_costly }
         }
     };
     stage.send_replace(end);
@@ -81,7 +81,7 @@ async fn take(
     namespace: &Namespace,
     object: &EtcdSnapshot,
     slots: &TransferSlots,
-    stage: &watch::Sender<Stage>,
+    stage: &watch::Sender<TransferState>,
 ) -> Result<SnapshotRecord, Cause> {
     let cluster = &object.spec.cluster_name;
     let mut backup_target = require_target(namespace, cluster).await?;
@@ -104,7 +104,7 @@ async fn take(
     let mut source_member = require_source(namespace, &backup_target, &dialler).await?;
     let mut slot = slots.request(&namespace.name);
     if !slot.is_granted() {
-        stage.send_replace(Stage::Queued);
+        stage.send_replace(TransferState::Queued);
         slot.wait().await;
         backup_target = require_target(namespace, cluster).await?;
         taken_at = Timestamp::now();
@@ -147,7 +147,7 @@ async fn take(
     let chunks = source.inspect_ok(|chunk| {
         progress.send_modify(|progress| progress.bytes += chunk.len() as u64);
         let percent = progress.borrow().bytes * 100 / watched.database_bytes.max(1);
-        stage.send_replace(Stage::Streaming(percent.min(100) as i32));
+        stage.send_replace(TransferState::Streaming(percent.min(100) as i32));
     });
     let end = stream::poll_fn(|_| {
         progress.send_modify(|progress| progress.complete = true);

@@ -25,7 +25,7 @@ mod validation;
 use futures::future::BoxFuture;
 use k8s_openapi::jiff::Timestamp;
 
-use super::driver::{self, Observation, Outcome, PlanningController};
+use super::driver::{self, ActionResults, Observation, PlanningController};
 use super::metrics::ObjectMetrics;
 use super::teardown::{self, DeletionOrder, MachineOwner};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore};
@@ -83,7 +83,7 @@ impl MachineOwner for QuorateControlPlane {
     }
 
     fn is_initialized(&self) -> bool {
-        record::Record::of(self).is_ok_and(|record| record.initialized)
+        record::ControlPlaneRecord::of(self).is_ok_and(|record| record.initialized)
     }
 
     fn idle_status(&self, cause: Cause, now: Timestamp) -> Status {
@@ -164,7 +164,7 @@ impl PlanningController for Pass<'_> {
         &mut self,
         observed: Observed,
         plan: Plan,
-        outcome: Outcome,
+        outcome: ActionResults,
     ) -> Result<(Status, Next), Error> {
         let etcd = observed.etcd();
         etcd_restore::report(etcd, plan.restore.as_ref(), self.executor()).await?;

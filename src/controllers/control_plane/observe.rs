@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use super::external_etcd::{self, EtcdTopology, ExternalEtcd};
 use super::keys::Keys;
-use super::record::Record;
+use super::record::ControlPlaneRecord;
 use super::validation::{self, ValidatedSpec};
 use super::{Memory, hosts, immutable, lineage, obstacle, origin, shutdown};
 use crate::api::capi::{Cluster, Machine};
@@ -40,7 +40,7 @@ pub struct Observed {
     /// first values.
     pub object: QuorateControlPlane,
     pub immutable: Immutable,
-    pub record: Record,
+    pub record: ControlPlaneRecord,
     pub topology: EtcdTopology,
     pub validated: Result<ValidatedSpec, SpecError>,
     pub keys: Result<Keys, CaError>,
@@ -80,7 +80,7 @@ struct Objects {
     object: QuorateControlPlane,
     cluster: Cluster,
     immutable: Immutable,
-    record: Record,
+    record: ControlPlaneRecord,
     stored: StoredEtcd,
     inventory: Inventory,
 }
@@ -138,7 +138,7 @@ async fn read_objects(
     }
 
     let stored = StoredEtcd::open(secrets, &owner, ClusterSecret::CaCertificate, now);
-    let (mut stored, record) = match (stored, Record::of(object)) {
+    let (mut stored, record) = match (stored, ControlPlaneRecord::of(object)) {
         (Ok(stored), Ok(record)) => (stored, record),
         (Err(cause), _) | (_, Err(cause)) => return Ok(Err(cause)),
     };

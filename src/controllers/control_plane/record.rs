@@ -16,7 +16,7 @@ use crate::objects::Handle;
 const FORMAT: u64 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct ControlPlaneRecord {
     /// The version of this stored form.
     format: u64,
     /// The API has answered, so the cluster may hold data.
@@ -40,7 +40,7 @@ pub struct Record {
     pub first_values: FirstValues,
 }
 
-impl Record {
+impl ControlPlaneRecord {
     pub fn of(object: &QuorateControlPlane) -> Result<Self, Cause> {
         let Some(text) = object.annotations().get(ANNOTATION) else {
             return Ok(Self {
@@ -73,7 +73,7 @@ mod tests {
     fn format_1_opens_whole_and_a_later_one_is_refused() {
         let read = |text: &str| {
             let object = json!({"metadata": {"annotations": {ANNOTATION: text}}, "spec": {}});
-            Record::of(&serde_json::from_value(object).unwrap())
+            ControlPlaneRecord::of(&serde_json::from_value(object).unwrap())
         };
         let stored = r#"{"format":1,"initialized":true,"version":"v1.33.4","healed":[{"machine":"a","at":"2026-12-25T10:00:00Z"}]}"#;
         assert_eq!(

@@ -62,22 +62,22 @@ impl Request {
 
 /// What stands between the planner and a voter's departure.
 #[derive(Debug, PartialEq)]
-enum Stage {
+enum ShutdownPhase {
     Ask,
     Wait,
     Leave,
 }
 
-fn stage(request: Option<Request>, member: u64, now: Timestamp) -> Stage {
+fn stage(request: Option<Request>, member: u64, now: Timestamp) -> ShutdownPhase {
     match request {
-        None => Stage::Ask,
+        None => ShutdownPhase::Ask,
         Some(request)
             if request.member == member && (request.done || request.age(now) >= ANSWER_TIMEOUT) =>
         {
-            Stage::Leave
+            ShutdownPhase::Leave
         }
         // A request to another host must not be overwritten either, or we would take that host to be serving.
-        Some(_) => Stage::Wait,
+        Some(_) => ShutdownPhase::Wait,
     }
 }
 
@@ -133,15 +133,15 @@ pub fn before(step: &membership::Step, group: &MachineGroup, now: Timestamp) -> 
         return Departure::GoesAhead;
     }
     match stage(Request::in_force(group, now), *id, now) {
-        Stage::Ask => {
+        ShutdownPhase::Ask => {
             let description = format!("Stop the API server on {name} before its member leaves");
             let operation = group.etcd.request(request(*id, now));
             Departure::Waits(Some(
                 Action::attempt("StopAPIServer", description, operation).notable(),
             ))
         }
-        Stage::Wait => Departure::Waits(None),
-        Stage::Leave => Departure::GoesAhead,
+        ShutdownPhase::Wait => Departure::Waits(None),
+        ShutdownPhase::Leave => Departure::GoesAhead,
     }
 }
 
@@ -196,10 +196,10 @@ mod tests {
                 done,
             })
         };
-        assert_eq!(stage(None, 1, at(0)), Stage::Ask);
-        assert_eq!(stage(asked(1, false), 1, at(99)), Stage::Wait);
-        assert_eq!(stage(asked(1, false), 1, at(100)), Stage::Leave);
-        assert_eq!(stage(asked(1, true), 1, at(1)), Stage::Leave);
-        assert_eq!(stage(asked(2, true), 1, at(100)), Stage::Wait);
+        assert_eq!(stage(None, 1, at(0)), ShutdownPhase::Ask);
+        assert_eq!(stage(asked(1, false), 1, at(99)), ShutdownPhase::Wait);
+        assert_eq!(stage(asked(1, false), 1, at(100)), ShutdownPhase::Leave);
+        assert_eq!(stage(asked(1, true), 1, at(1)), ShutdownPhase::Leave);
+        assert_eq!(stage(asked(2, true), 1, at(100)), ShutdownPhase::Wait);
     }
 }

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::RwLock;
 
-pub use self::planning::{Observation, Outcome, PlanningController};
+pub use self::planning::{ActionResults, Observation, PlanningController};
 pub use self::status::{StatusEvent, write_status};
 use super::events::publish_event;
 use super::{Error, Next};
@@ -31,12 +31,12 @@ use crate::objects::{ApiError, Namespace};
 
 /// The actions that are under way share this lock. Whoever holds it alone knows that none is under
 /// way, and that none will begin.
-pub static STEPS: RwLock<()> = RwLock::const_new(());
+pub static WRITES_IN_FLIGHT: RwLock<()> = RwLock::const_new(());
 
 /// Makes writes that a manager finishes before it stops and hands over its Lease. The manager waits
 /// only for some seconds, so SSH sessions and transfers do not belong here.
 pub async fn delay_shutdown<T>(writes: impl Future<Output = T>) -> T {
-    let _under_way = STEPS.read().await;
+    let _under_way = WRITES_IN_FLIGHT.read().await;
     writes.await
 }
 

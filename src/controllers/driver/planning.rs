@@ -60,7 +60,7 @@ pub trait PlanningController {
         &mut self,
         observed: Self::Observed,
         plan: Self::Plan,
-        outcome: Outcome,
+        outcome: ActionResults,
     ) -> Result<(StatusOf<Self>, Next), Error>;
 
     /// Returns the failures that earlier passes have left.
@@ -85,14 +85,14 @@ pub enum Observation<Observed, Status> {
 }
 
 /// What came of a pass's actions.
-pub struct Outcome {
+pub struct ActionResults {
     /// The failure of a planned action that the user should know of.
     pub failure: Option<Cause>,
     /// How long until an action is due, if any is planned.
     pub next_action_in: Option<Duration>,
 }
 
-impl Outcome {
+impl ActionResults {
     /// Returns how long the next pass can wait, given the plan's deadline.
     pub fn requeue_after(&self, deadline: Option<Timestamp>, now: Timestamp) -> Duration {
         let until_deadline = deadline.map(|time| time.duration_since(now).unsigned_abs());
@@ -169,7 +169,7 @@ async fn act<C: PlanningController>(
     plan: &C::Plan,
     namespace: &Namespace,
     now: Timestamp,
-) -> Outcome {
+) -> ActionResults {
     let queues = C::queues(plan);
     let planned: Vec<_> = queues.iter().copied().flatten().collect();
     let backoff = controller.backoff();
@@ -215,7 +215,7 @@ async fn act<C: PlanningController>(
         }
     }
     let backoff = controller.backoff();
-    Outcome {
+    ActionResults {
         failure: backoff.cause(),
         next_action_in: planned
             .iter()

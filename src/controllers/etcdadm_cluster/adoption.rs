@@ -43,7 +43,7 @@ pub fn take_over(observed: &Observed, now: Timestamp) -> (Option<Action>, Cause)
 
 /// Whether the other controller set up some hosts or published the endpoints, and none of ours has been a member.
 /// A restore that is called off leaves hosts that we have enrolled.
-pub fn is_theirs(observed: &Observed) -> bool {
+pub fn was_made_by_etcdadm(observed: &Observed) -> bool {
     let states = &observed.group.machines;
     let secrets = &observed.etcd().secrets;
     let ours = states
@@ -150,7 +150,7 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Action, String> {
 
 /// The other controller has one CA for clients and peers. One that is being rotated has had a peer CA of its own.
 pub fn share_ca(observed: &Observed) -> Option<Action> {
-    let theirs = is_theirs(observed)
+    let theirs = was_made_by_etcdadm(observed)
         && !observed.etcd().is_committed()
         && observed.etcd().cas.client.is_ok()
         && Rotation::of(observed.etcd()).is_none();

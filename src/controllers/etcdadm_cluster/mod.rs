@@ -17,7 +17,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use k8s_openapi::jiff::Timestamp;
 
-use super::driver::{self, Observation, Outcome, PlanningController};
+use super::driver::{self, ActionResults, Observation, PlanningController};
 use super::metrics::ObjectMetrics;
 use super::teardown::{self, DeletionOrder, MachineOwner};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore};
@@ -173,7 +173,7 @@ impl PlanningController for Pass<'_> {
         &mut self,
         observed: Observed,
         plan: Plan,
-        outcome: Outcome,
+        outcome: ActionResults,
     ) -> Result<(EtcdadmClusterStatus, Next), Error> {
         etcd_restore::report(observed.etcd(), plan.restore.as_ref(), self.executor()).await?;
         let mut after = outcome.requeue_after(plan.deadline, self.now);

@@ -25,7 +25,7 @@ pub fn plan(observed: &Observed, planner: Planner, now: Timestamp) -> Plan {
 
     // Only members that Quorate never enrolled may lack a formation id with good reason. Its own
     // would have been wiped.
-    if group.etcd.is_record_lost() && adoption::is_theirs(observed) {
+    if group.etcd.is_record_lost() && adoption::was_made_by_etcdadm(observed) {
         let (action, cause) = adoption::take_over(observed, now);
         plan.take_over(action, cause);
     }
@@ -35,7 +35,7 @@ pub fn plan(observed: &Observed, planner: Planner, now: Timestamp) -> Plan {
     plan.add(Stage::Clients, publication::action(observed, now));
     plan.add(
         Stage::Maintenance,
-        control_plane::dismiss_stranded(observed, now),
+        control_plane::delete_stranded(observed, now),
     );
     plan.add(Stage::Housekeeping, control_plane::repair(observed, now));
     plan.add(Stage::Housekeeping, end_upgrade(observed, now));

@@ -269,7 +269,7 @@ fn certificates(observed: &Observed) -> Option<Cause> {
         }
         // The other controller has no peer CA, so there is none to restore.
         (Ok(_), Err(CaError::Missing(_)))
-            if !observed.etcd().is_committed() && adoption::is_theirs(observed) =>
+            if !observed.etcd().is_committed() && adoption::was_made_by_etcdadm(observed) =>
         {
             Some(Cause::new(
                 Info,

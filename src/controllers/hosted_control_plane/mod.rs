@@ -37,7 +37,7 @@ use serde_json::json;
 
 use super::addons::AddonChecks;
 use super::control_plane::owning_cluster;
-use super::driver::{self, Observation, Outcome, PlanningController};
+use super::driver::{self, ActionResults, Observation, PlanningController};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore, publish_event, teardown};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
@@ -316,7 +316,7 @@ impl PlanningController for Pass<'_> {
         &mut self,
         observed: Observed,
         mut plan: Plan,
-        outcome: Outcome,
+        outcome: ActionResults,
     ) -> Result<(Status, Next), Error> {
         let mut after = outcome.requeue_after(plan.deadline, self.now);
         if let Some(recheck) = self.apply_karmada(&observed, &mut plan).await {

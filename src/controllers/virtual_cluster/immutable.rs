@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::Container;
 
 use super::blueprint::{Role, range_and_prefix};
 use super::observe::Observed;
-use super::record::Record;
+use super::record::TenantRecord;
 use super::validation::parse_service_ranges;
 use crate::api::tenancy::VirtualCluster;
 use crate::controllers::immutable::{FirstValues, Immutable, Setting};
@@ -24,7 +24,7 @@ pub struct Edits {
 }
 
 /// The recorded values, or else those of an API server that is ready. There are none before the API has served.
-pub fn first_values(record: Option<&Record>, observed: &Observed) -> Option<FirstValues> {
+pub fn first_values(record: Option<&TenantRecord>, observed: &Observed) -> Option<FirstValues> {
     if let Some(record) = record.filter(|record| !record.first_values.is_empty()) {
         return Some(record.first_values.clone());
     }

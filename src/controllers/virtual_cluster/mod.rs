@@ -136,7 +136,7 @@ impl Controller for Pass<'_> {
 
 fn requeue_after(state: &State, renewal: Option<Timestamp>, now: Timestamp) -> Duration {
     let delay = match state {
-        State::Running | State::Held(..) => REQUEUE_WHILE_RUNNING,
+        State::Running | State::EtcdOutdated(..) => REQUEUE_WHILE_RUNNING,
         _ => REQUEUE_WHILE_WAITING,
     };
     match renewal {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::blueprint::{Blueprint, Component, Role};
 use super::exposure::Exposure;
 use super::observe::{Observed, SystemNamespace};
-use super::record::Record;
+use super::record::TenantRecord;
 use super::report::{Failure, Report, State};
 use super::secrets::{self, Issuer, Key};
 use super::validation::ValidatedSpec;
@@ -24,7 +24,7 @@ use crate::workload::node_list::Access;
 
 pub enum Step {
     SetFinalizers(Vec<String>),
-    Record(Record),
+    Record(TenantRecord),
     CreateNamespace,
     DeleteNamespace,
     Generate(Vec<Key>),
@@ -109,13 +109,13 @@ impl Plan {
         observed: &Observed,
         now: Timestamp,
     ) -> Result<State, Failure> {
-        let record = Record::of(&observed.cluster)?;
+        let record = TenantRecord::of(&observed.cluster)?;
         let mut first_values = immutable::first_values(record.as_ref(), observed);
         let state = self.reconcile_objects(observed, record.is_some(), first_values.as_mut(), now);
         if let Some(loss) = record.as_ref().and_then(|record| record.loss(observed)) {
             return Err(Failure::DataLost(loss));
         }
-        if let Some(mut new) = Record::updated(record.as_ref(), observed) {
+        if let Some(mut new) = TenantRecord::updated(record.as_ref(), observed) {
             new.first_values = first_values.unwrap_or_default();
             if Some(&new) != record.as_ref() {
                 self.step = Some(Step::Record(new));
@@ -124,7 +124,7 @@ impl Plan {
         let was_reached = record.is_some_and(|record| record.kube_system_uid.is_some());
         let unconfirmed = was_reached && observed.kube_system == SystemNamespace::Unseen;
         match state? {
-            State::Running | State::Held(..) if unconfirmed => Ok(State::Busy(
+            State::Running | State::EtcdOutdated(..) if unconfirmed => Ok(State::Busy(
                 "Waiting for its API to answer the manager, which checks that it has its data"
                     .into(),
             )),
@@ -294,7 +294,7 @@ fn plan_stateful_sets(desired: &mut DesiredObjects, blueprint: &Blueprint) -> St
         {
             None => return State::Busy(format!("Applying StatefulSet {name}")),
             Some(State::Running) => {}
-            Some(held @ State::Held(..)) => state = held,
+            Some(outdated @ State::EtcdOutdated(..)) => state = outdated,
             Some(other) => return other,
         }
     }

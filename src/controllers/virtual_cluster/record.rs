@@ -22,7 +22,7 @@ pub const ANNOTATION: &str = "tenancy.x-k8s.io/quorate-record";
 const FORMAT: u64 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct TenantRecord {
     /// The version of this stored form.
     format: u64,
     /// The UID of the VirtualCluster. A copy of the object has another, and starts empty.
@@ -42,7 +42,7 @@ pub struct Record {
     pub first_values: FirstValues,
 }
 
-impl Record {
+impl TenantRecord {
     /// Reads the record from the annotation. There is none until the API has served.
     pub fn of(cluster: &VirtualCluster) -> Result<Option<Self>, Failure> {
         let Some(text) = cluster.annotations().get(ANNOTATION) else {
@@ -160,7 +160,7 @@ mod tests {
         let text = r#"{"format":1,"uid":"a","stores":["claim/b"],"kubeSystemUID":"c"}"#;
         let read = |uid: &str| {
             let metadata = json!({"uid": uid, "annotations": {ANNOTATION: text}});
-            Record::of(
+            TenantRecord::of(
                 &from_value(json!({"metadata": metadata, "spec": {"clusterVersionName": "v"}}))
                     .unwrap(),
             )

@@ -57,7 +57,7 @@ impl Note {
 pub enum State {
     Running,
     /// The cluster works, and this pod of etcd is left outdated for this reason.
-    Held(String, &'static str),
+    EtcdOutdated(String, &'static str),
     /// What is being done or waited for.
     Busy(String),
     Deleting,
@@ -141,7 +141,7 @@ impl Report {
         let info = |reason, message: &str| Cause::new(Severity::Info, reason, message);
         let (phase, cause) = match &self.state {
             State::Running => (RUNNING, info(Reason::Running, "Every component is ready.")),
-            State::Held(pod, why) => (
+            State::EtcdOutdated(pod, why) => (
                 RUNNING,
                 info(
                     Reason::EtcdOutdated,
@@ -195,7 +195,7 @@ impl Report {
             });
         }
         // Ready stays true while a pod is held, so no condition warns of that.
-        if matches!(self.state, State::Held(..))
+        if matches!(self.state, State::EtcdOutdated(..))
             && new.message != old.message
             && let Some(message) = &new.message
         {

@@ -42,7 +42,7 @@ pub fn advance(desired: &mut DesiredObjects, component: &Component, set: &Statef
         if component.role == Role::Etcd
             && let Some(why) = reason_to_keep(component, pod)
         {
-            held = Some(State::Held(pod.name_any(), why));
+            held = Some(State::EtcdOutdated(pod.name_any(), why));
         } else if serving || !is_ready(pod) {
             desired.delete(*pod);
             return State::Busy(format!("Replacing pod {}", pod.name_any()));
@@ -84,7 +84,7 @@ fn waiting_state(
         };
     }
     match (pods.iter().find(|pod| !is_ready(pod)), held) {
-        (Some(pod), Some(State::Held(held, why))) if held == pod.name_any() => State::Busy(
+        (Some(pod), Some(State::EtcdOutdated(held, why))) if held == pod.name_any() => State::Busy(
             format!("Pod {held} is neither ready nor up to date, and is left as it is: {why}"),
         ),
         (Some(pod), _) => State::Busy(format!("Waiting for pod {} to be ready", pod.name_any())),

@@ -49,9 +49,10 @@ pub fn has_quorum(etcd: &EtcdState) -> bool {
 /// Whether any member of the old cluster says that it has a leader.
 pub fn has_leader(etcd: &EtcdState) -> bool {
     hosts(etcd).any(|host| match host.probed {
-        ProbeResult::Member(_, Health::Bad(HealthProblem::Stranger | HealthProblem::Unmarked)) => {
-            false
-        }
+        ProbeResult::Member(
+            _,
+            Health::Bad(HealthProblem::OtherCluster | HealthProblem::Unmarked),
+        ) => false,
         ProbeResult::Member(report, _) => report.leader != 0,
         _ => false,
     })

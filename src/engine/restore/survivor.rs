@@ -8,7 +8,7 @@ use crate::api::reason::Reason;
 use crate::api::{capi, non_blank};
 use crate::engine::membership::{HostData, Lifecycle, Platform};
 use crate::engine::record::{Fence, RestoreSource, RestoreState};
-use crate::engine::{Backend, EtcdState, HostState, Salvage};
+use crate::engine::{Backend, EtcdState, HostState, SurvivorData};
 use crate::etcd::probe::{Health, HealthProblem, ProbeResult};
 
 /// How long a host has to offer its data. `bootstrap/rescue.sh` waits two minutes, and then copies
@@ -21,9 +21,10 @@ fn is_unsound(host: HostState) -> bool {
         return true;
     }
     match host.probed {
-        ProbeResult::Member(_, Health::Bad(HealthProblem::Stranger | HealthProblem::Unmarked)) => {
-            true
-        }
+        ProbeResult::Member(
+            _,
+            Health::Bad(HealthProblem::OtherCluster | HealthProblem::Unmarked),
+        ) => true,
         ProbeResult::Member(report, _) => report
             .alarms
             .iter()
@@ -119,14 +120,14 @@ fn names<'a>(hosts: impl Iterator<Item = &'a HostState<'a>>) -> String {
 
 fn may_yet_offer(host: HostState) -> bool {
     let may_be_up = host.probed.is_of_a_live_host() || !host.target.moved.is_empty();
-    host.details.salvage == Salvage::Offer
+    host.details.survivor_data == SurvivorData::Offer
         && may_be_up
         && host.host.data == HostData::Intact
         && revision(host).is_none()
 }
 
 fn has_readable_volume(host: HostState) -> bool {
-    host.details.salvage == Salvage::Volume
+    host.details.survivor_data == SurvivorData::Volume
         && !is_unsound(host)
         && !host.details.is_noted_for_remediation
 }

@@ -104,7 +104,7 @@ pub trait TransferApi: Send + Sync {
     async fn offer(&self, host: &Endpoint) -> Option<i64>;
 
     /// Streams the snapshot that the host offers. Only the snapshot's checksum tells whether it came whole.
-    async fn rescue(&self, host: &Endpoint) -> Result<Chunks, EtcdError>;
+    async fn fetch_offered_data(&self, host: &Endpoint) -> Result<Chunks, EtcdError>;
 
     /// Connects to a host that waits for a snapshot.
     async fn open_upload(&self, host: &Endpoint) -> Result<Box<dyn Socket>, EtcdError>;

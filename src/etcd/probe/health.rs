@@ -20,7 +20,7 @@ pub enum Health {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum HealthProblem {
     #[error("it belongs to another etcd cluster")]
-    Stranger,
+    OtherCluster,
     #[error("it has no leader")]
     NoLeader,
     #[error("it is more than {MAX_LAG} entries behind")]
@@ -46,7 +46,7 @@ pub(super) fn judge(results: &mut [ProbeResult], identity: Option<&Identity>, fl
         };
         let lag = committed.saturating_sub(report.applied);
         *health = if is_stranger(report, identity, floor) {
-            Health::Bad(HealthProblem::Stranger)
+            Health::Bad(HealthProblem::OtherCluster)
         } else if report.leader == 0 {
             Health::Bad(HealthProblem::NoLeader)
         } else if lag > MAX_LAG {

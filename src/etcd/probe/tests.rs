@@ -95,7 +95,7 @@ fn health_is_a_leader_and_a_current_index_in_our_own_history() {
                 formation: FormationMark::Holds("theirs".into()),
                 ..report()
             },
-            Health::Bad(HealthProblem::Stranger),
+            Health::Bad(HealthProblem::OtherCluster),
         ),
         (
             Report {
@@ -103,7 +103,7 @@ fn health_is_a_leader_and_a_current_index_in_our_own_history() {
                 committed: 1_000_000,
                 ..report()
             },
-            Health::Bad(HealthProblem::Stranger),
+            Health::Bad(HealthProblem::OtherCluster),
         ),
     ];
     for (other, health) in cases {
@@ -115,7 +115,7 @@ fn health_is_a_leader_and_a_current_index_in_our_own_history() {
 fn restored_data_is_a_stranger_even_where_it_is_all_that_answers() {
     for (floor, health) in [
         (9001, Health::Good { caught_up: true }),
-        (9000, Health::Bad(HealthProblem::Stranger)),
+        (9000, Health::Bad(HealthProblem::OtherCluster)),
     ] {
         let mut results = [ProbeResult::Member(
             report(),
@@ -138,7 +138,7 @@ fn without_a_record_the_majority_tells_who_is_a_stranger() {
     judge(&mut results, None, None);
     assert!(matches!(
         results[0],
-        ProbeResult::Member(_, Health::Bad(HealthProblem::Stranger))
+        ProbeResult::Member(_, Health::Bad(HealthProblem::OtherCluster))
     ));
     assert!(matches!(
         results[1],

@@ -61,7 +61,7 @@ impl<F: MachineFactory> Hosts for MachineHosts<'_, F> {
             }
             HostOperation::Stop { member_id, .. } => {
                 let (voter, _) = required(self.group.etcd.preferred_voter(), "a healthy voter")?;
-                let request = keys::drain(StopRequest {
+                let request = keys::stop_request(StopRequest {
                     id: *member_id,
                     asked: now,
                 });

@@ -13,7 +13,7 @@ use crate::api::version::EtcdVersion;
 use crate::api::{capi, names, reading};
 use crate::engine::maintenance::space::Attempt;
 use crate::engine::membership::{Contact, ControlPlaneHealth, Host, Lifecycle, ReplaceReason};
-use crate::engine::{HostDetails, Salvage, Secrets};
+use crate::engine::{HostDetails, Secrets, SurvivorData};
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::enrolment::{Contents, Enrolment, Refusal, Request};
 use crate::etcd::probe::{Health, ProbeResult, Target};
@@ -218,7 +218,7 @@ impl MachineState {
         };
         if has_served {
             details.certificate_expiry = self.time(names::CERTIFICATES_EXPIRY_ANNOTATION);
-            details.salvage = Salvage::Offer;
+            details.survivor_data = SurvivorData::Offer;
         }
         details
     }

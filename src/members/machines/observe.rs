@@ -178,7 +178,10 @@ impl GroupObjects<'_> {
             failure_domains: self.cluster.failure_domains(),
             obstacle: self.obstacle(),
             remediations: remediations.map(|remediation| remediation.at).collect(),
-            stop_request: probe.member_list.as_ref().and_then(MemberList::drain),
+            stop_request: probe
+                .member_list
+                .as_ref()
+                .and_then(MemberList::stop_request),
             ..membership::Observed::new(Platform::Machines, replicas, self.policy.timeouts)
         }
     }

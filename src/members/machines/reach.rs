@@ -25,7 +25,10 @@ fn evidence(probed: &ProbeResult, offers_data: bool) -> Evidence {
     let is_refusal =
         |error: &EtcdError| matches!(error, EtcdError::Closed(_) | EtcdError::NotServing(_));
     match probed {
-        ProbeResult::Member(_, Health::Bad(HealthProblem::Stranger | HealthProblem::Unmarked))
+        ProbeResult::Member(
+            _,
+            Health::Bad(HealthProblem::OtherCluster | HealthProblem::Unmarked),
+        )
         | ProbeResult::Mailbox { .. } => Evidence::NoMember,
         ProbeResult::Member(report, _) if report.leader == 0 => Evidence::NoQuorum,
         _ if offers_data => Evidence::NoQuorum,

@@ -14,7 +14,7 @@ use crate::engine::membership::{
     Contact, Host, HostData, InPlace, Lifecycle, ReplaceReason, Restart, Update,
 };
 use crate::engine::record::PodEntry;
-use crate::engine::{HostDetails, Salvage};
+use crate::engine::{HostDetails, SurvivorData};
 use crate::etcd::probe::{Health, ProbeResult};
 use crate::hosted::pod;
 use crate::pki;
@@ -102,10 +102,10 @@ impl PodHost<'_> {
             is_noted_for_remediation: entry.remediate,
             certificate_expiry: certificate.and_then(|text| pki::first_expiry(&text)),
             has_old_cas: !self.has_present_cas(),
-            salvage: if entry.has_served() {
-                Salvage::Volume
+            survivor_data: if entry.has_served() {
+                SurvivorData::Volume
             } else {
-                Salvage::Impossible
+                SurvivorData::Impossible
             },
             ..HostDetails::default()
         }

@@ -320,10 +320,10 @@ async fn a_repeat_goes_around_a_locked_file_and_finds_its_own_manifest_there() {
         Destination::Stored(manifest.into())
     );
 
-    assert_eq!(archive.delete(key).await.unwrap(), Deletion::Locked);
+    assert_eq!(archive.delete(key).await.unwrap(), DeleteResult::Locked);
     archive.check(key).await.unwrap();
     bucket.lock().unwrap().locked = false;
-    assert_eq!(archive.delete(key).await.unwrap(), Deletion::Done);
+    assert_eq!(archive.delete(key).await.unwrap(), DeleteResult::Done);
     assert_eq!(
         bucket.lock().unwrap().files.keys().collect::<Vec<_>>(),
         ["demo/1.db.zst"]

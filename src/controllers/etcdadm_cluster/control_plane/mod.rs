@@ -20,7 +20,7 @@ use crate::objects::{self, Namespace};
 use crate::pki::Authority;
 pub use client::{Client, KnownEndpoints};
 pub use plan::{
-    condition, dismiss_stranded, lacks_endpoints, note_clients, note_list, repair, set_endpoints,
+    condition, delete_stranded, lacks_endpoints, note_clients, note_list, repair, set_endpoints,
 };
 
 pub struct ControlPlane {
@@ -92,7 +92,7 @@ impl ControlPlane {
 
     /// Adds what followers have reported to what they are known to know.
     pub fn add_follower_reports(&mut self, member_list: &MemberList) {
-        for report in member_list.followers() {
+        for report in member_list.endpoint_followers() {
             if let Some(index) = client::author(&self.clients, &report) {
                 self.clients[index].learn(&report.members, member_list);
             }

@@ -336,7 +336,7 @@ fn replace_stranded(observed: &Observed) -> Option<Action> {
 }
 
 /// A QuorateControlPlane needs no API server to start from, so all its Machines from before a restore go at once.
-pub fn dismiss_stranded(observed: &Observed, now: Timestamp) -> Option<Action> {
+pub fn delete_stranded(observed: &Observed, now: Timestamp) -> Option<Action> {
     let restored = observed.etcd().record.as_ref()?.restored.as_ref()?;
     // Their successors start from the script that is published.
     if observed.etcd().membership.members.is_none() || publication::next(observed, now).is_some() {
@@ -392,7 +392,7 @@ fn delete_stale_report(observed: &Observed) -> Option<Action> {
     if !observed.etcd().alarms()?.is_empty() {
         return None;
     }
-    let mut reports = member_list.followers().into_iter();
+    let mut reports = member_list.endpoint_followers().into_iter();
     let stale = reports.find(|report| {
         client::author(&observed.control_plane.clients, report).is_none()
             && member_list

@@ -149,7 +149,7 @@ impl Controller for Pass<'_> {
 
         // Even a free host has the finalizer, or the last one to name a Secret would leave our
         // labels on that Secret.
-        let is_staying = !capi::is_deleting(object) || plan::is_held(object, &holders);
+        let is_staying = !capi::is_deleting(object) || plan::may_yet_be_wiped(object, &holders);
         if let Some(patch) = finalizer_patch(object, is_staying) {
             context.patch(patch).await?;
             return Ok(Conclusion::requeue_now());

@@ -43,7 +43,7 @@ pub fn probe_delay(result: &Result<HostProbe, SshError>, failures: u32) -> Signe
 
 /// Whether the host may yet be wiped. Its deletion waits for its PoolMachine, and then for one
 /// attempt.
-pub fn is_held(host: &PoolHost, holders: &[PoolMachine]) -> bool {
+pub fn may_yet_be_wiped(host: &PoolHost, holders: &[PoolMachine]) -> bool {
     let Some(claim) = &host.spec.claim else {
         return false;
     };

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::plan::is_held;
+use super::plan::may_yet_be_wiped;
 use crate::api::capi;
 use crate::api::pool::{PoolHost, PoolMachine};
 use crate::controllers::pool::finalizer_patch;
@@ -30,10 +30,10 @@ impl<'a> SecretsInUse<'a> {
         let mut in_use = Self::default();
         for host in hosts {
             let secret = host.spec.secret_name.trim();
-            if is_held(host, holders) {
+            if may_yet_be_wiped(host, holders) {
                 in_use.needed.push(secret);
             }
-            if is_held(host, holders) || !capi::is_deleting(host) {
+            if may_yet_be_wiped(host, holders) || !capi::is_deleting(host) {
                 in_use.named.push(secret);
             }
         }

@@ -12,7 +12,7 @@ use crate::api::crds::Provider;
 use crate::api::extremes;
 use crate::api::pool::{PoolHost, PoolMachine};
 use crate::api::reading;
-use crate::controllers::pool::host::plan::is_held;
+use crate::controllers::pool::host::plan::may_yet_be_wiped;
 use crate::controllers::pool::host::remote::State;
 use crate::controllers::pool::machine::{Observed, plan};
 use crate::ssh::SshError;
@@ -74,7 +74,7 @@ fn any_pool_host_is_planned_for() {
                 }
             }
             let claimant = machine(json!({}), vec![extreme.clone()]);
-            is_held(&extreme, std::slice::from_ref(&claimant.object));
+            may_yet_be_wiped(&extreme, std::slice::from_ref(&claimant.object));
             plan_machine(&claimant);
         });
     }

@@ -45,7 +45,7 @@ impl TransferApi for Connections {
             .ok()?
     }
 
-    async fn rescue(&self, host: &Endpoint) -> Result<Chunks, EtcdError> {
+    async fn fetch_offered_data(&self, host: &Endpoint) -> Result<Chunks, EtcdError> {
         self.download(&transfer_endpoint(host), "/snapshot").await
     }
 

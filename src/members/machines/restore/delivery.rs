@@ -115,7 +115,7 @@ fn job(
             let survivor = required(etcd.host(host), "the survivor")?;
             match survivor.report() {
                 Some(_) => TransferSource::Member(survivor.endpoint()?),
-                None => TransferSource::Rescue(offering_endpoint(survivor)?),
+                None => TransferSource::OfferedData(offering_endpoint(survivor)?),
             }
         }
     };
