@@ -17,6 +17,9 @@ use crate::objects::{ApiError, Namespace};
 
 /// How long one list of the Nodes serves all control planes.
 const MAX_AGE: SignedDuration = SignedDuration::from_secs(10);
+/// How long before a list of the Nodes a pass may have begun, and still use that list. A list from
+/// further ahead means that the clock was set back.
+const LONGEST_PASS: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Default)]
 pub struct ManagementCluster {
@@ -71,7 +74,7 @@ impl ManagementReader {
     ) -> Result<Arc<ManagementCluster>, ApiError> {
         let mut last = self.last.lock().await;
         if let Some((time, cluster)) = last.as_ref()
-            && now.duration_since(*time).abs() < MAX_AGE
+            && is_fresh(*time, now)
         {
             return Ok(cluster.clone());
         }
@@ -100,6 +103,12 @@ impl ManagementReader {
     }
 }
 
+/// Whether the Nodes that were listed at `listed_at` serve a pass that began at `now`.
+fn is_fresh(listed_at: Timestamp, now: Timestamp) -> bool {
+    let age = now.duration_since(listed_at);
+    -LONGEST_PASS < age && age < MAX_AGE
+}
+
 /// A pod that is given a kubeconfig has that file's namespace in its client, and may run in another cluster altogether.
 fn manager_namespace(of_pod: Option<String>, of_client: &str) -> Option<String> {
     of_pod.filter(|namespace| namespace == of_client)
@@ -124,6 +133,15 @@ struct SlimNodeStatus {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_list_that_is_newer_than_the_pass_is_fresh_unless_the_clock_was_set_back() {
+        let listed_at = Timestamp::constant(1_800_000_000, 0);
+        for (age, expected) in [(9, true), (10, false), (-60, true), (-3600, false)] {
+            let now = listed_at + SignedDuration::from_secs(age);
+            assert_eq!(is_fresh(listed_at, now), expected, "at an age of {age} s");
+        }
+    }
 
     #[test]
     fn a_kubeconfigs_namespace_is_not_taken_for_the_managers() {

@@ -231,7 +231,7 @@ pub fn report_machines(
                 }
             }
             if observed.etcd().has_members() {
-                wanted.push(member_condition(membership, host));
+                wanted.push(member_condition(machine, membership, host));
             }
         }
         // Cluster API clears neither condition, and a stale one would speak for the next failure.

@@ -182,7 +182,7 @@ impl<'a> Pass<'a> {
                 workload: &self.memory.workload,
                 access,
             };
-            let written = karmada.apply(&client, found).await;
+            let written = driver::delay_shutdown(karmada.apply(&client, found)).await;
             if !written.is_empty() {
                 let note = format!("Write {}", written.join(", "));
                 publish_event(

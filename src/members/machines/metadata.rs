@@ -122,25 +122,28 @@ pub fn up_to_date(membership: &Observed, host: &Host) -> MachineCondition {
 
 /// Returns the condition that tells of a Machine's member.
 ///
-/// An election leaves the member list unconfirmed for a moment, and says nothing against a member.
-pub fn member_condition(membership: &Observed, host: &Host) -> MachineCondition {
-    let unconfirmed = membership.members.is_none();
-    match host.contact {
-        Contact::Healthy { .. } if unconfirmed || membership.is_healthy_voter(host) => {
-            MachineCondition::new(MEMBER_CONDITION, "True", "Healthy", "")
-        }
-        _ if unconfirmed => MachineCondition::new(
-            MEMBER_CONDITION,
-            "Unknown",
-            "NotSeen",
-            membership.problem_of(host).problem,
-        ),
-        _ => MachineCondition::new(
-            MEMBER_CONDITION,
-            "False",
-            "NotHealthy",
-            membership.problem_of(host).problem,
-        ),
+/// An election leaves the member list unconfirmed for a moment, and says nothing for or against a
+/// member. Nor does a member's silence while it defragments. The Machine's condition stays as it is
+/// then, since each change costs a write and resets `lastTransitionTime`.
+pub fn member_condition(machine: &Machine, membership: &Observed, host: &Host) -> MachineCondition {
+    let is_unconfirmed = membership.members.is_none();
+    let mut conditions = machine.conditions().iter();
+    if let Some(old) = conditions.find(|condition| condition.kind == MEMBER_CONDITION)
+        && !membership.is_healthy_voter(host)
+        && (host.is_defragmenting || (is_unconfirmed && old.status == "False"))
+    {
+        return old.clone();
+    }
+
+    let answers = matches!(host.contact, Contact::Healthy { .. });
+    if membership.is_healthy_voter(host) || (is_unconfirmed && answers) {
+        return MachineCondition::new(MEMBER_CONDITION, "True", "Healthy", "");
+    }
+    let problem = membership.problem_of(host).problem;
+    if is_unconfirmed {
+        MachineCondition::new(MEMBER_CONDITION, "Unknown", "NotSeen", problem)
+    } else {
+        MachineCondition::new(MEMBER_CONDITION, "False", "NotHealthy", problem)
     }
 }
 
@@ -170,4 +173,77 @@ pub fn set_conditions(
     let operation = Operation::PatchStatus(Handle::of(machine), json!({"conditions": conditions}));
     let description = format!("Set the conditions of {}", machine.name_any());
     Some(Action::new("ReportMachine", description, operation))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::membership::{DataState, HostData, Member, Platform, Repair, Timeouts};
+
+    const PEER_URL: &str = "https://10.0.0.1:2380";
+    const HEALTHY: Contact = Contact::Healthy {
+        id: 1,
+        leader: false,
+        caught_up: true,
+    };
+
+    fn silent() -> Contact {
+        Contact::Unavailable("it does not answer".into())
+    }
+
+    /// Returns a cluster whose confirmed member list has one voter, on host a.
+    fn cluster(contact: Contact) -> Observed {
+        let mut host = Host::new("a".into(), Timestamp::UNIX_EPOCH, contact);
+        host.peer_url = Some(PEER_URL.into());
+        let mut membership = Observed::new(Platform::Machines, 1, Timeouts::new(None, None));
+        membership.hosts.push(host);
+        membership.members = Some(vec![Member {
+            id: 1,
+            name: "a".into(),
+            peer_url: PEER_URL.into(),
+            learner: false,
+            reachable_by_peers: false,
+        }]);
+        membership
+    }
+
+    /// Returns the status of host a's condition, given the status that its Machine has.
+    fn status_after(old: &str, membership: &Observed) -> String {
+        let mut machine = Machine::new("a", Default::default());
+        let condition = MachineCondition::new(MEMBER_CONDITION, old, "Earlier", "");
+        machine.status.get_or_insert_default().conditions = vec![condition];
+        member_condition(&machine, membership, &membership.hosts[0]).status
+    }
+
+    #[test]
+    fn a_dead_member_stays_unhealthy_while_the_member_list_is_unconfirmed() {
+        let mut membership = cluster(silent());
+        assert_eq!(status_after("True", &membership), "False");
+        membership.members = None;
+        assert_eq!(status_after("False", &membership), "False");
+        assert_eq!(status_after("True", &membership), "Unknown");
+    }
+
+    #[test]
+    fn an_excluded_member_stays_unhealthy_while_the_member_list_is_unconfirmed() {
+        let mut membership = cluster(HEALTHY);
+        assert_eq!(status_after("False", &membership), "True");
+        membership.hosts[0].data = HostData::Wrong;
+        membership.data = DataState::MayDiffer {
+            repair: Repair::Automatic,
+            majority_agrees: true,
+        };
+        assert_eq!(status_after("True", &membership), "False");
+        membership.members = None;
+        assert_eq!(status_after("False", &membership), "False");
+    }
+
+    #[test]
+    fn a_member_that_defragments_keeps_its_condition() {
+        let mut membership = cluster(silent());
+        membership.hosts[0].is_defragmenting = true;
+        assert_eq!(status_after("True", &membership), "True");
+        membership.members = None;
+        assert_eq!(status_after("True", &membership), "True");
+    }
 }
