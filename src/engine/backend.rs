@@ -4,6 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::membership::{Step, Wait};
 use super::record::{Record, RestoreState, Restored};
+use super::restore::preview::PreviewedRestore;
 use super::restore::{Progress, RestoreRequest};
 use super::{Action, EtcdState, HostState, Stage};
 use crate::api::condition::Cause;
@@ -49,11 +50,6 @@ pub trait Backend {
     /// Whether the old cluster can take no write (rule 9).
     fn fence_holds(&self, restore: &RestoreState) -> bool;
 
-    /// Returns the one old host that the fence would spare, if the back end keeps only one.
-    fn host_to_keep(&self, _restore: &RestoreState) -> Option<String> {
-        None
-    }
-
     /// Returns the next step towards a fence that holds. `request` is absent if it was deleted.
     fn fence(
         &self,
@@ -80,4 +76,10 @@ pub trait Backend {
         record: &mut Record,
         restored: &mut Restored,
     );
+
+    /// Says what `fence` would do, as one step of a preview.
+    fn describe_fence(&self, restore: &PreviewedRestore) -> String;
+
+    /// Says what would become of the old hosts after the switch, as steps of a preview.
+    fn describe_retirement(&self, restore: &PreviewedRestore) -> Vec<String>;
 }

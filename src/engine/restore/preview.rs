@@ -4,11 +4,10 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::intake::{self, CheckedSource};
-use super::{Progress, RestoreRequest, old_cluster, request, survivor};
+use super::{Progress, RestoreRequest, old_cluster, request, snapshot, survivor};
 use crate::api::condition::{Cause, Severity};
 use crate::api::reason::Reason;
 use crate::api::restore::Outcome;
-use crate::engine::membership::Platform;
 use crate::engine::record::{RestoreSource, RestoreState};
 use crate::engine::{Backend, EtcdState};
 use crate::transfer::job::SnapshotSelector;
@@ -35,6 +34,21 @@ pub enum Evidence {
     Probe,
     /// The members cannot be reached, and this is what the manager last reported.
     Status { has_quorum: bool },
+}
+
+/// A restore that has yet to begin, for a back end to describe its own steps.
+pub struct PreviewedRestore<'a> {
+    /// The state with which the restore would begin.
+    pub state: &'a RestoreState,
+    pub request: &'a RestoreRequest,
+    /// The names of the hosts that the restore would replace.
+    pub old_hosts: &'a [&'a str],
+    pub evidence: Evidence,
+    /// Whether the old cluster has a quorum.
+    pub has_quorum: bool,
+    /// Whether a snapshot of the old data would be taken.
+    pub saves_old_data: bool,
+    pub now: Timestamp,
 }
 
 /// Says what the request would do. `has_store` is whether the cluster has a `spec.backup`.
@@ -110,6 +124,16 @@ impl Outline<'_> {
             .map(|host| host.name())
             .filter(|name| state.is_old(name))
             .collect();
+        let saves_old_data = snapshot::should_save_old_data(self.etcd, &state, Some(self.request), self.has_store, self.has_quorum);
+        let previewed = PreviewedRestore {
+            state: &state,
+            request: self.request,
+            old_hosts: &old,
+            evidence: self.evidence,
+            has_quorum: self.has_quorum,
+            saves_old_data,
+            now: self.now,
+        };
 
         let mut steps = vec![first_step];
         let count = self.backend.hosts_before_switch();
@@ -118,7 +142,7 @@ impl Outline<'_> {
             1 => format!("Create a {noun}, and send the data to it"),
             _ => format!("Create {count} {noun}s, and send the data to the first that comes up"),
         });
-        if self.saves_old_data() {
+        if saves_old_data {
             steps.push("Take a snapshot of the data that is to be overwritten".into());
         }
         if !old.is_empty() {
@@ -127,14 +151,14 @@ impl Outline<'_> {
             } else {
                 steps.len()
             };
-            steps.insert(position, self.fence(&state, &old));
+            steps.insert(position, self.backend.describe_fence(&previewed));
         }
         let replicas = self.etcd.membership.replicas;
         steps.push(format!(
             "Switch to the restored cluster, whose size is to be {replicas}"
         ));
         if !old.is_empty() {
-            steps.extend(self.retirement(&state, &old));
+            steps.extend(self.backend.describe_retirement(&previewed));
         }
         Ok(steps)
     }
@@ -204,75 +228,5 @@ impl Outline<'_> {
                 version: None,
             },
         ))
-    }
-
-    fn saves_old_data(&self) -> bool {
-        self.has_store
-            && self.has_quorum
-            && self.request.object.spec.skip_snapshot != Some(true)
-            && !self.etcd.has_corruption_alarm()
-    }
-
-    fn fence(&self, state: &RestoreState, old: &[&str]) -> String {
-        let names = old.join(", ");
-        if self.etcd.platform() == Platform::Pods {
-            return format!("Fence {names} by stopping their pods");
-        }
-        if self.has_quorum {
-            return format!("Fence {names} with an alarm that stops all writes");
-        }
-        if self.request.says_old_hosts_are_off() {
-            return format!("Rely on spec.oldHostsAreOff that {names} can form no quorum");
-        }
-        if self.evidence != Evidence::Probe {
-            return format!(
-                "Fence {names} by deleting all but one, or wait for spec.oldHostsAreOff if that is not known to be safe"
-            );
-        }
-        let cause = self
-            .backend
-            .fence(state, Some(self.request), self.now)
-            .cause;
-        if cause.severity == Severity::Info {
-            return format!("Fence {names} by deleting all but {}", self.kept(state));
-        }
-        format!(
-            "Wait to fence {names}. {}: {}",
-            cause.reason,
-            cause.message.trim_end_matches('.')
-        )
-    }
-
-    /// Names the old host that the fence spares.
-    fn kept(&self, state: &RestoreState) -> String {
-        match self.backend.host_to_keep(state) {
-            Some(name) if self.evidence == Evidence::Probe => name,
-            _ => "the one with the most data".into(),
-        }
-    }
-
-    /// Returns the steps that end the old hosts.
-    fn retirement(&self, state: &RestoreState, old: &[&str]) -> Vec<String> {
-        let names = old.join(", ");
-        if self.etcd.platform() == Platform::Pods {
-            return vec![format!("Keep the volumes of {names} until you delete them")];
-        }
-        let kept = self.kept(state);
-        let mut steps = Vec::new();
-        if old.len() > 1 {
-            steps.push(format!("Delete the old Machines, except for {kept}"));
-        }
-        let kept = match old {
-            [only] => *only,
-            _ => kept.as_str(),
-        };
-        if self.saves_old_data() || state.survivor().is_some() {
-            steps.push(format!("Delete {kept} once all new members vote"));
-        } else {
-            steps.push(format!(
-                "Keep {kept} with the overwritten data, until you delete it"
-            ));
-        }
-        steps
     }
 }

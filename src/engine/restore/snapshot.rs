@@ -50,6 +50,25 @@ impl OldDataSnapshots {
     }
 }
 
+/// Whether a snapshot of the old data is wanted, and the old cluster is fit to give one. A preview
+/// may know of the store and the quorum only from the spec and the status, so those are passed in.
+pub(super) fn should_save_old_data(
+    etcd: &EtcdState,
+    restore: &RestoreState,
+    request: Option<&RestoreRequest>,
+    has_store: bool,
+    has_quorum: bool,
+) -> bool {
+    let is_declined =
+        request.is_some_and(|request| request.object.spec.skip_snapshot == Some(true));
+    let is_possible = etcd.is_committed()
+        && has_quorum
+        && !etcd.has_corruption_alarm()
+        && !restore.alarmed
+        && restore.fence == Fence::Open;
+    has_store && !is_declined && is_possible
+}
+
 /// Takes a snapshot of an old cluster that is fit to be copied. Returns nothing once the fence may
 /// follow.
 pub fn save_old_data(
@@ -59,15 +78,10 @@ pub fn save_old_data(
     now: Timestamp,
 ) -> Option<Progress> {
     let snapshots = &etcd.restores.snapshots;
-    let is_declined =
-        request.is_some_and(|request| request.object.spec.skip_snapshot == Some(true));
-    let is_wanted = snapshots.has_store && !is_declined && snapshots.taken_for(restore).is_none();
-    let is_possible = etcd.is_committed()
-        && old_cluster::has_quorum(etcd)
-        && !etcd.has_corruption_alarm()
-        && !restore.alarmed
-        && restore.fence == Fence::Open;
-    if !is_wanted || !is_possible {
+    let has_quorum = old_cluster::has_quorum(etcd);
+    if !should_save_old_data(etcd, restore, request, snapshots.has_store, has_quorum)
+        || snapshots.taken_for(restore).is_some()
+    {
         return None;
     }
 

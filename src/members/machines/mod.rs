@@ -15,6 +15,7 @@ pub mod status;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
+use crate::engine::restore::preview::PreviewedRestore;
 use crate::api::capi::Cluster;
 use crate::api::condition::Cause;
 use crate::api::names::ClusterSecret;
@@ -187,10 +188,6 @@ impl Backend for MachineGroup {
         restore::fence::holds(&self.etcd, restore)
     }
 
-    fn host_to_keep(&self, restore: &RestoreState) -> Option<String> {
-        restore::fence::pick_host_to_keep(&self.etcd, restore)
-    }
-
     fn fence(
         &self,
         restore: &RestoreState,
@@ -214,5 +211,13 @@ impl Backend for MachineGroup {
 
     fn retire_old_hosts(&self, restore: &RestoreState, _: &mut Record, restored: &mut Restored) {
         restore::retire(self, restore, restored);
+    }
+
+    fn describe_fence(&self, restore: &PreviewedRestore) -> String {
+        restore::preview::describe_fence(self, restore)
+    }
+
+    fn describe_retirement(&self, restore: &PreviewedRestore) -> Vec<String> {
+        restore::preview::describe_retirement(self, restore)
     }
 }

@@ -22,6 +22,7 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
+use crate::engine::restore::preview::PreviewedRestore;
 use crate::api::condition::Cause;
 use crate::api::settings::SpecError;
 use crate::engine::membership::Wait;
@@ -161,5 +162,15 @@ impl Backend for PodGroup {
         if let Some(report) = target.and_then(HostState::report) {
             record.etcd_version = report.version.clone();
         }
+    }
+
+    fn describe_fence(&self, restore: &PreviewedRestore) -> String {
+        let names = restore.old_hosts.join(", ");
+        format!("Fence {names} by stopping their pods")
+    }
+
+    fn describe_retirement(&self, restore: &PreviewedRestore) -> Vec<String> {
+        let names = restore.old_hosts.join(", ");
+        vec![format!("Keep the volumes of {names} until you delete them")]
     }
 }

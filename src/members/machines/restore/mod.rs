@@ -2,6 +2,7 @@
 
 pub(super) mod delivery;
 pub(super) mod fence;
+pub(super) mod preview;
 
 use std::collections::BTreeMap;
 
