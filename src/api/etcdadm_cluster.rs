@@ -12,6 +12,11 @@ use super::policy::{Certificates, MachineTemplate, Remediation, Rollout};
 
 pub const MAX_REPLICAS: i32 = 9;
 
+/// Returns how many of this many voters make a quorum.
+pub fn majority(voters: usize) -> usize {
+    voters / 2 + 1
+}
+
 /// The desired state of the EtcdadmCluster.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -280,12 +285,12 @@ impl MemberStatus {
     /// the quorum is lost, and `None` if there are no voters.
     pub fn quorum_margin(members: &[Self]) -> Option<i64> {
         let voters = || members.iter().filter(|member| !member.learner);
-        let total = voters().count() as i64;
+        let total = voters().count();
         if total == 0 {
             return None;
         }
         let healthy = voters().filter(|voter| voter.healthy).count() as i64;
-        Some(healthy - (total / 2 + 1))
+        Some(healthy - majority(total) as i64)
     }
 }
 

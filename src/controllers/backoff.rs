@@ -15,17 +15,25 @@ use crate::engine::action::BackoffScope;
 
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
-/// For so long, a failure that time alone ends is tried again quickly, and not reported.
+/// A bound on the work of finding a delay. Every delay reaches its longest well before this.
+const MAX_DOUBLINGS: usize = 32;
+/// How long a failure that time alone ends is tried again quickly, and not reported.
 const ROUTINE_LIMIT: SignedDuration = SignedDuration::from_secs(30);
 
 /// Returns the wait after a number of failures in a row.
 pub fn backoff(failures: u32) -> Duration {
+    doubling_delay(FIRST_DELAY, LONGEST_DELAY, failures)
+}
+
+/// Returns a delay that is `first` after one failure, and doubles with each further one until it
+/// reaches `longest`.
+pub fn doubling_delay(first: Duration, longest: Duration, failures: u32) -> Duration {
     let delays = ExponentialBuilder::new()
-        .with_min_delay(FIRST_DELAY)
-        .with_max_delay(LONGEST_DELAY)
-        .with_max_times(10)
+        .with_min_delay(first)
+        .with_max_delay(longest)
+        .with_max_times(MAX_DOUBLINGS)
         .build();
-    delays.take(failures as usize).last().unwrap_or(FIRST_DELAY)
+    delays.take(failures as usize).last().unwrap_or(first)
 }
 
 /// The failures of one object's actions.
@@ -158,6 +166,16 @@ mod tests {
                 Timestamp::from_second(second).unwrap(),
             );
             assert_eq!(backoff.cause().is_some(), is_reported);
+        }
+    }
+
+    #[test]
+    fn a_delay_doubles_until_it_reaches_the_longest() {
+        let first = Duration::from_secs(60);
+        let longest = Duration::from_secs(900);
+        for (failures, seconds) in [(0, 60), (1, 60), (2, 120), (4, 480), (5, 900), (99, 900)] {
+            let delay = doubling_delay(first, longest, failures);
+            assert_eq!(delay, Duration::from_secs(seconds));
         }
     }
 

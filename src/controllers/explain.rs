@@ -13,7 +13,7 @@ use super::driver::Reconciled;
 use super::{Error, teardown};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Condition};
-use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
+use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus, majority};
 use crate::api::names;
 use crate::api::settings::SpecError;
 use crate::api::version::EtcdVersion;
@@ -262,7 +262,7 @@ fn evidence(etcd: &EtcdState, reported: &[MemberStatus]) -> Evidence {
     let voters: Vec<_> = reported.iter().filter(|member| !member.learner).collect();
     let healthy = voters.iter().filter(|voter| voter.healthy).count();
     Evidence::Status {
-        has_quorum: 2 * healthy > voters.len(),
+        has_quorum: healthy >= majority(voters.len()),
     }
 }
 
@@ -383,7 +383,7 @@ pub(super) fn planner_input(
             .voters()
             .filter(|voter| membership.is_healthy(voter))
             .count();
-        if is_from_status && 2 * healthy <= membership.voters().count() {
+        if is_from_status && healthy < majority(membership.voters().count()) {
             return Err(ready_message(reported));
         }
     } else if !etcd.has_held_data {

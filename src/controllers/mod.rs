@@ -4,6 +4,7 @@ mod addons;
 mod backoff;
 #[cfg(feature = "program")]
 pub mod backup;
+mod cluster_keys;
 pub mod control_plane;
 pub mod driver;
 pub mod etcd_restore;

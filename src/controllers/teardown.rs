@@ -13,7 +13,7 @@ use crate::api::names;
 use crate::api::reason::Reason;
 use crate::machines::{self, Inventory, Machines};
 use crate::members::machines::ownership;
-use crate::objects::{Handle, Namespace, Owner};
+use crate::objects::{Handle, Namespace, Owner, has_finalizer, remove_finalizer_patch};
 
 pub const DELETING: &str = "Deleting";
 
@@ -129,8 +129,7 @@ async fn decide<K: MachineOwner>(
     let was_foreground = remove_finalizer(object, "foregroundDeletion", namespace).await?;
     // Someone who has taken Quorate's finalizer off wants the object gone, and the rest stays with
     // the Cluster.
-    let has_finalizer = object.finalizers().iter().any(|name| name == K::FINALIZER);
-    if was_foreground || !has_finalizer {
+    if was_foreground || !has_finalizer(object, K::FINALIZER) {
         return Ok(DeletionDecision::Wait);
     }
     Ok(DeletionDecision::Reconcile)
@@ -185,7 +184,7 @@ pub fn set_deleting_condition(object: &impl ResourceExt, conditions: &mut Condit
 
 /// Whether the condition says that its object's deletion waits for the Cluster.
 pub fn is_deletion_blocked(condition: &Condition) -> bool {
-    condition.kind == DELETING && condition.reason.as_deref() == Some(Reason::InUse.as_str())
+    condition.kind == DELETING && condition.has_reason(Reason::InUse)
 }
 
 /// Describes the Cluster's workers, if it has any. Workers need their API until they are gone, and
@@ -301,18 +300,11 @@ pub async fn remove_finalizer(
     finalizer: &str,
     namespace: &Namespace,
 ) -> Result<bool, Error> {
-    let finalizers: Vec<_> = object
-        .finalizers()
-        .iter()
-        .filter(|name| *name != finalizer)
-        .collect();
-    if finalizers.len() == object.finalizers().len() {
+    if !has_finalizer(object, finalizer) {
         return Ok(false);
     }
+    let patch = remove_finalizer_patch(object, finalizer);
     let Handle { resource, object } = Handle::of(object);
-    namespace
-        .dynamic(&resource)
-        .patch(&object, json!({"metadata": {"finalizers": finalizers}}))
-        .await?;
+    namespace.dynamic(&resource).patch(&object, patch).await?;
     Ok(true)
 }

@@ -161,8 +161,9 @@ fn failure_patch(kind: &str, object: &DynamicObject, field: StatusField, cause: 
 fn recovery_patch(object: &DynamicObject) -> Value {
     let mut list = conditions(object);
     let count = list.len();
-    let failure_reasons = [Panicked::REASON, UNREADABLE].map(|reason| Some(reason.as_str()));
-    list.retain(|condition| !failure_reasons.contains(&condition.reason.as_deref()));
+    list.retain(|condition| {
+        !condition.has_reason(Panicked::REASON) && !condition.has_reason(UNREADABLE)
+    });
     if list.len() < count {
         json!({"conditions": list})
     } else {

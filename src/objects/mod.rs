@@ -2,6 +2,7 @@
 
 mod client;
 mod error;
+mod finalizers;
 mod handle;
 #[cfg(feature = "program")]
 mod kube_server;
@@ -12,6 +13,7 @@ pub mod server;
 
 pub use client::{Namespace, Objects};
 pub use error::ApiError;
+pub use finalizers::{add_finalizer_patch, has_finalizer, remove_finalizer_patch};
 pub use handle::Handle;
 pub use meta::*;
 pub use metadata::{Metadata, Watched};

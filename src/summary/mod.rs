@@ -16,6 +16,7 @@ use crate::api::condition::Condition;
 use crate::api::control_plane::status::QuorateControlPlaneStatus;
 use crate::api::etcdadm_cluster::{EtcdadmClusterStatus, MemberStatus};
 use crate::api::hosted::status::QuorateHostedControlPlaneStatus;
+use crate::api::reason::Reason;
 use crate::api::version::EtcdVersion;
 use crate::api::{capi, names};
 
@@ -199,7 +200,7 @@ impl Summary {
             Some(ready) if !ready.is_true() => {
                 self.reason = ready.reason.clone();
                 self.message = ready.message.clone();
-                self.deleting |= ready.reason.as_deref() == Some("Deleting");
+                self.deleting |= ready.has_reason(Reason::Deleting);
             }
             Some(_) if !self.current => self.set_not_ready(
                 "NotReported",

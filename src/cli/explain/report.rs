@@ -9,6 +9,7 @@ use kube::api::DynamicObject;
 use super::ExplainError;
 use super::forecast::{End, Event, forecast};
 use crate::api::condition::Condition;
+use crate::api::reason::Reason;
 use crate::cli::terminal::{self, escape_line};
 use crate::controllers::explain::{Assessment, Explanation, Finding, Start};
 use crate::controllers::teardown::is_deletion_blocked;
@@ -34,7 +35,7 @@ fn ready(conditions: &[Condition]) -> Option<&Condition> {
 fn sentence(condition: &Condition) -> String {
     let reason = condition.reason.as_ref().unwrap_or(&condition.kind);
     match &condition.message {
-        Some(message) if reason == "InProgress" => message.clone(),
+        Some(message) if condition.has_reason(Reason::InProgress) => message.clone(),
         Some(message) => format!("{reason}: {message}"),
         None => reason.clone(),
     }
@@ -90,8 +91,7 @@ impl Report {
         }
         match finding {
             Finding::Deleting => {
-                let condition =
-                    ready(&reported).filter(|ready| ready.reason.as_deref() == Some("Deleting"));
+                let condition = ready(&reported).filter(|ready| ready.has_reason(Reason::Deleting));
                 self.say(
                     format!(
                         "It is being deleted. {}",

@@ -6,9 +6,12 @@ use kube::{Client, Resource, ResourceExt};
 use super::dry_run::Applied;
 use super::report::Report;
 use super::{NamespaceView, convert, take_dedicated_etcd};
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::restore::EtcdRestore;
 use crate::cli::CommandError;
 use crate::cli::lookup::{self, Kind, Name};
+use crate::controllers::control_plane::external_etcd::EtcdTopology;
 
 pub fn is_restore(group: &str, kind: &str) -> bool {
     group == EtcdRestore::group(&()) && kind == EtcdRestore::kind(&())
@@ -93,10 +96,17 @@ async fn objects_of_cluster(
 }
 
 /// Whether the object's own hosts run etcd. Those of a control plane do unless it names another etcd.
+/// An object that cannot be read counts too, so that the report says why it cannot.
 fn runs_etcd(kind: Kind, object: &DynamicObject) -> bool {
-    let etcd = &object.data["spec"]["etcd"];
-    kind == Kind::EtcdadmCluster
-        || ["dedicated", "clusterRef", "external"]
-            .iter()
-            .all(|field| etcd[*field].is_null())
+    match kind {
+        Kind::EtcdadmCluster => true,
+        Kind::QuorateControlPlane => match convert::<QuorateControlPlane>(object) {
+            Ok(control_plane) => EtcdTopology::of(&control_plane) == EtcdTopology::Stacked,
+            Err(_) => true,
+        },
+        Kind::QuorateHostedControlPlane => match convert::<QuorateHostedControlPlane>(object) {
+            Ok(control_plane) => control_plane.spec.etcd.is_pods(),
+            Err(_) => true,
+        },
+    }
 }

@@ -23,6 +23,7 @@ use crate::api::backup::{
 use crate::api::condition::{Cause, Condition, Conditions, Severity};
 use crate::api::reason::Reason;
 use crate::api::{capi, names};
+use crate::controllers::backoff::doubling_delay;
 use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconciled};
 use crate::controllers::{Error, Next, publish_event};
 use crate::objects::Namespace;
@@ -30,6 +31,10 @@ use crate::objects::Namespace;
 const READY: &str = "Ready";
 /// How often progress is reported.
 const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
+/// How soon to look again at something that the snapshot waits for.
+const RECHECK: Duration = Duration::from_secs(2);
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_RETRY: Duration = Duration::from_secs(320);
 
 /// The state of one EtcdSnapshot's transfer. Dropping it ends the transfer, which then starts
 /// again.
@@ -194,12 +199,10 @@ impl<S: Fn(Job)> Controller for Pass<'_, S> {
 /// Returns how long to wait after a failure. A check is cheap to repeat, but streaming a database
 /// is not, so the delay doubles with each costly failure.
 fn retry_delay(cause: &Cause, costly_failures: u32) -> Duration {
-    let seconds = if cause.severity == Severity::Info {
-        2
-    } else {
-        5 << costly_failures.saturating_sub(1).min(6)
-    };
-    Duration::from_secs(seconds)
+    if cause.severity == Severity::Info {
+        return RECHECK;
+    }
+    doubling_delay(FIRST_RETRY, LONGEST_RETRY, costly_failures)
 }
 
 /// Whether the snapshot has been taken, even if its record cannot be read.

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::observe::Observed;
 use crate::api::names::{self, ClusterSecret};
-use crate::controllers::immutable::KEYS;
-use crate::engine::{self, Action, CaError, Secrets};
+use crate::controllers::cluster_keys;
+use crate::engine::{Action, CaError, EtcdState, Secrets};
 use crate::kubeadm;
 use crate::members::machines::{ownership, renewal as renewal_time};
 use crate::objects::{self, Handle};
@@ -57,20 +57,12 @@ impl Keys {
 /// Creates the first missing key. None is made once a host may have been given another (rule 7).
 pub fn create(observed: &Observed) -> Option<Action> {
     let group = &observed.group;
-    if observed.initialized || !group.machines.is_empty() || !group.leftovers.is_empty() {
-        return None;
-    }
-    let engine::EtcdState { secrets, owner, .. } = &group.etcd;
-    let which = KEYS
-        .into_iter()
-        .find(|which| secrets.get(*which).is_none())?;
-    let secret = secrets.new_secret(
-        which,
-        &owner.labels,
-        &ownership::owners_of(owner, which),
-        &[],
-    );
-    Some(engine::create_keys(which, secret))
+    let may_be_in_use =
+        observed.initialized || !group.machines.is_empty() || !group.leftovers.is_empty();
+    let EtcdState { secrets, owner, .. } = &group.etcd;
+    let which = *cluster_keys::to_create(secrets, may_be_in_use).first()?;
+    let owners = ownership::owners_of(owner, which);
+    Some(cluster_keys::create(secrets, which, owner, &owners))
 }
 
 /// Cluster API and its bootstrap provider see only Secrets with the Cluster's label.

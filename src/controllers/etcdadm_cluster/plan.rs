@@ -67,7 +67,11 @@ fn report_machines(observed: &Observed, now: Timestamp) -> Option<Action> {
             // Cluster API judges a Machine by its Node, so nothing else on it says that etcd works.
             // The steps of a host that is joining would each cost a write.
             if machine.has_been_ready() {
-                wanted.push(metadata::member_condition(&machine.parts.machine, membership, host));
+                wanted.push(metadata::member_condition(
+                    &machine.parts.machine,
+                    membership,
+                    host,
+                ));
             }
             metadata::set_conditions(&machine.parts.machine, wanted, &[], now)
         })

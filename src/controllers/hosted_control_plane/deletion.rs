@@ -57,7 +57,7 @@ pub fn is_orphaning(
     live_objects: &LiveObjects,
 ) -> bool {
     let marker = live_objects.get::<ConfigMap>(&names.of(ORPHAN_MARKER));
-    object.finalizers().iter().any(|name| name == "orphan")
+    objects::has_finalizer(object, "orphan")
         || marker.is_some_and(|marker| marker.owner_references().is_empty())
 }
 

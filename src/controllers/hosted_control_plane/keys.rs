@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::observe::{HostedContext, Observed};
 use crate::api::names::{self, ClusterSecret};
+use crate::controllers::cluster_keys;
 use crate::controllers::immutable::KEYS;
 use crate::engine::action::BackoffScope;
 use crate::engine::{self, Action, CaError, Secrets};
@@ -35,8 +36,7 @@ impl Keys {
     }
 }
 
-/// Returns the keys that are missing and may be made. Rule 7 forbids that once anything may have been
-/// given others.
+/// Returns the keys that are missing and may be made.
 fn to_create(observed: &Observed) -> Vec<ClusterSecret> {
     let may_be_in_use =
         observed.record.initialized || !observed.live_objects.deployments.is_empty();
@@ -44,12 +44,7 @@ fn to_create(observed: &Observed) -> Vec<ClusterSecret> {
         .etcd
         .pods()
         .is_some_and(|pods| pods.etcd.is_record_lost());
-    if may_be_in_use || has_lost_etcd {
-        return Vec::new();
-    }
-    KEYS.into_iter()
-        .filter(|which| observed.context.secrets.get(*which).is_none())
-        .collect()
+    cluster_keys::to_create(&observed.context.secrets, may_be_in_use || has_lost_etcd)
 }
 
 /// Whether a missing key, of Kubernetes or of etcd, is about to be created.
@@ -72,13 +67,8 @@ pub fn actions(observed: &Observed) -> Vec<Action> {
     } = &observed.context;
     let mut actions = Vec::new();
     for which in to_create(observed) {
-        let secret = secrets.new_secret(
-            which,
-            &owner.labels,
-            std::slice::from_ref(cluster_owner),
-            &[],
-        );
-        actions.push(engine::create_keys(which, secret));
+        let owners = std::slice::from_ref(cluster_owner);
+        actions.push(cluster_keys::create(secrets, which, owner, owners));
     }
     for which in KEYS
         .into_iter()

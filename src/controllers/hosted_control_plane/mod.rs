@@ -33,7 +33,6 @@ use futures::future::BoxFuture;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
-use serde_json::json;
 
 use super::addons::AddonChecks;
 use super::control_plane::owning_cluster;
@@ -53,7 +52,7 @@ use crate::hosted::names::Names;
 use crate::hosted::{DesiredObjects, LiveObjects, ManagementReader};
 use crate::karmada::{ApiClient, ArchiveCache};
 use crate::members::{Executor, Hosts};
-use crate::objects::Namespace;
+use crate::objects::{Namespace, add_finalizer_patch, has_finalizer};
 use crate::transfer::TransferTask;
 use crate::workload::Workload;
 use observe::{Halt, HostedEtcd, Observed};
@@ -237,12 +236,9 @@ impl PlanningController for Pass<'_> {
             return Ok(self.idle(object, blocked_deletion.unwrap_or(cause), None));
         }
         // The finalizer comes before anything that it has to clear away.
-        if blocked_deletion.is_none() && !object.finalizers().iter().any(|name| name == FINALIZER) {
-            let finalizers = [object.finalizers(), &[FINALIZER.into()]].concat();
-            namespace
-                .objects()
-                .patch(object, json!({"metadata": {"finalizers": finalizers}}))
-                .await?;
+        if blocked_deletion.is_none() && !has_finalizer(object, FINALIZER) {
+            let patch = add_finalizer_patch(object, FINALIZER);
+            namespace.objects().patch(object, patch).await?;
             return Ok(Observation::Skip {
                 recheck_after: Some(Duration::ZERO),
             });

@@ -10,25 +10,23 @@ pub mod machine;
 mod tests;
 
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::api::capi;
 use crate::api::pool::FINALIZER;
+use crate::objects;
 
 /// Returns the patch that adds or removes the pool's finalizer, if one is needed and allowed.
 fn finalizer_patch(object: &impl ResourceExt, wanted: bool) -> Option<Value> {
-    let is_present = object.finalizers().iter().any(|name| name == FINALIZER);
-    if is_present == wanted {
+    if objects::has_finalizer(object, FINALIZER) == wanted {
         return None;
+    }
+    if !wanted {
+        return Some(objects::remove_finalizer_patch(object, FINALIZER));
     }
     // The API server accepts no new finalizer on an object that is being deleted.
-    if wanted && capi::is_deleting(object) {
+    if capi::is_deleting(object) {
         return None;
     }
-    let mut finalizers = object.finalizers().to_vec();
-    finalizers.retain(|name| name != FINALIZER);
-    if wanted {
-        finalizers.push(FINALIZER.into());
-    }
-    Some(json!({"metadata": {"finalizers": finalizers}}))
+    Some(objects::add_finalizer_patch(object, FINALIZER))
 }

@@ -37,7 +37,7 @@ use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconcil
 use crate::controllers::{Error, Next};
 use crate::engine::action::required;
 use crate::hosted::{DesiredObjects, ManagementReader, Write};
-use crate::objects::Namespace;
+use crate::objects::{Namespace, add_finalizer_patch, remove_finalizer_patch};
 
 const FINALIZER: &str = "tenancy.x-k8s.io/quorate";
 
@@ -154,8 +154,12 @@ async fn take_step(
 ) -> Result<(), Error> {
     let namespaces = context.namespace.global::<core::Namespace>();
     match step {
-        Step::SetFinalizers(finalizers) => {
-            let patch = json!({"metadata": {"finalizers": finalizers}});
+        Step::AddFinalizer => {
+            let patch = add_finalizer_patch(&observed.cluster, FINALIZER);
+            context.patch(patch).await?;
+        }
+        Step::RemoveFinalizer => {
+            let patch = remove_finalizer_patch(&observed.cluster, FINALIZER);
             context.patch(patch).await?;
         }
         Step::Record(record) => {

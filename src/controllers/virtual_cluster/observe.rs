@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::api::core::v1::{self as core, Node};
 use kube::{Api, ResourceExt};
 
@@ -35,24 +36,40 @@ pub enum SystemNamespace {
 impl SystemNamespace {
     pub async fn read(access: &Access) -> Self {
         let workload = Workload::default();
+        let delays = ConstantBuilder::new()
+            .with_delay(API_RETRY)
+            .without_max_times();
         let mut seen = Self::Unseen;
+        let attempts =
+            (|| Self::read_uid(&workload, access))
+                .retry(delays)
+                .notify(|answer: &Self, _| {
+                    if *answer == Self::Missing {
+                        seen = Self::Missing;
+                    }
+                });
+        let result = tokio::time::timeout(API_TIMEOUT, attempts).await;
+        match result {
+            Ok(Ok(uid)) => Self::Found(uid),
+            _ => seen,
+        }
+    }
+
+    /// Asks once for the namespace's UID. The error says whether the API has answered.
+    async fn read_uid(workload: &Workload, access: &Access) -> Result<String, Self> {
         let get = |client| async {
             Api::<core::Namespace>::all(client)
                 .get_opt("kube-system")
                 .await
         };
-        let ask = async {
-            loop {
-                match workload.call(access, API_TIMEOUT, get).await {
-                    Ok(Some(namespace)) => return Self::Found(namespace.uid().unwrap_or_default()),
-                    Ok(None) => seen = Self::Missing,
-                    Err(error) => tracing::debug!(%error, "could not read kube-system"),
-                }
-                tokio::time::sleep(API_RETRY).await;
+        match workload.call(access, API_TIMEOUT, get).await {
+            Ok(Some(namespace)) => Ok(namespace.uid().unwrap_or_default()),
+            Ok(None) => Err(Self::Missing),
+            Err(error) => {
+                tracing::debug!(%error, "could not read kube-system");
+                Err(Self::Unseen)
             }
-        };
-        let found = tokio::time::timeout(API_TIMEOUT, ask).await;
-        found.unwrap_or(seen)
+        }
     }
 }
 

@@ -20,10 +20,12 @@ use crate::api::tenancy::ClusterVersionSpec;
 use crate::controllers::immutable::FirstValues;
 use crate::hosted::{DesiredObjects, Write, fingerprint};
 use crate::kubeadm::Network;
+use crate::objects::has_finalizer;
 use crate::workload::node_list::Access;
 
 pub enum Step {
-    SetFinalizers(Vec<String>),
+    AddFinalizer,
+    RemoveFinalizer,
     Record(TenantRecord),
     CreateNamespace,
     DeleteNamespace,
@@ -60,18 +62,9 @@ fn deletion_step(observed: &Observed) -> Option<Step> {
     match observed.owned_namespace() {
         Some(namespace) if is_deleting(namespace) => None,
         Some(_) => Some(Step::DeleteNamespace),
-        None if has_finalizer(observed) => {
-            let mut finalizers = observed.cluster.finalizers().to_vec();
-            finalizers.retain(|finalizer| finalizer != FINALIZER);
-            Some(Step::SetFinalizers(finalizers))
-        }
+        None if has_finalizer(&observed.cluster, FINALIZER) => Some(Step::RemoveFinalizer),
         None => None,
     }
-}
-
-fn has_finalizer(observed: &Observed) -> bool {
-    let finalizers = observed.cluster.finalizers();
-    finalizers.iter().any(|finalizer| finalizer == FINALIZER)
 }
 
 /// Returns how the manager reaches the tenant's API, if an API server's pod is ready.
@@ -182,10 +175,8 @@ impl Plan {
         let cluster = &observed.cluster;
         let name = namespace::name(cluster);
         let busy = |what: String| Ok(Some(State::Busy(what)));
-        if !has_finalizer(observed) {
-            self.step = Some(Step::SetFinalizers(
-                [cluster.finalizers(), &[FINALIZER.into()]].concat(),
-            ));
+        if !has_finalizer(cluster, FINALIZER) {
+            self.step = Some(Step::AddFinalizer);
             return busy(format!("Creating namespace {name}"));
         }
         match (&observed.namespace, observed.owned_namespace()) {

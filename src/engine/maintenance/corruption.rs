@@ -8,6 +8,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::space::disarm;
 use crate::api::condition::{Cause, Severity};
+use crate::api::etcdadm_cluster::majority;
 use crate::api::reason::Reason;
 use crate::engine::membership::{self, DataState, Host, HostData, Member, Platform, Repair};
 use crate::engine::{Action, EtcdState, HostNote, HostState};
@@ -68,7 +69,7 @@ fn an_alarm_names_a_member(etcd: &EtcdState) -> bool {
 /// Whether etcd owes its quorum to a voter with wrong data.
 fn depends_on_wrong_data(etcd: &EtcdState) -> bool {
     wrong_voters(etcd).next().is_some()
-        && 2 * sound_voters(etcd).count() <= etcd.membership.voters().count()
+        && sound_voters(etcd).count() < majority(etcd.membership.voters().count())
 }
 
 /// Tells the planner which hosts are known to have wrong data.

@@ -3,10 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 
 use super::{Member, Observed};
-
-pub(super) fn majority(voters: usize) -> usize {
-    voters / 2 + 1
-}
+pub(super) use crate::api::etcdadm_cluster::majority;
 
 /// A count of voters.
 #[derive(Clone, Copy)]

@@ -3,6 +3,7 @@
 //! Before the restore has begun, every host is an old one.
 
 use super::Progress;
+use crate::api::etcdadm_cluster::majority;
 use crate::api::reason::Reason;
 use crate::engine::{EtcdState, HostState, recovery};
 use crate::etcd::probe::{Health, HealthProblem, ProbeResult};
@@ -37,7 +38,7 @@ fn quorum_may_be_foreign(etcd: &EtcdState) -> bool {
 fn is_smaller_than_old_quorum(etcd: &EtcdState) -> bool {
     etcd.restore().is_some_and(|restore| {
         let old_voters = restore.voters.len().saturating_add(restore.unaccounted);
-        2 * etcd.membership.voters().count() <= old_voters
+        etcd.membership.voters().count() < majority(old_voters)
     })
 }
 

@@ -124,7 +124,13 @@ impl Outline<'_> {
             .map(|host| host.name())
             .filter(|name| state.is_old(name))
             .collect();
-        let saves_old_data = snapshot::should_save_old_data(self.etcd, &state, Some(self.request), self.has_store, self.has_quorum);
+        let saves_old_data = snapshot::should_save_old_data(
+            self.etcd,
+            &state,
+            Some(self.request),
+            self.has_store,
+            self.has_quorum,
+        );
         let previewed = PreviewedRestore {
             state: &state,
             request: self.request,

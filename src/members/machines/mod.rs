@@ -15,7 +15,6 @@ pub mod status;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::engine::restore::preview::PreviewedRestore;
 use crate::api::capi::Cluster;
 use crate::api::condition::Cause;
 use crate::api::names::ClusterSecret;
@@ -23,6 +22,7 @@ use crate::api::settings::SpecError;
 use crate::engine::action::BackoffScope;
 use crate::engine::membership::{Host, HostProblem, Step, Timeouts, Wait};
 use crate::engine::record::{Record, RestoreState, Restored};
+use crate::engine::restore::preview::PreviewedRestore;
 use crate::engine::restore::{Progress, RestoreRequest};
 use crate::engine::{Action, Backend, EtcdState, HostOperation, HostState, Operation, Stage};
 use crate::machines::provider::ProviderObject;

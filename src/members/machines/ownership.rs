@@ -65,7 +65,7 @@ pub fn owners_of(owner: &Owner, which: ClusterSecret) -> Vec<OwnerReference> {
 /// Secret along or leaves its owner in place. This is why the endpoints and the kubeconfig, which
 /// can be made again, never have the Cluster as a second owner.
 pub fn is_orphaned(object: &impl ResourceExt, secrets: &[Secret]) -> bool {
-    if object.finalizers().iter().any(|name| name == "orphan") {
+    if objects::has_finalizer(object, "orphan") {
         return true;
     }
     let Some(cluster) = capi::cluster_name(object) else {
@@ -86,28 +86,21 @@ pub fn claim<K: Resource<DynamicType = ()>>(
     let is_labelled =
         object.labels().get(names::CLUSTER_NAME_LABEL) == cluster.metadata.name.as_ref();
     let is_owned = objects::is_owned_by(object, cluster);
-    let mut finalizers: Vec<_> = object.finalizers().iter().map(String::as_str).collect();
-    let has_finalizer = finalizers.contains(&finalizer);
-    if is_labelled && is_owned && has_finalizer {
+    if is_labelled && is_owned && objects::has_finalizer(object, finalizer) {
         return None;
     }
-    if !has_finalizer {
-        finalizers.push(finalizer);
-    }
-    let mut metadata = json!({
-        "finalizers": finalizers,
-        "labels": {names::CLUSTER_NAME_LABEL: cluster.name_any()},
-    });
+    let mut patch = objects::add_finalizer_patch(object, finalizer);
+    patch["metadata"]["labels"] = json!({names::CLUSTER_NAME_LABEL: cluster.name_any()});
     // Under a ClusterClass the Cluster is the controller already, and must stay that.
     if !is_owned {
         let owners = objects::owners_with(object, objects::reference(cluster, false));
-        metadata["ownerReferences"] = json!(owners);
+        patch["metadata"]["ownerReferences"] = json!(owners);
     }
     let description = format!("Tie the {} to its Cluster", K::kind(&()));
     Some(Action::patch(
         "Claim",
         Handle::of(object),
-        json!({"metadata": metadata}),
+        patch,
         description,
     ))
 }

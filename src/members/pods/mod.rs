@@ -22,11 +22,11 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use crate::engine::restore::preview::PreviewedRestore;
 use crate::api::condition::Cause;
 use crate::api::settings::SpecError;
 use crate::engine::membership::Wait;
 use crate::engine::record::{Fence, PodEntry, Record, RestoreState, Restored};
+use crate::engine::restore::preview::PreviewedRestore;
 use crate::engine::restore::{Progress, RestoreRequest};
 use crate::engine::{Action, Backend, EtcdState, HostOperation, HostState, Operation, Stage};
 use crate::hosted::names::Names;

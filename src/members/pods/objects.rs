@@ -22,6 +22,7 @@ use kube::api::ObjectMeta;
 use serde_json::json;
 
 use super::{PodContext, ROLE, ValidatedSpec};
+use crate::api::etcdadm_cluster::majority;
 use crate::api::network::{CLIENT_PORT, PEER_PORT, TRANSFER_PORT, client_url, peer_url};
 use crate::engine::record::{InitialCluster, PodEntry, Start};
 use crate::engine::rotation::{self, Phase, Rotation};
@@ -87,7 +88,7 @@ pub(super) fn client_service(context: &PodContext, formation: Option<&str>) -> S
 /// that has no pod out of the total from which it takes `maxUnavailable`.
 pub(super) fn budget(context: &PodContext, members: usize) -> PodDisruptionBudget {
     let staying = if members > 1 {
-        (members - 1).max(members / 2 + 1)
+        (members - 1).max(majority(members))
     } else {
         0
     };

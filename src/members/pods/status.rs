@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{PodGroup, objects};
 use crate::api::condition::{Cause, Severity};
+use crate::api::etcdadm_cluster::majority;
 use crate::api::etcdadm_config::Quota;
 use crate::api::reason::Reason;
 use crate::api::settings;
@@ -48,7 +49,7 @@ impl PodGroup {
         }
         let (node, count) = by_node
             .into_iter()
-            .find(|(_, count)| *count > members / 2)?;
+            .find(|(_, count)| *count >= majority(members))?;
         let message = format!(
             "{count} of etcd's {members} members run on Node {node}, so the quorum goes with that \
              Node. Once other Nodes have room, delete a member's claim to have it replaced there."

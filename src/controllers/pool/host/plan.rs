@@ -1,6 +1,8 @@
 //! What to ask of a host, and what its answer means. No I/O.
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::remote::{BootstrapData, HostProbe, Request, State};
@@ -9,10 +11,12 @@ use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions};
 use crate::api::pool::{Claim, Phase, PoolHost, PoolHostStatus, PoolMachine};
 use crate::api::reason::Reason;
+use crate::controllers::backoff::doubling_delay;
 use crate::ssh::{SshDestination, SshError};
 
-const PROBE_PERIOD: SignedDuration = SignedDuration::from_secs(60);
-const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(5);
+const PROBE_PERIOD: Duration = Duration::from_secs(60);
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_AFTER_DENIAL: Duration = Duration::from_secs(15 * 60);
 const BOOTSTRAPPED: &str = "Bootstrapped";
 
 pub struct Observed {
@@ -26,18 +30,19 @@ pub struct Observed {
 }
 
 /// Returns how long to leave a host alone, after this many failures in a row.
-pub fn probe_delay(result: &Result<HostProbe, SshError>, failures: u32) -> SignedDuration {
-    let factor = 2_i32.pow(failures.saturating_sub(1).min(8));
+pub fn probe_delay(result: &Result<HostProbe, SshError>, failures: u32) -> Duration {
     match result {
         // The host itself waits before it answers.
         Ok(HostProbe {
             occupant: Some((_, State::Running | State::Wiping)),
             ..
-        }) => SignedDuration::from_millis(200),
+        }) => Duration::from_millis(200),
         Ok(_) => PROBE_PERIOD,
         // sshd and PAM lock out those who keep guessing.
-        Err(SshError::Denied(..) | SshError::Sudo(_)) => PROBE_PERIOD * factor.min(15),
-        Err(_) => (FIRST_RETRY * factor).min(PROBE_PERIOD),
+        Err(SshError::Denied(..) | SshError::Sudo(_)) => {
+            doubling_delay(PROBE_PERIOD, LONGEST_AFTER_DENIAL, failures)
+        }
+        Err(_) => doubling_delay(FIRST_RETRY, PROBE_PERIOD, failures),
     }
 }
 

@@ -90,7 +90,7 @@ impl Observed {
             .status
             .as_ref()
             .and_then(|status| condition(&status.conditions, "Ready"));
-        ready.is_some_and(|ready| ready.reason.as_deref() == Some(Reason::NoFreeHost.as_str()))
+        ready.is_some_and(|ready| ready.has_reason(Reason::NoFreeHost))
     }
 
     fn is_control_plane_that_fits(&self, other: &PoolMachine, host: &PoolHost) -> bool {

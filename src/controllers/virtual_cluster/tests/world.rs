@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::old_version;
 use crate::api::tenancy::{VirtualCluster, VirtualClusterStatus};
+use crate::controllers::virtual_cluster::FINALIZER;
 use crate::controllers::virtual_cluster::observe::{Observed, SystemNamespace};
 use crate::controllers::virtual_cluster::plan::{Plan, Step, plan};
 use crate::controllers::virtual_cluster::{namespace, record};
@@ -100,9 +101,11 @@ impl World {
             let mut desired = DesiredObjects::new(&observed.live_objects, &ownership, self.now);
             match step {
                 None => return done,
-                Some(Step::SetFinalizers(finalizers)) => {
-                    self.cluster.metadata.finalizers = Some(finalizers)
-                }
+                Some(Step::AddFinalizer) => self.cluster.finalizers_mut().push(FINALIZER.into()),
+                Some(Step::RemoveFinalizer) => self
+                    .cluster
+                    .finalizers_mut()
+                    .retain(|name| name != FINALIZER),
                 Some(Step::Record(new)) => {
                     self.cluster
                         .annotations_mut()
