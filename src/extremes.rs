@@ -20,10 +20,8 @@ pub fn specs(kind: &str, object: &Value) -> Vec<Case<Value>> {
     let mut cases = Vec::new();
     for field in extremes::fields(schema, "spec") {
         for value in field.extremes() {
-            let (name, mut object) = (
-                format!("{field} = {:.60}", value.to_string()),
-                object.clone(),
-            );
+            let name = format!("{field} = {:.60}", value.to_string());
+            let mut object = object.clone();
             field.set(&mut object, value);
             cases.push((name, object));
         }

@@ -193,7 +193,8 @@ fn numbers(schema: &Value) -> Vec<Value> {
             .as_f64()
             .map_or(default, |bound| bound as i64)
     };
-    let (minimum, maximum) = (bound("minimum", i64::MIN), bound("maximum", i64::MAX));
+    let minimum = bound("minimum", i64::MIN);
+    let maximum = bound("maximum", i64::MAX);
     let mut numbers = NUMBERS
         .map(|number| number.clamp(minimum, maximum))
         .to_vec();

@@ -23,7 +23,8 @@ use crate::api::reason::Reason;
 use crate::kubeadm::Network;
 use crate::pki::{self, Pair};
 
-/// On a control plane: the new values that the user wants after all, separated by white space.
+/// The annotation on a control plane that lists the new values that the user wants after all,
+/// separated by white space.
 pub const ACCEPT_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-accept";
 
 /// The Secrets whose keys every kubelet, kubeconfig and token of a cluster depends on.
@@ -61,9 +62,9 @@ impl FirstValues {
 
 /// One setting, as an object has it now.
 pub struct Setting<'a> {
-    /// Its name among the stored values.
+    /// The setting's name among the stored values.
     pub key: &'a str,
-    /// Its name in messages.
+    /// The setting's name in messages.
     pub field: &'a str,
     /// The value is empty if the setting is not given.
     pub value: &'a str,
@@ -366,7 +367,7 @@ impl Immutable {
     }
 
     /// Returns the fingerprint of the first key, if the pair of Secret `name` has another.
-    pub fn compare_key(&mut self, which: ClusterSecret, name: &str, pair: &Pair) -> Option<String> {
+    fn compare_key(&mut self, which: ClusterSecret, name: &str, pair: &Pair) -> Option<String> {
         let key = which.name("secret");
         let field = format!("The key in Secret {name}");
         self.keep(Setting {
@@ -378,7 +379,7 @@ impl Immutable {
     }
 }
 
-pub fn cannot_be_changed(message: String) -> Cause {
+fn cannot_be_changed(message: String) -> Cause {
     Cause::new(Severity::Error, Reason::CannotBeChanged, message)
 }
 
@@ -392,7 +393,7 @@ pub fn parse_endpoint(text: &str) -> ApiEndpoint {
 }
 
 /// Reads ranges that are joined by commas.
-pub fn parse_ranges(text: &str) -> NetworkRanges {
+fn parse_ranges(text: &str) -> NetworkRanges {
     NetworkRanges {
         cidr_blocks: text.split_terminator(',').map(String::from).collect(),
     }

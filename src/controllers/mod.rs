@@ -46,7 +46,8 @@ use crate::workload::node_list::WorkloadError;
 /// How soon to look again for something that we do not watch, such as a user's Secret or template.
 pub const UNWATCHED: Duration = Duration::from_secs(5);
 
-/// Catches what no watch or prober tells of, such as a template that was deleted.
+/// The longest time between two passes. It catches what no watch or prober tells of, such as a
+/// template that was deleted.
 pub const RESYNC: Duration = Duration::from_secs(600);
 
 /// When the next pass is needed, if no watch asks for one sooner.

@@ -35,7 +35,8 @@ pub enum BackoffScope {
     Reason,
     /// Only the action with the same description waits.
     Description,
-    /// As for `Reason`. The action also clears up after others, whose back-off lasts meanwhile.
+    /// All actions with the same reason wait. The action also clears up after others, whose
+    /// back-off lasts meanwhile.
     CleanUp,
 }
 

@@ -8,9 +8,9 @@ use crate::pki::{Authority, MailboxCredentials, Pair};
 
 /// The CAs that a client trusts, and the certificate that it presents.
 pub enum Credentials {
-    /// For members: a certificate is made for each connection, and never stored.
+    /// The CA of the members. A certificate is made for each connection, and never stored.
     Authority(Arc<Authority>),
-    /// For the user's own etcd, and for members while their CA's key is lost.
+    /// A stored certificate, for the user's own etcd and for members while their CA's key is lost.
     Client {
         ca: String,
         client: Pair,

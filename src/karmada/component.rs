@@ -64,7 +64,7 @@ impl Component {
     /// Returns the program's RBAC rules for every namespace.
     pub fn rules(self) -> Vec<Value> {
         match self {
-            // Its proxy needs the members' tokens, and it watches for them in every namespace.
+            // This component's proxy needs the members' tokens, and it watches for them in every namespace.
             Self::Aggregated => vec![
                 rule("", "secrets", READ),
                 rule("authentication.k8s.io", "tokenreviews", "create"),
@@ -83,7 +83,7 @@ impl Component {
                     "update",
                 ),
             ],
-            // It propagates objects of any kind, and writes their status back.
+            // This component propagates objects of any kind, and writes their status back.
             Self::ControllerManager => vec![rule("*", "*", "*")],
             Self::Scheduler => with_scheduling_rules(vec![
                 rule("work.karmada.io", BINDINGS, "patch"),

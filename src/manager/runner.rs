@@ -197,24 +197,24 @@ impl<M: Default, R> Runner<M, R> {
         let pass =
             panics::catch(async { (self.reconcile)(key.clone(), &mut state.memory, slot).await });
         let ended = self.term.run_during(timeout(PASS_TIMEOUT, pass)).await;
-        let mut outcome = state.finish(&object, ended.unwrap_or(Ok(Err(Error::TimedOut))));
+        let mut pass_result = state.finish(&object, ended.unwrap_or(Ok(Err(Error::TimedOut))));
         METRICS
             .passes
-            .with_label_values(&[self.name.as_str(), outcome.result])
+            .with_label_values(&[self.name.as_str(), pass_result.result])
             .inc();
 
-        if let Some(update) = &outcome.update
+        if let Some(update) = &pass_result.update
             && let Err(error) = self.report::<K>(&key, update).await
         {
             tracing::debug!(object, "{error}");
             state.reported_until.get_or_insert(Instant::now());
-            outcome.action = Action::requeue(backoff(state.failures).max(REPORT_RETRY));
+            pass_result.action = Action::requeue(backoff(state.failures).max(REPORT_RETRY));
         }
         if state.failures >= STALE_METRICS_AFTER {
             metrics::forget(&id);
         }
         self.states.lock().await.insert(id, state);
-        outcome.action
+        pass_result.action
     }
 
     /// Returns how long an object whose failure was reported has still to wait for its next pass.

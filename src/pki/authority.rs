@@ -69,8 +69,9 @@ impl X509Authority {
             return Err(PkiError::NotAuthority);
         }
         // "Never expires" is written as the last second of 9999, which is past what a Timestamp holds.
-        let [start, expiry] = [parsed.validity().not_before, parsed.validity().not_after]
-            .map(|time| reading::time_from_second(time.timestamp()));
+        let validity = parsed.validity();
+        let start = reading::time_from_second(validity.not_before.timestamp());
+        let expiry = reading::time_from_second(validity.not_after.timestamp());
         if now + BACKDATE < start || expiry <= now {
             return Err(PkiError::OutOfDate(start, expiry));
         }

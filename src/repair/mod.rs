@@ -18,9 +18,9 @@ use crate::objects::{self, ApiError, Namespace};
 use crate::pki::PkiError;
 use crate::ssh::{self, Connection, Login, Scrubber, SshDestination, SshError};
 
-/// On a Machine or its Cluster: the name of the Secret with the SSH credentials.
+/// The annotation on a Machine or its Cluster that names the Secret with the SSH credentials.
 const SECRET_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/ssh-secret";
-/// On a Machine: its host's key, given or pinned at first contact.
+/// The annotation on a Machine that holds its host's key, given or pinned at first contact.
 const HOST_KEY_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/ssh-host-key";
 
 #[derive(Debug, thiserror::Error)]

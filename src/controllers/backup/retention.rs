@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::jiff::SignedDuration;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use crate::api::backup::{
@@ -132,21 +132,24 @@ fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Mani
     let (Some(source), None) = (&restore.spec.source.snapshot, restore.outcome()) else {
         return Vec::new();
     };
-    let is_named = |manifest: &Manifest| {
-        non_blank(&source.name) == Some(&manifest.name)
-            || non_blank(&source.key) == Some(&manifest.key)
-    };
-    let is_latest = |manifest: &Manifest| {
-        let of_formation = stored
-            .iter()
-            .filter(|other| other.formation == manifest.formation);
-        non_blank(&source.latest_of) == Some(&manifest.cluster)
-            && Manifest::newest(of_formation, capi::created(restore)) == Some(manifest)
-    };
-    stored
+    let mut sources = Vec::new();
+    for manifest in stored {
+        let is_named = non_blank(&source.name) == Some(&manifest.name)
+            || non_blank(&source.key) == Some(&manifest.key);
+        let is_latest = non_blank(&source.latest_of) == Some(&manifest.cluster)
+            && was_newest_of_its_formation(manifest, stored, capi::created(restore));
+        if is_named || is_latest {
+            sources.push(manifest);
+        }
+    }
+    sources
+}
+
+fn was_newest_of_its_formation(manifest: &Manifest, stored: &[Manifest], at: Timestamp) -> bool {
+    let of_formation = stored
         .iter()
-        .filter(|manifest| is_named(manifest) || is_latest(manifest))
-        .collect()
+        .filter(|other| other.formation == manifest.formation);
+    Manifest::newest(of_formation, at) == Some(manifest)
 }
 
 /// Returns the snapshots of one formation and kind, newest first. `stored` is oldest first.

@@ -110,14 +110,14 @@ impl<S: Fn(Job)> Pass<'_, S> {
             let status = pending_status(context, cause.clone());
             return Conclusion::new(status, Some(*retry_at - Instant::now()));
         }
-        let (sender, stage) = watch::channel(TransferState::Preparing);
+        let (sender, transfer_state) = watch::channel(TransferState::Preparing);
         let namespace = context.namespace.clone();
         let object = context.object.clone();
         let slots = self.slots.clone();
         let job = async move { transfer::run(&namespace, &object, &slots, &sender).await };
         let (job, handle) = job.remote_handle();
         (self.spawn)(Job(job.boxed()));
-        self.memory.job = Some((stage, handle));
+        self.memory.job = Some((transfer_state, handle));
         Conclusion::without_status(Some(PROGRESS_PERIOD))
     }
 }
@@ -165,12 +165,12 @@ impl<S: Fn(Job)> Controller for Pass<'_, S> {
         if has_record(object) {
             return Ok(Conclusion::new(finished_status(&context), None));
         }
-        let Some((stage, _)) = &self.memory.job else {
+        let Some((transfer_state, _)) = &self.memory.job else {
             return Ok(self.start_transfer(&context));
         };
 
-        let stage = stage.borrow().clone();
-        Ok(match stage {
+        let transfer_state = transfer_state.borrow().clone();
+        Ok(match transfer_state {
             // What went wrong last time stands until it is known to be over.
             TransferState::Preparing => Conclusion::without_status(Some(PROGRESS_PERIOD)),
             TransferState::Queued => {

@@ -53,15 +53,15 @@ fn key_prefix(object: &EtcdSnapshot) -> String {
     )
 }
 
-/// Makes one attempt at a snapshot, and reports through `stage`. `slots` bounds how many stream at
+/// Makes one attempt at a snapshot, and reports through `transfer_state`. `slots` bounds how many stream at
 /// once.
 pub async fn run(
     namespace: &Namespace,
     object: &EtcdSnapshot,
     slots: &TransferSlots,
-    stage: &watch::Sender<TransferState>,
+    transfer_state: &watch::Sender<TransferState>,
 ) {
-    let end = match panics::catch(take(namespace, object, slots, stage))
+    let end = match panics::catch(take(namespace, object, slots, transfer_state))
         .await
         .unwrap_or_else(|panic| Err(panic.into()))
     {
@@ -70,18 +70,19 @@ pub async fn run(
             // A comparison has every member read all its data.
             let was_compared =
                 matches!(cause.reason, Reason::DataDiffers | Reason::DataUnconfirmed);
-            let was_costly = was_compared || matches!(*stage.borrow(), TransferState::Streaming(_));
+            let was_costly =
+                was_compared || matches!(*transfer_state.borrow(), TransferState::Streaming(_));
             TransferState::Failed { cause, was_costly }
         }
     };
-    stage.send_replace(end);
+    transfer_state.send_replace(end);
 }
 
 async fn take(
     namespace: &Namespace,
     object: &EtcdSnapshot,
     slots: &TransferSlots,
-    stage: &watch::Sender<TransferState>,
+    transfer_state: &watch::Sender<TransferState>,
 ) -> Result<SnapshotRecord, Cause> {
     let cluster = &object.spec.cluster_name;
     let mut backup_target = require_target(namespace, cluster).await?;
@@ -104,7 +105,7 @@ async fn take(
     let mut source_member = require_source(namespace, &backup_target, &dialler).await?;
     let mut slot = slots.request(&namespace.name);
     if !slot.is_granted() {
-        stage.send_replace(TransferState::Queued);
+        transfer_state.send_replace(TransferState::Queued);
         slot.wait().await;
         backup_target = require_target(namespace, cluster).await?;
         taken_at = Timestamp::now();
@@ -147,7 +148,7 @@ async fn take(
     let chunks = source.inspect_ok(|chunk| {
         progress.send_modify(|progress| progress.bytes += chunk.len() as u64);
         let percent = progress.borrow().bytes * 100 / watched.database_bytes.max(1);
-        stage.send_replace(TransferState::Streaming(percent.min(100) as i32));
+        transfer_state.send_replace(TransferState::Streaming(percent.min(100) as i32));
     });
     let end = stream::poll_fn(|_| {
         progress.send_modify(|progress| progress.complete = true);

@@ -164,11 +164,11 @@ impl PlanningController for Pass<'_> {
         &mut self,
         observed: Observed,
         plan: Plan,
-        outcome: ActionResults,
+        results: ActionResults,
     ) -> Result<(Status, Next), Error> {
         let etcd = observed.etcd();
         etcd_restore::report(etcd, plan.restore.as_ref(), self.executor()).await?;
-        let mut after = outcome.requeue_after(plan.deadline, self.now);
+        let mut after = results.requeue_after(plan.deadline, self.now);
         // The obstacle may be a user's Secret or template, of which no watch tells.
         if !etcd.membership.can_create_hosts() {
             after = after.min(UNWATCHED);
@@ -179,7 +179,7 @@ impl PlanningController for Pass<'_> {
         let status = status::status(
             &observed,
             &plan,
-            outcome.failure,
+            results.failure,
             lets_workers_join,
             self.now,
         );

@@ -13,10 +13,11 @@ use crate::members::machines::metadata::MEMBER_CONDITION;
 use crate::members::machines::{MachineGroup, MachineState};
 use crate::workload::node_list::{Node, NodeList, WorkloadError};
 
-/// On a Machine with stacked etcd: its host runs `bootstrap/api-server.sh`.
+/// The annotation on a Machine with stacked etcd whose host runs `bootstrap/api-server.sh`.
 pub const API_SERVER_UNIT_ANNOTATION: &str =
     "controlplane.cluster.x-k8s.io/quorate-api-server-unit";
-/// On a Machine with stacked etcd: since when its Node has been missing or silent, with no mark on the Machine.
+/// The annotation on a Machine with stacked etcd that says since when its Node has been missing or
+/// silent, with no mark on the Machine.
 pub const NODE_GONE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-node-gone-since";
 
 /// The Node that a Machine is known to have had.
@@ -84,7 +85,7 @@ fn matches_address(state: &MachineState, node: &Node) -> bool {
         && known_name(&state.parts.machine).is_none()
 }
 
-/// What is wrong with a component of a Node that reports.
+/// Returns what is wrong with a component of a Node that reports.
 pub fn problem<'a>(node: &'a Node, component: &str) -> Option<&'a str> {
     if node.is_hidden(component) {
         return Some(
@@ -206,7 +207,7 @@ fn health_without_node(
     }
 }
 
-/// When a stacked host is replaced for its Node alone, though its member may be well. The API must answer for that.
+/// Returns when a stacked host is replaced for its Node alone, though its member may be well. The API must answer for that.
 pub fn deadline(
     state: &MachineState,
     node: Option<&Node>,
@@ -242,7 +243,7 @@ pub fn is_draining_node(machine: &Machine) -> bool {
     capi::is_deleting(machine) && (!waits || machine.annotations().keys().any(other))
 }
 
-/// A MachineHealthCheck has found it broken, and its own limits allow a remedy.
+/// Whether a MachineHealthCheck has found the Machine broken, and the check's limits allow a remedy.
 pub fn needs_remediation(machine: &Machine) -> bool {
     ["HealthCheckSucceeded", "OwnerRemediated"]
         .iter()

@@ -12,7 +12,7 @@ use crate::members::machines::MachineGroup;
 const KEY: &str = "/quorate/api-server";
 /// How long a host has to answer. It gives its API server's shutdown delay 90 s.
 const ANSWER_TIMEOUT: SignedDuration = SignedDuration::from_secs(100);
-/// After this a request no longer counts, since the host will soon start its API server again.
+/// How long a request counts. After that, the host will soon start its API server again.
 const REQUEST_LIFETIME: SignedDuration = SignedDuration::from_secs(130);
 
 /// A request that a member's host stop its API server.
@@ -20,7 +20,7 @@ const REQUEST_LIFETIME: SignedDuration = SignedDuration::from_secs(130);
 struct Request {
     member: u64,
     asked: Timestamp,
-    /// The host has answered that the API server has ended.
+    /// Whether the host has answered that the API server has ended.
     done: bool,
 }
 
@@ -68,7 +68,7 @@ enum ShutdownPhase {
     Leave,
 }
 
-fn stage(request: Option<Request>, member: u64, now: Timestamp) -> ShutdownPhase {
+fn phase(request: Option<Request>, member: u64, now: Timestamp) -> ShutdownPhase {
     match request {
         None => ShutdownPhase::Ask,
         Some(request)
@@ -132,7 +132,7 @@ pub fn before(step: &membership::Step, group: &MachineGroup, now: Timestamp) -> 
     if !can_be_asked {
         return Departure::GoesAhead;
     }
-    match stage(Request::in_force(group, now), *id, now) {
+    match phase(Request::in_force(group, now), *id, now) {
         ShutdownPhase::Ask => {
             let description = format!("Stop the API server on {name} before its member leaves");
             let operation = group.etcd.request(request(*id, now));
@@ -196,10 +196,10 @@ mod tests {
                 done,
             })
         };
-        assert_eq!(stage(None, 1, at(0)), ShutdownPhase::Ask);
-        assert_eq!(stage(asked(1, false), 1, at(99)), ShutdownPhase::Wait);
-        assert_eq!(stage(asked(1, false), 1, at(100)), ShutdownPhase::Leave);
-        assert_eq!(stage(asked(1, true), 1, at(1)), ShutdownPhase::Leave);
-        assert_eq!(stage(asked(2, true), 1, at(100)), ShutdownPhase::Wait);
+        assert_eq!(phase(None, 1, at(0)), ShutdownPhase::Ask);
+        assert_eq!(phase(asked(1, false), 1, at(99)), ShutdownPhase::Wait);
+        assert_eq!(phase(asked(1, false), 1, at(100)), ShutdownPhase::Leave);
+        assert_eq!(phase(asked(1, true), 1, at(1)), ShutdownPhase::Leave);
+        assert_eq!(phase(asked(2, true), 1, at(100)), ShutdownPhase::Wait);
     }
 }

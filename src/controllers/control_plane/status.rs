@@ -19,7 +19,7 @@ use crate::api::network::client_url;
 use crate::api::reason::Reason;
 use crate::controllers::driver::Reconciled;
 use crate::controllers::teardown;
-use crate::engine::membership::{Formation, Host, HostProblem, ReplaceReason};
+use crate::engine::membership::{Formation, HostProblem, ReplaceReason};
 use crate::engine::status::{
     self as etcd_status, CA_UP_TO_DATE, HAS_ROOM, ca_expiring, in_progress,
 };
@@ -118,7 +118,6 @@ pub fn status(
         .find(|step| !matches!(step.operations.as_deref(), Ok([Operation::ApplyAddon(_)])))
         .map(|action| in_progress(&action.description));
     // What stands in the way of everything else comes first.
-    let if_error = |cause: &Option<Cause>| cause.clone().filter(|cause| cause.severity == Error);
     let missing_keys = certificates
         .clone()
         .filter(|cause| cause.severity == Error || failure.is_none());
@@ -137,26 +136,10 @@ pub fn status(
         .flatten()
         .next();
 
-    // Cluster API deletes what a Machine was made from before the Machine, and then only the last status can tell.
-    let rolling = status
-        .conditions
-        .iter()
-        .any(|condition| condition.kind == ROLLING && condition.is_true());
-    let old = |host: &&Host| {
-        membership
-            .replace_reason(host)
-            .is_some_and(|due| due != ReplaceReason::Remediation)
-            || (rolling && !host.stays())
-    };
-    let outdated = outdated(
-        membership,
-        membership.hosts.iter().filter(old),
-        Info,
-        Reason::NotUpToDate,
-    );
+    let outdated = outdated_machines(observed, &status);
     let present = membership.hosts.len();
     let wanted = membership.replicas;
-    let scaling = || format!("Machines: {present}. Wanted: {wanted}.");
+    let scaling = format!("Machines: {present}. Wanted: {wanted}.");
     let uninitialized = Cause::new(
         Info,
         Reason::NotInitialized,
@@ -191,8 +174,11 @@ pub fn status(
         "MachinesUpToDate",
         outdated.or_else(|| unknown_origin(observed)),
     );
-    conditions.set_activity(Reason::ScalingUp, (present < wanted).then(scaling));
-    conditions.set_activity(Reason::ScalingDown, (present > wanted).then(scaling));
+    conditions.set_activity(
+        Reason::ScalingUp,
+        (present < wanted).then_some(scaling.clone()),
+    );
+    conditions.set_activity(Reason::ScalingDown, (present > wanted).then_some(scaling));
     conditions.set_activity(Reason::Remediating, remediating(observed));
     conditions.set_activity(Reason::KeepingOldData, keeping_old_data(&observed.group));
     teardown::set_deleting_condition(object, &mut conditions);
@@ -207,25 +193,41 @@ pub fn status(
     status
 }
 
+/// Returns the cause if its severity is Error.
+fn if_error(cause: &Option<Cause>) -> Option<Cause> {
+    cause.clone().filter(|cause| cause.severity == Error)
+}
+
+/// Names the Machines that a rollout has yet to replace, or is deleting.
+fn outdated_machines(observed: &Observed, before: &Status) -> Option<Cause> {
+    let membership = &observed.etcd().membership;
+    // Cluster API deletes what a Machine was made from before the Machine, and then only the last status can tell.
+    let is_rolling = before
+        .conditions
+        .iter()
+        .any(|condition| condition.kind == ROLLING && condition.is_true());
+    let hosts = membership.hosts.iter().filter(|host| {
+        let is_due = membership
+            .replace_reason(host)
+            .is_some_and(|reason| reason != ReplaceReason::Remediation);
+        is_due || (is_rolling && !host.stays())
+    });
+    outdated(membership, hosts, Info, Reason::NotUpToDate)
+}
+
+/// Counts the Machines on which the condition of type `kind` is true.
+fn count_machines_with(observed: &Observed, kind: &str) -> i32 {
+    let states = observed.group.machines.iter();
+    states
+        .filter(|state| state.parts.machine.condition(kind, "True").is_some())
+        .count() as i32
+}
+
 fn count(observed: &Observed, status: &mut Status) {
     let membership = &observed.etcd().membership;
-    let machines = || {
-        observed
-            .group
-            .machines
-            .iter()
-            .map(|state| &state.parts.machine)
-    };
-    let with = |kind| {
-        Some(
-            machines()
-                .filter(|machine| machine.condition(kind, "True").is_some())
-                .count() as i32,
-        )
-    };
     status.replicas = Some(observed.group.machines.len() as i32);
-    status.ready_replicas = with("Ready");
-    status.available_replicas = with("Available");
+    status.ready_replicas = Some(count_machines_with(observed, "Ready"));
+    status.available_replicas = Some(count_machines_with(observed, "Available"));
     status.up_to_date_replicas = Some(
         observed
             .etcd()
@@ -362,22 +364,18 @@ fn unknown_origin(observed: &Observed) -> Option<Cause> {
 
 fn remediating(observed: &Observed) -> Option<String> {
     let membership = &observed.etcd().membership;
-    let failed = |host: &&Host| {
-        membership.replace_reason(host) == Some(ReplaceReason::Remediation)
-            || (!host.stays() && host.unhealthy_since.is_some())
-    };
-    let replaced = observed
-        .etcd()
-        .membership
-        .hosts
-        .iter()
-        .filter(|host| !observed.etcd().membership.is_protected(host));
-    let failed = replaced.filter(failed).map(|host| host.name.as_str());
-    let names = failed.collect::<Vec<_>>().join(", ");
+    let mut names = Vec::new();
+    for host in &membership.hosts {
+        let has_failed =
+            membership.needs_remediation(host) || (!host.stays() && host.unhealthy_since.is_some());
+        if has_failed && !membership.is_protected(host) {
+            names.push(host.name.as_str());
+        }
+    }
     if names.is_empty() {
         return None;
     }
-    Some(format!("Replacing {names}."))
+    Some(format!("Replacing {}.", names.join(", ")))
 }
 
 fn certificates(observed: &Observed) -> Option<Cause> {

@@ -60,7 +60,7 @@ pub trait PlanningController {
         &mut self,
         observed: Self::Observed,
         plan: Self::Plan,
-        outcome: ActionResults,
+        results: ActionResults,
     ) -> Result<(StatusOf<Self>, Next), Error>;
 
     /// Returns the failures that earlier passes have left.
@@ -129,8 +129,8 @@ impl<C: PlanningController> Controller for C {
             }
         };
         let plan = self.plan(&observed);
-        let outcome = act(self, object, &observed, &plan, namespace, now).await;
-        let (status, next) = self.conclude(observed, plan, outcome).await?;
+        let results = act(self, object, &observed, &plan, namespace, now).await;
+        let (status, next) = self.conclude(observed, plan, results).await?;
         Ok(Conclusion {
             next: Ok(next),
             ..Conclusion::new(status, None)

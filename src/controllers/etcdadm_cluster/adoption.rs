@@ -118,7 +118,7 @@ fn next(observed: &Observed, now: Timestamp) -> Result<Action, String> {
     if let Some(step) = enrolment::adopt(&observed.group, now) {
         return Ok(step);
     }
-    // It would be removed for having no Machine, which may only be one that we cannot reach.
+    // The member would be removed for having no Machine, which may only be one that we cannot reach.
     if let Some(member) = membership
         .voters()
         .find(|member| member.reachable_by_peers && membership.host_of(member).is_none())

@@ -173,14 +173,14 @@ impl PlanningController for Pass<'_> {
         &mut self,
         observed: Observed,
         plan: Plan,
-        outcome: ActionResults,
+        results: ActionResults,
     ) -> Result<(EtcdadmClusterStatus, Next), Error> {
         etcd_restore::report(observed.etcd(), plan.restore.as_ref(), self.executor()).await?;
-        let mut after = outcome.requeue_after(plan.deadline, self.now);
+        let mut after = results.requeue_after(plan.deadline, self.now);
         if observed.waits_for_the_unwatched() {
             after = after.min(UNWATCHED);
         }
-        let status = status::status(&observed, &plan, outcome.failure, self.now);
+        let status = status::status(&observed, &plan, results.failure, self.now);
         let metrics = ObjectMetrics::of(&observed.object, status.conditions.clone())
             .with_members(observed.etcd(), &status.members)
             .with_certificates(&observed.group, ("etcd-client", observed.client_expiry));

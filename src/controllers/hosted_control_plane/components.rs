@@ -160,14 +160,15 @@ impl Renderer<'_> {
                 ))
             }
             HostedEtcd::External(external) => {
-                let [ca, client] = [ClusterSecret::CaCertificate, ClusterSecret::ApiServerClient]
-                    .map(|which| self.observed.context.secrets.pair(which));
-                let (ca, client) = ca.zip(client).ok_or_else(|| {
-                    external
-                        .obstacle
-                        .clone()
-                        .unwrap_or("waiting for etcd's Secrets".into())
-                })?;
+                let secrets = &self.observed.context.secrets;
+                let missing = external
+                    .obstacle
+                    .as_deref()
+                    .unwrap_or("waiting for etcd's Secrets");
+                let ca = secrets.pair(ClusterSecret::CaCertificate).ok_or(missing)?;
+                let client = secrets
+                    .pair(ClusterSecret::ApiServerClient)
+                    .ok_or(missing)?;
                 let credentials =
                     credentials.text("etcd-ca.crt", pki::certificates_in(&ca.certificate));
                 Ok(credentials
@@ -426,7 +427,7 @@ impl Renderer<'_> {
     }
 }
 
-pub const ISSUING: &str = "its certificates are being issued";
+const ISSUING: &str = "its certificates are being issued";
 
 const API_FLAGS: [(&str, &str); 14] = [
     ("allow-privileged", "true"),
@@ -441,11 +442,11 @@ const API_FLAGS: [(&str, &str); 14] = [
     ("requestheader-extra-headers-prefix", "X-Remote-Extra-"),
     ("requestheader-group-headers", "X-Remote-Group"),
     ("requestheader-username-headers", "X-Remote-User"),
-    // Its pod's address is of no use to workers, so we keep the endpoints of the Service `kubernetes`.
+    // The API server's pod address is of no use to workers, so we keep the endpoints of the Service `kubernetes`.
     ("endpoint-reconciler-type", "none"),
     // No kube-proxy of the hosted cluster runs beside it.
     ("enable-aggregator-routing", "true"),
-    // It goes on serving until the Service has stopped sending it connections, and then tells its clients to come again.
+    // The API server goes on serving until the Service has stopped sending it connections, and then tells its clients to come again.
     ("shutdown-delay-duration", "5s"),
     ("shutdown-send-retry-after", "true"),
     ("shutdown-watch-termination-grace-period", "5s"),

@@ -312,9 +312,9 @@ impl PlanningController for Pass<'_> {
         &mut self,
         observed: Observed,
         mut plan: Plan,
-        outcome: ActionResults,
+        results: ActionResults,
     ) -> Result<(Status, Next), Error> {
-        let mut after = outcome.requeue_after(plan.deadline, self.now);
+        let mut after = results.requeue_after(plan.deadline, self.now);
         if let Some(recheck) = self.apply_karmada(&observed, &mut plan).await {
             after = after.min(recheck);
         }
@@ -329,7 +329,7 @@ impl PlanningController for Pass<'_> {
         let status = status::status(
             &observed,
             &plan,
-            outcome.failure,
+            results.failure,
             lets_workers_join,
             self.now,
         );

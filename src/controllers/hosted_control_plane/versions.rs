@@ -17,7 +17,7 @@ use crate::hosted::names::Names;
 /// A pod that is still there this long after it was to be killed is on a dead Node.
 const OVERDUE: SignedDuration = SignedDuration::from_secs(60);
 
-/// From when a pod that is being deleted holds nothing up any more.
+/// Returns the time from which a pod that is being deleted holds nothing up any more.
 pub fn written_off(pod: &Pod) -> Option<Timestamp> {
     pod.metadata
         .deletion_timestamp

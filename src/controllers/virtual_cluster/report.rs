@@ -209,10 +209,7 @@ impl Report {
     }
 
     /// Returns the notes that `old` does not have.
-    pub fn new_notes<'a>(
-        &'a self,
-        old: &'a VirtualClusterStatus,
-    ) -> impl Iterator<Item = &'a Note> {
+    fn new_notes<'a>(&'a self, old: &'a VirtualClusterStatus) -> impl Iterator<Item = &'a Note> {
         self.notes
             .iter()
             .flatten()

@@ -33,7 +33,7 @@ pub fn advance(desired: &mut DesiredObjects, component: &Component, set: &Statef
         .filter_map(|name| live_objects.get(name))
         .collect();
     let serving = pods.len() == names.len() && pods.iter().all(|pod| is_ready(pod));
-    let mut held = None;
+    let mut outdated_state = None;
     for pod in pods
         .iter()
         .rev()
@@ -42,23 +42,23 @@ pub fn advance(desired: &mut DesiredObjects, component: &Component, set: &Statef
         if component.role == Role::Etcd
             && let Some(why) = reason_to_keep(component, pod)
         {
-            held = Some(State::EtcdOutdated(pod.name_any(), why));
+            outdated_state = Some(State::EtcdOutdated(pod.name_any(), why));
         } else if serving || !is_ready(pod) {
             desired.delete(*pod);
             return State::Busy(format!("Replacing pod {}", pod.name_any()));
         }
     }
     if serving {
-        return held.unwrap_or(State::Running);
+        return outdated_state.unwrap_or(State::Running);
     }
-    waiting_state(name, &pods, held, live_objects)
+    waiting_state(name, &pods, outdated_state, live_objects)
 }
 
-/// Says why the pods of StatefulSet `name` do not all serve. `held` is about a pod that is left outdated.
+/// Says why the pods of StatefulSet `name` do not all serve. `outdated_state` is about a pod that is left outdated.
 fn waiting_state(
     name: &str,
     pods: &[&Pod],
-    held: Option<State>,
+    outdated_state: Option<State>,
     live_objects: &LiveObjects,
 ) -> State {
     if let Some((pod, wait)) = pods
@@ -83,9 +83,9 @@ fn waiting_state(
             State::Busy(why)
         };
     }
-    match (pods.iter().find(|pod| !is_ready(pod)), held) {
-        (Some(pod), Some(State::EtcdOutdated(held, why))) if held == pod.name_any() => State::Busy(
-            format!("Pod {held} is neither ready nor up to date, and is left as it is: {why}"),
+    match (pods.iter().find(|pod| !is_ready(pod)), outdated_state) {
+        (Some(pod), Some(State::EtcdOutdated(left, why))) if left == pod.name_any() => State::Busy(
+            format!("Pod {left} is neither ready nor up to date, and is left as it is: {why}"),
         ),
         (Some(pod), _) => State::Busy(format!("Waiting for pod {} to be ready", pod.name_any())),
         (None, _) => State::Busy(format!("Waiting for StatefulSet {name} to make its pods")),

@@ -15,7 +15,7 @@ use kube::core::{Selector, SelectorExt};
 #[derive(Debug)]
 pub struct End {
     address: IpAddr,
-    /// Absent unless it is a pod.
+    /// The pod's namespace, if this end is a pod.
     namespace: Option<String>,
     labels: BTreeMap<String, String>,
 }

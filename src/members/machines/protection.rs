@@ -81,10 +81,8 @@ mod tests {
 
     #[test]
     fn an_external_remediation_counts_until_it_succeeds_or_gives_up() {
-        let (unhealthy, request) = (
-            ("HealthCheckSucceeded", ""),
-            ("ExternallyRemediated", "WaitingForRemediation"),
-        );
+        let unhealthy = ("HealthCheckSucceeded", "");
+        let request = ("ExternallyRemediated", "WaitingForRemediation");
         assert_eq!(
             protection(json!({}), &[unhealthy, request]),
             Some(Protection::ExternalRemediation)

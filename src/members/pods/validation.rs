@@ -16,7 +16,7 @@ use crate::hosted::names::Names;
 use crate::hosted::pod;
 use crate::pki;
 
-/// The first in which a learner is not ready, and a promotion survives a restart.
+/// The first version of etcd in which a learner is not ready, and a promotion survives a restart.
 const OLDEST: &str = "3.5.20";
 /// The smallest volume that a member gets by default, in GiB.
 const DEFAULT_GIB: u64 = 8;
@@ -32,7 +32,7 @@ pub struct ValidatedSpec {
     pub quota_bytes: u64,
     pub resources: ResourceRequirements,
     pub placement: PodPlacement,
-    /// Absent if the spec leaves it to us.
+    /// The size of a member's volume, unless the spec leaves that to Quorate.
     pub size: Option<String>,
     pub class: Option<String>,
 }
@@ -88,7 +88,7 @@ impl ValidatedSpec {
         })
     }
 
-    /// The same with kubeadm's settings and etcd's corruption checks, unless `extraArgs` name them.
+    /// Returns a copy with kubeadm's settings and etcd's corruption checks, unless `extraArgs` name them.
     pub fn with_default_flags(&self) -> Self {
         Self {
             flags: defaults::with_defaults(&self.flags, &self.version),
@@ -96,12 +96,12 @@ impl ValidatedSpec {
         }
     }
 
-    /// The least that a volume needs: a database at its quota, and the copy that defragmenting makes of it.
+    /// Returns the least that a volume needs: a database at its quota, and the copy that defragmenting makes of it.
     pub fn needed_bytes(&self) -> u64 {
         self.quota_bytes.saturating_mul(2)
     }
 
-    /// A size in GiB that also has room for etcd's log.
+    /// Returns a volume's size in GiB that also has room for etcd's log.
     pub fn ample_gib(&self) -> u64 {
         self.needed_bytes().div_ceil(1 << 30) + 1
     }

@@ -18,16 +18,18 @@ use crate::pki::Authority;
 
 const FORMAT: u32 = 1;
 
-/// Stored on the Machine, so that it outlives the host, its reports and its bootstrap data.
+/// What a control-plane Machine knows of etcd. This is stored on the Machine, so that it outlives
+/// the host, its reports and its bootstrap data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KnownEndpoints {
     /// The version of this stored form.
     format: u32,
-    /// What its API server was given.
+    /// The endpoints that the Machine's API server was given.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub endpoints: Vec<String>,
-    /// If it follows: the members that are on its disk, in hexadecimal. It may know later ones too.
+    /// The ids of the members that are on the host's disk, in hexadecimal, if the host runs the
+    /// follower. The host may know later ones too.
     #[serde(skip_serializing_if = "Option::is_none")]
     members: Option<BTreeSet<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,8 +1,10 @@
 //! The control plane that uses this etcd: which members its API servers know, and what they need from us.
 
 mod client;
+mod knowledge;
 mod plan;
 mod rotation;
+mod status;
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
@@ -19,9 +21,8 @@ use crate::machines::provider::ProviderError;
 use crate::objects::{self, Namespace};
 use crate::pki::Authority;
 pub use client::{Client, KnownEndpoints};
-pub use plan::{
-    condition, delete_stranded, lacks_endpoints, note_clients, note_list, repair, set_endpoints,
-};
+pub use plan::{delete_stranded, lacks_endpoints, note_clients, note_list, repair, set_endpoints};
+pub use status::condition;
 
 pub struct ControlPlane {
     pub kubeadm: Option<KubeadmControlPlane>,

@@ -1,213 +1,24 @@
-//! What the control plane means for the planner, and the steps that we take on its objects. No I/O.
-
-use std::net::IpAddr;
+//! The actions that Quorate takes on the control plane's objects. No I/O.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::client::{self, Client, are_local};
-use crate::api::capi;
-use crate::api::condition::{Cause, Severity};
-use crate::api::kubeadm::KubeadmControlPlane;
-use crate::api::names::{self, ClusterSecret};
-use crate::api::network::{client_url, host_of};
-use crate::api::reason::Reason;
-use crate::cloudinit::follower;
+use super::client;
+use super::knowledge::{has_placeholder, just_after_creation};
+use crate::api::capi::{self, Machine};
+use crate::api::names;
+use crate::api::network::client_url;
 use crate::controllers::etcdadm_cluster::observe::Observed;
 use crate::controllers::etcdadm_cluster::publication;
 use crate::engine::Action;
-use crate::engine::membership::{EtcdClient, Member};
 use crate::etcd::member::Change;
-use crate::members::machines::{protection, renewal as renewal_time, restore};
-use crate::objects::{self, Handle};
+use crate::members::machines::{protection, restore};
+use crate::objects::Handle;
 
-/// KubeadmControlPlane refuses an empty list, so EKS Anywhere starts with this host.
-const PLACEHOLDER: &str = "placeholder";
 /// How long after a restore's switch a Machine may still be made from the script of the old cluster.
 const UNTIL_PUBLISHED: SignedDuration = SignedDuration::from_mins(10);
-
-impl Observed {
-    /// The members at these URLs.
-    fn members_at(&self, endpoints: &[String]) -> Vec<u64> {
-        let listed = |member: &&Member| {
-            let state = self
-                .etcd()
-                .membership
-                .host_of(member)
-                .and_then(|host| self.group.machine(&host.name));
-            let peer = host_of(&member.peer_url);
-            let serves = |url: &String| {
-                host_of(url) == peer || state.is_some_and(|state| state.addresses.serve(url))
-            };
-            endpoints.iter().any(serves)
-        };
-        self.etcd()
-            .membership
-            .members
-            .iter()
-            .flatten()
-            .filter(listed)
-            .map(|member| member.id)
-            .collect()
-    }
-
-    /// Whether the endpoints name members directly. Any other list may be of a balancer, of names that the user keeps, or of another etcd.
-    fn is_direct(&self, endpoints: &[String]) -> bool {
-        let ours = |url: &String| {
-            host_of(url) == PLACEHOLDER
-                || self
-                    .group
-                    .machines
-                    .iter()
-                    .any(|state| state.addresses.serve(url))
-        };
-        endpoints.iter().any(ours)
-            || !self.members_at(endpoints).is_empty()
-            || self.came_from_us(endpoints)
-    }
-
-    /// Whether Quorate wrote these endpoints. Such a list is still ours to keep once the last member on it has died and gone.
-    fn came_from_us(&self, endpoints: &[String]) -> bool {
-        let kubeadm = self.control_plane.kubeadm.as_ref();
-        let written = kubeadm.and_then(|kubeadm| {
-            kubeadm
-                .annotations()
-                .get(names::ENDPOINTS_ANNOTATION)
-                .cloned()
-        });
-        let covers = |list: String| {
-            endpoints
-                .iter()
-                .all(|url| list.split(',').any(|ours| ours == url))
-        };
-        !endpoints.is_empty()
-            && written
-                .into_iter()
-                .chain(self.etcd().secrets.endpoints())
-                .any(covers)
-    }
-
-    /// The KubeadmControlPlane, if we keep its list.
-    fn listing_kubeadm(&self) -> Option<&KubeadmControlPlane> {
-        self.control_plane
-            .kubeadm
-            .as_ref()
-            .filter(|kubeadm| self.is_direct(kubeadm.spec.kubeadm_config_spec.endpoints()))
-    }
-
-    pub fn is_listed(&self) -> bool {
-        self.listing_kubeadm().is_some()
-    }
-
-    /// The present members that a control-plane Machine knows, if it uses this etcd in a way that we can tell.
-    pub fn known_to(&self, Client { knowledge, .. }: &Client) -> Option<Vec<u64>> {
-        let present = |id: &u64| {
-            self.etcd()
-                .membership
-                .members
-                .iter()
-                .flatten()
-                .any(|member| member.id == *id)
-        };
-        match knowledge.followed() {
-            Some(members) => Some(members.into_iter().filter(present).collect()),
-            None => (self.is_direct(&knowledge.endpoints)
-                || (self.is_listed() && knowledge.endpoints.iter().any(|url| is_address(url))))
-            .then(|| self.members_at(&knowledge.endpoints)),
-        }
-    }
-
-    /// Returns all clients of this etcd. The next control-plane Machine counts too: it starts from the list that is published then.
-    pub fn etcd_clients(&self) -> Vec<EtcdClient> {
-        let machines = self.control_plane.clients.iter().filter_map(|client| {
-            let fixed = client.knowledge.followed().is_none();
-            Some(EtcdClient {
-                name: client.machine.name_any(),
-                known_members: self.known_to(client)?,
-                is_static: fixed,
-            })
-        });
-        let listing_kubeadm = self.listing_kubeadm().map(|kubeadm| EtcdClient {
-            name: format!("KubeadmControlPlane {}", kubeadm.name_any()),
-            known_members: self.members_at(kubeadm.spec.kubeadm_config_spec.endpoints()),
-            is_static: true,
-        });
-        let hosted = self.control_plane.hosted.as_ref().and_then(|hosted| {
-            let knows = self.members_at(&hosted.status.as_ref()?.etcd.endpoints);
-            Some(EtcdClient {
-                name: format!("QuorateHostedControlPlane {}", hosted.name_any()),
-                known_members: knows,
-                is_static: true,
-            })
-        });
-        let script = self
-            .etcd()
-            .secrets
-            .get(ClusterSecret::Follower)
-            .and_then(|secret| {
-                let knows = follower::members(&objects::text(secret, follower::KEY))?;
-                Some(EtcdClient {
-                    name: format!("Secret {}", secret.name_any()),
-                    known_members: knows,
-                    is_static: false,
-                })
-            });
-        machines
-            .chain(listing_kubeadm)
-            .chain(hosted)
-            .chain(script)
-            .collect()
-    }
-
-    /// When a control-plane Machine is to be replaced for its certificate.
-    fn renewal_of(&self, client: &Client) -> Option<Timestamp> {
-        renewal_time(
-            client.knowledge.certificate_expiry?,
-            self.client_validity / 3,
-            self.client_expiry?,
-        )
-    }
-
-    /// Returns when a renewal can first be asked for: `rollout.after` has whole seconds, and must lie between its creation and now.
-    pub fn renewal_due(&self, client: &Client) -> Option<Timestamp> {
-        Some(self.renewal_of(client)?.max(just_after_creation(client)))
-    }
-
-    fn clients(&self) -> impl Iterator<Item = &Client> {
-        self.control_plane
-            .clients
-            .iter()
-            .filter(|client| !client.is_deleting())
-    }
-
-    /// Returns the clients that know no member. Rule 6 leaves this to happen only when the last that they knew has died.
-    fn stranded(&self) -> impl Iterator<Item = &Client> {
-        let confirmed = self.etcd().is_committed() && self.etcd().membership.members.is_some();
-        let ours = |client: &Client| {
-            client.knowledge.certificate_expiry.is_some() || client.knowledge.followed().is_some()
-        };
-        self.clients().filter(move |client| {
-            confirmed && ours(client) && self.known_to(client).is_some_and(|known| known.is_empty())
-        })
-    }
-
-    fn expiring(&self, now: Timestamp) -> impl Iterator<Item = &Client> {
-        self.clients()
-            .filter(move |client| self.renewal_of(client).is_some_and(|time| time <= now))
-    }
-}
-
-fn just_after_creation(client: &Client) -> Timestamp {
-    capi::created(&client.machine) + SignedDuration::from_secs(1)
-}
-
-fn is_address(url: &str) -> bool {
-    host_of(url)
-        .parse()
-        .is_ok_and(|ip: IpAddr| !ip.is_loopback())
-}
 
 pub fn note_clients(observed: &Observed) -> Option<Action> {
     let client = observed
@@ -227,14 +38,9 @@ pub fn note_clients(observed: &Observed) -> Option<Action> {
 
 /// Whether the KubeadmControlPlane waits for its first list.
 pub fn lacks_endpoints(observed: &Observed) -> bool {
-    observed.listing_kubeadm().is_some_and(|kubeadm| {
-        kubeadm
-            .spec
-            .kubeadm_config_spec
-            .endpoints()
-            .iter()
-            .any(|url| host_of(url) == PLACEHOLDER)
-    })
+    observed
+        .listing_kubeadm()
+        .is_some_and(|kubeadm| has_placeholder(kubeadm.spec.kubeadm_config_spec.endpoints()))
 }
 
 /// A new list replaces every control-plane Machine, so it waits until the members are the final ones.
@@ -301,26 +107,16 @@ pub fn repair(observed: &Observed, now: Timestamp) -> Option<Action> {
 
 /// A replacement joins through an API server that works, so the last Machines are left to a person.
 fn replace_stranded(observed: &Observed) -> Option<Action> {
-    let serves = |client: &Client| {
-        client.has_joined()
-            && observed
-                .known_to(client)
-                .is_some_and(|known| !known.is_empty())
-    };
-    if !observed.clients().any(serves) || observed.control_plane.changing {
+    let has_working_api_server = observed.clients().any(|client| {
+        let known = observed.known_to(client).unwrap_or_default();
+        client.has_joined() && !known.is_empty()
+    });
+    if !has_working_api_server || observed.control_plane.changing {
         return None;
     }
-    let owned = |client: &&Client| {
-        client
-            .machine
-            .owner_references()
-            .iter()
-            .any(|owner| owner.controller == Some(true))
-    };
-    let mut unmarked = observed
-        .stranded()
-        .filter(|client| protection::of(&client.machine).is_none());
-    let client = unmarked.find(owned)?;
+    let client = observed.stranded().find(|client| {
+        protection::of(&client.machine).is_none() && has_controller(&client.machine)
+    })?;
     let note = format!(
         "Delete control-plane Machine {}, which knows no member",
         client.machine.name_any()
@@ -335,6 +131,11 @@ fn replace_stranded(observed: &Observed) -> Option<Action> {
     )
 }
 
+fn has_controller(machine: &Machine) -> bool {
+    let mut owners = machine.owner_references().iter();
+    owners.any(|owner| owner.controller == Some(true))
+}
+
 /// A QuorateControlPlane needs no API server to start from, so all its Machines from before a restore go at once.
 pub fn delete_stranded(observed: &Observed, now: Timestamp) -> Option<Action> {
     let restored = observed.etcd().record.as_ref()?.restored.as_ref()?;
@@ -342,21 +143,16 @@ pub fn delete_stranded(observed: &Observed, now: Timestamp) -> Option<Action> {
     if observed.etcd().membership.members.is_none() || publication::next(observed, now).is_some() {
         return None;
     }
-    let is_earlier = |client: &&Client| {
-        client.machine.labels().contains_key(names::QUORATE_LABEL)
+    let mut earlier = Vec::new();
+    for client in &observed.control_plane.clients {
+        if client.machine.labels().contains_key(names::QUORATE_LABEL)
             && capi::created(&client.machine) < restored.at + UNTIL_PUBLISHED
-            && observed
-                .known_to(client)
-                .is_some_and(|known| known.is_empty())
-    };
-    restore::delete_without_drain(
-        observed
-            .control_plane
-            .clients
-            .iter()
-            .filter(is_earlier)
-            .map(|client| &client.machine),
-    )
+            && observed.knows_no_member(client)
+        {
+            earlier.push(&client.machine);
+        }
+    }
+    restore::delete_without_drain(earlier)
 }
 
 /// Sets `rollout.after` to the earliest time that replaces all expiring Machines, so that no younger Machine is replaced.
@@ -406,61 +202,4 @@ fn delete_stale_report(observed: &Observed) -> Option<Action> {
         format!("Delete key {key}"),
         observed.etcd().request(Change::Delete { key }),
     ))
-}
-
-/// Why the control plane is not, or soon will not be, able to use this etcd.
-pub fn condition(observed: &Observed, now: Timestamp) -> Option<Cause> {
-    let unfollowed = |client: &&Client| {
-        are_local(&client.knowledge.endpoints) && client.knowledge.followed().is_none()
-    };
-    let unread = |client: &&Client| {
-        observed.etcd().cas.client.is_ok()
-            && client.knowledge.certificate_expiry.is_none()
-            && observed.known_to(client).is_some()
-    };
-    if let Some(names) = machine_names(observed.stranded()) {
-        let message = format!(
-            "These control-plane Machines know no present member: {names}. They are replaced one at a time, if another can \
-             reach etcd. If none can, give one the present endpoints by hand."
-        );
-        Some(Cause::new(Severity::Error, Reason::NoKnownMember, message))
-    } else if let Some(names) = machine_names(observed.clients().filter(unfollowed)) {
-        let message = format!(
-            "These control-plane Machines have local etcd endpoints, and key {} of Secret {} is not among the files in their \
-             cloud-config: {names}. No member is held for them.",
-            follower::KEY,
-            observed.etcd().secrets.name(ClusterSecret::Follower)
-        );
-        Some(Cause::new(
-            Severity::Warning,
-            Reason::FollowerMissing,
-            message,
-        ))
-    } else if let Some(names) = machine_names(observed.clients().filter(unread)) {
-        let message = format!(
-            "No etcd client certificate of this cluster was found in the bootstrap data of {names}, so Quorate cannot have \
-             them replaced before theirs expire."
-        );
-        Some(Cause::new(
-            Severity::Warning,
-            Reason::CertificateUnknown,
-            message,
-        ))
-    } else {
-        let names = machine_names(observed.expiring(now))?;
-        let message = format!(
-            "These control-plane Machines must be replaced before their etcd client certificates expire: {names}."
-        );
-        Some(Cause::new(
-            Severity::Warning,
-            Reason::CertificateExpiring,
-            message,
-        ))
-    }
-}
-
-/// Lists the names of the clients' Machines, if there are any.
-fn machine_names<'a>(clients: impl Iterator<Item = &'a Client>) -> Option<String> {
-    let names: Vec<_> = clients.map(|client| client.machine.name_any()).collect();
-    Some(names.join(", ")).filter(|list| !list.is_empty())
 }

@@ -171,7 +171,9 @@ impl Traffic<'_> {
     }
 
     fn ingress_of_etcd(&self) -> Vec<NetworkPolicyIngressRule> {
-        let [client, peer, transfer] = [CLIENT_PORT, PEER_PORT, TRANSFER_PORT].map(i32::from);
+        let client = i32::from(CLIENT_PORT);
+        let peer = i32::from(PEER_PORT);
+        let transfer = i32::from(TRANSFER_PORT);
         let manager = match &self.management.manager_namespace {
             Some(namespace) => ingress(network::namespace(namespace), &[client, transfer]),
             // Nothing tells which address the connections of a manager outside the cluster will have.

@@ -31,7 +31,7 @@ use crate::controllers::{Error, Next};
 use crate::objects::{ApiError, Namespace};
 
 /// The time between passes, which is metrics-server's default resolution.
-pub const PERIOD: Duration = Duration::from_secs(15);
+const PERIOD: Duration = Duration::from_secs(15);
 /// Status follows the load only in steps of this many points.
 const STATUS_STEP_PERCENT: f64 = 5.0;
 

@@ -17,8 +17,8 @@ use crate::api::capi;
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 const SAFE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const MIRROR: &str = "kubernetes.io/config.mirror";
-/// As for the cluster autoscaler, a pod with a lower priority only fills spare room, and is worth
-/// no Node.
+/// A pod with a lower priority than this only fills spare room, and is worth no Node. The cluster
+/// autoscaler has the same rule.
 const LOWEST_PRIORITY_FOR_GROWTH: i32 = -10;
 
 pub type Labels = BTreeMap<String, String>;
@@ -26,13 +26,13 @@ pub type Labels = BTreeMap<String, String>;
 /// What a drain does to a pod.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    /// It is evicted, and needs room on another Node.
+    /// The pod is evicted, and needs room on another Node.
     Movable,
-    /// It is a DaemonSet's or a static pod, and goes with its Node.
+    /// The pod is static or a DaemonSet's, and goes with its Node.
     PerNode,
-    /// It is being deleted already, and still takes up room.
+    /// The pod is being deleted already, and still takes up room.
     Terminating,
-    /// It has ended, and takes up no room.
+    /// The pod has ended, and takes up no room.
     Finished,
 }
 
@@ -48,11 +48,11 @@ pub struct Pod {
     pub safe_to_evict: Option<bool>,
     /// The name of a hostPath or emptyDir volume whose data the pod's annotations do not give up.
     pub local_volume: Option<String>,
-    /// The names of its PersistentVolumeClaims.
+    /// The names of the pod's PersistentVolumeClaims.
     pub claims: Vec<String>,
-    /// Whether the scheduler has found no Node for it, and it is worth a new one.
+    /// Whether the scheduler has found no Node for the pod, and the pod is worth a new one.
     pub is_unschedulable: bool,
-    /// Why we cannot tell where the scheduler would put it.
+    /// Why Quorate cannot tell where the scheduler would put the pod.
     pub unpredictable: Option<&'static str>,
     pub requests: Resources,
     pub host_ports: Vec<ContainerPort>,
@@ -117,7 +117,7 @@ impl PodTerm {
     }
 }
 
-/// The API server has validated it, so only a selector that is absent gives `None`.
+/// Converts a label selector. The API server has validated it, so only an absent one gives `None`.
 pub fn selector(given: Option<LabelSelector>) -> Option<Selector> {
     given?.try_into().ok()
 }

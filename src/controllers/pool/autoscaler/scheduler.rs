@@ -42,7 +42,9 @@ impl<'a> NodeWithPods<'a> {
             pods: Vec::new(),
             requested: Resources::default(),
         };
-        pods.into_iter().for_each(|pod| entry.add(pod));
+        for pod in pods {
+            entry.add(pod);
+        }
         entry
     }
 
@@ -55,14 +57,28 @@ impl<'a> NodeWithPods<'a> {
         self.node.labels.get(key).map(String::as_str)
     }
 
+    fn has_taken_a_port_of(&self, pod: &Pod) -> bool {
+        let mut taken_ports = self.pods.iter().flat_map(|other| &other.host_ports);
+        taken_ports.any(|taken| {
+            pod.host_ports
+                .iter()
+                .any(|wanted| ports_clash(taken, wanted))
+        })
+    }
+
+    fn is_in_forbidden_domain(&self, constraints: &Constraints) -> bool {
+        let mut forbidden = constraints.forbidden.iter();
+        forbidden.any(|(key, value)| self.domain(key) == Some(value))
+    }
+
+    fn is_in_required_domains(&self, constraints: &Constraints) -> bool {
+        let mut required = constraints.required.iter();
+        required.all(|(key, values)| self.domain(key).is_some_and(|value| values.contains(value)))
+    }
+
     /// Returns why the pod cannot run on this Node.
     fn reason_to_reject(&self, pod: &Pod, constraints: &Constraints) -> Option<String> {
         let node = self.node;
-        let mut taken_ports = self.pods.iter().flat_map(|other| &other.host_ports);
-        let is_forbidden = |(key, value): &(&str, &str)| self.domain(key) == Some(value);
-        let is_met = |(key, values): &(&str, BTreeSet<&str>)| {
-            self.domain(key).is_some_and(|value| values.contains(value))
-        };
         let cause = if !node.is_ready || node.is_cordoned {
             "not ready or cordoned"
         } else if !tolerates(pod, node) {
@@ -75,15 +91,11 @@ impl<'a> NodeWithPods<'a> {
             .all(|volume| admits(volume.node_affinity.as_ref(), node))
         {
             "a volume's node affinity"
-        } else if taken_ports.any(|taken| {
-            pod.host_ports
-                .iter()
-                .any(|wanted| ports_clash(taken, wanted))
-        }) {
+        } else if self.has_taken_a_port_of(pod) {
             "a host port is taken"
-        } else if constraints.forbidden.iter().any(is_forbidden) {
+        } else if self.is_in_forbidden_domain(constraints) {
             "pod anti-affinity"
-        } else if !constraints.required.iter().all(is_met) {
+        } else if !self.is_in_required_domains(constraints) {
             "pod affinity or topology spread"
         } else {
             let resource = pod
@@ -97,18 +109,14 @@ impl<'a> NodeWithPods<'a> {
 
 impl<'a> Layout<'a> {
     pub fn of(workloads: &'a Workloads) -> Self {
-        let entry = |node| {
-            NodeWithPods::new(
-                node,
-                workloads
-                    .pods_on(node)
-                    .filter(|pod| pod.role != Role::Finished),
-            )
-        };
-        Self {
-            workloads,
-            nodes: workloads.nodes.iter().map(entry).collect(),
+        let mut nodes = Vec::new();
+        for node in &workloads.nodes {
+            let pods = workloads
+                .pods_on(node)
+                .filter(|pod| pod.role != Role::Finished);
+            nodes.push(NodeWithPods::new(node, pods));
         }
+        Self { workloads, nodes }
     }
 
     pub fn without(&self, node: &Node) -> Self {
@@ -191,14 +199,13 @@ impl<'a> Layout<'a> {
 
     /// The domains of one of the pod's affinity terms that have a pod which matches all of them.
     fn attracting_domains(&self, pod: &Pod, term: &PodTerm) -> BTreeSet<&'a str> {
-        let attracts = |other: &Pod| pod.affinity.iter().all(|term| term.matches(other));
         let mut hosts: Vec<_> = self
             .nodes
             .iter()
-            .filter(|entry| entry.pods.iter().any(|other| attracts(other)))
+            .filter(|entry| entry.pods.iter().any(|other| attracts(other, pod)))
             .collect();
         // The first of a group of pods that attract each other may go anywhere.
-        if hosts.is_empty() && attracts(pod) {
+        if hosts.is_empty() && attracts(pod, pod) {
             hosts.extend(&self.nodes);
         }
         hosts
@@ -243,6 +250,11 @@ impl<'a> Layout<'a> {
     }
 }
 
+/// Whether `other` matches all the affinity terms of `pod`.
+fn attracts(other: &Pod, pod: &Pod) -> bool {
+    pod.affinity.iter().all(|term| term.matches(other))
+}
+
 fn is_selected(pod: &Pod, node: &Node) -> bool {
     pod.node_selector
         .iter()
@@ -275,7 +287,6 @@ fn meets_term(term: &NodeSelectorTerm, node: &Node) -> bool {
 
 fn meets(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool {
     let listed = requirement.values.as_deref().unwrap_or_default();
-    let number = |text: Option<&String>| text?.parse::<i64>().ok();
     let numbers = number(value).zip(number(listed.first()));
     match requirement.operator.as_str() {
         "In" => value.is_some_and(|value| listed.contains(value)),
@@ -286,6 +297,10 @@ fn meets(requirement: &NodeSelectorRequirement, value: Option<&String>) -> bool 
         "Lt" => numbers.is_some_and(|(value, bound)| value < bound),
         _ => false,
     }
+}
+
+fn number(text: Option<&String>) -> Option<i64> {
+    text?.parse().ok()
 }
 
 fn tolerates(pod: &Pod, node: &Node) -> bool {
@@ -301,11 +316,6 @@ fn tolerates(pod: &Pod, node: &Node) -> bool {
 }
 
 fn covers(toleration: &Toleration, taint: &Taint) -> bool {
-    let is_any_or = |field: &Option<String>, wanted: &str| {
-        field
-            .as_deref()
-            .is_none_or(|value| value.is_empty() || value == wanted)
-    };
     let value_matches = match toleration.operator.as_deref().unwrap_or_default() {
         "Exists" => true,
         "" | "Equal" => {
@@ -319,9 +329,19 @@ fn covers(toleration: &Toleration, taint: &Taint) -> bool {
         && value_matches
 }
 
+/// Whether a toleration's field is empty, which matches anything, or has the wanted value.
+fn is_any_or(field: &Option<String>, wanted: &str) -> bool {
+    field
+        .as_deref()
+        .is_none_or(|value| value.is_empty() || value == wanted)
+}
+
+/// Whether the port is bound on all the host's addresses.
+fn is_wildcard(port: &ContainerPort) -> bool {
+    matches!(port.host_ip.as_deref(), None | Some("" | "0.0.0.0"))
+}
+
 fn ports_clash(one: &ContainerPort, other: &ContainerPort) -> bool {
-    let is_wildcard =
-        |port: &ContainerPort| matches!(port.host_ip.as_deref(), None | Some("" | "0.0.0.0"));
     one.host_port == other.host_port
         && one.protocol == other.protocol
         && (is_wildcard(one) || is_wildcard(other) || one.host_ip == other.host_ip)

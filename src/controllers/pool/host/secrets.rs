@@ -11,7 +11,7 @@ use crate::api::pool::{PoolHost, PoolMachine};
 use crate::controllers::pool::finalizer_patch;
 use crate::objects::{ApiError, Namespace};
 
-/// On a Secret that a PoolHost names.
+/// The label on a Secret that a PoolHost names.
 const LABEL: &str = "infrastructure.cluster.x-k8s.io/quorate-login";
 const MOVE_LABEL: &str = "clusterctl.cluster.x-k8s.io/move";
 const FIELD_MANAGER: &str = "quorate";

@@ -25,7 +25,7 @@ const MIB: u64 = 1 << 20;
 pub const WORTHWHILE: u64 = 100 * MIB;
 /// The pause between two defragmentations of a member. A busy one refills its free pages anyway.
 const PAUSE: SignedDuration = SignedDuration::from_hours(1);
-/// For so long, a member that leaves requests unanswered is taken to be still defragmenting.
+/// How long a member that leaves requests unanswered is taken to be still defragmenting.
 const LONGEST_DEFRAGMENTATION: SignedDuration = SignedDuration::from_mins(30);
 
 #[derive(Clone, Debug, PartialEq)]

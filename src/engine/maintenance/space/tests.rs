@@ -41,7 +41,9 @@ fn full() -> Space {
 /// Takes steps until there is none. Each defragmentation leaves `left` bytes.
 fn run(space: &mut Space, left: u64, now: Timestamp) -> String {
     let mut story = Vec::new();
-    while let Some(step) = space.next(&Plan::Settled, now).filter(|_| story.len() < 10) {
+    while story.len() < 10
+        && let Some(step) = space.next(&Plan::Settled, now)
+    {
         story.push(match step {
             Step::Compact(revision) => {
                 space
@@ -112,10 +114,8 @@ fn one_that_wins_nothing_is_tried_again_after_an_hour() {
 
 #[test]
 fn only_an_alarm_is_reason_to_defragment_in_a_rollout_and_only_while_that_stands_still() {
-    let (waiting, moving) = (
-        Plan::Wait(Wait::Joiners(Vec::new())),
-        Plan::Step(membership::Step::AddLearner { host: "d".into() }),
-    );
+    let waiting = Plan::Wait(Wait::Joiners(Vec::new()));
+    let moving = Plan::Step(membership::Step::AddLearner { host: "d".into() });
     assert_eq!(cluster(GIB, GIB / 2).next(&waiting, START), None);
     assert_eq!(
         full().next(&waiting, START),

@@ -126,9 +126,9 @@ impl World {
             .map(|member| member.machine.clone())
             .collect();
         let incumbent = self.leader.take().filter(|leader| up.contains(leader));
-        self.leader = incumbent
-            .or(up.first().cloned())
-            .filter(|_| 2 * up.len() > voters.count());
+        if 2 * up.len() > voters.count() {
+            self.leader = incumbent.or(up.first().cloned());
+        }
     }
 
     /// Returns what the planner is told.

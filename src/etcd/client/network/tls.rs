@@ -53,7 +53,7 @@ fn tls_config(credentials: &Credentials, protocol: &[u8]) -> Result<ClientConfig
         .with_client_auth_cert(certificates(&client.certificate), key)
         .map_err(|_| PkiError::KeyMismatch)?;
     tls.alpn_protocols = vec![protocol.into()];
-    // It serves one connection, which would keep an empty cache of sessions for as long as it lasts.
+    // This configuration serves one connection, which would keep an empty cache of sessions for as long as it lasts.
     tls.resumption = Resumption::disabled();
     Ok(tls)
 }

@@ -111,7 +111,7 @@ pub fn pick_host_to_keep(etcd: &EtcdState, restore: &RestoreState) -> Option<Str
     Some(voter.name().into())
 }
 
-/// One pass at the fence.
+/// What one reconcile knows while it fences the old Machines.
 struct Fencing<'a> {
     group: &'a MachineGroup,
     etcd: &'a EtcdState,

@@ -3,8 +3,12 @@
 use serde_json::json;
 
 use super::world::{NOW, World};
+use crate::api::backup::Store;
 use crate::api::reason::Reason;
+use crate::engine::membership::Formation;
 use crate::engine::restore::preview::{Evidence, Preview, preview};
+use crate::members::pods::PodGroup;
+use crate::transfer::job::SnapshotSelector;
 
 fn preview_of(world: &World, evidence: Evidence) -> Preview {
     let group = world.observe();
@@ -50,4 +54,27 @@ fn a_recovery_of_a_cluster_with_a_quorum_is_refused_even_without_a_route() {
         &world,
         Evidence::Status { has_quorum: true }
     )));
+}
+
+/// Whether the preview of a restore from a snapshot says that the old data would be saved first.
+fn promises_a_snapshot(mut group: PodGroup) -> bool {
+    let store = Store::default();
+    group.etcd.restores.requests[0].snapshot = Some(Ok((store, SnapshotSelector::Key("k".into()))));
+    let request = &group.etcd.restores.requests[0];
+    let evidence = Evidence::Status { has_quorum: true };
+    match preview(&group, request, evidence, true, NOW) {
+        Preview::Steps(steps) => steps.iter().any(|step| step.starts_with("Take a snapshot")),
+        other => panic!("the restore would not begin: {other:?}"),
+    }
+}
+
+#[test]
+fn no_snapshot_is_promised_of_a_cluster_that_is_not_on_record() {
+    let mut world = World::new();
+    world.ask_for_survivor(json!({}));
+    assert!(promises_a_snapshot(world.observe()));
+
+    let mut unrecorded = world.observe();
+    unrecorded.etcd.membership.formation = Formation::None;
+    assert!(!promises_a_snapshot(unrecorded));
 }
