@@ -4,6 +4,7 @@ mod addons;
 mod backoff;
 #[cfg(feature = "program")]
 pub mod backup;
+mod cluster_keys;
 pub mod control_plane;
 pub mod driver;
 pub mod etcd_restore;
@@ -28,7 +29,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 
 pub use self::backoff::{Backoff, backoff};
-pub use self::driver::STEPS;
+pub use self::driver::WRITES_IN_FLIGHT;
 pub use self::events::publish_event;
 use self::metrics::ObjectMetrics;
 use crate::api::extras::Extras;
@@ -45,7 +46,8 @@ use crate::workload::node_list::WorkloadError;
 /// How soon to look again for something that we do not watch, such as a user's Secret or template.
 pub const UNWATCHED: Duration = Duration::from_secs(5);
 
-/// Catches what no watch or prober tells of, such as a template that was deleted.
+/// The longest time between two passes. It catches what no watch or prober tells of, such as a
+/// template that was deleted.
 pub const RESYNC: Duration = Duration::from_secs(600);
 
 /// When the next pass is needed, if no watch asks for one sooner.

@@ -13,7 +13,7 @@ use crate::api::names;
 use crate::api::reason::Reason;
 use crate::machines::{self, Inventory, Machines};
 use crate::members::machines::ownership;
-use crate::objects::{Handle, Namespace, Owner};
+use crate::objects::{Handle, Namespace, Owner, has_finalizer, remove_finalizer_patch};
 
 pub const DELETING: &str = "Deleting";
 
@@ -50,7 +50,7 @@ pub(super) struct DeletionOrder {
 
 /// What becomes of an object in this pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Deletion {
+enum DeletionDecision {
     /// The object is reconciled as usual: it is not deleted, or its deletion waits for its Cluster.
     Reconcile,
     /// The object is left alone until its next change.
@@ -67,13 +67,13 @@ pub(super) async fn reconcile_delete<K: MachineOwner, Observed>(
     now: Timestamp,
 ) -> Result<Option<Observation<Observed, K::Status>>, Error> {
     let deletion = decide(object, cluster, machines.namespace).await?;
-    if deletion == Deletion::Wait {
+    if deletion == DeletionDecision::Wait {
         return Ok(Some(Observation::Skip {
             recheck_after: Some(UNWATCHED),
         }));
     }
     let goes_with_cluster = K::GOES_WITH_CLUSTER && cluster.is_some_and(capi::is_deleting);
-    if deletion == Deletion::Reconcile && !goes_with_cluster {
+    if deletion == DeletionDecision::Reconcile && !goes_with_cluster {
         return Ok(None);
     }
     let Some(awaited) = tear_down(object, cluster, machines).await? else {
@@ -112,28 +112,27 @@ async fn decide<K: MachineOwner>(
     object: &K,
     cluster: Option<&Cluster>,
     namespace: &Namespace,
-) -> Result<Deletion, Error> {
+) -> Result<DeletionDecision, Error> {
     if !capi::is_deleting(object) {
-        return Ok(Deletion::Reconcile);
+        return Ok(DeletionDecision::Reconcile);
     }
     let Some(cluster) = cluster else {
-        return Ok(Deletion::TearDown);
+        return Ok(DeletionDecision::TearDown);
     };
     if capi::is_deleting(cluster)
         || is_forced(object)
         || !is_in_use(object, cluster, namespace).await?
     {
-        return Ok(Deletion::TearDown);
+        return Ok(DeletionDecision::TearDown);
     }
     // Until this finalizer is gone, the garbage collector would delete whatever Quorate makes.
     let was_foreground = remove_finalizer(object, "foregroundDeletion", namespace).await?;
     // Someone who has taken Quorate's finalizer off wants the object gone, and the rest stays with
     // the Cluster.
-    let has_finalizer = object.finalizers().iter().any(|name| name == K::FINALIZER);
-    if was_foreground || !has_finalizer {
-        return Ok(Deletion::Wait);
+    if was_foreground || !has_finalizer(object, K::FINALIZER) {
+        return Ok(DeletionDecision::Wait);
     }
-    Ok(Deletion::Reconcile)
+    Ok(DeletionDecision::Reconcile)
 }
 
 /// Rule 10: what has the data or the keys of a Cluster that has served goes only with that Cluster.
@@ -185,7 +184,7 @@ pub fn set_deleting_condition(object: &impl ResourceExt, conditions: &mut Condit
 
 /// Whether the condition says that its object's deletion waits for the Cluster.
 pub fn is_deletion_blocked(condition: &Condition) -> bool {
-    condition.kind == DELETING && condition.reason.as_deref() == Some(Reason::InUse.as_str())
+    condition.kind == DELETING && condition.has_reason(Reason::InUse)
 }
 
 /// Describes the Cluster's workers, if it has any. Workers need their API until they are gone, and
@@ -301,18 +300,11 @@ pub async fn remove_finalizer(
     finalizer: &str,
     namespace: &Namespace,
 ) -> Result<bool, Error> {
-    let finalizers: Vec<_> = object
-        .finalizers()
-        .iter()
-        .filter(|name| *name != finalizer)
-        .collect();
-    if finalizers.len() == object.finalizers().len() {
+    if !has_finalizer(object, finalizer) {
         return Ok(false);
     }
+    let patch = remove_finalizer_patch(object, finalizer);
     let Handle { resource, object } = Handle::of(object);
-    namespace
-        .dynamic(&resource)
-        .patch(&object, json!({"metadata": {"finalizers": finalizers}}))
-        .await?;
+    namespace.dynamic(&resource).patch(&object, patch).await?;
     Ok(true)
 }

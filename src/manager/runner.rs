@@ -85,7 +85,7 @@ struct ObjectState<M> {
 }
 
 /// How a pass ended, and what follows from that.
-struct Outcome {
+struct PassResult {
     /// The value of the label `result` in the metrics.
     result: &'static str,
     action: Action,
@@ -121,14 +121,18 @@ impl<M: Default> ObjectState<M> {
     }
 
     /// Records and logs the end of a pass. `object` names the object in the log.
-    fn finish(&mut self, object: &str, ended: Result<Result<Action, Error>, Panicked>) -> Outcome {
+    fn finish(
+        &mut self,
+        object: &str,
+        ended: Result<Result<Action, Error>, Panicked>,
+    ) -> PassResult {
         match ended {
-            Ok(Ok(action)) => Outcome {
+            Ok(Ok(action)) => PassResult {
                 result: "success",
                 action,
                 update: self.record_success(),
             },
-            Ok(Err(error)) if error.is_routine() => Outcome {
+            Ok(Err(error)) if error.is_routine() => PassResult {
                 result: "retry",
                 action: self.record_failure(None),
                 update: None,
@@ -136,7 +140,7 @@ impl<M: Default> ObjectState<M> {
             Ok(Err(error)) => {
                 tracing::warn!(object, "{error}");
                 let cause = failure::unreadable(&error);
-                Outcome {
+                PassResult {
                     result: "error",
                     action: self.record_failure(cause.as_ref()),
                     update: cause.map(StatusUpdate::Failing),
@@ -146,7 +150,7 @@ impl<M: Default> ObjectState<M> {
                 tracing::error!(object, "the pass panicked");
                 let cause = panicked.into();
                 self.memory = M::default();
-                Outcome {
+                PassResult {
                     result: "panic",
                     action: self.record_failure(Some(&cause)),
                     update: Some(StatusUpdate::Failing(cause)),
@@ -193,24 +197,24 @@ impl<M: Default, R> Runner<M, R> {
         let pass =
             panics::catch(async { (self.reconcile)(key.clone(), &mut state.memory, slot).await });
         let ended = self.term.run_during(timeout(PASS_TIMEOUT, pass)).await;
-        let mut outcome = state.finish(&object, ended.unwrap_or(Ok(Err(Error::TimedOut))));
+        let mut pass_result = state.finish(&object, ended.unwrap_or(Ok(Err(Error::TimedOut))));
         METRICS
             .passes
-            .with_label_values(&[self.name.as_str(), outcome.result])
+            .with_label_values(&[self.name.as_str(), pass_result.result])
             .inc();
 
-        if let Some(update) = &outcome.update
+        if let Some(update) = &pass_result.update
             && let Err(error) = self.report::<K>(&key, update).await
         {
             tracing::debug!(object, "{error}");
             state.reported_until.get_or_insert(Instant::now());
-            outcome.action = Action::requeue(backoff(state.failures).max(REPORT_RETRY));
+            pass_result.action = Action::requeue(backoff(state.failures).max(REPORT_RETRY));
         }
         if state.failures >= STALE_METRICS_AFTER {
             metrics::forget(&id);
         }
         self.states.lock().await.insert(id, state);
-        outcome.action
+        pass_result.action
     }
 
     /// Returns how long an object whose failure was reported has still to wait for its next pass.

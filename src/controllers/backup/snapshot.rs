@@ -16,13 +16,14 @@ use tokio::time::Instant;
 
 use super::legacy;
 use super::slots::TransferSlots;
-use super::transfer::{self, Stage};
+use super::transfer::{self, TransferState};
 use crate::api::backup::{
     EtcdSnapshot, EtcdSnapshotStatus, SNAPSHOT_RECORD_ANNOTATION, SnapshotRecord, Trigger,
 };
 use crate::api::condition::{Cause, Condition, Conditions, Severity};
 use crate::api::reason::Reason;
 use crate::api::{capi, names};
+use crate::controllers::backoff::doubling_delay;
 use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconciled};
 use crate::controllers::{Error, Next, publish_event};
 use crate::objects::Namespace;
@@ -30,6 +31,10 @@ use crate::objects::Namespace;
 const READY: &str = "Ready";
 /// How often progress is reported.
 const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
+/// How soon to look again at something that the snapshot waits for.
+const RECHECK: Duration = Duration::from_secs(2);
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_RETRY: Duration = Duration::from_secs(320);
 
 /// The state of one EtcdSnapshot's transfer. Dropping it ends the transfer, which then starts
 /// again.
@@ -37,7 +42,7 @@ const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
 pub struct Memory {
     /// The UID and generation that the rest is about.
     subject: (Option<String>, Option<i64>),
-    job: Option<(watch::Receiver<Stage>, RemoteHandle<()>)>,
+    job: Option<(watch::Receiver<TransferState>, RemoteHandle<()>)>,
     /// The last failure, and when to try again.
     last_failure: Option<(Cause, Instant)>,
     /// How many attempts have failed after they put members to work.
@@ -105,14 +110,14 @@ impl<S: Fn(Job)> Pass<'_, S> {
             let status = pending_status(context, cause.clone());
             return Conclusion::new(status, Some(*retry_at - Instant::now()));
         }
-        let (sender, stage) = watch::channel(Stage::Preparing);
+        let (sender, transfer_state) = watch::channel(TransferState::Preparing);
         let namespace = context.namespace.clone();
         let object = context.object.clone();
         let slots = self.slots.clone();
         let job = async move { transfer::run(&namespace, &object, &slots, &sender).await };
         let (job, handle) = job.remote_handle();
         (self.spawn)(Job(job.boxed()));
-        self.memory.job = Some((stage, handle));
+        self.memory.job = Some((transfer_state, handle));
         Conclusion::without_status(Some(PROGRESS_PERIOD))
     }
 }
@@ -160,30 +165,30 @@ impl<S: Fn(Job)> Controller for Pass<'_, S> {
         if has_record(object) {
             return Ok(Conclusion::new(finished_status(&context), None));
         }
-        let Some((stage, _)) = &self.memory.job else {
+        let Some((transfer_state, _)) = &self.memory.job else {
             return Ok(self.start_transfer(&context));
         };
 
-        let stage = stage.borrow().clone();
-        Ok(match stage {
+        let transfer_state = transfer_state.borrow().clone();
+        Ok(match transfer_state {
             // What went wrong last time stands until it is known to be over.
-            Stage::Preparing => Conclusion::without_status(Some(PROGRESS_PERIOD)),
-            Stage::Queued => {
+            TransferState::Preparing => Conclusion::without_status(Some(PROGRESS_PERIOD)),
+            TransferState::Queued => {
                 let message = "It waits for other snapshots to finish.";
                 let cause = Cause::new(Severity::Info, Reason::Queued, message);
                 Conclusion::new(pending_status(&context, cause), Some(PROGRESS_PERIOD))
             }
-            Stage::Streaming(percent) => {
+            TransferState::Streaming(percent) => {
                 let cause = Cause::new(Severity::Info, Reason::InProgress, "It is being taken.");
                 let mut status = pending_status(&context, cause);
                 status.progress_percent = Some(percent);
                 Conclusion::new(status, Some(PROGRESS_PERIOD))
             }
-            Stage::Failed { cause, was_costly } => {
+            TransferState::Failed { cause, was_costly } => {
                 let delay = self.memory.note_failure(&cause, was_costly);
                 Conclusion::new(pending_status(&context, cause), Some(delay))
             }
-            Stage::Done(record) => {
+            TransferState::Done(record) => {
                 store_record(&context, &record).await?;
                 Conclusion::without_status(None)
             }
@@ -194,12 +199,10 @@ impl<S: Fn(Job)> Controller for Pass<'_, S> {
 /// Returns how long to wait after a failure. A check is cheap to repeat, but streaming a database
 /// is not, so the delay doubles with each costly failure.
 fn retry_delay(cause: &Cause, costly_failures: u32) -> Duration {
-    let seconds = if cause.severity == Severity::Info {
-        2
-    } else {
-        5 << costly_failures.saturating_sub(1).min(6)
-    };
-    Duration::from_secs(seconds)
+    if cause.severity == Severity::Info {
+        return RECHECK;
+    }
+    doubling_delay(FIRST_RETRY, LONGEST_RETRY, costly_failures)
 }
 
 /// Whether the snapshot has been taken, even if its record cannot be read.

@@ -12,7 +12,7 @@ use crate::members::machines::MachineGroup;
 const KEY: &str = "/quorate/api-server";
 /// How long a host has to answer. It gives its API server's shutdown delay 90 s.
 const ANSWER_TIMEOUT: SignedDuration = SignedDuration::from_secs(100);
-/// After this a request no longer counts, since the host will soon start its API server again.
+/// How long a request counts. After that, the host will soon start its API server again.
 const REQUEST_LIFETIME: SignedDuration = SignedDuration::from_secs(130);
 
 /// A request that a member's host stop its API server.
@@ -20,7 +20,7 @@ const REQUEST_LIFETIME: SignedDuration = SignedDuration::from_secs(130);
 struct Request {
     member: u64,
     asked: Timestamp,
-    /// The host has answered that the API server has ended.
+    /// Whether the host has answered that the API server has ended.
     done: bool,
 }
 
@@ -62,22 +62,22 @@ impl Request {
 
 /// What stands between the planner and a voter's departure.
 #[derive(Debug, PartialEq)]
-enum Stage {
+enum ShutdownPhase {
     Ask,
     Wait,
     Leave,
 }
 
-fn stage(request: Option<Request>, member: u64, now: Timestamp) -> Stage {
+fn phase(request: Option<Request>, member: u64, now: Timestamp) -> ShutdownPhase {
     match request {
-        None => Stage::Ask,
+        None => ShutdownPhase::Ask,
         Some(request)
             if request.member == member && (request.done || request.age(now) >= ANSWER_TIMEOUT) =>
         {
-            Stage::Leave
+            ShutdownPhase::Leave
         }
         // A request to another host must not be overwritten either, or we would take that host to be serving.
-        Some(_) => Stage::Wait,
+        Some(_) => ShutdownPhase::Wait,
     }
 }
 
@@ -132,16 +132,16 @@ pub fn before(step: &membership::Step, group: &MachineGroup, now: Timestamp) -> 
     if !can_be_asked {
         return Departure::GoesAhead;
     }
-    match stage(Request::in_force(group, now), *id, now) {
-        Stage::Ask => {
+    match phase(Request::in_force(group, now), *id, now) {
+        ShutdownPhase::Ask => {
             let description = format!("Stop the API server on {name} before its member leaves");
             let operation = group.etcd.request(request(*id, now));
             Departure::Waits(Some(
                 Action::attempt("StopAPIServer", description, operation).notable(),
             ))
         }
-        Stage::Wait => Departure::Waits(None),
-        Stage::Leave => Departure::GoesAhead,
+        ShutdownPhase::Wait => Departure::Waits(None),
+        ShutdownPhase::Leave => Departure::GoesAhead,
     }
 }
 
@@ -196,10 +196,10 @@ mod tests {
                 done,
             })
         };
-        assert_eq!(stage(None, 1, at(0)), Stage::Ask);
-        assert_eq!(stage(asked(1, false), 1, at(99)), Stage::Wait);
-        assert_eq!(stage(asked(1, false), 1, at(100)), Stage::Leave);
-        assert_eq!(stage(asked(1, true), 1, at(1)), Stage::Leave);
-        assert_eq!(stage(asked(2, true), 1, at(100)), Stage::Wait);
+        assert_eq!(phase(None, 1, at(0)), ShutdownPhase::Ask);
+        assert_eq!(phase(asked(1, false), 1, at(99)), ShutdownPhase::Wait);
+        assert_eq!(phase(asked(1, false), 1, at(100)), ShutdownPhase::Leave);
+        assert_eq!(phase(asked(1, true), 1, at(1)), ShutdownPhase::Leave);
+        assert_eq!(phase(asked(2, true), 1, at(100)), ShutdownPhase::Wait);
     }
 }

@@ -33,11 +33,10 @@ use futures::future::BoxFuture;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use kube::runtime::events::EventType;
-use serde_json::json;
 
 use super::addons::AddonChecks;
 use super::control_plane::owning_cluster;
-use super::driver::{self, Observation, Outcome, PlanningController};
+use super::driver::{self, ActionResults, Observation, PlanningController};
 use super::{Backoff, Error, Next, UNWATCHED, etcd_restore, publish_event, teardown};
 use crate::api::capi::{self, Cluster};
 use crate::api::condition::{Cause, Severity};
@@ -53,7 +52,7 @@ use crate::hosted::names::Names;
 use crate::hosted::{DesiredObjects, LiveObjects, ManagementReader};
 use crate::karmada::{ApiClient, ArchiveCache};
 use crate::members::{Executor, Hosts};
-use crate::objects::Namespace;
+use crate::objects::{Namespace, add_finalizer_patch, has_finalizer};
 use crate::transfer::TransferTask;
 use crate::workload::Workload;
 use observe::{Halt, HostedEtcd, Observed};
@@ -182,7 +181,7 @@ impl<'a> Pass<'a> {
                 workload: &self.memory.workload,
                 access,
             };
-            let written = karmada.apply(&client, found).await;
+            let written = driver::delay_shutdown(karmada.apply(&client, found)).await;
             if !written.is_empty() {
                 let note = format!("Write {}", written.join(", "));
                 publish_event(
@@ -237,12 +236,9 @@ impl PlanningController for Pass<'_> {
             return Ok(self.idle(object, blocked_deletion.unwrap_or(cause), None));
         }
         // The finalizer comes before anything that it has to clear away.
-        if blocked_deletion.is_none() && !object.finalizers().iter().any(|name| name == FINALIZER) {
-            let finalizers = [object.finalizers(), &[FINALIZER.into()]].concat();
-            namespace
-                .objects()
-                .patch(object, json!({"metadata": {"finalizers": finalizers}}))
-                .await?;
+        if blocked_deletion.is_none() && !has_finalizer(object, FINALIZER) {
+            let patch = add_finalizer_patch(object, FINALIZER);
+            namespace.objects().patch(object, patch).await?;
             return Ok(Observation::Skip {
                 recheck_after: Some(Duration::ZERO),
             });
@@ -316,9 +312,9 @@ impl PlanningController for Pass<'_> {
         &mut self,
         observed: Observed,
         mut plan: Plan,
-        outcome: Outcome,
+        results: ActionResults,
     ) -> Result<(Status, Next), Error> {
-        let mut after = outcome.requeue_after(plan.deadline, self.now);
+        let mut after = results.requeue_after(plan.deadline, self.now);
         if let Some(recheck) = self.apply_karmada(&observed, &mut plan).await {
             after = after.min(recheck);
         }
@@ -333,7 +329,7 @@ impl PlanningController for Pass<'_> {
         let status = status::status(
             &observed,
             &plan,
-            outcome.failure,
+            results.failure,
             lets_workers_join,
             self.now,
         );

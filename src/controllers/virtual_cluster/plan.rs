@@ -9,7 +9,7 @@ use serde_json::json;
 use super::blueprint::{Blueprint, Component, Role};
 use super::exposure::Exposure;
 use super::observe::{Observed, SystemNamespace};
-use super::record::Record;
+use super::record::TenantRecord;
 use super::report::{Failure, Report, State};
 use super::secrets::{self, Issuer, Key};
 use super::validation::ValidatedSpec;
@@ -20,11 +20,13 @@ use crate::api::tenancy::ClusterVersionSpec;
 use crate::controllers::immutable::FirstValues;
 use crate::hosted::{DesiredObjects, Write, fingerprint};
 use crate::kubeadm::Network;
+use crate::objects::has_finalizer;
 use crate::workload::node_list::Access;
 
 pub enum Step {
-    SetFinalizers(Vec<String>),
-    Record(Record),
+    AddFinalizer,
+    RemoveFinalizer,
+    Record(TenantRecord),
     CreateNamespace,
     DeleteNamespace,
     Generate(Vec<Key>),
@@ -60,18 +62,9 @@ fn deletion_step(observed: &Observed) -> Option<Step> {
     match observed.owned_namespace() {
         Some(namespace) if is_deleting(namespace) => None,
         Some(_) => Some(Step::DeleteNamespace),
-        None if has_finalizer(observed) => {
-            let mut finalizers = observed.cluster.finalizers().to_vec();
-            finalizers.retain(|finalizer| finalizer != FINALIZER);
-            Some(Step::SetFinalizers(finalizers))
-        }
+        None if has_finalizer(&observed.cluster, FINALIZER) => Some(Step::RemoveFinalizer),
         None => None,
     }
-}
-
-fn has_finalizer(observed: &Observed) -> bool {
-    let finalizers = observed.cluster.finalizers();
-    finalizers.iter().any(|finalizer| finalizer == FINALIZER)
 }
 
 /// Returns how the manager reaches the tenant's API, if an API server's pod is ready.
@@ -109,13 +102,13 @@ impl Plan {
         observed: &Observed,
         now: Timestamp,
     ) -> Result<State, Failure> {
-        let record = Record::of(&observed.cluster)?;
+        let record = TenantRecord::of(&observed.cluster)?;
         let mut first_values = immutable::first_values(record.as_ref(), observed);
         let state = self.reconcile_objects(observed, record.is_some(), first_values.as_mut(), now);
         if let Some(loss) = record.as_ref().and_then(|record| record.loss(observed)) {
             return Err(Failure::DataLost(loss));
         }
-        if let Some(mut new) = Record::updated(record.as_ref(), observed) {
+        if let Some(mut new) = TenantRecord::updated(record.as_ref(), observed) {
             new.first_values = first_values.unwrap_or_default();
             if Some(&new) != record.as_ref() {
                 self.step = Some(Step::Record(new));
@@ -124,7 +117,7 @@ impl Plan {
         let was_reached = record.is_some_and(|record| record.kube_system_uid.is_some());
         let unconfirmed = was_reached && observed.kube_system == SystemNamespace::Unseen;
         match state? {
-            State::Running | State::Held(..) if unconfirmed => Ok(State::Busy(
+            State::Running | State::EtcdOutdated(..) if unconfirmed => Ok(State::Busy(
                 "Waiting for its API to answer the manager, which checks that it has its data"
                     .into(),
             )),
@@ -182,10 +175,8 @@ impl Plan {
         let cluster = &observed.cluster;
         let name = namespace::name(cluster);
         let busy = |what: String| Ok(Some(State::Busy(what)));
-        if !has_finalizer(observed) {
-            self.step = Some(Step::SetFinalizers(
-                [cluster.finalizers(), &[FINALIZER.into()]].concat(),
-            ));
+        if !has_finalizer(cluster, FINALIZER) {
+            self.step = Some(Step::AddFinalizer);
             return busy(format!("Creating namespace {name}"));
         }
         match (&observed.namespace, observed.owned_namespace()) {
@@ -294,7 +285,7 @@ fn plan_stateful_sets(desired: &mut DesiredObjects, blueprint: &Blueprint) -> St
         {
             None => return State::Busy(format!("Applying StatefulSet {name}")),
             Some(State::Running) => {}
-            Some(held @ State::Held(..)) => state = held,
+            Some(outdated @ State::EtcdOutdated(..)) => state = outdated,
             Some(other) => return other,
         }
     }

@@ -3,6 +3,7 @@
 //! Before the restore has begun, every host is an old one.
 
 use super::Progress;
+use crate::api::etcdadm_cluster::majority;
 use crate::api::reason::Reason;
 use crate::engine::{EtcdState, HostState, recovery};
 use crate::etcd::probe::{Health, HealthProblem, ProbeResult};
@@ -37,7 +38,7 @@ fn quorum_may_be_foreign(etcd: &EtcdState) -> bool {
 fn is_smaller_than_old_quorum(etcd: &EtcdState) -> bool {
     etcd.restore().is_some_and(|restore| {
         let old_voters = restore.voters.len().max(etcd.restores.reported_voters);
-        2 * etcd.membership.voters().count() <= old_voters
+        etcd.membership.voters().count() < majority(old_voters)
     })
 }
 
@@ -49,9 +50,10 @@ pub fn has_quorum(etcd: &EtcdState) -> bool {
 /// Whether any member of the old cluster says that it has a leader.
 pub fn has_leader(etcd: &EtcdState) -> bool {
     hosts(etcd).any(|host| match host.probed {
-        ProbeResult::Member(_, Health::Bad(HealthProblem::Stranger | HealthProblem::Unmarked)) => {
-            false
-        }
+        ProbeResult::Member(
+            _,
+            Health::Bad(HealthProblem::OtherCluster | HealthProblem::Unmarked),
+        ) => false,
         ProbeResult::Member(report, _) => report.leader != 0,
         _ => false,
     })

@@ -22,6 +22,7 @@ use crate::api::settings::SpecError;
 use crate::engine::action::BackoffScope;
 use crate::engine::membership::{Host, HostProblem, Step, Timeouts, Wait};
 use crate::engine::record::{Record, RestoreState, Restored};
+use crate::engine::restore::preview::PreviewedRestore;
 use crate::engine::restore::{Progress, RestoreRequest};
 use crate::engine::{Action, Backend, EtcdState, HostOperation, HostState, Operation, Stage};
 use crate::machines::provider::ProviderObject;
@@ -187,10 +188,6 @@ impl Backend for MachineGroup {
         restore::fence::holds(&self.etcd, restore)
     }
 
-    fn host_to_keep(&self, restore: &RestoreState) -> Option<String> {
-        restore::fence::pick_host_to_keep(&self.etcd, restore)
-    }
-
     fn fence(
         &self,
         restore: &RestoreState,
@@ -214,5 +211,13 @@ impl Backend for MachineGroup {
 
     fn retire_old_hosts(&self, restore: &RestoreState, _: &mut Record, restored: &mut Restored) {
         restore::retire(self, restore, restored);
+    }
+
+    fn describe_fence(&self, restore: &PreviewedRestore) -> String {
+        restore::preview::describe_fence(self, restore)
+    }
+
+    fn describe_retirement(&self, restore: &PreviewedRestore) -> Vec<String> {
+        restore::preview::describe_retirement(self, restore)
     }
 }

@@ -26,6 +26,7 @@ use crate::api::condition::Cause;
 use crate::api::settings::SpecError;
 use crate::engine::membership::Wait;
 use crate::engine::record::{Fence, PodEntry, Record, RestoreState, Restored};
+use crate::engine::restore::preview::PreviewedRestore;
 use crate::engine::restore::{Progress, RestoreRequest};
 use crate::engine::{Action, Backend, EtcdState, HostOperation, HostState, Operation, Stage};
 use crate::hosted::names::Names;
@@ -161,5 +162,15 @@ impl Backend for PodGroup {
         if let Some(report) = target.and_then(HostState::report) {
             record.etcd_version = report.version.clone();
         }
+    }
+
+    fn describe_fence(&self, restore: &PreviewedRestore) -> String {
+        let names = restore.old_hosts.join(", ");
+        format!("Fence {names} by stopping their pods")
+    }
+
+    fn describe_retirement(&self, restore: &PreviewedRestore) -> Vec<String> {
+        let names = restore.old_hosts.join(", ");
+        vec![format!("Keep the volumes of {names} until you delete them")]
     }
 }
