@@ -36,24 +36,32 @@ pub fn member_list_covers_most_hosts(etcd: &EtcdState) -> bool {
     if etcd.membership.members.is_none() {
         return false;
     }
-    let mut listed = 0;
-    let mut unlisted = 0;
-    for host in etcd
-        .hosts()
+    let listed = hosts_that_have_served(etcd)
+        .filter(|host| is_listed(etcd, *host))
+        .count();
+    let unlisted = unlisted_hosts(etcd).len();
+    unlisted == 0 || listed > unlisted
+}
+
+fn hosts_that_have_served(etcd: &EtcdState) -> impl Iterator<Item = HostState<'_>> {
+    etcd.hosts()
         .filter(|host| host.details.has_served || host.details.is_foreign)
-    {
+}
+
+/// Returns the names of the hosts that should be on the member list, and are not.
+fn unlisted_hosts(etcd: &EtcdState) -> Vec<&str> {
+    let mut names = Vec::new();
+    for host in hosts_that_have_served(etcd) {
         // A deleted host's member may have left already, unless a restore's fence deleted the host.
         let should_be_listed = host.host.stays()
             || etcd
                 .restore()
                 .is_some_and(|restore| restore.is_old(host.name()));
-        if is_listed(etcd, host) {
-            listed += 1;
-        } else if should_be_listed {
-            unlisted += 1;
+        if should_be_listed && !is_listed(etcd, host) {
+            names.push(host.name());
         }
     }
-    unlisted == 0 || listed > unlisted
+    names
 }
 
 fn is_listed(etcd: &EtcdState, host: HostState) -> bool {
@@ -71,7 +79,10 @@ fn is_listed(etcd: &EtcdState, host: HostState) -> bool {
 /// Says that the record is lost, and what brings the cluster back.
 pub(super) fn record_missing(etcd: &EtcdState) -> Cause {
     let secret = etcd.secrets.name(ClusterSecret::Record);
+    let has_doubtful_quorum =
+        etcd.membership.members.is_some() && !member_list_covers_most_hosts(etcd);
     let message = match etcd.platform() {
+        _ if has_doubtful_quorum => doubtful_quorum(etcd, &secret),
         Platform::Machines if etcd.membership.hosts.is_empty() => format!(
             "Cluster {} has had data in etcd, and there is neither a Machine nor a record of that \
              etcd. No empty one is formed in its place. Bring the hosts back with their objects, \
@@ -91,4 +102,17 @@ pub(super) fn record_missing(etcd: &EtcdState) -> Cause {
         ),
     };
     Cause::new(Severity::Error, Reason::RecordMissing, message)
+}
+
+fn doubtful_quorum(etcd: &EtcdState, secret: &str) -> String {
+    let object = match etcd.platform() {
+        Platform::Machines => "Machine",
+        Platform::Pods => "StatefulSet",
+    };
+    format!(
+        "Secret {secret} does not say which etcd is this cluster's. A quorum answers, but its \
+         member list lacks {}, where the cluster's data may be. Nothing is changed. Restore the \
+         Secret, or bring those members back. If one has left the cluster for good, delete its {object}.",
+        unlisted_hosts(etcd).join(", ")
+    )
 }

@@ -314,12 +314,14 @@ fn clients(world: &World, etcd: &Etcd) -> Verdict {
     }
     // A Machine that knows no member is replaced through one that does, so the last ones are left to a person.
     let clients = &world.clients;
-    let knows_no_address = |client: &&Client| {
-        etcd.members
-            .iter()
-            .all(|member| !client.knows_address(member.address))
+    let is_cut_off = |client: &&Client| {
+        // A new host may have been given a known address, but a follower asks it for the formation id.
+        if client.follows() {
+            return world.reachable_member(client).is_none();
+        }
+        client.is_stranded(etcd)
     };
-    let stranded = clients.iter().filter(knows_no_address).count();
+    let stranded = clients.iter().filter(is_cut_off).count();
     require!(
         stranded == 0 || stranded == clients.len(),
         "convergence",

@@ -117,7 +117,7 @@ impl World {
     }
 
     /// Returns a member on a follower's list that can prove to it that it has a quorum and the follower's formation id.
-    pub(super) fn reachable_member(&self, client: &Client) -> Option<(usize, u64)> {
+    pub fn reachable_member(&self, client: &Client) -> Option<(usize, u64)> {
         let formation = client.formation.as_ref()?;
         // A KubeadmControlPlane's Machines have no host in the model, and are in every partition.
         let own_host = self.host(&client.name);

@@ -22,7 +22,7 @@ use crate::model::{World, trace};
 /// One thing that the user can do. It returns `None` unless status asks for it, and with good reason.
 type Response = fn(&mut World) -> Option<()>;
 
-const RESPONSES: [(&str, Response); 11] = [
+const RESPONSES: [(&str, Response); 12] = [
     ("kept Machine deleted", delete_kept_machine),
     ("advice of a restore followed", restores::follow_advice),
     (
@@ -39,6 +39,7 @@ const RESPONSES: [(&str, Response); 11] = [
     ),
     ("space freed", free_space),
     ("claim on a dead Node deleted", delete_claim_on_dead_node),
+    ("former member deleted", delete_former_member),
     ("pods started over", start_pods_over),
 ];
 
@@ -235,6 +236,21 @@ fn delete_claim_on_dead_node(world: &mut World) -> Option<()> {
         .name
         .clone();
     world.api.delete::<PersistentVolumeClaim>(&name, world.now);
+    Some(())
+}
+
+/// Deletes the Machine or the StatefulSet of a member that has left, and that keeps a lost record from being rebuilt.
+fn delete_former_member(world: &mut World) -> Option<()> {
+    if !says(world, "If one has left the cluster for good") {
+        return None;
+    }
+    let has_left = |host: &&Host| {
+        says(world, &host.name)
+            && !(host.is_in(world.checker.committed) && world.member_of(host).is_some())
+    };
+    let name = world.hosts.iter().find(has_left)?.name.clone();
+    world.api.delete::<Machine>(&name, world.now);
+    world.api.delete::<StatefulSet>(&name, world.now);
     Some(())
 }
 

@@ -235,6 +235,10 @@ impl World {
                 self.wipe_volume(host());
             }
             Task::Forget => {
+                // No pod will use the claim again, so nothing delays its deletion.
+                self.api.edit(name, |claim: &mut PersistentVolumeClaim| {
+                    claim.metadata.finalizers = None;
+                });
                 self.hosts.remove(host());
             }
             Task::AdvanceRestorer(state) => self.advance_restorer(host(), state),
