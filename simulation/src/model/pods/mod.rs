@@ -75,6 +75,8 @@ pub enum Task {
     /// The pod is deleted, since its Node has long been silent.
     Evict,
     RemoveClaim,
+    /// A deleted claim goes whose host the model has dropped.
+    RemoveSpareClaim,
     /// The model drops a host that nothing refers to any more.
     Forget,
     AdvanceRestorer(RestorerState),
@@ -93,9 +95,11 @@ impl Task {
             Self::StartContainer | Self::AdvanceRestorer(_) => random.delay(3 * SECOND, MINUTE),
             Self::StopPod | Self::RemoveRestorer => random.delay(2 * SECOND, 30 * SECOND),
             Self::Report(_) | Self::ReportApiServers => random.delay(3 * SECOND, 10 * SECOND),
-            Self::SyncStatefulSet | Self::RemoveClaim | Self::Forget | Self::RollDeployment => {
-                random.delay(100, 10 * SECOND)
-            }
+            Self::SyncStatefulSet
+            | Self::RemoveClaim
+            | Self::RemoveSpareClaim
+            | Self::Forget
+            | Self::RollDeployment => random.delay(100, 10 * SECOND),
         }
     }
 }
@@ -200,6 +204,12 @@ impl World {
                 add(Task::Forget, &host.name);
             }
         }
+        for claim in self.api.all::<PersistentVolumeClaim>() {
+            let name = claim.metadata.name.as_deref().unwrap_or_default();
+            if super::capi::is_deleted(claim) && self.host(name).is_none() {
+                add(Task::RemoveSpareClaim, name);
+            }
+        }
         self.deployment_tasks(add);
     }
 
@@ -234,11 +244,10 @@ impl World {
                 self.api.remove::<PersistentVolumeClaim>(name);
                 self.wipe_volume(host());
             }
+            Task::RemoveSpareClaim => {
+                self.api.remove::<PersistentVolumeClaim>(name);
+            }
             Task::Forget => {
-                // No pod will use the claim again, so nothing delays its deletion.
-                self.api.edit(name, |claim: &mut PersistentVolumeClaim| {
-                    claim.metadata.finalizers = None;
-                });
                 self.hosts.remove(host());
             }
             Task::AdvanceRestorer(state) => self.advance_restorer(host(), state),
