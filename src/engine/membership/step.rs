@@ -1,6 +1,6 @@
 //! What the planner can ask for.
 
-use super::{Host, HostProblem, Observed, Platform};
+use super::{Host, HostProblem, Observed, Platform, Rollout};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -63,9 +63,13 @@ pub enum Step {
 
 impl Step {
     pub(super) fn delete(observed: &Observed, host: &Host) -> Self {
-        let why = observed
-            .due_reason(host)
-            .map(|reason| reason.describe(host));
+        let why = match observed.due_reason(host) {
+            Some(reason) => Some(reason.describe(host)),
+            None if observed.rollout == Rollout::Held => {
+                Some("there are more hosts than replicas, and the upgrade waits".into())
+            }
+            None => None,
+        };
         Self::Delete {
             host: host.name.clone(),
             why,

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::world::{Stage, World};
 use crate::engine::membership::{
     ControlPlaneHealth, DataState, EtcdClient, Lifecycle, Plan, Platform, Protection, Repair,
-    ReplaceReason, Update,
+    ReplaceReason, Rollout, Update,
 };
 
 /// Carries out one command, and returns what it prints.
@@ -39,6 +39,8 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
             world.domains = names.iter().map(ToString::to_string).collect()
         }
         ["obstacle", ref text @ ..] => world.obstacle = (!text.is_empty()).then(|| text.join(" ")),
+        ["upgrade", "waits"] => world.rollout = Rollout::Held,
+        ["upgrade", "resumes"] => world.rollout = Rollout::Allowed,
         ["data", "differs"] => {
             world.data = DataState::MayDiffer {
                 repair: Repair::Automatic,

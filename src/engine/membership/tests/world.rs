@@ -8,7 +8,7 @@ use super::invariants;
 use crate::engine::membership::{
     Contact, ControlPlaneHealth, DataState, EtcdClient, Formation, Host, HostProblem, InPlace,
     Lifecycle, Member, Observed, Obstacle, Plan, Platform, Protection, ReplaceReason, Restart,
-    Step, StopRequest, Timeouts, plan,
+    Rollout, Step, StopRequest, Timeouts, plan,
 };
 
 /// More steps than any convergence needs.
@@ -61,6 +61,7 @@ pub struct World {
     pub max_surge: usize,
     pub domains: Vec<String>,
     pub obstacle: Option<String>,
+    pub rollout: Rollout,
     pub data: DataState,
     pub formation: Formation,
     pub machines: BTreeMap<String, Machine>,
@@ -91,6 +92,7 @@ impl World {
             max_surge: 1,
             domains: Vec::new(),
             obstacle: None,
+            rollout: Rollout::Allowed,
             data: DataState::Trusted,
             formation: Formation::None,
             machines: BTreeMap::new(),
@@ -148,6 +150,7 @@ impl World {
             members: self.member_list(),
             failure_domains: self.domains.clone(),
             obstacle: self.obstacle.clone().map(Obstacle::Fault),
+            rollout: self.rollout,
             data: self.data,
             remediations: self.remediations.clone(),
             clients: self.clients.clone(),
