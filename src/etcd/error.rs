@@ -15,7 +15,7 @@ pub enum EtcdError {
     #[error("nothing listens on {0}")]
     Closed(SocketAddr),
     #[error(
-        "{0} accepts connections and does not serve them, as etcd does while it is frozen or still starting"
+        "{0} accepts connections and does not serve them, as etcd does while it starts or is frozen"
     )]
     NotServing(SocketAddr),
     #[error("{0} accepts connections and leaves requests unanswered")]

@@ -254,7 +254,7 @@ mod slow {
         namespace.wait_for_etcd_reason(
             "Ready",
             "WaitingForFirstQuorum",
-            "To start over, delete their Machines",
+            "delete their Machines to start over",
         );
         assert!(namespace.etcd_status()["endpoints"].is_null());
 

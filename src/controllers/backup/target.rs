@@ -4,8 +4,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 
 use crate::api::backup::Backup;
 use crate::api::capi::{self, Cluster, Machine};
@@ -38,6 +39,8 @@ pub struct BackupTarget {
     ca: ClusterSecret,
     pub identity: Identity,
     pub backup: Option<Backup>,
+    /// The object on which a user sets `spec.backup`.
+    pub backup_owner: OwnerReference,
     record: Record,
 }
 
@@ -94,6 +97,9 @@ impl BackupTarget {
         }
         Ok(Ok(Self {
             cluster,
+            backup_owner: found
+                .control_plane
+                .unwrap_or_else(|| found.owner.reference.clone()),
             owner: found.owner,
             ca: found.ca,
             identity,
@@ -226,9 +232,18 @@ impl BackupTarget {
 /// What a snapshot needs from the object that runs an etcd, whatever its kind.
 struct EtcdOwner {
     owner: Owner,
+    /// The control plane that writes the spec of a `dedicated` etcd.
+    control_plane: Option<OwnerReference>,
     ca: ClusterSecret,
     is_active: bool,
     backup: Option<Backup>,
+}
+
+fn owning_control_plane(etcd: &EtcdadmCluster) -> Option<OwnerReference> {
+    let mut owners = etcd.owner_references().iter();
+    owners
+        .find(|owner| owner.kind == QuorateControlPlane::kind(&()))
+        .cloned()
 }
 
 impl EtcdOwner {
@@ -243,6 +258,7 @@ impl EtcdOwner {
             let object = namespace.objects::<EtcdadmCluster>().get(name).await?;
             return Ok(object.map(|object| Self {
                 owner: Owner::new(&object, names::ETCD_CLUSTER_LABEL, &[]),
+                control_plane: owning_control_plane(&object),
                 ca: ClusterSecret::Ca,
                 is_active: is_active(&object, cluster),
                 backup: object.spec.backup,
@@ -252,6 +268,7 @@ impl EtcdOwner {
             let object = namespace.objects::<QuorateControlPlane>().get(name).await?;
             return Ok(object.map(|object| Self {
                 owner: Owner::new(&object, names::QUORATE_LABEL, &[]),
+                control_plane: None,
                 ca: ClusterSecret::CaCertificate,
                 is_active: is_active(&object, cluster),
                 backup: object.spec.backup,
@@ -264,6 +281,7 @@ impl EtcdOwner {
                 .await?;
             return Ok(object.map(|object| Self {
                 owner: Owner::new(&object, names::HOSTED_LABEL, &[]),
+                control_plane: None,
                 ca: ClusterSecret::CaCertificate,
                 is_active: is_active(&object, cluster),
                 backup: object.spec.backup,

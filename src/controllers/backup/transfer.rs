@@ -174,9 +174,11 @@ fn choose_store(object: &EtcdSnapshot, target: &BackupTarget) -> Result<Store, C
     if let Some(backup) = &target.backup {
         return Ok(backup.store.clone());
     }
-    let kind = &target.owner.reference.kind;
-    let name = &target.owner.reference.name;
-    let message = format!("Set spec.store here, or spec.backup on {kind} {name}.");
+    let kind = &target.backup_owner.kind;
+    let name = &target.backup_owner.name;
+    let message = format!(
+        "No store is set. Set spec.backup on {kind} {name}, or spec.store on the EtcdSnapshot."
+    );
     Err(Cause::new(Severity::Warning, Reason::NoStore, message))
 }
 

@@ -102,6 +102,10 @@ impl ExternalEtcd {
             ..Self::default()
         };
         let Some(cluster) = found else {
+            if dedicated {
+                let problem = format!("EtcdadmCluster {name} has yet to be created");
+                return refuse(Severity::Info, NOT_FOUND, problem);
+            }
             return refuse(
                 Severity::Warning,
                 NOT_FOUND,
@@ -149,6 +153,8 @@ impl ExternalEtcd {
         );
         let obstacle = if serves {
             missing(secrets, needed)
+        } else if ready.is_some_and(|ready| ready.has_reason(Reason::InProgress)) {
+            Some(format!("EtcdadmCluster {name} has no healthy member yet"))
         } else {
             Some(format!(
                 "EtcdadmCluster {name} has no healthy member ({})",

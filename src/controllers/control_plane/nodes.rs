@@ -88,9 +88,7 @@ fn matches_address(state: &MachineState, node: &Node) -> bool {
 /// Returns what is wrong with a component of a Node that reports.
 pub fn problem<'a>(node: &'a Node, component: &str) -> Option<&'a str> {
     if node.is_hidden(component) {
-        return Some(
-            "it has no mirror pod, which admission may be refusing, and its kubelet cannot be asked",
-        );
+        return Some("no mirror pod yet; if that lasts, admission may be refusing it");
     }
     node.pods
         .get(component)

@@ -17,7 +17,9 @@ pub fn select<K: Resource<DynamicType = ()>>(
     is_blocked: bool,
 ) -> Result<Cluster, Cause> {
     let message = match (cluster, capi::cluster_name(object)) {
-        (Some(cluster), _) if is_blocked || cluster.has_control_plane(object, &()) => return Ok(cluster),
+        (Some(cluster), _) if is_blocked || cluster.has_control_plane(object, &()) => {
+            return Ok(cluster);
+        }
         (Some(cluster), name) => {
             let named = match &cluster.spec.control_plane_ref {
                 Some(other) => format!("{} {}", other.group_kind(), other.name),
@@ -28,9 +30,14 @@ pub fn select<K: Resource<DynamicType = ()>>(
                 name.unwrap_or_default()
             )
         }
-        (None, Some(name)) => format!("Cluster {name} does not exist in this namespace. Create it, and name this control plane in its spec.controlPlaneRef."),
-        (None, None) => "Waiting for Cluster API to give this control plane its owner. Cluster API does so once a \
-                         Cluster that is not paused names the control plane in spec.controlPlaneRef.".into(),
+        (None, Some(name)) => format!(
+            "Cluster {name} does not exist in this namespace. Create it, and name this control plane in its spec.controlPlaneRef."
+        ),
+        (None, None) => {
+            "No Cluster owns this control plane yet. If that lasts, check that a Cluster in this \
+                         namespace names it in spec.controlPlaneRef, and is not paused."
+                .into()
+        }
     };
     Err(Cause::new(
         Severity::Info,

@@ -234,9 +234,9 @@ impl Words {
                 hosts: "hosts",
                 host_object: "Machine",
                 member_log: "journalctl -u etcd on its host",
-                if_founders_are_stuck: "They must reach each other on port 2380, and etcd must \
-                    accept their settings: see journalctl -u etcd on a host. To start over, delete \
-                    their Machines.",
+                if_founders_are_stuck: "If that takes minutes, check that they reach each other \
+                    on port 2380 and see journalctl -u etcd on a host, or delete their Machines \
+                    to start over.",
                 to_replace: "Delete a Machine to have it replaced.",
             },
             Platform::Pods => Self {

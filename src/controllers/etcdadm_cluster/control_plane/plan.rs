@@ -5,7 +5,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::client;
+use super::client::{self, Client};
 use super::knowledge::{has_placeholder, just_after_creation};
 use crate::api::capi::{self, Machine};
 use crate::api::names;
@@ -138,21 +138,27 @@ fn has_controller(machine: &Machine) -> bool {
 
 /// A QuorateControlPlane needs no API server to start from, so all its Machines from before a restore go at once.
 pub fn delete_stranded(observed: &Observed, now: Timestamp) -> Option<Action> {
-    let restored = observed.etcd().record.as_ref()?.restored.as_ref()?;
     // Their successors start from the script that is published.
     if observed.etcd().membership.members.is_none() || publication::next(observed, now).is_some() {
         return None;
     }
     let mut earlier = Vec::new();
     for client in &observed.control_plane.clients {
-        if client.machine.labels().contains_key(names::QUORATE_LABEL)
-            && capi::created(&client.machine) < restored.at + UNTIL_PUBLISHED
-            && observed.knows_no_member(client)
-        {
+        if goes_after_restore(observed, client) && observed.knows_no_member(client) {
             earlier.push(&client.machine);
         }
     }
     restore::delete_without_drain(earlier)
+}
+
+/// Whether a client is a QuorateControlPlane's Machine from before the last restore.
+pub(super) fn goes_after_restore(observed: &Observed, client: &Client) -> bool {
+    let record = observed.etcd().record.as_ref();
+    let Some(restored) = record.and_then(|record| record.restored.as_ref()) else {
+        return false;
+    };
+    client.machine.labels().contains_key(names::QUORATE_LABEL)
+        && capi::created(&client.machine) < restored.at + UNTIL_PUBLISHED
 }
 
 /// Sets `rollout.after` to the earliest time that replaces all expiring Machines, so that no younger Machine is replaced.

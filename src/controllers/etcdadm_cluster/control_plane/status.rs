@@ -4,6 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::client::{Client, are_local};
+use super::plan::goes_after_restore;
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::ClusterSecret;
 use crate::api::reason::Reason;
@@ -16,12 +17,20 @@ pub fn condition(observed: &Observed, now: Timestamp) -> Option<Cause> {
     let unread = observed
         .clients()
         .filter(|client| has_unknown_certificate(observed, client));
-    if let Some(names) = machine_names(observed.stranded()) {
+    let stranded_for_good = observed
+        .stranded()
+        .filter(|client| !goes_after_restore(observed, client));
+    if let Some(names) = machine_names(stranded_for_good) {
         let message = format!(
             "These control-plane Machines know no present member: {names}. They are replaced one at a time, if another can \
              reach etcd. If none can, give one the present endpoints by hand."
         );
         Some(Cause::new(Severity::Error, Reason::NoKnownMember, message))
+    } else if let Some(names) = machine_names(observed.stranded()) {
+        let message = format!(
+            "These control-plane Machines are from before the restore, and are about to be replaced: {names}."
+        );
+        Some(Cause::new(Severity::Info, Reason::Restoring, message))
     } else if let Some(names) = machine_names(unfollowed) {
         let message = format!(
             "These control-plane Machines have local etcd endpoints, and key {} of Secret {} is not among the files in their \

@@ -1,7 +1,11 @@
 //! Describes what a restore would do to the old Machines, for `quorate explain`.
 
+use kube::Resource;
+
 use super::fence;
 use crate::api::condition::Severity;
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::engine::restore::preview::{Evidence, PreviewedRestore};
 use crate::members::machines::MachineGroup;
 
@@ -48,7 +52,20 @@ pub fn describe_retirement(group: &MachineGroup, restore: &PreviewedRestore) -> 
             "Keep {kept} with the overwritten data, until you delete it"
         ));
     }
+    if let Some(name) = control_plane_beside_etcd(group) {
+        steps.push(format!(
+            "Replace all Machines of QuorateControlPlane {name} at once, without a drain. The API is down from the fence until then"
+        ));
+    }
     steps
+}
+
+/// Returns the name of the Cluster's QuorateControlPlane, if the group is an EtcdadmCluster's.
+fn control_plane_beside_etcd(group: &MachineGroup) -> Option<&str> {
+    let control_plane = group.cluster.spec.control_plane_ref.as_ref()?;
+    let is_beside_etcd = group.etcd.owner.reference.kind == EtcdadmCluster::kind(&())
+        && control_plane.kind == QuorateControlPlane::kind(&());
+    is_beside_etcd.then_some(control_plane.name.as_str())
 }
 
 /// Names the old Machine that the fence spares.

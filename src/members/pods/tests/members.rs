@@ -60,9 +60,11 @@ fn no_member_leaves_while_another_is_about_to_restart() {
     let mut world = World::new();
     world.spec = json!({"quota": "4Gi"});
     assert_eq!(world.settle(), ["UpdateInPlace", "Update StatefulSet b"]);
+    // With one replica, no new member takes the place of the one that has to go.
+    world.spec["replicas"] = json!(1);
     world.verdict.agreeing = [1, 2].into();
     world.verdict.differing = [3].into();
-    world.settle();
+    assert_eq!(world.settle(), ["NoteWrongData", "ReplaceFailedMember"]);
     assert_eq!(world.pass().events, NOTHING);
     world.run("b");
     world.settle();
