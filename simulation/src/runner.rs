@@ -12,7 +12,7 @@ use crate::model::{self, World};
 use crate::{checker, history};
 
 /// A run stops after this many failures, which are enough to look at.
-const MAX_FAILURES: u64 = 40;
+const MAX_FAILURES: u64 = 20;
 /// From so many histories on, everything in `EXPECTED` must have happened.
 const FULL_COVERAGE: u64 = 10_000;
 

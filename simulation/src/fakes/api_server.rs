@@ -12,7 +12,6 @@ use kube::core::Status;
 use kube::runtime::events::{Event, EventType};
 use kube::{Client, Error, ResourceExt};
 use quorate::api::capi::Machine;
-use quorate::api::names;
 use quorate::objects::Namespace;
 use quorate::objects::server::{
     AnyObject, ApiServer, Body, Collection, LabelRequirement, Precondition,
@@ -27,7 +26,7 @@ use crate::model::api::{Kind, Stored, with_kind};
 use crate::model::capi::WORKER;
 use crate::model::kinds::Invalid;
 use crate::model::{self, World, trace};
-use crate::sabotage::{Sabotage, falsify};
+use crate::sabotage::{Sabotage, falsify, falsify_metadata};
 
 pub fn namespace() -> Namespace {
     Namespace::with_server(Arc::new(FakeApiServer), "default".into())
@@ -149,11 +148,7 @@ fn apply_if_found(write: impl FnOnce(&mut World) -> Result<(), Error>) -> Result
 
 fn get<K: Kind>(world: &World, collection: &Collection, name: &str) -> Result<AnyObject, Error> {
     let mut object = world.api.get::<K>(name).ok_or_else(not_found)?.clone();
-    if world.sabotage == Some(Sabotage::ForceDeletion) {
-        object
-            .annotations_mut()
-            .insert(names::FORCE_DELETE_ANNOTATION.into(), String::new());
-    }
+    falsify_metadata(world, object.meta_mut());
     to_callers_type(object, collection)
 }
 
@@ -172,14 +167,10 @@ fn list<K: Kind>(
     labels: &[LabelRequirement],
     limit: Option<u32>,
 ) -> Result<Vec<AnyObject>, Error> {
-    let is_concealed = match world.sabotage {
-        Some(Sabotage::StartOver) => world.is_secret_missing(),
-        Some(Sabotage::ForgetTheControlPlane) => {
-            world.checker.owner == Owner::MadeAgain && K::NAME == Machine::NAME
-        }
-        _ => false,
-    };
-    if is_concealed {
+    if world.sabotage == Some(Sabotage::ForgetTheControlPlane)
+        && world.checker.owner == Owner::MadeAgain
+        && K::NAME == Machine::NAME
+    {
         return Ok(Vec::new());
     }
     world
@@ -259,9 +250,6 @@ fn patch_own_status<K: Kind>(
 fn delete<K: Kind>(world: &mut World, read: &ObjectMeta) -> Result<(), Error> {
     let old = find::<K>(world, read, Precondition::SameUid)?;
     trace!(world, "delete {} {}", K::NAME, old.name_any());
-    if world.sabotage == Some(Sabotage::NeverFinishDeleting) && world.is_cluster_deleted() {
-        return Ok(());
-    }
     K::deleted(world, &old);
     world.api.delete::<K>(&old.name_any(), world.now);
     Ok(())

@@ -3,8 +3,10 @@
 mod objects;
 mod planner;
 
+use std::collections::BTreeSet;
+
 use crate::{cases, history, runner};
-pub use objects::falsify;
+pub use objects::{falsify, falsify_metadata};
 pub use planner::plan;
 
 /// Each sabotage must be caught in a case, or within so many histories.
@@ -43,17 +45,17 @@ pub enum Sabotage {
     /// The old cluster is asked to remove a member while a restore is under way.
     MeddleInARestore,
 
-    // `objects` and `fakes::api_server` change what the controller reads, or drop its writes.
+    // `objects` and `fakes::api_server` change what the controller reads.
     /// Every deletion seems to be forced.
     ForceDeletion,
     /// The control plane's Machines are hidden from an EtcdadmCluster that was made again.
     ForgetTheControlPlane,
-    /// While a CA is missing, so seem the Machines that it has signed for.
+    /// While a CA is missing, it seems not to have signed for the host of a restore.
     StartOver,
     /// A Cluster seems to have no workers.
     IgnoreWorkers,
-    /// Once the Cluster has been deleted, the controller's deletions have no effect.
-    NeverFinishDeleting,
+    /// Once the Cluster has been deleted, neither it nor its control plane seems to be.
+    OverlookDeletion,
     /// No host seems to be older than the present phase of a rotation.
     HurryARotation,
     /// Machines seem to run the Kubernetes version that the spec asks for.
@@ -128,7 +130,7 @@ const EXPECTED: &[(Sabotage, &str, &str)] = &[
     (Sabotage::SurgeTooFar, "limits", "Machines"),
     (Sabotage::IgnoreComponents, "availability", ""),
     (Sabotage::MisreadVersions, "skew", ""),
-    (Sabotage::NeverFinishDeleting, "deletion", ""),
+    (Sabotage::OverlookDeletion, "deletion", ""),
     (Sabotage::Oversleep, "waking", "slept"),
     (Sabotage::NeverRollOut, "convergence", ""),
     (Sabotage::Fidget, "quiet", "wrote"),
@@ -162,16 +164,18 @@ fn catch(sabotage: Sabotage, check: &str, words: &str) -> Result<String, String>
         .iter()
         .map(|case| (format!("the case \"{}\"", case.name), case.world(0)));
     let histories = (0..HISTORIES).map(|seed| (format!("seed {seed}"), history::draw(seed, false)));
+    let mut other_checks = BTreeSet::new();
     for (name, world) in cases.chain(histories) {
         let mut sabotaged = world.clone();
         sabotaged.sabotage = Some(sabotage);
-        let violation = runner::finish(sabotaged).checker.violation;
-        // One broken rule can lead to the breaking of another, so this looks for the very one.
-        let Some(violation) =
-            violation.filter(|violation| violation.rule == check && violation.text.contains(words))
-        else {
+        let Some(violation) = runner::finish(sabotaged).checker.violation else {
             continue;
         };
+        // One broken rule can lead to the breaking of another, so this looks for the very one.
+        if violation.rule != check || !violation.text.contains(words) {
+            other_checks.insert(violation.rule);
+            continue;
+        }
         if runner::finish(world).checker.violation.is_some() {
             return Err(format!("{name} fails without sabotage too"));
         }
@@ -181,6 +185,6 @@ fn catch(sabotage: Sabotage, check: &str, words: &str) -> Result<String, String>
         ));
     }
     Err(format!(
-        "{sabotage:?} broke {check} unnoticed in {HISTORIES} histories"
+        "{sabotage:?} broke {check} unnoticed in {HISTORIES} histories; these checks failed instead: {other_checks:?}"
     ))
 }
