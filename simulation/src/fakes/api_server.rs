@@ -167,10 +167,12 @@ fn list<K: Kind>(
     labels: &[LabelRequirement],
     limit: Option<u32>,
 ) -> Result<Vec<AnyObject>, Error> {
-    if world.sabotage == Some(Sabotage::ForgetTheControlPlane)
-        && world.checker.owner == Owner::MadeAgain
-        && K::NAME == Machine::NAME
-    {
+    let hides_machines = match world.sabotage {
+        Some(Sabotage::StartOver) => world.is_secret_missing(),
+        Some(Sabotage::ForgetTheControlPlane) => world.checker.owner == Owner::MadeAgain,
+        _ => false,
+    };
+    if hides_machines && K::NAME == Machine::NAME {
         return Ok(Vec::new());
     }
     world

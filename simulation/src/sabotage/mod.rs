@@ -50,7 +50,7 @@ pub enum Sabotage {
     ForceDeletion,
     /// The control plane's Machines are hidden from an EtcdadmCluster that was made again.
     ForgetTheControlPlane,
-    /// While a CA is missing, it seems not to have signed for the host of a restore.
+    /// While a CA is missing, so seem the Machines that it has signed for, and the record of them.
     StartOver,
     /// A Cluster seems to have no workers.
     IgnoreWorkers,
