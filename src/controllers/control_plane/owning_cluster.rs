@@ -67,7 +67,7 @@ mod tests {
     #[test]
     fn the_message_says_which_link_to_the_cluster_is_missing() {
         let unowned = select(&control_plane(json!({})), None, false).unwrap_err();
-        assert!(unowned.message.starts_with("Waiting for Cluster API"));
+        assert!(unowned.message.starts_with("No Cluster owns"));
 
         let labelled = control_plane(json!({CLUSTER_NAME_LABEL: "demo"}));
         let absent = select(&labelled, None, false).unwrap_err();
