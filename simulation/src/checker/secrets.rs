@@ -3,13 +3,16 @@
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
+use quorate::api::capi::Machine;
 use quorate::api::network::host_of;
 use quorate::objects::text;
 
 use super::{committed_cluster, judge, maintenance, record, require};
 use crate::model::World;
+use crate::model::capi::is_deleted;
 use crate::model::certificates::Trust;
 use crate::model::desired::Subject;
+use crate::model::hosts::{Host, Phase};
 
 pub fn secret(world: &mut World, secret: &Secret) {
     let name = secret.name_any();
@@ -38,6 +41,11 @@ pub fn secret(world: &mut World, secret: &Secret) {
             let peer = name.ends_with("peer");
             let rotated = world.api.get::<Secret>(&name).is_some();
             judge(world, |world| {
+                require!(
+                    rotated || !has_enrolled_for_a_restore(world),
+                    "rule 7",
+                    "{name} was made anew in a restore"
+                );
                 let fits = if peer {
                     maintenance::peer(world, &name, &trust)
                 } else {
@@ -88,4 +96,17 @@ fn has_given_keys_out(world: &World) -> bool {
             .checker
             .staying(subject)
             .any(|name| world.is_managed(name))
+}
+
+/// Returns whether a restore is under way and a Machine has been sent certificates. No member list need name its host yet.
+fn has_enrolled_for_a_restore(world: &World) -> bool {
+    let is_enrolled = |host: &Host| {
+        let stays = world
+            .api
+            .get::<Machine>(&host.name)
+            .is_some_and(|machine| !is_deleted(machine));
+        let has_certificates = matches!(host.phase, Phase::Mailbox(Some(_)) | Phase::Enrolled(_));
+        stays && has_certificates
+    };
+    world.checker.restores.open && world.hosts.iter().any(is_enrolled)
 }
