@@ -54,9 +54,9 @@ pub struct PodGroup {
     wanted_sets: BTreeMap<String, WantedSet>,
     /// The other objects that the members on record should have.
     prerequisites: DesiredPart,
-    /// Whether the manager sees no quorum, while the kubelets say that a majority of the voters is
-    /// ready (rule 11).
-    has_unseen_quorum: bool,
+    /// Whether the kubelets say that a majority of the voters is ready, so that etcd has a quorum
+    /// even if the manager cannot reach one (rule 11).
+    majority_is_ready: bool,
 }
 
 /// What the members' objects take from their control plane.

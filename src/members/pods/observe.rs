@@ -205,7 +205,7 @@ impl PodInputs<'_> {
         }
         membership.stop_request = last_stop_request(&entries, &membership);
 
-        let has_unseen_quorum = self.has_unseen_quorum(&entries, &probe);
+        let majority_is_ready = self.majority_is_ready(&entries, &probe);
         let mut etcd = EtcdState {
             has_held_data: self.has_held_data(),
             owner: self.owner,
@@ -237,7 +237,7 @@ impl PodInputs<'_> {
             entries,
             wanted_sets,
             prerequisites,
-            has_unseen_quorum,
+            majority_is_ready,
         }
     }
 
@@ -261,10 +261,9 @@ impl PodInputs<'_> {
         }
     }
 
-    /// Whether a majority of the voters is ready while the manager sees no quorum. A pod is ready
-    /// only while its member can read through a quorum, but the member's own word that it has no
-    /// leader is more recent.
-    fn has_unseen_quorum(&self, entries: &[PodEntry], probe: &Probe) -> bool {
+    /// Whether a majority of the voters is ready. A pod is ready only while its member can read
+    /// through a quorum, but the member's own word that it has no leader is more recent.
+    fn majority_is_ready(&self, entries: &[PodEntry], probe: &Probe) -> bool {
         let restore = self
             .stored
             .record
@@ -285,7 +284,7 @@ impl PodInputs<'_> {
                 ready += 1;
             }
         }
-        probe.member_list.is_none() && 2 * ready > voters
+        2 * ready > voters
     }
 }
 

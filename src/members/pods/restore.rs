@@ -40,7 +40,8 @@ pub(super) fn obstacle(group: &PodGroup, request: &RestoreRequest) -> Option<Pro
 
 /// Rule 11: members that serve out of the manager's sight are stopped only on the user's word.
 fn wait_for_route(group: &PodGroup, request: Option<&RestoreRequest>) -> Option<Progress> {
-    if !group.has_unseen_quorum || request.is_some_and(RestoreRequest::says_old_hosts_are_off) {
+    let has_unseen_quorum = group.majority_is_ready && group.etcd.probe.member_list.is_none();
+    if !has_unseen_quorum || request.is_some_and(RestoreRequest::says_old_hosts_are_off) {
         return None;
     }
     let message = "A majority of etcd's pods is ready, so it has a quorum that the manager cannot \

@@ -13,7 +13,7 @@ use crate::engine::membership::HostProblem;
 impl PodGroup {
     /// Says that the quorum is only out of the manager's sight, if it is.
     pub(super) fn explain_unseen_quorum(&self, silent: &[HostProblem]) -> Option<Cause> {
-        if !self.has_unseen_quorum {
+        if !self.majority_is_ready {
             return None;
         }
         let (problem, advice) = match &self.etcd.cas.client {
