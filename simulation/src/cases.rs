@@ -228,12 +228,25 @@ pub const CASES: &[Case] = &[
         faults: &[(0, Trigger(&triggers::LIVE_RESTORE))],
     },
     Case {
+        name: "call a restore off once it has fenced the cluster",
+        initial_state: InitialState::etcd(Stage::Settled, 3, Clients::None),
+        faults: &[
+            (0, Trigger(&triggers::LIVE_RESTORE)),
+            (0, Trigger(&triggers::CALLED_OFF_ONCE_FENCED)),
+        ],
+    },
+    Case {
         name: "restore pods that only the manager cannot reach",
         initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
         faults: &[
             (0, Recovery(LoseOldRoutes)),
             (0, Trigger(&triggers::LIVE_RESTORE)),
         ],
+    },
+    Case {
+        name: "the manager regains its route to only one of three pods",
+        initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
+        faults: &[(0, Recovery(LoseOldRoutes)), (MINUTE, Outage(LoseRoute))],
     },
 ];
 

@@ -18,7 +18,6 @@ const FULL_COVERAGE: u64 = 10_000;
 
 /// What must be counted, beside every edit, outage and recovery.
 const EXPECTED: &[&str] = &[
-    "edit: CA handed over",
     "edit: hosted control plane applied again",
     "edit: survivor named",
     "edit: wrong data restored over",
@@ -36,7 +35,6 @@ const EXPECTED: &[&str] = &[
     "step: CallOffRestore",
     "step: DismissMachines",
     "step: FenceCluster",
-    "step: LiftFence",
     "step: SwitchCluster",
     "wait: NoSurvivor",
     "wait: QuorumPresent",

@@ -74,7 +74,9 @@ pub(super) fn remediation(world: &World, name: &str) -> Verdict {
         let member = etcd.member(alarm.member_id);
         alarm.name == "CORRUPT"
             && member.is_some_and(|member| {
-                host.member_ref.is_some_and(|(_, id)| id == member.id) || member.name == name
+                host.member_ref.is_some_and(|(_, id)| id == member.id)
+                    || member.name == name
+                    || host.address == Some(member.address)
             })
     });
     require!(

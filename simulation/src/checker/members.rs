@@ -84,8 +84,13 @@ fn learner_added(world: &World, etcd: &Etcd) -> Verdict {
         "rule 2",
         "a second learner was added"
     );
+    // A learner has no vote, so the only voter's restart costs as much with it as without.
+    let healthy = match etcd.voters().collect::<Vec<_>>()[..] {
+        [only] => usize::from(world.checker.was_healthy(only)),
+        _ => healthy_voters(world, etcd, None),
+    };
     require!(
-        is_quorum(healthy_voters(world, etcd, None), etcd.voters().count()),
+        is_quorum(healthy, etcd.voters().count()),
         "rule 1",
         "a learner was added with too few healthy voters"
     );

@@ -3,6 +3,7 @@
 use super::{Verdict, committed_cluster, maintenance, require};
 use crate::model::World;
 use crate::model::desired::{Desired, Subject, UNHEALTHY_TIMEOUT};
+use crate::model::etcd::Member;
 use crate::model::hosts::Host;
 
 /// How early a member may be replaced. The controller dates a failure by the start of the pass that sees it, and requests can be slow.
@@ -57,6 +58,12 @@ fn may_have_wrong_data(world: &World, host: &Host) -> bool {
     let Some(etcd) = committed_cluster(world) else {
         return false;
     };
+    // Another cluster's etcd may have taken the place of a member that was found to be wrong.
+    let is_at_its_address = |member: &&Member| host.address == Some(member.address);
+    let mut members = etcd.members.iter().filter(is_at_its_address);
+    if members.any(|member| member.diverged.is_some()) {
+        return true;
+    }
     // A joining host need not run the learner, nor still have the learner's address.
     let is_voter = etcd
         .voters()

@@ -172,6 +172,12 @@ pub const CALLED_OFF_ONCE_ENROLLED: Trigger = Trigger {
     then: |world| world.recover(Recovery::CallOff),
 };
 
+/// The old cluster has just been fenced, and the restore is not past its point of no return.
+pub const CALLED_OFF_ONCE_FENCED: Trigger = Trigger {
+    when: |world| world.clusters[0].alarms.contains(&Alarm::fence()),
+    then: |world| world.recover(Recovery::CallOff),
+};
+
 /// One host has its certificates, and there is no proposal.
 pub const CA_LOST_ONCE_ENROLLED: Trigger = Trigger {
     when: |world| {

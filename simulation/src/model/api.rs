@@ -167,6 +167,8 @@ impl Api {
         meta.uid = Some(format!("uid-{}", self.revision));
         meta.creation_timestamp = Some(stamp(now));
         meta.generation = Some(1);
+        // A controller has no resync for an object that it has never seen. It gets the object from its watch's next list.
+        self.event |= K::NAME == EtcdadmCluster::NAME;
         self.put(object);
     }
 

@@ -141,7 +141,6 @@ impl Etcd {
 
     /// Adds a learner that has not started.
     pub(super) fn add_learner(&mut self, address: IpAddr) -> &mut Member {
-        let diverged = self.member(self.leader).and_then(|leader| leader.diverged);
         self.members.push_mut(Member {
             // Short, for the sake of traces.
             id: (self.ids.next() >> 32).max(1),
@@ -160,9 +159,26 @@ impl Etcd {
             lag: FIRST_INDEX / 2,
             free_bytes: 0,
             defragmenting: false,
-            // It gets the leader's copy.
-            diverged,
+            diverged: None,
         })
+    }
+
+    /// Takes a member that is behind one stage further.
+    pub(super) fn catch_up(&mut self, id: u64) {
+        let leaders_damage = self.member(self.leader).and_then(|leader| leader.diverged);
+        let Some(member) = self.member_mut(id) else {
+            return;
+        };
+        if member.lag <= 5000 {
+            member.lag = 0;
+            return;
+        }
+        // At this stage etcd would promote a learner, though it is far from serving.
+        member.lag = 3000;
+        if member.learner {
+            // It has been sent the leader's copy.
+            member.diverged = leaders_damage;
+        }
     }
 
     pub fn revision(&self, member: &Member) -> i64 {

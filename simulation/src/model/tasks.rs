@@ -197,13 +197,9 @@ impl World {
                 }
             }
             Task::StartEtcd(name) => self.start_etcd(index(&name)),
-            Task::CatchUp(name, lag) => {
-                let member_ref = self.hosts[index(&name)].member_ref;
-                if let Some(member) =
-                    member_ref.and_then(|(cluster, id)| self.clusters[cluster].member_mut(id))
-                {
-                    // At this stage etcd would promote a learner, though it is far from serving.
-                    member.lag = if lag > 5000 { 3000 } else { 0 };
+            Task::CatchUp(name, _) => {
+                if let Some((cluster, id)) = self.hosts[index(&name)].member_ref {
+                    self.clusters[cluster].catch_up(id);
                 }
             }
             Task::EndDefragmenting(at, id) => {
