@@ -50,6 +50,14 @@ impl Votes {
         }
     }
 
+    /// Counts the votes after a healthy learner's promotion.
+    pub fn with_one_more(self) -> Self {
+        Self {
+            voters: self.voters + 1,
+            healthy: self.healthy + 1,
+        }
+    }
+
     pub fn has_quorum(self) -> bool {
         self.healthy >= majority(self.voters)
     }

@@ -175,6 +175,16 @@ fn advance_learner(observed: &Observed, learner: &Member, now: Timestamp) -> Pla
     if !observed.is_healthy(learner) || !has_caught_up {
         return Plan::Wait(Wait::Learner(observed.problem_of(host)));
     }
+    // Rule 1: the larger quorum must not need the vote of a member that is about to restart.
+    let restarting = names(
+        observed
+            .hosts
+            .iter()
+            .filter(|host| host.in_place.is_about_to_stop),
+    );
+    if !restarting.is_empty() && !Votes::steady(observed, now).with_one_more().has_quorum() {
+        return Plan::Wait(Wait::Restarting(restarting));
+    }
     match promotion::missing_proof(observed, host) {
         Some(problem) => Plan::Wait(Wait::Components(vec![problem])),
         None => Plan::Step(Step::Promote {

@@ -86,6 +86,8 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
                     "mark" => machine.lifecycle = Lifecycle::Marked,
                     "outdate" => machine.replace_reason = Some(ReplaceReason::Spec),
                     "reconfigure" => machine.in_place.update = Some(Update::Settings),
+                    "about-to-restart" => machine.in_place.is_about_to_stop = true,
+                    "restarted" => machine.in_place.is_about_to_stop = false,
                     "revert" => machine.replace_reason = None,
                     "remediate" => machine.replace_reason = Some(ReplaceReason::Remediation),
                     "pause" => machine.protection = Some(Protection::Paused),
