@@ -14,6 +14,7 @@ use super::client::Dialler;
 use super::endpoint::Endpoint;
 use super::error::EtcdError;
 use super::member::{Digest, Report};
+use crate::api::etcdadm_cluster::majority;
 
 /// The time for one member to read its database.
 pub const SCAN: Duration = Duration::from_secs(40);
@@ -46,15 +47,15 @@ pub struct Verdict {
 impl Verdict {
     fn of(digests: &Digests, voter_count: usize) -> Self {
         let is_majority = |digest: &&Digest| {
-            2 * digests.values().filter(|other| other == digest).count() > voter_count
+            digests.values().filter(|other| other == digest).count() >= majority(voter_count)
         };
-        let Some(majority) = digests.values().find(is_majority) else {
+        let Some(agreed) = digests.values().find(is_majority) else {
             return Self {
                 split: !are_equal(digests),
                 ..Self::default()
             };
         };
-        let (agreeing, differing) = digests.keys().partition(|id| digests[id] == *majority);
+        let (agreeing, differing) = digests.keys().partition(|id| digests[id] == *agreed);
         Self {
             agreeing,
             differing,

@@ -1,6 +1,7 @@
 //! Judges the health of members from their reports. No I/O.
 
 use super::{Identity, ProbeResult};
+use crate::api::etcdadm_cluster::majority;
 use crate::etcd::keys::FORMATION_KEY;
 use crate::etcd::member::{FormationMark, Report};
 
@@ -96,7 +97,7 @@ fn majority_identity(results: &[ProbeResult], floor: Option<i64>) -> Option<Iden
         let agreeing = reports.iter().filter(|other| {
             other.cluster_id == report.cluster_id && other.formation == report.formation
         });
-        if 2 * agreeing.count() > reports.len() {
+        if agreeing.count() >= majority(reports.len()) {
             return Some(Identity {
                 cluster_id: report.cluster_id,
                 formation_id: id.clone(),

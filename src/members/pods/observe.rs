@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::host::{GroupFacts, PodHost};
 use super::objects::{self, MemberObjects, SigningCas};
 use super::{PodContext, PodGroup, ValidatedSpec, record};
+use crate::api::etcdadm_cluster::majority;
 use crate::api::hosted::component::PodPlacement;
 use crate::api::hosted::etcd::Pods as Spec;
 use crate::api::settings::SpecError;
@@ -284,7 +285,7 @@ impl PodInputs<'_> {
                 ready += 1;
             }
         }
-        2 * ready > voters
+        ready >= majority(voters)
     }
 }
 
