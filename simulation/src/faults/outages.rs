@@ -224,10 +224,12 @@ impl World {
             Outage::SlowDisk => {
                 let at = self.pick_host(|host| host.member_ref.is_some())?;
                 let (cluster, id) = self.hosts[at].member_ref?;
-                self.clusters[cluster]
-                    .member_mut(id)
-                    .filter(|member| !member.learner)?
-                    .lag = 20_000;
+                let member = self.clusters[cluster].member_mut(id)?;
+                // Only a voter that is sent entries can fall behind in applying them.
+                if member.learner || !member.running || member.known_leader == 0 {
+                    return None;
+                }
+                member.lag = 20_000;
             }
             Outage::NeverBoots => self.script.defects.push(Defect::NoBoot),
             Outage::NeverStarts => self.script.defects.push(Defect::EtcdFails),

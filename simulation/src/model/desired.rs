@@ -98,14 +98,7 @@ impl HostSpec {
 
     /// Returns what a StatefulSet's pods run with, on a volume that stands for `template`.
     pub fn of_stateful_set(set: &StatefulSet, template: u8) -> Option<Self> {
-        let container = set
-            .spec
-            .as_ref()?
-            .template
-            .spec
-            .as_ref()?
-            .containers
-            .first()?;
+        let container = super::pods::etcd_container(set)?;
         let (image, tag) = container.image.as_ref()?.split_once(':')?;
         let large_quota = format!("--quota-backend-bytes={}", 8_u64 << 30);
         Some(Self {

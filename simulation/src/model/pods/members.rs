@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetStatus};
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodStatus, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, PodStatus, Secret};
 use kube::ResourceExt;
 use quorate::api::network::host_of;
 use quorate::hosted::fingerprint;
@@ -129,15 +129,14 @@ fn is_to_be_deleted(host: &Host, pod: &Pod, set: Option<&StatefulSet>) -> bool {
     !is_current(pod, set) && (policy == Some("Parallel") || host.pod.reported == PodState::Ready)
 }
 
+/// Returns the container that runs etcd in a StatefulSet's pods.
+pub fn etcd_container(set: &StatefulSet) -> Option<&Container> {
+    let pod = set.spec.as_ref()?.template.spec.as_ref()?;
+    pod.containers.first()
+}
+
 fn advertised_address(set: &StatefulSet) -> Option<IpAddr> {
-    let container = set
-        .spec
-        .as_ref()?
-        .template
-        .spec
-        .as_ref()?
-        .containers
-        .first()?;
+    let container = etcd_container(set)?;
     let mut arguments = container.args.iter().flatten();
     let url =
         arguments.find_map(|argument| argument.strip_prefix("--initial-advertise-peer-urls="))?;

@@ -20,7 +20,7 @@ use super::{MINUTE, SECOND, Time, World};
 use crate::random::Random;
 use api_servers::ApiServer;
 pub use api_servers::CLIENT_SERVICE;
-pub use members::PodState;
+pub use members::{PodState, etcd_container};
 pub use restorer::{Restorer, RestorerState};
 
 /// The label on a member's pods that has the id of their history.
