@@ -13,6 +13,8 @@ enum Evidence {
     /// The host itself says that its member has no quorum: the member has no leader, or the host
     /// offers its data.
     NoQuorum,
+    /// The host's member has a leader, which only a quorum can keep in office.
+    Leader,
     /// The host answers, and runs no member of this cluster.
     NoMember,
     /// The host's address refuses connections, or accepts them and stays mute. A firewall or a proxy
@@ -32,6 +34,7 @@ fn evidence(probed: &ProbeResult, offers_data: bool) -> Evidence {
         | ProbeResult::Mailbox { .. } => Evidence::NoMember,
         ProbeResult::Member(report, _) if report.leader == 0 => Evidence::NoQuorum,
         _ if offers_data => Evidence::NoQuorum,
+        ProbeResult::Member(..) => Evidence::Leader,
         ProbeResult::Unreachable(errors) if errors.iter().all(is_refusal) => Evidence::Refusal,
         _ => Evidence::Nothing,
     }
@@ -44,8 +47,18 @@ fn may_serve(host: Evidence, all: &[Evidence]) -> bool {
     match host {
         Evidence::NoQuorum | Evidence::NoMember => false,
         Evidence::Refusal => !all.contains(&Evidence::NoQuorum),
-        Evidence::Nothing => true,
+        Evidence::Leader | Evidence::Nothing => true,
     }
+}
+
+/// Returns what speaks against a lost quorum, if anything does.
+fn doubt(all: &[Evidence]) -> Option<&'static str> {
+    if !all.contains(&Evidence::NoQuorum) {
+        let may_be_serving = all.iter().any(|host| may_serve(*host, all));
+        return may_be_serving.then_some("no member says that it has none");
+    }
+    all.contains(&Evidence::Leader)
+        .then_some("a member says that it has a leader")
 }
 
 /// Returns the hosts that may have a member's data, and the evidence on each. During a restore,
@@ -88,30 +101,24 @@ pub(super) fn explain_unseen_quorum(group: &MachineGroup, silent: &[HostProblem]
             message,
         ));
     }
-    let is_unconfirmed =
-        !all.contains(&Evidence::NoQuorum) && all.iter().any(|host| may_serve(*host, &all));
     let membership = &group.etcd.membership;
     let has_voter_without_machine = membership
         .voters()
         .any(|voter| membership.host_of(voter).is_none());
     let (finding, advice) = if group.api_answers && has_voter_without_machine {
-        (
-            "etcd owes its quorum to a member that has no Machine, and the manager cannot reach enough of the others",
-            " If they are down, bring the hosts back.",
-        )
+        let finding = "etcd owes its quorum to a member that has no Machine, and the manager \
+                       cannot reach enough of the others";
+        (finding.into(), " If they are down, bring the hosts back.")
     } else if group.api_answers {
-        (
-            "The Kubernetes API works, so etcd has a quorum, but the manager cannot reach it",
-            "",
-        )
-    } else if is_unconfirmed {
-        (
-            "The manager cannot reach a quorum, and no member says that it has none, so etcd may be \
-             serving",
-            " If they are down, bring the hosts back.",
-        )
+        let finding =
+            "The Kubernetes API works, so etcd has a quorum, but the manager cannot reach it";
+        (finding.into(), "")
     } else {
-        return None;
+        let finding = format!(
+            "The manager cannot reach a quorum, and {}, so etcd may be serving",
+            doubt(&all)?
+        );
+        (finding, " If they are down, bring the hosts back.")
     };
     let message = format!(
         "{finding}: {}. Nothing is changed. Check the route from the manager to port 2379 of these \
@@ -147,5 +154,20 @@ mod tests {
         assert_eq!(serving([closed, mute, other_ca]), [true, true, true]);
         assert_eq!(serving([offering, silent, other_ca]), [false, true, true]);
         assert_eq!(serving([offering, closed, mute]), [false, false, false]);
+    }
+
+    #[test]
+    fn a_member_without_a_leader_proves_no_lost_quorum_while_another_has_one() {
+        use Evidence::{Leader, NoQuorum, Nothing};
+
+        assert_eq!(doubt(&[NoQuorum, Nothing, Nothing]), None);
+        assert_eq!(
+            doubt(&[NoQuorum, Leader, Nothing]),
+            Some("a member says that it has a leader")
+        );
+        assert_eq!(
+            doubt(&[Nothing, Nothing, Nothing]),
+            Some("no member says that it has none")
+        );
     }
 }
