@@ -146,6 +146,15 @@ impl Settings {
     }
 }
 
+/// Returns the quota of an etcd that runs with these arguments, each in the form `--name=value`.
+pub fn quota_bytes_in(arguments: &[String]) -> u64 {
+    let prefix = format!("--{QUOTA_FLAG}=");
+    arguments
+        .iter()
+        .find_map(|argument| argument.strip_prefix(&prefix)?.parse().ok())
+        .unwrap_or(DEFAULT_QUOTA)
+}
+
 fn validate_release_url(install: &CloudInitConfig) -> Result<String, SpecError> {
     let url = non_blank(&install.release_url)
         .unwrap_or(DEFAULT_RELEASE_URL)

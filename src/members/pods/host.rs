@@ -9,6 +9,7 @@ use super::objects::{self, WantedSet};
 use super::{PodContext, ValidatedSpec};
 use crate::api::capi;
 use crate::api::network::peer_url;
+use crate::api::settings;
 use crate::api::version::EtcdVersion;
 use crate::engine::membership::{
     Contact, Host, HostData, InPlace, Lifecycle, ReplaceReason, Restart, Update,
@@ -97,7 +98,7 @@ impl PodHost<'_> {
             address: entry.address,
             has_served: entry.has_served(),
             version: self.version(),
-            quota_bytes: self.facts.spec.map(|spec| spec.quota_bytes),
+            quota_bytes: self.quota_bytes(),
             defragmentation: entry.defragmented,
             is_noted_as_wrong: entry.data_differs.is_some(),
             is_noted_for_remediation: entry.remediate,
@@ -110,6 +111,12 @@ impl PodHost<'_> {
             },
             ..HostDetails::default()
         }
+    }
+
+    /// Returns the quota that the pod was started with. The spec's holds only after a restart.
+    fn quota_bytes(&self) -> Option<u64> {
+        let container = self.pod()?.spec.as_ref()?.containers.first()?;
+        Some(settings::quota_bytes_in(container.args.as_ref()?))
     }
 
     /// Returns the version that the member runs or, while it does not say, the one on record.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetStatus};
-use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, PodStatus, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, PodSpec, PodStatus, Secret};
 use kube::ResourceExt;
 use quorate::api::network::host_of;
 use quorate::hosted::fingerprint;
@@ -301,15 +301,23 @@ impl World {
         }
     }
 
-    /// Makes a pod without its spec, of which the host keeps what the model needs.
+    /// Makes a pod whose spec has only etcd's arguments, since a whole one is slow to copy.
     fn create_pod(&mut self, at: usize, set: &StatefulSet) {
         let host = &mut self.hosts[at];
         let template = set
             .spec
             .as_ref()
             .and_then(|spec| spec.template.metadata.clone());
+        let container = Container {
+            args: etcd_container(set).and_then(|container| container.args.clone()),
+            ..Container::default()
+        };
         let mut pod = Pod {
             metadata: template.unwrap_or_default(),
+            spec: Some(PodSpec {
+                containers: vec![container],
+                ..PodSpec::default()
+            }),
             ..Pod::default()
         };
         pod.metadata.name = Some(pod_name(&host.name));

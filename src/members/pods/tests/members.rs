@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::world::{NOTHING, NOW, World};
 use crate::api::reason::Reason;
+use crate::etcd::member::{Alarm, NOSPACE};
 use crate::members::pods::objects::{MemberObjects, SigningCas};
 
 #[test]
@@ -53,6 +54,31 @@ fn a_new_spec_restarts_one_member_at_a_time_and_the_leader_last() {
         world.run(member);
     }
     assert_eq!(world.settle(), NOTHING);
+}
+
+#[test]
+fn nospace_is_disarmed_only_once_every_member_runs_with_the_larger_quota() {
+    let mut world = World::new();
+    world.database_bytes = 3 << 30;
+    world.alarms.insert(Alarm {
+        member_id: 1,
+        name: NOSPACE.into(),
+    });
+    world.spec = json!({"quota": "8Gi"});
+    for member in ["b", "c", "a"] {
+        let mut events = Vec::new();
+        for _ in 0..5 {
+            events.extend(world.pass().events);
+        }
+        assert!(!events.contains(&"DisarmAlarm".into()), "{events:?}");
+        assert!(
+            events.contains(&format!("Update StatefulSet {member}")),
+            "{events:?}"
+        );
+        world.run(member);
+    }
+    world.settle();
+    assert_eq!(world.pass().events, ["DisarmAlarm"]);
 }
 
 #[test]

@@ -415,22 +415,16 @@ impl World {
         let mut sets = self.live_objects.stateful_sets.iter_mut();
         let set = sets.find(|set| set.name_any() == member).unwrap();
         set.status = from_value(json!({"replicas": 1, "updateRevision": "1"})).unwrap();
-        let template = set
-            .spec
-            .as_ref()
-            .unwrap()
-            .template
-            .metadata
-            .as_ref()
-            .unwrap();
+        let template = &set.spec.as_ref().unwrap().template;
+        let annotations = &template.metadata.as_ref().unwrap().annotations;
         let labels =
             json!({"controller-revision-hash": "1", COMPONENT_LABEL: ROLE, MEMBER_LABEL: member});
-        let metadata = json!({"name": format!("{member}-0"), "labels": labels, "annotations": template.annotations});
+        let metadata =
+            json!({"name": format!("{member}-0"), "labels": labels, "annotations": annotations});
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let pod = json!({"metadata": metadata, "spec": template.spec, "status": status});
         self.stop(member);
-        self.live_objects
-            .pods
-            .push(from_value(json!({"metadata": metadata, "status": status})).unwrap());
+        self.live_objects.pods.push(from_value(pod).unwrap());
     }
 
     pub fn stop(&mut self, member: &str) {
