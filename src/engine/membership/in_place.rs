@@ -55,6 +55,11 @@ fn is_idle(observed: &Observed, host: &Host) -> bool {
     if matches!(observed.formation, Formation::Restoring(_)) {
         return true;
     }
+    // The member may come up at any moment on its last update. If it is the last to be upgraded,
+    // the whole cluster then moves to the new version, and the old one can no longer start.
+    if host.in_place.update == Some(Update::Version) && host.in_place.restart == Restart::UnderWay {
+        return false;
+    }
     let runs_unseen = observed
         .member_of(host)
         .is_some_and(|member| observed.runs_unseen(member));

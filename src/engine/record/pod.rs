@@ -28,6 +28,9 @@ pub struct PodEntry {
     /// The cluster that the member has been admitted to. It has no pod until then.
     #[serde(rename = "seat", skip_serializing_if = "Option::is_none")]
     pub initial_cluster: Option<InitialCluster>,
+    /// The version of etcd that the member was last seen to run, unless that is the record's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// Whether the entry is to go once the member has left etcd.
     pub leaving: bool,
     /// When the pod was last told to stop, so that the member leaves with no request in flight.
@@ -70,6 +73,13 @@ impl PodEntry {
         self.initial_cluster
             .as_ref()
             .is_some_and(|initial| initial.start == Start::Refuse)
+    }
+
+    /// Whether the member founds a cluster, and has not been seen to have data yet.
+    pub fn is_founder(&self) -> bool {
+        self.initial_cluster
+            .as_ref()
+            .is_some_and(|initial| matches!(initial.start, Start::Found(_)))
     }
 
     pub fn note(&mut self, note: HostNote, now: Timestamp) {

@@ -6,8 +6,9 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::objects::{self, WantedSet};
-use super::{PodContext, ValidatedSpec};
+use super::{PodContext, validation};
 use crate::api::capi;
+use crate::api::hosted::etcd::Storage;
 use crate::api::network::peer_url;
 use crate::api::settings;
 use crate::api::version::EtcdVersion;
@@ -43,7 +44,7 @@ pub(super) struct PodHost<'a> {
 /// What is true of the whole group, and bears on each member.
 pub(super) struct GroupFacts<'a> {
     pub context: &'a PodContext,
-    pub spec: Option<&'a ValidatedSpec>,
+    pub storage: &'a Storage,
     pub can_create_pods: bool,
     /// The leader of the latest term.
     pub leader: Option<u64>,
@@ -72,7 +73,7 @@ impl PodHost<'_> {
         if entry.remediate {
             host.replace_reasons.push(ReplaceReason::Remediation);
         }
-        if self.facts.spec.is_some_and(|spec| spec.outdates(entry)) {
+        if validation::has_other_volume(entry, self.facts.storage) {
             host.replace_reasons.push(ReplaceReason::Spec);
         }
         if self.data_loss().is_some() {
@@ -97,7 +98,7 @@ impl PodHost<'_> {
         HostDetails {
             address: entry.address,
             has_served: entry.has_served(),
-            version: self.version(),
+            version: version(entry, self.probed, self.facts.recorded_version.as_ref()),
             quota_bytes: self.quota_bytes(),
             defragmentation: entry.defragmented,
             is_noted_as_wrong: entry.data_differs.is_some(),
@@ -117,14 +118,6 @@ impl PodHost<'_> {
     fn quota_bytes(&self) -> Option<u64> {
         let container = self.pod()?.spec.as_ref()?.containers.first()?;
         Some(settings::quota_bytes_in(container.args.as_ref()?))
-    }
-
-    /// Returns the version that the member runs or, while it does not say, the one on record.
-    pub fn version(&self) -> Option<EtcdVersion> {
-        match self.probed {
-            ProbeResult::Member(report, Health::Good { .. }) => report.version.parse().ok(),
-            _ => self.facts.recorded_version.clone(),
-        }
     }
 
     fn contact(&self) -> Contact {
@@ -258,6 +251,19 @@ impl PodHost<'_> {
     fn has_present_cas(&self) -> bool {
         let trust = self.live_set().and_then(objects::trust_of);
         trust.is_some() && trust == self.facts.trust.as_deref() && self.is_rolled_out()
+    }
+}
+
+/// Returns the version that a member runs or, while it does not say, the one that it last ran.
+pub(super) fn version(
+    entry: &PodEntry,
+    probed: &ProbeResult,
+    recorded: Option<&EtcdVersion>,
+) -> Option<EtcdVersion> {
+    match (probed, &entry.version) {
+        (ProbeResult::Member(report, Health::Good { .. }), _) => report.version.parse().ok(),
+        (_, Some(last_seen)) => last_seen.parse().ok(),
+        (_, None) => recorded.cloned(),
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::host::{GroupFacts, PodHost};
+use super::host::{self, GroupFacts, PodHost};
 use super::objects::{self, MemberObjects, SigningCas};
 use super::{PodContext, PodGroup, ValidatedSpec, record};
 use crate::api::etcdadm_cluster::majority;
@@ -131,14 +131,12 @@ impl PodInputs<'_> {
         if !(self.is_committed() || self.has_held_data()) || self.stored.is_restoring() {
             return Vec::new();
         }
+        let recorded = self.recorded_version();
         let mut versions = Vec::new();
         for (entry, probed) in entries.iter().zip(&probe.results) {
-            match probed {
-                ProbeResult::Member(report, Health::Good { .. }) => {
-                    versions.extend(report.version.parse().ok());
-                }
-                _ if entry.initial_cluster.is_some() => versions.extend(self.recorded_version()),
-                _ => {}
+            let is_healthy = matches!(probed, ProbeResult::Member(_, Health::Good { .. }));
+            if is_healthy || entry.initial_cluster.is_some() {
+                versions.extend(host::version(entry, probed, recorded.as_ref()));
             }
         }
         versions
@@ -182,7 +180,7 @@ impl PodInputs<'_> {
         let prerequisites = desired.into_part();
         let facts = GroupFacts {
             context: &self.context,
-            spec: spec.as_ref().ok(),
+            storage: &self.spec.storage,
             can_create_pods: obstacle.is_none(),
             leader: probe
                 .request
@@ -273,7 +271,9 @@ impl PodInputs<'_> {
         let mut voters = 0;
         let mut ready = 0;
         for (entry, probed) in entries.iter().zip(&probe.results) {
-            if !entry.has_served() || restore.is_some_and(|restore| !restore.is_old(&entry.name)) {
+            // A founder votes from the commit on, even if the manager has not heard from it since.
+            let is_voter = entry.has_served() || (entry.is_founder() && self.is_committed());
+            if !is_voter || restore.is_some_and(|restore| !restore.is_old(&entry.name)) {
                 continue;
             }
             voters += 1;

@@ -10,10 +10,11 @@ use kube::ResourceExt;
 use super::objects::{self, MEMBER_LABEL};
 use super::{PodGroup, ValidatedSpec};
 use crate::api::etcdadm_config::Quota;
+use crate::api::version::EtcdVersion;
 use crate::api::{capi, settings};
-use crate::engine::Action;
 use crate::engine::membership::{Contact, Host};
 use crate::engine::record::{InitialCluster, PodEntry, RestoreState, Start};
+use crate::engine::{Action, EtcdState, HostState};
 use crate::hosted::{LiveObjects, pod};
 
 /// Stores all that has been seen of the members since the record was written.
@@ -21,7 +22,7 @@ pub(super) fn note_observations(group: &PodGroup, now: Timestamp) -> Option<Acti
     let mut record = group.etcd.record.clone()?;
     let entries: Vec<_> = group
         .hosts()
-        .map(|(entry, host)| updated(group, entry, host.host, now))
+        .map(|(entry, host)| updated(group, entry, host, now))
         .collect();
     if entries == group.entries {
         return None;
@@ -34,7 +35,8 @@ pub(super) fn note_observations(group: &PodGroup, now: Timestamp) -> Option<Acti
     ))
 }
 
-fn updated(group: &PodGroup, entry: &PodEntry, host: &Host, now: Timestamp) -> PodEntry {
+fn updated(group: &PodGroup, entry: &PodEntry, state: HostState, now: Timestamp) -> PodEntry {
+    let host = state.host;
     let live = &group.context.live;
     let etcd = &group.etcd;
     let mut entry = entry.clone();
@@ -61,8 +63,16 @@ fn updated(group: &PodGroup, entry: &PodEntry, host: &Host, now: Timestamp) -> P
         && let Some(initial_cluster) = &mut entry.initial_cluster
     {
         initial_cluster.start = Start::Refuse;
+        entry.version = unrecorded_version(etcd, state);
     }
     entry
+}
+
+/// Returns the member's version if the record has another, as it does in the middle of an upgrade.
+fn unrecorded_version(etcd: &EtcdState, host: HostState) -> Option<String> {
+    let running = host.details.version.as_ref()?.number();
+    let recorded: EtcdVersion = etcd.record.as_ref()?.etcd_version.parse().ok()?;
+    (running != recorded.number()).then_some(running)
 }
 
 /// Whether a new member's pod cannot start. Such a member is not given up, since its replacement would

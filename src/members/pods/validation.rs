@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use crate::api::etcdadm_config::EtcdadmConfigSpec;
 use crate::api::flags::{self, Flags};
 use crate::api::hosted::component::PodPlacement;
-use crate::api::hosted::etcd::Pods as Spec;
+use crate::api::hosted::etcd::{Pods as Spec, Storage};
 use crate::api::non_blank;
 use crate::api::settings::{self, Settings, SpecError, require};
 use crate::api::version::EtcdVersion;
@@ -106,11 +106,6 @@ impl ValidatedSpec {
         self.needed_bytes().div_ceil(1 << 30) + 1
     }
 
-    /// Whether a member's volume is not the one that the spec asks for. The default size follows the quota, and replaces no member.
-    pub fn outdates(&self, entry: &PodEntry) -> bool {
-        self.class != entry.class || self.size.as_ref().is_some_and(|size| *size != entry.size)
-    }
-
     /// A name is never used twice, so a new member never finds an old one's volume.
     pub fn new_entry(&self, names: &Names, now: Timestamp) -> PodEntry {
         PodEntry {
@@ -124,4 +119,17 @@ impl ValidatedSpec {
             ..PodEntry::default()
         }
     }
+}
+
+/// Whether a member's volume is not the one that the spec asks for. The default size follows the
+/// quota, and replaces no member.
+///
+/// This takes the spec as it was typed, so that a mistake elsewhere in it does not make the new
+/// member of a replacement seem one too many.
+pub fn has_other_volume(entry: &PodEntry, storage: &Storage) -> bool {
+    let has_other_size = storage
+        .size
+        .as_ref()
+        .is_some_and(|size| settings::bytes(size).is_some() && size.quantity().0 != entry.size);
+    has_other_size || non_blank(&storage.storage_class_name) != entry.class.as_deref()
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::world::{NOTHING, NOW, World};
 use crate::api::reason::Reason;
+use crate::engine::membership::ReplaceReason;
 use crate::etcd::member::{Alarm, NOSPACE};
 use crate::members::pods::objects::{MemberObjects, SigningCas};
 
@@ -79,6 +80,46 @@ fn nospace_is_disarmed_only_once_every_member_runs_with_the_larger_quota() {
     }
     world.settle();
     assert_eq!(world.pass().events, ["DisarmAlarm"]);
+}
+
+/// Returns a world in which b and c have been upgraded to 3.7.4, and a has been told to.
+fn at_the_end_of_an_upgrade() -> World {
+    let mut world = World::new();
+    world.spec = json!({"version": "3.7.4"});
+    for member in ["b", "c"] {
+        world.settle();
+        world.run(member);
+    }
+    assert_eq!(world.settle(), ["UpdateInPlace", "Update StatefulSet a"]);
+    world
+}
+
+#[test]
+fn a_silent_member_counts_with_the_version_that_it_last_ran() {
+    let mut world = at_the_end_of_an_upgrade();
+    world.fail(&["b"]);
+    world.run("a");
+    world.settle();
+    assert_eq!(world.record().unwrap().etcd_version, "3.7.4");
+}
+
+#[test]
+fn the_last_member_of_an_upgrade_is_not_taken_back_while_it_starts() {
+    let mut world = at_the_end_of_an_upgrade();
+    world.stop("a");
+    world.spec = json!({"version": "3.6.17"});
+    assert_eq!(world.settle(), NOTHING);
+}
+
+#[test]
+fn a_refused_version_does_not_hide_that_a_volume_is_outdated() {
+    let mut world = World::new();
+    world.spec = json!({"version": "3.5.37", "storage": {"size": "20Gi"}});
+    let group = world.observe();
+    assert!(group.spec.is_err());
+    for host in group.etcd.hosts() {
+        assert_eq!(host.host.replace_reasons, [ReplaceReason::Spec]);
+    }
 }
 
 #[test]

@@ -176,7 +176,7 @@ impl World {
             committed: 1,
             applied: 1,
             revision: self.revisions.get(&entry.name).copied().unwrap_or(1),
-            version: "3.6.17".into(),
+            version: self.running_version(entry).unwrap_or("3.6.17").into(),
             database_bytes: self.database_bytes,
             free_bytes: 0,
             quota_bytes: None,
@@ -186,6 +186,13 @@ impl World {
             formation: FormationMark::Holds("00".into()),
             certificate_expiry: None,
         }
+    }
+
+    /// Returns the version in the tag of the pod's image.
+    fn running_version(&self, entry: &PodEntry) -> Option<&str> {
+        let pod = objects::pod_of(&self.live_objects, entry)?.spec.as_ref()?;
+        let (_, tag) = pod.containers.first()?.image.as_ref()?.split_once(':')?;
+        tag.strip_suffix("-0")
     }
 
     fn probe(&self, inputs: &PodInputs) -> Probe {
