@@ -27,6 +27,7 @@ pub(super) fn plan(
     let preparation = match step {
         Step::Commit => mark_founders(etcd)?,
         Step::Remediate(failed) => record_failure(etcd, failed, now),
+        Step::RemoveMember { id, .. } => record_removal(etcd, *id),
         _ => None,
     };
     Ok(Some(preparation.unwrap_or_else(|| action(etcd, step))))
@@ -82,6 +83,25 @@ fn record_failure(etcd: &EtcdState, failed: &HostProblem, now: Timestamp) -> Opt
         return None;
     }
     let description = format!("Record that {} has failed", failed.host);
+    Some(Action::new(
+        "Record",
+        description,
+        etcd.write_record(&record),
+    ))
+}
+
+/// Records a member's address before it is removed. An API server keeps trying that address until its
+/// follower has a new list, and must not find a restore's target there (rule 9).
+fn record_removal(etcd: &EtcdState, id: u64) -> Option<Action> {
+    let member = etcd
+        .membership
+        .all_members()
+        .find(|member| member.id == id)?;
+    let mut record = etcd.record.clone()?;
+    if !record.note_removal(member, &etcd.clients.followed_members) {
+        return None;
+    }
+    let description = format!("Record the address of member {id:x}");
     Some(Action::new(
         "Record",
         description,

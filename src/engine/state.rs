@@ -101,6 +101,8 @@ pub struct Clients {
     pub with_old_cas: Option<Vec<String>>,
     /// Whether all use the cluster that the last restore made.
     pub have_switched: bool,
+    /// The ids of the members that any endpoint follower may have on its list, removed or not.
+    pub followed_members: BTreeSet<u64>,
 }
 
 impl Default for Clients {
@@ -108,6 +110,7 @@ impl Default for Clients {
         Self {
             with_old_cas: Some(Vec::new()),
             have_switched: true,
+            followed_members: BTreeSet::new(),
         }
     }
 }

@@ -161,6 +161,9 @@ pub async fn observe(
         observed.control_plane.add_follower_reports(member_list);
     }
     observed.group.etcd.membership.clients = observed.etcd_clients();
+    let clients = observed.control_plane.clients.iter();
+    let followed = clients.filter_map(|client| client.knowledge.followed());
+    observed.group.etcd.clients.followed_members = followed.flatten().collect();
     Ok(Ok(observed))
 }
 

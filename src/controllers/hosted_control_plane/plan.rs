@@ -133,6 +133,7 @@ impl Observed {
             have_switched: etcd_clients()
                 .into_iter()
                 .all(|role| running.all_have(role, FORMATION_ANNOTATION, formation)),
+            ..Clients::default()
         }
     }
 

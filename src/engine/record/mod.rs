@@ -7,6 +7,8 @@
 mod pod;
 mod restore;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
@@ -15,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Secrets;
 use super::action::{Admission, Role};
-use super::membership::{Formation, Timeouts};
+use super::membership::{Formation, Member, Timeouts};
 use super::restore::repeat::{self, Run};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
@@ -51,6 +53,10 @@ pub struct Record {
     /// The last hosts that were given up, oldest first.
     #[serde(default, rename = "healed", skip_serializing_if = "Vec::is_empty")]
     pub remediations: Vec<Remediation>,
+    /// The removed members that an endpoint follower may still have on its list: the peer URL of
+    /// each, by its id in hexadecimal.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    former_members: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<RestoreState>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -108,6 +114,7 @@ impl Record {
             proposal: None,
             cluster_id: None,
             remediations: Vec::new(),
+            former_members: BTreeMap::new(),
             restore: None,
             restored: None,
             ancestors: Vec::new(),
@@ -161,6 +168,26 @@ impl Record {
     /// Notes that a host has been given up. Returns whether the record lacked that.
     pub fn note_failure(&mut self, host: &str, at: Timestamp) -> bool {
         Remediation::note(&mut self.remediations, host, at)
+    }
+
+    /// Notes a member that is about to be removed, if a follower has it on its list, and forgets
+    /// those that no follower has any more. Returns whether the member was news.
+    pub fn note_removal(&mut self, member: &Member, followed: &BTreeSet<u64>) -> bool {
+        if !followed.contains(&member.id) {
+            return false;
+        }
+        self.former_members.retain(|id, _| is_among(id, followed));
+        let id = format!("{:x}", member.id);
+        let earlier = self.former_members.insert(id, member.peer_url.clone());
+        earlier.is_none()
+    }
+
+    /// Returns the peer URLs of the removed members that a follower may still send requests to.
+    pub fn former_peer_urls(&self, followed: &BTreeSet<u64>) -> impl Iterator<Item = &String> {
+        self.former_members
+            .iter()
+            .filter(|(id, _)| is_among(id, followed))
+            .map(|(_, peer_url)| peer_url)
     }
 
     pub fn pod_mut(&mut self, name: &str) -> Option<&mut PodEntry> {
@@ -261,6 +288,10 @@ impl Proposal {
 }
 
 /// Stores an id in hexadecimal, since it does not fit the numbers of most JSON readers.
+fn is_among(hex_id: &str, ids: &BTreeSet<u64>) -> bool {
+    u64::from_str_radix(hex_id, 16).is_ok_and(|id| ids.contains(&id))
+}
+
 mod hex_id {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -283,6 +314,26 @@ mod tests {
 
     /// Every later release must read this.
     const FORMAT_1: &str = r#"{"clusterID":"fedcba9876543210","etcdVersion":"3.6.17","format":1,"proposal":{"founders":[{"machine":"a","peerURL":"https://192.0.2.1:2380"}],"id":"00ff"}}"#;
+
+    #[test]
+    fn a_removed_member_is_remembered_for_as_long_as_a_follower_has_it() {
+        let member = |id: u64| Member {
+            id,
+            name: String::new(),
+            peer_url: format!("https://192.0.2.{id}:2380"),
+            learner: false,
+            reachable_by_peers: false,
+        };
+        let mut record = Record::new("3.6.17".into());
+        assert!(!record.note_removal(&member(9), &[10, 11].into()));
+        assert!(record.note_removal(&member(10), &[10, 11].into()));
+        assert!(!record.note_removal(&member(10), &[10, 11].into()));
+        assert_eq!(record.former_peer_urls(&[11].into()).count(), 0);
+
+        assert!(record.note_removal(&member(11), &[11].into()));
+        let stored = r#"{"etcdVersion":"3.6.17","format":1,"formerMembers":{"b":"https://192.0.2.11:2380"}}"#;
+        assert_eq!(Record::from_json(stored).unwrap(), record);
+    }
 
     #[test]
     fn format_1_opens_whole() {

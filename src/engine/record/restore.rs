@@ -37,6 +37,9 @@ pub struct RestoreState {
     /// The one host that gets the data, and the new formation id.
     #[serde(default, rename = "seed", skip_serializing_if = "Option::is_none")]
     pub target: Option<Proposal>,
+    /// The formation id that a target may have been given. Its API server takes writes from then on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub marked: Option<String>,
     pub fence: Fence,
     /// Whether the fence may have raised an alarm, which calling the restore off must disarm.
     pub alarmed: bool,

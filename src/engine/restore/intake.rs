@@ -217,6 +217,7 @@ pub(super) fn initial_state(
         kept: None,
         leaderless_since: None,
         target: None,
+        marked: None,
         fence: Fence::Closed,
         // This restore takes over the fence of one that could not be called off.
         alarmed: etcd.restore().is_some_and(|called_off| called_off.alarmed),
@@ -248,13 +249,19 @@ fn note_old_cluster(etcd: &EtcdState, restore: &mut RestoreState) {
             }
         }
     }
-    for member in membership
+    let without_host = membership
         .all_members()
         .filter(|member| membership.host_of(member).is_none())
-    {
+        .map(|member| &member.peer_url);
+    let followed = &etcd.clients.followed_members;
+    let removed = etcd
+        .record
+        .iter()
+        .flat_map(|record| record.former_peer_urls(followed));
+    for peer_url in without_host.chain(removed) {
         restore.old.push(Founder {
             host: String::new(),
-            peer_url: member.peer_url.clone(),
+            peer_url: peer_url.clone(),
         });
     }
 }

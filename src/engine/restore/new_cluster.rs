@@ -7,7 +7,9 @@ use super::{Progress, RestoreRequest, survivor};
 use crate::api::reason::Reason;
 use crate::api::restore::Outcome;
 use crate::engine::action::{Role, required};
-use crate::engine::membership::{self, Formation, HostProblem, Observed, Planner, Step, Wait};
+use crate::engine::membership::{
+    self, ControlPlaneHealth, Formation, HostProblem, Observed, Planner, Step, Wait,
+};
 use crate::engine::record::{Fence, Founder, Proposal, RestoreState, Restored};
 use crate::engine::{
     Action, Backend, EtcdState, HostOperation, HostState, NotObserved, Operation, membership_action,
@@ -33,9 +35,18 @@ fn has_new_formation_id(report: &Report, restore: &RestoreState) -> bool {
     matches!(&report.formation, FormationMark::Holds(id) if Some(id) == restore.new_formation_id())
 }
 
-/// Whether the restore is past its point of no return. The target has its formation id by then, and
-/// an API server beside it takes writes.
+/// Whether the restore is past its point of no return. The target may have its formation id by then,
+/// and an API server beside it takes writes. That stays true while the target is silent (rule 11).
 pub(super) fn is_irreversible(etcd: &EtcdState, restore: &RestoreState) -> bool {
+    let may_be_marked = is_marking_on_record(restore) && target(etcd, restore).is_some();
+    may_be_marked || is_ready_to_switch(etcd, restore)
+}
+
+fn is_marking_on_record(restore: &RestoreState) -> bool {
+    restore.marked.is_some() && restore.marked.as_ref() == restore.new_formation_id()
+}
+
+fn is_ready_to_switch(etcd: &EtcdState, restore: &RestoreState) -> bool {
     restore.fence == Fence::Closed
         && restored_report(etcd, restore)
             .is_some_and(|report| has_new_formation_id(report, restore))
@@ -58,7 +69,7 @@ pub(super) fn next(
             return progress;
         }
     }
-    if is_irreversible(etcd, restore) {
+    if is_ready_to_switch(etcd, restore) {
         return switch(backend, restore, now);
     }
 
@@ -80,6 +91,13 @@ pub(super) fn next(
 /// Returns the planner's input for the new hosts alone, which are no cluster yet.
 fn new_hosts(backend: &dyn Backend, restore: &RestoreState) -> Observed {
     let all = &backend.etcd().membership;
+    let mut timeouts = all.timeouts;
+    // Rule 11: a silent target may be taking writes from the API server beside it.
+    let has_api_server = target(backend.etcd(), restore)
+        .is_some_and(|target| target.host.control_plane != ControlPlaneHealth::None);
+    if has_api_server && is_marking_on_record(restore) {
+        timeouts.unhealthy = None;
+    }
     Observed {
         max_surge: all.max_surge,
         formation: Formation::Restoring(restore.target_host().map(|target| target.host.clone())),
@@ -92,7 +110,7 @@ fn new_hosts(backend: &dyn Backend, restore: &RestoreState) -> Observed {
         failure_domains: all.failure_domains.clone(),
         obstacle: all.obstacle.clone(),
         remediations: all.remediations.clone(),
-        ..Observed::new(all.platform, backend.hosts_before_switch(), all.timeouts)
+        ..Observed::new(all.platform, backend.hosts_before_switch(), timeouts)
     }
 }
 
@@ -173,7 +191,7 @@ fn advance_target(
         return backend.fence(restore, request, now);
     }
     match (target, report) {
-        (Some(target), Some(report)) => mark_restored_data(restore, target, report),
+        (Some(target), Some(report)) => mark_restored_data(etcd, restore, target, report),
         (Some(target), None) => backend.deliver(restore, target, now),
         (None, _) => Progress::info(
             Reason::Restoring,
@@ -203,7 +221,16 @@ pub fn admit_target(restore: &RestoreState) -> Result<Operation, NotObserved> {
 
 /// Disarms the alarms that came with the data, and then gives it the new formation id. The fence
 /// must hold by now (rule 9).
-fn mark_restored_data(restore: &RestoreState, target: HostState, report: &Report) -> Progress {
+fn mark_restored_data(
+    etcd: &EtcdState,
+    restore: &RestoreState,
+    target: HostState,
+    report: &Report,
+) -> Progress {
+    if !is_marking_on_record(restore) {
+        let id = restore.new_formation_id().cloned();
+        return switching().then(etcd.amend_restore(|restore| restore.marked = id));
+    }
     let action = match report.alarms.first() {
         Some(alarm) => {
             let description = format!("Disarm the {} alarm that came with the data", alarm.name);
