@@ -236,6 +236,15 @@ pub const CASES: &[Case] = &[
         ],
     },
     Case {
+        name: "call a restore off too late, while its target is out of reach",
+        initial_state: InitialState::control_plane(Subject::Stacked, Stage::Settled, 1),
+        faults: &[
+            (0, Trigger(&triggers::LIVE_RESTORE)),
+            (0, Trigger(&triggers::CALLED_OFF_TOO_LATE)),
+            (0, Outage(LoseAllRoutes)),
+        ],
+    },
+    Case {
         name: "restore pods that only the manager cannot reach",
         initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
         faults: &[

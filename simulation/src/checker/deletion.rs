@@ -7,6 +7,7 @@ use quorate::api::reason::Reason;
 
 use super::{Verdict, fail, judge, require, status};
 use crate::model::World;
+use crate::model::api::FOREGROUND_DELETION;
 use crate::model::api::Kind;
 use crate::model::capi::{CLUSTER, WORKER, is_deleted};
 use crate::model::desired::Subject;
@@ -42,7 +43,7 @@ pub fn owner_written(world: &mut World, new: &impl ResourceExt) {
             || new
                 .finalizers()
                 .iter()
-                .any(|name| name != "foregroundDeletion");
+                .any(|name| name != FOREGROUND_DELETION);
         require!(
             world.checker.owner != Owner::Deleted || is_held,
             "rule 10",

@@ -6,7 +6,7 @@ use super::{Verdict, committed_cluster, judge, require};
 use crate::model::World;
 use crate::model::certificates::{Ca, Trust};
 use crate::model::desired::Subject;
-use crate::model::etcd::Etcd;
+use crate::model::etcd::{Etcd, Member};
 use crate::model::hosts::{Host, JoinConfig};
 
 /// Judges a request for maintenance. `via` is the member that is asked.
@@ -107,9 +107,11 @@ fn defragmentation(world: &World, etcd: &Etcd, via: u64) -> Verdict {
         .filter(|host| host.member_ref.is_none() || host.is_in(world.checker.committed))
         .collect();
     let settled = world.checker.desired_in_pass.iter().any(|desired| {
-        staying
-            .iter()
-            .all(|host| host.host_spec == desired.host_spec)
+        // A spec whose version is refused starts no rollout.
+        let is_refused =
+            |member: &Member| !member.version.may_be_joined_by(desired.host_spec.version);
+        let is_up_to_date = |host: &&Host| host.host_spec == desired.host_spec;
+        etcd.members.iter().all(is_refused) || staying.iter().all(is_up_to_date)
     });
     require!(
         settled || etcd.has_alarm("NOSPACE"),

@@ -64,10 +64,11 @@ fn can_be_started(world: &World, host: &Host, member: &Member) -> bool {
 
 /// Returns whether a restore may stay open. The restored cluster can be lost too, before it is whole.
 fn is_excused(world: &World, restore: &EtcdRestore) -> bool {
-    let has_begun = restore
-        .status
-        .as_ref()
-        .is_some_and(|status| status.source.is_some());
+    // A restore tool drops the source along with the rest of the status.
+    let has_begun = restore.status.as_ref().is_some_and(|status| {
+        let mut reasons = status.conditions.iter().filter_map(status::reason);
+        status.source.is_some() || reasons.any(|reason| reason == Reason::Completing)
+    });
     has_begun && !world.checker.restores.open && is_beyond_repair(world)
 }
 

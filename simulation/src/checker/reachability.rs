@@ -1,11 +1,14 @@
 //! Judges what is done, and said, about hosts that only the manager cannot reach (rule 11).
 
+use k8s_openapi::api::core::v1::Pod;
 use quorate::api::restore::EtcdRestore;
 
 use super::{Verdict, committed_cluster, is_quorum, judge, pods, require};
 use crate::model::World;
+use crate::model::capi::is_deleted;
 use crate::model::desired::Subject;
 use crate::model::hosts::Host;
+use crate::model::pods::pod_name;
 
 /// Returns whether the host runs a member of our cluster, and the manager has had no route to it since before this pass.
 fn is_unreachable(world: &World, host: &Host) -> bool {
@@ -34,7 +37,13 @@ pub(super) fn fencing(world: &World, host: &Host) -> Verdict {
 
 /// Returns whether so many pods that the manager cannot reach are ready that they must have a quorum.
 fn has_hidden_quorum_of_pods(world: &World) -> bool {
-    let is_hidden = |host: &&Host| is_unreachable(world, host) && pods::was_ready(world, host);
+    // A pod that is being deleted is about to stop, however ready it is.
+    let stays = |host: &Host| {
+        let pod = world.api.get::<Pod>(&pod_name(&host.name));
+        pod.is_some_and(|pod| !is_deleted(pod))
+    };
+    let is_hidden =
+        |host: &&Host| is_unreachable(world, host) && pods::was_ready(world, host) && stays(host);
     let hidden = world.hosts.iter().filter(is_hidden).count();
     let on_record = world
         .pods

@@ -32,7 +32,7 @@ pub struct Restores {
     /// The revision at which that host was chosen, if it told one.
     revision: Option<i64>,
     /// The host that gets the data.
-    target: Option<String>,
+    pub target: Option<String>,
     /// The survivor of the last restore that has switched.
     last_survivor: Option<String>,
     /// The old hosts of the restores that have switched.

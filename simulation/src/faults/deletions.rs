@@ -11,6 +11,7 @@ use super::Repair;
 use crate::checker;
 use crate::checker::deletion::Owner;
 use crate::model::World;
+use crate::model::api::FOREGROUND_DELETION;
 use crate::model::api::{Kind, stamp};
 use crate::model::capi::{CLUSTER, CONTROL_PLANE, ETCD, WORKER};
 use crate::model::desired::Subject;
@@ -98,7 +99,7 @@ impl World {
         self.api.edit(name, |object: &mut K| {
             object.meta_mut().deletion_timestamp = Some(stamp(now));
             if foreground {
-                object.finalizers_mut().push("foregroundDeletion".into());
+                object.finalizers_mut().push(FOREGROUND_DELETION.into());
             }
         });
         if foreground {

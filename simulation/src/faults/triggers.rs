@@ -178,6 +178,12 @@ pub const CALLED_OFF_ONCE_FENCED: Trigger = Trigger {
     then: |world| world.recover(Recovery::CallOff),
 };
 
+/// The restore has broken the quorum of the only old member, and has yet to switch.
+pub const CALLED_OFF_TOO_LATE: Trigger = Trigger {
+    when: |world| world.clusters[0].voters().count() == 2,
+    then: |world| world.recover(Recovery::CallOff),
+};
+
 /// One host has its certificates, and there is no proposal.
 pub const CA_LOST_ONCE_ENROLLED: Trigger = Trigger {
     when: |world| {

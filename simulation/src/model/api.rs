@@ -24,6 +24,9 @@ use quorate::api::restore::EtcdRestore;
 pub use super::kinds::Kind;
 use super::{SECOND, Time, timestamp};
 
+/// The finalizer with which the garbage collector holds an object until its dependents are gone.
+pub const FOREGROUND_DELETION: &str = "foregroundDeletion";
+
 /// The objects of one kind, by name. They are shared, so that a world is cheap to clone.
 type Store<K> = BTreeMap<String, Rc<K>>;
 
@@ -73,6 +76,12 @@ macro_rules! stores {
                 let mut all = Vec::new();
                 $(all.extend(self.all::<$kind>().map(|object| ($kind::NAME, &object.metadata)));)*
                 all
+            }
+
+            pub fn remove_by_kind(&mut self, kind: &str, name: &str) {
+                $(if kind == $kind::NAME {
+                    self.remove::<$kind>(name);
+                })*
             }
 
             pub fn delete_by_kind(&mut self, kind: &str, name: &str, now: Time) {

@@ -11,6 +11,7 @@ use quorate::api::kubeadm::KubeadmControlPlane;
 use quorate::api::names;
 use quorate::objects;
 
+use super::api::FOREGROUND_DELETION;
 use super::capi::{CLUSTER, CONTROL_PLANE, WORKER, is_deleted};
 use super::{World, kubeadm};
 
@@ -36,7 +37,7 @@ impl World {
         if !self.is_cluster_deleted() {
             return;
         }
-        if !self.garbage().is_empty() {
+        if !self.garbage().is_empty() || !self.left_to_the_collector().is_empty() {
             add(Task::CollectGarbage);
         }
         let Some(cluster) = self.api.get::<Cluster>(CLUSTER) else {
@@ -101,6 +102,18 @@ impl World {
         garbage
     }
 
+    /// Returns the kind and the name of each object that only its deletion in the foreground still holds.
+    fn left_to_the_collector(&self) -> Vec<(&'static str, String)> {
+        let mut left = Vec::new();
+        for (kind, metadata) in self.api.metadata() {
+            if matches!(metadata.finalizers.as_deref(), Some([only]) if only == FOREGROUND_DELETION)
+            {
+                left.push((kind, metadata.name.clone().unwrap_or_default()));
+            }
+        }
+        left
+    }
+
     pub(super) fn perform_cluster_deletion(&mut self, task: Task) {
         let now = self.now;
         match task {
@@ -135,6 +148,9 @@ impl World {
             Task::CollectGarbage => {
                 for (kind, name) in self.garbage() {
                     self.api.delete_by_kind(kind, &name, now);
+                }
+                for (kind, name) in self.left_to_the_collector() {
+                    self.api.remove_by_kind(kind, &name);
                 }
             }
         }

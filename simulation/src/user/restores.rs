@@ -51,6 +51,9 @@ fn respond(world: &mut World, restore: &EtcdRestore) -> Option<()> {
         Reason::RestoreFailed if offers_another_source => {
             return delete_failed_restorer(world, &name);
         }
+        Reason::RestoreFailed if message.contains("Delete its Machine") => {
+            return delete_lost_target(world);
+        }
         Reason::Restoring => offers_another_source && has_lost_survivor(world),
         Reason::NoSurvivor => !has_survivor(world, restore),
         Reason::SnapshotNotFound => world.snapshot.is_none(),
@@ -62,6 +65,20 @@ fn respond(world: &mut World, restore: &EtcdRestore) -> Option<()> {
         return None;
     }
     world.api.remove::<EtcdRestore>(&name).map(drop)
+}
+
+/// Deletes the Machine of a target that will never answer at its address again.
+fn delete_lost_target(world: &mut World) -> Option<()> {
+    let target = world.host(world.checker.restores.target.as_ref()?)?;
+    let is_moved = world
+        .member_of(target)
+        .is_some_and(|member| target.address != Some(member.address));
+    let name = target.name.clone();
+    if !(target.destroyed || is_moved) || is_deleted(world.api.get::<Machine>(&name)?) {
+        return None;
+    }
+    world.api.delete::<Machine>(&name, world.now);
+    Some(())
 }
 
 fn is_confirmed(restore: &EtcdRestore) -> bool {

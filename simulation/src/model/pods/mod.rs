@@ -167,6 +167,7 @@ impl World {
         host_spec.template = (0..TEMPLATES)
             .find(|template| size == volume_size(*template))
             .expect("a claim has the size of some spec");
+        let waiting_restorer = self.api.shared::<Pod>(&Restorer::pod_name(&name));
         self.hosts.push(Host {
             name,
             subject: Subject::Pods,
@@ -177,6 +178,9 @@ impl World {
             unreachable: self.script.all_unreachable,
             ..Host::default()
         });
+        if let Some(pod) = waiting_restorer {
+            self.accept_restorer(&pod);
+        }
     }
 
     /// Empties a member's volume.
