@@ -120,11 +120,19 @@ pub(super) fn explain_unseen_quorum(group: &MachineGroup, silent: &[HostProblem]
         );
         (finding, " If they are down, bring the hosts back.")
     };
-    let message = format!(
-        "{finding}: {}. Nothing is changed. Check the route from the manager to port 2379 of these \
-         hosts.{advice}",
-        HostProblem::list(silent)
-    );
+    // Every host that has a Machine answers, so the missing votes are those of hosts that have none.
+    let message = if silent.is_empty() {
+        format!(
+            "{finding}. Nothing is changed. If Machines were deleted by force, bring their objects \
+             back; or switch their hosts off, and apply an EtcdRestore."
+        )
+    } else {
+        format!(
+            "{finding}: {}. Nothing is changed. Check the route from the manager to port 2379 of \
+             these hosts.{advice}",
+            HostProblem::list(silent)
+        )
+    };
     Some(Cause::new(
         Severity::Error,
         Reason::EtcdUnreachable,

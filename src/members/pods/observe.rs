@@ -135,9 +135,13 @@ impl PodInputs<'_> {
         let mut versions = Vec::new();
         for (entry, probed) in entries.iter().zip(&probe.results) {
             let is_healthy = matches!(probed, ProbeResult::Member(_, Health::Good { .. }));
-            if is_healthy || entry.initial_cluster.is_some() {
+            if is_healthy || entry.has_served() {
                 versions.extend(host::version(entry, probed, recorded.as_ref()));
             }
+        }
+        // No founder has been heard from since the commit.
+        if versions.is_empty() {
+            versions.extend(recorded);
         }
         versions
     }

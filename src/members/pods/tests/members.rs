@@ -8,6 +8,7 @@ use serde_json::json;
 use super::world::{NOTHING, NOW, World};
 use crate::api::reason::Reason;
 use crate::engine::membership::ReplaceReason;
+use crate::engine::record::Start;
 use crate::etcd::member::{Alarm, NOSPACE};
 use crate::members::pods::objects::{MemberObjects, SigningCas};
 
@@ -101,6 +102,19 @@ fn a_silent_member_counts_with_the_version_that_it_last_ran() {
     world.run("a");
     world.settle();
     assert_eq!(world.record().unwrap().etcd_version, "3.7.4");
+}
+
+#[test]
+fn a_founder_that_has_never_answered_counts_with_no_version() {
+    let mut world = World::new();
+    let mut record = world.record().unwrap();
+    // The spec had this version for a moment, between the founders' start and the commit.
+    record.etcd_version = "3.5.21".into();
+    record.pods[2].initial_cluster.as_mut().unwrap().start = Start::Found("c=…".into());
+    world.store_record(&record);
+    world.fail(&["c"]);
+    world.spec = json!({"version": "3.6.17"});
+    assert!(world.observe().spec.is_ok());
 }
 
 #[test]
