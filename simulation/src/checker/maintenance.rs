@@ -113,8 +113,9 @@ fn defragmentation(world: &World, etcd: &Etcd, via: u64) -> Verdict {
         let is_up_to_date = |host: &&Host| host.host_spec == desired.host_spec;
         etcd.members.iter().all(is_refused) || staying.iter().all(is_up_to_date)
     });
+    // Nor does a rollout go on without its CAs.
     require!(
-        settled || etcd.has_alarm("NOSPACE"),
+        settled || world.is_secret_missing() || etcd.has_alarm("NOSPACE"),
         "upkeep",
         "{via:x} was to defragment in a rollout"
     );

@@ -365,6 +365,10 @@ impl World {
     /// Deletes a Secret that the user has a backup of.
     pub(super) fn delete_secret_with_backup(&mut self, name: &str) -> Option<()> {
         let backup = self.api.remove::<Secret>(name)?;
+        // The user restores the latest backup, and not that of a Secret which has been made anew since.
+        self.script.repairs.retain(
+            |(_, repair)| !matches!(repair, Repair::RestoreSecret(older) if older.name_any() == name),
+        );
         self.repair_later(Repair::RestoreSecret(Box::new(backup.as_ref().clone())));
         Some(())
     }

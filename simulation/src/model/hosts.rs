@@ -336,6 +336,9 @@ impl World {
                         }
                         self.clusters.len() - 1
                     });
+                // etcd decides the cluster's version only once it knows every founder's.
+                let etcd = &mut self.clusters[cluster];
+                etcd.minor = etcd.minor.min(version.0);
                 // A founder that has been removed meanwhile learns so, and exits.
                 let member = self.clusters[cluster]
                     .members

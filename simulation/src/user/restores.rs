@@ -6,7 +6,7 @@ use quorate::api::capi::Machine;
 use quorate::api::reason::Reason;
 use quorate::api::restore::EtcdRestore;
 
-use crate::checker::status;
+use crate::checker::{outcome, status};
 use crate::model::World;
 use crate::model::capi::is_deleted;
 use crate::model::desired::Subject;
@@ -54,6 +54,7 @@ fn respond(world: &mut World, restore: &EtcdRestore) -> Option<()> {
         Reason::RestoreFailed if message.contains("Delete its Machine") => {
             return delete_lost_target(world);
         }
+        Reason::WaitingForEtcd => return start_over(world),
         Reason::Restoring => offers_another_source && has_lost_survivor(world),
         Reason::NoSurvivor => !has_survivor(world, restore),
         Reason::SnapshotNotFound => world.snapshot.is_none(),
@@ -65,6 +66,22 @@ fn respond(world: &mut World, restore: &EtcdRestore) -> Option<()> {
         return None;
     }
     world.api.remove::<EtcdRestore>(&name).map(drop)
+}
+
+/// Deletes the Machines of a formation that can never finish, as the cluster's own status advises.
+fn start_over(world: &mut World) -> Option<()> {
+    if !super::says(world, "delete their Machines to start over")
+        || !outcome::is_beyond_repair(world)
+    {
+        return None;
+    }
+    let is_founder = |machine: &&Machine| {
+        let host = world.host(&machine.name_any());
+        !is_deleted(*machine) && host.is_some_and(|host| host.member_ref.is_some())
+    };
+    let name = world.machines().find(is_founder)?.name_any();
+    world.api.delete::<Machine>(&name, world.now);
+    Some(())
 }
 
 /// Deletes the Machine of a target that will never answer at its address again.
