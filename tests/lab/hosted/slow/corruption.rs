@@ -33,10 +33,15 @@ fn database_contains(namespace: &TestNamespace, member: &str, value: &str) -> bo
 
 /// Changes a value to one of the same length, in the file of a member that goes on running.
 fn overwrite(namespace: &TestNamespace, member: &str, old: &str, new: &str) {
+    // The member is frozen meanwhile. It could otherwise reuse a page between the search and the write.
     let script = format!(
-        "for offset in $(grep -boa {old} $db | cut -d : -f 1); do
+        "set -e
+        etcd=$(pgrep -f '^[^ ]*etcd .*--name={member} ')
+        kill -STOP $etcd
+        for offset in $(grep -boa {old} $db | cut -d : -f 1); do
             printf {new} | dd of=$db bs=1 seek=$offset conv=notrunc status=none
         done
+        kill -CONT $etcd
         sleep 1"
     );
     wait_until("only the other value is in the file", || {
