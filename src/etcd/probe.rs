@@ -4,7 +4,7 @@ mod health;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use futures::future::join_all;
@@ -185,16 +185,17 @@ impl ProbeRequest {
         let (preferred_voter, report) = self.preferred_voter(results)?;
         let mut member_list = dialler.member_list(preferred_voter).await.ok()?;
         member_list.members.sort_by_key(|member| member.id);
-        if member_list
+        let unreached: BTreeSet<_> = member_list
             .members
             .iter()
-            .any(|member| self.is_unreached(member, results))
-        {
+            .filter(|member| self.is_unreached(member, results))
+            .map(|member| member.id)
+            .collect();
+        if !unreached.is_empty() {
             // Without this answer, a member that only we cannot reach would pass for dead.
-            let peers = dialler.peers(preferred_voter).await.ok()?;
+            let peers = dialler.peers(preferred_voter, &unreached).await.ok()?;
             for member in &mut member_list.members {
-                member.reachable_by_peers =
-                    peers.contains(&member.id) && self.is_unreached(member, results);
+                member.reachable_by_peers = peers.contains(&member.id);
             }
         }
         if report.alarms.iter().any(|alarm| alarm.name == NOSPACE) {

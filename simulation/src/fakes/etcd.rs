@@ -175,9 +175,13 @@ impl MemberApi for FakeEtcdClient {
 
 #[async_trait]
 impl MetricsApi for FakeEtcdClient {
-    async fn peers(&self, endpoint: &Endpoint) -> Result<BTreeSet<u64>, EtcdError> {
+    async fn peers(
+        &self,
+        endpoint: &Endpoint,
+        among: &BTreeSet<u64>,
+    ) -> Result<BTreeSet<u64>, EtcdError> {
         member_request(Verb::Read, endpoint, |world, cluster, id| {
-            Ok(world.clusters[cluster].peers(id))
+            Ok(&world.clusters[cluster].peers(id) & among)
         })
     }
 

@@ -72,8 +72,12 @@ pub trait MemberApi: Send + Sync {
 /// What only a member's metrics tell.
 #[async_trait]
 pub trait MetricsApi: Send + Sync {
-    /// Returns the ids of the members that have a raft stream open with this one.
-    async fn peers(&self, member: &Endpoint) -> Result<BTreeSet<u64>, EtcdError>;
+    /// Returns those of the members `among` that are in touch with this one.
+    async fn peers(
+        &self,
+        member: &Endpoint,
+        among: &BTreeSet<u64>,
+    ) -> Result<BTreeSet<u64>, EtcdError>;
 
     /// Returns the member's quota, or etcd's default if it does not tell. Before 3.6 only its metrics have the quota.
     async fn quota(&self, member: &Endpoint) -> u64;
