@@ -287,11 +287,11 @@ impl Proposal {
     }
 }
 
-/// Stores an id in hexadecimal, since it does not fit the numbers of most JSON readers.
 fn is_among(hex_id: &str, ids: &BTreeSet<u64>) -> bool {
     u64::from_str_radix(hex_id, 16).is_ok_and(|id| ids.contains(&id))
 }
 
+/// Stores an id in hexadecimal, since it does not fit the numbers of most JSON readers.
 mod hex_id {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
