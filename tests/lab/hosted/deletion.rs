@@ -175,16 +175,20 @@ fn deleting_the_cluster_or_the_namespace_finishes() {
         wait_until("nothing is left", || namespace.part_uids().is_empty());
     }
     let namespace = TestNamespace::with_a_worker("hosted-namespace");
-    // Kubernetes deletes nothing else in a namespace until its pods are gone.
-    let pod = wait_for("etcd has its pod", || namespace.names("Pod").pop());
-    let pod = format!("pod/{pod}");
-    namespace.patch(&pod, json!({"metadata": {"finalizers": ["test/hold"]}}));
+    // Kubernetes deletes nothing else in a namespace until its pods are gone. This lab runs no
+    // StatefulSet controller, so the test brings a pod of its own.
+    namespace.apply(&[json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "held", "finalizers": ["test/hold"]},
+        "spec": {"containers": [{"name": "held", "image": "none"}]},
+    })]);
     run(
         "kubectl",
         &["delete", "namespace", &namespace.name, "--wait=false"],
     );
     namespace.wait_for_hosted_reason("Ready", "Deleting", "The namespace is being deleted");
-    namespace.patch(&pod, json!({"metadata": {"finalizers": null}}));
+    namespace.patch("pod/held", json!({"metadata": {"finalizers": null}}));
     run(
         "kubectl",
         &[
