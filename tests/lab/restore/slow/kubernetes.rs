@@ -120,7 +120,8 @@ fn a_new_cluster_starts_from_the_store_and_three_secrets() {
     namespace.apply(&objects);
     let old = namespace.wait_for_control_plane();
     namespace.workload_kubectl("create configmap a-saved");
-    let token = namespace.workload_kubectl("create token default");
+    namespace.workload_kubectl("create serviceaccount saved");
+    let token = namespace.workload_kubectl("create token saved");
     namespace.take_snapshot("saved", &Value::Null);
     let copy_secret = |name| {
         let secret = namespace.get("Secret", name);
