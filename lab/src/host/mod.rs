@@ -16,7 +16,7 @@ use crate::error::{Error, Result, WithPath};
 use crate::lab::Lab;
 use crate::network::{HOSTS, Slot};
 use crate::system::files;
-pub use network::{HostNetwork, IpFamily};
+pub use network::{HostNetwork, IpFamily, Zone};
 pub use node::EXTRA_IMAGE;
 
 const RECORD_FILE: &str = "host.json";
@@ -221,6 +221,7 @@ mod tests {
                 family: IpFamily::IPv4,
                 second_network: false,
                 translated: false,
+                zone: Zone::Public,
             },
             boot_at: SystemTime::UNIX_EPOCH,
         }

@@ -18,6 +18,28 @@ pub enum IpFamily {
     DualStack,
 }
 
+/// Where a host stands between the management cluster and the private hosts, which that cluster cannot reach.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Zone {
+    /// The host reaches every host, and everything reaches it.
+    #[default]
+    Public,
+    Private,
+    /// The host is the management cluster's node.
+    Management,
+}
+
+impl Zone {
+    /// Returns the set in `rules.nft` that holds the bridge ports of this zone's hosts.
+    fn port_set(self) -> Option<&'static str> {
+        match self {
+            Self::Public => None,
+            Self::Private => Some("private"),
+            Self::Management => Some("management"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostNetwork {
     /// The slot that identifies the host for life, and gives the host its first addresses.
@@ -27,6 +49,8 @@ pub struct HostNetwork {
     pub family: IpFamily,
     pub second_network: bool,
     pub translated: bool,
+    #[serde(default)]
+    pub zone: Zone,
 }
 
 impl HostNetwork {
@@ -75,6 +99,10 @@ impl HostNetwork {
     /// Gives the host a new namespace, so that a reboot forgets routes and rules as a real one does.
     pub fn connect(&self, lab: &Lab) -> Result<()> {
         self.delete_interfaces(lab)?;
+        // The ports join their zone before they exist, so that no packet slips through.
+        if let Some(set) = self.zone.port_set() {
+            lab.netns().nft(&self.port_set_script("add", set))?;
+        }
         let netns = self.netns(lab);
         netns.create()?;
         let interfaces = [
@@ -112,15 +140,19 @@ impl HostNetwork {
 
     pub fn remove(&self, lab: &Lab) -> Result<()> {
         self.disconnect(lab)?;
+        if let Some(set) = self.zone.port_set() {
+            lab.netns()
+                .nft(&deletion_script(|verb| self.port_set_script(verb, set)))?;
+        }
         self.set_isolated(lab, false)
     }
 
     /// Drops or passes the host's packets. The rule refers to the bridge ports by name, so it outlasts a reboot.
     pub fn set_isolated(&self, lab: &Lab, isolated: bool) -> Result<()> {
         let script = if isolated {
-            self.isolation_script("add")
+            self.port_set_script("add", "isolated")
         } else {
-            deletion_script(|verb| self.isolation_script(verb))
+            deletion_script(|verb| self.port_set_script(verb, "isolated"))
         };
         lab.netns().nft(&script)
     }
@@ -172,9 +204,9 @@ impl HostNetwork {
         )
     }
 
-    fn isolation_script(&self, verb: &str) -> String {
+    fn port_set_script(&self, verb: &str, set: &str) -> String {
         self.ports()
-            .map(|port| format!("{verb} element bridge lab isolated {{ \"{port}\" }}\n"))
+            .map(|port| format!("{verb} element bridge lab {set} {{ \"{port}\" }}\n"))
             .collect()
     }
 
@@ -205,6 +237,7 @@ mod tests {
             family,
             second_network,
             translated,
+            zone: Zone::Public,
         }
     }
 
@@ -252,7 +285,7 @@ mod tests {
 
     #[test]
     fn isolation_covers_both_networks() {
-        let script = host_network(IpFamily::IPv4, true, false).isolation_script("add");
+        let script = host_network(IpFamily::IPv4, true, false).port_set_script("add", "isolated");
         assert!(script.contains("h258e0") && script.contains("h258e1"));
     }
 }

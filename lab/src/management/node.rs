@@ -8,7 +8,7 @@ use super::control_plane::{self, DNS_ADDRESS, SERVICES};
 use super::{kubectl, pki};
 use crate::cache::MANAGEMENT_VERSION;
 use crate::error::{Error, Result};
-use crate::host::{Host, HostNetwork, HostRecord, IpFamily};
+use crate::host::{Host, HostNetwork, HostRecord, IpFamily, Zone};
 use crate::lab::Lab;
 use crate::network;
 use crate::system::command::Run;
@@ -94,6 +94,7 @@ fn record(lab: &Lab) -> Result<HostRecord> {
             family: IpFamily::IPv4,
             second_network: false,
             translated: false,
+            zone: Zone::Management,
         },
         boot_at: SystemTime::now(),
     })

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{image, kubectl};
 use crate::cache::NODE_VERSIONS;
 use crate::error::{Error, Result};
-use crate::host::{Host, HostNetwork, HostRecord, IpFamily};
+use crate::host::{Host, HostNetwork, HostRecord, IpFamily, Zone};
 use crate::lab::Lab;
 use crate::network::Slot;
 use crate::system::command::Run;
@@ -64,6 +64,7 @@ fn record(number: u8) -> HostRecord {
             family: IpFamily::IPv4,
             second_network: false,
             translated: false,
+            zone: Zone::Public,
         },
         boot_at: SystemTime::now(),
     }

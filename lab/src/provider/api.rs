@@ -32,6 +32,8 @@ pub struct LabClusterSpec {
     pub no_endpoint: Option<bool>,
     /// New hosts in these failure domains wait, unbooted and with no address, until the name is taken out.
     pub down_failure_domains: Option<Vec<String>>,
+    /// The management cluster reaches new hosts only through the API endpoint.
+    pub private_hosts: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

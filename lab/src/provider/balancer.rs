@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, JoinSet};
@@ -18,6 +19,9 @@ pub const API_PORT: u16 = 6443;
 
 /// How long an isolated host can hold up a connection before the next host is tried.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The mark on the endpoints' packets. `rules.nft` lets only marked packets of the lab's processes reach private hosts.
+const ENDPOINT_MARK: u32 = 2;
 
 /// Selects the control-plane hosts of one Cluster.
 pub struct Backends {
@@ -148,9 +152,7 @@ async fn balance(listener: TcpListener, backends: impl Fn() -> Result<Vec<Socket
 /// Forwards the connection to the first host that answers, which stands in for health checks.
 async fn forward(mut client: TcpStream, addresses: Vec<SocketAddr>) -> std::io::Result<()> {
     for address in addresses {
-        if let Ok(Ok(mut server)) =
-            tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await
-        {
+        if let Ok(Ok(mut server)) = tokio::time::timeout(CONNECT_TIMEOUT, connect(address)).await {
             client.set_nodelay(true)?;
             server.set_nodelay(true)?;
             return tokio::io::copy_bidirectional(&mut client, &mut server)
@@ -159,6 +161,18 @@ async fn forward(mut client: TcpStream, addresses: Vec<SocketAddr>) -> std::io::
         }
     }
     Ok(())
+}
+
+async fn connect(address: SocketAddr) -> std::io::Result<TcpStream> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    // Only root may set a mark, and only a packet that crosses a bridge needs one.
+    if !address.ip().is_loopback() {
+        SockRef::from(&socket).set_mark(ENDPOINT_MARK)?;
+    }
+    socket.connect(address).await
 }
 
 #[cfg(test)]

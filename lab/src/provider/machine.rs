@@ -9,14 +9,15 @@ use kube::runtime::controller::Action;
 use serde_json::json;
 
 use super::api::{
-    Address, Condition, Initialization, LabCluster, LabMachine, LabMachineSpec, LabMachineStatus,
+    Address, Condition, Initialization, LabCluster, LabClusterSpec, LabMachine, LabMachineSpec,
+    LabMachineStatus,
 };
 use super::capi::{self, CONTROL_PLANE_LABEL, Cluster, Machine};
 use super::{Context, blocking, moves, objects};
 use crate::builder;
 use crate::cache::NODE_VERSIONS;
 use crate::error::{Error, Result};
-use crate::host::{Host, HostNetwork, HostRecord};
+use crate::host::{Host, HostNetwork, HostRecord, Zone};
 use crate::network::Slot;
 use crate::system::command::Run;
 
@@ -108,9 +109,10 @@ async fn create_and_boot(
     let Some(machine) = machine else {
         return Ok(Progress::Blocked("WaitingForMachine"));
     };
-    if let Some(reason) = blocked_reason(object, &machine, context).await? {
-        return Ok(Progress::Blocked(reason));
-    }
+    let cluster = match admission(object, &machine, context).await? {
+        Admission::Blocked(reason) => return Ok(Progress::Blocked(reason)),
+        Admission::Admitted(cluster) => cluster,
+    };
     let Some(secret) = &machine.spec.bootstrap.data_secret_name else {
         return Ok(Progress::Blocked("WaitingForBootstrapData"));
     };
@@ -119,7 +121,7 @@ async fn create_and_boot(
         None if image_version(&machine).is_some() && !builder::request(&context.lab)? => {
             return Ok(Progress::Delayed("BuildingImage", POLL));
         }
-        None => create_host(object, &machine, secret, context).await?,
+        None => create_host(object, &machine, &cluster, secret, context).await?,
     };
     if let Ok(delay) = host.record.boot_at.duration_since(SystemTime::now()) {
         return Ok(Progress::Delayed("BootDelayed", delay));
@@ -162,21 +164,23 @@ fn image_version(machine: &Machine) -> Option<String> {
         .filter(|version| NODE_VERSIONS.contains(&version.as_str()))
 }
 
-/// Returns the reason why the Cluster or its LabCluster keeps this host from booting, if there is one.
-async fn blocked_reason(
-    object: &LabMachine,
-    machine: &Machine,
-    context: &Context,
-) -> Result<Option<&'static str>> {
+enum Admission {
+    Blocked(&'static str),
+    /// The host may boot, with these settings of its cluster.
+    Admitted(LabClusterSpec),
+}
+
+/// Returns whether the Cluster and its LabCluster let this host boot.
+async fn admission(object: &LabMachine, machine: &Machine, context: &Context) -> Result<Admission> {
     let client = &context.client;
     let cluster = objects::api_in_namespace_of::<Cluster>(client, object)
         .get_opt(&machine.spec.cluster_name)
         .await?;
     let Some(cluster) = cluster else {
-        return Ok(Some("WaitingForCluster"));
+        return Ok(Admission::Blocked("WaitingForCluster"));
     };
     if cluster.pauses(object) {
-        return Ok(Some("Paused"));
+        return Ok(Admission::Blocked("Paused"));
     }
     let Some(name) = cluster
         .spec
@@ -184,21 +188,21 @@ async fn blocked_reason(
         .as_ref()
         .and_then(|reference| reference.name_if_kind::<LabCluster>())
     else {
-        return Ok(None);
+        return Ok(Admission::Admitted(LabClusterSpec::default()));
     };
     let infrastructure = objects::api_in_namespace_of::<LabCluster>(client, object)
         .get_opt(name)
         .await?;
     let Some(infrastructure) = infrastructure.filter(is_provisioned) else {
-        return Ok(Some("WaitingForCluster"));
+        return Ok(Admission::Blocked("WaitingForCluster"));
     };
-    let down = infrastructure.spec.down_failure_domains.unwrap_or_default();
     if let Some(domain) = &machine.spec.failure_domain
+        && let Some(down) = &infrastructure.spec.down_failure_domains
         && down.contains(domain)
     {
-        return Ok(Some("FailureDomainDown"));
+        return Ok(Admission::Blocked("FailureDomainDown"));
     }
-    Ok(None)
+    Ok(Admission::Admitted(infrastructure.spec))
 }
 
 fn is_provisioned(cluster: &LabCluster) -> bool {
@@ -214,6 +218,7 @@ fn is_provisioned(cluster: &LabCluster) -> bool {
 async fn create_host(
     object: &LabMachine,
     machine: &Machine,
+    cluster: &LabClusterSpec,
     secret: &str,
     context: &Context,
 ) -> Result<Host> {
@@ -250,6 +255,10 @@ async fn create_host(
             family: spec.ip_family,
             second_network: spec.second_network.unwrap_or_default(),
             translated: spec.report_translated_address.unwrap_or_default(),
+            zone: match cluster.private_hosts {
+                Some(true) => Zone::Private,
+                _ => Zone::Public,
+            },
         },
         boot_at: SystemTime::now()
             + Duration::from_secs(spec.boot_delay_seconds.unwrap_or_default().into()),
