@@ -98,6 +98,7 @@ pub enum Reason {
     NoFreeHost,
     NoHealthyMember,
     NoKnownMember,
+    NoKubeadmFolder,
     NoMetrics,
     NoStore,
     NoSurvivor,

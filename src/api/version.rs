@@ -1,7 +1,11 @@
 //! etcd and Kubernetes versions, and which of them may join which.
 
+mod kubeadm;
+
 use std::fmt;
 use std::str::FromStr;
+
+pub use kubeadm::Kubeadm;
 
 /// The etcd version of a new cluster whose spec names none. Each cluster records its version, so
 /// changing this default changes no existing cluster.
@@ -9,6 +13,8 @@ pub const DEFAULT: &str = "3.6.17";
 
 const OLDEST_ACCEPTED_MINOR: u32 = 4;
 const OLDEST_TESTED_MINOR: u32 = 5;
+/// Each minor so far has needed a late patch of the one before, which only its upgrade guide names.
+const NEWEST_TESTED_MINOR: u32 = 7;
 
 /// For each minor, the first patch release from which etcd's upgrade guides allow the next minor.
 const UPGRADABLE_PATCHES: [(u32, u32); 2] = [(5, 32), (6, 11)];
@@ -60,8 +66,17 @@ impl EtcdVersion {
         self.minor
     }
 
-    pub fn is_tested(&self) -> bool {
-        self.minor >= OLDEST_TESTED_MINOR
+    /// Returns a warning, if Quorate has not been run with this minor.
+    pub fn untested(&self) -> Option<String> {
+        let warning = format!(
+            "etcd {self} is untested; Quorate is tested with 3.{OLDEST_TESTED_MINOR} to 3.{NEWEST_TESTED_MINOR}."
+        );
+        if self.minor > NEWEST_TESTED_MINOR {
+            return Some(format!(
+                "{warning} An upgrade cannot be undone, and Quorate does not know which patch release must precede this one."
+            ));
+        }
+        (self.minor < OLDEST_TESTED_MINOR).then_some(warning)
     }
 
     /// Checks that a member of this version may join a cluster whose members run these versions.
@@ -154,6 +169,17 @@ impl KubernetesVersion {
         })
     }
 
+    /// Returns a warning, if this minor is newer than any that Quorate has been run with.
+    pub fn untested(&self) -> Option<String> {
+        let newest = kubeadm::NEWEST_MINOR;
+        (self.minor > newest).then(|| {
+            format!(
+                "Kubernetes {self} is untested; Quorate is tested up to v1.{newest}, and uses that version's CoreDNS \
+                 unless spec.addons.coreDNS.imageTag is set."
+            )
+        })
+    }
+
     /// Checks that a control plane of this version may run beside, or after, one of version
     /// `running`.
     pub fn may_follow(&self, running: &Self) -> Result<(), String> {
@@ -213,7 +239,17 @@ mod tests {
         let eks = version("v3.5.16-eks-1-31-7");
         assert_eq!(eks.number(), "3.5.16");
         assert_eq!(eks.to_string(), "3.5.16-eks-1-31-7");
-        assert!(version(DEFAULT).is_tested() && !version("3.4.9").is_tested());
+    }
+
+    #[test]
+    fn versions_beyond_either_end_of_the_tested_ones_get_a_warning() {
+        let warns = |text| version(text).untested().is_some();
+        assert_eq!(
+            ["3.4.9", "3.5.0", DEFAULT, "3.7.99", "3.8.0"].map(warns),
+            [true, false, false, false, true]
+        );
+        let warns = |text| KubernetesVersion::parse(text).unwrap().untested().is_some();
+        assert_eq!(["v1.37.99", "v1.38.0-rc.0"].map(warns), [false, true]);
     }
 
     #[test]

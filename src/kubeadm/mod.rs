@@ -1,5 +1,4 @@
-//! The documents that kubeadm and kubectl read. Hosts and the workload cluster get the same ones.
-//! No I/O.
+//! The documents that kubeadm and kubectl read, on hosts and in the workload cluster. No I/O.
 
 mod network;
 pub mod node;
@@ -36,8 +35,15 @@ impl Config {
             .unwrap_or("registry.k8s.io")
     }
 
-    /// Returns the ClusterConfiguration. To kubeadm every etcd is external, even a stacked one.
+    /// Returns a host's ClusterConfiguration. Quorate installs the add-ons, so kubeadm's preflight must not insist on
+    /// the images that kubeadm would have chosen for them.
     pub fn cluster_configuration(&self) -> Value {
+        let no_addons = json!({"dns": {"disabled": true}, "proxy": {"disabled": true}});
+        overlay(self.published_cluster_configuration(), no_addons)
+    }
+
+    /// Returns the ClusterConfiguration in `kubeadm-config`. To kubeadm every etcd is external, even a stacked one.
+    pub fn published_cluster_configuration(&self) -> Value {
         let network = &self.network;
         let mut user = self.cluster.clone();
         let days = user.certificate_validity_period_days.take();
@@ -83,7 +89,12 @@ impl Config {
 
     /// Returns the KubeletConfiguration. kubeadm adds its other defaults on each host.
     pub fn kubelet_configuration(&self) -> Value {
-        let defaults = json!({
+        overlay(self.kubelet_defaults(), json!(self.kubelet))
+    }
+
+    /// Returns the KubeletConfiguration of a spec that sets nothing.
+    pub fn kubelet_defaults(&self) -> Value {
+        json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
             "authentication": {"x509": {"clientCAFile": format!("{PKI}/ca.crt")}},
@@ -92,8 +103,7 @@ impl Config {
             "clusterDomain": self.network.domain,
             "rotateCertificates": true,
             "staticPodPath": "/etc/kubernetes/manifests",
-        });
-        overlay(defaults, json!(self.kubelet))
+        })
     }
 }
 

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::execute::Operation;
 use super::external_etcd::EtcdTopology;
 use super::observe::{self, Observed};
-use super::validation::{self, COMPONENTS, ValidatedSpec};
-use super::{Memory, dedicated, nodes, origin, owning_cluster, plan, status};
+use super::validation::{COMPONENTS, ValidatedSpec};
+use super::{Memory, caveats, dedicated, nodes, origin, owning_cluster, plan, status};
 use crate::api::capi::{Cluster, Machine};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
@@ -61,7 +61,7 @@ async fn assess(
         &observed.group,
         conditions,
         &reported.conditions,
-        validation::caveats(object),
+        caveats::caveats(object),
         now,
     );
     if let Ok(Some(start)) = &mut assessment.start {

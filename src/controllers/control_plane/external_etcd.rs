@@ -16,6 +16,7 @@ use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::{host_of, is_host_name};
 use crate::api::reason::Reason;
+use crate::api::version::EtcdVersion;
 use crate::engine::Secrets;
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
@@ -86,6 +87,14 @@ pub struct ExternalEtcd {
 }
 
 impl ExternalEtcd {
+    /// Returns the lowest version that a member reports.
+    pub fn oldest_version(&self) -> Option<EtcdVersion> {
+        let members = self.status.members.iter();
+        members
+            .filter_map(|member| member.version.as_ref()?.parse().ok())
+            .min()
+    }
+
     /// Assesses an EtcdadmCluster, which must be the control plane's own if it is `dedicated`.
     /// Its CA and a client certificate are required beside the Secrets in `needed`.
     pub fn of_cluster(

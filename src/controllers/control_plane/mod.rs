@@ -1,5 +1,6 @@
 //! The controller of QuorateControlPlanes, each of which is a Kubernetes control plane on Machines.
 
+mod caveats;
 pub mod dedicated;
 mod execute;
 #[cfg(feature = "program")]
@@ -41,12 +42,12 @@ use crate::engine::membership::Planner;
 use crate::machines::Machines;
 use crate::members::Executor;
 use crate::objects::{Handle, Namespace, Owner};
+pub use caveats::untested;
 use execute::Operation;
 use external_etcd::EtcdTopology;
 pub use memory::Memory;
 use observe::Observed;
 use plan::Plan;
-pub use validation::untested;
 
 /// One pass over a QuorateControlPlane.
 pub struct Pass<'a> {

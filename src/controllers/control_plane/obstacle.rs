@@ -60,6 +60,9 @@ impl Observed {
         {
             return Some(Obstacle::Fault(error.to_string()));
         }
+        if let Some(why) = self.etcd_too_old() {
+            return Some(Obstacle::Fault(why));
+        }
         // New hosts would fail as the present ones do.
         let etcd_answers = self
             .external_etcd
@@ -72,5 +75,12 @@ impl Observed {
             return Some(Obstacle::Fault("neither the API nor etcd answers".into()));
         }
         None
+    }
+
+    /// Says so if a member on other hosts is too old for a new host's kubeadm.
+    fn etcd_too_old(&self) -> Option<String> {
+        let oldest = self.external_etcd.oldest_version()?;
+        let problem = self.validated.as_ref().ok()?.check_etcd(&oldest).err()?;
+        Some(format!("{problem}; upgrade etcd first"))
     }
 }

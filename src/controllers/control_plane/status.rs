@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use super::execute::Operation;
 use super::observe::Observed;
 use super::plan::Plan;
-use super::{hosts, keys, nodes, validation};
+use super::{caveats, hosts, keys, nodes};
 use crate::api::condition::Condition;
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions};
@@ -188,7 +188,7 @@ pub fn status(
     );
     etcd_status::set_maintenance_conditions(observed.etcd(), &mut conditions, now);
     conditions.set("SpecValid", invalid);
-    conditions.set(SPEC_SUPPORTED, validation::caveats(object));
+    conditions.set(SPEC_SUPPORTED, caveats::caveats(object));
     conditions.set_paused(false);
     status
 }

@@ -6,14 +6,12 @@ use kube::ResourceExt;
 use super::external_etcd::EtcdTopology;
 use super::origin::{Build, Origin};
 use crate::api::capi::ContractRef;
-use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::kubeadm::Phase;
 use crate::api::names;
 use crate::api::policy::ReadinessGate;
-use crate::api::reason::Reason;
 use crate::api::settings::SpecError;
-use crate::api::version::KubernetesVersion;
+use crate::api::version::{EtcdVersion, KubernetesVersion};
 use crate::engine::membership::Timeouts;
 use crate::machines::inheritance::PropagatedFields;
 use crate::members::machines::Policy;
@@ -21,7 +19,8 @@ use crate::members::machines::metadata::MEMBER_CONDITION;
 use crate::workload::addons::Addon;
 
 pub const TEMPLATE_FIELD: &str = "spec.machineTemplate.spec.infrastructureRef";
-const NEWEST_TESTED_MINOR: u32 = 34;
+const DEDICATED_VERSION_FIELD: &str =
+    "spec.etcd.dedicated.etcdadmConfigSpec.cloudInitConfig.version";
 
 /// Each component's static pod, and the Machine's condition for it. The names are KubeadmControlPlane's.
 pub const COMPONENTS: [(&str, &str); 3] = [
@@ -85,7 +84,7 @@ impl ValidatedSpec {
         )?;
 
         let version = KubernetesVersion::parse(&spec.version);
-        Ok(Self {
+        let validated = Self {
             version: version.ok_or_else(|| {
                 SpecError::new("spec.version", "must be a version such as v1.34.3")
             })?,
@@ -98,8 +97,50 @@ impl ValidatedSpec {
             addons: addons(object),
             origin,
             build,
-        })
+        };
+        if let Some(stacked) = &validated.build.etcd {
+            validated
+                .check_etcd(&stacked.version)
+                .map_err(|problem| SpecError::new("spec.etcd.stacked.version", problem))?;
+        }
+        if let Some(dedicated) = dedicated_etcd_version(object) {
+            validated
+                .check_etcd(&dedicated)
+                .map_err(|problem| SpecError::new(DEDICATED_VERSION_FIELD, problem))?;
+        }
+        Ok(validated)
     }
+
+    /// Checks that a new host's preflight would pass with this etcd.
+    pub fn check_etcd(&self, etcd: &EtcdVersion) -> Result<(), String> {
+        let node = &self.build.node;
+        let ignored = &node.init.node_registration.ignore_preflight_errors;
+        let is_ignored = ["all", "externaletcdversion"]
+            .iter()
+            .any(|check| ignored.iter().any(|name| name.eq_ignore_ascii_case(check)));
+        if is_ignored || !node.preflight {
+            return Ok(());
+        }
+        self.version.accepts(etcd)
+    }
+}
+
+/// Returns the version that the spec names for dedicated etcd. The EtcdadmCluster reports a malformed one.
+pub fn dedicated_etcd_version(object: &QuorateControlPlane) -> Option<EtcdVersion> {
+    let config = object
+        .spec
+        .etcd
+        .dedicated
+        .as_ref()?
+        .etcdadm_config_spec
+        .as_ref()?;
+    config
+        .cloud_init_config
+        .as_ref()?
+        .version
+        .as_ref()?
+        .parse()
+        .ok()
 }
 
 fn template(reference: &ContractRef) -> Result<ContractRef, SpecError> {
@@ -205,32 +246,44 @@ pub fn policy(
     }
 }
 
-/// What is accepted, but that the user should know about.
-pub fn caveats(object: &QuorateControlPlane) -> Option<Cause> {
-    let mut caveats = Vec::from_iter(untested(&object.spec.version));
-    if !object
-        .spec
-        .kubeadm_config_spec
-        .join_configuration
-        .is_empty()
-    {
-        let message = "spec.kubeadmConfigSpec.joinConfiguration is unused: every host takes initConfiguration.";
-        caveats.push((Reason::UnusedFields, message.into()));
-    }
-    let (reasons, sentences): (Vec<_>, Vec<_>) = caveats.into_iter().unzip();
-    reasons
-        .first()
-        .map(|reason| Cause::new(Severity::Warning, *reason, sentences.join(" ")))
-}
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
 
-/// A reason and a message, if the version is newer than any that we have run.
-pub fn untested(version: &str) -> Option<(Reason, String)> {
-    let version =
-        KubernetesVersion::parse(version).filter(|version| version.minor > NEWEST_TESTED_MINOR)?;
-    Some((
-        Reason::UntestedVersion,
-        format!(
-            "Kubernetes {version} is untested; Quorate is tested up to v1.{NEWEST_TESTED_MINOR}."
-        ),
-    ))
+    use super::*;
+    use crate::kubeadm::overlay;
+
+    /// Returns what is wrong with a spec for v1.36, in a cluster whose etcd runs 3.5.21.
+    fn mistake(spec: Value) -> Option<String> {
+        let template = json!({"apiGroup": "a.example", "kind": "ATemplate", "name": "a"});
+        let base = json!({"version": "v1.36.8", "machineTemplate": {"spec": {"infrastructureRef": template}}});
+        let mut object =
+            QuorateControlPlane::new("a", serde_json::from_value(overlay(base, spec)).unwrap());
+        object.metadata.namespace = Some("a".into());
+        Some(ValidatedSpec::new(&object, "3.5.21").err()?.to_string())
+    }
+
+    #[test]
+    fn an_etcd_that_kubeadm_would_refuse_is_refused_at_once() {
+        let problem = "kubeadm v1.36.8 needs etcd 3.5.24 or later, not 3.5.21";
+        assert_eq!(
+            mistake(json!({})),
+            Some(format!("spec.etcd.stacked.version: {problem}"))
+        );
+        let dedicated = json!({"etcdadmConfigSpec": {"cloudInitConfig": {"version": "3.5.21"}}});
+        assert_eq!(
+            mistake(json!({"etcd": {"dedicated": dedicated}})),
+            Some(format!("{DEDICATED_VERSION_FIELD}: {problem}"))
+        );
+
+        let init = |init| json!({"kubeadmConfigSpec": {"initConfiguration": init}});
+        for spec in [
+            json!({"version": "v1.33.4"}),
+            json!({"etcd": {"stacked": {"version": "3.5.24"}}}),
+            init(json!({"skipPhases": ["preflight"]})),
+            init(json!({"nodeRegistration": {"ignorePreflightErrors": ["ExternalEtcdVersion"]}})),
+        ] {
+            assert_eq!(mistake(spec), None);
+        }
+    }
 }

@@ -142,10 +142,8 @@ pub fn caveats(object: &EtcdadmCluster, validated: Option<&ValidatedSpec>) -> Op
         .collect();
     let mut caveats = Vec::new();
     if let Some(validated) = validated
-        && !validated.settings.version.is_tested()
+        && let Some(message) = validated.settings.version.untested()
     {
-        let version = &validated.settings.version;
-        let message = format!("etcd {version} is untested; Quorate is tested with 3.5 and later.");
         caveats.push((Reason::UntestedVersion, message));
     }
     if !unused.is_empty() {

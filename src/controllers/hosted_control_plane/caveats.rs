@@ -8,6 +8,7 @@ use crate::api::condition::Cause;
 use crate::api::condition::Severity::Warning;
 use crate::api::hosted::QuorateHostedControlPlaneSpec as Spec;
 use crate::api::reason::Reason;
+use crate::api::version::EtcdVersion;
 use crate::controllers::control_plane::untested;
 use crate::hosted::ManagementCluster;
 
@@ -95,10 +96,15 @@ pub fn caveats(observed: &Observed) -> Option<Cause> {
         HostedEtcd::Pods(pods) => pods.small_volume(),
         HostedEtcd::External(_) => None,
     };
+    let etcd = observed
+        .etcd
+        .pods()
+        .and_then(|pods| pods.etcd.wanted_version.as_ref());
     // An event is published only when the first reason changes, so the endpoint's Node comes first.
     let all = [
         node,
-        untested(&spec.version),
+        untested(&spec.version, etcd),
+        old_etcd(observed, etcd),
         unused_fields(spec),
         exposure.and_then(differing_endpoint),
         unresolved_endpoint(observed),
@@ -109,6 +115,19 @@ pub fn caveats(observed: &Observed) -> Option<Cause> {
     reasons
         .first()
         .map(|reason| Cause::new(Warning, *reason, sentences.join(" ")))
+}
+
+/// Warns of an etcd that is older than Kubernetes supports. No kubeadm runs here, so nothing refuses it.
+fn old_etcd(observed: &Observed, wanted: Option<&EtcdVersion>) -> Option<(Reason, String)> {
+    let etcd = match &observed.etcd {
+        HostedEtcd::Pods(_) => wanted?.clone(),
+        HostedEtcd::External(etcd) => etcd.oldest_version()?,
+    };
+    let kubernetes = observed.validated.version.as_ref()?;
+    let lowest = kubernetes.kubeadm().lowest_etcd;
+    let message =
+        format!("Kubernetes {kubernetes} supports etcd from {lowest} on; upgrade etcd {etcd}.");
+    (etcd < lowest).then_some((Reason::UntestedVersion, message))
 }
 
 /// Warns of an endpoint that is one management Node's address. `recorded` is the address that a Node was last seen to have.

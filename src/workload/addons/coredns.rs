@@ -7,14 +7,6 @@ use crate::api::control_plane::addons::CoreDns;
 use crate::api::non_blank;
 use crate::kubeadm::Config;
 
-/// The tag that kubeadm has from each minor of Kubernetes on. Node images hold that one, and mirrors are filled from it.
-const TAGS: [(u32, &str); 4] = [
-    (0, "v1.11.3"),
-    (33, "v1.12.0"),
-    (34, "v1.12.1"),
-    (35, "v1.13.1"),
-];
-
 pub fn objects(config: &Config, settings: &CoreDns) -> Vec<AddonObject> {
     let labels = json!({"k8s-app": "kube-dns"});
     let ports = [
@@ -103,11 +95,7 @@ fn image(config: &Config, settings: &CoreDns) -> String {
     } else {
         ""
     };
-    let default_tag = TAGS
-        .iter()
-        .rfind(|(since, _)| *since <= config.version.minor)
-        .unwrap_or(&TAGS[0])
-        .1;
+    let default_tag = config.version.kubeadm().core_dns;
     format!(
         "{repository}{folder}/coredns:{}",
         non_blank(&settings.image_tag).unwrap_or(default_tag)

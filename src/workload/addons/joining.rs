@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{AddonObject, SYSTEM, binding, config_map, role};
+use super::{AddonObject, EditableDocument, SYSTEM, binding, config_map, role};
 use crate::kubeadm::{self, Config, yaml};
 
 const PUBLIC: Option<&str> = Some("kube-public");
@@ -15,30 +15,30 @@ pub fn objects(config: &Config, ca: &str) -> Result<Vec<AddonObject>, yaml::Erro
     let cluster_info = json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": kubeadm::server(&config.network, ca)}]});
 
     let mut objects = Vec::new();
-    let documents = [
+    let kubelet = EditableDocument {
+        key: "kubelet",
+        defaults: config.kubelet_defaults(),
+        spec: json!(config.kubelet),
+    };
+    let cluster = yaml::to_text(&config.published_cluster_configuration())?;
+    let config_maps = [
         (
-            PUBLIC,
-            "cluster-info",
-            "kubeconfig",
-            cluster_info,
+            config_map(PUBLIC, "cluster-info")
+                .kept(json!({"data": {"kubeconfig": yaml::to_text(&cluster_info)?}})),
             "kubeadm:bootstrap-signer-clusterinfo",
         ),
         (
-            SYSTEM,
-            "kubeadm-config",
-            "ClusterConfiguration",
-            config.cluster_configuration(),
+            config_map(SYSTEM, "kubeadm-config")
+                .kept(json!({"data": {"ClusterConfiguration": cluster}})),
             "kubeadm:nodes-kubeadm-config",
         ),
         (
-            SYSTEM,
-            "kubelet-config",
-            "kubelet",
-            config.kubelet_configuration(),
+            config_map(SYSTEM, "kubelet-config").with_editable(kubelet)?,
             "kubeadm:kubelet-config",
         ),
     ];
-    for (namespace, name, key, document, reader) in documents {
+    for (config_map, reader) in config_maps {
+        let (namespace, name) = (config_map.namespace, config_map.name);
         let rule = json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [name], "verbs": ["get"]});
         let readers = if namespace == PUBLIC {
             &subject("User", "system:anonymous")[..]
@@ -46,7 +46,7 @@ pub fn objects(config: &Config, ca: &str) -> Result<Vec<AddonObject>, yaml::Erro
             &both
         };
         objects.extend([
-            config_map(namespace, name).kept(json!({"data": {key: yaml::to_text(&document)?}})),
+            config_map,
             role(namespace, reader, json!([rule])),
             binding(namespace, reader, reader, readers),
         ]);

@@ -3,9 +3,9 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::json;
 
-use super::{AddonObject, SYSTEM, account, config_map};
+use super::{AddonObject, EditableDocument, SYSTEM, account, config_map};
 use crate::api::control_plane::Document;
-use crate::kubeadm::{Config, overlay, yaml};
+use crate::kubeadm::{Config, yaml};
 
 const NAME: &str = "kube-proxy";
 const FOLDER: &str = "/var/lib/kube-proxy";
@@ -19,6 +19,7 @@ pub fn objects(config: &Config, user: &Document) -> Result<Vec<AddonObject>, yam
         "kind": "KubeProxyConfiguration",
         "clientConnection": {"kubeconfig": format!("{FOLDER}/kubeconfig.conf")},
         "clusterCIDR": config.network.pod_subnets(),
+        "mode": config.version.kubeadm().kube_proxy_mode,
     });
     // The Service of the API server works only once kube-proxy does.
     let kubeconfig = json!({
@@ -29,12 +30,17 @@ pub fn objects(config: &Config, user: &Document) -> Result<Vec<AddonObject>, yam
         "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME}}],
         "current-context": NAME,
     });
-    let configuration = overlay(defaults, json!(user));
+    let document = EditableDocument {
+        key: "config.conf",
+        defaults,
+        spec: json!(user),
+    };
+    let configuration = document.unedited();
     let checksum = hex::encode(digest(
         &SHA256,
         format!("{configuration}{kubeconfig}").as_bytes(),
     ));
-    let data = json!({"config.conf": yaml::to_text(&configuration)?, "kubeconfig.conf": yaml::to_text(&kubeconfig)?});
+    let data = json!({"kubeconfig.conf": yaml::to_text(&kubeconfig)?});
 
     let labels = json!({"k8s-app": NAME});
     let image = format!(
@@ -73,7 +79,7 @@ pub fn objects(config: &Config, user: &Document) -> Result<Vec<AddonObject>, yam
 
     let mut objects = Vec::from(account(NAME, "kubeadm:node-proxier", "system:node-proxier"));
     objects.extend([
-        config_map(SYSTEM, NAME).kept(json!({"metadata": {"labels": {"app": NAME}}, "data": data})),
+        config_map(SYSTEM, NAME).kept(json!({"metadata": {"labels": {"app": NAME}}, "data": data})).with_editable(document)?,
         AddonObject::new("apps/v1", "DaemonSet", SYSTEM, NAME)
             .kept(json!({"spec": {"template": template(json!({"containers": [{"name": NAME, "image": image}]}))}}))
             .initially(initial),

@@ -1,6 +1,7 @@
 //! The objects that `kubeadm init` would leave in a cluster, under the names that its tools know. No I/O.
 
 mod coredns;
+mod editable;
 mod hosting;
 mod joining;
 mod kube_proxy;
@@ -14,6 +15,7 @@ use crate::api::control_plane::Document;
 use crate::api::control_plane::addons::CoreDns;
 use crate::kubeadm::{Config, overlay, yaml};
 
+use editable::EditableDocument;
 pub use hosting::{KONNECTIVITY_AGENT, KONNECTIVITY_SERVER};
 
 const SYSTEM: Option<&str> = Some("kube-system");
@@ -75,6 +77,8 @@ pub struct AddonObject {
     initial: Value,
     /// The fields that Quorate enforces, as a strategic merge patch.
     pub kept: Value,
+    /// The document in a ConfigMap that others may edit too. `kept` has it as it is without their edits.
+    editable: Option<EditableDocument>,
 }
 
 impl AddonObject {
@@ -91,6 +95,7 @@ impl AddonObject {
             name,
             initial: json!({}),
             kept: json!({}),
+            editable: None,
         }
     }
 
@@ -106,13 +111,36 @@ impl AddonObject {
         Self { initial, ..self }
     }
 
+    fn with_editable(self, document: EditableDocument) -> Result<Self, yaml::Error> {
+        let kept = overlay(self.kept.clone(), document.initial()?);
+        Ok(Self {
+            editable: Some(document),
+            ..self.kept(kept)
+        })
+    }
+
     pub fn object(&self) -> Value {
         let identity = json!({"apiVersion": self.api_version, "kind": self.kind, "metadata": {"name": self.name}});
         overlay(self.initial.clone(), identity)
     }
 
     pub fn is_met_by(&self, live: &Value) -> bool {
-        contains(live, &self.kept)
+        contains(live, &self.patch_for(live))
+    }
+
+    /// Returns the strategic merge patch that makes the live object as it should be.
+    pub fn patch_for(&self, live: &Value) -> Value {
+        // The same values have been read from YAML or written as YAML before, so they can be written again.
+        let Some(Ok(merged)) = self
+            .editable
+            .as_ref()
+            .map(|document| document.merged_into(live))
+        else {
+            return self.kept.clone();
+        };
+        // Without the version, the patch would undo an edit that was made since the read.
+        let version = json!({"metadata": {"resourceVersion": live["metadata"]["resourceVersion"]}});
+        overlay(overlay(self.kept.clone(), merged), version)
     }
 }
 

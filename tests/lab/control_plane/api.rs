@@ -173,3 +173,18 @@ fn a_cluster_class_gets_machines_or_an_etcd_of_its_own() {
     namespace.kubectl(&["delete", "clusters", "--all", "--timeout=300s"]);
     assert!(namespace.names("EtcdadmCluster").is_empty() && namespace.names("Machine").is_empty());
 }
+
+#[test]
+fn no_machine_is_created_for_an_etcd_that_its_kubeadm_would_refuse() {
+    let namespace = TestNamespace::new("old-etcd");
+    let etcd = |version| json!({"version": "v1.34.3", "etcd": {"stacked": {"version": version}}});
+    namespace.apply(&hostless(etcd("3.5.23")));
+    namespace.wait_for_control_plane_reason(
+        "SpecValid",
+        "InvalidSpec",
+        "spec.etcd.stacked.version: kubeadm v1.34.3 needs etcd 3.5.24 or later",
+    );
+    assert!(namespace.names("Machine").is_empty());
+    namespace.patch_control_plane_spec(etcd("3.5.24"));
+    namespace.wait_for_machines(3);
+}

@@ -4,6 +4,7 @@ mod api;
 mod slow {
     mod edits;
     mod elsewhere;
+    mod kubeadm_habits;
     mod newcomers;
     mod settings;
     mod stacked;
