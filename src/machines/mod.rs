@@ -2,6 +2,8 @@
 
 mod creation;
 pub mod inheritance;
+mod metal3;
+mod problem;
 pub mod provider;
 
 use futures::future::try_join_all;
@@ -10,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
-use crate::api::capi::{self, ContractRef, Machine};
+use crate::api::capi::{self, ContractRef, Machine, MachineAddress};
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
 use crate::api::network::Addresses;
@@ -55,6 +57,8 @@ pub struct MachineObjects {
     pub machine: Machine,
     bootstrap: Option<BootstrapData>,
     pub infrastructure: Result<ProviderObject, ProviderError>,
+    /// The addresses that the provider gives the host and does not report.
+    unreported_addresses: Vec<MachineAddress>,
 }
 
 impl MachineObjects {
@@ -89,7 +93,18 @@ impl MachineObjects {
             reported = serde_json::from_value(found.object.data["status"]["addresses"].clone())
                 .unwrap_or_default();
         }
-        Addresses::of(&reported)
+        Addresses::of(&[&self.unreported_addresses[..], &reported].concat())
+    }
+
+    /// Adds to a host's `problem` what its provider says is wrong, if the provider says anything.
+    pub fn with_provider_problem(&self, problem: String) -> String {
+        if let Ok(found) = &self.infrastructure
+            && let Some(reported) = problem::reported(&found.object.data["status"])
+        {
+            format!("{problem}; its {} reports {reported}", found.resource.kind)
+        } else {
+            problem
+        }
     }
 
     /// Returns whether the infrastructure machine is known to be cloned from another template.
@@ -145,10 +160,15 @@ impl Machines<'_> {
                     .providers
                     .look_up(self.namespace, &machine.spec.infrastructure_ref)
                     .await?;
+                let unreported_addresses = match &infrastructure {
+                    Ok(found) => metal3::static_addresses(self.namespace, found).await?,
+                    Err(_) => Vec::new(),
+                };
                 Ok(MachineObjects {
                     machine,
                     bootstrap,
                     infrastructure,
+                    unreported_addresses,
                 })
             }
         }))

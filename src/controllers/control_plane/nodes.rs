@@ -193,15 +193,14 @@ fn health_without_node(
     listed: Option<&Result<NodeList, WorkloadError>>,
 ) -> ControlPlaneHealth {
     let known = known_name(&state.parts.machine).is_some();
+    let absent = |problem| ControlPlaneHealth::Absent(state.parts.with_provider_problem(problem));
     match listed {
         Some(Ok(_)) if known => ControlPlaneHealth::Dead("its Node is gone".into()),
         Some(Err(error)) if known => ControlPlaneHealth::Unknown(error.to_string()),
         None if known => ControlPlaneHealth::Unknown("the API cannot be asked".into()),
-        _ if state.addresses.ips.is_empty() => ControlPlaneHealth::Absent(state.why_no_address()),
-        Some(Err(error)) => ControlPlaneHealth::Absent(error.to_string()),
-        _ => ControlPlaneHealth::Absent(
-            "it is not a Node yet; see journalctl -u quorate-enrol on it".into(),
-        ),
+        _ if state.addresses.ips.is_empty() => absent(state.why_no_address()),
+        Some(Err(error)) => absent(error.to_string()),
+        _ => absent("it is not a Node yet; see journalctl -u quorate-enrol on it".into()),
     }
 }
 
