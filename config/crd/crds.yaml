@@ -3842,7 +3842,10 @@ spec:
                             type: object
                         type: object
                       remediation:
-                        description: The timeouts after which a failed etcd Machine is replaced.
+                        description: >-
+                          The timeouts after which a failed etcd Machine is replaced. If the etcd
+                          Machines use the control plane's template, each timeout defaults to the control plane's
+                          where that is longer.
                         properties:
                           startupTimeoutSeconds:
                             description: >-
@@ -5897,7 +5900,10 @@ spec:
                                     type: object
                                 type: object
                               remediation:
-                                description: The timeouts after which a failed etcd Machine is replaced.
+                                description: >-
+                                  The timeouts after which a failed etcd Machine is replaced. If the etcd
+                                  Machines use the control plane's template, each timeout defaults to the control plane's
+                                  where that is longer.
                                 properties:
                                   startupTimeoutSeconds:
                                     description: >-

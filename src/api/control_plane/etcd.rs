@@ -93,7 +93,8 @@ pub struct Dedicated {
     pub machine_template: Option<MachineTemplate>,
     /// Settings for rolling out new etcd Machines.
     pub rollout: Option<Rollout>,
-    /// The timeouts after which a failed etcd Machine is replaced.
+    /// The timeouts after which a failed etcd Machine is replaced. If the etcd Machines use the
+    /// control plane's template, each timeout defaults to the control plane's where that is longer.
     pub remediation: Option<Remediation>,
     /// Settings for the lifetime of new certificates and for rotating the CAs.
     pub certificates: Option<Certificates>,

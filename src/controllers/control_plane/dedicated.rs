@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::SignedDuration;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::execute::Operation;
 use super::external_etcd::{EtcdTopology, NOT_FOUND};
 use super::observe::Observed;
+use crate::api::control_plane::{self, etcd::Dedicated};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec, TemplateReference};
 use crate::api::names;
+use crate::api::policy::Remediation;
 use crate::engine::Action;
+use crate::engine::membership::Timeouts;
 use crate::objects::{self, Handle};
 
 /// Returns the action that creates the EtcdadmCluster, updates it or takes ownership of it.
@@ -60,7 +64,7 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
         etcdadm_config_spec: dedicated.etcdadm_config_spec.clone(),
         machine_template: dedicated.machine_template.clone(),
         rollout: dedicated.rollout.clone(),
-        remediation: dedicated.remediation.clone(),
+        remediation: remediation(dedicated, &observed.object.spec.remediation),
         certificates: dedicated.certificates.clone(),
         backup: observed.object.spec.backup.clone(),
     };
@@ -111,6 +115,31 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
     Some(Action::patch("Own", Handle::of(present), patch, description).widen())
 }
 
+/// Returns the etcd Machines' timeouts. Hosts from the control plane's own template take as long to
+/// start and to reboot as its hosts do, so they get at least as much time unless the spec says otherwise.
+fn remediation(
+    dedicated: &Dedicated,
+    control_plane: &control_plane::Remediation,
+) -> Option<Remediation> {
+    if dedicated.infrastructure_ref.is_some() {
+        return dedicated.remediation.clone();
+    }
+    let defaults = Timeouts::new(None, None);
+    let if_longer = |seconds: Option<i32>, default: Option<SignedDuration>| {
+        seconds.filter(|seconds| Some(SignedDuration::from_secs((*seconds).into())) > default)
+    };
+    let startup = if_longer(control_plane.startup_timeout_seconds, defaults.startup);
+    let unhealthy = if_longer(control_plane.unhealthy_timeout_seconds, defaults.unhealthy);
+    if startup.is_none() && unhealthy.is_none() {
+        return dedicated.remediation.clone();
+    }
+    let own = dedicated.remediation.clone().unwrap_or_default();
+    Some(Remediation {
+        startup_timeout_seconds: own.startup_timeout_seconds.or(startup),
+        unhealthy_timeout_seconds: own.unhealthy_timeout_seconds.or(unhealthy),
+    })
+}
+
 /// The merge patch that turns `old` into `new`.
 pub fn replacing(old: &Value, mut new: Value) -> Value {
     if let (Value::Object(old), Value::Object(fields)) = (old, &mut new) {
@@ -125,6 +154,31 @@ pub fn replacing(old: &Value, mut new: Value) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hosts_from_the_control_planes_template_get_its_longer_timeouts() {
+        let timeouts = |dedicated: Value, startup: i32, unhealthy: i32| {
+            let control_plane = control_plane::Remediation {
+                startup_timeout_seconds: Some(startup),
+                unhealthy_timeout_seconds: Some(unhealthy),
+            };
+            let dedicated = serde_json::from_value(dedicated).unwrap();
+            let found = remediation(&dedicated, &control_plane)?;
+            Some((
+                found.startup_timeout_seconds,
+                found.unhealthy_timeout_seconds,
+            ))
+        };
+        assert_eq!(
+            timeouts(json!({}), 3600, 1800),
+            Some((Some(3600), Some(1800)))
+        );
+        assert_eq!(timeouts(json!({}), 0, 10), None);
+        let own = json!({"remediation": {"unhealthyTimeoutSeconds": 60}});
+        assert_eq!(timeouts(own, 3600, 1800), Some((Some(3600), Some(60))));
+        let elsewhere = json!({"infrastructureRef": {"name": "etcd"}});
+        assert_eq!(timeouts(elsewhere, 3600, 1800), None);
+    }
 
     #[test]
     fn a_patch_takes_out_what_is_no_longer_wanted() {
