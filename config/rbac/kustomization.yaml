@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - service-account.yaml
   - role.yaml
+  - providers.yaml
   - leader-election.yaml
   - metrics-reader.yaml
   - kubeadm-bootstrap.yaml
