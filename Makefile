@@ -82,6 +82,7 @@ clippy: setup ## Run clippy on all code, tests included
 
 lint: build clippy ## Check formatting, clippy, shellcheck, types, the generated files and the parts of e2e
 	cargo fmt --all --check
+	test -z "$$("$$(go env GOROOT)"/bin/gofmt -l lab/tools | tee /dev/stderr)"
 	shellcheck .ci/run bootstrap/*.sh bootstrap/*/*.sh config/*.sh lab/*.sh lab/assets/*/*.sh
 	tsc --noEmit --allowJs --checkJs --strict --target es2022 src/page/page.js
 	mypy --strict --cache-dir /dev/null --command "$$(sed -n "/<<'PYTHON'/,/^PYTHON/{//!p}" bootstrap/pool/host.sh)"

@@ -80,6 +80,10 @@ pub enum Error {
     AddressesExhausted,
     #[error("cannot build the image for Kubernetes nodes (see logs/builder.log): {0}")]
     NodeImage(String),
+    #[error("no Machine is named {0:?}")]
+    NoSuchMachine(String),
+    #[error("the bare-metal operator needs {0}")]
+    BareMetalHostLacks(String),
     #[error("Secret {0} has no key `value`")]
     NoUserData(String),
     #[error("cannot listen on {address}: {source}")]

@@ -10,6 +10,7 @@ mod management;
 mod network;
 mod provider;
 mod settings;
+mod stand_in;
 mod system;
 
 use std::ffi::OsString;
@@ -25,6 +26,7 @@ use crate::lab::Lab;
 use crate::management::image::Image;
 use crate::management::quorate;
 use crate::settings::Settings;
+use crate::stand_in::guest::{self, Guest};
 
 /// Real hosts and real Cluster API on one Linux machine.
 #[derive(Parser)]
@@ -118,6 +120,15 @@ enum Action {
     /// Build the image for Kubernetes nodes when the provider asks. `up` starts it.
     #[command(hide = true)]
     Builder,
+    /// Play Metal3's bare-metal operator. `up --provider metal3` starts it.
+    #[command(hide = true)]
+    BareMetalOperator,
+    /// Boot the host that stdin describes, and print its address. The simulated vCenter runs this.
+    #[command(hide = true)]
+    BootGuest,
+    /// Remove a host that `boot-guest` made.
+    #[command(hide = true)]
+    RemoveGuest { id: String },
 }
 
 #[derive(Args)]
@@ -201,6 +212,13 @@ fn dispatch(cli: Cli) -> Result<()> {
             provider::run(lab, node)
         }
         Action::Builder => builder::run(&lab),
+        Action::BareMetalOperator => provider::run_daemon(stand_in::bare_metal::serve(lab)),
+        Action::BootGuest => {
+            let guest: Guest = serde_json::from_reader(std::io::stdin())?;
+            println!("{}", guest.boot(&lab)?);
+            Ok(())
+        }
+        Action::RemoveGuest { id } => guest::remove(&lab, &id),
     }
 }
 

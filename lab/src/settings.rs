@@ -35,6 +35,17 @@ pub struct Settings {
     /// The minor release of Cluster API.
     #[arg(long, value_enum, default_value_t)]
     pub capi: CapiVersion,
+    /// Also run this real infrastructure provider, against a simulator of its platform.
+    #[arg(long, value_enum, conflicts_with = "full")]
+    pub provider: Option<RealProvider>,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RealProvider {
+    Aws,
+    Metal3,
+    Vsphere,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +82,9 @@ impl Settings {
         if self.capi != wanted.capi {
             return Err(Error::SettingsDiffer("--capi"));
         }
+        if self.provider != wanted.provider {
+            return Err(Error::SettingsDiffer("--provider"));
+        }
         if self.without_quorate != wanted.without_quorate {
             return Err(Error::SettingsDiffer("--without-quorate"));
         }
@@ -102,6 +116,10 @@ mod tests {
         for other in [
             Settings {
                 capi: CapiVersion::V1_14,
+                ..plain
+            },
+            Settings {
+                provider: Some(RealProvider::Aws),
                 ..plain
             },
             Settings {

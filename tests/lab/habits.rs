@@ -70,6 +70,33 @@ mod slow {
         assert_eq!(namespace.wait_for_control_plane(), machines);
     }
 
+    /// Quorate keeps the host of a deleted Machine running, but cannot keep it behind the load balancer.
+    #[test]
+    fn the_only_host_is_replaced_though_the_endpoint_drops_it_when_its_machine_is_deleted() {
+        let namespace = TestNamespace::new("dropped");
+        let mut objects = control_plane_objects(json!({"replicas": 1}));
+        objects[2]["spec"]["template"]["spec"] = json!({"leaveEndpointWhenDeleted": true});
+        namespace.apply(&objects);
+        let first = namespace.wait_for_control_plane();
+        namespace.workload_kubectl("create configmap kept");
+
+        namespace.set_zones_down(ALL_ZONES);
+        namespace.kubectl(&["delete", "machine", &first[0], "--wait=false"]);
+        wait_until("the endpoint has no host", || {
+            namespace
+                .try_workload_kubectl("get --raw=/version")
+                .is_err()
+        });
+        namespace.exec(&first[0], "curl -fsk https://127.0.0.1:6443/readyz");
+
+        namespace.set_zones_down(&[]);
+        wait_until("the Machine is gone", || {
+            namespace.get("Machine", &first[0]).is_null()
+        });
+        assert!(are_all_new(&namespace.wait_for_control_plane(), &first));
+        namespace.workload_kubectl("get configmap kept");
+    }
+
     #[test]
     fn a_name_that_does_not_resolve_is_never_dialled_or_published() {
         let namespace = TestNamespace::new("unresolved");

@@ -16,17 +16,17 @@ const ETCD_MODULE: &str = "go.etcd.io/etcd/server/v3";
 const KONNECTIVITY_MODULE: &str = "sigs.k8s.io/apiserver-network-proxy";
 const ETCD_TOOLS: [&str; 3] = ["etcd-3.5", "etcd-3.6", "etcd-3.7"];
 pub const DEFAULT_ETCD: &str = "etcd-3.6";
-const BUILD: &str = "build -trimpath -buildvcs=false";
-const STRIP: &str = "-s -w";
+pub(super) const BUILD: &str = "build -trimpath -buildvcs=false";
+pub(super) const STRIP: &str = "-s -w";
 
 /// One folder of `lab/tools`. Its `go.mod` is the only place that names a version.
-struct Tool {
-    folder: PathBuf,
-    go_mod: String,
+pub(super) struct Tool {
+    pub(super) folder: PathBuf,
+    pub(super) go_mod: String,
 }
 
 impl Tool {
-    fn named(name: &str) -> Result<Self> {
+    pub(super) fn named(name: &str) -> Result<Self> {
         let folder = checkout().join("lab/tools").join(name);
         Ok(Self {
             go_mod: files::read(&folder.join("go.mod"))?,
@@ -44,7 +44,7 @@ impl Tool {
         go
     }
 
-    fn build(&self, package: &str, ldflags: &str, into: &Path) -> Result<()> {
+    pub(super) fn build(&self, package: &str, ldflags: &str, into: &Path) -> Result<()> {
         self.go()
             .args(BUILD.split(' '))
             .args(["-ldflags", ldflags, "-o"])
@@ -68,7 +68,7 @@ impl Tool {
         Err(Error::NotPinned(module.to_owned()))
     }
 
-    fn module_property(&self, module: &str, template: &str) -> Result<String> {
+    pub(super) fn module_property(&self, module: &str, template: &str) -> Result<String> {
         self.go()
             .args(["list", "-m", "-f", template, module])
             .capture_showing_stderr()

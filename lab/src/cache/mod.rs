@@ -5,6 +5,7 @@ mod image;
 mod kubernetes;
 mod node;
 mod previous_release;
+mod real_provider;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,6 +19,7 @@ use crate::system::files;
 pub use image::Image;
 pub use kubernetes::VERSION as MANAGEMENT_VERSION;
 pub use node::VERSIONS as NODE_VERSIONS;
+pub use real_provider::{BARE_METAL_HOST_CRD, moto, real_provider};
 
 /// The folders in the cache that every lab needs. Each path changes whenever its recipe does.
 pub struct Artifacts {

@@ -20,6 +20,8 @@ pub use network::{HostNetwork, IpFamily, Zone};
 pub use node::EXTRA_IMAGE;
 
 const RECORD_FILE: &str = "host.json";
+const NOCLOUD: &str = "disk/var/lib/cloud/seed/nocloud";
+const LEFT_ENDPOINT: &str = "left-endpoint";
 
 /// The settings of a host, fixed when the host is created. Only `readdress` changes them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -144,11 +146,25 @@ impl Host {
             "provider_id": host.record.provider_id(),
             "failure_domain": host.record.failure_domain.as_deref().unwrap_or_default(),
         });
-        let nocloud = host.path("disk/var/lib/cloud/seed/nocloud");
-        files::write(&nocloud.join("meta-data"), meta_data.to_string())?;
-        files::write_secret(&nocloud.join("user-data"), user_data)?;
+        host.write_meta_data(&meta_data.to_string())?;
+        files::write_secret(&host.path(NOCLOUD).join("user-data"), user_data)?;
         host.save()?;
         Ok(host)
+    }
+
+    /// Sets the meta-data that cloud-init reads at the host's first boot.
+    pub fn write_meta_data(&self, meta_data: &str) -> Result<()> {
+        files::write(&self.path(NOCLOUD).join("meta-data"), meta_data)
+    }
+
+    /// Keeps the control-plane endpoint from sending new connections to the host.
+    pub fn leave_endpoint(&self) -> Result<()> {
+        let _lock = self.lock()?;
+        files::write(&self.path(LEFT_ENDPOINT), "")
+    }
+
+    pub fn has_left_endpoint(&self) -> bool {
+        self.path(LEFT_ENDPOINT).exists()
     }
 
     /// Removes the host. Its record goes last, so that an interrupted removal is found and repeated.

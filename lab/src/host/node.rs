@@ -11,6 +11,7 @@ use crate::builder;
 use crate::error::{Result, WithPath};
 use crate::management::pool;
 use crate::network::Slot;
+use crate::stand_in::guest;
 use crate::system::command::Run;
 use crate::system::files;
 
@@ -47,8 +48,8 @@ impl Host {
                 IMPORT_EXTRA,
             )?;
         }
-        // A pool's host gets its provider ID from whoever claims it.
-        let flag = if pool::is_member(&self.record) {
+        // These hosts get their provider IDs from another provider than the lab's.
+        let flag = if pool::is_member(&self.record) || guest::is_guest(&self.record) {
             String::new()
         } else {
             format!("--provider-id={}", self.record.provider_id())

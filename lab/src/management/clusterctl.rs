@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::capi::MANAGERS;
+use super::capi::{MANAGERS, PROVIDERS};
 use super::kubectl;
 use crate::cache::Artifacts;
 use crate::error::Result;
@@ -23,9 +23,9 @@ XDG_CONFIG_HOME=$(realpath "$folder") CLUSTERCTL_DISABLE_VERSIONCHECK=true exec 
 pub fn configure(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
     let folder = lab.path(lab.scoped_name("clusterctl"));
     let mut providers = Vec::new();
-    for manager in &MANAGERS {
-        let url = folder.join(manager.label).join("latest/components.yaml");
-        providers.push(json!({"name": manager.provider, "type": manager.kind, "url": url}));
+    for provider in &PROVIDERS {
+        let url = folder.join(provider.label).join("latest/components.yaml");
+        providers.push(json!({"name": provider.name, "type": provider.kind, "url": url}));
     }
     // clusterctl fills in variables from its environment.
     let dist = format!(
@@ -81,8 +81,8 @@ fn inventory_is_complete(lab: &Lab) -> bool {
     let Ok(listing) = listing else {
         return false;
     };
-    MANAGERS.iter().all(|manager| {
-        let suffix = format!("/{}", manager.label);
+    PROVIDERS.iter().all(|provider| {
+        let suffix = format!("/{}", provider.label);
         listing.lines().any(|line| line.ends_with(&suffix))
     })
 }
@@ -116,13 +116,13 @@ pub(super) fn init(lab: &Lab, artifacts: &Artifacts) -> Result<()> {
         "kind": "Metadata",
         "releaseSeries": [{"major": series.first(), "minor": series.get(1), "contract": "v1beta2"}],
     });
-    for manager in &MANAGERS {
+    for (manager, provider) in MANAGERS.iter().zip(&PROVIDERS) {
         let release = lab
             .path(lab.scoped_name("clusterctl"))
-            .join(manager.label)
+            .join(provider.label)
             .join(&version);
         let documents: Vec<_> = manager
-            .manifests(lab, artifacts)?
+            .manifests(lab, &artifacts.capi)?
             .iter()
             .map(Value::to_string)
             .collect();

@@ -93,6 +93,13 @@ impl Image {
         self.export_if_changed(lab, |archive| host.import_image(archive))
     }
 
+    /// Makes this the one further image of the nodes that boot from now on.
+    pub(super) fn load_on_new_nodes(&self, lab: &Lab) -> Result<()> {
+        self.export_if_changed(lab, |archive| {
+            fs::rename(archive, lab.path(EXTRA_IMAGE)).at(archive)
+        })
+    }
+
     /// Writes the image's archive and passes it to `import`, unless that was done before with the same files.
     fn export_if_changed(&self, lab: &Lab, import: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let fingerprint_file = lab.path(LOADED).join(files::sha256(&self.name));
@@ -167,9 +174,7 @@ pub(super) fn load_for_hosted(lab: &Lab) -> Result<()> {
     }
     let (version, build) = cache::konnectivity()?;
     konnectivity("server", &version, &build)?.load(lab)?;
-    konnectivity("agent", &version, &build)?.export_if_changed(lab, |archive| {
-        fs::rename(archive, lab.path(EXTRA_IMAGE)).at(archive)
-    })
+    konnectivity("agent", &version, &build)?.load_on_new_nodes(lab)
 }
 
 /// Writes the image archive of metrics-server, and returns its path.

@@ -5,10 +5,12 @@ mod capi;
 pub mod clusterctl;
 mod control_plane;
 pub mod image;
+mod manager;
 pub mod node;
 pub mod pki;
 pub mod pool;
 pub mod quorate;
+mod real_provider;
 mod s3;
 
 use std::process::Command;
@@ -31,7 +33,11 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
     let has_node = settings.full && !lab.is_second();
     control_plane::start_etcd(lab, artifacts)?;
     control_plane::start_api_server(lab, artifacts, has_node)?;
-    capi::install(lab, artifacts)?;
+    manager::install(lab, &artifacts.capi, &capi::MANAGERS)?;
+    let real_provider = settings.provider.filter(|_| !lab.is_second());
+    if let Some(provider) = real_provider {
+        real_provider::install(lab, provider, artifacts)?;
+    }
     apply(lab, provider::crds()?)?;
     if !settings.without_quorate {
         quorate::install(lab, settings)?;
@@ -51,11 +57,14 @@ pub fn start(lab: &Lab, artifacts: &Artifacts, settings: Settings) -> Result<()>
         clusterctl::init(lab, artifacts)?;
     }
     control_plane::start_controller_manager(lab, artifacts, has_node)?;
-    capi::start(lab, artifacts)?;
+    manager::start(lab, &artifacts.capi, &capi::MANAGERS)?;
     if !lab.is_second() {
         start_builder(lab)?;
     }
     start_provider(lab, has_node)?;
+    if let Some(provider) = real_provider {
+        real_provider::start(lab, provider, artifacts)?;
+    }
     if (settings.s3 || settings.full) && !lab.is_second() {
         s3::start(lab)?;
     }
@@ -215,7 +224,7 @@ fn wait_until_healthy(lab: &Lab, daemon: &Daemon, url: &str) -> Result<()> {
     daemon.wait_until(|| curl.capture().ok().map(drop))
 }
 
-fn kubectl(lab: &Lab) -> Command {
+pub fn kubectl(lab: &Lab) -> Command {
     let mut kubectl = lab.netns().enter();
     kubectl
         .arg(lab.bin("kubectl"))

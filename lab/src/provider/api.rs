@@ -107,6 +107,9 @@ pub struct LabMachineSpec {
     pub report_unresolvable_name: Option<bool>,
     /// Reports only an address that reaches the host through NAT.
     pub report_translated_address: Option<bool>,
+    /// Takes the host out of the control-plane endpoint as soon as its Machine is being deleted, as the AWS provider
+    /// does.
+    pub leave_endpoint_when_deleted: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

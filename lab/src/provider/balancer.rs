@@ -38,6 +38,7 @@ impl Backends {
                 && record.control_plane_of.as_ref() == Some(&self.cluster);
             if selected
                 && host.has_booted()
+                && !host.has_left_endpoint()
                 && let Some(address) = record.network.assigned_addresses().first()
             {
                 addresses.push(SocketAddr::new(*address, API_PORT));

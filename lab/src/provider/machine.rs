@@ -59,6 +59,7 @@ pub async fn reconcile(cached: Arc<LabMachine>, context: Arc<Context>) -> Result
             not_ready_status(reason, String::new())
         }
         Ok(Progress::Booted(host)) => {
+            leave_endpoint_if_deleted(&object, host, &context).await?;
             let provisioned = object.spec.never_provisioned != Some(true);
             if provisioned && object.spec.provider_id.is_none() {
                 objects::patch(
@@ -132,6 +133,24 @@ async fn create_and_boot(
         "booting host"
     );
     blocking(move || host.reboot().map(|()| Progress::Booted(host))).await
+}
+
+/// Takes a host out of the endpoint once its Machine is being deleted, if `leaveEndpointWhenDeleted` asks for that.
+async fn leave_endpoint_if_deleted(
+    object: &LabMachine,
+    host: &Host,
+    context: &Context,
+) -> Result<()> {
+    if object.spec.leave_endpoint_when_deleted != Some(true) {
+        return Ok(());
+    }
+    let machine = objects::api_in_namespace_of::<Machine>(&context.client, object)
+        .get_opt(&host.record.machine)
+        .await?;
+    if machine.is_some_and(|machine| machine.metadata.deletion_timestamp.is_some()) {
+        host.leave_endpoint()?;
+    }
+    Ok(())
 }
 
 /// Holds back the report of a booted host, if `addressesAfterBootstrap` asks for that.

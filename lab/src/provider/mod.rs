@@ -24,9 +24,11 @@ use crate::error::{Error, Result};
 use crate::host::Host;
 use crate::lab::Lab;
 use crate::management::{node, pool};
+use crate::stand_in::guest;
 pub use api::crds;
 use api::{LabCluster, LabMachine};
 use balancer::Balancers;
+pub use capi::CONTROL_PLANE_LABEL;
 use capi::{Cluster, Machine, Reference};
 pub use moves::IDENTITY_ANNOTATION;
 pub use volumes::storage_class;
@@ -43,12 +45,17 @@ struct Context {
 }
 
 pub fn run(lab: Lab, node: bool) -> Result<()> {
+    run_daemon(serve(lab, node))
+}
+
+/// Runs a daemon that logs, and that talks to the management cluster.
+pub fn run_daemon(daemon: impl Future<Output = Result<()>>) -> Result<()> {
     tracing_subscriber::fmt().with_ansi(false).init();
     // An error only means that a crypto provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     tokio::runtime::Runtime::new()
         .map_err(Error::Runtime)?
-        .block_on(serve(lab, node))
+        .block_on(daemon)
 }
 
 async fn serve(lab: Lab, node: bool) -> Result<()> {
@@ -145,7 +152,9 @@ async fn remove_orphans_forever(context: &Context) {
 /// before asking the API server ensures that nothing new is taken for an orphan.
 async fn remove_orphans(context: &Context) -> Result<()> {
     let mut hosts = Host::all(&context.lab)?;
-    hosts.retain(|host| host.record.uid != node::NAME && !pool::is_member(&host.record));
+    hosts.retain(|Host { record, .. }| {
+        record.uid != node::NAME && !pool::is_member(record) && !guest::is_guest(record)
+    });
     if !hosts.is_empty() {
         let existing = moves::all_identities::<LabMachine>(context).await?;
         for host in hosts {
@@ -167,7 +176,7 @@ async fn remove_orphans(context: &Context) -> Result<()> {
 }
 
 /// Runs work that waits for other programs, so that hosts boot and die side by side.
-async fn blocking<T: Send + 'static>(
+pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
