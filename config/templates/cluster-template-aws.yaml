@@ -1,4 +1,4 @@
-# For the AWS provider, on which it has never been run. See docs/providers.md.
+# For the AWS provider. docs/providers.md says what it needs, and how far it has been run.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -28,23 +28,17 @@ spec:
   network:
     # The provider itself opens 2379 and 2380 between control-plane hosts.
     additionalControlPlaneIngressRules:
+      - description: etcd restores between hosts
+        protocol: tcp
+        fromPort: 2378
+        toPort: 2378
+        sourceSecurityGroupRoles: [controlplane]
+      # Only for a manager that has a route to the hosts. The default admits nobody.
       - description: etcd from the Quorate manager
         protocol: tcp
         fromPort: 2378
         toPort: 2379
-        cidrBlocks: ["${QUORATE_MANAGER_CIDR}"]
-    # Dedicated etcd hosts are in the nodes' group. With stacked etcd, these can go.
-    additionalNodeIngressRules:
-      - description: etcd from the Quorate manager
-        protocol: tcp
-        fromPort: 2378
-        toPort: 2379
-        cidrBlocks: ["${QUORATE_MANAGER_CIDR}"]
-      - description: etcd between hosts
-        protocol: tcp
-        fromPort: 2378
-        toPort: 2380
-        sourceSecurityGroupRoles: [controlplane, node]
+        cidrBlocks: ["${QUORATE_MANAGER_CIDR:=255.255.255.255/32}"]
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: AWSMachineTemplate
@@ -56,8 +50,16 @@ spec:
       instanceType: "${AWS_CONTROL_PLANE_MACHINE_TYPE}"
       iamInstanceProfile: control-plane.cluster-api-provider-aws.sigs.k8s.io
       sshKeyName: "${AWS_SSH_KEY_NAME}"
+      # The provider takes dedicated etcd hosts for workers. This puts them in the control plane's group as well,
+      # so that etcd's ports need not be opened to workers.
+      additionalSecurityGroups:
+        - filters:
+            - name: tag:sigs.k8s.io/cluster-api-provider-aws/cluster/${CLUSTER_NAME}
+              values: [owned]
+            - name: tag:sigs.k8s.io/cluster-api-provider-aws/role
+              values: [controlplane]
       cloudInit:
-        # The bootstrap data is larger than EC2's user data may be.
+        # The bootstrap data holds the cluster's keys, and any pod on the host could read user data.
         secureSecretsBackend: secrets-manager
 ---
 apiVersion: controlplane.cluster.x-k8s.io/v1beta1

@@ -1,4 +1,4 @@
-# For the Docker provider, on which it has never been run. See docs/providers.md.
+# For the Docker provider. docs/providers.md says what it needs, and how far it has been run.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:

@@ -1,4 +1,5 @@
-# For the Metal3 provider, on which it has never been run. See docs/providers.md.
+# For the Metal3 provider, with addresses that DHCP reserves for each server.
+# docs/providers.md says what it needs, and how far it has been run.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -65,6 +66,11 @@ spec:
     # A server's reboot can take longer than the default five minutes.
     unhealthyTimeoutSeconds: 1800
   kubeadmConfigSpec:
+    users:
+      - name: capi
+        sudo: ALL=(ALL) NOPASSWD:ALL
+        shell: /bin/bash
+        sshAuthorizedKeys: ["${METAL3_SSH_AUTHORIZED_KEY}"]
     initConfiguration:
       nodeRegistration:
         name: "{{ ds.meta_data.name }}"
@@ -79,6 +85,11 @@ metadata:
 spec:
   template:
     spec:
+      users:
+        - name: capi
+          sudo: ALL=(ALL) NOPASSWD:ALL
+          shell: /bin/bash
+          sshAuthorizedKeys: ["${METAL3_SSH_AUTHORIZED_KEY}"]
       joinConfiguration:
         nodeRegistration:
           name: "{{ ds.meta_data.name }}"

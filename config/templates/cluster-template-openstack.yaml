@@ -1,4 +1,4 @@
-# For the OpenStack provider, on which it has never been run. See docs/providers.md.
+# For the OpenStack provider. docs/providers.md says what it needs, and how far it has been run.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -46,14 +46,22 @@ spec:
   managedSecurityGroups:
     # The provider itself opens 2379 and 2380 between control-plane hosts.
     controlPlaneNodesSecurityGroupRules:
+      - name: etcd-restores-between-hosts
+        direction: ingress
+        etherType: IPv4
+        protocol: tcp
+        portRangeMin: 2378
+        portRangeMax: 2378
+        remoteManagedGroups: [controlplane]
+      # Only for a manager that has a route to the hosts. The default admits nobody.
       - name: etcd-from-quorate
         direction: ingress
         etherType: IPv4
         protocol: tcp
         portRangeMin: 2378
         portRangeMax: 2379
-        remoteIPPrefix: "${QUORATE_MANAGER_CIDR}"
-    # Dedicated etcd hosts are in the workers' group. With stacked etcd, these can go.
+        remoteIPPrefix: "${QUORATE_MANAGER_CIDR:=255.255.255.255/32}"
+    # Dedicated etcd hosts are in the workers' group, and control-plane hosts are not. With stacked etcd, these can go.
     workerNodesSecurityGroupRules:
       - name: etcd-from-quorate
         direction: ingress
@@ -61,7 +69,7 @@ spec:
         protocol: tcp
         portRangeMin: 2378
         portRangeMax: 2379
-        remoteIPPrefix: "${QUORATE_MANAGER_CIDR}"
+        remoteIPPrefix: "${QUORATE_MANAGER_CIDR:=255.255.255.255/32}"
       - name: etcd-between-hosts
         direction: ingress
         etherType: IPv4

@@ -1,4 +1,4 @@
-# For the vSphere provider, on which it has never been run. See docs/providers.md.
+# For the vSphere provider. docs/providers.md says what it needs, and how far it has been run.
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
 metadata:
@@ -39,6 +39,9 @@ spec:
   controlPlaneEndpoint:
     host: "${CONTROL_PLANE_ENDPOINT_IP}"
     port: 6443
+  # With its feature gate NodeAntiAffinity, the provider would otherwise clone no VM for a control plane that is
+  # not a KubeadmControlPlane.
+  disableClusterModule: true
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta2
 kind: VSphereMachineTemplate
@@ -77,6 +80,11 @@ spec:
         kind: VSphereMachineTemplate
         name: "${CLUSTER_NAME}"
   kubeadmConfigSpec:
+    users:
+      - name: capi
+        sudo: ALL=(ALL) NOPASSWD:ALL
+        shell: /bin/bash
+        sshAuthorizedKeys: ["${VSPHERE_SSH_AUTHORIZED_KEY}"]
     clusterConfiguration:
       controllerManager:
         extraArgs:
@@ -132,6 +140,11 @@ metadata:
 spec:
   template:
     spec:
+      users:
+        - name: capi
+          sudo: ALL=(ALL) NOPASSWD:ALL
+          shell: /bin/bash
+          sshAuthorizedKeys: ["${VSPHERE_SSH_AUTHORIZED_KEY}"]
       joinConfiguration:
         nodeRegistration:
           name: "{{ local_hostname }}"

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{TestNamespace, run, try_run};
+use crate::support::{TestNamespace, run, try_run, wait_until};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const VERSION: &str = concat!("v", env!("CARGO_PKG_VERSION"));
@@ -74,7 +74,7 @@ impl Dist {
     }
 
     /// Returns the manifest of Cluster `demo`, with one control-plane Machine and one worker.
-    fn cluster(&self, namespace: &TestNamespace, template: &str, variables: &[&str]) -> String {
+    pub fn cluster(&self, namespace: &TestNamespace, template: &str, variables: &[&str]) -> String {
         let from = format!("--from={}", self.file(template));
         let generate = [
             "clusterctl",
@@ -217,6 +217,28 @@ fn the_image_the_namespace_and_the_variables_can_be_chosen() {
             .unwrap()
             .contains(":capi-kubeadm-bootstrap-system:")
     );
+}
+
+#[test]
+fn the_manager_gets_what_a_provider_grants_to_kubeadm_control_plane_and_no_more() {
+    let namespace = TestNamespace::new("aggregated");
+    let may_create = |resource: &str| {
+        let manager = "--as=system:serviceaccount:quorate-system:quorate-manager";
+        namespace
+            .try_kubectl(&["auth", "can-i", "create", resource, manager], "")
+            .is_ok()
+    };
+    assert!(!may_create("podtemplates"));
+    namespace.apply(&[json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": namespace.name, "labels": {"kubeadm.controlplane.cluster.x-k8s.io/aggregate-to-manager": "true"}},
+        "rules": [{"apiGroups": [""], "resources": ["podtemplates"], "verbs": ["create"]}],
+    })]);
+    wait_until("the role is aggregated", || may_create("podtemplates"));
+    // KubeadmControlPlane's own role has the same label, and allows this.
+    assert!(!may_create("kubeadmconfigs.bootstrap.cluster.x-k8s.io"));
+    namespace.kubectl(&["delete", "clusterrole", &namespace.name]);
 }
 
 #[test]

@@ -31,6 +31,7 @@ mod newer_capi;
 mod operation;
 mod pool;
 mod proxy;
+mod real_providers;
 mod recovery;
 mod restore;
 mod rollout;
