@@ -78,8 +78,8 @@ pub enum Error {
     AddressTaken { address: Ipv4Addr, holder: String },
     #[error("the lab has run out of addresses")]
     AddressesExhausted,
-    #[error("cannot build the image for Kubernetes nodes (see logs/builder.log): {0}")]
-    NodeImage(String),
+    #[error("cannot build the host's image (see logs/builder.log): {0}")]
+    HostImage(String),
     #[error("no Machine is named {0:?}")]
     NoSuchMachine(String),
     #[error("the bare-metal operator needs {0}")]

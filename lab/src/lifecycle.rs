@@ -19,7 +19,8 @@ use crate::{builder, network};
 const NEXT_BINARY: &str = "next/quorate";
 
 /// Brings the lab to the wanted state from any other, leaving alone whatever already runs as it should.
-pub fn up(lab: &Lab, release: bool, wanted: Settings) -> Result<()> {
+/// `kubernetes` are the versions to add to the image for nodes.
+pub fn up(lab: &Lab, release: bool, kubernetes: &[String], wanted: Settings) -> Result<()> {
     let artifacts = Artifacts::ensure(wanted.capi)?;
     let manager = quorate::build(release)?;
     let previous_release = if wanted.previous_release {
@@ -40,8 +41,11 @@ pub fn up(lab: &Lab, release: bool, wanted: Settings) -> Result<()> {
     files::link(&artifacts.image.base, &lab.path("image/base"))?;
     files::link(&artifacts.image.layer, &lab.path("image/layer"))?;
     clusterctl::configure(lab, &artifacts)?;
+    for version in kubernetes {
+        builder::Part::Kubernetes(version).want(lab)?;
+    }
     builder::reset(lab)?;
-    if settings.has_pool() {
+    if settings.has_pool() || !kubernetes.is_empty() {
         builder::build(lab)?;
     }
     // The binaries are copied, so that the lab outlives a rebuild or the removal of the checkout.

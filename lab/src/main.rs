@@ -52,6 +52,8 @@ enum Action {
         #[arg(long)]
         release: bool,
         #[command(flatten)]
+        kubernetes: BuiltVersions,
+        #[command(flatten)]
         settings: Settings,
     },
     /// Build the image for Kubernetes nodes now, rather than when the first Machine needs it.
@@ -59,6 +61,8 @@ enum Action {
         /// Also build Quorate's previous release.
         #[arg(long)]
         previous_release: bool,
+        #[command(flatten)]
+        kubernetes: BuiltVersions,
     },
     /// Replace the previous release's CRDs, RBAC and managers with those of the checkout that `up` built.
     Upgrade,
@@ -117,7 +121,7 @@ enum Action {
         #[arg(long)]
         node: bool,
     },
-    /// Build the image for Kubernetes nodes when the provider asks. `up` starts it.
+    /// Build the hosts' images when the provider asks. `up` starts it.
     #[command(hide = true)]
     Builder,
     /// Play Metal3's bare-metal operator. `up --provider metal3` starts it.
@@ -129,6 +133,13 @@ enum Action {
     /// Remove a host that `boot-guest` made.
     #[command(hide = true)]
     RemoveGuest { id: String },
+}
+
+#[derive(Args)]
+struct BuiltVersions {
+    /// Build these versions of Kubernetes, and give every node their images.
+    #[arg(long = "kubernetes", value_delimiter = ',', value_parser = cache::BUILT_VERSIONS)]
+    versions: Vec<String>,
 }
 
 #[derive(Args)]
@@ -180,7 +191,11 @@ fn dispatch(cli: Cli) -> Result<()> {
     }
 
     match cli.action {
-        Action::Up { release, settings } => lifecycle::up(&lab, release, settings),
+        Action::Up {
+            release,
+            kubernetes,
+            settings,
+        } => lifecycle::up(&lab, release, &kubernetes.versions, settings),
         Action::Image { image, program, at } => {
             let _lock = lab.lock()?;
             match program.zip(at) {
@@ -188,11 +203,14 @@ fn dispatch(cli: Cli) -> Result<()> {
                 None => Image::of_quorate(&lab, &image)?.load(&lab),
             }
         }
-        Action::Prepare { previous_release } => {
+        Action::Prepare {
+            previous_release,
+            kubernetes,
+        } => {
             if previous_release {
                 cache::previous_release()?;
             }
-            cache::node_image().map(drop)
+            cache::node_image(&kubernetes.versions).map(drop)
         }
         Action::Upgrade => lifecycle::upgrade(&lab),
         Action::Down => lifecycle::down(&lab),

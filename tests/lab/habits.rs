@@ -1,10 +1,14 @@
 //! What real infrastructure providers are known to do, played by the lab's.
 
 mod slow {
+    use std::io::ErrorKind;
+    use std::net::{IpAddr, TcpStream};
+    use std::time::Duration;
+
     use serde_json::{Value, json};
 
     use crate::steps::{ALL_ZONES, are_all_new};
-    use crate::support::{EtcdSetup, TestNamespace, control_plane_objects, wait_until};
+    use crate::support::{EtcdSetup, TestNamespace, control_plane_objects, wait_for, wait_until};
 
     fn only_object(namespace: &TestNamespace, kind: &str) -> Value {
         let [object] = namespace.list(kind).try_into().unwrap();
@@ -95,6 +99,31 @@ mod slow {
         });
         assert!(are_all_new(&namespace.wait_for_control_plane(), &first));
         namespace.workload_kubectl("get configmap kept");
+    }
+
+    /// Other tests of private hosts would pass just as well if the lab's firewall were open.
+    #[test]
+    fn a_private_host_answers_other_hosts_and_not_the_management_cluster() {
+        let private = TestNamespace::new("firewalled");
+        let mut objects = EtcdSetup::with_replicas(1).objects();
+        objects[1]["spec"]["privateHosts"] = json!(true);
+        private.apply(&objects);
+        let public = private.neighbour("open");
+        let other = public.start_etcd(EtcdSetup::with_replicas(1)).remove(0);
+        let address: IpAddr = wait_for("the host has an address", || {
+            let machine = private.list("LabMachine").pop()?;
+            machine["status"]["addresses"][1]["address"]
+                .as_str()?
+                .parse()
+                .ok()
+        });
+        wait_for("another host connects", || {
+            public
+                .try_exec(&other, &format!(": </dev/tcp/{address}/2379"))
+                .ok()
+        });
+        let attempt = TcpStream::connect_timeout(&(address, 2379).into(), Duration::from_secs(3));
+        assert_eq!(attempt.unwrap_err().kind(), ErrorKind::TimedOut);
     }
 
     #[test]

@@ -21,6 +21,19 @@ add_libraries_of() {
     done
 }
 
+add_iptables() {
+    local program=/usr/sbin/xtables-nft-multi file name
+    for file in $program /usr/lib/*/xtables/*.so; do
+        add "$file" "$file"
+    done
+    add_libraries_of $program
+    # This extension needs the maths library.
+    add_libraries_of /usr/lib/*/xtables/libxt_statistic.so
+    for name in ip{,6}tables{,-save,-restore}; do
+        ln --symbolic $program "$root/usr/sbin/$name"
+    done
+}
+
 begin() {
     rm -rf "$root" "$archive"
     mkdir -p "$root/tmp" "$archive"
@@ -70,6 +83,7 @@ for programs in /mnt/v*; do
             ;;
         kube-proxy)
             add_busybox
+            add_iptables
             add /usr/sbin/nft usr/sbin/nft
             add_libraries_of /usr/sbin/nft
             # Without it nft lists protocols by number, and kube-proxy deletes its own rules as strangers.

@@ -1,6 +1,7 @@
 #!/bin/sh
 # kube-proxy ignores flags once it has a configuration file, so this fills in what was left open
-# there. The image has no iptables, and the size of the conntrack table belongs to the whole machine.
+# there. nftables needs fewer kernel modules than iptables, and the size of the conntrack table
+# belongs to the whole machine.
 set -eu
 
 for argument; do

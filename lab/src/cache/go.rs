@@ -1,4 +1,4 @@
-//! Cluster API, etcd, CoreDNS, Konnectivity and metrics-server, built from the Go modules pinned in `lab/tools`.
+//! Cluster API, etcd, CoreDNS, Konnectivity, metrics-server and current Kubernetes, built from the Go modules pinned in `lab/tools`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,8 @@ use crate::system::files;
 const CAPI_MODULE: &str = "sigs.k8s.io/cluster-api";
 const ETCD_MODULE: &str = "go.etcd.io/etcd/server/v3";
 const KONNECTIVITY_MODULE: &str = "sigs.k8s.io/apiserver-network-proxy";
-const ETCD_TOOLS: [&str; 3] = ["etcd-3.5", "etcd-3.6", "etcd-3.7"];
+const KUBERNETES_MODULE: &str = "k8s.io/kubernetes";
+pub const ETCD_TOOLS: [&str; 3] = ["etcd-3.5", "etcd-3.6", "etcd-3.7"];
 pub const DEFAULT_ETCD: &str = "etcd-3.6";
 pub(super) const BUILD: &str = "build -trimpath -buildvcs=false";
 pub(super) const STRIP: &str = "-s -w";
@@ -45,8 +46,13 @@ impl Tool {
     }
 
     pub(super) fn build(&self, package: &str, ldflags: &str, into: &Path) -> Result<()> {
+        self.build_with(&[], package, ldflags, into)
+    }
+
+    fn build_with(&self, flags: &[&str], package: &str, ldflags: &str, into: &Path) -> Result<()> {
         self.go()
             .args(BUILD.split(' '))
+            .args(flags)
             .args(["-ldflags", ldflags, "-o"])
             .arg(into)
             .arg(package)
@@ -96,7 +102,10 @@ pub fn capi(cache: &Cache, release: CapiVersion, kubectl: &Path) -> Result<PathB
         ("kubeadm-control-plane", "controlplane/kubeadm"),
     ];
     cache.entry(entry, &[&tool.go_mod, BUILD, STRIP], |draft| {
-        let ldflags = capi_ldflags(&tool.version(CAPI_MODULE)?);
+        let ldflags = version_ldflags(
+            &[&format!("{CAPI_MODULE}/version")],
+            &tool.version(CAPI_MODULE)?,
+        );
         // The programs are built one at a time, because two of the packages would give their programs the same name.
         for (name, package) in managers
             .into_iter()
@@ -121,14 +130,39 @@ pub fn capi(cache: &Cache, release: CapiVersion, kubectl: &Path) -> Result<PathB
     })
 }
 
-/// Returns the linker flags for Cluster API, which learns its own version only from the linker.
-fn capi_ldflags(version: &str) -> String {
+/// Returns the linker flags for Cluster API or Kubernetes, which learn their own version only from the linker.
+/// `packages` hold the variables to set.
+fn version_ldflags(packages: &[&str], version: &str) -> String {
     let mut flags = STRIP.to_owned();
-    let numbers = version.trim_start_matches('v').split('.');
-    for (name, number) in ["gitMajor", "gitMinor"].into_iter().zip(numbers) {
-        flags += &format!(" -X {CAPI_MODULE}/version.{name}={number}");
+    for package in packages {
+        let numbers = version.trim_start_matches('v').split('.');
+        for (name, number) in ["gitMajor", "gitMinor"].into_iter().zip(numbers) {
+            flags += &format!(" -X {package}.{name}={number}");
+        }
+        flags += &format!(" -X {package}.gitVersion={version}");
     }
-    format!("{flags} -X {CAPI_MODULE}/version.gitVersion={version}")
+    flags
+}
+
+/// Returns a folder with the seven programs of a release of Kubernetes.
+pub fn kubernetes(cache: &Cache, version: &str) -> Result<PathBuf> {
+    // The linker would strip the debugging information anyway, and this build is the longest by far.
+    const NO_DWARF: &str = "-gcflags=all=-dwarf=false";
+    let tool = kubernetes_tool(version)?;
+    let packages = [
+        "k8s.io/component-base/version",
+        "k8s.io/client-go/pkg/version",
+    ];
+    let ldflags = version_ldflags(&packages, &tool.version(KUBERNETES_MODULE)?);
+    let recipe = [&tool.go_mod, BUILD, NO_DWARF, &ldflags];
+    cache.entry(&format!("kubernetes-{version}"), &recipe, |draft| {
+        tool.build_with(&[NO_DWARF], "tool", &ldflags, draft)
+    })
+}
+
+fn kubernetes_tool(version: &str) -> Result<Tool> {
+    let minor: Vec<_> = version.trim_start_matches('v').split('.').take(2).collect();
+    Tool::named(&format!("kubernetes-{}", minor.join(".")))
 }
 
 /// Returns a folder with `etcd`, `etcdctl` and `etcdutl` of one minor release.
@@ -209,10 +243,19 @@ pub fn etcd_releases(cache: &Cache) -> Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cache::node::BUILT_VERSIONS;
+
+    #[test]
+    fn each_built_version_of_kubernetes_is_the_one_that_its_module_pins() {
+        for version in BUILT_VERSIONS {
+            let tool = kubernetes_tool(version).unwrap();
+            assert_eq!(tool.version(KUBERNETES_MODULE).unwrap(), version);
+        }
+    }
 
     #[test]
     fn the_version_is_stamped_whole_and_in_parts() {
-        let flags = capi_ldflags("v1.13.6").replace("sigs.k8s.io/cluster-api/version.", "");
+        let flags = version_ldflags(&["package"], "v1.13.6").replace("package.", "");
         assert_eq!(
             flags,
             "-s -w -X gitMajor=1 -X gitMinor=13 -X gitVersion=v1.13.6"

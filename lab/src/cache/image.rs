@@ -4,12 +4,31 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use super::Cache;
 use crate::error::{Result, WithPath};
 use crate::system::command::Run;
 use crate::system::files;
 
-pub const SUITE: &str = "trixie";
+/// The operating system of a host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Distribution {
+    #[default]
+    Debian13,
+    Debian12,
+}
+
+impl Distribution {
+    pub fn suite(self) -> &'static str {
+        match self {
+            Self::Debian13 => "trixie",
+            Self::Debian12 => "bookworm",
+        }
+    }
+}
+
 const DEFAULT_MIRROR: &str = "http://deb.debian.org/debian";
 
 /// timesyncd gives cloud-init's `ntp` module something to configure. It declines to start in a
@@ -43,18 +62,29 @@ pub struct Image {
 }
 
 /// Returns the lower layer: Debian and its packages.
-pub fn base(cache: &Cache) -> Result<PathBuf> {
-    cache.entry("debian", &[SUITE, PACKAGES, FINISH], |draft| {
-        mmdebstrap(
-            "minbase",
-            PACKAGES,
-            &[format!(r#"--customize-hook=chroot "$1" sh -c '{FINISH}'"#)],
-            draft,
-        )
-    })
+pub fn base(cache: &Cache, distribution: Distribution) -> Result<PathBuf> {
+    cache.entry(
+        "debian",
+        &[distribution.suite(), PACKAGES, FINISH],
+        |draft| {
+            mmdebstrap(
+                distribution,
+                "minbase",
+                PACKAGES,
+                &[format!(r#"--customize-hook=chroot "$1" sh -c '{FINISH}'"#)],
+                draft,
+            )
+        },
+    )
 }
 
-pub fn mmdebstrap(variant: &str, packages: &str, flags: &[String], into: &Path) -> Result<()> {
+pub fn mmdebstrap(
+    distribution: Distribution,
+    variant: &str,
+    packages: &str,
+    flags: &[String],
+    into: &Path,
+) -> Result<()> {
     // With mounts of its own, an interrupted run cannot leave /dev or /proc mounted in the cache.
     let mut build = Command::new("unshare");
     build.args([
@@ -70,7 +100,7 @@ pub fn mmdebstrap(variant: &str, packages: &str, flags: &[String], into: &Path) 
         ])
         .args(flags);
     build
-        .arg(SUITE)
+        .arg(distribution.suite())
         .arg(into)
         .arg(mirror()?)
         .capture_showing_stderr()

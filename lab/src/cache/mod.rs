@@ -16,9 +16,9 @@ use crate::error::{Error, Result, WithPath};
 use crate::settings::CapiVersion;
 use crate::system::command::Run;
 use crate::system::files;
-pub use image::Image;
+pub use image::{Distribution, Image};
 pub use kubernetes::VERSION as MANAGEMENT_VERSION;
-pub use node::VERSIONS as NODE_VERSIONS;
+pub use node::{BUILT_VERSIONS, VERSIONS as NODE_VERSIONS};
 pub use real_provider::{BARE_METAL_HOST_CRD, moto, real_provider};
 
 /// The folders in the cache that every lab needs. Each path changes whenever its recipe does.
@@ -36,7 +36,7 @@ impl Artifacts {
         let cache = Cache::of_user()?;
         thread::scope(|scope| {
             // Installing packages mostly waits for the network and the disk, while Go keeps the cores busy.
-            let base = scope.spawn(|| image::base(&cache));
+            let base = scope.spawn(|| image::base(&cache, Distribution::default()));
             let kubernetes = kubernetes::programs(&cache)?;
             let capi = go::capi(&cache, capi, &kubernetes.join("kubectl"))?;
             let etcd = go::etcd(&cache, go::DEFAULT_ETCD)?;
@@ -70,9 +70,23 @@ impl Artifacts {
 }
 
 /// Returns the image for Kubernetes nodes. It is not among the `Artifacts`, so that a lab without nodes does not pay
-/// for it.
-pub fn node_image() -> Result<PathBuf> {
-    node::image(&Cache::of_user()?)
+/// for it. `built` are those of `BUILT_VERSIONS` that it should have.
+pub fn node_image(built: &[String]) -> Result<PathBuf> {
+    node::image(&Cache::of_user()?, built)
+}
+
+/// Returns a folder with a distribution's own layers: `base`, and the `packages` of a node.
+pub fn distribution(distribution: Distribution) -> Result<PathBuf> {
+    let cache = Cache::of_user()?;
+    let layers = [
+        ("base", image::base(&cache, distribution)?),
+        ("packages", node::packages(&cache, distribution)?),
+    ];
+    cache.entry(distribution.suite(), &[&format!("{layers:?}")], |draft| {
+        layers
+            .iter()
+            .try_for_each(|(name, layer)| files::link(layer, &draft.join(name)))
+    })
 }
 
 /// Returns the folder with the binary and the `config` of Quorate's previous release.

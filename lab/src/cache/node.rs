@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{panic, thread};
 
-use super::{Cache, architecture, go, image, kubernetes};
+use super::{Cache, Distribution, architecture, go, image, kubernetes};
 use crate::error::{Result, WithPath};
 use crate::system::command::{Run, SYSTEM_PATH};
 use crate::system::files;
 
-/// The Kubernetes versions that have an image, as `Machine.spec.version` spells them.
+/// The Kubernetes versions that every node image has, as `Machine.spec.version` spells them. They are downloaded.
 pub const VERSIONS: [&str; 2] = ["v1.33.4", "v1.34.3"];
-/// The etcd minors that kubeadm picks for those versions.
-const ETCD_TOOLS: [&str; 2] = ["etcd-3.5", "etcd-3.6"];
+/// The versions that are built from source, and that an image has only if they are asked for.
+pub const BUILT_VERSIONS: [&str; 3] = ["v1.35.12", "v1.36.8", "v1.37.3"];
 
 const PACKAGES: &str =
-    "containerd runc containernetworking-plugins nftables busybox-static keepalived";
+    "containerd runc containernetworking-plugins nftables iptables busybox-static keepalived";
 const HOST_PROGRAMS: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
 
 const SETTINGS: [(&str, &str); 7] = [
@@ -73,15 +73,22 @@ done
 exec chroot $root bash /mnt/scripts/images.sh "$1""#;
 
 /// Returns a folder with the layers `packages` and one named after each version, and with `containerd`, the image
-/// store.
-pub fn image(cache: &Cache) -> Result<PathBuf> {
+/// store. `built` are the versions to add to `VERSIONS`.
+pub fn image(cache: &Cache, built: &[String]) -> Result<PathBuf> {
     thread::scope(|scope| {
         // Downloading mostly waits for the network, while Go keeps the cores busy.
         let downloading = scope.spawn(|| download(cache));
         let coredns = go::coredns(cache)?;
-        let downloads = downloading
+        let mut programs = Vec::new();
+        for version in BUILT_VERSIONS {
+            if built.iter().any(|wanted| wanted == version) {
+                programs.push((version, go::kubernetes(cache, version)?));
+            }
+        }
+        let mut downloads = downloading
             .join()
             .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
+        downloads.programs.extend(programs);
         assemble(cache, &downloads, coredns)
     })
 }
@@ -93,7 +100,7 @@ struct Downloads {
 }
 
 fn download(cache: &Cache) -> Result<Downloads> {
-    let packages = packages(cache)?;
+    let packages = packages(cache, Distribution::default())?;
     let mut programs = Vec::new();
     for version in VERSIONS {
         programs.push((version, kubernetes::node_programs(cache, version)?));
@@ -104,7 +111,7 @@ fn download(cache: &Cache) -> Result<Downloads> {
 fn assemble(cache: &Cache, downloads: &Downloads, coredns: PathBuf) -> Result<PathBuf> {
     let mut contents = vec![("coredns", coredns)];
     contents.extend(downloads.programs.iter().cloned());
-    for name in ETCD_TOOLS {
+    for name in go::ETCD_TOOLS {
         contents.push((name, go::etcd(cache, name)?));
     }
     let store = store(cache, &downloads.packages, &contents)?;
@@ -122,25 +129,46 @@ fn assemble(cache: &Cache, downloads: &Downloads, coredns: PathBuf) -> Result<Pa
 
 /// Returns a layer of Debian's packages, only unpacked. They lie under the base system, so its copy of a shared library
 /// wins.
-fn packages(cache: &Cache) -> Result<PathBuf> {
-    cache.entry("node-packages", &[image::SUITE, PACKAGES], |draft| {
-        image::mmdebstrap("extract", PACKAGES, &[], draft)?;
-        // mmdebstrap adds these files itself, some of them copied from the building machine.
-        let additions = [
-            "dev",
-            "tmp",
-            "var",
-            "etc/apt",
-            "etc/dpkg",
-            "etc/fstab",
-            "etc/hostname",
-            "etc/resolv.conf",
-        ];
-        for path in additions {
-            files::remove(&draft.join(path))?;
+pub fn packages(cache: &Cache, distribution: Distribution) -> Result<PathBuf> {
+    cache.entry(
+        "node-packages",
+        &[distribution.suite(), PACKAGES],
+        |draft| {
+            image::mmdebstrap(distribution, "extract", PACKAGES, &[], draft)?;
+            merge_into_usr(draft)?;
+            // mmdebstrap adds these files itself, some of them copied from the building machine.
+            let additions = [
+                "dev",
+                "tmp",
+                "var",
+                "etc/apt",
+                "etc/dpkg",
+                "etc/fstab",
+                "etc/hostname",
+                "etc/resolv.conf",
+            ];
+            for path in additions {
+                files::remove(&draft.join(path))?;
+            }
+            Ok(())
+        },
+    )
+}
+
+/// Moves what Debian 12's packages put beside /usr into it. The base system has links there, which would hide it.
+fn merge_into_usr(root: &Path) -> Result<()> {
+    for name in ["bin", "sbin", "lib", "lib64"] {
+        let folder = root.join(name);
+        if folder.is_dir() && !folder.is_symlink() {
+            Command::new("cp")
+                .args(["--archive", "--link", "--remove-destination"])
+                .arg(&folder)
+                .arg(root.join("usr"))
+                .capture()?;
+            files::remove(&folder)?;
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 fn layer(programs: &Path, root: &Path) -> Result<()> {
@@ -171,7 +199,7 @@ fn layer(programs: &Path, root: &Path) -> Result<()> {
 /// One store holds the images of all versions, because during an upgrade a node runs the kube-proxy and
 /// the CoreDNS of another version than its own. `contents` are the folders that `images.sh` finds in /mnt.
 fn store(cache: &Cache, packages: &Path, contents: &[(&str, PathBuf)]) -> Result<PathBuf> {
-    let base = image::base(cache)?;
+    let base = image::base(cache, Distribution::default())?;
     cache.entry(
         "container-images",
         &[&format!(

@@ -12,6 +12,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::builder::Part;
+use crate::cache::Distribution;
 use crate::error::{Error, Result, WithPath};
 use crate::lab::Lab;
 use crate::network::{HOSTS, Slot};
@@ -35,6 +37,8 @@ pub struct HostRecord {
     pub control_plane_of: Option<String>,
     /// The Kubernetes version of the host's image. A host without one has the plain image.
     pub kubernetes: Option<String>,
+    #[serde(default)]
+    pub distribution: Distribution,
     #[serde(rename = "wiring")]
     pub network: HostNetwork,
     pub boot_at: SystemTime,
@@ -139,6 +143,13 @@ impl Host {
         if let Some(version) = &host.record.kubernetes {
             host.prepare_node_disk(version)?;
         }
+        if host.record.distribution != Distribution::default() {
+            let layers = Part::Distribution(host.record.distribution).folder(lab);
+            for name in ["base", "packages"] {
+                let layer = fs::canonicalize(layers.join(name)).at(&layers)?;
+                files::link(&layer, &host.path("image").join(name))?;
+            }
+        }
         let meta_data = json!({
             "instance-id": host.record.uid,
             "hostname": host.record.hostname(),
@@ -231,6 +242,7 @@ mod tests {
             failure_domain: None,
             control_plane_of: None,
             kubernetes: None,
+            distribution: Distribution::default(),
             network: HostNetwork {
                 slot: Slot::of(GATEWAY),
                 lease: None,

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::control_plane::{self, DNS_ADDRESS, SERVICES};
 use super::{kubectl, pki};
-use crate::cache::MANAGEMENT_VERSION;
+use crate::cache::{Distribution, MANAGEMENT_VERSION};
 use crate::error::{Error, Result};
 use crate::host::{Host, HostNetwork, HostRecord, IpFamily, Zone};
 use crate::lab::Lab;
@@ -88,6 +88,7 @@ fn record(lab: &Lab) -> Result<HostRecord> {
         failure_domain: None,
         control_plane_of: None,
         kubernetes: Some(MANAGEMENT_VERSION.into()),
+        distribution: Distribution::default(),
         network: HostNetwork {
             slot,
             lease: None,

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use serde_json::json;
 
 use super::{image, kubectl};
-use crate::cache::NODE_VERSIONS;
+use crate::cache::{Distribution, NODE_VERSIONS};
 use crate::error::{Error, Result};
 use crate::host::{Host, HostNetwork, HostRecord, IpFamily, Zone};
 use crate::lab::Lab;
@@ -58,6 +58,7 @@ fn record(number: u8) -> HostRecord {
         failure_domain: None,
         control_plane_of: None,
         kubernetes: Some(NODE_VERSIONS[0].into()),
+        distribution: Distribution::default(),
         network: HostNetwork {
             slot,
             lease: None,

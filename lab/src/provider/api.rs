@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::legacy::{LegacyLabCluster, LegacyLabMachine, LegacyLabMachineTemplate};
+use crate::cache::Distribution;
 use crate::error::Result;
 use crate::host::IpFamily;
 
@@ -61,7 +62,7 @@ pub struct FailureDomain {
     pub control_plane: bool,
 }
 
-/// One host. Its network and its delay are fixed once the host has been created.
+/// One host. Its distribution, its network and its delay are fixed once the host has been created.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, KubeSchema)]
 #[kube(
     group = "infrastructure.cluster.x-k8s.io",
@@ -88,6 +89,9 @@ pub struct LabMachineSpec {
     /// Delays the boot and the address, as a cloud does.
     #[schemars(range(max = 86400))]
     pub boot_delay_seconds: Option<u32>,
+    /// The operating system.
+    #[serde(default)]
+    pub distribution: Distribution,
     /// The addresses of the primary interface.
     #[serde(default)]
     pub ip_family: IpFamily,

@@ -14,8 +14,8 @@ use super::api::{
 };
 use super::capi::{self, CONTROL_PLANE_LABEL, Cluster, Machine};
 use super::{Context, blocking, moves, objects};
-use crate::builder;
-use crate::cache::NODE_VERSIONS;
+use crate::builder::Part;
+use crate::cache::{BUILT_VERSIONS, Distribution, NODE_VERSIONS};
 use crate::error::{Error, Result};
 use crate::host::{Host, HostNetwork, HostRecord, Zone};
 use crate::network::Slot;
@@ -119,7 +119,7 @@ async fn create_and_boot(
     };
     let host = match host {
         Some(host) => host,
-        None if image_version(&machine).is_some() && !builder::request(&context.lab)? => {
+        None if !request_image(object, &machine, context)? => {
             return Ok(Progress::Delayed("BuildingImage", POLL));
         }
         None => create_host(object, &machine, &cluster, secret, context).await?,
@@ -176,11 +176,25 @@ async fn await_bootstrap(object: &LabMachine, host: Host) -> Result<Progress> {
 
 /// Returns the Machine's Kubernetes version, if the lab has an image for it.
 fn image_version(machine: &Machine) -> Option<String> {
-    machine
-        .spec
-        .version
-        .clone()
-        .filter(|version| NODE_VERSIONS.contains(&version.as_str()))
+    machine.spec.version.clone().filter(|version| {
+        NODE_VERSIONS
+            .iter()
+            .chain(&BUILT_VERSIONS)
+            .any(|known| known == version)
+    })
+}
+
+/// Returns whether the host's image is ready, and asks for the parts that are not.
+fn request_image(object: &LabMachine, machine: &Machine, context: &Context) -> Result<bool> {
+    let mut is_ready = true;
+    if let Some(version) = image_version(machine) {
+        is_ready &= Part::Kubernetes(&version).request(&context.lab)?;
+    }
+    let distribution = object.spec.distribution;
+    if distribution != Distribution::default() {
+        is_ready &= Part::Distribution(distribution).request(&context.lab)?;
+    }
+    Ok(is_ready)
 }
 
 enum Admission {
@@ -268,6 +282,7 @@ async fn create_host(
         failure_domain: machine.spec.failure_domain.clone(),
         control_plane_of,
         kubernetes: image_version(machine),
+        distribution: spec.distribution,
         network: HostNetwork {
             slot,
             lease: None,

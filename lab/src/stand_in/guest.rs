@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::cache::Distribution;
 use crate::error::{Error, Result};
 use crate::host::{Host, HostNetwork, HostRecord, IpFamily, Zone};
 use crate::lab::Lab;
@@ -66,6 +67,7 @@ impl Guest {
             failure_domain: None,
             control_plane_of: text(&machine["spec"]["clusterName"]).filter(|_| is_control_plane),
             kubernetes: text(&machine["spec"]["version"]),
+            distribution: Distribution::default(),
             network: HostNetwork {
                 slot: match self.address {
                     Some(address) => Slot::of(address),
