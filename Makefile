@@ -87,6 +87,7 @@ lint: build clippy ## Check formatting, clippy, shellcheck, types, the generated
 	tsc --noEmit --allowJs --checkJs --strict --target es2022 src/page/page.js
 	mypy --strict --cache-dir /dev/null --command "$$(sed -n "/<<'PYTHON'/,/^PYTHON/{//!p}" bootstrap/pool/host.sh)"
 	mypy --strict --cache-dir /dev/null lab/e2e/*.py
+	mypy --strict --cache-dir /dev/null --ignore-missing-imports lab/tools/aws/server.py
 	$(E2E) check
 	$(QUORATE) crds | diff -u config/crd/crds.yaml - || { echo 'config/crd is out of date: run make generate'; exit 1; }
 	$(QUORATE) crds --provider infrastructure | diff -u config/infrastructure/crds.yaml - || { echo 'config/infrastructure is out of date: run make generate'; exit 1; }

@@ -161,14 +161,8 @@ fn start_moto(lab: &Lab) -> Result<()> {
 
     let mut moto = lab.netns().enter();
     moto.arg(python)
-        .args([
-            "-m",
-            "moto.server",
-            "--host",
-            "127.0.0.1",
-            "--port",
-            MOTO_PORT,
-        ])
+        .arg(checkout().join("lab/tools/aws/server.py"))
+        .args(["--host", "127.0.0.1", "--port", MOTO_PORT])
         .env(
             "MOTO_AMIS_PATH",
             checkout().join("lab/tools/aws/images.json"),

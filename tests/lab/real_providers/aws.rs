@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
+use std::sync::Once;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -33,8 +34,25 @@ print(json.dumps(answer, default=lambda value: base64.b64encode(value).decode() 
     serde_json::from_str(&run("env", &[&environment[..], &call].concat())).unwrap()
 }
 
+/// Creates the instance profile that `clusterawsadm` would, unless an earlier run in this lab has.
+fn prepare_account() {
+    let name = "control-plane.cluster-api-provider-aws.sigs.k8s.io";
+    if !aws("iam", "list_instance_profiles", json!({}))
+        .to_string()
+        .contains(name)
+    {
+        aws(
+            "iam",
+            "create_instance_profile",
+            json!({"InstanceProfileName": name}),
+        );
+    }
+}
+
 /// Returns the template's objects. The provider finds a cluster's resources by its name, so each test has its own.
 fn objects(namespace: &TestNamespace, variables: &[&str]) -> Vec<Value> {
+    static ACCOUNT: Once = Once::new();
+    ACCOUNT.call_once(prepare_account);
     let common = [
         "AWS_REGION=us-east-1",
         "AWS_SSH_KEY_NAME=",
@@ -42,9 +60,12 @@ fn objects(namespace: &TestNamespace, variables: &[&str]) -> Vec<Value> {
         "AWS_NODE_MACHINE_TYPE=t3.large",
     ];
     let mut objects = generate(namespace, "aws", &[&common, variables].concat());
+    let cluster = &mut object_of(&mut objects, "AWSCluster")["spec"];
     // The load balancer's name cannot resolve in the lab.
-    object_of(&mut objects, "AWSCluster")["spec"]["controlPlaneLoadBalancer"]["dnsResolutionCheck"] =
-        json!("None");
+    cluster["controlPlaneLoadBalancer"]["dnsResolutionCheck"] = json!("None");
+    // moto fails on the other of the provider's two default rules for Calico, which is for IP in IP and has no ports.
+    let bgp = json!({"description": "BGP", "protocol": "tcp", "fromPort": 179, "toPort": 179});
+    cluster["network"]["cni"] = json!({"cniIngressRules": [bgp]});
     serde_json::from_str(&json!(objects).to_string().replace("demo", &namespace.name)).unwrap()
 }
 
@@ -180,7 +201,7 @@ impl<'a> Cloud<'a> {
             let user_data =
                 decode(&aws("ec2", "describe_instance_attribute", attribute)["UserData"]["Value"]);
             assert!(user_data.len() <= 16 * 1024);
-            let user_data = gunzip(&user_data);
+            let user_data = String::from_utf8(user_data).unwrap();
             assert!(user_data.contains(prefix) && !user_data.contains("/opt/quorate"));
         }
     }
