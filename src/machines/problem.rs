@@ -40,14 +40,25 @@ fn is_ready(condition: &Value) -> bool {
     condition["type"] == "Ready"
 }
 
-/// Joins a reason and a message on one line. A summary's message is a list with `*` for bullets.
+/// Puts a message on one line. A summary's message is a list with `*` for bullets, which also names
+/// the conditions that the provider has not come to yet.
+fn one_line(message: &Value) -> String {
+    let mut joined = String::new();
+    for line in message.as_str().unwrap_or_default().lines() {
+        let line = line.trim().trim_start_matches("* ");
+        if line.is_empty() || line.ends_with("Condition not yet reported") {
+            continue;
+        }
+        if !joined.is_empty() {
+            joined += if joined.ends_with(':') { " " } else { "; " };
+        }
+        joined += line;
+    }
+    joined
+}
+
 fn describe(reason: &Value, message: &Value) -> Option<String> {
-    let words = |text: &Value| {
-        let words = text.as_str().unwrap_or_default().split_whitespace();
-        let words: Vec<_> = words.filter(|word| *word != "*").collect();
-        words.join(" ")
-    };
-    let mut parts = vec![words(reason), words(message)];
+    let mut parts = vec![one_line(reason), one_line(message)];
     parts.retain(|part| !part.is_empty());
     let text = parts.join(": ");
     match text.char_indices().nth(MAX_MESSAGE) {
@@ -83,9 +94,10 @@ mod tests {
     #[test]
     fn a_summary_of_the_v1beta2_contract_is_put_on_one_line() {
         let paused = failing("Paused", None, "NotPaused", "");
-        let ready = failing("Ready", None, "NotReady", "* VM:\n  * no template");
+        let list = "* VM:\n  * no template\n* Data: Condition not yet reported\n* Disk: full";
+        let ready = failing("Ready", None, "NotReady", list);
         let problem = of(&[paused.clone(), ready]);
-        assert_eq!(problem.unwrap(), "NotReady: VM: no template");
+        assert_eq!(problem.unwrap(), "NotReady: VM: no template; Disk: full");
         assert_eq!(of(&[paused]), None);
     }
 
