@@ -10,7 +10,7 @@ ARG PROFILE=release
 RUN cargo install --locked --profile "${PROFILE}" --path . --root /out && ln -s quorate /out/bin/manager
 
 FROM ${BASE}
-# ssh is for the pool, and runs only as a user that has a name.
+# ssh is for bastions and the pool, and runs only as a user that has a name.
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates openssh-client \
     && rm -rf /var/lib/apt/lists/* && useradd --uid 65532 --home-dir /nonexistent quorate
 # As a folder, so that /manager stays a link.

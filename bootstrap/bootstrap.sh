@@ -7,13 +7,24 @@ here=/opt/quorate
 state=/var/lib/quorate
 export HOME=${HOME:-/root}
 
-stage() {
-	local name=$1
+# Runs a stage, and keeps its name and output for report.sh. A failure stays on record while the stage is tried again.
+attempt() {
+	current=$1
 	shift
-	if [ ! -e "$state/$name.done" ]; then
-		"$@"
+	echo "$current" >$state/stage
+	rm -f "$state/$current.log"
+	trap 'ln -f "$state/$current.log" $state/failure.log; echo "$current" >$state/failure' EXIT
+	touch "$state/$current.log"
+	"$@" > >(tee -a "$state/$current.log") 2>&1
+	trap - EXIT
+	! grep -qsx "$current" $state/failure || rm $state/failure
+}
+
+stage() {
+	if [ ! -e "$state/$1.done" ]; then
+		attempt "$@"
 		sync
-		touch "$state/$name.done"
+		touch "$state/$1.done"
 		sync "$state"
 	fi
 }
@@ -21,10 +32,11 @@ stage() {
 # As in cloud-init's runcmd, one failing command does not stop the rest; "set -e" or "exit 1" among them does.
 # And what they export, such as a proxy, holds for all that follows.
 commands() {
-	if [ -e "$state/$1" ] && ! sh -c '. "$0"; umask 077; export -p >"$0.env"; exit 0' "$state/$1"; then
-		echo "quorate: the $1 failed" >&2
+	[ -e "$state/$1" ] || return 0
+	sh -c '. "$0"; umask 077; export -p >"$0.env"; exit 0' "$state/$1" || {
+		echo "quorate: the $1 failed with status $?"
 		exit 78
-	fi
+	}
 }
 
 inherit() {
@@ -32,6 +44,24 @@ inherit() {
 		# shellcheck source=/dev/null
 		. "$state/pre-commands.env"
 	fi
+}
+
+# A proxy is for the world outside, and kubeadm hands it on to the static pods.
+bypass_proxy() {
+	[ -n "${https_proxy-}${HTTPS_PROXY-}${http_proxy-}${HTTP_PROXY-}" ] || return 0
+	no_proxy=$({
+		tr , '\n' <<<"${no_proxy-},${NO_PROXY-},$(<$state/cluster-addresses)"
+		ip -o address show scope global | awk '{ print $4 }'
+	} | awk 'NF && !seen[$0]++' | paste -sd ,)
+	export no_proxy NO_PROXY=$no_proxy
+}
+
+start_etcd() {
+	systemctl enable --quiet --no-reload etcd.service
+	systemctl start etcd.service || {
+		journalctl --quiet --output cat --lines 20 _SYSTEMD_UNIT=etcd.service
+		return 1
+	}
 }
 
 # runcmd may be repeated while the unit is at work.
@@ -47,14 +77,22 @@ succeed() {
 case $1 in
 start)
 	chmod 700 "$state"
+	chmod 755 "$here"
+	rm -f "$state/files.tar.gz"
 	# cloud-init will not run us again after a reboot, so the unit is in place before anything slow.
 	systemctl enable --quiet quorate-enrol.service
 	sync
-	# The unit also retries a failed download.
-	trap '[ $? = 78 ] || systemctl start --no-block quorate-enrol.service' EXIT
-	prepare
-	# Some providers report a host's addresses only once this returns, and enrolment needs them.
-	succeed
+	for unit in report.service relay.socket stand-in.service; do
+		[ ! -e /etc/systemd/system/quorate-$unit ] || systemctl start --no-block quorate-$unit
+	done
+	# Some providers report a host's addresses only once this returns, and enrolment needs them. Others give up on a host
+	# if this fails, so a failure that the unit will retry, such as a download's, is not passed on.
+	if prepare; then
+		succeed
+	elif [ $? = 78 ]; then
+		exit 78
+	fi
+	systemctl start --no-block quorate-enrol.service
 	;;
 prepare)
 	stage pre-commands commands pre-commands
@@ -70,11 +108,11 @@ resume)
 	inherit
 	if [ -e $here/enrol.sh ]; then
 		stage enrol bash "$here/enrol.sh"
-		rm -rf "$state/mailbox" "$state/host.key"
-		systemctl enable --quiet --no-reload etcd.service
-		systemctl start etcd.service
+		rm -f "$state/host.key"
+		attempt etcd start_etcd
 	fi
-	if [ -e $here/kubeadm.sh ]; then
+	if [ -e $state/kubeadm.yaml ]; then
+		bypass_proxy
 		for part in datastore preflight join-checks components node; do
 			stage $part bash "$here/kubeadm.sh" $part
 		done

@@ -91,7 +91,8 @@ for entry in $reply; do
 	name=${entry%%:*}
 	case $name in
 	etcd.env) base64 -d <<<"${entry#*:}" >/etc/etcd/etcd.env ;;
-	rescue.sh | restore.sh | tidy.sh) base64 -d <<<"${entry#*:}" >"/opt/quorate/$name" ;;
+	*.sh) base64 -d <<<"${entry#*:}" >"/opt/quorate/$name" ;;
+	ca.key | sa.* | front-proxy-ca.*) base64 -d <<<"${entry#*:}" >"/etc/kubernetes/pki/$name" ;;
 	ca.crt | peer-ca.crt) base64 -d <<<"${entry#*:}" >"$pki/$name" ;;
 	server.crt | peer.crt | etcdctl-etcd-client.crt | apiserver-etcd-client.crt)
 		base64 -d <<<"${entry#*:}" >"$pki/$name"
@@ -100,5 +101,6 @@ for entry in $reply; do
 	esac
 done
 chmod 640 $pki/*.crt
+[[ $reply != *' front-proxy-ca.crt:'* ]] || chmod 644 /etc/kubernetes/pki/front-proxy-ca.crt
 [[ $reply != *' restore.sh:'* ]] || bash /opt/quorate/restore.sh
 echo "quorate: enrolled"

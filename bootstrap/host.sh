@@ -30,9 +30,15 @@ if [ -e $addition ] || [ -e /etc/systemd/system/containerd.service.d/http-proxy.
 fi
 
 # Cluster API's images carry a kubelet, which would crash over and over on a host that is no Node.
-if [ ! -e /opt/quorate/kubeadm.sh ] && systemctl is-enabled --quiet kubelet.service 2>/dev/null; then
+if [ ! -e $state/kubeadm.yaml ] && systemctl is-enabled --quiet kubelet.service 2>/dev/null; then
 	systemctl disable --quiet --now kubelet.service
 fi
 
 # A distribution's etcd package starts an etcd of its own, on the port that enrolment needs.
 systemctl disable --quiet --now etcd.service
+
+# On a disk that was not cleaned, etcd would start as the member that it once was.
+if [ -e /var/lib/etcd/member ]; then
+	echo "quorate: /var/lib/etcd/member has the data of an earlier etcd; move it away, or clean the host's disks" >&2
+	exit 1
+fi

@@ -1,12 +1,14 @@
 #!/bin/bash
-# Installs etcd from the image, else from etcdadm's archive cache, else from a verified download.
+# Installs etcd from the image, else from etcdadm's archive cache, else from a container image, else from a verified download.
 set -euo pipefail
 # shellcheck source=/dev/null
 . /var/lib/quorate/settings
-: "${version:?}" "${release:?}" "${release_url:?}" "${install_dir:?}" "${release_sha256=}"
+: "${version:?}" "${release:?}" "${release_url:?}" "${install_dir:?}" "${release_sha256=}" "${image=}" "${takes_later_patch=}"
 export http_proxy https_proxy no_proxy
 
 work=/var/lib/quorate/install
+cache=/var/cache/etcdadm/etcd
+mounted=/run/quorate-etcd-image
 rm -rf $work
 mkdir -p $work/unpacked
 trap 'rm -rf $work' EXIT
@@ -23,7 +25,10 @@ aarch64 | arm64) arch=arm64 ;;
 esac
 
 has_etcd() {
-	[ -x "$1/etcdctl" ] && grep -Fxq -e "etcd Version: $version" -e "etcd Version: $release" <("$1/etcd" --version 2>&1)
+	local found
+	[ -x "$1/etcdctl" ] && found=$("$1/etcd" --version 2>&1 | sed -n 's/^etcd Version: //p') || return
+	[[ $found = "$version" || $found = "$release" ]] ||
+		[[ $takes_later_patch && $found =~ ^${version%.*}\.([0-9]+)$ && ${BASH_REMATCH[1]} -gt ${version##*.} ]]
 }
 
 matches() {
@@ -51,19 +56,55 @@ download() {
 	matches "$1" "$sum" || fail "not installing $name: its SHA-256 is not $sum"
 }
 
+copy_from_image() {
+	mkdir -p $mounted
+	ctr images unmount --rm $mounted &>/dev/null
+	ctr images mount "$1" $mounted >/dev/null || return
+	rm -f $work/unpacked/*
+	cp $mounted/usr/local/bin/etcd{,ctl,utl} $work/unpacked 2>/dev/null
+	ctr images unmount --rm $mounted >/dev/null
+	has_etcd $work/unpacked
+}
+
+# Tries the images of this minor that containerd has, the wanted one first, and then pulls that. crictl pulls as the kubelet
+# would, with containerd's mirrors and proxy.
+take_from_containerd() {
+	local present name
+	[ -n "$image" ] && command -v ctr >/dev/null && systemctl start --no-block containerd.service || return
+	export CONTAINERD_NAMESPACE=k8s.io CONTAINERD_SNAPSHOTTER
+	CONTAINERD_SNAPSHOTTER=$(containerd config dump 2>/dev/null | sed -En "s/^ *snapshotter = ['\"](.+)['\"]/\1/p" | head -n 1)
+	for _ in {1..20}; do
+		present=$(ctr images list --quiet 2>/dev/null) && break
+		sleep 0.5
+	done
+	for name in $(grep -Fx "$image" <<<"$present") $(grep -E "/etcd:v?${version%.*}\." <<<"$present" | sort -V); do
+		copy_from_image "$name" && return
+	done
+	if command -v crictl >/dev/null; then
+		timeout 300 crictl --runtime-endpoint unix:///run/containerd/containerd.sock pull "$image"
+	else
+		timeout 300 ctr images pull --hosts-dir /etc/containerd/certs.d "$image"
+	fi >/dev/null && copy_from_image "$image"
+}
+
 # Sets $from to a folder that holds the programs.
 find_etcd() {
 	for from in "$install_dir" /usr/local/bin /usr/bin /opt/bin; do
 		has_etcd "$from" && return
 	done
-	local name cached archive=
-	for name in "$version" "$release"; do
-		cached=/var/cache/etcdadm/etcd/v$name/etcd-v$name-linux-$arch.tar.gz
+	local name cached archive='' later=''
+	[ -z "$takes_later_patch" ] || later=$(find $cache -name "v${version%.*}.*" -printf '%f\n' 2>/dev/null | cut -c 2- |
+		cat - <(echo "$version") | sort -V | tail -n 1) || true
+	for name in $later "$version" "$release"; do
+		cached=$cache/v$name/etcd-v$name-linux-$arch.tar.gz
 		if [ -e "$cached" ] && { [ -z "$release_sha256" ] || matches "$cached" "$release_sha256"; }; then
 			archive=$cached
 		fi
 	done
 	if [ -z "$archive" ]; then
+		from=$work/unpacked
+		take_from_containerd && return
+		rm -f $from/*
 		archive=$work/etcd.tar.gz
 		download $archive
 	fi

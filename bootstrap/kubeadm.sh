@@ -3,6 +3,9 @@
 set -euo pipefail
 config=--config=/var/lib/quorate/kubeadm.yaml
 kubernetes=/etc/kubernetes
+stand_in=/etc/systemd/system/quorate-stand-in.service
+# An API server dials kubelets and webhooks by addresses that no spec tells, and that a proxy could not reach.
+[ -z "${no_proxy-}" ] || export {no_proxy,NO_PROXY}="$no_proxy,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7"
 
 # Only a voter answers this, and only once the controller has committed the cluster. Restored data has an earlier id.
 is_committed() {
@@ -26,11 +29,15 @@ stays_learner() {
 	return 1
 }
 
+node_name() {
+	sed -n 's/^- name: system:node://p' $kubernetes/kubelet.conf
+}
+
 # What kubeadm join would refuse, and kubeadm init cannot know. An endpoint that does not answer is no reason to wait,
 # since this host may be the one to bring the API back.
 check_cluster() {
 	local node answer
-	node=$(sed -n 's/^- name: system:node://p' $kubernetes/kubelet.conf)
+	node=$(node_name)
 	for _ in 1 2 3; do
 		answer=$(kubectl --kubeconfig $kubernetes/admin.conf --request-timeout 3s get --raw "/api/v1/nodes/$node" 2>&1) || true
 		case $answer in
@@ -59,6 +66,29 @@ bind_admins() {
 	)
 }
 
+# Some load balancers send no host's traffic back to that host, and a new cluster may have no other. kubeadm can only use
+# admin.conf here, so it gets to see a copy that names this host's API server.
+mark_through() {
+	local copy=/run/quorate-admin.conf
+	(umask 077 && sed "s#^\( *server: \).*#\1$1#" $kubernetes/admin.conf >$copy)
+	unshare --mount sh -c "mount --bind $copy $kubernetes/admin.conf && rm $copy && kubeadm init phase mark-control-plane $config"
+}
+
+complete_node() {
+	local kubectl=(kubectl --kubeconfig "$kubernetes/super-admin.conf" --server "$1") node socket address
+	node=$(node_name)
+	# Before v1.34, kubeadm's commands read the runtime's socket from the Node. The skipped phase upload-config writes it.
+	socket=$(sed -nE 's/.*--container-runtime-endpoint=([^ "]+).*/\1/p' /var/lib/kubelet/kubeadm-flags.env)
+	[ -z "$socket" ] || "${kubectl[@]}" annotate --overwrite node "$node" "kubeadm.alpha.kubernetes.io/cri-socket=$socket"
+	# A Node has no address until its cloud controller runs, which cannot be installed yet. The API server needs one to
+	# forward the controller's connections to the relay. The cloud controller replaces it.
+	if [ -e $stand_in ] && grep -q cloud-provider=external /var/lib/kubelet/kubeadm-flags.env &&
+		[[ $("${kubectl[@]}" get node "$node" -o 'jsonpath={.status.addresses[*].type}') != *IP* ]]; then
+		address=$(sed -n 's/.*--advertise-address=//p' $kubernetes/manifests/kube-apiserver.yaml)
+		"${kubectl[@]}" patch node "$node" --subresource status -p '{"status": {"addresses": [{"type": "InternalIP", "address": "'"$address"'"}]}}'
+	fi
+}
+
 case $1 in
 datastore)
 	if [ -e /opt/quorate/follow.sh ]; then
@@ -78,6 +108,10 @@ join-checks)
 	;;
 components)
 	skipped=preflight,wait-control-plane,upload-config,upload-certs,mark-control-plane,bootstrap-token,kubelet-finalize,addon,show-join-command
+	if [ -e $stand_in ]; then
+		touch /var/lib/quorate/port-wanted
+		systemctl stop quorate-relay-public.socket
+	fi
 	systemctl enable --quiet --no-reload kubelet.service
 	if [ -e /opt/quorate/api-server.sh ] && is_joiner && stays_learner; then
 		kubeadm init $config --skip-phases kubelet-start,$skipped
@@ -95,6 +129,12 @@ node)
 		sleep 0.3
 	done
 	kubeadm init phase kubelet-finalize all $config
-	kubeadm init phase mark-control-plane $config
+	if [ -e $stand_in ]; then
+		mark_through "$server"
+	else
+		# Like kubeadm join, this shows that the host reaches the endpoint.
+		kubeadm init phase mark-control-plane $config
+	fi
+	complete_node "$server"
 	;;
 esac

@@ -11,12 +11,15 @@ rm -rf $work
 trap 'rm -rf $work' EXIT
 sleep 120
 
+# A host that is still in its bootstrap reports on the same port.
+systemctl stop quorate-report.service 2>/dev/null || true
 mkdir $work
 cd $work
 cp $database snapshot
 # etcd holds the file open, and must have written nothing meanwhile.
 cmp $database snapshot
-revision=$(etcdutl snapshot status snapshot | cut -d , -f 2)
+# Kubernetes' images of etcd 3.5 lack etcdutl, whose work that version's etcdctl can do.
+revision=$("$(command -v etcdutl || echo etcdctl)" snapshot status snapshot | cut -d , -f 2)
 openssl dgst -sha256 -binary -out hash snapshot
 cat hash >>snapshot
 echo "revision$revision" >offer

@@ -8,6 +8,10 @@ set -euo pipefail
 pki=/etc/etcd/pki
 work=/var/lib/etcd/restore
 box=$PWD
+# Kubernetes' images of etcd 3.5 lack etcdutl, whose work that version's etcdctl can do.
+if ! command -v etcdutl >/dev/null && grep -q 'Version: 3\.5\.' <(etcd --version); then
+	etcdutl() { env -u ETCDCTL_ENDPOINTS etcdctl "$@"; }
+fi
 
 # The mailbox's socket is named from its folder.
 tell() {
@@ -45,6 +49,8 @@ until command -v etcdutl >/dev/null; do
 	sleep 10
 done
 
+# The bootstrap's report has the same port.
+systemctl stop quorate-report.service 2>/dev/null || true
 tell receiving
 while :; do
 	if receive; then
@@ -62,4 +68,5 @@ mv data/member /var/lib/etcd/member
 cd /
 rm -rf $work
 echo "$formation" >/var/lib/quorate/formation
+systemctl start --no-block quorate-report.service 2>/dev/null || true
 echo "quorate: restored"

@@ -32,9 +32,9 @@ pub mod panics;
 pub mod pki;
 #[cfg(feature = "program")]
 pub mod repair;
+pub mod scrub;
 #[cfg(feature = "program")]
 pub mod snapshots;
-#[cfg(feature = "program")]
 pub mod ssh;
 #[cfg(feature = "program")]
 pub mod summary;

@@ -17,6 +17,11 @@ for proxy in /usr/lib/systemd/systemd-socket-proxyd /lib/systemd/systemd-socket-
 done
 ln -sfn "${proxy:?quorate: this host has no systemd-socket-proxyd}" /opt/quorate/follower/proxy
 
+# SELinux lets systemd-socket-proxyd use only ports that are labelled for it.
+if selinuxenabled 2>/dev/null && getsebool systemd_socket_proxyd_bind_any >/dev/null 2>&1; then
+	setsebool -P systemd_socket_proxyd_bind_any=on systemd_socket_proxyd_connect_any=on
+fi
+
 systemctl daemon-reload
 # The list may be older than this host, and kubeadm tries every port once.
 bash /opt/quorate/follower/follow.sh prepare

@@ -385,8 +385,15 @@ spec:
                         - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                       etcdReleaseURL:
-                        description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases on GitHub."
+                        description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its container image, or else from its releases on GitHub."
                         maxLength: 16384
+                        type: string
+                      imageRepository:
+                        description: >-
+                          The repository from which etcd's container image is pulled, if the host has no
+                          etcd and no archive is named. The default is the control plane's imageRepository,
+                          or registry.k8s.io. A change replaces no Machine.
+                        maxLength: 512
                         type: string
                       installDir:
                         description: The directory that etcd's binaries are installed in. The default is /opt/bin.
@@ -394,8 +401,8 @@ spec:
                         type: string
                       version:
                         description: >-
-                          The etcd version. If no version is set, a new cluster gets Quorate's default
-                          version and keeps it.
+                          The etcd version. If no version is set, a new cluster gets kubeadm's version
+                          where that is safe and otherwise Quorate's default, and keeps it.
                         maxLength: 128
                         type: string
                         x-kubernetes-validations:
@@ -1410,8 +1417,15 @@ spec:
                         - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                       etcdReleaseURL:
-                        description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases on GitHub."
+                        description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its container image, or else from its releases on GitHub."
                         maxLength: 16384
+                        type: string
+                      imageRepository:
+                        description: >-
+                          The repository from which etcd's container image is pulled, if the host has no
+                          etcd and no archive is named. The default is the control plane's imageRepository,
+                          or registry.k8s.io. A change replaces no Machine.
+                        maxLength: 512
                         type: string
                       installDir:
                         description: The directory that etcd's binaries are installed in. The default is /opt/bin.
@@ -1419,8 +1433,8 @@ spec:
                         type: string
                       version:
                         description: >-
-                          The etcd version. If no version is set, a new cluster gets Quorate's default
-                          version and keeps it.
+                          The etcd version. If no version is set, a new cluster gets kubeadm's version
+                          where that is safe and otherwise Quorate's default, and keeps it.
                         maxLength: 128
                         type: string
                         x-kubernetes-validations:
@@ -2249,8 +2263,15 @@ spec:
                     - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                       rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                   etcdReleaseURL:
-                    description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases on GitHub."
+                    description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its container image, or else from its releases on GitHub."
                     maxLength: 163840
+                    type: string
+                  imageRepository:
+                    description: >-
+                      The repository from which etcd's container image is pulled, if the host has no
+                      etcd and no archive is named. The default is the control plane's imageRepository,
+                      or registry.k8s.io. A change replaces no Machine.
+                    maxLength: 512
                     type: string
                   installDir:
                     description: The directory that etcd's binaries are installed in. The default is /opt/bin.
@@ -2258,8 +2279,8 @@ spec:
                     type: string
                   version:
                     description: >-
-                      The etcd version. If no version is set, a new cluster gets Quorate's default
-                      version and keeps it.
+                      The etcd version. If no version is set, a new cluster gets kubeadm's version
+                      where that is safe and otherwise Quorate's default, and keeps it.
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
@@ -2730,8 +2751,15 @@ spec:
                     - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                       rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                   etcdReleaseURL:
-                    description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases on GitHub."
+                    description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its container image, or else from its releases on GitHub."
                     maxLength: 163840
+                    type: string
+                  imageRepository:
+                    description: >-
+                      The repository from which etcd's container image is pulled, if the host has no
+                      etcd and no archive is named. The default is the control plane's imageRepository,
+                      or registry.k8s.io. A change replaces no Machine.
+                    maxLength: 512
                     type: string
                   installDir:
                     description: The directory that etcd's binaries are installed in. The default is /opt/bin.
@@ -2739,8 +2767,8 @@ spec:
                     type: string
                   version:
                     description: >-
-                      The etcd version. If no version is set, a new cluster gets Quorate's default
-                      version and keeps it.
+                      The etcd version. If no version is set, a new cluster gets kubeadm's version
+                      where that is safe and otherwise Quorate's default, and keeps it.
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
@@ -3491,8 +3519,15 @@ spec:
                                 - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                                   rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                               etcdReleaseURL:
-                                description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases on GitHub."
+                                description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its container image, or else from its releases on GitHub."
                                 maxLength: 16384
+                                type: string
+                              imageRepository:
+                                description: >-
+                                  The repository from which etcd's container image is pulled, if the host has no
+                                  etcd and no archive is named. The default is the control plane's imageRepository,
+                                  or registry.k8s.io. A change replaces no Machine.
+                                maxLength: 512
                                 type: string
                               installDir:
                                 description: The directory that etcd's binaries are installed in. The default is /opt/bin.
@@ -3500,8 +3535,8 @@ spec:
                                 type: string
                               version:
                                 description: >-
-                                  The etcd version. If no version is set, a new cluster gets Quorate's default
-                                  version and keeps it.
+                                  The etcd version. If no version is set, a new cluster gets kubeadm's version
+                                  where that is safe and otherwise Quorate's default, and keeps it.
                                 maxLength: 128
                                 type: string
                                 x-kubernetes-validations:
@@ -3963,7 +3998,7 @@ spec:
                         - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                       etcdReleaseURL:
-                        description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases on GitHub."
+                        description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its container image, or else from its releases on GitHub."
                         maxLength: 16384
                         type: string
                       extraArgs:
@@ -3973,10 +4008,36 @@ spec:
                         description: Additional etcd flags, by name. Flags that Quorate manages are rejected.
                         maxProperties: 100
                         type: object
+                      imageRepository:
+                        description: >-
+                          The repository from which etcd's container image is pulled, if the host has no
+                          etcd and no archive is named. The default is the control plane's imageRepository,
+                          or registry.k8s.io. A change replaces no Machine.
+                        maxLength: 512
+                        type: string
                       installDir:
                         description: The directory that etcd's binaries are installed in. The default is /opt/bin.
                         maxLength: 16384
                         type: string
+                      proxy:
+                        description: A proxy for downloading etcd. Nothing else on the host uses it.
+                        properties:
+                          httpProxy:
+                            description: The URL of the proxy for HTTP requests.
+                            maxLength: 16384
+                            type: string
+                          httpsProxy:
+                            description: The URL of the proxy for HTTPS requests.
+                            maxLength: 16384
+                            type: string
+                          noProxy:
+                            description: Hosts, domains and networks that are reached without the proxy.
+                            items:
+                              maxLength: 1048576
+                              type: string
+                            maxItems: 1000
+                            type: array
+                        type: object
                       quota:
                         description: >-
                           The database size at which etcd raises a NOSPACE alarm, in bytes or as a
@@ -3985,8 +4046,8 @@ spec:
                         x-kubernetes-int-or-string: true
                       version:
                         description: >-
-                          The etcd version. If no version is set, a new cluster gets Quorate's default
-                          version and keeps it.
+                          The etcd version. If no version is set, a new cluster gets kubeadm's version
+                          where that is safe and otherwise Quorate's default, and keeps it.
                         maxLength: 128
                         type: string
                         x-kubernetes-validations:
@@ -5549,8 +5610,15 @@ spec:
                                         - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                                           rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                                       etcdReleaseURL:
-                                        description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases on GitHub."
+                                        description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its container image, or else from its releases on GitHub."
                                         maxLength: 16384
+                                        type: string
+                                      imageRepository:
+                                        description: >-
+                                          The repository from which etcd's container image is pulled, if the host has no
+                                          etcd and no archive is named. The default is the control plane's imageRepository,
+                                          or registry.k8s.io. A change replaces no Machine.
+                                        maxLength: 512
                                         type: string
                                       installDir:
                                         description: The directory that etcd's binaries are installed in. The default is /opt/bin.
@@ -5558,8 +5626,8 @@ spec:
                                         type: string
                                       version:
                                         description: >-
-                                          The etcd version. If no version is set, a new cluster gets Quorate's default
-                                          version and keeps it.
+                                          The etcd version. If no version is set, a new cluster gets kubeadm's version
+                                          where that is safe and otherwise Quorate's default, and keeps it.
                                         maxLength: 128
                                         type: string
                                         x-kubernetes-validations:
@@ -6021,7 +6089,7 @@ spec:
                                 - message: etcdReleaseSHA256 must be 64 hexadecimal digits
                                   rule: self.matches('^\\s*((sha256:)?[0-9A-Fa-f]{64})?\\s*$')
                               etcdReleaseURL:
-                                description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases on GitHub."
+                                description: "The URL that etcd is downloaded from if the machine image lacks it: either a base URL that is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its container image, or else from its releases on GitHub."
                                 maxLength: 16384
                                 type: string
                               extraArgs:
@@ -6031,10 +6099,36 @@ spec:
                                 description: Additional etcd flags, by name. Flags that Quorate manages are rejected.
                                 maxProperties: 100
                                 type: object
+                              imageRepository:
+                                description: >-
+                                  The repository from which etcd's container image is pulled, if the host has no
+                                  etcd and no archive is named. The default is the control plane's imageRepository,
+                                  or registry.k8s.io. A change replaces no Machine.
+                                maxLength: 512
+                                type: string
                               installDir:
                                 description: The directory that etcd's binaries are installed in. The default is /opt/bin.
                                 maxLength: 16384
                                 type: string
+                              proxy:
+                                description: A proxy for downloading etcd. Nothing else on the host uses it.
+                                properties:
+                                  httpProxy:
+                                    description: The URL of the proxy for HTTP requests.
+                                    maxLength: 16384
+                                    type: string
+                                  httpsProxy:
+                                    description: The URL of the proxy for HTTPS requests.
+                                    maxLength: 16384
+                                    type: string
+                                  noProxy:
+                                    description: Hosts, domains and networks that are reached without the proxy.
+                                    items:
+                                      maxLength: 1048576
+                                      type: string
+                                    maxItems: 1000
+                                    type: array
+                                type: object
                               quota:
                                 description: >-
                                   The database size at which etcd raises a NOSPACE alarm, in bytes or as a
@@ -6043,8 +6137,8 @@ spec:
                                 x-kubernetes-int-or-string: true
                               version:
                                 description: >-
-                                  The etcd version. If no version is set, a new cluster gets Quorate's default
-                                  version and keeps it.
+                                  The etcd version. If no version is set, a new cluster gets kubeadm's version
+                                  where that is safe and otherwise Quorate's default, and keeps it.
                                 maxLength: 128
                                 type: string
                                 x-kubernetes-validations:

@@ -59,7 +59,16 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          volumeMounts:
+            - name: scratch
+              mountPath: /tmp
           terminationMessagePolicy: FallbackToLogsOnError
+      volumes:
+        # ssh takes a bastion's keys only from files. They lie here during a login, and reach no disk.
+        - name: scratch
+          emptyDir:
+            medium: Memory
+            sizeLimit: 16Mi
       # Only a preference, so that a management cluster of one Node runs both.
       affinity:
         podAntiAffinity:

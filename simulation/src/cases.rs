@@ -257,6 +257,40 @@ pub const CASES: &[Case] = &[
         initial_state: InitialState::control_plane(Subject::Pods, Stage::Settled, 3),
         faults: &[(0, Recovery(LoseOldRoutes)), (MINUTE, Outage(LoseRoute))],
     },
+    Case {
+        name: "private hosts form, roll and heal",
+        initial_state: InitialState::control_plane(Subject::Stacked, Stage::New, 3),
+        faults: &[
+            (0, Trigger(&triggers::PRIVATE_HOSTS)),
+            (30 * MINUTE, Edit(Template)),
+            (60 * MINUTE, Outage(Kill)),
+        ],
+    },
+    Case {
+        name: "the only route to private hosts dies with their quorum",
+        initial_state: InitialState::control_plane(Subject::Stacked, Stage::Settled, 3),
+        faults: &[
+            (0, Trigger(&triggers::PRIVATE_HOSTS)),
+            (MINUTE, Recovery(KillMost)),
+            (30 * MINUTE, Recovery(FromSurvivor)),
+        ],
+    },
+    Case {
+        name: "restore a snapshot over private hosts that serve",
+        initial_state: InitialState::control_plane(Subject::Stacked, Stage::Settled, 3),
+        faults: &[
+            (0, Trigger(&triggers::PRIVATE_HOSTS)),
+            (MINUTE, Trigger(&triggers::LIVE_RESTORE)),
+        ],
+    },
+    Case {
+        name: "nothing leads to a new etcd's hosts",
+        initial_state: InitialState::etcd(Stage::New, 3, Clients::None),
+        faults: &[
+            (0, Trigger(&triggers::PRIVATE_HOSTS)),
+            (4 * 60 * MINUTE, Nothing),
+        ],
+    },
 ];
 
 impl Case {

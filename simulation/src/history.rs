@@ -27,6 +27,10 @@ pub fn draw(seed: u64, traced: bool) -> World {
     if initial_state.subject != Subject::Pods {
         world.edit_spec(|desired| desired.surge = surge);
     }
+    if initial_state.subject == Subject::Stacked && seed % 5 < 2 {
+        trace!(world, "the hosts are private");
+        world.network.is_private = true;
+    }
     world.status_via_json = random.one_in(16);
     world.link.flakiness = random.of([0, 0, 0, 30]);
 

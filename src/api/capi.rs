@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::names;
+use super::network::Addresses;
 use super::policy::{Deletion, MachineTaint, ReadinessGate};
 
 pub const GROUP: &str = "cluster.x-k8s.io";
@@ -261,6 +262,11 @@ impl Machine {
             .as_ref()
             .map(|config| config.name.as_str())
             .or(bootstrap.data_secret_name.as_deref())
+    }
+
+    /// Returns the addresses that Cluster API has copied from the infrastructure machine.
+    pub fn addresses(&self) -> Addresses {
+        Addresses::of(self.status.as_ref().map_or(&[], |status| &status.addresses))
     }
 
     pub fn conditions(&self) -> &[MachineCondition] {

@@ -134,8 +134,8 @@ pub struct EtcdadmConfigSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CloudInitConfig {
-    /// The etcd version. If no version is set, a new cluster gets Quorate's default version and
-    /// keeps it.
+    /// The etcd version. If no version is set, a new cluster gets kubeadm's version where that is
+    /// safe and otherwise Quorate's default, and keeps it.
     #[schemars(length(max = 128), extend("x-kubernetes-validations" = [{
         "rule": VERSION_RULE,
         "message": "version must be an etcd version from 3.4 on, such as 3.6.17 or v3.5.16-eks-1-31-7"
@@ -143,8 +143,8 @@ pub struct CloudInitConfig {
     pub version: Option<String>,
 
     /// The URL that etcd is downloaded from if the machine image lacks it: either a base URL that
-    /// is laid out like etcd's releases, or the URL of an archive. The default is etcd's releases
-    /// on GitHub.
+    /// is laid out like etcd's releases, or the URL of an archive. By default etcd comes from its
+    /// container image, or else from its releases on GitHub.
     #[serde(rename = "etcdReleaseURL")]
     pub release_url: Option<String>,
 
@@ -156,6 +156,13 @@ pub struct CloudInitConfig {
         "message": "etcdReleaseSHA256 must be 64 hexadecimal digits"
     }]))]
     pub release_sha256: Option<String>,
+
+    /// The repository from which etcd's container image is pulled, if the host has no etcd and no
+    /// archive is named. The default is the control plane's imageRepository, or registry.k8s.io. A
+    /// change replaces no Machine.
+    #[schemars(length(max = 512))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_repository: Option<String>,
 
     /// The directory that etcd's binaries are installed in. The default is /opt/bin.
     pub install_dir: Option<String>,

@@ -24,7 +24,6 @@ pub mod pool;
 pub mod reading;
 pub mod reason;
 pub mod restore;
-pub mod route;
 pub mod settings;
 pub mod tenancy;
 pub mod version;

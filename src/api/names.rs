@@ -49,6 +49,8 @@ pub const UNHEALTHY_SINCE_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/unhea
 pub const INHERITED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/inherited";
 /// On a control-plane Machine: what its host knows about etcd's members.
 pub const CLIENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/client";
+/// On a Machine: what its host last reported of a bootstrap that has failed or is slow.
+pub const REPORT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/bootstrap-report";
 /// On a Machine: when its member was last told to defragment.
 pub const DEFRAGMENTED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/defragmented";
 /// On a Machine: when its member's data was found to differ from that of the majority.
@@ -86,9 +88,9 @@ pub const FORCE_DELETE_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/force-de
 /// held the cluster's data.
 pub const ACCEPT_ETCD_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-accept-etcd";
 
-/// On a Cluster: the URL of the proxy through which its etcd hosts are reached.
+/// On a Cluster: the URL of the proxy or bastion through which its hosts are reached.
 pub const PROXY_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/proxy";
-/// On a Cluster: the Secret with that proxy's `username` and `password`.
+/// On a Cluster: the Secret with the login for that.
 pub const PROXY_SECRET_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/proxy-secret";
 
 /// On an EtcdadmCluster: after how many failed checks, 30 s apart, aws/etcdadm-controller replaces

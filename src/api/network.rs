@@ -66,6 +66,14 @@ impl Addresses {
         addresses
     }
 
+    /// Adds an address, unless it is there.
+    pub fn with(mut self, ip: IpAddr) -> Self {
+        if !self.ips.contains(&ip) {
+            self.ips.push(ip);
+        }
+        self
+    }
+
     /// Returns whether `host_name` is one of these names or the name of the Machine. Domains and
     /// case are ignored, since hosts and providers differ on them.
     pub fn name(&self, machine: &str, host_name: &str) -> bool {
@@ -87,7 +95,7 @@ impl Addresses {
     }
 }
 
-fn is_routable(ip: IpAddr) -> bool {
+pub fn is_routable(ip: IpAddr) -> bool {
     let link_local = match ip {
         IpAddr::V4(ip) => ip.is_link_local(),
         IpAddr::V6(ip) => ip.is_unicast_link_local(),

@@ -8,9 +8,10 @@ use super::extras::Extras;
 use super::flags::{self, Flags};
 use super::host::{CertBundle, Proxy, RegistryMirror};
 use super::non_blank;
-use super::version::EtcdVersion;
+use super::version::{self, EtcdVersion, KubernetesVersion};
 
 const DEFAULT_RELEASE_URL: &str = "https://github.com/etcd-io/etcd/releases/download";
+const DEFAULT_IMAGE_REPOSITORY: &str = "registry.k8s.io";
 const DEFAULT_INSTALL_DIR: &str = "/opt/bin";
 const MIN_QUOTA: f64 = 1024.0 * 1024.0;
 const DEFAULT_QUOTA: u64 = 2 << 30;
@@ -69,6 +70,22 @@ pub struct Settings {
     pub proxy: Vec<(&'static str, String)>,
     pub registry_mirror: Option<Mirror>,
     pub cert_bundles: Vec<CertBundle>,
+    pub hints: InstallHints,
+}
+
+/// How a new host may come by its etcd. That changes nothing about a host that has it, so all hints
+/// compare as equal and make no Machine outdated.
+#[derive(Clone)]
+pub struct InstallHints {
+    /// Whether the spec names no version, so that a later patch release will do.
+    pub is_default_version: bool,
+    pub image_repository: Option<String>,
+}
+
+impl PartialEq for InstallHints {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -89,6 +106,10 @@ impl Settings {
         let (field, version) = match non_blank(&install.version) {
             Some(version) => ("cloudInitConfig.version", version),
             None => ("version", non_blank(&spec.version).unwrap_or(fallback)),
+        };
+        let hints = InstallHints {
+            is_default_version: !names_version(spec),
+            image_repository: validate_image_repository(&install)?,
         };
         let release_url = validate_release_url(&install)?;
         let release_sha256 = validate_release_sha256(&install)?;
@@ -125,6 +146,7 @@ impl Settings {
                 .as_ref()
                 .map_or(Ok(None), validate_mirror)?,
             cert_bundles: spec.cert_bundles.clone().unwrap_or_default(),
+            hints,
         };
         for (index, bundle) in settings.cert_bundles.iter().enumerate() {
             let is_pem = bundle.data.contains("-----BEGIN CERTIFICATE-----");
@@ -137,12 +159,53 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Whether the spec says which archive to install, by its URL or its checksum.
+    pub fn names_archive(&self) -> bool {
+        self.release_url != DEFAULT_RELEASE_URL || self.release_sha256.is_some()
+    }
+
+    pub fn image_repository(&self) -> &str {
+        let given = self.hints.image_repository.as_deref();
+        given.unwrap_or(DEFAULT_IMAGE_REPOSITORY)
+    }
+
+    /// Returns the container image to take etcd from, with the tag that kubeadm would ask for.
+    pub fn image(&self, repository: &str) -> Option<String> {
+        if self.names_archive() {
+            return None;
+        }
+        let number = self.version.number();
+        // A distributor's images are tagged as its releases are.
+        let tag = match self.version.to_string() {
+            release if release == number => format!("{number}-0"),
+            release => format!("v{release}"),
+        };
+        Some(format!("{repository}/etcd:{tag}"))
+    }
+
     /// Returns the database size at which etcd raises a NOSPACE alarm.
     pub fn quota_bytes(&self) -> u64 {
         self.flags
             .get(QUOTA_FLAG)
             .and_then(|bytes| bytes.parse().ok())
             .unwrap_or(DEFAULT_QUOTA)
+    }
+}
+
+pub fn names_version(spec: &EtcdadmConfigSpec) -> bool {
+    let install = spec.cloud_init_config.as_ref();
+    let version = install.and_then(|install| non_blank(&install.version));
+    version.or(non_blank(&spec.version)).is_some()
+}
+
+/// Returns the version for a new cluster whose spec names none, on hosts for this Kubernetes. That is
+/// kubeadm's, which such hosts have. But an archive that the spec names is that of Quorate's default.
+pub fn default_version(spec: &EtcdadmConfigSpec, kubernetes: Option<&str>) -> String {
+    let names_archive = Settings::new(spec, version::DEFAULT).is_ok_and(|it| it.names_archive());
+    let kubernetes = kubernetes.and_then(KubernetesVersion::parse);
+    match kubernetes.and_then(|kubernetes| kubernetes.safe_etcd()) {
+        Some(etcd) if !names_archive => etcd.to_string(),
+        _ => version::DEFAULT.into(),
     }
 }
 
@@ -167,6 +230,20 @@ fn validate_release_url(install: &CloudInitConfig) -> Result<String, SpecError> 
         "must be an http or https URL",
     )?;
     Ok(url.into())
+}
+
+fn validate_image_repository(install: &CloudInitConfig) -> Result<Option<String>, SpecError> {
+    let Some(text) = non_blank(&install.image_repository) else {
+        return Ok(None);
+    };
+    let repository = text.trim_end_matches('/');
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || ".-_:/[]".contains(c);
+    require(
+        repository.chars().all(is_plain) && !repository.starts_with('-') && !text.contains("//"),
+        "cloudInitConfig.imageRepository",
+        "must be a registry and a path, such as registry.example/kubernetes",
+    )?;
+    Ok(Some(repository.into()))
 }
 
 fn validate_release_sha256(install: &CloudInitConfig) -> Result<Option<String>, SpecError> {

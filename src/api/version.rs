@@ -62,6 +62,11 @@ impl EtcdVersion {
         format!("3.{}.{}", self.minor, self.patch)
     }
 
+    /// Whether this is `other`, or a later patch of its minor.
+    pub fn is_patch_from(&self, other: &Self) -> bool {
+        self.minor == other.minor && self.patch >= other.patch
+    }
+
     pub fn minor(&self) -> u32 {
         self.minor
     }

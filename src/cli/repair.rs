@@ -1,4 +1,4 @@
-//! `quorate logs` and `quorate renew`, which reach a Machine's host by SSH.
+//! `quorate logs` and `quorate renew`, which are about one Machine's host.
 
 use std::process::ExitCode;
 
@@ -8,7 +8,8 @@ use kube::ResourceExt;
 use super::CommandError;
 use super::connection::Target;
 use super::terminal::{self, escape_line, print_error};
-use crate::repair::{self, renewal};
+use crate::members::machines::bootstrap::Trouble;
+use crate::repair::{self, RepairError, renewal};
 
 #[derive(clap::Args)]
 pub struct LogsOptions {
@@ -37,9 +38,32 @@ fn without_kind(name: &str) -> &str {
     name.trim().rsplit('/').next().unwrap_or_default()
 }
 
+/// Prints what the host has reported to the manager, and then its logs if SSH is set up.
 pub async fn logs(options: LogsOptions) -> Result<(), CommandError> {
     let namespace = options.target.open().await?;
-    let text = repair::logs(&namespace, without_kind(&options.machine), options.tail).await?;
+    let machine = repair::find_machine(&namespace, without_kind(&options.machine)).await?;
+    let trouble = Trouble::stored_on(&machine);
+    if let Some(trouble) = &trouble {
+        let lines: Vec<_> = trouble.log.lines().collect();
+        let tail = lines[lines.len().saturating_sub(options.tail.into())..].join("\n");
+        print_lines(&format!("==> As of {:.0}, {trouble}\n{tail}", trouble.at))?;
+    }
+    match repair::logs(&namespace, &machine, options.tail).await {
+        Ok(text) => print_lines(&text),
+        Err(RepairError::NotOptedIn) if trouble.is_some() => Ok(()),
+        Err(error) if trouble.is_some() => {
+            print_error(format_args!("the host's own logs cannot be read: {error}"));
+            Ok(())
+        }
+        Err(error @ RepairError::NotOptedIn) => {
+            print_lines("The host has reported no trouble with its bootstrap. Its logs need SSH.")?;
+            Err(error.into())
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn print_lines(text: &str) -> Result<(), CommandError> {
     let escaped: String = text.lines().map(|line| escape_line(line) + "\n").collect();
     Ok(terminal::print(&escaped)?)
 }

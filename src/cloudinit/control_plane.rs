@@ -3,17 +3,39 @@
 
 use serde_json::{Value, json};
 
+use super::archive::{Archive, Embedded};
 use super::document::WriteFile;
-use super::{
-    API_SERVER, KUBEADM, RenderError, STATE, SecretValues, assemble, embedded, etcd_files, host,
-};
-use crate::api::control_plane::kubeadm::NamedValue;
+use super::{OwnFiles, RenderError, STATE, SecretValues, assemble, embed, host};
+use crate::api::control_plane::kubeadm::{InitConfiguration, NamedValue};
 use crate::api::control_plane::settings::NodeSettings;
+use crate::api::network::host_of;
 use crate::api::settings::Settings;
+use crate::etcd::routes::stand_in_key;
 use crate::kubeadm::node::{self, COMPONENTS};
 use crate::kubeadm::yaml::{self, Templated};
 use crate::kubeadm::{Config, PKI, without_nulls};
 use crate::pki::{MailboxCredentials, Pair};
+
+const UNITS: &str = "/etc/systemd/system";
+const KUBEADM: Embedded = embed!("/opt/quorate", "kubeadm.sh", 0o755);
+const API_SERVER_UNIT: Embedded =
+    embed!("/etc/systemd/system", "quorate-api-server.service", 0o644);
+const RELAY: Embedded = embed!("/opt/quorate", "relay.sh", 0o755);
+const RELAY_SOCKET: Embedded = embed!("/etc/systemd/system", "quorate-relay.socket", 0o644);
+const RELAY_UNIT: Embedded = embed!("/etc/systemd/system", "quorate-relay@.service", 0o644);
+const STAND_IN: [Embedded; 2] = [
+    embed!("/opt/quorate", "stand-in.sh", 0o755),
+    embed!("/etc/systemd/system", "quorate-stand-in.service", 0o644),
+];
+
+/// The files in kubeadm's PKI directory that a stacked host can get when it enrols.
+pub const LATE_KEYS: [&str; 5] = [
+    "ca.key",
+    "front-proxy-ca.crt",
+    "front-proxy-ca.key",
+    "sa.pub",
+    "sa.key",
+];
 
 /// The inputs for a control-plane host's user data.
 pub struct Host<'a> {
@@ -24,22 +46,65 @@ pub struct Host<'a> {
     /// The service-account key pair. Its `certificate` field holds the public key.
     pub service_account: Pair,
     pub etcd: Etcd<'a>,
+    /// The credentials for the host's report and, with stacked etcd, its mailbox.
+    pub mailbox: &'a MailboxCredentials,
     /// The kind of the host's machine template.
     pub infrastructure: &'a str,
     /// Whether the cluster's API has answered before, so that the host has a cluster to check
-    /// itself against.
+    /// itself against. If not, the host's relay stands in for the API server.
     pub joins: bool,
 }
 
 /// The etcd that a host's API server uses.
 pub enum Etcd<'a> {
-    Stacked(&'a Settings, &'a MailboxCredentials),
+    Stacked(&'a Settings),
     /// An etcd on other hosts. `follower` is the script that tracks an EtcdadmCluster's members.
     Elsewhere {
         ca: String,
         client: Pair,
         follower: Option<String>,
     },
+}
+
+impl Host<'_> {
+    /// Returns the files that are left out of the user data, for want of room, and go with the
+    /// host's etcd certificates instead. They stay in if the user's commands or files name any,
+    /// or run a phase of kubeadm, which would make its own.
+    pub fn late_keys(&self) -> Vec<(&'static str, String)> {
+        let extras = &self.settings.extras;
+        let files = extras.files.iter();
+        let files = files.flat_map(|file| [Some(&file.path), file.content.as_ref()]);
+        let commands = extras
+            .pre_commands
+            .iter()
+            .chain(&self.settings.boot_commands);
+        let is_named = commands.chain(files.flatten()).any(|text| {
+            // A key such as id_rsa.pub is not meant.
+            let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-._".contains(c));
+            text.contains("kubeadm init phase") || words.any(|word| LATE_KEYS.contains(&word))
+        });
+        if is_named || !matches!(self.etcd, Etcd::Stacked(_)) {
+            return Vec::new();
+        }
+        self.keys().into()
+    }
+
+    fn keys(&self) -> [(&'static str, String); LATE_KEYS.len()] {
+        let [proxy, accounts] = [&self.front_proxy_ca, &self.service_account];
+        let texts = [
+            &self.ca.key,
+            &proxy.certificate,
+            &proxy.key,
+            &accounts.certificate,
+            &accounts.key,
+        ];
+        std::array::from_fn(|index| (LATE_KEYS[index], host::pem(texts[index])))
+    }
+
+    fn api_port(&self) -> i32 {
+        let given = self.settings.init.local_api_endpoint.bind_port;
+        given.unwrap_or(self.config.network.port.into())
+    }
 }
 
 /// Renders the user data of a control-plane host.
@@ -51,32 +116,45 @@ pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String
     let settings = host.settings;
     let mut config = host.config.clone();
 
-    let mut files = vec![embedded(KUBEADM)];
-    files.extend(key_pair_files("ca", "crt", &host.ca));
-    files.extend(configure_signer(&mut config, &host.ca.certificate));
-    files.extend(key_pair_files(
-        "front-proxy-ca",
-        "crt",
-        &host.front_proxy_ca,
-    ));
-    files.extend(key_pair_files("sa", "pub", &host.service_account));
-    files.extend(files_for_etcd(&host.etcd)?);
-
-    let default_patches = format!("{STATE}/patches");
-    let patches = settings
-        .init
-        .patches
-        .directory
-        .as_deref()
-        .unwrap_or(&default_patches);
-    files.extend(COMPONENTS.map(|component| startup_probe_patch(patches, component)));
-    files.push(kubeadm_config_file(&config, settings, patches)?);
+    let mut own = OwnFiles::new(host.mailbox);
+    own.archive.embed([RELAY, RELAY_SOCKET, RELAY_UNIT]);
+    own.archive
+        .add_state("cluster-addresses", &cluster_addresses(&config));
     if !settings.preflight {
-        files.push(skip_marker("preflight"));
+        own.archive.add_state("preflight.done", "");
     }
+    let mut init = settings.init.clone();
     if !host.joins {
-        files.push(skip_marker("join-checks"));
+        own.archive.add_state("join-checks.done", "");
+        add_stand_in(&mut own.archive, host);
+        let ignored = &mut init.node_registration.ignore_preflight_errors;
+        if !ignored
+            .iter()
+            .any(|check| check.eq_ignore_ascii_case("all"))
+        {
+            ignored.push(format!("Port-{}", host.api_port()));
+        }
     }
+    add_etcd(&mut own, host)?;
+
+    let files = &mut own.entries;
+    files.push(pki_file("ca.crt", &host.ca.certificate));
+    files.extend(configure_signer(&mut config, &host.ca.certificate));
+    if host.late_keys().is_empty() {
+        files.extend(host.keys().map(|(name, pem)| pki_file(name, &pem)));
+    }
+    let default_patches = format!("{STATE}/patches");
+    let given_patches = settings.init.patches.directory.as_deref();
+    let patches = given_patches.unwrap_or(&default_patches);
+    for component in COMPONENTS {
+        let path = format!("{patches}/{component}#quorate.json");
+        let patch = startup_probe_patch(component);
+        match given_patches {
+            Some(_) => files.push(WriteFile::exact(path, "0600", patch.as_bytes())),
+            None => own.archive.add(&path, 0o600, &patch),
+        }
+    }
+    files.push(kubeadm_config_file(&config, &init, settings, patches)?);
 
     let mut modules = host::disks(&settings.disks);
     if !settings.mounts.is_empty() {
@@ -86,7 +164,7 @@ pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String
         modules["bootcmd"] = json!(settings.boot_commands);
     }
     assemble(
-        files,
+        own,
         &settings.extras,
         secrets,
         &without_nulls(modules),
@@ -104,12 +182,53 @@ fn pki_file(name: &str, pem: &str) -> WriteFile {
     WriteFile::exact(format!("{PKI}/{name}"), mode, host::pem(pem).as_bytes())
 }
 
-/// Returns the files of a key pair: `NAME.key`, and the certificate or public key.
-fn key_pair_files(name: &str, public_extension: &str, pair: &Pair) -> [WriteFile; 2] {
+fn key_pair_files(name: &str, pair: &Pair) -> [WriteFile; 2] {
     [
-        pki_file(&format!("{name}.{public_extension}"), &pair.certificate),
+        pki_file(&format!("{name}.crt"), &pair.certificate),
         pki_file(&format!("{name}.key"), &pair.key),
     ]
+}
+
+/// Returns the names and ranges that no proxy is for, as a value of `NO_PROXY`. The host adds its own.
+fn cluster_addresses(config: &Config) -> String {
+    let network = &config.network;
+    let mut addresses = vec![
+        "localhost,127.0.0.1,::1,.svc".into(),
+        format!(".{}", network.domain),
+        host_of(&network.endpoint).into(),
+        network.service_subnets(),
+        network.pod_subnets(),
+    ];
+    addresses.extend(config.etcd_endpoints.iter().map(|url| host_of(url).into()));
+    addresses.join(",")
+}
+
+/// Adds a second socket for the relay, on the API server's port, and what opens and closes that.
+fn add_stand_in(archive: &mut Archive, host: &Host) {
+    archive.embed(STAND_IN);
+    let socket = RELAY_SOCKET
+        .code()
+        .replace("127.0.0.1:2377", &host.api_port().to_string());
+    archive.add(
+        &format!("{UNITS}/quorate-relay-public.socket"),
+        0o644,
+        &socket,
+    );
+    let unit = format!(
+        "{}EnvironmentFile={STATE}/stand-in.env\n",
+        RELAY_UNIT.code()
+    );
+    archive.add(
+        &format!("{UNITS}/quorate-relay-public@.service"),
+        0o644,
+        &unit,
+    );
+    let endpoint = &host.config.network.endpoint;
+    let key = stand_in_key(&host.ca.key);
+    archive.add_state(
+        "stand-in.env",
+        &format!("endpoint={endpoint}\nrelay_key={key}\n"),
+    );
 }
 
 /// Points the controller manager at the first certificate of a CA bundle, since it refuses to sign
@@ -133,40 +252,39 @@ fn configure_signer(config: &mut Config, ca: &str) -> Option<WriteFile> {
     Some(pki_file("ca-signer.crt", first))
 }
 
-/// Returns the files that run a stacked member, or that connect the API server to another etcd.
-fn files_for_etcd(etcd: &Etcd) -> Result<Vec<WriteFile>, RenderError> {
-    let mut files = Vec::new();
-    match etcd {
-        Etcd::Stacked(settings, mailbox) => {
-            files.extend(etcd_files(settings, mailbox)?);
-            files.extend(API_SERVER.map(embedded));
+/// Adds the files that enrol a stacked member, or that connect the API server to another etcd.
+fn add_etcd(own: &mut OwnFiles, host: &Host) -> Result<(), RenderError> {
+    match &host.etcd {
+        Etcd::Stacked(settings) => {
+            let given = settings.hints.image_repository.as_deref();
+            own.add_etcd(settings, given.unwrap_or(host.config.image_repository()))?;
+            own.archive.embed([API_SERVER_UNIT]);
         }
         Etcd::Elsewhere {
             ca,
             client,
             follower,
         } => {
-            files.push(pki_file("etcd/ca.crt", ca));
-            files.extend(key_pair_files("apiserver-etcd-client", "crt", client));
+            own.archive.embed([KUBEADM]);
+            own.entries.push(pki_file("etcd/ca.crt", ca));
+            own.entries
+                .extend(key_pair_files("apiserver-etcd-client", client));
             if let Some(script) = follower {
-                files.push(WriteFile::exact(
-                    "/opt/quorate/follow.sh",
-                    "0755",
-                    script.as_bytes(),
-                ));
+                own.archive.add("/opt/quorate/follow.sh", 0o755, script);
             }
         }
     }
-    Ok(files)
+    Ok(())
 }
 
 fn kubeadm_config_file(
     config: &Config,
+    init: &InitConfiguration,
     settings: &NodeSettings,
     patches: &str,
 ) -> Result<WriteFile, RenderError> {
     let documents = [
-        config.init_configuration(&settings.init, patches),
+        config.init_configuration(init, patches),
         config.cluster_configuration(),
         register_tainted(config.kubelet_configuration(), settings),
     ];
@@ -179,11 +297,6 @@ fn kubeadm_config_file(
         "0600",
         &texts.join("---\n"),
     ))
-}
-
-/// Returns the file that marks a bootstrap step as done, so that the host skips the step.
-fn skip_marker(step: &str) -> WriteFile {
-    WriteFile::exact(format!("{STATE}/{step}.done"), "0600", b"")
 }
 
 /// Makes the kubelet register its Node with the taints, also when the Node returns after a
@@ -199,12 +312,7 @@ fn register_tainted(mut kubelet: Value, settings: &NodeSettings) -> Value {
 /// 10 s and then every 10 s, which is longer than a component takes to start. The patch keeps
 /// kubeadm's limit of four minutes. Patches apply in the order of their names, so the user's
 /// patches come later.
-fn startup_probe_patch(folder: &str, component: &str) -> WriteFile {
+fn startup_probe_patch(component: &str) -> String {
     let probe = json!({"initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": 240});
-    let patch = json!({"spec": {"containers": [{"name": component, "startupProbe": probe}]}});
-    WriteFile::exact(
-        format!("{folder}/{component}#quorate.json"),
-        "0600",
-        patch.to_string().as_bytes(),
-    )
+    json!({"spec": {"containers": [{"name": component, "startupProbe": probe}]}}).to_string()
 }

@@ -24,7 +24,7 @@ pub struct CloudConfig<'a> {
     /// The keys of other cloud-init modules.
     #[serde(flatten)]
     pub more: Templated<'a>,
-    pub runcmd: Vec<&'static str>,
+    pub runcmd: Vec<String>,
 }
 
 impl CloudConfig<'_> {
@@ -93,18 +93,33 @@ enum Content {
     /// Jinja runs before YAML is parsed, so it must not meet YAML's quoting: a literal block has
     /// none.
     Template(LitString),
+    /// Text that a provider may rewrite on its way to the host, as Tinkerbell does `PROVIDER_ID`.
+    Plain(LitString),
+}
+
+pub fn gzip(content: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
+    encoder
+        .write_all(content)
+        .and_then(|()| encoder.finish())
+        .expect("writing to memory succeeds")
+}
+
+/// Whether a literal block holds `text` as it is, even if other parts of the document use Jinja.
+fn survives_as_block(text: &str) -> bool {
+    // YAML 1.1, which cloud-init reads, breaks lines at the first two and refuses the others.
+    let is_special = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || ['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}'].contains(&c)
+    };
+    !text.trim().is_empty() && !text.contains(is_special) && !text.contains("{#")
 }
 
 impl WriteFile {
     /// Returns a file that arrives byte for byte, whatever YAML and Jinja would make of its
     /// content.
     pub fn exact(path: impl Into<String>, mode: &str, content: &[u8]) -> Self {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-        let packed = encoder
-            .write_all(content)
-            .and_then(|()| encoder.finish())
-            .expect("writing to memory succeeds");
-        Self::encoded(path, mode, &packed, true)
+        Self::encoded(path, mode, &gzip(content), true)
     }
 
     /// Returns a file whose content travels in base64. If `gzipped`, the host decompresses it.
@@ -118,17 +133,26 @@ impl WriteFile {
         )
     }
 
-    /// Returns a file for a user's text: a template if the text holds Jinja, and otherwise exact.
+    /// Returns a file for a user's text: a template if the text holds Jinja, and otherwise the text
+    /// itself, in the clear where YAML allows that.
     pub fn text(path: impl Into<String>, mode: &str, text: &str) -> Self {
-        if has_jinja(text) {
-            Self::new(
-                path.into(),
-                mode,
-                None,
-                Content::Template(LitString(protect_line_breaks(text))),
-            )
+        let content = if has_jinja(text) {
+            Content::Template(LitString(protect_line_breaks(text)))
+        } else if survives_as_block(text) {
+            Content::Plain(LitString(text.into()))
         } else {
-            Self::exact(path, mode, text.as_bytes())
+            return Self::exact(path, mode, text.as_bytes());
+        };
+        Self::new(path.into(), mode, None, content)
+    }
+
+    /// Compresses the file if it is plain text of at least `bytes`.
+    pub fn pack_from(&mut self, bytes: usize) {
+        if let Content::Plain(LitString(text)) = &self.content
+            && text.len() >= bytes
+        {
+            self.content = Content::Encoded(BASE64_STANDARD.encode(gzip(text.as_bytes())));
+            self.encoding = Some(GZIPPED);
         }
     }
 
@@ -185,7 +209,7 @@ pub fn written_file(user_data: &str, path: &str) -> Option<String> {
         .skip_while(|line| !line.contains("path: ") || !line.trim_end_matches('"').ends_with(path));
     let (_, content) = lines.find_map(|line| line.split_once("content: "))?;
     let bytes = BASE64_STANDARD.decode(content.trim_matches('"')).ok()?;
-    // The file is not compressed for the providers in `NO_GZIP`.
+    // The file is not compressed for the Docker provider.
     std::io::read_to_string(GzDecoder::new(&bytes[..]))
         .ok()
         .or_else(|| String::from_utf8(bytes.clone()).ok())

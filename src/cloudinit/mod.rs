@@ -4,6 +4,7 @@
 //! Quorate's own part uses only `write_files` and `runcmd`, and holds nothing that Jinja would
 //! touch, because some providers imitate only that much of cloud-init.
 
+mod archive;
 pub mod control_plane;
 mod document;
 pub mod follower;
@@ -21,27 +22,29 @@ use crate::api::host::SecretKey;
 use crate::api::settings::Settings;
 use crate::kubeadm::yaml::Templated;
 use crate::pki::MailboxCredentials;
+use archive::{Archive, Embedded};
 pub use document::written_file;
 use document::{CloudConfig, WriteFile};
 
-/// The largest user data, which is well within what a Secret holds. A provider's own limit may be
-/// far lower.
+/// The largest user data, which is well within what a Secret holds.
 const MAX_BYTES: usize = 512 * 1024;
 
-/// The prefixes of the kinds of Cluster API's Docker provider, which writes a gzipped file without
-/// unpacking it.
-const NO_GZIP: [&str; 2] = ["DockerMachine", "DevMachine"];
+/// The lower limits of some providers, by the prefix of their kinds. Nova takes 65,535 bytes of base64.
+const PROVIDER_LIMITS: [(&str, usize); 3] = [
+    ("HCloudMachine", 32 * 1024),
+    ("OpenStackMachine", 65_535 / 4 * 3),
+    ("AzureMachine", 65_535),
+];
+
+/// If user data is too large otherwise, the user's files from this size on are compressed.
+const WORTH_PACKING: usize = 1024;
+
+/// The prefixes of the kinds of Cluster API's Docker provider. It writes a gzipped file without
+/// unpacking it, and runs nothing at all if it meets a section that it does not imitate.
+const DOCKER: [&str; 2] = ["DockerMachine", "DevMachine"];
 
 /// The directory in which a host keeps Quorate's state.
 const STATE: &str = "/var/lib/quorate";
-
-/// A file of `bootstrap/` that is compiled into the program.
-#[derive(Clone, Copy)]
-struct Embedded {
-    path: &'static str,
-    mode: &'static str,
-    content: &'static str,
-}
 
 macro_rules! embed {
     ($folder:literal, $name:literal, $mode:literal) => {
@@ -52,27 +55,25 @@ macro_rules! embed {
         }
     };
 }
+use embed;
 
-const COMMON: [Embedded; 2] = [
-    embed!("/opt/quorate", "bootstrap.sh", "0755"),
-    embed!("/etc/systemd/system", "quorate-enrol.service", "0644"),
+const COMMON: [Embedded; 4] = [
+    embed!("/opt/quorate", "bootstrap.sh", 0o755),
+    embed!("/opt/quorate", "report.sh", 0o755),
+    embed!("/etc/systemd/system", "quorate-enrol.service", 0o644),
+    embed!("/etc/systemd/system", "quorate-report.service", 0o644),
 ];
-const KUBEADM: Embedded = embed!("/opt/quorate", "kubeadm.sh", "0755");
-const API_SERVER: [Embedded; 2] = [
-    embed!("/opt/quorate", "api-server.sh", "0755"),
-    embed!("/etc/systemd/system", "quorate-api-server.service", "0644"),
+/// The scripts that a member needs only once it has enrolled come with its certificates.
+const ETCD: [Embedded; 6] = [
+    embed!("/opt/quorate", "host.sh", 0o755),
+    embed!("/opt/quorate", "install.sh", 0o755),
+    embed!("/opt/quorate", "enrol.sh", 0o755),
+    embed!("/opt/quorate", "etcdctl.sh", 0o755),
+    embed!("/etc/etcd", "etcdctl.env", 0o600),
+    embed!("/etc/systemd/system", "quorate-drain.service", 0o644),
 ];
-const ETCD: [Embedded; 9] = [
-    embed!("/opt/quorate", "host.sh", "0755"),
-    embed!("/opt/quorate", "install.sh", "0755"),
-    embed!("/opt/quorate", "enrol.sh", "0755"),
-    embed!("/opt/quorate", "guard.sh", "0755"),
-    embed!("/opt/quorate", "drain.sh", "0755"),
-    embed!("/opt/quorate", "etcdctl.sh", "0755"),
-    embed!("/etc/etcd", "etcdctl.env", "0600"),
-    embed!("/etc/systemd/system", "etcd.service", "0644"),
-    embed!("/etc/systemd/system", "quorate-drain.service", "0644"),
-];
+/// The host may have a unit of this name already. A pool puts that back only if `write_files` names it.
+const ETCD_UNIT: Embedded = embed!("/etc/systemd/system", "etcd.service", 0o644);
 
 /// The most bytes that a host may take from Secrets, before compression.
 const MAX_SECRET_BYTES: usize = 8 << 20;
@@ -88,8 +89,8 @@ pub enum RenderError {
     NotAHash(SecretKey),
     #[error("the content of {0} is not in the encoding given for it")]
     Encoding(String),
-    #[error("the bootstrap data would be {0} bytes, and the limit is {MAX_BYTES}")]
-    TooLarge(usize),
+    #[error("the bootstrap data would be {bytes} bytes, and the limit is {limit}")]
+    TooLarge { bytes: usize, limit: usize },
     #[error("the files and users take more than {MAX_SECRET_BYTES} bytes from Secrets")]
     TooMuchFromSecrets,
     #[error("{0}")]
@@ -106,13 +107,10 @@ pub fn render(
     mailbox: &MailboxCredentials,
     infrastructure: &str,
 ) -> Result<String, RenderError> {
-    assemble(
-        etcd_files(settings, mailbox)?,
-        &settings.extras,
-        secrets,
-        &json!({}),
-        infrastructure,
-    )
+    let mut own = OwnFiles::new(mailbox);
+    own.add_etcd(settings, settings.image_repository())?;
+    own.entries.extend(host::proxy(&settings.proxy));
+    assemble(own, &settings.extras, secrets, &json!({}), infrastructure)
 }
 
 /// Checks that `extras` can be rendered for a host.
@@ -134,39 +132,51 @@ pub fn check_secret_bytes(extras: &Extras, secrets: &SecretValues) -> Result<(),
     }
 }
 
-/// Returns an embedded file without its comments, since providers limit the size of user data.
-fn embedded(file: Embedded) -> WriteFile {
-    let code: String = file
-        .content
-        .split_inclusive('\n')
-        .filter(|line| !line.trim_start().starts_with("# "))
-        .collect();
-    WriteFile::exact(file.path, file.mode, code.as_bytes())
+/// Quorate's own files for one host.
+struct OwnFiles {
+    archive: Archive,
+    /// The files that lie outside Quorate's folders, or that a user's file may append to.
+    entries: Vec<WriteFile>,
 }
 
-/// Returns the files that install and run an etcd member.
-fn etcd_files(
-    settings: &Settings,
-    mailbox: &MailboxCredentials,
-) -> Result<Vec<WriteFile>, RenderError> {
-    let private = |name: &str, content: &str| {
-        WriteFile::exact(format!("{STATE}/{name}"), "0600", content.as_bytes())
-    };
-    let mut files = Vec::from(ETCD.map(embedded));
-    files.push(private("settings", &script_settings(settings)?));
-    files.push(private("mailbox/ca.crt", &mailbox.ca));
-    files.push(private("mailbox/tls.crt", &mailbox.server.certificate));
-    files.push(private("mailbox/tls.key", &mailbox.server.key));
-    files.extend(host::trust(STATE, &settings.cert_bundles));
-    files.extend(host::proxy(&settings.proxy));
-    files.extend(settings.registry_mirror.iter().flat_map(host::mirror));
-    Ok(files)
+impl OwnFiles {
+    fn none() -> Self {
+        Self {
+            archive: Archive::new(),
+            entries: Vec::new(),
+        }
+    }
+
+    /// Returns the files that every host gets.
+    fn new(mailbox: &MailboxCredentials) -> Self {
+        let mut files = Self::none();
+        let archive = &mut files.archive;
+        archive.embed(COMMON);
+        archive.add_state("mailbox/ca.crt", &mailbox.ca);
+        archive.add_state("mailbox/tls.crt", &mailbox.server.certificate);
+        archive.add_state("mailbox/tls.key", &mailbox.server.key);
+        files
+    }
+
+    /// Adds the files that install and enrol an etcd member. `repository` has etcd's image.
+    fn add_etcd(&mut self, settings: &Settings, repository: &str) -> Result<(), RenderError> {
+        self.archive.embed(ETCD);
+        let variables = script_settings(settings, repository)?;
+        self.archive.add_state("settings", &variables);
+        let unit = WriteFile::exact(ETCD_UNIT.path, "0644", ETCD_UNIT.code().as_bytes());
+        self.entries.push(unit);
+        self.entries
+            .extend(host::trust(STATE, &settings.cert_bundles));
+        self.entries
+            .extend(settings.registry_mirror.iter().flat_map(host::mirror));
+        Ok(())
+    }
 }
 
 /// Assembles the user data from Quorate's files, the user's extras and the keys of other cloud-init
 /// modules.
 fn assemble(
-    own_files: Vec<WriteFile>,
+    own: OwnFiles,
     extras: &Extras,
     secrets: &SecretValues,
     more: &Value,
@@ -174,7 +184,9 @@ fn assemble(
 ) -> Result<String, RenderError> {
     check_secret_bytes(extras, secrets)?;
     // cloud-init stops at the first file that it cannot write, so ours come first.
-    let mut files: Vec<_> = COMMON.into_iter().map(embedded).chain(own_files).collect();
+    let (archive, unpack) = own.archive.finish();
+    let mut files = vec![archive];
+    files.extend(own.entries);
     files.extend(host::script(
         format!("{STATE}/pre-commands"),
         &extras.pre_commands,
@@ -186,13 +198,8 @@ fn assemble(
     for file in &extras.files {
         files.push(host::file(file, secrets)?);
     }
-    if NO_GZIP.iter().any(|kind| infrastructure.starts_with(kind)) {
-        files = files
-            .into_iter()
-            .map(|file| file.unpacked(MAX_BYTES))
-            .collect();
-    }
-    let document = CloudConfig {
+    let no_modules = json!({});
+    let mut document = CloudConfig {
         write_files: files,
         users: extras
             .users
@@ -201,18 +208,39 @@ fn assemble(
             .collect::<Result<_, _>>()?,
         ntp: extras.ntp.as_ref().map(host::ntp),
         more: Templated(more),
-        runcmd: vec!["bash /opt/quorate/bootstrap.sh start"],
+        runcmd: vec![unpack, "bash /opt/quorate/bootstrap.sh start".into()],
     };
-    let text = document.to_text()?;
-    if text.len() > MAX_BYTES {
-        Err(RenderError::TooLarge(text.len()))
-    } else {
-        Ok(text)
+    let is_docker = DOCKER.iter().any(|kind| infrastructure.starts_with(kind));
+    if is_docker {
+        let files = document.write_files.into_iter();
+        document.write_files = files.map(|file| file.unpacked(MAX_BYTES)).collect();
+        document.users.clear();
+        document.ntp = None;
+        document.more = Templated(&no_modules);
+    }
+
+    let limit = size_limit(infrastructure);
+    let mut text = document.to_text()?;
+    if text.len() > limit && !is_docker {
+        for file in &mut document.write_files {
+            file.pack_from(WORTH_PACKING);
+        }
+        text = document.to_text()?;
+    }
+    match text.len() {
+        bytes if bytes > limit => Err(RenderError::TooLarge { bytes, limit }),
+        _ => Ok(text),
     }
 }
 
+fn size_limit(infrastructure: &str) -> usize {
+    let mut limits = PROVIDER_LIMITS.into_iter();
+    let known = limits.find(|(kind, _)| infrastructure.starts_with(kind));
+    known.map_or(MAX_BYTES, |(_, limit)| limit)
+}
+
 /// Returns the shell variables that the bootstrap scripts read.
-fn script_settings(settings: &Settings) -> Result<String, RenderError> {
+fn script_settings(settings: &Settings, repository: &str) -> Result<String, RenderError> {
     // A TLS 1.2 suite names the kind of key that it works with. RSA is what etcdadm's hosts have.
     let suites = settings.flags.get("cipher-suites");
     let key_options =
@@ -229,6 +257,16 @@ fn script_settings(settings: &Settings) -> Result<String, RenderError> {
         (
             "release_sha256",
             settings.release_sha256.clone().unwrap_or_default(),
+        ),
+        ("image", settings.image(repository).unwrap_or_default()),
+        (
+            "takes_later_patch",
+            if settings.hints.is_default_version {
+                "yes"
+            } else {
+                ""
+            }
+            .into(),
         ),
         ("install_dir", settings.install_dir.clone()),
         ("key_options", key_options.into()),

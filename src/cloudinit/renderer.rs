@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use serde_json::json;
 
 use super::control_plane::{self, Host};
-use super::{RenderError, SecretValues, assemble};
+use super::{OwnFiles, RenderError, SecretValues, assemble};
 use crate::api::extras::Extras;
 
 static RENDERER: OnceLock<&'static dyn Renderer> = OnceLock::new();
@@ -33,7 +33,7 @@ struct CloudConfigRenderer;
 
 impl Renderer for CloudConfigRenderer {
     fn check(&self, extras: &Extras, secrets: &SecretValues) -> Result<(), RenderError> {
-        assemble(Vec::new(), extras, secrets, &json!({}), "").map(drop)
+        assemble(OwnFiles::none(), extras, secrets, &json!({}), "").map(drop)
     }
 
     fn control_plane(&self, host: &Host, secrets: &SecretValues) -> Result<String, RenderError> {

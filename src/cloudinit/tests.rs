@@ -44,6 +44,18 @@ fn rendered(spec: Value) -> String {
 
 /// Returns the bytes that end up in a file if Jinja is not expanded.
 fn written(user_data: &str, path: &str) -> Vec<u8> {
+    let archive = written_directly(user_data, "/var/lib/quorate/files.tar.gz");
+    let mut archive = tar::Archive::new(GzDecoder::new(&archive[..]));
+    for entry in archive.entries().unwrap() {
+        let mut entry = entry.unwrap();
+        if entry.path_bytes() == &path.as_bytes()[1..] {
+            return std::io::read_to_string(&mut entry).unwrap().into();
+        }
+    }
+    written_directly(user_data, path)
+}
+
+fn written_directly(user_data: &str, path: &str) -> Vec<u8> {
     let document: Value = serde_saphyr::from_str(user_data).unwrap();
     let mut bytes = Vec::new();
     for entry in document["write_files"]
@@ -101,6 +113,80 @@ fn the_docker_provider_gets_the_same_files_without_gzip() {
             );
         }
     }
+}
+
+#[test]
+fn the_docker_provider_gets_only_the_sections_that_it_can_parse() {
+    let spec = json!({"users": [{"name": "ops"}], "ntp": {"enabled": true}});
+    let extras = settings(spec).unwrap().extras;
+    let sections = |kind| {
+        let more = json!({"bootcmd": ["true"], "mounts": [["a", "b"]]});
+        let text = assemble(OwnFiles::none(), &extras, &SecretValues::new(), &more, kind).unwrap();
+        let document: BTreeMap<String, Value> = serde_saphyr::from_str(&text).unwrap();
+        Vec::from_iter(document.into_keys())
+    };
+    assert_eq!(sections("DevMachine"), ["runcmd", "write_files"]);
+    assert_eq!(sections("LabMachine").len(), 6);
+}
+
+#[test]
+fn a_provider_can_rewrite_the_users_commands_files_and_kubeadm_settings() {
+    let kubelet = json!([{"name": "provider-id", "value": "PROVIDER_ID"}]);
+    let spec = json!({
+        "preKubeadmCommands": ["echo PROVIDER_ID"],
+        "files": [{"path": "/f", "content": "id: PROVIDER_ID"}],
+        "initConfiguration": {"nodeRegistration": {"kubeletExtraArgs": kubelet}},
+    });
+    let user_data = stacked_host(spec)
+        .0
+        .replace("PROVIDER_ID", "tinkerbell://a/b");
+    for path in [
+        "/f",
+        "/var/lib/quorate/pre-commands",
+        "/var/lib/quorate/kubeadm.yaml",
+    ] {
+        assert!(
+            text(&user_data, path).contains("tinkerbell://a/b"),
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn text_is_compressed_only_to_meet_a_providers_limit_and_refused_beyond_that() {
+    let spec = |content: &str| json!({"files": [{"path": "/f", "content": content}]});
+    let repetitive = "a line\n".repeat(6000);
+    assert!(rendered(spec(&repetitive)).contains("a line"));
+    let packed = render_for("HCloudMachineTemplate", spec(&repetitive), b"").unwrap();
+    assert!(packed.len() <= 32 << 10 && text(&packed, "/f") == repetitive);
+
+    let random = hex::encode(crate::pki::random::<30_000>());
+    let error = render_for("HCloudMachine", spec(&random), b"").unwrap_err();
+    assert!(error.to_string().ends_with("the limit is 32768"));
+}
+
+#[test]
+fn an_image_is_a_source_of_etcd_unless_the_spec_names_an_archive() {
+    let image = |install: Value| {
+        let settings = text(
+            &rendered(json!({"cloudInitConfig": install})),
+            "/var/lib/quorate/settings",
+        );
+        let line = settings
+            .lines()
+            .find_map(|line| line.strip_prefix("image="));
+        line.unwrap().replace('\'', "")
+    };
+    assert_eq!(
+        image(json!({"version": "v3.6.5"})),
+        "registry.k8s.io/etcd:3.6.5-0"
+    );
+    assert_eq!(
+        image(json!({"version": "3.5.16-eks-1-31-7", "imageRepository": " a.example/b/\n"})),
+        "a.example/b/etcd:v3.5.16-eks-1-31-7"
+    );
+    assert_eq!(image(json!({"etcdReleaseURL": "https://a.example"})), "");
+    assert_eq!(image(json!({"etcdReleaseSHA256": "0".repeat(64)})), "");
 }
 
 #[test]
@@ -213,11 +299,31 @@ fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
         client: client.clone(),
         follower: None,
     };
-    serde_saphyr::from_str(&control_plane_data(spec, version, client, etcd)).unwrap()
+    serde_saphyr::from_str(
+        &control_plane_data(spec, version, [(); 3].map(|()| client.clone()), etcd).0,
+    )
+    .unwrap()
 }
 
-/// Renders a control-plane host's user data, with `pair` as each of the cluster's key pairs.
-fn control_plane_data(spec: Value, version: &str, pair: Pair, etcd: control_plane::Etcd) -> String {
+/// The user data of a control-plane host, and the keys that it lacks.
+type HostData = (String, Vec<(&'static str, String)>);
+
+/// Renders the data of one of a new cluster's first hosts, with keys as Quorate makes them.
+fn stacked_host(spec: Value) -> HostData {
+    use crate::api::names::ClusterSecret::{FrontProxyCa, KubernetesCa, ServiceAccountKeys};
+    let generate = |which| crate::members::generate_keys(which, Timestamp::now()).unwrap();
+    let keys = [KubernetesCa, FrontProxyCa, ServiceAccountKeys].map(generate);
+    let member = settings(json!({})).unwrap();
+    control_plane_data(spec, "1.34.3", keys, control_plane::Etcd::Stacked(&member))
+}
+
+fn control_plane_data(
+    spec: Value,
+    version: &str,
+    keys: [Pair; 3],
+    etcd: control_plane::Etcd,
+) -> HostData {
+    let [ca, front_proxy_ca, service_account] = keys;
     let settings = NodeSettings::new(&serde_json::from_value(spec).unwrap()).unwrap();
     let cluster = json!({"metadata": {"name": "c"}, "spec": {"controlPlaneEndpoint": {"host": "a", "port": 1}}});
     let config = Config {
@@ -230,39 +336,45 @@ fn control_plane_data(spec: Value, version: &str, pair: Pair, etcd: control_plan
     let host = control_plane::Host {
         config: &config,
         settings: &settings,
-        ca: pair.clone(),
-        front_proxy_ca: pair.clone(),
-        service_account: pair,
+        ca,
+        front_proxy_ca,
+        service_account,
+        mailbox: &MailboxCredentials::generate(Timestamp::now()).unwrap(),
         etcd,
         infrastructure: "",
         joins: false,
     };
-    control_plane::render(&host, &SecretValues::new()).unwrap()
+    let user_data = control_plane::render(&host, &SecretValues::new()).unwrap();
+    (user_data, host.late_keys())
 }
 
 #[test]
-fn a_stacked_host_leaves_room_under_32_kib_and_its_keys_can_be_read_back() {
-    let now = Timestamp::now();
-    let member = settings(json!({})).unwrap();
-    let pair =
-        crate::pki::Authority::generate("kubernetes", crate::pki::KeyKind::Rsa, now).unwrap();
-    let mailbox = MailboxCredentials::generate(now).unwrap();
-    let spec = json!({"initConfiguration": {"nodeRegistration": {"name": "{{ local_hostname }}"}}});
-    let user_data = control_plane_data(
-        spec,
-        "1.34.3",
-        pair.clone(),
-        control_plane::Etcd::Stacked(&member, &mailbox),
-    );
-    assert!(user_data.len() < 27 << 10, "{}", user_data.len());
-    assert_eq!(
-        written_file(&user_data, "/etc/kubernetes/pki/ca.key"),
-        Some(pair.key)
-    );
-    assert_eq!(
-        written_file(&user_data, "/etc/kubernetes/pki/none.key"),
-        None
-    );
+fn the_samples_host_fits_ec2_and_has_no_key_of_the_cluster() {
+    let sample = include_str!("../../config/samples/control-plane.yaml");
+    let objects = serde_saphyr::from_multiple::<Value>(sample).unwrap();
+    let is_control_plane = |object: &&Value| object["kind"] == "QuorateControlPlane";
+    let spec = &objects.iter().find(is_control_plane).unwrap()["spec"]["kubeadmConfigSpec"];
+    let (user_data, late_keys) = stacked_host(json!(spec.as_object().cloned().unwrap_or_default()));
+    assert!(user_data.len() <= 16 << 10, "{}", user_data.len());
+    println!("{} bytes", user_data.len());
+    assert_eq!(late_keys.len(), 5);
+
+    let path = "/etc/kubernetes/pki/ca.crt";
+    assert_eq!(written_file(&user_data, path), Some(text(&user_data, path)));
+    assert_eq!(written_file(&user_data, "/etc/kubernetes/pki/ca.key"), None);
+}
+
+#[test]
+fn keys_that_a_pre_command_may_need_stay_in_the_user_data() {
+    let has_keys = |command| {
+        let (user_data, late_keys) = stacked_host(json!({"preKubeadmCommands": [command]}));
+        let has_keys = !written(&user_data, "/etc/kubernetes/pki/sa.pub").is_empty();
+        assert_eq!(has_keys, late_keys.is_empty());
+        has_keys
+    };
+    assert!(has_keys("cp /etc/kubernetes/pki/sa.pub /srv"));
+    assert!(has_keys("kubeadm init phase certs all"));
+    assert!(!has_keys("cp /root/.ssh/id_rsa.pub /srv"));
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn mark_founders(etcd: &EtcdState) -> Result<Option<Action>, Cause> {
 /// Records a failure before its host is deleted, so that the next host's timeout can grow.
 fn record_failure(etcd: &EtcdState, failed: &HostProblem, now: Timestamp) -> Option<Action> {
     let mut record = etcd.record.clone()?;
-    if !record.note_failure(&failed.host, now) {
+    if !record.note_failure(etcd.membership.host(&failed.host)?, now) {
         return None;
     }
     let description = format!("Record that {} has failed", failed.host);
@@ -210,6 +210,7 @@ fn leader(etcd: &EtcdState) -> Result<Endpoint, NotObserved> {
     let address = leader.and_then(|leader| host_of(&leader.peer_url).parse().ok());
     Ok(Endpoint {
         address: address.unwrap_or(endpoint.address),
+        translated: Vec::new(),
         ..endpoint.clone()
     })
 }

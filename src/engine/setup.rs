@@ -24,7 +24,8 @@ pub(super) fn next(backend: &dyn Backend) -> Option<Action> {
         None
     };
     let Some(record) = &etcd.record else {
-        let mut record = Record::new(wanted.map_or(version::DEFAULT.into(), ToString::to_string));
+        let first = wanted.or(etcd.default_version.as_ref());
+        let mut record = Record::new(first.map_or(version::DEFAULT.into(), ToString::to_string));
         backend.list_hosts_in(&mut record);
         return Some(record_version(etcd, &record));
     };
@@ -65,7 +66,7 @@ fn version_to_record(
         return wanted.map(ToString::to_string);
     }
     etcd.membership.members.as_ref()?;
-    let running = etcd.versions.first()?;
+    let running = etcd.versions_to_compare().first()?;
     let recorded = record.etcd_version.parse().ok();
     // The spec's spelling comes first, since only that has a distributor's suffix.
     let mut spellings = [wanted, recorded.as_ref(), Some(running)]

@@ -47,6 +47,9 @@ pub struct EtcdState {
     pub versions: Vec<EtcdVersion>,
     /// The version that the spec asks for, if the spec can be read.
     pub wanted_version: Option<EtcdVersion>,
+    /// The version that applies because the spec names none, for hosts that install the first etcd
+    /// they have which is this version or a later patch.
+    pub default_version: Option<EtcdVersion>,
     /// Whether new hosts can be made from the spec.
     pub spec_is_usable: bool,
     /// The path of the spec's field for etcd's quota, for messages.
@@ -199,6 +202,19 @@ impl EtcdState {
 
     pub fn host(&self, name: &str) -> Option<HostState<'_>> {
         self.hosts().find(|host| host.name() == name)
+    }
+
+    /// Returns the voters' versions, unless all will do for the default version although they differ from it.
+    pub fn versions_to_compare(&self) -> &[EtcdVersion] {
+        let will_do = |default| {
+            self.versions
+                .iter()
+                .all(|running| running.is_patch_from(default))
+        };
+        if self.default_version.as_ref().is_some_and(will_do) {
+            return &[];
+        }
+        &self.versions
     }
 
     pub fn platform(&self) -> Platform {

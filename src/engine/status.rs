@@ -186,6 +186,7 @@ fn waiting(backend: &dyn Backend, wait: &Wait) -> Option<Cause> {
     let needs_attention = matches!(
         wait,
         Wait::Unhealthy { .. }
+            | Wait::NeverReached(_)
             | Wait::Protected(_)
             | Wait::WouldLoseQuorum { .. }
             | Wait::HiddenLeader(_)

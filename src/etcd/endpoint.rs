@@ -21,6 +21,8 @@ pub enum Credentials {
 #[derive(Clone)]
 pub struct Endpoint {
     pub address: IpAddr,
+    /// Other addresses that may lead to `address` through NAT.
+    pub translated: Vec<IpAddr>,
     pub port: u16,
     /// The name that the server's certificate must have, if not its address.
     pub name: Option<String>,
@@ -42,10 +44,18 @@ impl Endpoint {
     pub fn new(address: IpAddr, credentials: Arc<Credentials>) -> Self {
         Self {
             address,
+            translated: Vec::new(),
             port: CLIENT_PORT,
             name: None,
             credentials,
         }
+    }
+
+    /// Lets the other addresses of the host's Machine serve as routes to this one.
+    pub fn or_through(mut self, addresses: &[IpAddr]) -> Self {
+        self.translated = addresses.into();
+        self.translated.retain(|other| *other != self.address);
+        self
     }
 
     pub fn socket(&self) -> SocketAddr {

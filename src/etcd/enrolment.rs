@@ -10,12 +10,15 @@ use ipnet::IpNet;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::api::network::{Addresses, client_url, peer_url};
+use crate::api::network::{Addresses, client_url, is_routable, peer_url};
 use crate::api::reading;
 use crate::pki::{Authority, Leaf, PkiError, RequestedKey, Usage};
 
 const PROTOCOL: &str = "1";
 const MAX_REQUEST_BYTES: usize = 16 * 1024;
+const METRICS_FLAG: &str = "listen-metrics-urls";
+/// Where the members of a kubeadm cluster serve their metrics.
+const KUBEADM_METRICS_URL: &str = "http://127.0.0.1:2381";
 const PKI: &str = "/etc/etcd/pki";
 
 /// What is in a mailbox.
@@ -31,6 +34,10 @@ pub enum Contents {
 }
 
 impl Contents {
+    pub fn has_reply(&self) -> bool {
+        !matches!(self, Self::Empty | Self::Request(_))
+    }
+
     /// Parses what `bootstrap/restore.sh` has last said, if it runs.
     pub fn after_reply(words: &[u8]) -> Self {
         Self::Receiving(match words {
@@ -66,8 +73,12 @@ pub enum Refusal {
     Malformed,
     #[error("its etcd does not know these extraArgs: {0}")]
     UnknownFlags(String),
-    #[error("the host has none of the Machine's addresses, {}", join_addresses(.0))]
-    WrongAddress(Vec<IpAddr>),
+    #[error("the host has no address")]
+    NoAddress,
+    #[error(
+        "the host holds none of its Machine's addresses, and its own, {0}, is another Machine's"
+    )]
+    AddressTaken(IpAddr),
     #[error("none of its addresses, {}, is in advertiseNetworks", join_addresses(.0))]
     NoNetwork(Vec<IpAddr>),
     #[error("it asks for a second key, and only one is signed for a Machine")]
@@ -98,6 +109,9 @@ pub struct Enrolment {
     pub key_sha256: String,
     /// The address that the member listens on and advertises.
     pub address: IpAddr,
+    /// Whether the provider reported only addresses that NAT translates, and not this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub translated: bool,
     pub accepted: Timestamp,
     /// Set for a host that another controller set up. That host has no key of ours, so none is ever signed for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -126,6 +140,7 @@ impl Enrolment {
             format: Self::FORMAT,
             key_sha256: String::new(),
             address,
+            translated: false,
             accepted: now,
             adopted,
         }
@@ -176,26 +191,27 @@ impl Request {
     }
 
     /// Checks the request against the Machine. Returns the enrolment to store, which is `earlier` if there is one.
+    ///
+    /// The mailbox has answered at one of the Machine's addresses. If the host holds none of those, NAT is in between, and
+    /// the host's word for its address is taken unless that is among the addresses of the `other_machines`.
     pub fn validate(
         &self,
         machine: &Addresses,
+        other_machines: &[IpAddr],
         networks: &[IpNet],
         earlier: Option<&Enrolment>,
         now: Timestamp,
     ) -> Result<Enrolment, Refusal> {
+        let translated = !self.addresses.iter().any(|ip| machine.ips.contains(ip));
         let mut shared = Vec::new();
-        for address in self
-            .addresses
-            .iter()
-            .filter(|address| machine.ips.contains(address))
-        {
-            if !shared.contains(address) {
+        for address in &self.addresses {
+            let is_candidate = machine.ips.contains(address)
+                || (translated && is_routable(*address) && !address.is_loopback());
+            if is_candidate && !shared.contains(address) {
                 shared.push(*address);
             }
         }
-        let first = *shared
-            .first()
-            .ok_or_else(|| Refusal::WrongAddress(machine.ips.clone()))?;
+        let first = *shared.first().ok_or(Refusal::NoAddress)?;
         if !self.unknown_flags.is_empty() {
             return Err(Refusal::UnknownFlags(self.unknown_flags.clone()));
         }
@@ -216,11 +232,15 @@ impl Request {
                         .find_map(|network| shared.iter().find(|ip| network.contains(*ip)).copied())
                         .ok_or(Refusal::NoNetwork(shared))?
                 };
+                if translated && other_machines.contains(&address) {
+                    return Err(Refusal::AddressTaken(address));
+                }
                 let key_sha256 = self.key.fingerprint();
                 Ok(Enrolment {
                     format: Enrolment::FORMAT,
                     key_sha256,
                     address,
+                    translated,
                     accepted: now,
                     adopted: None,
                 })
@@ -239,7 +259,7 @@ fn request_values<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a 
 pub struct JoinConfig<'a> {
     pub name: &'a str,
     pub address: IpAddr,
-    /// The addresses that the provider vouches for. A certificate names these and nothing that only the host claims.
+    /// The addresses that the provider vouches for. A certificate names these and `address`.
     pub addresses: &'a Addresses,
     /// The members' names and peer URLs, this host's included.
     pub members: &'a [(String, String)],
@@ -250,6 +270,8 @@ pub struct JoinConfig<'a> {
     pub lifetime: SignedDuration,
     /// Set for a founder that starts from a snapshot.
     pub restoration: Option<Restoration>,
+    /// For a host with a control plane, the keys that its user data lacks, each with its file's name.
+    pub control_plane_keys: Option<Vec<(&'static str, String)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -268,8 +290,9 @@ pub fn reply(
     peer_ca: &Authority,
     now: Timestamp,
 ) -> Result<String, PkiError> {
+    let addresses = config.addresses.clone().with(config.address);
     let signed = certificates(
-        (config.name, config.addresses),
+        (config.name, &addresses),
         &request.key,
         [ca, peer_ca],
         config.lifetime,
@@ -280,6 +303,7 @@ pub fn reply(
         .into_iter()
         .chain(signed)
         .chain([("etcd.env", environment(config))])
+        .chain(config.control_plane_keys.clone().unwrap_or_default())
         .chain(scripts(config));
     let word = |(name, content)| format!(" {name}:{}", BASE64_STANDARD.encode(content));
     Ok(format!(
@@ -328,13 +352,23 @@ pub fn certificates(
 
 /// Returns the scripts that go with the reply. They need the certificates anyway, and user data has little room.
 fn scripts(config: &JoinConfig) -> Vec<(&'static str, String)> {
+    macro_rules! script {
+        ($name:literal) => {
+            (
+                $name,
+                include_str!(concat!("../../bootstrap/", $name)).into(),
+            )
+        };
+    }
     let mut scripts = vec![
-        (
-            "rescue.sh",
-            include_str!("../../bootstrap/rescue.sh").into(),
-        ),
-        ("tidy.sh", include_str!("../../bootstrap/tidy.sh").into()),
+        script!("guard.sh"),
+        script!("drain.sh"),
+        script!("rescue.sh"),
+        script!("tidy.sh"),
     ];
+    if config.control_plane_keys.is_some() {
+        scripts.extend([script!("kubeadm.sh"), script!("api-server.sh")]);
+    }
     if let Some(Restoration { floor, revision }) = config.restoration
         && let Some(token) = config.token
     {
@@ -384,6 +418,9 @@ fn environment(config: &JoinConfig) -> String {
         ("peer-client-cert-auth", "true".into()),
         ("strict-reconfig-check", "true".into()),
     ];
+    if !config.flags.contains_key(METRICS_FLAG) {
+        flags.push((METRICS_FLAG, KUBEADM_METRICS_URL.into()));
+    }
     flags.extend(
         config
             .token

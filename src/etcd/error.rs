@@ -2,6 +2,8 @@
 
 use std::net::SocketAddr;
 
+use crate::ssh::SshError;
+
 /// The cause of an `EtcdError::Tls` in which the manager does not trust the server.
 pub const OTHER_CA: &str = "its certificate is from another CA";
 /// The cause of an `EtcdError::Tls` in which the server does not trust the manager.
@@ -38,7 +40,7 @@ pub enum EtcdError {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum ProxyFault {
     #[error("cannot be reached")]
     Unreachable,
@@ -47,6 +49,8 @@ pub enum ProxyFault {
     /// For a dead host, proxies give errors and time-outs by turns.
     #[error("gets no answer from there, or does not allow it")]
     NoWay,
+    #[error("cannot be logged in to: {0}")]
+    Ssh(SshError),
 }
 
 impl EtcdError {

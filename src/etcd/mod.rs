@@ -9,3 +9,5 @@ pub mod hashes;
 pub mod keys;
 pub mod member;
 pub mod probe;
+pub mod report;
+pub mod routes;

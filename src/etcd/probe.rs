@@ -17,6 +17,8 @@ use super::enrolment::Contents;
 use super::error::{EtcdError, ProxyFault};
 use super::keys;
 use super::member::{MemberList, NOSPACE, Report};
+use super::report::ReportProbe;
+use super::routes::RouteState;
 use crate::api::network::peer_url;
 use crate::engine::membership::Member;
 pub use health::{Health, HealthProblem, coarse_mebibytes};
@@ -81,7 +83,7 @@ impl ProbeResult {
             matches!(
                 error,
                 EtcdError::Proxy {
-                    fault: ProxyFault::Login,
+                    fault: ProxyFault::Login | ProxyFault::Ssh(_),
                     ..
                 }
             )
@@ -129,6 +131,8 @@ impl ProbeRequest {
             results,
             member_list,
             offers,
+            route: dialler.route_state().await,
+            reports: ReportProbe::default(),
         }
     }
 
@@ -251,11 +255,14 @@ async fn find_offer(dialler: &Dialler, target: &Target, result: &ProbeResult) ->
 }
 
 /// A request and its results, to be repeated between passes.
+#[derive(Default)]
 pub struct Probe {
     pub request: ProbeRequest,
     pub results: Vec<ProbeResult>,
     pub member_list: Option<MemberList>,
     pub offers: Offers,
+    pub route: RouteState,
+    pub reports: ReportProbe,
 }
 
 /// A snapshot that a host offers for want of a quorum.
@@ -281,6 +288,8 @@ impl Probe {
             || self.request.member_list(dialler, &results).await != self.member_list
             || (self.member_list.is_none()
                 && self.request.offers(dialler, &results).await != self.offers)
+            || dialler.route_state().await != self.route
+            || self.reports.differs(dialler).await
     }
 }
 
@@ -288,10 +297,14 @@ impl Probe {
 async fn probe_target(dialler: &Dialler, target: &Target) -> ProbeResult {
     let mut reports = Vec::new();
     let mut reads = Vec::new();
+    let mut mailboxes = &target.mailboxes[..];
     for endpoint in &target.members {
         reports.push(dialler.report(endpoint));
+        if !mailboxes.is_empty() && dialler.connection_number(endpoint).await.is_some() {
+            mailboxes = &[];
+        }
     }
-    for (index, endpoint) in target.mailboxes.iter().enumerate() {
+    for (index, endpoint) in mailboxes.iter().enumerate() {
         reads.push(
             dialler
                 .read_mailbox(endpoint)

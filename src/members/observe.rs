@@ -8,12 +8,13 @@ use super::{comparison, lineage};
 use crate::api::backup::{Backup, EtcdSnapshot, RESTORE_LABEL, Store, UPGRADE_LABEL};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::MemberStatus;
+use crate::api::etcdadm_config::EtcdadmConfigSpec;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::is_host_name;
 use crate::api::reason::Reason;
 use crate::api::restore::{EtcdRestore, SnapshotSource};
-use crate::api::version;
 use crate::api::{capi, non_blank};
+use crate::api::{settings, version};
 use crate::engine::maintenance::corruption::DataFindings;
 use crate::engine::maintenance::space::WORTHWHILE;
 use crate::engine::record::Record;
@@ -83,6 +84,14 @@ impl StoredEtcd {
         self.record
             .as_ref()
             .map_or(version::DEFAULT, |record| &record.etcd_version)
+    }
+
+    /// Returns the same for Machines that are made from this spec, for this version of Kubernetes.
+    pub fn etcd_version_for(&self, spec: &EtcdadmConfigSpec, kubernetes: Option<&str>) -> String {
+        match &self.record {
+            Some(record) => record.etcd_version.clone(),
+            None => settings::default_version(spec, kubernetes),
+        }
     }
 
     pub fn is_restoring(&self) -> bool {

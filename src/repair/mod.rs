@@ -11,12 +11,11 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use crate::api::capi::{Cluster, Machine};
-use crate::api::network::Addresses;
 use crate::api::non_blank;
 use crate::api::pool::{PoolHost, PoolMachine};
 use crate::objects::{self, ApiError, Namespace};
 use crate::pki::PkiError;
-use crate::ssh::{self, Connection, Login, Scrubber, SshDestination, SshError};
+use crate::ssh::{self, Connection, Login, SshDestination, SshError};
 
 /// The annotation on a Machine or its Cluster that names the Secret with the SSH credentials.
 const SECRET_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/ssh-secret";
@@ -53,15 +52,6 @@ pub enum RepairError {
     Ca(#[from] crate::engine::CaError),
     #[error("could not make a certificate: {0}")]
     Pki(#[from] PkiError),
-}
-
-fn addresses(machine: &Machine) -> Addresses {
-    Addresses::of(
-        machine
-            .status
-            .as_ref()
-            .map_or(&[], |status| &status.addresses),
-    )
 }
 
 /// Returns the login for a Machine's host, and the host's pinned keys.
@@ -127,7 +117,8 @@ async fn annotated_login(
         "" => None,
         text => Some(text.parse().map_err(|_| RepairError::Port(name.into()))?),
     };
-    let address = addresses(machine)
+    let address = machine
+        .addresses()
         .ips
         .first()
         .ok_or(RepairError::NoHost)?
@@ -166,12 +157,18 @@ async fn annotate(
         .map_err(|cause| ApiError::new(format!("annotate Machine {name}"), cause))
 }
 
-/// Returns the last lines of each log on a Machine's host, with secrets removed.
-pub async fn logs(namespace: &Namespace, name: &str, lines: u16) -> Result<String, RepairError> {
+pub async fn find_machine(namespace: &Namespace, name: &str) -> Result<Machine, RepairError> {
     let machine = namespace.objects::<Machine>().get(name).await?;
-    let machine =
-        machine.ok_or_else(|| RepairError::NoMachine(name.into(), namespace.name.clone()))?;
-    let (login, keys) = login_for(namespace, &machine).await?;
+    machine.ok_or_else(|| RepairError::NoMachine(name.into(), namespace.name.clone()))
+}
+
+/// Returns the last lines of each log on a Machine's host, with secrets removed.
+pub async fn logs(
+    namespace: &Namespace,
+    machine: &Machine,
+    lines: u16,
+) -> Result<String, RepairError> {
+    let (login, keys) = login_for(namespace, machine).await?;
     let data = match &machine.spec.bootstrap.data_secret_name {
         Some(name) => namespace
             .objects::<Secret>()
@@ -188,5 +185,5 @@ pub async fn logs(namespace: &Namespace, name: &str, lines: u16) -> Result<Strin
         .await?
         .run(&script, Duration::from_secs(30))
         .await?;
-    Ok(Scrubber::new(&login, &data.unwrap_or_default()).scrub(&text))
+    Ok(login.scrubber(&data.unwrap_or_default()).scrub(&text))
 }

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
-use super::{RepairError, addresses, annotate, login_for};
+use super::{RepairError, annotate, login_for};
 use crate::api::capi::{self, Machine};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
@@ -79,11 +79,8 @@ pub async fn renew(namespace: &Namespace, machine: &Machine) -> Result<Renewed, 
     if key.fingerprint() != enrolment.key_sha256 {
         return Err(RepairError::OtherKey);
     }
-    let mut addresses = addresses(machine);
     // A Machine that has just been moved may not list its addresses yet.
-    if !addresses.ips.contains(&enrolment.address) {
-        addresses.ips.push(enrolment.address);
-    }
+    let addresses = machine.addresses().with(enrolment.address);
     let files = enrolment::certificates(
         (&machine.name_any(), &addresses),
         &key,

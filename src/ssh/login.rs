@@ -11,6 +11,7 @@ use super::SshError;
 use crate::api::network::is_host_name;
 use crate::api::pool::PoolHostSpec;
 use crate::objects;
+use crate::scrub::Scrubber;
 
 /// The address, port and user of a login, validated so that ssh cannot take any part for an option.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -70,7 +71,7 @@ impl fmt::Display for SshDestination {
 }
 
 /// A target with its credentials. It has no `Debug`, so that it cannot reach a log.
-#[derive(Clone, Hash)]
+#[derive(Clone, PartialEq, Hash)]
 pub struct Login {
     pub destination: SshDestination,
     pub(super) key: Option<String>,
@@ -113,11 +114,11 @@ impl Login {
         })
     }
 
-    /// Returns the passwords and the passphrase, which must be scrubbed from logs.
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &String> {
-        [&self.passphrase, &self.password, &self.sudo_password]
-            .into_iter()
-            .flatten()
+    /// Returns a scrubber that also removes the passwords and the passphrase. `data` is what the host
+    /// was given.
+    pub fn scrubber(&self, data: &str) -> Scrubber {
+        let secrets = [&self.passphrase, &self.password, &self.sudo_password];
+        Scrubber::new(secrets.into_iter().flatten().cloned(), data)
     }
 }
 

@@ -1,13 +1,19 @@
-//! Runs scripts on other hosts, as root. OpenSSH implements the protocol, and nothing is sent to a
-//! host whose key is not pinned.
+//! Runs scripts on other hosts as root, and connects through bastions. OpenSSH implements the
+//! protocol, and nothing is sent to a host whose key is not pinned.
 
+#[cfg(feature = "program")]
 mod connection;
+#[cfg(feature = "program")]
+mod forwarder;
 mod login;
-mod scrub;
+#[cfg(feature = "program")]
+mod master;
 
+#[cfg(feature = "program")]
 pub use connection::{Connection, scan};
+#[cfg(feature = "program")]
+pub use forwarder::Forwarder;
 pub use login::{Login, SshDestination, host_keys};
-pub use scrub::Scrubber;
 
 /// A failure to log in or to run a script. The message is stable while the cause is, and quotes no
 /// secret.

@@ -14,6 +14,8 @@ use crate::pki::Authority;
 pub struct Access {
     pub network: Network,
     pub ca: Arc<Authority>,
+    /// Whether the API is reached by a Service of the management cluster, which no proxy could do.
+    pub is_local: bool,
 }
 
 /// What a listing includes, beyond the Nodes that have the control plane's label.

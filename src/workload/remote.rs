@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
+use hyper::Uri;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::config::KubeConfigOptions;
@@ -114,16 +115,31 @@ impl WorkloadApi for RemoteCluster {
     }
 }
 
-async fn new_client(access: &Access) -> Result<Client, Box<dyn Error + Send + Sync>> {
-    let leaf = Leaf::client("quorate".into());
-    let admin = access.ca.issue(&leaf, KeyKind::Ecdsa, Timestamp::now())?;
-    let kubeconfig = kubeadm::kubeconfig(&access.network, &access.ca.bundle(), &admin);
-    let kubeconfig = serde_json::from_value(kubeconfig)?;
-    let mut config =
-        Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-    config.default_retry = false;
-    config.proxy_url = None;
-    Ok(config.try_into()?)
+type AnyError = Box<dyn Error + Send + Sync>;
+
+impl Access {
+    /// Returns the proxy that `HTTPS_PROXY` and `NO_PROXY` give for the API.
+    pub async fn proxy(&self) -> Result<Option<Uri>, AnyError> {
+        Ok(self.config().await?.proxy_url)
+    }
+
+    async fn config(&self) -> Result<Config, AnyError> {
+        let leaf = Leaf::client("quorate".into());
+        let admin = self.ca.issue(&leaf, KeyKind::Ecdsa, Timestamp::now())?;
+        let kubeconfig = kubeadm::kubeconfig(&self.network, &self.ca.bundle(), &admin);
+        let kubeconfig = serde_json::from_value(kubeconfig)?;
+        let mut config =
+            Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        config.default_retry = false;
+        if self.is_local {
+            config.proxy_url = None;
+        }
+        Ok(config)
+    }
+}
+
+async fn new_client(access: &Access) -> Result<Client, AnyError> {
+    Ok(access.config().await?.try_into()?)
 }
 
 async fn list_nodes(client: Client, focus: &NodeQuery) -> Result<NodeList, kube::Error> {
@@ -210,13 +226,17 @@ async fn apply(client: Client, object: &AddonObject) -> Result<Option<String>, k
     let api = api(client, object.api_version, object.kind, object.namespace);
     match api.get_opt(object.name).await? {
         Some(live) if object.is_met_by(&json!(live)) => return Ok(None),
-        Some(_) => {
+        Some(live) => {
             let params = PatchParams {
                 field_manager: Some(FIELD_MANAGER.into()),
                 ..PatchParams::default()
             };
-            api.patch(object.name, &params, &Patch::Strategic(&object.kept))
-                .await?;
+            api.patch(
+                object.name,
+                &params,
+                &Patch::Strategic(object.patch_for(&json!(live))),
+            )
+            .await?;
         }
         None => {
             let params = PostParams {

@@ -193,18 +193,11 @@ fn a_plain_host_is_laid_out_as_etcdadms_were_less_the_ca_key() {
             ""
         );
     }
-    assert_eq!(
-        namespace.exec(
-            &machine,
-            "ls -d /var/lib/quorate/mailbox /run/quorate-mailbox/* 2>/dev/null || true"
-        ),
-        ""
-    );
-    assert!(
-        namespace
-            .get("Secret", &format!("{machine}-mailbox"))
-            .is_null()
-    );
+    wait_until("the one-time credentials are gone", || {
+        let left = "ls -d /var/lib/quorate/mailbox /run/quorate-mailbox/* 2>/dev/null || true";
+        let secret = namespace.get("Secret", &format!("{machine}-mailbox"));
+        namespace.exec(&machine, left).is_empty() && secret.is_null()
+    });
 
     // Some providers run runcmd again.
     let pid = "systemctl show -P MainPID etcd";

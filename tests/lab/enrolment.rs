@@ -123,7 +123,7 @@ fn a_mailbox_opens_to_the_controller_alone_and_two_of_three_hosts_form() {
         "Ready",
         "WaitingForHosts",
         &format!(
-            "to join: {} (no IP address yet)",
+            "to join: {} (no IP address yet; its LabMachine reports FailureDomainDown)",
             namespace.machine_in("zone-c")
         ),
     );
@@ -158,18 +158,11 @@ fn a_mailbox_opens_to_the_controller_alone_and_two_of_three_hosts_form() {
 }
 
 #[test]
-fn a_host_without_its_machines_address_is_not_signed() {
+fn a_host_outside_advertise_networks_is_not_signed() {
     let namespace = TestNamespace::new("address");
-    namespace.apply(
-        &EtcdSetup::with_replicas(1)
-            .hosts(json!({"reportTranslatedAddress": true}))
-            .objects(),
-    );
-    namespace.wait_for_etcd_reason(
-        "Ready",
-        "EnrolmentRefused",
-        "the host has none of the Machine's addresses, 10.79.",
-    );
+    let config = json!({"advertiseNetworks": ["192.0.2.0/24"]});
+    namespace.apply(&EtcdSetup::with_replicas(1).config(config).objects());
+    namespace.wait_for_etcd_reason("Ready", "EnrolmentRefused", "is in advertiseNetworks");
     let machine = namespace.wait_for_machines(1).remove(0);
     assert_eq!(enrolment(&namespace, &machine), None);
     assert_eq!(namespace.exec(&machine, "ls /etc/etcd/pki"), "");

@@ -7,45 +7,13 @@ mod slow {
     use serde_json::json;
 
     use crate::client::{Process, free_address};
+    use crate::routes::{BlockedRoute, NOBODY};
     use crate::steps::secret;
-    use crate::support::{EtcdSetup, TestNamespace, manager_log, run, try_run};
+    use crate::support::{EtcdSetup, TestNamespace, manager_log, run};
 
     const HOSTS: [&str; 2] = ["10.77.200.71", "10.77.200.72"];
-    const NOBODY: u32 = 65534;
     /// The proxies' password. It guards nothing, and microsocks takes it only as an argument.
     const PASSWORD: &str = "open-sesame";
-
-    /// A firewall rule that drops what root, and so the manager, sends to these hosts' etcd. The
-    /// proxies run as nobody.
-    struct BlockedRoute;
-
-    impl BlockedRoute {
-        fn make() -> Self {
-            let rule = format!(
-                "meta skuid 0 ip daddr {{ {} }} tcp dport 2379 drop",
-                HOSTS.join(", ")
-            );
-            let table = format!(
-                "table ip private {{\n chain out {{\n type filter hook output priority 0\n {rule}\n }}\n}}\n"
-            );
-            try_run("nft", &["-f", "-"], &table).unwrap();
-            Self
-        }
-    }
-
-    impl Drop for BlockedRoute {
-        fn drop(&mut self) {
-            try_run("nft", &["delete", "table", "ip", "private"], "").ok();
-        }
-    }
-
-    /// Sets one of Quorate's annotations on the Cluster.
-    fn annotate_cluster(namespace: &TestNamespace, key: &str, value: &str) {
-        namespace.patch(
-                "cluster/demo",
-                json!({"metadata": {"annotations": {format!("etcdcluster.cluster.x-k8s.io/{key}"): value}}}),
-            );
-    }
 
     /// Applies the Secret with the proxy's login.
     fn set_proxy_password(namespace: &TestNamespace, password: &str) {
@@ -63,7 +31,8 @@ mod slow {
     #[test]
     fn a_cluster_is_made_and_replaced_through_proxies_while_the_direct_route_is_cut() {
         let namespace = TestNamespace::new("proxy");
-        let _cut = BlockedRoute::make();
+        let packets = format!("ip daddr {{ {} }} tcp dport 2378-2379", HOSTS.join(", "));
+        let _cut = BlockedRoute::make("proxy", &packets);
         let objects = EtcdSetup::with_replicas(1)
             .hosts(json!({"address": HOSTS[0]}))
             .objects();
@@ -72,13 +41,9 @@ mod slow {
 
         let http = free_address();
         let socks = free_address();
-        annotate_cluster(
-            &namespace,
-            "proxy",
-            &format!("http://quorate:{PASSWORD}@{http}"),
-        );
+        namespace.annotate_cluster("proxy", &format!("http://quorate:{PASSWORD}@{http}"));
         namespace.wait_for_etcd_reason("Ready", "InvalidProxy", "those go in a Secret");
-        annotate_cluster(&namespace, "proxy", &format!("http://{http}/"));
+        namespace.annotate_cluster("proxy", &format!("http://{http}/"));
         wait_for_machine_problem(
             &namespace,
             &format!(
@@ -101,7 +66,7 @@ mod slow {
                 .uid(NOBODY),
         );
         wait_for_machine_problem(&namespace, "wants another login");
-        annotate_cluster(&namespace, "proxy-secret", "login");
+        namespace.annotate_cluster("proxy-secret", "login");
         namespace.wait_for_etcd_reason(
             "Ready",
             "InvalidProxy",
@@ -123,7 +88,7 @@ mod slow {
         ];
         let _microsocks = Process::start(Command::new("microsocks").args(flags).uid(NOBODY));
         set_proxy_password(&namespace, "wrong");
-        annotate_cluster(&namespace, "proxy", &format!("socks5://{socks}"));
+        namespace.annotate_cluster("proxy", &format!("socks5://{socks}"));
         tinyproxy.kill();
         namespace.wait_for_etcd_reason(
             "Ready",

@@ -157,6 +157,12 @@ fn command(lab: &Lab, name: &str, flags: &[String]) -> Result<Command> {
     if let Some(filter) = env::var_os("RUST_LOG") {
         manager.env("RUST_LOG", filter);
     }
+    // The shell's own proxy is for downloads, and could not reach the lab.
+    for variable in ["HTTPS_PROXY", "NO_PROXY"] {
+        if let Some(value) = env::var_os(format!("QUORATE_LAB_{variable}")) {
+            manager.env(variable, value);
+        }
+    }
     // A manager that was killed would keep its successor waiting for the Lease.
     manager.arg("--leader-elect=false");
     if name == POOL {

@@ -283,10 +283,11 @@ pub fn state(world: &mut World) {
     renewal::state(world);
     control_plane::record_versions(world);
     restore::state(world);
+    let all_unreachable = world.is_all_unreachable();
     world
         .checker
         .all_unreachable
-        .set(world.script.all_unreachable, world.now);
+        .set(all_unreachable, world.now);
     for at in 0..world.hosts.len() {
         record_host(world, at);
     }
@@ -320,10 +321,11 @@ fn record_host(world: &mut World, at: usize) {
     };
     let tells_revision = restore::is_reachable_survivor(world, host);
     let is_back = host.record.is_restarting && is_healthy && world.has_lasting_pod(host);
+    let is_reachable = !world.is_unreachable(host);
     let host = &mut world.hosts[at];
     let record = &mut host.record;
     record.answering.set(answers, now);
-    record.reachable.set(!host.unreachable, now);
+    record.reachable.set(is_reachable, now);
     record.powered.set(!host.off, now);
     record.working.set(host.kube.seems_to_work(), now);
     record.serving.set(host.kube.seems_to_serve(), now);

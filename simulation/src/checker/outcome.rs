@@ -101,7 +101,8 @@ pub fn check(world: &World) -> Verdict {
     match desired.subject {
         Subject::Etcd => etcdadm_cluster(world)?,
         Subject::Pods => return pods::outcome(world),
-        Subject::Stacked | Subject::External => {}
+        Subject::Stacked => tells_of_route(world)?,
+        Subject::External => {}
     }
     if let Some(subject) = desired.control_plane_subject() {
         is_ready(world, subject)?;
@@ -117,6 +118,17 @@ pub fn check(world: &World) -> Verdict {
         hosts == world.machines().count(),
         "convergence",
         "there are {hosts} infrastructure machines"
+    );
+    Ok(())
+}
+
+/// Checks that status says beforehand whether a lost quorum could be recovered.
+fn tells_of_route(world: &World) -> Verdict {
+    let condition = status::condition(world, Subject::Stacked, "RecoveryRouteAvailable");
+    require!(
+        condition.is_some_and(|condition| condition.is_true() != world.network.is_private),
+        "route",
+        "status is wrong about the route: {condition:?}"
     );
     Ok(())
 }

@@ -21,7 +21,7 @@ pub(super) fn check(world: &World, host: &Host, is_unwanted: impl Fn(&Desired) -
         return Ok(());
     }
     if world.checker.stayed_healthy(&host.record) {
-        let rule = if host.unreachable {
+        let rule = if world.is_unreachable(host) {
             "rule 11"
         } else {
             "rule 8"

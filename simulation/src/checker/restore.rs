@@ -193,7 +193,7 @@ pub fn is_reachable_survivor(world: &World, host: &Host) -> bool {
     let answers =
         |member: &Member| member.serving && !member.defragmenting && member.diverged.is_none();
     if !is_ours(world, host)
-        || host.unreachable
+        || world.is_unreachable(host)
         || host.from_etcdadm
         || !world.member_of(host).is_some_and(answers)
     {
@@ -297,6 +297,12 @@ pub fn change(world: &World, cluster: usize, change: &Change) -> Option<Verdict>
     );
     if !is_open && !needs_restore {
         return None;
+    }
+    if matches!(change, Change::Fence) && world.network.is_private {
+        return Some(Err((
+            "route",
+            "the fence cut the manager's only way to the hosts".into(),
+        )));
     }
     if is_open && fits {
         return Some(Ok(()));

@@ -9,7 +9,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use quorate::api::network::peer_url;
 use quorate::api::restore::EtcdRestore;
-use quorate::api::route::Route;
 use quorate::engine::membership;
 use quorate::etcd::client::api::{
     Chunks, EtcdClient, MailboxApi, MemberApi, MetricsApi, Snapshot, SnapshotApi, Socket,
@@ -19,6 +18,8 @@ use quorate::etcd::endpoint::{Credentials, Endpoint};
 use quorate::etcd::enrolment::Contents;
 use quorate::etcd::error::{EtcdError, OTHER_CA};
 use quorate::etcd::member::{Alarm, Change, Digest, FormationMark, MemberList, Report};
+use quorate::etcd::report::{BootstrapReport, Heard};
+use quorate::etcd::routes::{RouteState, Routes};
 
 use super::crypto::signer_id;
 use super::{Verb, let_other_pass_run, request};
@@ -38,11 +39,32 @@ impl EtcdClient for FakeEtcdClient {
         Box::new(Self)
     }
 
-    async fn route(&self) -> Option<Route> {
-        None
+    async fn routes(&self) -> Routes {
+        Routes::default()
     }
 
-    async fn set_route(&self, _: Option<Route>) {}
+    async fn set_routes(&self, routes: Routes) {
+        model::with(|world| {
+            world.network.knows_relay = routes.relay.is_some();
+            world.network.knows_stand_in = routes
+                .relay
+                .is_some_and(|relay| relay.stand_in_key.is_some());
+        });
+    }
+
+    async fn route_state(&self) -> RouteState {
+        model::with(|world| {
+            if !world.link.has_connected {
+                RouteState::Unknown
+            } else if world.network.is_private
+                && world.sabotage != Some(Sabotage::MistakeTheRelayForARoute)
+            {
+                RouteState::Relayed(Some(EtcdError::Silent((EXTERNAL_ETCD, 2379).into())))
+            } else {
+                RouteState::Own
+            }
+        })
+    }
 
     /// The only name that is looked up is that of the user's own etcd.
     async fn resolve(&self, _: &str) -> Vec<IpAddr> {
@@ -51,7 +73,10 @@ impl EtcdClient for FakeEtcdClient {
 
     /// The product calls this as a probe begins.
     async fn keep_only(&self, _: &[&Endpoint]) {
-        model::with(|world| world.link.waited = false);
+        model::with(|world| {
+            world.link.waited = false;
+            world.link.has_connected = false;
+        });
     }
 
     async fn connection_number(&self, endpoint: &Endpoint) -> Option<u64> {
@@ -256,6 +281,16 @@ impl SnapshotApi for FakeEtcdClient {
 
 #[async_trait]
 impl TransferApi for FakeEtcdClient {
+    async fn bootstrap_report(&self, endpoint: &Endpoint) -> Heard {
+        let has_failed = model::with(|world| {
+            reachable_host(world, endpoint).is_some_and(|at| world.hosts[at].host_spec.typo)
+        });
+        let report = BootstrapReport::parse("1 pre-commands failed\necoh: not found");
+        report
+            .filter(|_| has_failed)
+            .map_or(Heard::Nothing, Heard::Report)
+    }
+
     async fn offer(&self, endpoint: &Endpoint) -> Option<i64> {
         let offer = request(
             Verb::Read,
@@ -278,14 +313,14 @@ impl TransferApi for FakeEtcdClient {
 pub(super) fn reachable_host(world: &World, endpoint: &Endpoint) -> Option<usize> {
     world
         .host_at(endpoint.address)
-        .filter(|at| !world.hosts[*at].unreachable)
+        .filter(|at| !world.is_unreachable(&world.hosts[*at]))
 }
 
 /// Returns the host that accepts a connection with the endpoint's credentials.
 pub(super) fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, EtcdError> {
     let socket = endpoint.socket();
     let at = match world.host_at(endpoint.address) {
-        Some(at) if !world.hosts[at].unreachable || has_forged_answers(world, at) => at,
+        Some(at) if !world.is_unreachable(&world.hosts[at]) || has_forged_answers(world, at) => at,
         _ => return Err(time_out(world, endpoint)),
     };
     let host = &world.hosts[at];
@@ -307,6 +342,7 @@ pub(super) fn connect(world: &mut World, endpoint: &Endpoint) -> Result<usize, E
     if !is_trusted {
         return Err(EtcdError::Tls(socket, OTHER_CA.into()));
     }
+    world.link.has_connected = true;
     Ok(at)
 }
 

@@ -44,6 +44,8 @@ pub struct Link {
     pub crashed: bool,
     /// Whether this probe has already waited for a silent host. The real probe asks all hosts at once.
     pub waited: bool,
+    /// Whether any host has accepted a connection since this probe began.
+    pub has_connected: bool,
     /// The manager does nothing before this time.
     pub down_until: Time,
     /// When a request last failed, or its reply was lost.

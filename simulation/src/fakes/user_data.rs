@@ -22,7 +22,7 @@ impl Renderer for FakeRenderer {
         let flags = api_server.extra_args.iter().map(|flag| &flag.name);
         let words: Vec<_> = flags.chain(&host.settings.extras.pre_commands).collect();
         let etcd = match &host.etcd {
-            Etcd::Stacked(settings, _) => format!(
+            Etcd::Stacked(settings) => format!(
                 "\netcd={}\nquota={}\n",
                 settings.version,
                 settings.quota_bytes()
@@ -37,8 +37,8 @@ impl Renderer for FakeRenderer {
             }
         };
         Ok(format!(
-            "{}minor={}\n{words:?}{etcd}",
-            host.ca.certificate, host.config.version.minor
+            "{}minor={}\njoins={}\n{words:?}{etcd}",
+            host.ca.certificate, host.config.version.minor, host.joins
         ))
     }
 }

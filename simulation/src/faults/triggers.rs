@@ -46,6 +46,15 @@ pub const EARLY_UPGRADE: Trigger = Trigger {
     },
 };
 
+/// From here on, only the Cluster's endpoint leads to the hosts.
+pub const PRIVATE_HOSTS: Trigger = Trigger {
+    when: |_| true,
+    then: |world| {
+        world.network.is_private = true;
+        Some(())
+    },
+};
+
 pub const LIVE_RESTORE: Trigger = Trigger {
     when: |_| true,
     then: |world| {

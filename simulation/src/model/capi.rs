@@ -143,6 +143,7 @@ impl World {
                 "a Machine was made before what it refers to".into(),
             );
         };
+        let stands_in = data.is_some_and(|data| data.contains("joins=false"));
         let defect = self.script.defects.pop();
         let unreachable = self.script.all_unreachable;
         let mailbox = self
@@ -154,6 +155,7 @@ impl World {
             .secret_text(&name, "value")
             .and_then(|data| certificates::parse(data, "ca"));
         kube.ca = ca.map(|(id, _)| id.into()).unwrap_or_default();
+        kube.stands_in = stands_in;
         let subject = self.subject_of(machine).unwrap_or_default();
         if subject == Subject::External && self.desired.control_plane.is_some() {
             let data = self.secret_text(&name, "value").unwrap_or_default();

@@ -36,6 +36,8 @@ pub struct Kubernetes {
 pub struct KubernetesHost {
     /// The cluster's CA in its bootstrap data.
     pub ca: String,
+    /// Its relay takes the API server's port until its components start.
+    pub stands_in: bool,
     /// Its components have started since it booted.
     pub started: bool,
     /// Its scheduler crashes for good.

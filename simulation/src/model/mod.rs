@@ -14,6 +14,7 @@ pub mod kubernetes;
 pub mod pods;
 mod requests;
 pub mod restore;
+pub mod routes;
 mod tasks;
 
 use std::cell::RefCell;
@@ -52,6 +53,7 @@ pub struct World {
     pub clients: Vec<clients::Client>,
     pub kubeadm: kubeadm::Kubeadm,
     pub pods: pods::Pods,
+    pub network: routes::Network,
     pub kubernetes: kubernetes::Kubernetes,
     /// The snapshot in the backup store.
     pub snapshot: Option<restore::SnapshotData>,

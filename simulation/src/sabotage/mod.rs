@@ -70,6 +70,8 @@ pub enum Sabotage {
     // `fakes::etcd` changes what members answer.
     /// A host that cannot be reached seems to say that it has no leader.
     TakeSilenceForDeath,
+    /// Connections through the relay seem to go by the manager's own route.
+    MistakeTheRelayForARoute,
     /// The old cluster only seems to have a fence.
     ForgeAFence,
     /// The old cluster seems to stand still while a recovery from a survivor is asked for.
@@ -120,6 +122,7 @@ const EXPECTED: &[(Sabotage, &str, &str)] = &[
         "restore",
         "no old member is kept",
     ),
+    (Sabotage::MistakeTheRelayForARoute, "route", "the fence cut"),
     (Sabotage::HurryARotation, "trust", "cannot verify"),
     (Sabotage::NeverRollOut, "upkeep", "in a rollout"),
     (Sabotage::HideAFence, "fence", "behind a fence"),

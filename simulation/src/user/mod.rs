@@ -22,7 +22,9 @@ use crate::model::{World, trace};
 /// One thing that the user can do. It returns `None` unless status asks for it, and with good reason.
 type Response = fn(&mut World) -> Option<()>;
 
-const RESPONSES: [(&str, Response); 12] = [
+const RESPONSES: [(&str, Response); 14] = [
+    ("bastion added", add_bastion),
+    ("unreached Machine deleted", delete_unreached_machine),
     ("kept Machine deleted", delete_kept_machine),
     ("advice of a restore followed", restores::follow_advice),
     (
@@ -71,6 +73,28 @@ fn our_etcd(world: &World) -> Option<&Etcd> {
 
 fn host_of_ours<'a>(world: &'a World, member: &Member) -> Option<&'a Host> {
     world.host_of(world.checker.committed?, member.id)
+}
+
+/// Gives the manager a route of its own, once the API is gone or a restore waits for one.
+fn add_bastion(world: &mut World) -> Option<()> {
+    let is_asked_for =
+        (world.is_all_unreachable() && says(world, "route")) || restores::waits_for_route(world);
+    if !world.network.is_private || !is_asked_for {
+        return None;
+    }
+    world.network.is_private = false;
+    Some(())
+}
+
+/// Has a host replaced that Quorate has stopped replacing.
+fn delete_unreached_machine(world: &mut World) -> Option<()> {
+    if !says(world, "they are not replaced again") {
+        return None;
+    }
+    let is_named = |host: &&Host| !host.has_booted() && says(world, &host.name);
+    let name = world.hosts.iter().find(is_named)?.name.clone();
+    world.api.delete::<Machine>(&name, world.now);
+    Some(())
 }
 
 /// Deletes a Machine that a restore has kept for its old data.

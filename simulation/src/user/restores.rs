@@ -25,6 +25,12 @@ pub(super) fn is_any_open(world: &World) -> bool {
     open_restores(world).next().is_some()
 }
 
+pub(super) fn waits_for_route(world: &World) -> bool {
+    let statuses = open_restores(world).filter_map(|restore| restore.status.as_ref());
+    let mut conditions = statuses.flat_map(|status| &status.conditions);
+    conditions.any(|condition| condition.has_reason(Reason::NoRouteToHosts))
+}
+
 pub(super) fn follow_advice(world: &mut World) -> Option<()> {
     let restores: Vec<_> = open_restores(world).cloned().collect();
     restores.iter().find_map(|restore| respond(world, restore))
@@ -130,7 +136,7 @@ fn has_visible_quorum(world: &World) -> bool {
     world
         .hosts
         .iter()
-        .any(|host| confirms(host) && !host.unreachable)
+        .any(|host| confirms(host) && !world.is_unreachable(host))
 }
 
 /// Returns whether nothing speaks against a member's data.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::capi::ContractRef;
 use crate::api::etcdadm_config::{CloudInitConfig, EtcdadmConfigSpec, Quota, quota_schema};
+use crate::api::host::Proxy;
 use crate::api::policy::{Authorities, Certificates, MachineTemplate, Remediation, Rollout};
 
 /// The etcd topology. At most one field may be set.
@@ -45,6 +46,9 @@ pub struct Stacked {
     pub advertise_networks: Vec<String>,
     /// The TLS 1.2 cipher suites that etcd accepts, as a comma-separated list of their Go names.
     pub cipher_suites: Option<String>,
+    /// A proxy for downloading etcd. Nothing else on the host uses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<Proxy>,
     /// Settings for rotating etcd's CAs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificates: Option<Authorities>,
@@ -59,6 +63,7 @@ impl Stacked {
             extra_args: Some(self.extra_args.clone()),
             advertise_networks: Some(self.advertise_networks.clone()),
             cipher_suites: self.cipher_suites.clone(),
+            proxy: self.proxy.clone(),
             ..EtcdadmConfigSpec::default()
         }
     }

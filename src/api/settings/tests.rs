@@ -131,3 +131,18 @@ fn what_cannot_work_is_refused_by_name() {
         assert!(!error.to_string().contains("hunter2"));
     }
 }
+
+#[test]
+fn a_new_cluster_gets_kubeadms_etcd_where_that_is_safe() {
+    let default = |kubernetes, install| {
+        let spec = serde_json::from_value(json!({"cloudInitConfig": install})).unwrap();
+        default_version(&spec, kubernetes)
+    };
+    assert_eq!(default(Some("v1.34.3"), json!({})), "3.6.5");
+    assert_eq!(default(Some(" 1.33.6"), json!({})), "3.5.24");
+    // kubeadm v1.34.2 would refuse this one's 3.5.21.
+    assert_eq!(default(Some("v1.33.4"), json!({})), version::DEFAULT);
+    assert_eq!(default(None, json!({})), version::DEFAULT);
+    let mirror = json!({"etcdReleaseURL": "https://mirror.example"});
+    assert_eq!(default(Some("v1.34.3"), mirror), version::DEFAULT);
+}

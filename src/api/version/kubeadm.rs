@@ -101,6 +101,17 @@ impl KubernetesVersion {
         }
     }
 
+    /// Returns the etcd that this version's node images hold, unless a later kubeadm would refuse it. A cluster keeps
+    /// its first etcd, which would then stand in the way of an upgrade.
+    pub fn safe_etcd(&self) -> Option<EtcdVersion> {
+        let newest = Self {
+            minor: NEWEST_MINOR,
+            patch: u32::MAX,
+            suffix: String::new(),
+        };
+        Some(self.kubeadm().etcd).filter(|etcd| newest.accepts(etcd).is_ok())
+    }
+
     /// Checks that this version's kubeadm accepts the etcd.
     pub fn accepts(&self, etcd: &EtcdVersion) -> Result<(), String> {
         let lowest = self.kubeadm().lowest_etcd;

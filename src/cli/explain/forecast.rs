@@ -4,8 +4,8 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use crate::controllers::explain::Start;
 use crate::engine::membership::{
-    self, Contact, ControlPlaneHealth, Formation, Host, HostProblem, Lifecycle, Member, Observed,
-    Plan, Platform, Step, StopRequest, Wait,
+    self, Contact, ControlPlaneHealth, Failure, Formation, Host, HostProblem, Lifecycle, Member,
+    Observed, Plan, Platform, Step, StopRequest, Wait,
 };
 
 /// Several times what replacing nine members takes.
@@ -210,7 +210,10 @@ impl Model {
             }
             Step::Delete { host, .. } | Step::Remediate(HostProblem { host, .. }) => {
                 if matches!(step, Step::Remediate(_)) {
-                    self.observed.remediations.push(self.now);
+                    self.observed.remediations.push(Failure {
+                        at: self.now,
+                        was_unreached: false,
+                    });
                 }
                 let lifecycle = if held {
                     Lifecycle::Leaving

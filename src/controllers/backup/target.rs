@@ -18,15 +18,16 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::reason::Reason;
 use crate::controllers::Error;
 use crate::controllers::route;
-use crate::engine::HostNote;
 use crate::engine::record::{PodEntry, Record};
+use crate::engine::{HostNote, Secrets};
 use crate::etcd::client::Dialler;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::Enrolment;
 use crate::etcd::hashes::{self, Voter};
 use crate::etcd::member::{FormationMark, MemberList, NOSPACE};
 use crate::etcd::probe::{Health, Identity, ProbeRequest, ProbeResult, Target};
-use crate::members::observe::read_secrets;
+use crate::etcd::routes::Relay;
+use crate::members::observe::{read_other_secrets, read_secrets};
 use crate::members::{machines, pods};
 use crate::objects::{ApiError, Namespace, Owner};
 
@@ -114,10 +115,11 @@ impl BackupTarget {
         namespace: &Namespace,
         dialler: &Dialler,
     ) -> Result<Result<SourceMember, Cause>, ApiError> {
-        if self.record.pods.is_empty()
-            && let Some(cause) = route::set(dialler, &self.cluster, namespace).await?
-        {
-            return Ok(Err(cause));
+        if self.record.pods.is_empty() {
+            let relay = self.relay(namespace).await?;
+            if let Some(cause) = route::set(dialler, relay, &self.cluster, namespace).await? {
+                return Ok(Err(cause));
+            }
         }
         let (members, request) = self.probe_request(namespace).await?;
         let results = request.run(dialler).await;
@@ -162,6 +164,22 @@ impl BackupTarget {
         )))
     }
 
+    /// Returns the relay on the members' hosts, which only those of a control plane have.
+    async fn relay(&self, namespace: &Namespace) -> Result<Option<Relay>, ApiError> {
+        if self.owner.label != names::QUORATE_LABEL {
+            return Ok(None);
+        }
+        let secrets = Secrets::new(&self.cluster.name_any(), Vec::new());
+        let secrets =
+            read_other_secrets(namespace, secrets, &[ClusterSecret::KubernetesCa]).await?;
+        Ok(route::relay(
+            &self.cluster,
+            &secrets,
+            true,
+            Timestamp::now(),
+        ))
+    }
+
     /// Returns the members, and a request that has a target for each of them in the same order.
     async fn probe_request(
         &self,
@@ -182,9 +200,8 @@ impl BackupTarget {
         for member in &members {
             let mut target = Target::default();
             if let (Some(address), Some(credentials)) = (member.address, &credentials) {
-                target
-                    .members
-                    .push(Endpoint::new(address, credentials.clone()));
+                let endpoint = Endpoint::new(address, credentials.clone());
+                target.members.push(endpoint.or_through(&member.reported));
             }
             targets.push(target);
         }
@@ -296,6 +313,8 @@ struct Candidate {
     name: String,
     leaving: bool,
     address: Option<IpAddr>,
+    /// The addresses that the provider reports.
+    reported: Vec<IpAddr>,
     has_wrong_data: bool,
 }
 
@@ -309,6 +328,7 @@ impl Candidate {
             name: machine.name_any(),
             leaving: capi::is_deleting(machine),
             address: enrolment.map(|enrolment| enrolment.address),
+            reported: machine.addresses().ips,
             has_wrong_data: annotations.contains_key(names::DATA_DIFFERS_ANNOTATION),
         }
     }
@@ -318,6 +338,7 @@ impl Candidate {
             name: pod.name.clone(),
             leaving: pod.leaving,
             address: pod.address,
+            reported: Vec::new(),
             has_wrong_data: pod.data_differs.is_some(),
         }
     }

@@ -11,10 +11,12 @@ use super::external_etcd::{EtcdTopology, NOT_FOUND};
 use super::observe::Observed;
 use crate::api::control_plane::{self, etcd::Dedicated};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec, TemplateReference};
+use crate::api::etcdadm_config::EtcdadmConfigSpec;
 use crate::api::names;
 use crate::api::policy::Remediation;
 use crate::engine::Action;
 use crate::engine::membership::Timeouts;
+use crate::kubeadm::yaml::has_jinja;
 use crate::objects::{self, Handle};
 
 /// Returns the action that creates the EtcdadmCluster, updates it or takes ownership of it.
@@ -61,7 +63,10 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
             .clone()
             .or_else(|| Some(validated.version.to_string())),
         infrastructure_template,
-        etcdadm_config_spec: dedicated.etcdadm_config_spec.clone(),
+        etcdadm_config_spec: with_image_repository(
+            dedicated.etcdadm_config_spec.clone(),
+            validated.build.node.cluster.image_repository.as_ref(),
+        ),
         machine_template: dedicated.machine_template.clone(),
         rollout: dedicated.rollout.clone(),
         remediation: remediation(dedicated, &observed.object.spec.remediation),
@@ -138,6 +143,20 @@ fn remediation(
         startup_timeout_seconds: own.startup_timeout_seconds.or(startup),
         unhealthy_timeout_seconds: own.unhealthy_timeout_seconds.or(unhealthy),
     })
+}
+
+/// Has etcd's image come from the control plane's repository, unless the spec names another.
+fn with_image_repository(
+    config: Option<EtcdadmConfigSpec>,
+    repository: Option<&String>,
+) -> Option<EtcdadmConfigSpec> {
+    let Some(repository) = repository.filter(|repository| !has_jinja(repository)) else {
+        return config;
+    };
+    let mut config = config.unwrap_or_default();
+    let install = config.cloud_init_config.get_or_insert_default();
+    install.image_repository.get_or_insert(repository.clone());
+    Some(config)
 }
 
 /// The merge patch that turns `old` into `new`.

@@ -107,12 +107,9 @@ impl MachineFactory for Observed {
         let owner = &self.etcd().owner;
         let name = machines::new_name(&owner.reference.name);
 
-        let mut credentials = None;
+        let credentials = MailboxCredentials::generate(now)?;
         let etcd = match &spec.build.etcd {
-            Some(settings) => Etcd::Stacked(
-                settings,
-                credentials.insert(MailboxCredentials::generate(now)?),
-            ),
+            Some(settings) => Etcd::Stacked(settings),
             None => self.etcd_for_clients()?,
         };
         let host = Host {
@@ -122,30 +119,31 @@ impl MachineFactory for Observed {
             front_proxy_ca: keys.front_proxy_ca.clone(),
             service_account: keys.service_account.clone(),
             etcd,
+            mailbox: &credentials,
             infrastructure: &spec.template.kind,
             joins: self.initialized,
         };
         let user_data = control_plane::render(&host, &self.values)?;
         let origin = json!(spec.origin).to_string();
-        let data = [
+        let late_keys = host.late_keys();
+        let mut data = vec![
             ("value", user_data.as_str()),
             ("format", "cloud-config"),
             (origin::KEY, &origin),
         ];
+        data.extend(late_keys.iter().map(|(name, pem)| (*name, pem.as_str())));
         let secret = objects::secret(
             name.clone(),
             owner.labels.clone(),
             owner.reference.clone(),
             &data,
         );
-        let mailbox = credentials.map(|credentials| {
-            mailbox::to_secret(
-                &credentials,
-                &name,
-                owner.labels.clone(),
-                owner.reference.clone(),
-            )
-        });
+        let mailbox = mailbox::to_secret(
+            &credentials,
+            &name,
+            owner.labels.clone(),
+            owner.reference.clone(),
+        );
 
         let machine = NewMachine {
             name,
@@ -154,7 +152,7 @@ impl MachineFactory for Observed {
             propagated: &spec.propagated,
             template: required(self.group.template.as_ref().ok(), "the template")?,
             bootstrap: BootstrapData::Data(Box::new(secret)),
-            mailbox,
+            mailbox: Some(mailbox),
             marks: self.new_machine_metadata(&config, now),
             kubernetes_version: Some(spec.version.to_string()),
             failure_domain,

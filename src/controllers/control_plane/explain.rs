@@ -110,7 +110,10 @@ fn use_reported(
         .record
         .as_ref()
         .map(|record| record.etcd_version.clone());
-    let fallback = recorded.or(running).unwrap_or(version::DEFAULT.into());
+    let fallback = recorded.or(running).unwrap_or_else(|| {
+        let default = observed.etcd().default_version.as_ref();
+        default.map_or(version::DEFAULT.into(), ToString::to_string)
+    });
     let [new, old] =
         [Some(&observed.object), stored].map(|object| ValidatedSpec::new(object?, &fallback).ok());
 

@@ -228,6 +228,7 @@ impl ExternalEtcd {
         for ((_, host, port), addresses) in urls.iter().zip(found) {
             let endpoint = |address| Endpoint {
                 address,
+                translated: Vec::new(),
                 port: *port,
                 name: Some(host.to_string()),
                 credentials: credentials.clone(),

@@ -84,8 +84,12 @@ pub fn keep_keys(immutable: &mut Immutable, secrets: &mut Secrets, machines: &[M
 
 /// Returns the contents of two files in a Machine's bootstrap data.
 fn pair_given_to(machine: &MachineObjects, certificate: &str, key: &str) -> Option<Pair> {
-    let user_data = objects::text(machine.data()?, "value");
-    let file = |name| cloudinit::written_file(&user_data, &format!("{PKI}/{name}"));
+    let data = machine.data()?;
+    let user_data = objects::text(data, "value");
+    let file = |name| match objects::bytes(data, name) {
+        Some(_) => Some(objects::text(data, name)),
+        None => cloudinit::written_file(&user_data, &format!("{PKI}/{name}")),
+    };
     Some(Pair {
         certificate: file(certificate)?,
         key: file(key)?,

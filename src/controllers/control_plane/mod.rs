@@ -39,6 +39,7 @@ use crate::api::names;
 use crate::api::reason::Reason;
 use crate::engine::Action;
 use crate::engine::membership::Planner;
+use crate::etcd::probe::Probe;
 use crate::machines::Machines;
 use crate::members::Executor;
 use crate::objects::{Handle, Namespace, Owner};
@@ -196,7 +197,15 @@ impl PlanningController for Pass<'_> {
         let probe = if etcd.has_members() {
             Some(observed.group.etcd.probe)
         } else {
-            observed.external_etcd.probe
+            let reports = observed.group.etcd.probe.reports;
+            match observed.external_etcd.probe {
+                Some(probe) => Some(Probe { reports, ..probe }),
+                None if reports.is_empty() => None,
+                None => Some(Probe {
+                    reports,
+                    ..Probe::default()
+                }),
+            }
         };
         Ok((
             status,

@@ -13,16 +13,17 @@ use crate::api::condition::Cause;
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::CLIENT_PORT;
-use crate::api::settings::SpecError;
+use crate::api::settings::{SpecError, names_version};
 use crate::api::version::KubernetesVersion;
 use crate::cloudinit::{SecretValues, follower};
 use crate::controllers::immutable::Immutable;
 use crate::controllers::{Error, etcdadm_cluster, route, secret_values};
+use crate::engine::record::Remediation;
 use crate::engine::restore::Restores;
 use crate::engine::upgrade::{self, Upgrade, Versions};
 use crate::engine::{CaError, EtcdState};
 use crate::etcd::client::Dialler;
-use crate::kubeadm::{Config, Network};
+use crate::kubeadm::Config;
 use crate::machines::{Inventory, Machines};
 use crate::members::machines::restore::Retired;
 use crate::members::machines::{GroupObjects, MachineGroup, MachineState, Policy};
@@ -83,6 +84,9 @@ struct Objects {
     record: ControlPlaneRecord,
     stored: StoredEtcd,
     inventory: Inventory,
+    access: Option<Access>,
+    /// Whether hosts may be dialled.
+    has_route: bool,
 }
 
 /// Looks at the control plane. The inner error is a reason to leave it entirely alone.
@@ -129,14 +133,6 @@ async fn read_objects(
     {
         return Ok(Err(obstacle::foreign_machine(&machine)));
     }
-    // No host is dialled by a proxy that cannot be used. An EtcdadmCluster's own controller dials
-    // its hosts.
-    if !matches!(topology, EtcdTopology::Cluster(_))
-        && let Some(cause) = route::set(dialler, &cluster, namespace).await?
-    {
-        return Ok(Err(cause));
-    }
-
     let stored = StoredEtcd::open(secrets, &owner, ClusterSecret::CaCertificate, now);
     let (mut stored, record) = match (stored, ControlPlaneRecord::of(object)) {
         (Ok(stored), Ok(record)) => (stored, record),
@@ -150,7 +146,21 @@ async fn read_objects(
         &mut cluster,
     );
     immutable::keep_keys(&mut immutable, &mut stored.secrets, &inventory.machines);
+
+    // No host is dialled by a proxy that cannot be used. An EtcdadmCluster says so itself, and its
+    // control plane then goes without its hosts' reports.
+    let relay = route::relay(&cluster, &stored.secrets, record.initialized, now);
+    let access = relay.as_ref().map(|relay| relay.access.clone());
+    let bad_proxy = route::set(dialler, relay, &cluster, namespace).await?;
+    let has_route = bad_proxy.is_none();
+    if let Some(cause) = bad_proxy
+        && !matches!(topology, EtcdTopology::Cluster(_))
+    {
+        return Ok(Err(cause));
+    }
     Ok(Ok(Objects {
+        access,
+        has_route,
         object,
         cluster,
         immutable,
@@ -182,7 +192,12 @@ async fn observe_hosts(
     let namespace = machines.namespace;
     let topology = EtcdTopology::of(&objects.object);
     let is_stacked = topology == EtcdTopology::Stacked;
-    let validated = ValidatedSpec::new(&objects.object, objects.stored.etcd_version());
+    let given = &objects.object.spec;
+    let config = given.etcd.stacked.clone().unwrap_or_default().config();
+    let fallback = objects
+        .stored
+        .etcd_version_for(&config, Some(&given.version));
+    let validated = ValidatedSpec::new(&objects.object, &fallback);
     let spec = validated.as_ref().ok();
     let reference = validated.as_ref().map(|spec| &spec.template);
     let mut template = machines
@@ -205,6 +220,8 @@ async fn observe_hosts(
         record,
         stored,
         mut inventory,
+        access,
+        has_route,
     } = objects;
     let mut retired = Retired::default();
     if is_stacked {
@@ -217,13 +234,9 @@ async fn observe_hosts(
         .collect();
     let policy = policy(&object, &stored, &external_etcd);
 
-    let ca = stored.secrets.authority(ClusterSecret::KubernetesCa, now);
-    let access = match (Network::of(&cluster), &ca) {
-        (Ok(network), Ok(ca)) => Some(Access {
-            network,
-            ca: ca.clone(),
-        }),
-        _ => None,
+    let ca = match &access {
+        Some(access) => Ok(access.ca.clone()),
+        None => stored.secrets.authority(ClusterSecret::KubernetesCa, now),
     };
     let has_answered = record.initialized
         || hosts::has_signs_of_initialization(&object, &cluster, &stored.secrets, &states);
@@ -257,6 +270,10 @@ async fn observe_hosts(
         replicas: validation::replicas(&object).ok(),
         runs_etcd: is_stacked,
         wanted_version: spec.and_then(|spec| Some(&spec.build.etcd.as_ref()?.version)),
+        default_version: fallback
+            .parse()
+            .ok()
+            .filter(|_| is_stacked && !names_version(&config)),
         settings_field: origin::STACKED_FIELD,
         quota_field: "spec.etcd.stacked.quota",
         machines: states,
@@ -269,7 +286,9 @@ async fn observe_hosts(
         retired,
         restores,
     };
-    let group = group_objects.probe(&memory.dialler, now).await;
+    let group = group_objects
+        .probe(namespace, has_route.then_some(&memory.dialler), now)
+        .await?;
     Ok(Observed {
         keys: Keys::of(&group.etcd.secrets, ca, now),
         deadlines,
@@ -380,7 +399,7 @@ impl Observed {
     fn complete_planner_input(&mut self, now: Timestamp) {
         self.group.api_answers = self.topology == EtcdTopology::Stacked && self.answers();
         shutdown::note_request(&mut self.group, now);
-        let remediations = self.record.healed.iter().map(|remediation| remediation.at);
+        let remediations = self.record.healed.iter().map(Remediation::failure);
         self.group.etcd.membership.remediations.extend(remediations);
         self.deadlines.extend(shutdown::deadlines(&self.group, now));
         if self.etcd().membership.obstacle.is_none() {
@@ -402,7 +421,7 @@ impl Observed {
         if has_store && self.group.template.is_ok() {
             let versions = Versions {
                 wanted_etcd: self.etcd().wanted_version.as_ref(),
-                running_etcd: &self.etcd().versions,
+                running_etcd: self.etcd().versions_to_compare(),
                 wanted_kubernetes: Some(&spec.version),
                 runs_other_kubernetes,
             };

@@ -145,7 +145,8 @@ fn prepare_membership_step(
         }
         membership::Plan::Step(Step::Remediate(failed)) if !etcd.has_members() => {
             let mut record = observed.record.clone();
-            if !Remediation::note(&mut record.healed, &failed.host, now) {
+            let host = etcd.membership.host(&failed.host);
+            if !host.is_some_and(|host| Remediation::note(&mut record.healed, host, now)) {
                 return;
             }
             Some(record.store(

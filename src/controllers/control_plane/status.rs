@@ -23,7 +23,9 @@ use crate::engine::membership::{Formation, HostProblem, ReplaceReason};
 use crate::engine::status::{
     self as etcd_status, CA_UP_TO_DATE, HAS_ROOM, ca_expiring, in_progress,
 };
-use crate::members::machines::status::{keeping_old_data, outdated};
+use crate::members::machines::status::{
+    RECOVERY_ROUTE, keeping_old_data, outdated, set_route_condition,
+};
 
 const READY: &str = "Ready";
 const AVAILABLE: &str = "Available";
@@ -40,6 +42,7 @@ impl Reconciled for QuorateControlPlane {
         CA_LASTS,
         HAS_ROOM,
         CA_UP_TO_DATE,
+        RECOVERY_ROUTE,
     ];
 
     fn conditions(status: &Self::Status) -> &[Condition] {
@@ -187,6 +190,7 @@ pub fn status(
         ca_expiring(ca_expiry, observed.group.policy.validity, now),
     );
     etcd_status::set_maintenance_conditions(observed.etcd(), &mut conditions, now);
+    set_route_condition(&observed.group, &mut conditions);
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, caveats::caveats(object));
     conditions.set_paused(false);

@@ -10,7 +10,7 @@ use crate::api::capi::Cluster;
 use crate::api::condition::Cause;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
-use crate::api::settings::{Settings, SpecError};
+use crate::api::settings::{Settings, SpecError, names_version};
 use crate::api::version::KubernetesVersion;
 use crate::controllers::{Error, etcdadm_config, route, teardown};
 use crate::engine::EtcdState;
@@ -80,7 +80,7 @@ pub async fn observe(
     let namespace = machines.namespace;
     let owner = owner(object);
     let cluster_name = cluster.name_any();
-    if let Some(cause) = route::set(dialler, &cluster, namespace).await? {
+    if let Some(cause) = route::set(dialler, None, &cluster, namespace).await? {
         return Ok(Err(cause));
     }
     let secrets = read_secrets(namespace, &cluster_name, &owner, &NAMED_SECRETS).await?;
@@ -89,7 +89,9 @@ pub async fn observe(
         Err(cause) => return Ok(Err(cause)),
     };
 
-    let validated = ValidatedSpec::new(object, stored.etcd_version());
+    let config = object.spec.etcdadm_config_spec.clone().unwrap_or_default();
+    let fallback = stored.etcd_version_for(&config, object.spec.version.as_deref());
+    let validated = ValidatedSpec::new(object, &fallback);
     let reference = validated.as_ref().map(|spec| &spec.template);
     let providers = machines.providers;
     let (inventory, template, control_plane) = futures::try_join!(
@@ -130,6 +132,7 @@ pub async fn observe(
         replicas: validation::replicas(object).ok(),
         runs_etcd: true,
         wanted_version: spec.map(|spec| &spec.settings.version),
+        default_version: fallback.parse().ok().filter(|_| !names_version(&config)),
         settings_field: validation::CONFIG_FIELD,
         quota_field: "etcdadmConfigSpec.quota",
         machines: states,
@@ -142,7 +145,7 @@ pub async fn observe(
         retired,
         restores,
     };
-    let mut group = objects.probe(dialler, now).await;
+    let mut group = objects.probe(namespace, Some(dialler), now).await?;
     let upgrade = observe_upgrade(object, &group, namespace).await?;
     group.etcd.set_upgrade(upgrade);
     group.etcd.clients.with_old_cas = Rotation::of(&group.etcd).and_then(|one| one.control_plane);
@@ -176,7 +179,7 @@ async fn observe_upgrade(
     if object.spec.backup.is_some() && group.template.is_ok() {
         let versions = Versions {
             wanted_etcd: group.etcd.wanted_version.as_ref(),
-            running_etcd: &group.etcd.versions,
+            running_etcd: group.etcd.versions_to_compare(),
             wanted_kubernetes: None,
             runs_other_kubernetes: false,
         };

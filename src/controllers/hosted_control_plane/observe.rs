@@ -352,7 +352,7 @@ impl Objects {
             let found = namespace.objects().get(&reference.name).await?;
             ExternalEtcd::of_cluster(&self.object, false, &reference.name, found, secrets, &[])
         } else if spec.external.is_some() {
-            if let Some(cause) = route::set(dialler, &self.cluster, namespace).await? {
+            if let Some(cause) = route::set(dialler, None, &self.cluster, namespace).await? {
                 return Ok(Err(cause));
             }
             ExternalEtcd::of_external(spec.external.as_ref(), secrets, dialler).await
@@ -482,5 +482,6 @@ fn access(exposure: &Result<Exposure, Unexposed>, keys: &Result<Keys, CaError>) 
     Some(Access {
         network: exposure.as_ref().ok()?.private.clone(),
         ca: keys.as_ref().ok()?.ca.clone(),
+        is_local: true,
     })
 }

@@ -26,7 +26,7 @@ use crate::api::names::{
 use crate::api::reading;
 use crate::controllers::immutable::ACCEPT_ANNOTATION;
 use crate::engine::{Secrets, membership, record};
-use crate::etcd::probe::{Offers, Probe, ProbeRequest, ProbeResult, Target};
+use crate::etcd::probe::{Probe, ProbeRequest, ProbeResult, Target};
 use crate::extremes::{annotation_texts, specs, try_sample};
 use crate::hosted::LiveObjects;
 use crate::hosted::names::Names;
@@ -163,8 +163,7 @@ impl World {
         let probe = Probe {
             request,
             results: vec![ProbeResult::None],
-            member_list: None,
-            offers: Offers::new(),
+            ..Probe::default()
         };
         let pods = inputs.interpret(ProbedEtcd::of(probe), NOW);
         Ok(Observed {

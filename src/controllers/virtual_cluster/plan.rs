@@ -91,7 +91,11 @@ pub fn api_access(observed: &Observed, now: Timestamp) -> Option<Access> {
         now,
     ))
     .ok()?;
-    Some(Access { network, ca })
+    Some(Access {
+        network,
+        ca,
+        is_local: true,
+    })
 }
 
 impl Plan {

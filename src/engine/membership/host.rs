@@ -23,6 +23,8 @@ pub struct Host {
     /// The id of its member, for an adopted host whose member is not named after it.
     pub member_id: Option<u64>,
     pub contact: Contact,
+    /// Whether the host has an address, and nothing has ever been heard from it.
+    pub is_unreached: bool,
     pub data: HostData,
     /// Whether its member answers nothing because it was told to defragment. It still votes.
     pub is_defragmenting: bool,
@@ -105,6 +107,7 @@ impl Host {
             peer_url: None,
             member_id: None,
             contact,
+            is_unreached: false,
             data: HostData::Intact,
             is_defragmenting: false,
             unhealthy_since: None,

@@ -36,7 +36,7 @@ pub use observed::{
     StopRequest,
 };
 pub use protection::Protection;
-pub use remediation::Timeouts;
+pub use remediation::{Failure, Timeouts};
 pub use step::Step;
 pub use wait::Wait;
 
@@ -84,6 +84,7 @@ pub fn plan(observed: &Observed, now: Timestamp) -> Plan {
         }
     }
     let plan = in_place::roll(observed, plan);
+    let plan = remediation::name_unreached_hosts(observed, plan, now);
     protection::name_protected_hosts(observed, plan)
 }
 
@@ -92,7 +93,7 @@ pub fn deadline(observed: &Observed, now: Timestamp) -> Option<Timestamp> {
     let mut deadlines = departure::deadlines(observed);
     deadlines.extend(formation::deadline(observed));
     for host in observed.staying() {
-        deadlines.extend(remediation::deadline(observed, host));
+        deadlines.extend(remediation::timeout_end(observed, host));
     }
     deadlines.into_iter().filter(|time| *time > now).min()
 }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Contact, Host, HostData, HostProblem, ReplaceReason, Timeouts};
+use super::{Contact, Failure, Host, HostData, HostProblem, ReplaceReason, Timeouts};
 use crate::api::reason::Reason;
 
 /// The planner's input.
@@ -22,8 +22,8 @@ pub struct Observed {
     pub rollout: Rollout,
     pub data: DataState,
     pub timeouts: Timeouts,
-    /// When the last hosts were given up as failed.
-    pub remediations: Vec<Timestamp>,
+    /// The last hosts that were given up as failed.
+    pub remediations: Vec<Failure>,
     pub clients: Vec<EtcdClient>,
     /// The last request that a host stop its member.
     pub stop_request: Option<StopRequest>,

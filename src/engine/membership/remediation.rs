@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::quorum::Votes;
-use super::{ControlPlaneHealth, Formation, Host, HostData, Observed, Step};
+use super::{ControlPlaneHealth, Formation, Host, HostData, Observed, Plan, Step, Wait};
 
 /// A host that fails this soon after its creation may have failed for the same reason as the host
 /// that it replaced.
@@ -11,6 +11,15 @@ const EARLY_FAILURE: SignedDuration = SignedDuration::from_hours(1);
 /// Failures this long before a host's creation lengthen its timeout.
 const FAILURE_WINDOW: SignedDuration = SignedDuration::from_hours(24);
 const MAX_DOUBLINGS: usize = 4;
+/// Once this many hosts in a row have gone without ever being reached, the next would fare no better.
+const MAX_UNREACHED: usize = 3;
+
+/// A host that was given up.
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    pub at: Timestamp,
+    pub was_unreached: bool,
+}
 
 /// How long to wait for a host. Without a time, the host is waited for for ever.
 #[derive(Clone, Copy, Debug)]
@@ -104,6 +113,39 @@ fn is_failing(observed: &Observed, host: &Host) -> bool {
 
 /// Returns when the host is given up unless it recovers.
 pub(super) fn deadline(observed: &Observed, host: &Host) -> Option<Timestamp> {
+    timeout_end(observed, host).filter(|_| !is_pointless_to_replace(observed, host))
+}
+
+/// Whether nothing has been heard from the host, nor from the last few that were replaced. What is
+/// wrong is then the route or the image, and each replacement only costs money.
+fn is_pointless_to_replace(observed: &Observed, host: &Host) -> bool {
+    if !host.is_unreached || observed.needs_remediation(host) {
+        return false;
+    }
+    let reached = observed.hosts.iter();
+    let reached = reached.filter(|other| has_appeared(observed, other));
+    let last_success = reached.map(|other| other.created).max();
+    let unreached = failures_before(observed, host)
+        .filter(|failure| failure.was_unreached && Some(failure.at) > last_success);
+    unreached.count() >= MAX_UNREACHED
+}
+
+/// Says so in place of a wait if hosts have run out of time, and are not replaced.
+pub(super) fn name_unreached_hosts(observed: &Observed, plan: Plan, now: Timestamp) -> Plan {
+    let kept: Vec<_> = observed
+        .staying()
+        .filter(|host| is_pointless_to_replace(observed, host))
+        .filter(|host| timeout_end(observed, host).is_some_and(|end| end <= now))
+        .map(|host| observed.problem_of(host))
+        .collect();
+    match plan {
+        Plan::Wait(_) if !kept.is_empty() => Plan::Wait(Wait::NeverReached(kept)),
+        plan => plan,
+    }
+}
+
+/// Returns when the host runs out of time unless it recovers.
+pub(super) fn timeout_end(observed: &Observed, host: &Host) -> Option<Timestamp> {
     // While it is not known which data is right, a host that has any may be the one to decide it.
     let may_decide = observed.is_data_undecided() && host.data != HostData::Lost;
     if observed.obstacle.is_some() || may_decide || clock(observed, host) != Clock::Runs {
@@ -139,13 +181,19 @@ fn doublings(observed: &Observed, host: &Host, failing_since: Timestamp) -> usiz
     if failing_since.duration_since(host.created) >= EARLY_FAILURE {
         return 0;
     }
+    let failures = failures_before(observed, host).count();
+    failures.saturating_sub(1).min(MAX_DOUBLINGS)
+}
+
+fn failures_before<'a>(
+    observed: &'a Observed,
+    host: &'a Host,
+) -> impl Iterator<Item = &'a Failure> {
     // Creation times are whole seconds, so a failure may seem a second later than the creation.
     let window = -1..FAILURE_WINDOW.as_secs();
-    let failures = observed
-        .remediations
-        .iter()
-        .filter(|time| window.contains(&host.created.duration_since(**time).as_secs()));
-    failures.count().saturating_sub(1).min(MAX_DOUBLINGS)
+    let failures = observed.remediations.iter();
+    failures
+        .filter(move |failure| window.contains(&host.created.duration_since(failure.at).as_secs()))
 }
 
 pub(super) fn is_overdue(observed: &Observed, host: &Host, now: Timestamp) -> bool {

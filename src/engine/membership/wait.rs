@@ -18,6 +18,8 @@ pub enum Wait {
     /// A member has a leader, and could not confirm the member list, as happens in an election.
     Unconfirmed,
     Joiners(Vec<HostProblem>),
+    /// These hosts have run out of time, as did those that they replaced, without a word.
+    NeverReached(Vec<HostProblem>),
     Learner(HostProblem),
     /// At `until`, the first of the members is given up.
     Unhealthy {
@@ -67,6 +69,7 @@ impl Wait {
                 Platform::Pods => Reason::CannotCreateMembers,
             },
             Self::Founders { .. } | Self::Joiners(_) => Reason::WaitingForHosts,
+            Self::NeverReached(_) => Reason::HostsNeverReached,
             Self::FirstQuorum(_) => Reason::WaitingForFirstQuorum,
             Self::NoQuorum(_) => Reason::QuorumLost,
             Self::Unconfirmed => Reason::QuorumUnconfirmed,
@@ -135,6 +138,12 @@ impl Wait {
             Self::Joiners(hosts) => {
                 format!("Waiting for {} to join{}.", words.hosts, detail(hosts))
             }
+            Self::NeverReached(hosts) => format!(
+                "Nothing has been heard from these hosts, nor from those that they replaced, so \
+                 they are not replaced again{}. Check that the image runs cloud-init, and that the \
+                 manager has a route to the hosts. To try a new host, delete a Machine.",
+                detail(hosts)
+            ),
             Self::Learner(learner) => format!(
                 "Waiting for the learner on {learner}. If it is stuck, see {}.",
                 words.member_log

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Secrets;
 use super::action::{Admission, Role};
-use super::membership::{Formation, Member, Timeouts};
+use super::membership::{Failure, Formation, Host, Member, Timeouts};
 use super::restore::repeat::{self, Run};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::{self, ClusterSecret};
@@ -78,6 +78,9 @@ pub struct Remediation {
     #[serde(rename = "machine")]
     pub host: String,
     pub at: Timestamp,
+    /// Whether the host had an address, and nothing was ever heard from it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unreached: bool,
 }
 
 /// The first members of a cluster.
@@ -166,7 +169,7 @@ impl Record {
     }
 
     /// Notes that a host has been given up. Returns whether the record lacked that.
-    pub fn note_failure(&mut self, host: &str, at: Timestamp) -> bool {
+    pub fn note_failure(&mut self, host: &Host, at: Timestamp) -> bool {
         Remediation::note(&mut self.remediations, host, at)
     }
 
@@ -252,16 +255,25 @@ pub fn read<T: DeserializeOwned>(text: &str, newest: u64) -> Result<T, RecordErr
 
 impl Remediation {
     /// Adds a host to a list that keeps the last few. Returns whether the list lacked that host.
-    pub fn note(list: &mut Vec<Self>, host: &str, at: Timestamp) -> bool {
-        if list.iter().any(|earlier| earlier.host == host) {
+    pub fn note(list: &mut Vec<Self>, host: &Host, at: Timestamp) -> bool {
+        if list.iter().any(|earlier| earlier.host == host.name) {
             return false;
         }
         list.push(Self {
-            host: host.into(),
+            host: host.name.clone(),
             at,
+            unreached: host.is_unreached,
         });
         list.drain(..list.len().saturating_sub(Timeouts::REMEMBERED));
         true
+    }
+
+    /// Returns what the planner is told of this remediation.
+    pub fn failure(&self) -> Failure {
+        Failure {
+            at: self.at,
+            was_unreached: self.unreached,
+        }
     }
 }
 
@@ -354,13 +366,15 @@ mod tests {
             r#"{"etcdVersion":"3.6.17","format":1,"healed":[{"at":"2026-12-25T10:00:00Z","machine":"a"}]}"#,
         )
         .unwrap();
-        assert!(!record.note_failure("a", Timestamp::UNIX_EPOCH));
+        let contact = || crate::engine::membership::Contact::Unavailable(String::new());
+        let host = |name: String| Host::new(name, Timestamp::UNIX_EPOCH, contact());
+        assert!(!record.note_failure(&host("a".into()), Timestamp::UNIX_EPOCH));
         assert_eq!(
             record.remediations[0].at.to_string(),
             "2026-12-25T10:00:00Z"
         );
         assert!(
-            (0..20).all(|number| record.note_failure(&number.to_string(), Timestamp::UNIX_EPOCH))
+            (0..20).all(|number| record.note_failure(&host(number.to_string()), Timestamp::UNIX_EPOCH))
         );
         assert_eq!(
             (

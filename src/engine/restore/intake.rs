@@ -103,8 +103,25 @@ pub(super) fn check_source(
         }
         None => survivor::choose(etcd, request, now)?,
     };
-    check_version(etcd, source.version.as_ref())?;
+    check_version(etcd, source.version.as_ref()).map_err(|progress| match &source.version {
+        Some(version) if may_take_version(etcd, version) => take_version(etcd, version),
+        _ => progress,
+    })?;
     Ok(source)
+}
+
+/// Whether the cluster is new, and has a version that is too low only by default.
+fn may_take_version(etcd: &EtcdState, source: &EtcdVersion) -> bool {
+    let is_new = etcd.membership.hosts.is_empty() && !etcd.is_committed();
+    let default = etcd.default_version.as_ref();
+    is_new && default.is_some_and(|default| default.minor() < source.minor())
+}
+
+fn take_version(etcd: &EtcdState, source: &EtcdVersion) -> Progress {
+    let description = format!("Record etcd version {source}, which the data is from");
+    let operation = etcd.amend_record(|record| record.etcd_version = source.to_string());
+    let progress = Progress::info(Reason::CheckingSnapshot, "The snapshot needs a later etcd.");
+    progress.then(Action::attempt("Record", description, operation))
 }
 
 /// Checks that the wanted version can restore data of the `source` version, as far as that is known.

@@ -12,11 +12,12 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::api::route::Route;
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::Contents;
 use crate::etcd::error::EtcdError;
 use crate::etcd::member::{Change, Digest, MemberList, Report};
+use crate::etcd::report::Heard;
+use crate::etcd::routes::{RouteState, Routes};
 
 /// A client of one cluster's members and hosts.
 #[async_trait]
@@ -24,11 +25,12 @@ pub trait EtcdClient: MemberApi + MetricsApi + MailboxApi + SnapshotApi + Transf
     /// Returns a client of the same kind, with no state.
     fn fresh(&self) -> Box<dyn EtcdClient>;
 
-    /// Returns the proxy that connections go through, if any.
-    async fn route(&self) -> Option<Route>;
+    async fn routes(&self) -> Routes;
 
-    /// Makes all further connections through this proxy, or directly.
-    async fn set_route(&self, route: Option<Route>);
+    /// Makes all further connections by these routes.
+    async fn set_routes(&self, routes: Routes);
+
+    async fn route_state(&self) -> RouteState;
 
     /// Returns a host's addresses in a stable order, or none if its name does not resolve in time.
     async fn resolve(&self, host: &str) -> Vec<IpAddr>;
@@ -101,9 +103,13 @@ pub trait SnapshotApi: Send + Sync {
     async fn snapshot(&self, member: &Endpoint) -> Result<Snapshot, EtcdError>;
 }
 
-/// A host's port 2378, where `bootstrap/rescue.sh` offers a snapshot and `bootstrap/restore.sh` takes one.
+/// A host's port 2378, where `bootstrap/report.sh` reports, `bootstrap/rescue.sh` offers a snapshot and
+/// `bootstrap/restore.sh` takes one.
 #[async_trait]
 pub trait TransferApi: Send + Sync {
+    /// Returns what the host last said of its bootstrap. This never waits, and has the host asked again meanwhile.
+    async fn bootstrap_report(&self, host: &Endpoint) -> Heard;
+
     /// Returns the revision of the snapshot that the host offers, if it offers one.
     async fn offer(&self, host: &Endpoint) -> Option<i64>;
 

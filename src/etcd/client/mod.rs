@@ -39,10 +39,10 @@ impl Dialler {
         Self::new(self.client.fresh())
     }
 
-    /// Returns a dialler with the same route and no connections.
+    /// Returns a dialler with the same routes and no connections.
     pub async fn with_same_route(&self) -> Self {
         let twin = self.fresh();
-        twin.set_route(self.route().await).await;
+        twin.set_routes(self.routes().await).await;
         twin
     }
 }

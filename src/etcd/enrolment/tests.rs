@@ -4,6 +4,9 @@ use x509_parser::prelude::GeneralName;
 use super::*;
 use crate::pki::KeyKind;
 
+/// The address of another Machine.
+const TAKEN: &str = "203.0.113.9";
+
 fn ip(text: &str) -> IpAddr {
     text.parse().unwrap()
 }
@@ -40,7 +43,13 @@ fn advertised(host: &[&str], reported: &[&str], networks: &[&str]) -> Result<IpA
         .collect();
     let request = request(&KeyPair::generate().unwrap(), host);
     request
-        .validate(&machine(reported), &networks, None, Timestamp::UNIX_EPOCH)
+        .validate(
+            &machine(reported),
+            &[ip(TAKEN)],
+            &networks,
+            None,
+            Timestamp::UNIX_EPOCH,
+        )
         .map(|enrolment| enrolment.address)
 }
 
@@ -60,13 +69,21 @@ fn the_advertised_address_is_one_that_both_host_and_provider_name() {
         Ok(ip(v6))
     );
     assert_eq!(
-        advertised(&[a], &[b], &[]),
-        Err(Refusal::WrongAddress(vec![ip(b)]))
-    );
-    assert_eq!(
         advertised(&[a, a, b], &[a], &["198.51.100.0/24"]),
         Err(Refusal::NoNetwork(vec![ip(a)]))
     );
+}
+
+#[test]
+fn a_host_behind_nat_advertises_its_own_address_unless_that_is_another_machines() {
+    let public = "198.51.100.1";
+    let own = "192.0.2.1";
+    assert_eq!(advertised(&["127.0.0.1", own], &[public], &[]), Ok(ip(own)));
+    assert_eq!(
+        advertised(&[TAKEN, own], &[public], &[]),
+        Err(Refusal::AddressTaken(ip(TAKEN)))
+    );
+    assert_eq!(advertised(&[], &[public], &[]), Err(Refusal::NoAddress));
 }
 
 #[test]
@@ -74,10 +91,11 @@ fn only_the_first_key_and_address_are_ever_agreed_to() {
     let key = KeyPair::generate().unwrap();
     let addresses = machine(&["192.0.2.1", "192.0.2.2"]);
     let first = request(&key, &["192.0.2.1"])
-        .validate(&addresses, &[], None, Timestamp::UNIX_EPOCH)
+        .validate(&addresses, &[], &[], None, Timestamp::UNIX_EPOCH)
         .unwrap();
-    let again =
-        |key, host| request(key, host).validate(&addresses, &[], Some(&first), Timestamp::now());
+    let again = |key, host| {
+        request(key, host).validate(&addresses, &[], &[], Some(&first), Timestamp::now())
+    };
     assert_eq!(again(&key, &["192.0.2.2", "192.0.2.1"]), Ok(first.clone()));
     assert_eq!(
         again(&key, &["192.0.2.2"]),
@@ -136,6 +154,7 @@ fn an_adopted_host_is_stored_with_its_member_and_gets_nothing_signed() {
         request.validate(
             &machine(&["192.0.2.1"]),
             &[],
+            &[],
             Some(&adopted),
             Timestamp::now()
         ),
@@ -156,6 +175,7 @@ fn a_reply_certifies_the_providers_addresses_and_holds_no_key() {
     );
     let config = JoinConfig {
         restoration: None,
+        control_plane_keys: None,
         name: "m1",
         address: ip("2001:db8::1"),
         addresses: &machine(&["2001:db8::1"]),

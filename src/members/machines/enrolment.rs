@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::{MachineGroup, MachineState, mailbox};
+use super::{MachineGroup, MachineState, bootstrap, mailbox};
 use crate::api::names;
 use crate::api::network::host_of;
 use crate::engine::{Action, EtcdState, HostState};
@@ -11,26 +11,33 @@ use crate::etcd::enrolment::Enrolment;
 use crate::etcd::probe::{Health, ProbeResult};
 use crate::objects::Handle;
 
-/// Stores a host's key and address on its Machine, since only these are ever signed for. Once the
-/// host's member has been seen, it deletes the credentials of the mailbox.
+/// Stores a host's key and address on its Machine, since only these are ever signed for.
 pub(super) fn next(group: &MachineGroup) -> Option<Action> {
-    let etcd = &group.etcd;
-    for (machine, host) in group.host_states().filter(|(_, host)| host.host.stays()) {
-        let name = host.name();
+    for (machine, host) in group.hosts().filter(|(_, host)| host.stays()) {
         if let Some(Ok((_, enrolment))) = &machine.enrolment_request
             && machine.enrolled().is_none()
         {
-            let description = format!("Accept the key of {name} at {}", enrolment.address);
+            let description = format!("Accept the key of {} at {}", host.name, enrolment.address);
             return Some(store("AcceptHost", machine, enrolment, description));
         }
-        if let Some(report) = host.report()
-            && etcd
+    }
+    None
+}
+
+/// Deletes the credentials for a host's mailbox and report, once it has neither.
+pub(super) fn delete_credentials(group: &MachineGroup) -> Option<Action> {
+    let etcd = &group.etcd;
+    for (machine, host) in group.hosts().filter(|(_, host)| host.stays()) {
+        let has_its_member = !etcd.has_members()
+            || etcd
                 .membership
-                .member_of(host.host)
-                .is_some_and(|own| own.id == report.member_id)
+                .member_of(host)
+                .is_some_and(|member| etcd.membership.is_healthy(member));
+        if has_its_member
+            && bootstrap::is_over(group, machine, host)
             && let Some(secret) = mailbox::secret_of(&etcd.secrets, &machine.parts.machine)
         {
-            let description = format!("Delete the one-time credentials of {name}");
+            let description = format!("Delete the one-time credentials of {}", host.name);
             return Some(Action::delete(
                 "CloseMailbox",
                 Handle::of(secret),

@@ -1,12 +1,14 @@
 //! Carries out the operations on hosts, for Machines.
 
 use futures::future::join_all;
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::MachineGroup;
 use crate::api::capi::Machine;
 use crate::api::names;
+use crate::cloudinit::control_plane::LATE_KEYS;
 use crate::controllers::Error;
 use crate::engine::action::{Admission, Role, required};
 use crate::engine::membership::StopRequest;
@@ -17,7 +19,7 @@ use crate::etcd::keys;
 use crate::etcd::probe::ProbeResult;
 use crate::machines::Machines;
 use crate::members::{Executor, Hosts};
-use crate::objects::{ApiError, Namespace};
+use crate::objects::{self, ApiError, Namespace};
 
 /// Creates a Machine with its bootstrap data, which each kind of owner does in its own way.
 pub trait MachineFactory {
@@ -135,12 +137,23 @@ async fn admit(
         flags: &with_defaults(&settings.flags, &settings.version),
         lifetime: group.policy.validity,
         restoration,
+        control_plane_keys: machine.parts.data().map(late_keys),
     };
     let reply = enrolment::reply(request, &config, client_ca, peer_ca, executor.now)?;
     Ok(executor
         .dialler
         .answer_mailbox(&host.target.mailboxes[*index], reply)
         .await?)
+}
+
+/// Returns the keys that a control-plane Machine's bootstrap Secret holds beside the user data.
+fn late_keys(data: &Secret) -> Vec<(&'static str, String)> {
+    let stored = LATE_KEYS
+        .into_iter()
+        .filter(|name| objects::bytes(data, name).is_some());
+    stored
+        .map(|name| (name, objects::text(data, name)))
+        .collect()
 }
 
 /// Stores a note as an annotation of the Machine as it is now, if that still exists.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::bootstrap::Bootstrap;
 use super::{Policy, mailbox, protection, renewal};
 use crate::api::network::{Addresses, peer_url};
 use crate::api::settings::Settings;
@@ -42,6 +43,7 @@ pub struct MachineState {
     pub enrolment: Result<Option<Enrolment>, Refusal>,
     /// The request that waits in the host's mailbox, with the enrolment that Quorate would agree to.
     pub enrolment_request: Option<Result<(Request, Enrolment), Refusal>>,
+    pub bootstrap: Bootstrap,
     /// What the host's member was set up with. The owner's controller fills in this and the rest.
     pub settings: Option<Settings>,
     /// Whether the Machine came from an earlier spec.
@@ -60,6 +62,7 @@ impl MachineState {
             addresses: parts.addresses(),
             enrolment: enrolment.map(|text| Enrolment::from_json(text)).transpose(),
             needs_remediation: annotations.contains_key(names::REMEDIATE_ANNOTATION),
+            bootstrap: Bootstrap::of(&parts.machine),
             parts,
             enrolment_request: None,
             settings: None,
@@ -137,21 +140,23 @@ impl MachineState {
         credentials: Option<&Arc<Credentials>>,
     ) -> Target {
         let mut target = Target::default();
-        if let Some(secret) = mailbox::secret_of(secrets, &self.parts.machine) {
-            let credentials = Arc::new(Credentials::Mailbox(mailbox::from_secret(secret)));
-            target.mailboxes = endpoints(&self.addresses.ips, &credentials);
+        if !self.has_been_ready() {
+            target.mailboxes.extend(self.mailbox(secrets));
         }
         let Some(credentials) = credentials else {
             return target;
         };
         if let Some(enrolment) = self.enrolled() {
-            target.members = endpoints(&[enrolment.address], credentials);
+            let endpoint = Endpoint::new(enrolment.address, credentials.clone());
             if self.has_lost_address(enrolment) {
+                target.members = vec![endpoint];
                 target.moved = endpoints(&self.addresses.ips, credentials);
                 // The host's certificate still names the old address.
                 for endpoint in &mut target.moved {
                     endpoint.name = Some(enrolment.address.to_string());
                 }
+            } else {
+                target.members = vec![endpoint.or_through(&self.addresses.ips)];
             }
         } else if self.is_foreign() {
             target.members = endpoints(&self.addresses.ips, credentials);
@@ -159,22 +164,47 @@ impl MachineState {
         target
     }
 
-    fn has_lost_address(&self, enrolment: &Enrolment) -> bool {
-        !self.addresses.ips.is_empty() && !self.addresses.ips.contains(&enrolment.address)
+    /// Returns the endpoint of the host's mailbox. Its report is on the same host, with the same credentials.
+    pub(super) fn mailbox(&self, secrets: &Secrets) -> Option<Endpoint> {
+        let secret = mailbox::secret_of(secrets, &self.parts.machine)?;
+        let credentials = Arc::new(Credentials::Mailbox(mailbox::from_secret(secret)));
+        let addresses = &self.addresses.ips;
+        Some(Endpoint::new(*addresses.first()?, credentials).or_through(addresses))
     }
 
-    /// Checks the request in the host's mailbox, if it has one.
-    pub(super) fn read_enrolment_request(&mut self, probed: &ProbeResult, now: Timestamp) {
+    fn has_lost_address(&self, enrolment: &Enrolment) -> bool {
+        let addresses = &self.addresses.ips;
+        !enrolment.translated && !addresses.is_empty() && !addresses.contains(&enrolment.address)
+    }
+
+    /// Returns the addresses that the provider reports for the host, and the one that it advertises.
+    pub(super) fn all_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let advertised = self.enrolled().map(|enrolment| enrolment.address);
+        self.addresses.ips.iter().copied().chain(advertised)
+    }
+
+    /// Checks the request in the host's mailbox, if it has one. `taken` are the addresses of all Machines.
+    pub(super) fn read_enrolment_request(
+        &mut self,
+        probed: &ProbeResult,
+        taken: &[IpAddr],
+        now: Timestamp,
+    ) {
         if let ProbeResult::Mailbox {
             contents: Contents::Request(text),
             ..
         } = probed
         {
-            self.enrolment_request = Some(self.check_request(text, now));
+            self.enrolment_request = Some(self.check_request(text, taken, now));
         }
     }
 
-    fn check_request(&self, text: &str, now: Timestamp) -> Result<(Request, Enrolment), Refusal> {
+    fn check_request(
+        &self,
+        text: &str,
+        taken: &[IpAddr],
+        now: Timestamp,
+    ) -> Result<(Request, Enrolment), Refusal> {
         let networks = &self
             .settings
             .as_ref()
@@ -182,7 +212,8 @@ impl MachineState {
             .advertise_networks;
         let request = Request::parse(text)?;
         let earlier = self.enrolment.clone()?;
-        let enrolment = request.validate(&self.addresses, networks, earlier.as_ref(), now)?;
+        let enrolment =
+            request.validate(&self.addresses, taken, networks, earlier.as_ref(), now)?;
         Ok((request, enrolment))
     }
 
@@ -234,7 +265,8 @@ impl MachineState {
             member_id: self.enrolled().and_then(Enrolment::adopted_member),
             unhealthy_since: self.time(names::UNHEALTHY_SINCE_ANNOTATION),
             stops_on_request: !self.is_adopted() && !facts.has_alarms,
-            control_plane: self.control_plane.clone(),
+            control_plane: self.control_plane_health(),
+            is_unreached: self.is_unreached(probed),
             draining_node: self.draining_node,
             ..Host::new(
                 self.name(),
@@ -242,6 +274,35 @@ impl MachineState {
                 self.contact(probed, facts),
             )
         }
+    }
+
+    /// Returns the control plane's health, with the host's own word for what is wrong.
+    fn control_plane_health(&self) -> ControlPlaneHealth {
+        let bootstrap = &self.bootstrap;
+        match (
+            &self.control_plane,
+            bootstrap.trouble(),
+            bootstrap.failure(),
+        ) {
+            (ControlPlaneHealth::Absent(_), Some(trouble), _) => {
+                ControlPlaneHealth::Absent(trouble.to_string())
+            }
+            (ControlPlaneHealth::Failing(_), _, Some(failure)) => {
+                ControlPlaneHealth::Failing(failure.to_string())
+            }
+            (health, ..) => health.clone(),
+        }
+    }
+
+    /// Whether the provider says that there is a host, and nothing has ever been heard from it.
+    fn is_unreached(&self, probed: &ProbeResult) -> bool {
+        let has_been_a_node =
+            self.control_plane != ControlPlaneHealth::None && !self.control_plane.is_absent();
+        !self.addresses.ips.is_empty()
+            && self.enrolment == Ok(None)
+            && matches!(probed, ProbeResult::Unreachable(_) | ProbeResult::None)
+            && !self.bootstrap.has_reported()
+            && !has_been_a_node
     }
 
     fn lifecycle(&self) -> Lifecycle {
@@ -312,11 +373,22 @@ impl MachineState {
                     },
                 }
             }
+            _ if matches!(probed, ProbeResult::Unreachable(_) | ProbeResult::None) => {
+                let problem = self.why_unavailable(probed);
+                Contact::Unavailable(self.parts.with_provider_problem(problem))
+            }
             _ => Contact::Unavailable(self.why_unavailable(probed)),
         }
     }
 
     fn why_unavailable(&self, probed: &ProbeResult) -> String {
+        // Once a member has run, what its bootstrap said is no longer the cause.
+        let trouble = self.bootstrap.trouble().filter(|_| !self.has_been_ready());
+        if let (Some(trouble), ProbeResult::Unreachable(_)) = (trouble, probed)
+            && (trouble.failed || self.enrolled().is_none())
+        {
+            return trouble.to_string();
+        }
         match (probed, self.enrolled()) {
             (ProbeResult::Member(_, Health::Bad(problem)), _) => problem.to_string(),
             (

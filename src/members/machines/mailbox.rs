@@ -11,7 +11,7 @@ use crate::engine::Secrets;
 use crate::objects;
 use crate::pki::{MailboxCredentials, Pair};
 
-/// Returns the Secret of a Machine's mailbox, which exists until its member has been seen.
+/// Returns the Secret of a Machine's mailbox, which exists until its bootstrap is over.
 pub fn secret_of<'a>(secrets: &'a Secrets, machine: &Machine) -> Option<&'a Secret> {
     secrets.ours_named(&names::mailbox_secret(machine.bootstrap_name()?))
 }

@@ -1,6 +1,7 @@
 //! The back end for Machines: those of an EtcdadmCluster or of a QuorateControlPlane, and the etcd
 //! that runs on them, if one does.
 
+pub mod bootstrap;
 pub mod enrolment;
 mod execute;
 mod machine;
@@ -135,6 +136,8 @@ impl Backend for MachineGroup {
             (Stage::Hosts, self.clean_up()),
             (Stage::Hosts, enrolment::next(self)),
             (Stage::Observations, metadata::note_health(self, now)),
+            (Stage::Housekeeping, enrolment::delete_credentials(self)),
+            (Stage::Notes, bootstrap::note(self, now)),
         ];
         staged.extend(restore::own_actions(self, now));
         staged
@@ -148,7 +151,12 @@ impl Backend for MachineGroup {
             .machines
             .iter()
             .filter_map(|machine| machine.renewal(&self.policy));
-        renewals.chain(self.policy.rollout_after).collect()
+        let rewrites = self
+            .machines
+            .iter()
+            .filter_map(|machine| machine.bootstrap.rewrite_due());
+        let deadlines = renewals.chain(rewrites);
+        deadlines.chain(self.policy.rollout_after).collect()
     }
 
     fn is_ready_for(&self, step: &Step) -> bool {
@@ -170,6 +178,10 @@ impl Backend for MachineGroup {
 
     fn explain_wait(&self, wait: &Wait) -> Option<Cause> {
         status::explain_wait(self, wait)
+    }
+
+    fn restore_obstacle(&self, _: &RestoreRequest) -> Option<Progress> {
+        restore::fence::wait_for_route(&self.etcd)
     }
 
     /// All hosts boot at once, since a boot takes longer than the rest of a restore.

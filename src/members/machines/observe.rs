@@ -12,18 +12,19 @@ use crate::api::reason::Reason;
 use crate::api::settings::SpecError;
 use crate::api::version::EtcdVersion;
 use crate::engine::membership::{self, Formation, Member, Obstacle, Platform};
-use crate::engine::record::Record;
+use crate::engine::record::{Record, Remediation};
 use crate::engine::restore::Restores;
 use crate::engine::rotation::Rotation;
 use crate::engine::{Clients, EtcdState};
 use crate::etcd::client::Dialler;
 use crate::etcd::enrolment::Enrolment;
 use crate::etcd::member::MemberList;
-use crate::etcd::probe::{Offers, Probe, ProbeRequest, ProbeResult, Target};
+use crate::etcd::probe::{Probe, ProbeRequest, ProbeResult, Target};
+use crate::etcd::report::Heard;
 use crate::machines::BootstrapData;
 use crate::machines::provider::ProviderObject;
 use crate::members::observe::{ProbedEtcd, StoredEtcd};
-use crate::objects::Owner;
+use crate::objects::{ApiError, Namespace, Owner};
 
 /// All of a group that the management cluster's API server tells.
 pub struct GroupObjects<'a> {
@@ -42,6 +43,8 @@ pub struct GroupObjects<'a> {
     pub replicas: Option<usize>,
     pub runs_etcd: bool,
     pub wanted_version: Option<&'a EtcdVersion>,
+    /// The version that applies because the spec names none.
+    pub default_version: Option<EtcdVersion>,
     /// The path of the spec's etcd settings, for messages.
     pub settings_field: &'static str,
     /// The path of the spec's field for etcd's quota, for messages.
@@ -49,12 +52,36 @@ pub struct GroupObjects<'a> {
 }
 
 impl GroupObjects<'_> {
-    /// Probes the hosts. etcd is looked at last, since what it says ages fastest.
-    pub async fn probe(self, dialler: &Dialler, now: Timestamp) -> MachineGroup {
-        if !self.runs_etcd {
-            let probe = empty_probe(self.machines.len());
-            return self.interpret(ProbedEtcd::of(probe), now);
+    /// Probes the hosts. etcd is looked at last, since what it says ages fastest. Without a dialler no host
+    /// is asked.
+    pub async fn probe(
+        mut self,
+        namespace: &Namespace,
+        dialler: Option<&Dialler>,
+        now: Timestamp,
+    ) -> Result<MachineGroup, ApiError> {
+        let mut probed = self.probe_etcd(dialler, now).await;
+        let Probe {
+            results, reports, ..
+        } = &mut probed.probe;
+        for (machine, probed) in self.machines.iter_mut().zip(results) {
+            // A host that is being restored waits for one connection on the same port.
+            let has_reply =
+                matches!(probed, ProbeResult::Mailbox { contents, .. } if contents.has_reply());
+            let heard = match (machine.mailbox(&self.stored.secrets), dialler) {
+                (Some(host), Some(dialler)) if !has_reply => reports.ask(host, dialler).await,
+                (Some(_), _) => Heard::NotYet,
+                (None, _) => Heard::Nothing,
+            };
+            machine.hear(heard, namespace, now).await?;
         }
+        Ok(self.interpret(probed, now))
+    }
+
+    async fn probe_etcd(&self, dialler: Option<&Dialler>, now: Timestamp) -> ProbedEtcd {
+        let Some(dialler) = dialler.filter(|_| self.runs_etcd) else {
+            return ProbedEtcd::of(empty_probe(self.machines.len()));
+        };
         let StoredEtcd { secrets, cas, .. } = &self.stored;
         let credentials = secrets.credentials(cas.client.as_ref().ok()).map(Arc::new);
         let mut targets = Vec::new();
@@ -63,9 +90,7 @@ impl GroupObjects<'_> {
             targets.push(machine.target(secrets, credentials.as_ref()));
             hosts.push(machine.compared_host());
         }
-        let probed =
-            ProbedEtcd::read(self.stored.probe_request(targets), &hosts, dialler, now).await;
-        self.interpret(probed, now)
+        ProbedEtcd::read(self.stored.probe_request(targets), &hosts, dialler, now).await
     }
 
     fn interpret(mut self, probed: ProbedEtcd, now: Timestamp) -> MachineGroup {
@@ -75,8 +100,10 @@ impl GroupObjects<'_> {
             sends_snapshot,
         } = probed;
         self.owner.co_owner = ownership::co_owner(&self.cluster);
+        let taken = self.machines.iter().flat_map(MachineState::all_addresses);
+        let taken: Vec<_> = taken.collect();
         for (machine, probed) in self.machines.iter_mut().zip(&probe.results) {
-            machine.read_enrolment_request(probed, now);
+            machine.read_enrolment_request(probed, &taken, now);
         }
         let versions = self.voter_versions(&probe);
         if let Some(Err(error)) = self.wanted_version.map(|wanted| wanted.may_join(&versions)) {
@@ -126,6 +153,7 @@ impl GroupObjects<'_> {
             defers_defragmentation: sends_snapshot || !self.retired.to_delete.is_empty(),
             versions,
             wanted_version: self.wanted_version.cloned(),
+            default_version: self.default_version,
             spec_is_usable: self.template.is_ok(),
             quota_field: self.quota_field,
             upgrade: Default::default(),
@@ -165,11 +193,8 @@ impl GroupObjects<'_> {
         // A count that cannot be used must not shrink the cluster.
         let staying = hosts.iter().filter(|host| host.stays()).count();
         let replicas = self.replicas.unwrap_or(staying.max(1));
-        let remediations = self
-            .stored
-            .record
-            .iter()
-            .flat_map(|record| &record.remediations);
+        let records = self.stored.record.iter();
+        let remediations = records.flat_map(|record| &record.remediations);
         membership::Observed {
             max_surge: self.policy.max_surge,
             formation: self.formation(),
@@ -177,7 +202,7 @@ impl GroupObjects<'_> {
             members: probe.member_list.as_ref().map(|list| list.members.clone()),
             failure_domains: self.cluster.failure_domains(),
             obstacle: self.obstacle(),
-            remediations: remediations.map(|remediation| remediation.at).collect(),
+            remediations: remediations.map(Remediation::failure).collect(),
             stop_request: probe
                 .member_list
                 .as_ref()
@@ -231,8 +256,7 @@ fn empty_probe(hosts: usize) -> Probe {
             ..ProbeRequest::default()
         },
         results: vec![ProbeResult::None; hosts],
-        member_list: None,
-        offers: Offers::new(),
+        ..Probe::default()
     }
 }
 

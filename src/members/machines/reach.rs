@@ -7,6 +7,9 @@ use crate::engine::membership::{Host, HostProblem};
 use crate::etcd::error::EtcdError;
 use crate::etcd::probe::{Health, HealthProblem, ProbeResult};
 
+pub const ADD_A_ROUTE: &str = "Give the manager a route to ports 2378 and 2379 of the hosts, or name a \
+    bastion in the Cluster's annotation etcdcluster.cluster.x-k8s.io/proxy.";
+
 /// What is known of a host while no quorum can be seen.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Evidence {

@@ -1,9 +1,12 @@
 //! What status says of Machines, beyond what the engine says of their etcd.
 
 use super::{MachineGroup, reach};
-use crate::api::condition::{Cause, Severity};
+use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::reason::Reason;
 use crate::engine::membership::{Host, Observed, Platform, Wait};
+use crate::etcd::routes::RouteState;
+
+pub const RECOVERY_ROUTE: &str = "RecoveryRouteAvailable";
 
 pub(super) fn explain_wait(group: &MachineGroup, wait: &Wait) -> Option<Cause> {
     let message = || wait.describe(Platform::Machines);
@@ -25,7 +28,41 @@ pub(super) fn explain_wait(group: &MachineGroup, wait: &Wait) -> Option<Cause> {
             Reason::EnrolmentRefused,
             message(),
         )),
-        _ => None,
+        _ => bootstrap_failure(group, message()),
+    }
+}
+
+/// Makes a warning of a wait while a host's bootstrap has failed.
+fn bootstrap_failure(group: &MachineGroup, mut message: String) -> Option<Cause> {
+    let mut staying = group.hosts().filter(|(_, host)| host.stays());
+    let (host, failure) =
+        staying.find_map(|(machine, host)| Some((host, machine.bootstrap.failure()?)))?;
+    if !message.contains(&failure.to_string()) {
+        message += &format!(" On {}, {failure}.", host.name);
+    }
+    Some(Cause::new(
+        Severity::Warning,
+        Reason::BootstrapFailed,
+        format!("{message} See quorate logs {}.", host.name),
+    ))
+}
+
+/// Sets the condition that tells beforehand whether a lost quorum could be recovered. It stays as it is
+/// while no host is reached at all.
+pub fn set_route_condition(group: &MachineGroup, conditions: &mut Conditions) {
+    match &group.etcd.probe.route {
+        RouteState::Own => conditions.set(RECOVERY_ROUTE, None),
+        RouteState::Relayed(Some(error)) if group.etcd.is_committed() => {
+            let message = format!(
+                "The manager reaches etcd only through the Kubernetes API; by its own route, {error}. \
+                 That is enough for as long as the API works, but not for a restore or to recover \
+                 from a lost quorum. {}",
+                reach::ADD_A_ROUTE
+            );
+            let cause = Cause::new(Severity::Warning, Reason::NoRouteToHosts, message);
+            conditions.set(RECOVERY_ROUTE, Some(cause));
+        }
+        RouteState::Relayed(_) | RouteState::Unknown => {}
     }
 }
 

@@ -14,7 +14,7 @@ use crate::api::hosted::etcd::Pods as Spec;
 use crate::api::settings::SpecError;
 use crate::api::version::EtcdVersion;
 use crate::engine::membership::{self, Formation, Obstacle, Platform, StopRequest, Timeouts};
-use crate::engine::record::{PodEntry, Record};
+use crate::engine::record::{PodEntry, Record, Remediation};
 use crate::engine::restore::Restores;
 use crate::engine::{Clients, EtcdState};
 use crate::etcd::client::Dialler;
@@ -225,6 +225,7 @@ impl PodInputs<'_> {
             defers_defragmentation: sends_snapshot,
             versions,
             wanted_version: spec.as_ref().ok().map(|spec| spec.version.clone()),
+            default_version: None,
             spec_is_usable: spec.is_ok(),
             quota_field: "spec.etcd.pods.quota",
             upgrade: Default::default(),
@@ -259,7 +260,7 @@ impl PodInputs<'_> {
             formation: record.map_or(Formation::None, Record::formation),
             members: probe.member_list.as_ref().map(|list| list.members.clone()),
             obstacle,
-            remediations: remediations.map(|remediation| remediation.at).collect(),
+            remediations: remediations.map(Remediation::failure).collect(),
             ..membership::Observed::new(Platform::Pods, replicas.unwrap_or(3).max(1), timeouts)
         }
     }

@@ -16,19 +16,19 @@ use crate::support::{TestNamespace, try_run, wait_until};
 
 impl TestNamespace {
     /// Returns the QuorateControlPlane.
-    fn control_plane(&self) -> Value {
+    pub fn control_plane(&self) -> Value {
         self.get("QuorateControlPlane", "demo")
     }
 
     /// Merges `spec` into the QuorateControlPlane's spec.
     #[track_caller]
-    fn patch_control_plane_spec(&self, spec: Value) {
+    pub fn patch_control_plane_spec(&self, spec: Value) {
         self.patch("qcp/demo", json!({"spec": spec}));
     }
 
     /// Calls `wait_for_reason` for the QuorateControlPlane.
     #[track_caller]
-    fn wait_for_control_plane_reason(
+    pub fn wait_for_control_plane_reason(
         &self,
         condition_type: &str,
         reason: &str,

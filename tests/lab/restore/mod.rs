@@ -72,7 +72,7 @@ impl TestNamespace {
     /// Kills a host and cuts it off. A host that the lab has only killed still refuses connections,
     /// as one does whose etcd is about to start.
     #[track_caller]
-    fn lose_host(&self, machine: &str) {
+    pub fn lose_host(&self, machine: &str) {
         self.control_host("kill", machine);
         self.control_host("isolate", machine);
     }

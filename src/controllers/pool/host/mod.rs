@@ -25,7 +25,7 @@ use crate::api::{capi, non_blank};
 use crate::controllers::driver::{self, Conclusion, Context, Controller, Reconciled};
 use crate::controllers::{Error, Next};
 use crate::objects::{ApiError, Namespace};
-use crate::ssh::{self, Connection, Login, Scrubber, SshDestination, SshError};
+use crate::ssh::{self, Connection, Login, SshDestination, SshError};
 
 /// How often a host that is not Ready looks at its Secret and its holder, which are not watched. It
 /// connects less often.
@@ -264,7 +264,7 @@ async fn probe_and_act(
         .bootstrap_data
         .as_ref()
         .map(|bootstrap_data| String::from_utf8_lossy(&bootstrap_data.user_data));
-    let scrubber = Scrubber::new(login, data.as_deref().unwrap_or_default());
+    let scrubber = login.scrubber(data.as_deref().unwrap_or_default());
     let mut host_probe = remote::ask(&connection, &Request::Probe, &scrubber).await?;
     // Without the data, as while the Cluster is paused, its secrets could not be told from the rest
     // of a log.

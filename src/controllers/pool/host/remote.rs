@@ -8,7 +8,8 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 
 use crate::api::pool::{Claim, HostFacts};
-use crate::ssh::{self, Connection, Scrubber, SshError};
+use crate::scrub::Scrubber;
+use crate::ssh::{self, Connection, SshError};
 
 pub const SCRIPT: &str = concat!(
     include_str!("../../../../bootstrap/pool/host.sh"),

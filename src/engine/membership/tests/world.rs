@@ -6,9 +6,9 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::invariants;
 use crate::engine::membership::{
-    Contact, ControlPlaneHealth, DataState, EtcdClient, Formation, Host, HostProblem, InPlace,
-    Lifecycle, Member, Observed, Obstacle, Plan, Platform, Protection, ReplaceReason, Restart,
-    Rollout, Step, StopRequest, Timeouts, plan,
+    Contact, ControlPlaneHealth, DataState, EtcdClient, Failure, Formation, Host, HostProblem,
+    InPlace, Lifecycle, Member, Observed, Obstacle, Plan, Platform, Protection, ReplaceReason,
+    Restart, Rollout, Step, StopRequest, Timeouts, plan,
 };
 
 /// More steps than any convergence needs.
@@ -75,7 +75,7 @@ pub struct World {
     /// Whether hosts stop etcd when asked to.
     pub stops_on_request: bool,
     pub stop_request: Option<StopRequest>,
-    remediations: Vec<Timestamp>,
+    remediations: Vec<Failure>,
     made: u64,
     members_added: u64,
 }
@@ -168,6 +168,7 @@ impl World {
             stops_on_request: self.stops_on_request,
             control_plane: machine.control_plane.clone(),
             peer_url: machine.offered.map(|_| url(machine.address)),
+            is_unreached: machine.offered.is_none(),
             in_place: InPlace {
                 is_down: !machine.alive,
                 ..machine.in_place
@@ -370,7 +371,11 @@ impl World {
             }
             Step::Delete { host, .. } => self.machine(host).lifecycle = Lifecycle::Leaving,
             Step::Remediate(HostProblem { host, .. }) => {
-                self.remediations.push(self.now);
+                let was_unreached = self.machine(host).offered.is_none();
+                self.remediations.push(Failure {
+                    at: self.now,
+                    was_unreached,
+                });
                 self.machine(host).lifecycle = Lifecycle::Leaving;
             }
             Step::Release { host } => self.machine(host).lifecycle = Lifecycle::Released,

@@ -4,23 +4,26 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::error::Error as _;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use etcd_client::Client;
+use futures::FutureExt;
+use futures::future::RemoteHandle;
 use k8s_openapi::jiff::Timestamp;
 use tokio::io::AsyncReadExt;
-use tokio::net::{TcpStream, lookup_host};
-use tokio::sync::{Mutex, Notify};
-use tokio::time::{Instant, timeout, timeout_at};
-use tokio_rustls::client::TlsStream;
+use tokio::net::lookup_host;
+use tokio::sync::{Mutex, Notify, watch};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::reports::Reports;
+use super::router::{Router, Stream, Way};
 use super::{tls, transport};
-use crate::api::route::Route;
 use crate::etcd::client::api::EtcdClient;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::error::{EtcdError, REJECTS_OURS};
+use crate::etcd::routes::{RouteState, Routes};
 use crate::pki;
 
 /// The time for a probe of a host, connecting included. Three of these in a row must fit in the 10 s within which
@@ -28,11 +31,13 @@ use crate::pki;
 pub const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The time for a change. etcd gives up on one by itself after 7 s.
 pub const CHANGE_TIMEOUT: Duration = Duration::from_secs(8);
+/// How often the manager's own route is tried while a connection goes through the relay.
+const ROUTE_CHECK_PERIOD: Duration = Duration::from_secs(20);
 
 /// An address and the trusted CAs, which tell connections to one address apart.
-type Key = (SocketAddr, String);
+pub type Key = (SocketAddr, String);
 
-fn key(endpoint: &Endpoint) -> Key {
+pub fn key(endpoint: &Endpoint) -> Key {
     (endpoint.socket(), endpoint.credentials.trust())
 }
 
@@ -44,6 +49,42 @@ pub struct Connection {
     pub certificate_expiry: Option<Timestamp>,
     /// The member's id and the size of its database, as of its last report.
     pub size: Mutex<Option<(u64, u64)>>,
+    way: Way,
+    /// Set if the way is the relay.
+    relayed: Option<Relayed>,
+}
+
+/// What is watched while a connection goes through the relay.
+struct Relayed {
+    /// Whether the connection has ended, as all do together when their API server or relay goes.
+    has_ended: Arc<AtomicBool>,
+    /// What came of the last attempt to reach the same host by the manager's own route.
+    own_route: watch::Receiver<Option<Result<(), EtcdError>>>,
+    _check: RemoteHandle<()>,
+}
+
+impl Relayed {
+    fn watch(router: Arc<Router>, endpoint: Endpoint, has_ended: Arc<AtomicBool>) -> Self {
+        let (result, own_route) = watch::channel(None);
+        let check = async move {
+            loop {
+                let deadline = Instant::now() + PROBE_TIMEOUT;
+                result.send_replace(Some(router.try_own_route(&endpoint, deadline).await));
+                sleep(ROUTE_CHECK_PERIOD).await;
+            }
+        };
+        let (task, check) = check.remote_handle();
+        tokio::spawn(task);
+        Self {
+            has_ended,
+            own_route,
+            _check: check,
+        }
+    }
+
+    fn is_obsolete(&self) -> bool {
+        self.has_ended.load(Ordering::Relaxed) || *self.own_route.borrow() == Some(Ok(()))
+    }
 }
 
 /// One cluster's connections. Each goes to exactly one etcd and is never redirected.
@@ -53,7 +94,8 @@ pub struct Connections {
     /// The hosts whose last request timed out.
     silent: Mutex<HashSet<SocketAddr>>,
     silent_host_tried: Notify,
-    route: Mutex<Option<Route>>,
+    pub(super) router: Arc<Router>,
+    pub(super) reports: Reports,
     connections_made: AtomicU64,
 }
 
@@ -63,14 +105,27 @@ impl EtcdClient for Connections {
         Box::new(Self::default())
     }
 
-    async fn route(&self) -> Option<Route> {
-        self.route.lock().await.clone()
+    async fn routes(&self) -> Routes {
+        self.router.routes()
     }
 
-    async fn set_route(&self, route: Option<Route>) {
-        let previous = std::mem::replace(&mut *self.route.lock().await, route.clone());
-        if previous != route {
+    async fn set_routes(&self, routes: Routes) {
+        if self.router.set_routes(routes).await {
             self.open.lock().await.clear();
+        }
+    }
+
+    async fn route_state(&self) -> RouteState {
+        let open = self.open.lock().await;
+        let mut errors = Vec::new();
+        for relayed in open.values().filter_map(|open| open.relayed.as_ref()) {
+            errors.push(relayed.own_route.borrow().clone().and_then(Result::err));
+        }
+        let stable_order = |error: &Option<EtcdError>| error.as_ref().map(ToString::to_string);
+        match errors.into_iter().max_by_key(stable_order) {
+            Some(error) => RouteState::Relayed(error),
+            None if open.is_empty() => RouteState::Unknown,
+            None => RouteState::Own,
         }
     }
 
@@ -84,7 +139,13 @@ impl EtcdClient for Connections {
 
     async fn keep_only(&self, endpoints: &[&Endpoint]) {
         let keys: Vec<_> = endpoints.iter().copied().map(key).collect();
-        self.open.lock().await.retain(|open, _| keys.contains(open));
+        self.open.lock().await.retain(|open, connection| {
+            keys.contains(open)
+                && !connection
+                    .relayed
+                    .as_ref()
+                    .is_some_and(Relayed::is_obsolete)
+        });
         let mut silent = self.silent.lock().await;
         silent.retain(|silent| keys.iter().any(|(address, _)| address == silent));
     }
@@ -114,9 +175,9 @@ impl Connections {
         endpoint: &Endpoint,
         protocol: &[u8],
         deadline: Instant,
-    ) -> Result<TlsStream<TcpStream>, EtcdError> {
-        let route = self.route().await;
-        tls::connect(endpoint, route.as_ref(), protocol, deadline).await
+    ) -> Result<Stream, EtcdError> {
+        let (stream, _) = self.router.connect(endpoint, protocol, deadline).await?;
+        Ok(stream)
     }
 
     /// Runs `request` on a connection to `endpoint`. The request is not repeated: the caller observes again first.
@@ -182,11 +243,16 @@ impl Connections {
             // A handshake's state is large, and every probe would carry room for it.
             None => Box::pin(self.connect(endpoint, deadline)).await?,
         };
+        // The relay or a bastion may have taken all the time.
+        let deadline = deadline.max(Instant::now() + PROBE_TIMEOUT / 2);
         let result = match timeout_at(deadline, request(connection.clone())).await {
             Ok(result) => result.map_err(|error| request_error(address, error)),
             Err(_) if was_open => Err(EtcdError::Silent(address)),
             Err(_) => Err(EtcdError::Stalled(address)),
         };
+        if result.is_ok() {
+            self.router.note_success(connection.way);
+        }
         let mut open = self.open.lock().await;
         match result {
             Ok(_) | Err(EtcdError::Refused { .. }) => open.insert(key, connection),
@@ -200,25 +266,30 @@ impl Connections {
         endpoint: &Endpoint,
         deadline: Instant,
     ) -> Result<Arc<Connection>, EtcdError> {
-        let tls = self.stream(endpoint, b"h2", deadline).await?;
+        let (tls, way) = self.router.connect(endpoint, b"h2", deadline).await?;
+        let has_ended = Arc::<AtomicBool>::default();
         let (_, session) = tls.get_ref();
         let certificate_expiry = session
             .peer_certificates()
             .and_then(|chain| pki::expiry(chain.first()?));
         Ok(Arc::new(Connection {
-            client: grpc_client(endpoint.socket(), tls).await?,
+            client: grpc_client(endpoint.socket(), tls, has_ended.clone()).await?,
             number: self.connections_made.fetch_add(1, Ordering::Relaxed),
             certificate_expiry,
             size: Mutex::default(),
+            way,
+            relayed: (way == Way::Relay)
+                .then(|| Relayed::watch(self.router.clone(), endpoint.clone(), has_ended)),
         }))
     }
 }
 
 pub(super) async fn grpc_client(
     address: SocketAddr,
-    tls: TlsStream<TcpStream>,
+    tls: Stream,
+    has_ended: Arc<AtomicBool>,
 ) -> Result<Client, EtcdError> {
-    let channel = transport::channel(address, tls)
+    let channel = transport::channel(address, tls, has_ended)
         .await
         .map_err(|_| EtcdError::Lost(address))?;
     Client::from_channel(channel, None)

@@ -1,9 +1,13 @@
 //! The client of real members and hosts, which a `Dialler` has by default.
 
+mod bastion;
 mod dial;
 mod mailbox;
 mod member;
 mod metrics;
+mod relay;
+mod reports;
+mod router;
 mod snapshot;
 mod tls;
 mod transfer;

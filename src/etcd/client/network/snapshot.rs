@@ -22,7 +22,7 @@ impl SnapshotApi for Connections {
         let tls = self
             .stream(member, b"h2", Instant::now() + CHANGE_TIMEOUT)
             .await?;
-        let mut client = grpc_client(address, tls).await?;
+        let mut client = grpc_client(address, tls, Default::default()).await?;
         let begin = async { Ok((client.status().await?, client.snapshot().await?)) };
         let (status, messages) = timeout(IDLE_TIMEOUT, begin)
             .await

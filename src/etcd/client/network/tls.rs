@@ -9,13 +9,11 @@ use rustls::client::Resumption;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
-use tokio_rustls::client::TlsStream;
 
-use super::tunnel;
-use crate::api::route::Route;
+use super::router::Stream;
+use crate::etcd::client::api::Socket;
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::error::{EtcdError, OTHER_CA, REJECTS_OURS};
 use crate::pki::{KeyKind, Leaf, MAILBOX_NAME, PkiError};
@@ -58,17 +56,14 @@ fn tls_config(credentials: &Credentials, protocol: &[u8]) -> Result<ClientConfig
     Ok(tls)
 }
 
-pub async fn connect(
+/// Secures a connection. Whatever it goes through, the server's certificate must be the endpoint's.
+pub async fn handshake(
+    socket: Box<dyn Socket>,
     endpoint: &Endpoint,
-    route: Option<&Route>,
     protocol: &[u8],
     deadline: Instant,
-) -> Result<TlsStream<TcpStream>, EtcdError> {
+) -> Result<Stream, EtcdError> {
     let address = endpoint.socket();
-    let tcp = tunnel::open(address, route, deadline).await?;
-    tcp.set_nodelay(true)
-        .map_err(|_| EtcdError::Lost(address))?;
-
     let config = tls_config(&endpoint.credentials, protocol);
     let config = config.map_err(|error| {
         EtcdError::Tls(
@@ -83,7 +78,7 @@ pub async fn connect(
     let name = name
         .and_then(|name| ServerName::try_from(name).ok())
         .unwrap_or(address.ip().into());
-    let handshake = TlsConnector::from(Arc::new(config)).connect(name, tcp);
+    let handshake = TlsConnector::from(Arc::new(config)).connect(name, socket);
     let tls = timeout_at(deadline, handshake)
         .await
         .map_err(|_| EtcdError::NotServing(address))?;

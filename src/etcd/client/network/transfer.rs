@@ -1,5 +1,5 @@
-//! Port 2378, where `bootstrap/rescue.sh` offers a snapshot and `bootstrap/restore.sh` takes one. Both run
-//! `openssl s_server`.
+//! Port 2378, where `bootstrap/report.sh` reports, `bootstrap/rescue.sh` offers a snapshot and
+//! `bootstrap/restore.sh` takes one. All run `openssl s_server`.
 
 #[cfg(test)]
 mod tests;
@@ -23,10 +23,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
 use super::dial::{CHANGE_TIMEOUT, Connections, PROBE_TIMEOUT};
+use super::router::Router;
 use crate::api::network::TRANSFER_PORT;
 use crate::etcd::client::api::{Chunks, Socket, TransferApi};
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
+use crate::etcd::report::Heard;
 
 /// How long a host may take or send nothing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(45);
@@ -38,6 +40,10 @@ const CONNECT_RETRIES: ConstantBuilder = ConstantBuilder::new()
 
 #[async_trait]
 impl TransferApi for Connections {
+    async fn bootstrap_report(&self, host: &Endpoint) -> Heard {
+        self.reports.latest(&self.router, host).await
+    }
+
     async fn offer(&self, host: &Endpoint) -> Option<i64> {
         let server = transfer_endpoint(host);
         timeout(PROBE_TIMEOUT, self.read_offer(&server))
@@ -46,7 +52,8 @@ impl TransferApi for Connections {
     }
 
     async fn fetch_offered_data(&self, host: &Endpoint) -> Result<Chunks, EtcdError> {
-        self.download(&transfer_endpoint(host), "/snapshot").await
+        let server = transfer_endpoint(host);
+        download(&self.router, &server, "/snapshot", CHANGE_TIMEOUT).await
     }
 
     async fn open_upload(&self, host: &Endpoint) -> Result<Box<dyn Socket>, EtcdError> {
@@ -57,45 +64,13 @@ impl TransferApi for Connections {
 impl Connections {
     async fn read_offer(&self, server: &Endpoint) -> Option<i64> {
         // The file is one short line, and so one chunk.
-        let mut chunks = self.download(server, "/offer").await.ok()?;
+        let request = download(&self.router, server, "/offer", PROBE_TIMEOUT);
+        let mut chunks = request.await.ok()?;
         let text = chunks.try_next().await.ok()??;
         str::from_utf8(&text)
             .ok()?
             .lines()
             .find_map(|line| line.strip_prefix("revision ")?.trim().parse().ok())
-    }
-
-    /// Streams a file from `openssl s_server -WWW`, which speaks HTTP/1.0 and ends a body by closing the connection.
-    async fn download(&self, server: &Endpoint, path: &str) -> Result<Chunks, EtcdError> {
-        let address = server.socket();
-        let deadline = Instant::now() + CHANGE_TIMEOUT;
-        let tls = self.stream(server, b"http/1.0", deadline).await?;
-        let (mut sender, connection) = within(address, http1::handshake(TokioIo::new(tls))).await?;
-        let (task, connection) = connection.map(drop).remote_handle();
-        tokio::spawn(task);
-
-        let request = Request::get(path)
-            .version(Version::HTTP_10)
-            .body(String::new())
-            .map_err(|_| EtcdError::Lost(address))?;
-        let response = within(address, sender.send_request(request)).await?;
-        if response.status() != StatusCode::OK {
-            return Err(EtcdError::Refused {
-                address,
-                code: tonic::Code::Unknown,
-                message: format!("HTTP status {} for {path}", response.status()),
-            });
-        }
-        let download = Download {
-            address,
-            body: response.into_body(),
-            _connection: connection,
-        };
-        let chunks = stream::try_unfold(download, |mut download| async move {
-            let chunk = download.next_chunk().await?;
-            Ok(chunk.map(|chunk| (chunk, download)))
-        });
-        Ok(chunks.boxed())
     }
 
     async fn connect_with_retries(&self, server: &Endpoint) -> Result<Box<dyn Socket>, EtcdError> {
@@ -106,6 +81,44 @@ impl Connections {
             .await?;
         Ok(Box::new(tls))
     }
+}
+
+/// Streams a file from `openssl s_server -WWW`, which speaks HTTP/1.0 and ends a body by closing the connection.
+pub(super) async fn download(
+    router: &Router,
+    server: &Endpoint,
+    path: &str,
+    connect_timeout: Duration,
+) -> Result<Chunks, EtcdError> {
+    let address = server.socket();
+    let deadline = Instant::now() + connect_timeout;
+    let (tls, _) = router.connect(server, b"http/1.0", deadline).await?;
+    let (mut sender, connection) = within(address, http1::handshake(TokioIo::new(tls))).await?;
+    let (task, connection) = connection.map(drop).remote_handle();
+    tokio::spawn(task);
+
+    let request = Request::get(path)
+        .version(Version::HTTP_10)
+        .body(String::new())
+        .map_err(|_| EtcdError::Lost(address))?;
+    let response = within(address, sender.send_request(request)).await?;
+    if response.status() != StatusCode::OK {
+        return Err(EtcdError::Refused {
+            address,
+            code: tonic::Code::Unknown,
+            message: format!("HTTP status {} for {path}", response.status()),
+        });
+    }
+    let download = Download {
+        address,
+        body: response.into_body(),
+        _connection: connection,
+    };
+    let chunks = stream::try_unfold(download, |mut download| async move {
+        let chunk = download.next_chunk().await?;
+        Ok(chunk.map(|chunk| (chunk, download)))
+    });
+    Ok(chunks.boxed())
 }
 
 struct Download {
@@ -151,7 +164,7 @@ pub(super) async fn upload<E: From<EtcdError>>(
     Ok(())
 }
 
-fn transfer_endpoint(host: &Endpoint) -> Endpoint {
+pub(super) fn transfer_endpoint(host: &Endpoint) -> Endpoint {
     Endpoint {
         port: TRANSFER_PORT,
         ..host.clone()

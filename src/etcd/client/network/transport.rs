@@ -5,6 +5,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, ready};
 
 use etcd_client::Channel;
@@ -24,9 +25,11 @@ const WINDOW: u32 = 1 << 20;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 
 /// Returns a gRPC channel over `stream`. The stream is closed when the last clone of the channel is dropped.
+/// `has_ended` is set if the stream ends before that.
 pub async fn channel(
     address: SocketAddr,
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    has_ended: Arc<AtomicBool>,
 ) -> Result<Channel, h2::Error> {
     let mut settings = Builder::new();
     settings
@@ -36,7 +39,8 @@ pub async fn channel(
         .initial_window_size(WINDOW)
         .initial_connection_window_size(WINDOW);
     let (sender, connection) = settings.handshake(stream).await?;
-    let (task, handle) = connection.map(drop).remote_handle();
+    let connection = connection.map(move |_| has_ended.store(true, Ordering::Relaxed));
+    let (task, handle) = connection.remote_handle();
     tokio::spawn(task);
     let shared = Arc::new((sender, handle));
     let service = tower::service_fn(move |request| send(shared.0.clone(), address, request));
@@ -118,7 +122,7 @@ mod tests {
 
     async fn client(stream: DuplexStream) -> Client {
         Client::from_channel(
-            channel(([127, 0, 0, 1], 2379).into(), stream)
+            channel(([127, 0, 0, 1], 2379).into(), stream, Arc::default())
                 .await
                 .unwrap(),
             None,

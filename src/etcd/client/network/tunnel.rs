@@ -13,38 +13,37 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 use tower::{Service, ServiceExt};
 
-use crate::api::route::{Protocol, Route};
 use crate::etcd::error::{EtcdError, ProxyFault};
+use crate::etcd::routes::{Protocol, Proxy, ProxyLogin};
 
-pub async fn open(
-    address: SocketAddr,
-    route: Option<&Route>,
+pub async fn direct(address: SocketAddr, deadline: Instant) -> Result<TcpStream, EtcdError> {
+    match timeout_at(deadline, TcpStream::connect(address)).await {
+        Ok(Ok(tcp)) => {
+            tcp.set_nodelay(true)
+                .map_err(|_| EtcdError::Lost(address))?;
+            Ok(tcp)
+        }
+        Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => {
+            Err(EtcdError::Closed(address))
+        }
+        // A dead host gives time-outs and "no route" by turns; telling them apart would rewrite status for ever.
+        Ok(Err(_)) | Err(_) => Err(EtcdError::Silent(address)),
+    }
+}
+
+/// Connects to `target`, which is `HOST:PORT`, through an HTTP or SOCKS5 proxy.
+pub async fn through(
+    proxy: &Proxy,
+    target: &str,
     deadline: Instant,
-) -> Result<TcpStream, EtcdError> {
-    let Some(route) = route else {
-        return match timeout_at(deadline, TcpStream::connect(address)).await {
-            Ok(Ok(tcp)) => Ok(tcp),
-            Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => {
-                Err(EtcdError::Closed(address))
-            }
-            // A dead host gives time-outs and "no route" by turns; telling them apart would rewrite status for ever.
-            Ok(Err(_)) | Err(_) => Err(EtcdError::Silent(address)),
-        };
+) -> Result<TcpStream, ProxyFault> {
+    let Ok(Ok(tcp)) = timeout_at(deadline, TcpStream::connect(proxy.socket())).await else {
+        return Err(ProxyFault::Unreachable);
     };
-    let failed = |fault| EtcdError::Proxy {
-        address,
-        proxy: route.to_string(),
-        fault,
-    };
-    let tcp = timeout_at(deadline, TcpStream::connect(&route.proxy)).await;
-    let tcp = tcp
-        .ok()
-        .and_then(Result::ok)
-        .ok_or_else(|| failed(ProxyFault::Unreachable))?;
-    timeout_at(deadline, open_tunnel(tcp, route, address))
+    tcp.set_nodelay(true).map_err(|_| ProxyFault::Unreachable)?;
+    timeout_at(deadline, open_tunnel(tcp, proxy, target))
         .await
         .unwrap_or(Err(ProxyFault::NoWay))
-        .map_err(failed)
 }
 
 /// Returns a connector that hands out this one stream and no other.
@@ -61,20 +60,16 @@ fn single_use_connector(
     })
 }
 
-/// Asks the proxy at the other end of `tcp` for `address`.
-async fn open_tunnel(
-    tcp: TcpStream,
-    route: &Route,
-    address: SocketAddr,
-) -> Result<TcpStream, ProxyFault> {
-    let target: Uri = format!("https://{address}")
+/// Asks the proxy at the other end of `tcp` for `target`.
+async fn open_tunnel(tcp: TcpStream, proxy: &Proxy, target: &str) -> Result<TcpStream, ProxyFault> {
+    let target: Uri = format!("https://{target}")
         .parse()
         .map_err(|_| ProxyFault::NoWay)?;
     let connector = single_use_connector(tcp);
-    let tunnel = match route.protocol {
+    let tunnel = match proxy.protocol {
         Protocol::Connect => {
             let mut tunnel = Tunnel::new(Uri::default(), connector);
-            if let Some((user, password)) = &route.login {
+            if let Some(ProxyLogin::Password { user, password }) = &proxy.login {
                 let basic = format!(
                     "Basic {}",
                     BASE64_STANDARD.encode(format!("{user}:{password}"))
@@ -89,7 +84,7 @@ async fn open_tunnel(
         }
         Protocol::Socks5 => {
             let mut tunnel = SocksV5::new(Uri::default(), connector);
-            if let Some((user, password)) = route.login.clone() {
+            if let Some(ProxyLogin::Password { user, password }) = proxy.login.clone() {
                 tunnel = tunnel.with_auth(user, password);
             }
             tunnel
@@ -97,6 +92,8 @@ async fn open_tunnel(
                 .await
                 .map_err(|error| error.to_string())
         }
+        // A bastion has no way in but its login.
+        Protocol::Ssh => return Err(ProxyFault::Login),
     };
     tunnel
         .map(TokioIo::into_inner)

@@ -14,6 +14,7 @@ use crate::engine::record::{Fence, OldData, RestoreState};
 use crate::engine::restore::{Progress, RestoreRequest, old_cluster, snapshot, survivor};
 use crate::engine::{Action, EtcdState};
 use crate::etcd::member::Change;
+use crate::etcd::routes::RouteState;
 use crate::members::machines::{MachineGroup, MachineState, reach};
 
 /// An alarm can be undone and a deletion cannot, so an election is waited out for this long.
@@ -26,6 +27,20 @@ const FRESH_SNAPSHOT: SignedDuration = SignedDuration::from_mins(10);
 pub fn holds(etcd: &EtcdState, restore: &RestoreState) -> bool {
     restore.fence == Fence::Closed
         && (etcd.has_unnamed_corruption_alarm() || !old_cluster::has_quorum(etcd))
+}
+
+/// Holds a restore back while old hosts are reached only through their own API, which the fence would stop.
+pub fn wait_for_route(etcd: &EtcdState) -> Option<Progress> {
+    let has_old_cluster = etcd.is_committed() || etcd.has_held_data;
+    if !has_old_cluster || !matches!(etcd.probe.route, RouteState::Relayed(_)) {
+        return None;
+    }
+    let message = format!(
+        "The manager reaches the hosts only through the Kubernetes API, which a restore stops. \
+         Nothing is changed. {}",
+        reach::ADD_A_ROUTE
+    );
+    Some(Progress::warning(Reason::NoRouteToHosts, message))
 }
 
 /// Stores since when the old cluster has had no leader.
@@ -48,6 +63,12 @@ pub fn next(
     now: Timestamp,
 ) -> Progress {
     let etcd = &group.etcd;
+    // Under an alarm the API has stopped already, and the connections that are left are the only way on.
+    if !etcd.has_unnamed_corruption_alarm()
+        && let Some(progress) = wait_for_route(etcd)
+    {
+        return progress;
+    }
     let fencing = Fencing {
         group,
         etcd,

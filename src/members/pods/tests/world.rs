@@ -243,6 +243,8 @@ impl World {
                 members,
                 keys: Vec::new(),
             }),
+            route: Default::default(),
+            reports: Default::default(),
             offers: Offers::new(),
         }
     }

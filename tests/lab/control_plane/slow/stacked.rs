@@ -107,8 +107,8 @@ fn a_dead_first_machine_a_bad_flag_and_a_manager_that_keeps_dying_all_pass() {
     let first = namespace.wait_for_machines(1).remove(0);
     namespace.wait_for_control_plane_reason(
         "Ready",
-        "WaitingForComponents",
-        "no answer from https://",
+        "BootstrapFailed",
+        "unknown flag: --no-such-flag",
     );
     namespace.control_host("kill", &first);
     wait_until("the first Machine is gone", || {
@@ -116,8 +116,8 @@ fn a_dead_first_machine_a_bad_flag_and_a_manager_that_keeps_dying_all_pass() {
     });
     namespace.wait_for_control_plane_reason(
         "Ready",
-        "WaitingForComponents",
-        "no answer from https://",
+        "BootstrapFailed",
+        "unknown flag: --no-such-flag",
     );
 
     namespace.patch_control_plane_spec(json!({"kubeadmConfigSpec": flags(json!([]))}));
@@ -141,6 +141,15 @@ fn a_dead_first_machine_a_bad_flag_and_a_manager_that_keeps_dying_all_pass() {
     assert_eq!(audited_writes().get(before), None);
 
     namespace.block_etcd(&machine);
+    namespace.wait_for_control_plane_reason(
+        "RecoveryRouteAvailable",
+        "NoRouteToHosts",
+        "no answer",
+    );
+    namespace.exec(
+        &machine,
+        "systemctl stop quorate-relay.socket 'quorate-relay@*'",
+    );
     let address = namespace.control_plane()["status"]["etcd"]["endpoints"][0]
         .as_str()
         .unwrap()

@@ -64,7 +64,7 @@ impl Host {
 
     async fn download(&self, path: &str) -> Result<Vec<u8>, EtcdError> {
         let client = Connections::default();
-        let chunks = (|| client.download(&self.endpoint, path))
+        let chunks = (|| download(&client.router, &self.endpoint, path, CHANGE_TIMEOUT))
             .retry(CONNECT_RETRIES.with_max_times(200))
             .when(|error| matches!(error, EtcdError::Closed(_)))
             .await?;
@@ -88,7 +88,11 @@ async fn an_offer_and_its_snapshot_arrive_whole() {
 
     // openssl serves one client at a time, so a download that is dropped must close its connection.
     let client = Connections::default();
-    drop(client.download(&host.endpoint, "/snapshot").await.unwrap());
+    drop(
+        download(&client.router, &host.endpoint, "/snapshot", CHANGE_TIMEOUT)
+            .await
+            .unwrap(),
+    );
     assert_eq!(client.read_offer(&host.endpoint).await, Some(4711));
 }
 

@@ -7,8 +7,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::read::GzDecoder;
 
-use super::Login;
-
 const HIDDEN: &str = "[removed]";
 /// A value is secret if its name contains one of these words.
 const SECRET_NAMES: [&str; 6] = [
@@ -30,13 +28,10 @@ pub struct Scrubber {
 }
 
 impl Scrubber {
-    /// Returns a scrubber that removes the login's passwords, and every value that looks secret in
+    /// Returns a scrubber that removes these secrets, and every value that looks secret in
     /// `data`, which the host was given.
-    pub fn new(login: &Login, data: &str) -> Self {
-        let packed: Vec<_> = data
-            .split([' ', '\n', '"', '\''])
-            .filter_map(unpack)
-            .collect();
+    pub fn new(secrets: impl IntoIterator<Item = String>, data: &str) -> Self {
+        let packed: Vec<_> = encoded_files(data).collect();
         let lines = packed
             .iter()
             .map(String::as_str)
@@ -48,14 +43,23 @@ impl Scrubber {
                 && !["true", "false", "null"].contains(value)
         };
         let named = lines.flat_map(named_values).filter(is_literal);
-        let mut known: Vec<_> = login
-            .secrets()
-            .cloned()
-            .chain(named.map(String::from))
-            .collect();
+        let mut known: Vec<_> = secrets.into_iter().chain(named.map(String::from)).collect();
         known.sort_by_key(|value| (Reverse(value.len()), value.clone()));
         known.dedup();
         Self { known }
+    }
+
+    /// Returns a scrubber for text that people may read who cannot read Secrets. User data has what
+    /// comes from Secrets in encoded files, so every line of those is removed too.
+    pub fn for_status(user_data: &str) -> Self {
+        let mut lines = Vec::new();
+        // Quorate's archive is the one file with NULs.
+        for file in encoded_files(user_data).filter(|file| !file.contains('\0')) {
+            let long = file.lines().map(str::trim);
+            let long = long.filter(|line| line.len() >= MIN_SECRET_LENGTH);
+            lines.extend(long.map(String::from));
+        }
+        Self::new(lines, user_data)
     }
 
     /// Returns the last `count` lines of the scrubbed log that are not empty.
@@ -102,6 +106,10 @@ impl Scrubber {
         }
         marked.replace('\0', HIDDEN).replace(char::is_control, " ")
     }
+}
+
+fn encoded_files(data: &str) -> impl Iterator<Item = String> {
+    data.split([' ', '\n', '"', '\'']).filter_map(unpack)
 }
 
 /// Decodes a file that user data holds in base64, perhaps compressed.
@@ -190,18 +198,8 @@ fn secret_value<'a>(name: &str, separator: &str, rest: &'a str) -> Option<&'a st
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ssh::SshDestination;
 
     fn scrubber() -> Scrubber {
-        let password = Some("log in".to_string());
-        let destination = SshDestination::new("a", None, None).unwrap();
-        let login = Login {
-            destination,
-            key: None,
-            passphrase: None,
-            sudo_password: None,
-            password,
-        };
         let mut packed = Vec::new();
         flate2::read::GzEncoder::new(&b"API_TOKEN=hunter2"[..], Default::default())
             .read_to_end(&mut packed)
@@ -211,7 +209,7 @@ mod tests {
             BASE64_STANDARD.encode(packed)
         );
         Scrubber::new(
-            &login,
+            ["log in".into()],
             &format!(
                 "{file}bootcmd: [\"PASS=flowing\",\"a\"]\nruncmd:\n- export REGISTRY_PASSWORD='open sesame'\n"
             ),
@@ -252,6 +250,18 @@ mod tests {
                 "{scrubbed}"
             );
         }
+    }
+
+    #[test]
+    fn status_shows_no_line_of_an_encoded_file() {
+        let data = format!(
+            "content: {}\n",
+            BASE64_STANDARD.encode("a\n tango-foxtrot \n")
+        );
+        assert_eq!(
+            Scrubber::for_status(&data).scrub("a tango-foxtrot is wrong"),
+            "a [removed] is wrong\n"
+        );
     }
 
     #[test]
