@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod adoption;
+mod air_gap;
 mod api;
 mod backup;
 mod bootstrap;
@@ -33,8 +34,10 @@ mod pool;
 mod proxy;
 mod real_providers;
 mod recovery;
+mod reports;
 mod restore;
 mod rollout;
+mod routes;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;
