@@ -15,7 +15,7 @@ const INSECURE_PORT: i32 = 10252;
 const SECURE_PORT: i32 = 10257;
 
 /// The removed flags, by role and minor. Without a role, a rule is for both programs.
-const REMOVED: [(Option<Role>, u32, &str); 5] = [
+const REMOVED: [(Option<Role>, u32, &str); 6] = [
     (Some(Role::ApiServer), 22, "kubelet-https"),
     (
         Some(Role::ApiServer),
@@ -33,6 +33,11 @@ const REMOVED: [(Option<Role>, u32, &str); 5] = [
         Some(Role::ControllerManager),
         27,
         "enable-taint-manager pod-eviction-timeout",
+    ),
+    (
+        Some(Role::ControllerManager),
+        37,
+        "concurrent-service-syncs",
     ),
 ];
 

@@ -114,6 +114,22 @@ fn a_release_in_between_gets_only_what_it_needs() {
 }
 
 #[test]
+fn a_flag_stays_until_the_minor_that_removes_it() {
+    let keeps_flag = |image| {
+        let mut spec = with_images(["etcd:3.6.8-0", image, image]);
+        let args = json!(["--concurrent-service-syncs=2"]);
+        put(
+            &mut spec,
+            &format!("/controllerManager{PROGRAM}/args"),
+            args,
+        );
+        let manager = read(&spec).unwrap().controller_manager.unwrap();
+        flags::get(&manager.program, "concurrent-service-syncs").is_some()
+    };
+    assert_eq!(["k:v1.36.8", "k:v1.37.3"].map(keeps_flag), [true, false]);
+}
+
+#[test]
 fn an_image_that_tells_nothing_is_taken_for_a_current_one() {
     let blueprint = read(&with_images([
         "etcd:3.6.5",
