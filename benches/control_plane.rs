@@ -12,23 +12,14 @@ mod support;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use figures::{BOOT_DELAY, judge, memory, provision};
+use figures::{KUBEADM, QUORATE, judge, memory, prepare_control_plane, ratio};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use support::{TestNamespace, control_plane_objects, run};
-
-/// Returns a figure for `judge` that compares Quorate with KubeadmControlPlane.
-fn ratio(what: &str, unit: &str, ours: f64, theirs: f64, target: f64) -> (String, f64, f64) {
-    (
-        format!("{what} ({ours:.1} {unit} / {theirs:.1} {unit})"),
-        ours / theirs,
-        target,
-    )
-}
+use support::{TestNamespace, run};
 
 fn main() -> ExitCode {
     let namespace = TestNamespace::new("kubeadm");
-    let their_creation = create(&namespace, "KubeadmControlPlane", "v1beta2");
+    let their_creation = create(&namespace, KUBEADM);
     let their_rollout = roll_out(&namespace, "kubeadmcontrolplane/demo", json!({}));
     let theirs = ["kubeadm-control-plane", "kubeadm-bootstrap"]
         .map(|manager| memory(manager, "VmRSS:"))
@@ -38,7 +29,7 @@ fn main() -> ExitCode {
 
     run("quorate-lab", &["restart-manager"]);
     let namespace = TestNamespace::new("quorate");
-    let creation = create(&namespace, "QuorateControlPlane", "v1beta1");
+    let creation = create(&namespace, QUORATE);
     let [fast, slow] =
         [3, 1].map(|surge| roll_out(&namespace, "qcp/demo", json!({"maxSurge": surge})));
     let ours = memory("quorate", "VmRSS:");
@@ -58,22 +49,10 @@ fn main() -> ExitCode {
 }
 
 /// Returns the seconds from applying a control plane to three ready replicas.
-fn create(namespace: &TestNamespace, kind: &str, version: &str) -> f64 {
-    let [mut cluster, lab, mut template, mut control_plane] =
-        control_plane_objects(json!({"version": "v1.34.3"}));
-    cluster["spec"]["controlPlaneRef"]["kind"] = json!(kind);
-    template["spec"]["template"]["spec"] = json!({"bootDelaySeconds": BOOT_DELAY});
-    control_plane["kind"] = json!(kind);
-    control_plane["apiVersion"] = json!(format!("controlplane.cluster.x-k8s.io/{version}"));
-    // Cluster API would wait half a minute before it looked for a missing control plane again.
-    let reference = cluster["spec"]
-        .as_object_mut()
-        .unwrap()
-        .remove("controlPlaneRef");
-    provision(namespace, &[cluster.clone(), lab, template]);
-    cluster["spec"]["controlPlaneRef"] = json!(reference);
-    timed(&format!("{kind}: creation"), namespace, || {
-        namespace.apply(&[control_plane, cluster])
+fn create(namespace: &TestNamespace, kind: (&str, &str)) -> f64 {
+    let objects = prepare_control_plane(namespace, kind, json!({}));
+    timed(&format!("{}: creation", kind.0), namespace, || {
+        namespace.apply(&objects)
     })
 }
 

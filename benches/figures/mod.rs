@@ -2,12 +2,25 @@
 
 use std::process::ExitCode;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::{TestNamespace, lab_path, wait_until};
+use crate::support::{TestNamespace, control_plane_objects, lab_path, wait_until};
 
 /// The seconds that a host takes to boot in the benchmarks.
 pub const BOOT_DELAY: u64 = 30;
+
+/// The kinds of the control planes that are compared, with their API versions.
+pub const KUBEADM: (&str, &str) = ("KubeadmControlPlane", "v1beta2");
+pub const QUORATE: (&str, &str) = ("QuorateControlPlane", "v1beta1");
+
+/// Returns a figure for `judge` that compares two measurements.
+pub fn ratio(what: &str, unit: &str, ours: f64, theirs: f64, target: f64) -> (String, f64, f64) {
+    (
+        format!("{what} ({ours:.1} {unit} / {theirs:.1} {unit})"),
+        ours / theirs,
+        target,
+    )
+}
 
 /// Prints each figure beside its target, which is the most that it may be.
 pub fn judge(figures: &[(String, f64, f64)]) -> ExitCode {
@@ -38,6 +51,30 @@ pub fn provision(namespace: &TestNamespace, objects: &[Value]) {
         let status = namespace.get("Cluster", "demo")["status"].take();
         status["initialization"]["infrastructureProvisioned"] == true
     });
+}
+
+/// Provisions a Cluster whose LabCluster has this spec. Returns the objects that give it a control
+/// plane of three.
+pub fn prepare_control_plane(
+    namespace: &TestNamespace,
+    (kind, version): (&str, &str),
+    infrastructure: Value,
+) -> [Value; 2] {
+    let [mut cluster, mut lab, mut template, mut control_plane] =
+        control_plane_objects(json!({"version": "v1.34.3"}));
+    cluster["spec"]["controlPlaneRef"]["kind"] = json!(kind);
+    json_patch::merge(&mut lab, &json!({"spec": infrastructure}));
+    template["spec"]["template"]["spec"] = json!({"bootDelaySeconds": BOOT_DELAY});
+    control_plane["kind"] = json!(kind);
+    control_plane["apiVersion"] = json!(format!("controlplane.cluster.x-k8s.io/{version}"));
+    // Cluster API would wait half a minute before it looked for a missing control plane again.
+    let reference = cluster["spec"]
+        .as_object_mut()
+        .unwrap()
+        .remove("controlPlaneRef");
+    provision(namespace, &[cluster.clone(), lab, template]);
+    cluster["spec"]["controlPlaneRef"] = json!(reference);
+    [control_plane, cluster]
 }
 
 /// Returns the id of one of the lab's processes.

@@ -9,7 +9,7 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{EtcdSetup, RUNTIME, TestNamespace, wait_for};
+use super::{EtcdSetup, RUNTIME, TestNamespace, try_run, wait_for};
 
 /// A guard that sets a flag when dropped, so that a failing test stops its writer too.
 pub struct StopOnDrop<'a>(pub &'a AtomicBool);
@@ -76,6 +76,16 @@ impl TestNamespace {
             let current = status["observedGeneration"] == object["metadata"]["generation"];
             (current && settled && counts == [&object["spec"]["replicas"]; 4]).then_some(machines)
         })
+    }
+
+    /// Runs kubectl in the workload cluster. The words are split at spaces.
+    pub fn try_workload_kubectl(&self, words: &str) -> Result<String, String> {
+        let kubeconfig = self.file("workload", &self.secret("demo-kubeconfig", "value"));
+        let words: Vec<_> = ["--kubeconfig", &kubeconfig]
+            .into_iter()
+            .chain(words.split(' '))
+            .collect();
+        try_run("kubectl", &words, "")
     }
 
     /// Returns a client for the ConfigMaps in the workload cluster's default namespace.

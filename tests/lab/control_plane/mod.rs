@@ -12,7 +12,7 @@ mod slow {
 
 use serde_json::{Value, json};
 
-use crate::support::{TestNamespace, try_run, wait_until};
+use crate::support::{TestNamespace, wait_until};
 
 impl TestNamespace {
     /// Returns the QuorateControlPlane.
@@ -35,16 +35,6 @@ impl TestNamespace {
         text: &str,
     ) -> String {
         self.wait_for_reason("QuorateControlPlane", "demo", condition_type, reason, text)
-    }
-
-    /// Runs kubectl in the workload cluster. The words are split at spaces.
-    pub fn try_workload_kubectl(&self, words: &str) -> Result<String, String> {
-        let kubeconfig = self.file("workload", &self.secret("demo-kubeconfig", "value"));
-        let words: Vec<_> = ["--kubeconfig", &kubeconfig]
-            .into_iter()
-            .chain(words.split(' '))
-            .collect();
-        try_run("kubectl", &words, "")
     }
 
     /// Runs kubectl in the workload cluster, and fails the test if kubectl fails.
