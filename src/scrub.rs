@@ -50,7 +50,7 @@ impl Scrubber {
     }
 
     /// Returns a scrubber for text that people may read who cannot read Secrets. User data has what
-    /// comes from Secrets in encoded files, so every line of those is removed too.
+    /// comes from Secrets in encoded files, so every line of those is removed too, and every value.
     pub fn for_status(user_data: &str) -> Self {
         let mut lines = Vec::new();
         // Quorate's archive is the one file with NULs.
@@ -58,6 +58,10 @@ impl Scrubber {
             let long = file.lines().map(str::trim);
             let long = long.filter(|line| line.len() >= MIN_SECRET_LENGTH);
             lines.extend(long.map(String::from));
+            // The values in etcd's unit, and in any other, are the words that errors are made of.
+            if !file.starts_with("[Unit]") {
+                lines.extend(file.lines().filter_map(assigned_value).map(String::from));
+            }
         }
         Self::new(lines, user_data)
     }
@@ -108,6 +112,24 @@ impl Scrubber {
     }
 }
 
+/// Returns the value in a line such as `NAME=VALUE` or `"name": "value",`, unless it is as short as `false`.
+fn assigned_value(line: &str) -> Option<&str> {
+    let (_, value) = line.split_once(['=', ':'])?;
+    let value = value.trim_matches([' ', '\r', ',', '"', '\'']);
+    (value.len() > "false".len()).then_some(value)
+}
+
+/// Removes the credentials in URLs and in assignments such as `token=VALUE`, and nothing else. That suits
+/// an error message, where a word such as "secret" and a colon come before the cause.
+pub fn without_credentials(line: &str) -> String {
+    let mut text = line.to_string();
+    for value in named_values(line) {
+        text = text.replace(&format!("={value}"), &format!("={HIDDEN}"));
+        text = text.replace(&format!("//{value}@"), &format!("//{HIDDEN}@"));
+    }
+    text
+}
+
 fn encoded_files(data: &str) -> impl Iterator<Item = String> {
     data.split([' ', '\n', '"', '\'']).filter_map(unpack)
 }
@@ -137,6 +159,10 @@ fn is_bootstrap_token(id: &str, secret: &str) -> bool {
 }
 
 fn is_encoded_data(run: &str) -> bool {
+    // Base64 has capitals, and hexadecimal has no slashes. So this is a path, as in an image's name.
+    if run.contains('/') && !run.contains(char::is_uppercase) {
+        return run.split('/').any(is_encoded_data);
+    }
     let is_mixed = run.contains(char::is_numeric) || run.matches(char::is_uppercase).count() > 3;
     let may_be_path = run.len() < 40 && run.starts_with('/');
     run.len() >= 24 && is_mixed && !may_be_path
@@ -261,6 +287,12 @@ mod tests {
         assert_eq!(
             Scrubber::for_status(&data).scrub("a tango-foxtrot is wrong"),
             "a [removed] is wrong\n"
+        );
+        let data = BASE64_STANDARD.encode("REG_PW='hunter2'\nDEBUG=false\n");
+        let url = "https://mirror:5000/v2/mirror/etcd/manifests/3.6.5-0";
+        assert_eq!(
+            Scrubber::for_status(&data).scrub(&format!("+ curl -u bob:hunter2 {url} || false")),
+            format!("+ curl -u bob:[removed] {url} || false\n")
         );
     }
 

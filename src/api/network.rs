@@ -43,6 +43,8 @@ pub struct Addresses {
     /// The IP addresses, internal ones first and otherwise in the provider's order.
     pub ips: Vec<IpAddr>,
     pub names: Vec<String>,
+    /// Those of `ips` that the provider gives the host, and does not report.
+    pub unreported: Vec<IpAddr>,
 }
 
 impl Addresses {
@@ -151,7 +153,8 @@ mod tests {
             Addresses::of(&reported),
             Addresses {
                 ips,
-                names: vec!["vm-1.example".into()]
+                names: vec!["vm-1.example".into()],
+                unreported: Vec::new(),
             }
         );
     }

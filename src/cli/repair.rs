@@ -38,11 +38,17 @@ fn without_kind(name: &str) -> &str {
     name.trim().rsplit('/').next().unwrap_or_default()
 }
 
-/// Prints what the host has reported to the manager, and then its logs if SSH is set up.
+/// Prints what the provider and the host have reported, and then the host's logs if SSH is set up.
 pub async fn logs(options: LogsOptions) -> Result<(), CommandError> {
     let namespace = options.target.open().await?;
     let machine = repair::find_machine(&namespace, without_kind(&options.machine)).await?;
+    let objects = repair::with_provider(&namespace, &machine).await;
+    let problem = objects.and_then(|found| found.provider_problem());
+    if let Some(problem) = &problem {
+        print_lines(&format!("==> The Machine is not ready: {problem}"))?;
+    }
     let trouble = Trouble::stored_on(&machine);
+    let is_explained = problem.is_some() || trouble.is_some();
     if let Some(trouble) = &trouble {
         let lines: Vec<_> = trouble.log.lines().collect();
         let tail = lines[lines.len().saturating_sub(options.tail.into())..].join("\n");
@@ -50,8 +56,8 @@ pub async fn logs(options: LogsOptions) -> Result<(), CommandError> {
     }
     match repair::logs(&namespace, &machine, options.tail).await {
         Ok(text) => print_lines(&text),
-        Err(RepairError::NotOptedIn) if trouble.is_some() => Ok(()),
-        Err(error) if trouble.is_some() => {
+        Err(RepairError::NotOptedIn) if is_explained => Ok(()),
+        Err(error) if is_explained => {
             print_error(format_args!("the host's own logs cannot be read: {error}"));
             Ok(())
         }

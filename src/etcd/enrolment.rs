@@ -211,7 +211,11 @@ impl Request {
                 shared.push(*address);
             }
         }
-        let first = *shared.first().ok_or(Refusal::NoAddress)?;
+        // A reported address comes first, since the members that the first release made advertise no other.
+        let first = shared
+            .iter()
+            .min_by_key(|ip| machine.unreported.contains(ip));
+        let first = *first.ok_or(Refusal::NoAddress)?;
         if !self.unknown_flags.is_empty() {
             return Err(Refusal::UnknownFlags(self.unknown_flags.clone()));
         }
@@ -320,7 +324,7 @@ pub fn certificates(
     lifetime: SignedDuration,
     now: Timestamp,
 ) -> Result<[(&'static str, String); 4], PkiError> {
-    let Addresses { ips, names } = addresses.clone();
+    let Addresses { ips, names, .. } = addresses.clone();
     let peer = Leaf {
         names,
         addresses: ips,

@@ -37,7 +37,10 @@ pub async fn static_addresses(
         return Ok(Vec::new());
     };
     let secret = namespace.objects::<Secret>().get(name).await?;
-    let data = secret.as_ref().and_then(|found| objects::bytes(found, KEY));
+    // The bare-metal operator takes either key.
+    let data = secret
+        .as_ref()
+        .and_then(|found| objects::bytes(found, KEY).or(objects::bytes(found, "value")));
     Ok(data.map(addresses_in).unwrap_or_default())
 }
 

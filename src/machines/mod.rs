@@ -93,17 +93,25 @@ impl MachineObjects {
             reported = serde_json::from_value(found.object.data["status"]["addresses"].clone())
                 .unwrap_or_default();
         }
-        Addresses::of(&[&self.unreported_addresses[..], &reported].concat())
+        let mut addresses = Addresses::of(&[&self.unreported_addresses[..], &reported].concat());
+        let reported = Addresses::of(&reported).ips;
+        let unreported = addresses.ips.iter().filter(|ip| !reported.contains(ip));
+        addresses.unreported = unreported.copied().collect();
+        addresses
+    }
+
+    /// Returns what the provider says is wrong with the host, as a clause.
+    pub fn provider_problem(&self) -> Option<String> {
+        let found = self.infrastructure.as_ref().ok()?;
+        let reported = problem::reported(&found.object.data["status"])?;
+        Some(format!("its {} reports {reported}", found.resource.kind))
     }
 
     /// Adds to a host's `problem` what its provider says is wrong, if the provider says anything.
     pub fn with_provider_problem(&self, problem: String) -> String {
-        if let Ok(found) = &self.infrastructure
-            && let Some(reported) = problem::reported(&found.object.data["status"])
-        {
-            format!("{problem}; its {} reports {reported}", found.resource.kind)
-        } else {
-            problem
+        match self.provider_problem() {
+            Some(reported) => format!("{problem}; {reported}"),
+            None => problem,
         }
     }
 
@@ -155,28 +163,35 @@ impl Machines<'_> {
                     Some(bootstrap.name()) == machine.bootstrap_name()
                 })
                 .next();
-            async move {
-                let infrastructure = self
-                    .providers
-                    .look_up(self.namespace, &machine.spec.infrastructure_ref)
-                    .await?;
-                let unreported_addresses = match &infrastructure {
-                    Ok(found) => metal3::static_addresses(self.namespace, found).await?,
-                    Err(_) => Vec::new(),
-                };
-                Ok(MachineObjects {
-                    machine,
-                    bootstrap,
-                    infrastructure,
-                    unreported_addresses,
-                })
-            }
+            self.complete(machine, bootstrap)
         }))
         .await?;
         bootstraps.retain(|bootstrap| bootstrap.pending_infrastructure_kind().is_some());
         Ok(Inventory {
             machines,
             leftovers: bootstraps,
+        })
+    }
+
+    /// Reads what the infrastructure provider has for a Machine.
+    pub async fn complete(
+        &self,
+        machine: Machine,
+        bootstrap: Option<BootstrapData>,
+    ) -> Result<MachineObjects, ApiError> {
+        let infrastructure = self
+            .providers
+            .look_up(self.namespace, &machine.spec.infrastructure_ref)
+            .await?;
+        let unreported_addresses = match &infrastructure {
+            Ok(found) => metal3::static_addresses(self.namespace, found).await?,
+            Err(_) => Vec::new(),
+        };
+        Ok(MachineObjects {
+            machine,
+            bootstrap,
+            infrastructure,
+            unreported_addresses,
         })
     }
 

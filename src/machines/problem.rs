@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::scrub::without_credentials;
+
 /// The most characters of a provider's message that are passed on. One condition lists several hosts.
 const MAX_MESSAGE: usize = 400;
 
@@ -60,7 +62,7 @@ fn one_line(message: &Value) -> String {
 fn describe(reason: &Value, message: &Value) -> Option<String> {
     let mut parts = vec![one_line(reason), one_line(message)];
     parts.retain(|part| !part.is_empty());
-    let text = parts.join(": ");
+    let text = without_credentials(&parts.join(": "));
     match text.char_indices().nth(MAX_MESSAGE) {
         Some((end, _)) => Some(format!("{}…", &text[..end])),
         None => (!text.is_empty()).then_some(text),
@@ -89,6 +91,15 @@ mod tests {
             failing("InstanceReady", Some("Error"), "Failed", "no such AMI"),
         ]);
         assert_eq!(problem.unwrap(), "Failed: no such AMI");
+    }
+
+    #[test]
+    fn a_message_loses_its_credentials_and_keeps_its_cause() {
+        let message = "secret: denied by https://root:sesame@vcenter/sdk?token=tango now";
+        assert_eq!(
+            of(&[failing("Ready", None, "Failed", message)]).unwrap(),
+            "Failed: secret: denied by https://[removed]@vcenter/sdk?token=[removed] now"
+        );
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use futures::channel::mpsc::UnboundedSender;
+use futures::channel::mpsc::{UnboundedSender, unbounded};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 use kube::core::Version;
 use tokio::sync::Mutex;
@@ -57,6 +57,11 @@ impl Providers {
             cache: Mutex::default(),
             discovered,
         }
+    }
+
+    /// Returns a resolver for a command, which watches nothing.
+    pub fn unwatched() -> Self {
+        Self::new(unbounded().0)
     }
 
     /// Gets a provider's object. The outer error may be transient, so nothing must be concluded

@@ -13,6 +13,8 @@ use serde_json::json;
 use crate::api::capi::{Cluster, Machine};
 use crate::api::non_blank;
 use crate::api::pool::{PoolHost, PoolMachine};
+use crate::machines::provider::Providers;
+use crate::machines::{MachineObjects, Machines};
 use crate::objects::{self, ApiError, Namespace};
 use crate::pki::PkiError;
 use crate::ssh::{self, Connection, Login, SshDestination, SshError};
@@ -117,8 +119,9 @@ async fn annotated_login(
         "" => None,
         text => Some(text.parse().map_err(|_| RepairError::Port(name.into()))?),
     };
-    let address = machine
-        .addresses()
+    let objects = with_provider(namespace, machine).await;
+    let addresses = objects.map_or_else(|| machine.addresses(), |found| found.addresses());
+    let address = addresses
         .ips
         .first()
         .ok_or(RepairError::NoHost)?
@@ -160,6 +163,15 @@ async fn annotate(
 pub async fn find_machine(namespace: &Namespace, name: &str) -> Result<Machine, RepairError> {
     let machine = namespace.objects::<Machine>().get(name).await?;
     machine.ok_or_else(|| RepairError::NoMachine(name.into(), namespace.name.clone()))
+}
+
+/// Returns a Machine with its infrastructure machine, if the user may read that.
+pub async fn with_provider(namespace: &Namespace, machine: &Machine) -> Option<MachineObjects> {
+    let machines = Machines {
+        namespace,
+        providers: &Providers::unwatched(),
+    };
+    machines.complete(machine.clone(), None).await.ok()
 }
 
 /// Returns the last lines of each log on a Machine's host, with secrets removed.

@@ -99,8 +99,8 @@ fn a_mailbox_opens_to_the_controller_alone_and_two_of_three_hosts_form() {
         "ca.crt\ntls.crt\ntls.key\n700"
     );
     assert_eq!(
-        namespace.exec(&first, "ss -Hltn | awk '{ print $4 }'"),
-        "*:2379"
+        namespace.exec(&first, "ss -Hltn | awk '{ print $4 }' | sort"),
+        "*:2378\n*:2379"
     );
 
     // A host that comes back with another key is not signed. With its first key it carries on.
@@ -126,6 +126,12 @@ fn a_mailbox_opens_to_the_controller_alone_and_two_of_three_hosts_form() {
             "to join: {} (no IP address yet; its LabMachine reports FailureDomainDown)",
             namespace.machine_in("zone-c")
         ),
+    );
+    let unmade = namespace.machine_in("zone-c");
+    let logs = run("quorate", &["-n", &namespace.name, "logs", &unmade]);
+    assert!(
+        logs.contains("its LabMachine reports FailureDomainDown"),
+        "{logs}"
     );
     wait_until("the client Secret is published", || {
         !namespace

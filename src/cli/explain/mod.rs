@@ -10,7 +10,6 @@ mod view;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use futures::channel::mpsc;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, ResourceExt};
@@ -317,7 +316,7 @@ impl NamespaceView {
             secrets_forbidden,
         }
         .client();
-        let providers = Providers::new(mpsc::unbounded().0);
+        let providers = Providers::unwatched();
         Ok(Self {
             namespace: connection::namespace(client, namespace.into()),
             providers,

@@ -15,6 +15,7 @@ fn machine(ips: &[&str]) -> Addresses {
     Addresses {
         ips: ips.iter().map(|text| ip(text)).collect(),
         names: vec!["vm-1".into()],
+        unreported: Vec::new(),
     }
 }
 
@@ -84,6 +85,20 @@ fn a_host_behind_nat_advertises_its_own_address_unless_that_is_another_machines(
         Err(Refusal::AddressTaken(ip(TAKEN)))
     );
     assert_eq!(advertised(&[], &[public], &[]), Err(Refusal::NoAddress));
+}
+
+#[test]
+fn an_address_that_is_not_reported_is_advertised_only_if_the_host_has_no_other() {
+    let [given, inspected] = ["192.0.2.1", "198.51.100.1"];
+    let mut addresses = machine(&[given, inspected]);
+    addresses.unreported = vec![ip(given)];
+    let advertised = |host: &[&str]| {
+        let request = request(&KeyPair::generate().unwrap(), host);
+        let enrolment = request.validate(&addresses, &[], &[], None, Timestamp::UNIX_EPOCH);
+        enrolment.unwrap().address
+    };
+    assert_eq!(advertised(&[given, inspected]), ip(inspected));
+    assert_eq!(advertised(&[given]), ip(given));
 }
 
 #[test]

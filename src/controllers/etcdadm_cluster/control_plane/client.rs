@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::capi::{self, Machine};
 use crate::api::names;
-use crate::api::network::{Addresses, host_of};
+use crate::api::network::host_of;
 use crate::api::reading;
 use crate::cloudinit::follower;
 use crate::etcd::keys::FollowerReport;
@@ -135,17 +135,8 @@ impl Client {
         }
     }
 
-    fn addresses(&self) -> Addresses {
-        Addresses::of(
-            self.machine
-                .status
-                .as_ref()
-                .map_or(&[], |status| &status.addresses),
-        )
-    }
-
     fn is_called(&self, host_name: &str) -> bool {
-        let mut addresses = self.addresses();
+        let mut addresses = self.machine.addresses();
         addresses
             .names
             .extend(self.machine.node_name().map(String::from));
@@ -164,7 +155,7 @@ pub fn author(clients: &[Client], report: &FollowerReport) -> Option<usize> {
     let mut found = matching(&|client| client.is_called(&report.host_name));
     if found.len() != 1 {
         found = matching(&|client| {
-            let ips = client.addresses().ips;
+            let ips = client.machine.addresses().ips;
             !ips.is_empty() && ips.iter().any(|ip| report.addresses.contains(ip))
         });
     }
