@@ -131,7 +131,10 @@ fn remediation(
     }
     let defaults = Timeouts::new(None, None);
     let if_longer = |seconds: Option<i32>, default: Option<SignedDuration>| {
-        seconds.filter(|seconds| Some(SignedDuration::from_secs((*seconds).into())) > default)
+        // 0 means for ever.
+        seconds.filter(|seconds| {
+            *seconds == 0 || Some(SignedDuration::from_secs((*seconds).into())) > default
+        })
     };
     let startup = if_longer(control_plane.startup_timeout_seconds, defaults.startup);
     let unhealthy = if_longer(control_plane.unhealthy_timeout_seconds, defaults.unhealthy);
@@ -192,7 +195,8 @@ mod tests {
             timeouts(json!({}), 3600, 1800),
             Some((Some(3600), Some(1800)))
         );
-        assert_eq!(timeouts(json!({}), 0, 10), None);
+        assert_eq!(timeouts(json!({}), 20, 10), None);
+        assert_eq!(timeouts(json!({}), 0, 10), Some((Some(0), None)));
         let own = json!({"remediation": {"unhealthyTimeoutSeconds": 60}});
         assert_eq!(timeouts(own, 3600, 1800), Some((Some(3600), Some(60))));
         let elsewhere = json!({"infrastructureRef": {"name": "etcd"}});
