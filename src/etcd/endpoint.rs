@@ -58,6 +58,12 @@ impl Endpoint {
         self
     }
 
+    /// Returns the port at `address`, and then at each translated address.
+    pub fn sockets(&self) -> impl Iterator<Item = SocketAddr> {
+        let addresses = [&self.address].into_iter().chain(&self.translated);
+        addresses.map(|address| SocketAddr::new(*address, self.port))
+    }
+
     pub fn socket(&self) -> SocketAddr {
         SocketAddr::new(self.address, self.port)
     }

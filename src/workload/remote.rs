@@ -131,10 +131,18 @@ impl Access {
         let mut config =
             Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         config.default_retry = false;
-        if self.is_local {
-            config.proxy_url = None;
-        }
+        let proxy = config.proxy_url.take().filter(|_| !self.is_local);
+        config.proxy_url = proxy.map(usable_proxy).transpose()?;
         Ok(config)
+    }
+}
+
+/// Takes a proxy without a scheme for an HTTP proxy, as Go does. kube's own error would quote the password.
+fn usable_proxy(url: Uri) -> Result<Uri, AnyError> {
+    match url.scheme_str() {
+        None => Ok(format!("http://{url}").parse()?),
+        Some("http" | "https" | "socks5" | "socks5h") => Ok(url),
+        Some(_) => Err("HTTPS_PROXY must begin with http://, https:// or socks5://".into()),
     }
 }
 
@@ -248,4 +256,18 @@ async fn apply(client: Client, object: &AddonObject) -> Result<Option<String>, k
         }
     }
     Ok(Some(format!("{} {}", object.kind, object.name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_needs_no_scheme_and_its_password_is_not_quoted() {
+        let usable = |url: &str| usable_proxy(url.parse().unwrap());
+        let url = usable("bob:sesame@proxy:3128").unwrap();
+        assert_eq!(url, "http://bob:sesame@proxy:3128/");
+        let error = usable("ftp://bob:sesame@proxy:21").unwrap_err();
+        assert!(!error.to_string().contains("sesame"));
+    }
 }

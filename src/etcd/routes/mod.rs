@@ -27,10 +27,12 @@ pub struct Relay {
 /// Which way the open connections go.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum RouteState {
-    /// There is no connection.
+    /// There is no connection, or its route is still being checked.
     #[default]
     Unknown,
     Own,
+    /// The manager's own route leads to etcd, and not to the port for a restore's data.
+    NoTransfers(EtcdError),
     /// Some go through the relay, and so last only as long as the API works. The error is that of the
     /// manager's own route, once that has been tried for long enough.
     Relayed(Option<EtcdError>),

@@ -62,6 +62,13 @@ pub fn set_route_condition(group: &MachineGroup, conditions: &mut Conditions) {
             let cause = Cause::new(Severity::Warning, Reason::NoRouteToHosts, message);
             conditions.set(RECOVERY_ROUTE, Some(cause));
         }
+        RouteState::NoTransfers(error) => {
+            let message = format!(
+                "A restore, or the recovery from a lost quorum, needs port 2378 of the hosts, and there is {error}. Open that port to the manager."
+            );
+            let cause = Cause::new(Severity::Warning, Reason::NoRouteToHosts, message);
+            conditions.set(RECOVERY_ROUTE, Some(cause));
+        }
         RouteState::Relayed(_) | RouteState::Unknown => {}
     }
 }

@@ -9,15 +9,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use etcd_client::Client;
-use futures::FutureExt;
-use futures::future::RemoteHandle;
 use k8s_openapi::jiff::Timestamp;
 use tokio::io::AsyncReadExt;
 use tokio::net::lookup_host;
-use tokio::sync::{Mutex, Notify, watch};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::sync::{Mutex, Notify};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::reports::Reports;
+use super::route_check::RouteCheck;
 use super::router::{Router, Stream, Way};
 use super::{tls, transport};
 use crate::etcd::client::api::EtcdClient;
@@ -31,8 +30,6 @@ use crate::pki;
 pub const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The time for a change. etcd gives up on one by itself after 7 s.
 pub const CHANGE_TIMEOUT: Duration = Duration::from_secs(8);
-/// How often the manager's own route is tried while a connection goes through the relay.
-const ROUTE_CHECK_PERIOD: Duration = Duration::from_secs(20);
 
 /// An address and the trusted CAs, which tell connections to one address apart.
 pub type Key = (SocketAddr, String);
@@ -50,40 +47,20 @@ pub struct Connection {
     /// The member's id and the size of its database, as of its last report.
     pub size: Mutex<Option<(u64, u64)>>,
     way: Way,
-    /// Set if the way is the relay.
-    relayed: Option<Relayed>,
-}
-
-/// What is watched while a connection goes through the relay.
-struct Relayed {
-    /// Whether the connection has ended, as all do together when their API server or relay goes.
+    /// Whether the connection has ended, as all relayed ones do together when their API server or relay goes.
     has_ended: Arc<AtomicBool>,
-    /// What came of the last attempt to reach the same host by the manager's own route.
-    own_route: watch::Receiver<Option<Result<(), EtcdError>>>,
-    _check: RemoteHandle<()>,
+    route_check: Option<RouteCheck>,
 }
 
-impl Relayed {
-    fn watch(router: Arc<Router>, endpoint: Endpoint, has_ended: Arc<AtomicBool>) -> Self {
-        let (result, own_route) = watch::channel(None);
-        let check = async move {
-            loop {
-                let deadline = Instant::now() + PROBE_TIMEOUT;
-                result.send_replace(Some(router.try_own_route(&endpoint, deadline).await));
-                sleep(ROUTE_CHECK_PERIOD).await;
-            }
-        };
-        let (task, check) = check.remote_handle();
-        tokio::spawn(task);
-        Self {
-            has_ended,
-            own_route,
-            _check: check,
-        }
+impl Connection {
+    fn route_result(&self) -> Option<Result<(), EtcdError>> {
+        self.route_check.as_ref()?.last_result()
     }
 
+    /// Whether the connection goes through the relay, and has ended or no longer needs to.
     fn is_obsolete(&self) -> bool {
-        self.has_ended.load(Ordering::Relaxed) || *self.own_route.borrow() == Some(Ok(()))
+        self.way == Way::Relay
+            && (self.has_ended.load(Ordering::Relaxed) || self.route_result() == Some(Ok(())))
     }
 }
 
@@ -110,23 +87,34 @@ impl EtcdClient for Connections {
     }
 
     async fn set_routes(&self, routes: Routes) {
-        if self.router.set_routes(routes).await {
+        if self.router.set_routes(routes) {
             self.open.lock().await.clear();
         }
     }
 
     async fn route_state(&self) -> RouteState {
         let open = self.open.lock().await;
-        let mut errors = Vec::new();
-        for relayed in open.values().filter_map(|open| open.relayed.as_ref()) {
-            errors.push(relayed.own_route.borrow().clone().and_then(Result::err));
+        let (relayed, own): (Vec<_>, Vec<_>) =
+            open.values().partition(|open| open.way == Way::Relay);
+        let error_of = |connection: &&Arc<Connection>| connection.route_result()?.err();
+        let first_error = |connections: &[&Arc<Connection>]| {
+            let errors = connections.iter().filter_map(error_of);
+            errors.min_by_key(ToString::to_string)
+        };
+        if !relayed.is_empty() {
+            return RouteState::Relayed(first_error(&relayed));
         }
-        let stable_order = |error: &Option<EtcdError>| error.as_ref().map(ToString::to_string);
-        match errors.into_iter().max_by_key(stable_order) {
-            Some(error) => RouteState::Relayed(error),
-            None if open.is_empty() => RouteState::Unknown,
-            None => RouteState::Own,
+        let results: Vec<_> = own
+            .iter()
+            .filter(|open| open.route_check.is_some())
+            .map(|open| open.route_result())
+            .collect();
+        if own.is_empty() || results.contains(&None) {
+            return RouteState::Unknown;
         }
+        // One silent host may have died just now.
+        let blocked = first_error(&own).filter(|_| !results.contains(&Some(Ok(()))));
+        blocked.map_or(RouteState::Own, RouteState::NoTransfers)
     }
 
     async fn resolve(&self, host: &str) -> Vec<IpAddr> {
@@ -139,13 +127,10 @@ impl EtcdClient for Connections {
 
     async fn keep_only(&self, endpoints: &[&Endpoint]) {
         let keys: Vec<_> = endpoints.iter().copied().map(key).collect();
-        self.open.lock().await.retain(|open, connection| {
-            keys.contains(open)
-                && !connection
-                    .relayed
-                    .as_ref()
-                    .is_some_and(Relayed::is_obsolete)
-        });
+        self.open
+            .lock()
+            .await
+            .retain(|open, connection| keys.contains(open) && !connection.is_obsolete());
         let mut silent = self.silent.lock().await;
         silent.retain(|silent| keys.iter().any(|(address, _)| address == silent));
     }
@@ -278,8 +263,8 @@ impl Connections {
             certificate_expiry,
             size: Mutex::default(),
             way,
-            relayed: (way == Way::Relay)
-                .then(|| Relayed::watch(self.router.clone(), endpoint.clone(), has_ended)),
+            has_ended,
+            route_check: RouteCheck::start(&self.router, endpoint, way),
         }))
     }
 }

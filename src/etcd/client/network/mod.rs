@@ -7,6 +7,7 @@ mod member;
 mod metrics;
 mod relay;
 mod reports;
+mod route_check;
 mod router;
 mod snapshot;
 mod tls;

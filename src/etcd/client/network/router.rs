@@ -1,10 +1,11 @@
 //! Finds a way to a host: its own address, a translated one, or the relay.
 
 use std::net::SocketAddr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use tokio::time::{Instant, sleep};
 use tokio_rustls::client::TlsStream;
@@ -13,9 +14,9 @@ use super::bastion::BastionLogin;
 use super::relay::RelayClient;
 use super::{tls, tunnel};
 use crate::etcd::client::api::Socket;
-use crate::etcd::endpoint::Endpoint;
+use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::error::{EtcdError, ProxyFault};
-use crate::etcd::routes::{ProxyLogin, Routes};
+use crate::etcd::routes::Routes;
 
 /// How long the way that last worked is tried alone.
 const HEAD_START: Duration = Duration::from_millis(300);
@@ -42,13 +43,13 @@ type Failure = Option<EtcdError>;
 #[derive(Default)]
 pub struct Router {
     state: Mutex<State>,
-    bastion: BastionLogin,
     relay: RelayClient,
 }
 
 #[derive(Clone, Default)]
 struct State {
     routes: Routes,
+    bastion: Option<Arc<BastionLogin>>,
     last_success: Option<(Way, Instant)>,
 }
 
@@ -62,15 +63,15 @@ impl Router {
     }
 
     /// Returns whether the proxy has changed.
-    pub async fn set_routes(&self, routes: Routes) -> bool {
-        let proxy = routes.proxy.clone();
-        let before = std::mem::replace(&mut self.state().routes, routes);
-        if before.proxy == proxy {
-            return false;
+    pub fn set_routes(&self, routes: Routes) -> bool {
+        let mut state = self.state();
+        let has_changed = state.routes.proxy != routes.proxy;
+        if has_changed {
+            state.last_success = None;
+            state.bastion = routes.proxy.as_ref().and_then(BastionLogin::shared);
         }
-        self.state().last_success = None;
-        self.bastion.log_out().await;
-        true
+        state.routes = routes;
+        has_changed
     }
 
     pub fn note_success(&self, way: Way) {
@@ -101,6 +102,19 @@ impl Router {
         attempt.await.map(drop)
     }
 
+    /// Fails if a firewall drops what the manager sends directly to a port, on which nothing need listen.
+    pub async fn try_port(&self, endpoint: &Endpoint, deadline: Instant) -> Result<(), EtcdError> {
+        let attempts = endpoint
+            .sockets()
+            .map(|target| tunnel::direct(target, deadline));
+        let results = join_all(attempts).await;
+        let is_dropped = |result: &Result<_, _>| matches!(result, Err(EtcdError::Silent(_)));
+        if results.iter().all(is_dropped) {
+            return Err(EtcdError::Silent(endpoint.socket()));
+        }
+        Ok(())
+    }
+
     async fn race(
         &self,
         state: &State,
@@ -110,11 +124,19 @@ impl Router {
     ) -> Result<(Stream, Way), EtcdError> {
         let proven = state.last_success.map(|(way, _)| way);
         let mut ways = vec![(Way::Advertised, endpoint.socket())];
-        for address in &endpoint.translated {
-            ways.push((Way::Translated, SocketAddr::new(*address, endpoint.port)));
-        }
+        ways.extend(
+            endpoint
+                .sockets()
+                .skip(1)
+                .map(|other| (Way::Translated, other)),
+        );
+        // A host that has not enrolled advertises no address yet, so any of its Machine's may be the one.
+        let is_guess = matches!(*endpoint.credentials, Credentials::Mailbox(_)) && ways.len() > 1;
         if state.routes.relay.is_some() {
-            ways.push((Way::Relay, endpoint.socket()));
+            let targets = endpoint
+                .sockets()
+                .take(if is_guess { ways.len() } else { 1 });
+            ways.extend(targets.map(|target| (Way::Relay, target)));
         }
         let first = proven.filter(|proven| ways.iter().any(|(way, _)| way == proven));
         let start = |way, target, delay| async move {
@@ -139,7 +161,7 @@ impl Router {
                 Err(Some(error)) => error,
                 Err(None) => continue,
             };
-            if is_final(way, proven, &error) {
+            if !is_guess && is_final(way, proven, &error) {
                 return Err(error);
             }
             // A booting host may start to listen while another way keeps us waiting.
@@ -180,7 +202,7 @@ impl Router {
             return Ok(tls::handshake(socket, endpoint, protocol, deadline).await?);
         }
         let result = self
-            .by_own_route(&state.routes, target, endpoint, protocol, deadline)
+            .by_own_route(state, target, endpoint, protocol, deadline)
             .await;
         result.map_err(|error| match (way, error) {
             // The address may be that of another interface, on which etcd does not listen.
@@ -193,13 +215,13 @@ impl Router {
 
     async fn by_own_route(
         &self,
-        routes: &Routes,
+        state: &State,
         target: SocketAddr,
         endpoint: &Endpoint,
         protocol: &[u8],
         deadline: Instant,
     ) -> Result<Stream, EtcdError> {
-        let Some(proxy) = &routes.proxy else {
+        let Some(proxy) = &state.routes.proxy else {
             let tcp = tunnel::direct(target, deadline).await?;
             return tls::handshake(Box::new(tcp), endpoint, protocol, deadline).await;
         };
@@ -208,15 +230,13 @@ impl Router {
             proxy: proxy.to_string(),
             fault,
         };
-        let Some(ProxyLogin::Ssh { login, host_keys }) = &proxy.login else {
+        let Some(bastion) = &state.bastion else {
             let tcp = tunnel::through(proxy, &target.to_string(), deadline).await;
             let socket = Box::new(tcp.map_err(failed)?);
             return tls::handshake(socket, endpoint, protocol, deadline).await;
         };
         let began = Instant::now();
-        let opening = self
-            .bastion
-            .open(login, host_keys, target, deadline + SETUP_TIME);
+        let opening = bastion.open(target, deadline + SETUP_TIME);
         let socket = Box::new(opening.await.map_err(failed)?);
         match tls::handshake(socket, endpoint, protocol, deadline + began.elapsed()).await {
             // ssh accepts a connection before it knows whether the host does.
@@ -230,4 +250,47 @@ impl Router {
 fn is_final(way: Way, proven: Option<Way>, error: &EtcdError) -> bool {
     let is_answer = matches!(error, EtcdError::Closed(_) | EtcdError::Tls(..));
     is_answer && (way == Way::Relay || (way == Way::Advertised && proven == Some(way)))
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::jiff::Timestamp;
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::pki::MailboxCredentials;
+
+    /// Returns a mailbox whose first address refuses connections, and the listener at its second.
+    async fn host_with_two_addresses() -> (Endpoint, TcpListener) {
+        let listener = TcpListener::bind("127.0.0.2:0").await.unwrap();
+        let second = listener.local_addr().unwrap();
+        let credentials = MailboxCredentials::generate(Timestamp::now()).unwrap();
+        let credentials = Arc::new(Credentials::Mailbox(credentials));
+        let mut endpoint =
+            Endpoint::new([127, 0, 0, 3].into(), credentials).or_through(&[second.ip()]);
+        endpoint.port = second.port();
+        (endpoint, listener)
+    }
+
+    #[tokio::test]
+    async fn a_mailbox_is_tried_at_its_second_address_although_the_first_refuses() {
+        let (endpoint, listener) = host_with_two_addresses().await;
+        let router = Router::default();
+        router.note_success(Way::Advertised);
+        let deadline = Instant::now() + Duration::from_secs(30);
+        tokio::select! {
+            result = router.connect(&endpoint, b"h2", deadline) => panic!("{:?}", result.err()),
+            accepted = listener.accept() => drop(accepted.unwrap()),
+        }
+    }
+
+    #[tokio::test]
+    async fn a_port_that_refuses_connections_is_not_blocked() {
+        let (endpoint, _) = host_with_two_addresses().await;
+        let deadline = Instant::now() + Duration::from_secs(30);
+        assert_eq!(
+            Router::default().try_port(&endpoint, deadline).await,
+            Ok(())
+        );
+    }
 }

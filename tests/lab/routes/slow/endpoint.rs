@@ -9,7 +9,7 @@ use crate::client::{Process, free_address};
 use crate::restore::{restore_object, snapshot_source};
 use crate::routes::{BlockedRoute, NOBODY, private_control_plane};
 use crate::steps::are_all_new;
-use crate::support::{TestNamespace, run, try_run, wait_for, wait_until};
+use crate::support::{TestNamespace, control_plane_objects, run, try_run, wait_for, wait_until};
 
 fn wait_for_relayed_route(namespace: &TestNamespace) {
     namespace.wait_for_control_plane_reason(
@@ -189,4 +189,25 @@ fn a_snapshot_is_restored_into_a_new_cluster() {
     namespace.wait_for_restore("it");
     namespace.wait_for_control_plane();
     namespace.workload_kubectl("get configmap saved");
+}
+
+#[test]
+fn a_route_that_lacks_the_port_for_restores_is_reported() {
+    let namespace = TestNamespace::new("port-2378");
+    namespace.apply(&control_plane_objects(json!({"replicas": 1})));
+    let machine = namespace.wait_for_control_plane().remove(0);
+    let wait_for_route = || {
+        let condition = "--for=condition=RecoveryRouteAvailable";
+        namespace.kubectl(&["wait", condition, "--timeout=120s", "qcp/demo"])
+    };
+    wait_for_route();
+    let rule = "priority 7 to 10.77.0.1 ipproto tcp sport 2378 blackhole";
+    namespace.exec(&machine, &format!("ip rule add {rule}"));
+    namespace.wait_for_control_plane_reason(
+        "RecoveryRouteAvailable",
+        "NoRouteToHosts",
+        "needs port 2378",
+    );
+    namespace.exec(&machine, &format!("ip rule del {rule}"));
+    wait_for_route();
 }
