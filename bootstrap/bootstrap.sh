@@ -15,7 +15,10 @@ attempt() {
 	rm -f "$state/$current.log"
 	trap 'ln -f "$state/$current.log" $state/failure.log; echo "$current" >$state/failure' EXIT
 	touch "$state/$current.log"
-	"$@" > >(tee -a "$state/$current.log") 2>&1
+	# A job that the stage leaves running must not inherit this descriptor, or tee would run on with it.
+	exec 3> >(tee -a "$state/$current.log")
+	"$@" >&3 2>&3 3>&-
+	exec 3>&-
 	trap - EXIT
 	! grep -qsx "$current" $state/failure || rm $state/failure
 }

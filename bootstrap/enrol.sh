@@ -60,9 +60,9 @@ request() {
 	echo "unknown-flags$unknown"
 	for family in -4 -6; do
 		for device in $(ip $family route show default | sed -n 's/.* dev \([^ ]*\).*/\1/p'); do
-			ip $family -o address show scope global dev "$device"
+			ip $family -o address show scope global dev "$device" -deprecated
 		done
-	done | cat - <(ip -o address show scope global) | awk '{ sub("/.*", "", $4); print "address", $4 }'
+	done | cat - <(ip -o address show scope global -deprecated) | awk '{ sub("/.*", "", $4); print "address", $4 }'
 }
 
 # The request is posted again when it changes, as it does when an address arrives late.

@@ -15,6 +15,7 @@ trap 'rm -rf $work' EXIT
 
 fail() {
 	echo "quorate: $*" >&2
+	[ ! -s $work/pull ] || echo "quorate: could not pull $image either: $(tail -n 1 $work/pull)" >&2
 	exit 1
 }
 
@@ -84,7 +85,7 @@ take_from_containerd() {
 		timeout 300 crictl --runtime-endpoint unix:///run/containerd/containerd.sock pull "$image"
 	else
 		timeout 300 ctr images pull --hosts-dir /etc/containerd/certs.d "$image"
-	fi >/dev/null && copy_from_image "$image"
+	fi >/dev/null 2>$work/pull && copy_from_image "$image"
 }
 
 # Sets $from to a folder that holds the programs.

@@ -15,6 +15,7 @@ while :; do
 	timeout 20 openssl s_server -WWW -accept 2378 -cert $credentials/tls.crt -key $credentials/tls.key \
 		-CAfile $credentials/ca.crt -Verify 1 -verify_return_error 2>>served >/dev/null
 	[ $? = 124 ] || sleep 1
+	[ -z "$(find served -size +64k)" ] || : >served
 done &
 
 # publish STAGE STATE PATTERN LOG. The error is the last lines that match the pattern, or else the last lines.
@@ -23,7 +24,8 @@ publish() {
 		echo "1 $1 $2"
 		{ grep -aE "$3" <<<"$4" || grep -a . <<<"$4"; } | tail -n 3
 		echo --
-		[[ $2 = running || $1 = pre-commands ]] || tail -n 10 $state/pre-commands.log
+		# A pre command that fails does not stop the host, and is often why a later stage does.
+		[[ $2 != failed || $1 = pre-commands ]] || tail -n 10 $state/pre-commands.log
 		tail -n 40 <<<"$4"
 	} 2>/dev/null | cut -c -1000 >next
 	if ! cmp -s next report; then
@@ -67,7 +69,10 @@ check_programs() {
 			continue
 		fi
 		settled=
-		[ -n "$seconds" ] || ! log=$(crash_log "$program") || crashed[$program]=${log:-${crashed[$program]-}}
+		# An API server finds its port taken while stand-in.sh offers this report. The earlier error is the cause.
+		if [ -z "$seconds" ] && log=$(crash_log "$program") && [[ $log && ! (${crashed[$program]-} && $log = *'already in use'*) ]]; then
+			crashed[$program]=$log
+		fi
 		if [ -n "${crashed[$program]-}" ]; then
 			publish "$program" failed "$fatal" "${crashed[$program]}"
 			return 1

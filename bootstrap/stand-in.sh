@@ -21,9 +21,31 @@ may_take_port() {
 		[ "$(find $reports/report -newermt '60 seconds ago' -not -newermt '4 seconds ago')" ]
 }
 
+# A virtual IP is up only once an API server is, if a static pod such as kube-vip holds it. So this host borrows it, provided
+# that no neighbour answers for it and the controller has been silent. The address expires unless it is renewed.
+borrow_address() {
+	local address=${endpoint%:*} gateway
+	if [ -z "$device" ]; then
+		grep -rqswF "$address" /etc/kubernetes/manifests && [ "$(find $reports/served -not -newermt '8 seconds ago')" ] || return
+		device=$(ip -4 neighbour show "$address" | awk '/FAILED|INCOMPLETE/ { print $3; exit }')
+		[ -n "$device" ] || return
+		gateway=$(ip -4 route show default dev "$device" | awk '{ print $3; exit }')
+	fi
+	ip address replace "$address/32" dev "$device" valid_lft 4 preferred_lft 0
+	# The gateway may remember another holder. Asking for the gateway from this address corrects that.
+	[ -n "${gateway-}" ] && ip neighbour flush "$gateway" &&
+		curl --silent --noproxy '*' --max-time 0.1 --interface "$address" "$gateway:9"
+}
+
+device=
 until [ -e $state/stand-in.done ] || cluster_has_an_api; do
-	if may_take_port; then verb=start; else verb=stop; fi
-	systemctl --quiet $verb quorate-relay-public.socket
+	if may_take_port; then
+		systemctl --quiet start quorate-relay-public.socket
+		borrow_address 2>/dev/null
+	else
+		systemctl --quiet stop quorate-relay-public.socket
+		device=
+	fi
 	sleep 1
 done
 touch $state/stand-in.done

@@ -77,8 +77,8 @@ pub struct Settings {
 /// compare as equal and make no Machine outdated.
 #[derive(Clone)]
 pub struct InstallHints {
-    /// Whether the spec names no version, so that a later patch release will do.
-    pub is_default_version: bool,
+    /// Whether the spec names no version.
+    is_default_version: bool,
     pub image_repository: Option<String>,
 }
 
@@ -162,6 +162,11 @@ impl Settings {
     /// Whether the spec says which archive to install, by its URL or its checksum.
     pub fn names_archive(&self) -> bool {
         self.release_url != DEFAULT_RELEASE_URL || self.release_sha256.is_some()
+    }
+
+    /// Whether a later patch release will do, since the version was chosen for being in kubeadm's images.
+    pub fn takes_later_patch(&self) -> bool {
+        self.hints.is_default_version && self.version.is_default_from_kubeadm()
     }
 
     pub fn image_repository(&self) -> &str {

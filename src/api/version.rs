@@ -13,7 +13,7 @@ pub const DEFAULT: &str = "3.6.17";
 
 const OLDEST_ACCEPTED_MINOR: u32 = 4;
 const OLDEST_TESTED_MINOR: u32 = 5;
-/// Each minor so far has needed a late patch of the one before, which only its upgrade guide names.
+/// The newest minor that gets no warning. Before raising it, add to `UPGRADABLE_PATCHES`.
 const NEWEST_TESTED_MINOR: u32 = 7;
 
 /// For each minor, the first patch release from which etcd's upgrade guides allow the next minor.

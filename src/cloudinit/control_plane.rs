@@ -12,7 +12,7 @@ use crate::api::network::host_of;
 use crate::api::settings::Settings;
 use crate::etcd::routes::stand_in_key;
 use crate::kubeadm::node::{self, COMPONENTS};
-use crate::kubeadm::yaml::{self, Templated};
+use crate::kubeadm::yaml::{self, Templated, has_jinja};
 use crate::kubeadm::{Config, PKI, without_nulls};
 use crate::pki::{MailboxCredentials, Pair};
 
@@ -68,8 +68,8 @@ pub enum Etcd<'a> {
 
 impl Host<'_> {
     /// Returns the files that are left out of the user data, for want of room, and go with the
-    /// host's etcd certificates instead. They stay in if the user's commands or files name any,
-    /// or run a phase of kubeadm, which would make its own.
+    /// host's etcd certificates instead. The user's commands run before that and may need them, so
+    /// they stay in if there are any. On AWS, where the room is needed, they stay in only if named.
     pub fn late_keys(&self) -> Vec<(&'static str, String)> {
         let extras = &self.settings.extras;
         let files = extras.files.iter();
@@ -78,12 +78,14 @@ impl Host<'_> {
             .pre_commands
             .iter()
             .chain(&self.settings.boot_commands);
+        let may_be_needed =
+            commands.clone().next().is_some() && !self.infrastructure.starts_with("AWSMachine");
         let is_named = commands.chain(files.flatten()).any(|text| {
             // A key such as id_rsa.pub is not meant.
             let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-._".contains(c));
-            text.contains("kubeadm init phase") || words.any(|word| LATE_KEYS.contains(&word))
+            text.contains("kubeadm ") || words.any(|word| LATE_KEYS.contains(&word))
         });
-        if is_named || !matches!(self.etcd, Etcd::Stacked(_)) {
+        if may_be_needed || is_named || !matches!(self.etcd, Etcd::Stacked(_)) {
             return Vec::new();
         }
         self.keys().into()
@@ -257,7 +259,12 @@ fn add_etcd(own: &mut OwnFiles, host: &Host) -> Result<(), RenderError> {
     match &host.etcd {
         Etcd::Stacked(settings) => {
             let given = settings.hints.image_repository.as_deref();
-            own.add_etcd(settings, given.unwrap_or(host.config.image_repository()))?;
+            // Jinja is not expanded in the archive.
+            let shared = Some(host.config.image_repository()).filter(|name| !has_jinja(name));
+            own.add_etcd(
+                settings,
+                given.or(shared).unwrap_or(settings.image_repository()),
+            )?;
             own.archive.embed([API_SERVER_UNIT]);
         }
         Etcd::Elsewhere {

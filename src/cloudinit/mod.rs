@@ -261,7 +261,7 @@ fn script_settings(settings: &Settings, repository: &str) -> Result<String, Rend
         ("image", settings.image(repository).unwrap_or_default()),
         (
             "takes_later_patch",
-            if settings.hints.is_default_version {
+            if settings.takes_later_patch() {
                 "yes"
             } else {
                 ""

@@ -137,7 +137,7 @@ fn a_provider_can_rewrite_the_users_commands_files_and_kubeadm_settings() {
         "files": [{"path": "/f", "content": "id: PROVIDER_ID"}],
         "initConfiguration": {"nodeRegistration": {"kubeletExtraArgs": kubelet}},
     });
-    let user_data = stacked_host(spec)
+    let user_data = stacked_host(spec, "")
         .0
         .replace("PROVIDER_ID", "tinkerbell://a/b");
     for path in [
@@ -300,7 +300,7 @@ fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
         follower: None,
     };
     serde_saphyr::from_str(
-        &control_plane_data(spec, version, [(); 3].map(|()| client.clone()), etcd).0,
+        &control_plane_data(spec, (version, ""), [(); 3].map(|()| client.clone()), etcd).0,
     )
     .unwrap()
 }
@@ -309,17 +309,22 @@ fn control_plane_host(spec: Value, version: &str, ca: &str) -> Value {
 type HostData = (String, Vec<(&'static str, String)>);
 
 /// Renders the data of one of a new cluster's first hosts, with keys as Quorate makes them.
-fn stacked_host(spec: Value) -> HostData {
+fn stacked_host(spec: Value, infrastructure: &str) -> HostData {
     use crate::api::names::ClusterSecret::{FrontProxyCa, KubernetesCa, ServiceAccountKeys};
     let generate = |which| crate::members::generate_keys(which, Timestamp::now()).unwrap();
     let keys = [KubernetesCa, FrontProxyCa, ServiceAccountKeys].map(generate);
     let member = settings(json!({})).unwrap();
-    control_plane_data(spec, "1.34.3", keys, control_plane::Etcd::Stacked(&member))
+    control_plane_data(
+        spec,
+        ("1.34.3", infrastructure),
+        keys,
+        control_plane::Etcd::Stacked(&member),
+    )
 }
 
 fn control_plane_data(
     spec: Value,
-    version: &str,
+    (version, infrastructure): (&str, &str),
     keys: [Pair; 3],
     etcd: control_plane::Etcd,
 ) -> HostData {
@@ -341,7 +346,7 @@ fn control_plane_data(
         service_account,
         mailbox: &MailboxCredentials::generate(Timestamp::now()).unwrap(),
         etcd,
-        infrastructure: "",
+        infrastructure,
         joins: false,
     };
     let user_data = control_plane::render(&host, &SecretValues::new()).unwrap();
@@ -354,7 +359,8 @@ fn the_samples_host_fits_ec2_and_has_no_key_of_the_cluster() {
     let objects = serde_saphyr::from_multiple::<Value>(sample).unwrap();
     let is_control_plane = |object: &&Value| object["kind"] == "QuorateControlPlane";
     let spec = &objects.iter().find(is_control_plane).unwrap()["spec"]["kubeadmConfigSpec"];
-    let (user_data, late_keys) = stacked_host(json!(spec.as_object().cloned().unwrap_or_default()));
+    let (user_data, late_keys) =
+        stacked_host(json!(spec.as_object().cloned().unwrap_or_default()), "");
     assert!(user_data.len() <= 16 << 10, "{}", user_data.len());
     println!("{} bytes", user_data.len());
     assert_eq!(late_keys.len(), 5);
@@ -366,15 +372,25 @@ fn the_samples_host_fits_ec2_and_has_no_key_of_the_cluster() {
 
 #[test]
 fn keys_that_a_pre_command_may_need_stay_in_the_user_data() {
-    let has_keys = |command| {
-        let (user_data, late_keys) = stacked_host(json!({"preKubeadmCommands": [command]}));
+    let has_keys = |kind, command| {
+        let (user_data, late_keys) = stacked_host(json!({"preKubeadmCommands": [command]}), kind);
         let has_keys = !written(&user_data, "/etc/kubernetes/pki/sa.pub").is_empty();
         assert_eq!(has_keys, late_keys.is_empty());
         has_keys
     };
-    assert!(has_keys("cp /etc/kubernetes/pki/sa.pub /srv"));
-    assert!(has_keys("kubeadm init phase certs all"));
-    assert!(!has_keys("cp /root/.ssh/id_rsa.pub /srv"));
+    assert!(has_keys(
+        "AWSMachineTemplate",
+        "cp /etc/kubernetes/pki/sa.pub /srv"
+    ));
+    assert!(has_keys(
+        "AWSMachineTemplate",
+        "kubeadm init phase certs all"
+    ));
+    assert!(!has_keys(
+        "AWSMachineTemplate",
+        "cp /root/.ssh/id_rsa.pub /srv"
+    ));
+    assert!(has_keys("VSphereMachineTemplate", "/opt/prepare.sh"));
 }
 
 #[test]

@@ -6,6 +6,7 @@ use super::{Action, Backend, EtcdState, HostState};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::ClusterSecret;
 use crate::api::reason::Reason;
+use crate::api::version::EtcdVersion;
 use crate::etcd::member::FormationMark;
 
 /// Returns the action that writes the record from what a quorum of members says.
@@ -18,7 +19,7 @@ pub fn rebuild_record(backend: &dyn Backend) -> Option<Action> {
     let FormationMark::Holds(id) = &report.formation else {
         return None;
     };
-    let mut record = Record::new(etcd.versions.iter().min()?.to_string());
+    let mut record = Record::new(version_of_hosts(etcd)?.to_string());
     record.proposal = Some(Proposal {
         id: id.clone(),
         founders: Vec::new(),
@@ -27,6 +28,20 @@ pub fn rebuild_record(backend: &dyn Backend) -> Option<Action> {
     backend.list_hosts_in(&mut record);
     let description = "Write the record from what the members say";
     Some(Action::new("RecoverRecord", description, etcd.write_record(&record)).notable())
+}
+
+/// Returns the lowest version that runs, or the default that the hosts were given if they have taken
+/// a later patch release in its place. Any other version in the record would outdate them.
+fn version_of_hosts(etcd: &EtcdState) -> Option<&EtcdVersion> {
+    let running = etcd.versions.iter().min()?;
+    let given = etcd
+        .details
+        .iter()
+        .filter_map(|host| host.given_version.as_ref());
+    let default = given
+        .min()
+        .filter(|given| given.is_default_from_kubeadm() && running.is_patch_from(given));
+    default.or(Some(running))
 }
 
 /// Whether the member list accounts for most hosts that have run a member. While the others are

@@ -73,6 +73,8 @@ pub struct HostDetails {
     pub unadopted_addresses: Option<Addresses>,
     /// The version that the host's member runs, even while that is down.
     pub version: Option<EtcdVersion>,
+    /// The version that the host was told to install. It may have taken a later patch release.
+    pub given_version: Option<EtcdVersion>,
     /// The quota that the host's member was given.
     pub quota_bytes: Option<u64>,
     pub defragmentation: Option<Attempt>,

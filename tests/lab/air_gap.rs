@@ -4,7 +4,7 @@ mod slow {
     use serde_json::json;
 
     use crate::restore::{restore_object, snapshot_source};
-    use crate::support::{EtcdSetup, TestNamespace, control_plane_objects, wait_for};
+    use crate::support::{EtcdSetup, TestNamespace, control_plane_objects, wait_for, wait_until};
 
     const NO_CACHE: &str = "rm -r /var/cache/etcdadm";
 
@@ -49,8 +49,16 @@ http.server.ThreadingHTTPServer(("127.0.0.1", 5000), Registry).serve_forever()
         // The lab's image has a later patch than its tag says. That is no upgrade, and outdates nothing.
         namespace.patch_control_plane_spec(json!({"replicas": 3}));
         assert!(namespace.wait_for_control_plane().contains(&first[0]));
-        let record = namespace.secret("demo-etcd-record", "record");
-        assert!(record.contains(r#""etcdVersion":"3.6.5""#), "{record}");
+        let assert_recorded = || {
+            let record = namespace.secret("demo-etcd-record", "record");
+            assert!(record.contains(r#""etcdVersion":"3.6.5""#), "{record}");
+        };
+        assert_recorded();
+        namespace.kubectl(&["delete", "secret", "demo-etcd-record"]);
+        wait_until("the record is rebuilt", || {
+            !namespace.get("Secret", "demo-etcd-record").is_null()
+        });
+        assert_recorded();
         assert!(
             !json!(namespace.list("EtcdSnapshot"))
                 .to_string()
@@ -65,6 +73,8 @@ http.server.ThreadingHTTPServer(("127.0.0.1", 5000), Registry).serve_forever()
             until ctr version >/dev/null 2>&1; do sleep 1; done
             ctr images export - registry.k8s.io/etcd:3.6.5-0 | tar -x
             ctr images rm --sync $(ctr images ls -q | grep /etcd:)
+            hosts=/etc/containerd/certs.d/localhost:5000; mkdir -p $hosts
+            echo '[host.\"http://localhost:5000\"]' >$hosts/hosts.toml
             systemd-run --working-directory /srv python3 registry.py";
         let files = json!([{"path": "/srv/registry.py", "content": REGISTRY}]);
         let config = json!({"files": files, "preEtcdadmCommands": [NO_CACHE, move_images]});

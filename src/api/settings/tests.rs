@@ -146,3 +146,16 @@ fn a_new_cluster_gets_kubeadms_etcd_where_that_is_safe() {
     let mirror = json!({"etcdReleaseURL": "https://mirror.example"});
     assert_eq!(default(Some("v1.34.3"), mirror), version::DEFAULT);
 }
+
+#[test]
+fn only_a_default_from_kubeadm_gives_way_to_a_later_patch() {
+    let takes = |spec, recorded| {
+        let spec = serde_json::from_value(spec).unwrap();
+        Settings::new(&spec, recorded).unwrap().takes_later_patch()
+    };
+    assert!(takes(json!({}), "3.6.5"));
+    assert!(!takes(json!({"version": "3.6.5"}), "3.6.5"));
+    for recorded in [version::DEFAULT, "3.5.21", "3.5.24-eks-1-33-9"] {
+        assert!(!takes(json!({}), recorded), "{recorded}");
+    }
+}

@@ -76,6 +76,26 @@ pub struct Kubeadm {
     pub lowest_etcd: EtcdVersion,
 }
 
+impl EtcdVersion {
+    /// Whether a new cluster may have been given this version for being its kubeadm's.
+    pub fn is_default_from_kubeadm(&self) -> bool {
+        let rows = MINORS.iter().flat_map(|row| row.etcd);
+        let mut installed = rows.map(|(_, etcd, _)| *etcd);
+        self.suffix.is_empty()
+            && installed.any(|etcd| etcd == (self.minor, self.patch))
+            && is_accepted_by_newest_kubeadm(self)
+    }
+}
+
+fn is_accepted_by_newest_kubeadm(etcd: &EtcdVersion) -> bool {
+    let newest = KubernetesVersion {
+        minor: NEWEST_MINOR,
+        patch: u32::MAX,
+        suffix: String::new(),
+    };
+    newest.accepts(etcd).is_ok()
+}
+
 impl KubernetesVersion {
     /// Returns what this version's kubeadm chooses. Outside the table, the nearest minor stands in.
     pub fn kubeadm(&self) -> Kubeadm {
@@ -104,12 +124,7 @@ impl KubernetesVersion {
     /// Returns the etcd that this version's node images hold, unless a later kubeadm would refuse it. A cluster keeps
     /// its first etcd, which would then stand in the way of an upgrade.
     pub fn safe_etcd(&self) -> Option<EtcdVersion> {
-        let newest = Self {
-            minor: NEWEST_MINOR,
-            patch: u32::MAX,
-            suffix: String::new(),
-        };
-        Some(self.kubeadm().etcd).filter(|etcd| newest.accepts(etcd).is_ok())
+        Some(self.kubeadm().etcd).filter(is_accepted_by_newest_kubeadm)
     }
 
     /// Checks that this version's kubeadm accepts the etcd.

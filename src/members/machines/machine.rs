@@ -240,6 +240,7 @@ impl MachineState {
             is_foreign: self.is_foreign() || self.is_adopted(),
             unadopted_addresses: self.is_foreign().then(|| self.addresses.clone()),
             version: self.version(probed),
+            given_version: self.settings.as_ref().map(|given| given.version.clone()),
             quota_bytes: self.settings.as_ref().map(Settings::quota_bytes),
             defragmentation: defragmented.and_then(|text| Attempt::parse(text)),
             is_noted_as_wrong: self.has_annotation(names::DATA_DIFFERS_ANNOTATION),
