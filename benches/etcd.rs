@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[allow(dead_code)]
 mod figures;
 #[allow(dead_code)]
 #[path = "../tests/support/mod.rs"]
