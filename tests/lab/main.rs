@@ -15,6 +15,8 @@ mod chaos;
 mod cli;
 mod client;
 mod control_plane;
+mod current_kubernetes;
+mod debian_12;
 mod deletion;
 mod download;
 mod enrolment;
