@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+#[allow(dead_code)]
 #[path = "../figures/mod.rs"]
 mod figures;
 mod objects;

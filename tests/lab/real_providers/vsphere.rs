@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{SSH_KEY, generate, items, text};
+use crate::routes::BlockedRoute;
 use crate::support::{TestNamespace, lab_path, run, wait_until};
 
 fn objects(namespace: &TestNamespace, variables: &[&str]) -> Vec<Value> {
@@ -82,7 +83,9 @@ fn delete_cluster(namespace: &TestNamespace) {
 
 #[test]
 fn the_template_gives_a_control_plane_that_is_rolled_and_deleted() {
-    let namespace = TestNamespace::new("vsphere");
+    let namespace = TestNamespace::exclusive("vsphere");
+    // The endpoint must be enough, although it is a virtual IP that waits for an API server.
+    let _cut = BlockedRoute::make("vsphere", "ip daddr 10.77.0.0/16 tcp dport { 2378, 2379 }");
     let variables = [
         "CONTROL_PLANE_ENDPOINT_IP=10.77.203.1",
         "CONTROL_PLANE_MACHINE_COUNT=3",
