@@ -8,8 +8,8 @@ use super::departure::{
 };
 use super::quorum::{Votes, majority};
 use super::{
-    Contact, Host, Lifecycle, Member, Observed, Plan, Step, Wait, names, placement, promotion,
-    remediation, surplus,
+    Contact, ControlPlaneHealth, Host, Lifecycle, Member, Observed, Plan, Step, Wait, names,
+    placement, promotion, remediation, surplus,
 };
 
 pub(super) fn plan(observed: &Observed, founders: &[String], now: Timestamp) -> Plan {
@@ -124,16 +124,19 @@ fn waits_for_others(observed: &Observed, member: &Member) -> bool {
 }
 
 /// Ranks departing members; the lowest goes first. That is a dead one, and then one that has been
-/// asked to stop, whose vote cannot be counted on. The leader is the last.
+/// asked to stop, whose vote cannot be counted on. Next is one whose API server has been asked to
+/// stop, since no other may be asked meanwhile. The leader is the last.
 fn departure_order(observed: &Observed, member: &Member) -> impl Ord + use<> {
     let was_asked_to_stop = observed
         .stop_request
         .is_some_and(|request| request.id == member.id);
+    let host = observed.host_of(member);
     (
         observed.is_healthy(member),
         !was_asked_to_stop,
+        !host.is_some_and(|host| host.control_plane == ControlPlaneHealth::Stopping),
         has_lasting_host(observed, member),
-        observed.host_of(member).is_some_and(Host::leads),
+        host.is_some_and(Host::leads),
     )
 }
 

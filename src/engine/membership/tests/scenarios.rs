@@ -96,6 +96,7 @@ fn command(world: &mut World, line: &str) -> Vec<String> {
                     "dawdle" => machine.ignores_stop = true,
                     "serve" => machine.control_plane = ControlPlaneHealth::Serving,
                     "idle" => machine.control_plane = ControlPlaneHealth::Absent("no Node".into()),
+                    "stop-api" => machine.control_plane = ControlPlaneHealth::Stopping,
                     "prove" => machine.control_plane = ControlPlaneHealth::OnTrial,
                     "fail" => {
                         machine.control_plane =
