@@ -15,7 +15,7 @@ trap 'rm -rf $work' EXIT
 
 fail() {
 	echo "quorate: $*" >&2
-	[ ! -s $work/pull ] || echo "quorate: could not pull $image either: $(tail -n 1 $work/pull)" >&2
+	[ ! -s $work/pull ] || echo "quorate: the host has no etcd $version, and could not pull $image: $(tail -n 1 $work/pull)" >&2
 	exit 1
 }
 

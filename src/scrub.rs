@@ -168,8 +168,8 @@ fn is_encoded_data(run: &str) -> bool {
     run.len() >= 24 && is_mixed && !may_be_path
 }
 
-/// Returns the values in `password=VALUE`, `token: VALUE`, `--key VALUE`, `Bearer VALUE` and
-/// `scheme://VALUE@host`.
+/// Returns the values in `password=VALUE`, `token: VALUE`, `--key VALUE`, `--user NAME:VALUE`,
+/// `Bearer VALUE` and `scheme://VALUE@host`.
 fn named_values(line: &str) -> Vec<&str> {
     let mut values = Vec::new();
     for (index, separator) in line.match_indices([':', '=', ' ']) {
@@ -203,6 +203,10 @@ fn secret_value<'a>(name: &str, separator: &str, rest: &'a str) -> Option<&'a st
     {
         let (credentials, _) = url.rsplit_once('@')?;
         return Some(credentials);
+    }
+    if ["--user", "-u", "--creds"].contains(&name) {
+        let (_, password) = first_word.trim_matches(['"', '\'']).split_once(':')?;
+        return Some(password);
     }
     let is_secret_name = SECRET_NAMES.iter().any(|part| name.contains(part)) && !name.contains('/');
     let is_assignment = separator != " " || name.starts_with("--");
@@ -255,6 +259,8 @@ mod tests {
             ("sudo: log in: not found", "log in"),
             ("fetching https://bob:p@ss@mirror.example/a", "ss@"),
             (r#"{"passwd": "x y"}"#, "x y"),
+            ("ctr images pull --user robot:tango image", "tango"),
+            ("curl -u 'bob:tango' url", "tango"),
             ("kubeadm join --certificate-key 00ff", "00ff"),
             ("curl -H 'Authorization: Bearer abc'", "abc"),
             (

@@ -48,7 +48,7 @@ enum Command {
     Snapshot(snapshot::Options),
     /// Import, list and release the hosts of a pool
     Pool(pool::Options),
-    /// Fetch the logs of a Machine's bootstrap and of its etcd, by SSH
+    /// Show why a Machine's host has failed, and fetch its logs if SSH is set up
     Logs(repair::LogsOptions),
     /// Renew etcd's certificates on the hosts, by SSH, even if they have expired
     Renew(repair::RenewOptions),

@@ -49,11 +49,23 @@ pub enum ProxyFault {
     /// For a dead host, proxies give errors and time-outs by turns.
     #[error("gets no answer from there, or does not allow it")]
     NoWay,
+    #[error("has a host key that its Secret's known_hosts does not list")]
+    HostKey,
     #[error("cannot be logged in to: {0}")]
     Ssh(SshError),
 }
 
 impl EtcdError {
+    pub fn needs_proxy_login(&self) -> bool {
+        matches!(
+            self,
+            Self::Proxy {
+                fault: ProxyFault::Login | ProxyFault::HostKey | ProxyFault::Ssh(_),
+                ..
+            }
+        )
+    }
+
     /// Returns whether etcd refuses a change only for now. It does for some seconds after any member has joined or restarted, and while a learner is behind.
     pub fn is_not_yet(&self) -> bool {
         let phrases = [

@@ -79,15 +79,7 @@ impl ProbeResult {
         let Self::Unreachable(errors) = self else {
             return false;
         };
-        errors.iter().any(|error| {
-            matches!(
-                error,
-                EtcdError::Proxy {
-                    fault: ProxyFault::Login | ProxyFault::Ssh(_),
-                    ..
-                }
-            )
-        })
+        errors.iter().any(EtcdError::needs_proxy_login)
     }
 }
 
@@ -276,9 +268,10 @@ pub struct Offer {
 pub type Offers = BTreeMap<usize, Offer>;
 
 impl Probe {
-    /// Whether a proxy has turned us away.
+    /// Whether a proxy has turned us away, even if the relay makes up for that.
     pub fn needs_login(&self) -> bool {
         self.results.iter().any(ProbeResult::needs_proxy_login)
+            || matches!(&self.route, RouteState::Relayed(Some(error)) if error.needs_proxy_login())
     }
 
     /// Whether the cluster no longer looks as it did, in any way that status or the planner would notice.

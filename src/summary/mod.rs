@@ -44,6 +44,9 @@ pub struct Summary {
     pub last_backup: Option<Time>,
     #[serde(rename = "backupTrouble")]
     pub backup_problem: Option<String>,
+    /// Why a lost quorum could not be recovered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route_problem: Option<String>,
     pub members: Vec<Member>,
     /// Why fewer replicas are ready than the spec asks for, although the Ready condition is true.
     #[serde(skip)]
@@ -100,6 +103,7 @@ impl Summary {
             certificate_expiry: None,
             last_backup: None,
             backup_problem: None,
+            route_problem: None,
             replica_shortfall: None,
             members: Vec::new(),
         };
@@ -195,6 +199,9 @@ impl Summary {
     fn read_conditions(&mut self, conditions: &[Condition]) {
         let find = |kind| conditions.iter().find(|condition| condition.kind == kind);
         self.paused |= find("Paused").is_some_and(Condition::is_true);
+        let no_route =
+            find("RecoveryRouteAvailable").filter(|route| route.has_reason(Reason::NoRouteToHosts));
+        self.route_problem = no_route.and_then(|route| route.message.clone());
         match find("Ready") {
             None => self.set_not_ready("NotReported", "The manager has not reported yet."),
             Some(ready) if !ready.is_true() => {

@@ -152,6 +152,7 @@ impl Report {
             "ControlPlaneConnected",
             "EtcdHasRoom",
             "EtcdCAUpToDate",
+            "RecoveryRouteAvailable",
         ];
         for condition in conditions {
             if is_deletion_blocked(condition)

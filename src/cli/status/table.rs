@@ -148,6 +148,7 @@ fn message_rows(summaries: &[Summary]) -> Vec<Row<'_>> {
         if let Some(problem) = &summary.backup_problem {
             messages.push(format!("Backups: {problem}"));
         }
+        messages.extend(summary.route_problem.clone());
         for message in messages {
             rows.push(Row {
                 namespace: &summary.namespace,

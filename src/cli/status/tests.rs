@@ -126,6 +126,22 @@ fn ready_is_not_shown_beside_too_few_ready_replicas() {
     assert!(item["reason"].is_null() && item["message"].is_null());
 }
 
+#[test]
+fn a_ready_cluster_says_that_it_could_not_be_recovered() {
+    let conditions = json!([
+        {"type": "Ready", "status": "True"},
+        {"type": "RecoveryRouteAvailable", "status": "False", "reason": "NoRouteToHosts", "message": "No route."},
+    ]);
+    let status = json!({"observedGeneration": 2, "readyReplicas": 3, "conditions": conditions});
+    let summaries = [summary(Kind::QuorateControlPlane, "demo", status)];
+    assert!(
+        table::text(&summaries, false)
+            .unwrap()
+            .contains("No route.")
+    );
+    assert_eq!(json!(summaries[0])["routeProblem"], "No route.");
+}
+
 /// Scripts depend on this shape. Keys may be added, and none may change.
 #[test]
 fn the_json_keeps_its_shape() {

@@ -170,7 +170,7 @@ fn health_of_node(node: &Node, marked: bool, ready: Option<&Node>) -> ControlPla
     }
     if !marked {
         problems.push(
-            "kubeadm has yet to label its Node through the endpoint; see journalctl -u quorate-enrol on it".into(),
+            "kubeadm has yet to label its Node through the endpoint; see quorate logs".into(),
         );
     }
     if let (Some(why), Some(ready)) = (&node.not_ready, ready) {
@@ -199,8 +199,16 @@ fn health_without_node(
         Some(Err(error)) if known => ControlPlaneHealth::Unknown(error.to_string()),
         None if known => ControlPlaneHealth::Unknown("the API cannot be asked".into()),
         _ if state.addresses.ips.is_empty() => absent(state.why_no_address()),
-        Some(Err(error)) => absent(error.to_string()),
-        _ => absent("it is not a Node yet; see journalctl -u quorate-enrol on it".into()),
+        Some(Err(error)) => absent(while_starting(error)),
+        _ => absent("it is not a Node yet; see quorate logs".into()),
+    }
+}
+
+/// Describes the error of an API that may not have started. The relay that stands in for it has a certificate of its own.
+pub fn while_starting(error: &WorkloadError) -> String {
+    match error {
+        WorkloadError::Tls(url, _) => format!("no API server of this cluster answers at {url} yet"),
+        _ => error.to_string(),
     }
 }
 

@@ -63,6 +63,9 @@ pub fn idle(object: &QuorateControlPlane, cause: Cause, now: Timestamp) -> Statu
         Reason::Deleting,
         (cause.reason == Reason::Deleting).then(|| cause.message.clone()),
     );
+    if cause.reason == Reason::InvalidProxy {
+        conditions.set(RECOVERY_ROUTE, Some(cause.clone()));
+    }
     conditions.set(AVAILABLE, Some(cause.clone()));
     conditions.set(READY, Some(cause));
     conditions.set_paused(false);
@@ -284,6 +287,9 @@ fn unavailable(observed: &Observed, initialized: bool, before: &Status) -> Optio
         .as_ref()
         .map(|node_probe| &node_probe.seen)
     {
+        Some(Err(error)) if !initialized => {
+            format!("The API does not work: {}.", nodes::while_starting(error))
+        }
         Some(Err(error)) => format!("The API does not work: {error}."),
         None if initialized => {
             "The API cannot be asked without the cluster's CA and endpoint.".into()

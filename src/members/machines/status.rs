@@ -4,6 +4,7 @@ use super::{MachineGroup, reach};
 use crate::api::condition::{Cause, Conditions, Severity};
 use crate::api::reason::Reason;
 use crate::engine::membership::{Host, Observed, Platform, Wait};
+use crate::etcd::error::EtcdError;
 use crate::etcd::routes::RouteState;
 
 pub const RECOVERY_ROUTE: &str = "RecoveryRouteAvailable";
@@ -52,6 +53,14 @@ fn bootstrap_failure(group: &MachineGroup, mut message: String) -> Option<Cause>
 pub fn set_route_condition(group: &MachineGroup, conditions: &mut Conditions) {
     match &group.etcd.probe.route {
         RouteState::Own => conditions.set(RECOVERY_ROUTE, None),
+        RouteState::Relayed(Some(error @ EtcdError::Proxy { .. })) if group.etcd.is_committed() => {
+            let message = format!(
+                "The Cluster's {error}. The manager reaches etcd only through the Kubernetes API, \
+                 which is not enough for a restore or to recover from a lost quorum."
+            );
+            let cause = Cause::new(Severity::Warning, Reason::NoRouteToHosts, message);
+            conditions.set(RECOVERY_ROUTE, Some(cause));
+        }
         RouteState::Relayed(Some(error)) if group.etcd.is_committed() => {
             let message = format!(
                 "The manager reaches etcd only through the Kubernetes API; by its own route, {error}. \

@@ -64,6 +64,7 @@ impl BastionLogin {
         match timeout_at(deadline, opening).await {
             Ok(Ok(stream)) => Ok(stream),
             Ok(Err(SshError::Silent(_))) | Err(_) => Err(ProxyFault::Unreachable),
+            Ok(Err(SshError::KeyChanged)) => Err(ProxyFault::HostKey),
             Ok(Err(error)) => Err(ProxyFault::Ssh(error)),
         }
     }

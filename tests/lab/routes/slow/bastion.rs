@@ -17,6 +17,15 @@ struct Bastion {
 }
 
 impl Bastion {
+    fn name_with_another_host_key(&self, namespace: &TestNamespace) {
+        let mut login = self.login.clone();
+        login["known_hosts"] = json!(
+            "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+        );
+        namespace.apply(&[secret("another", login)]);
+        namespace.annotate_cluster("proxy-secret", "another");
+    }
+
     fn start(test: &TestNamespace, name: &str) -> Self {
         let namespace = test.neighbour(name);
         let key = namespace.folder.path().join("id").display().to_string();
@@ -60,12 +69,8 @@ fn dedicated_etcd_forms_and_recovers_from_a_lost_quorum() {
 
     namespace.annotate_cluster("proxy", &format!("ssh://jump@{}", bastion.address));
     namespace.wait_for_etcd_reason("Ready", "InvalidProxy", "the bastion's login and host key");
-    let mut impostor = bastion.login.clone();
-    impostor["known_hosts"] =
-        json!("ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA");
-    namespace.apply(&[secret("bastion", impostor)]);
-    namespace.annotate_cluster("proxy-secret", "bastion");
-    wait_for_problem("the host's key is not the pinned one");
+    bastion.name_with_another_host_key(&namespace);
+    wait_for_problem("known_hosts does not list");
     bastion.name_in(&namespace);
     let old = namespace.wait_for_etcd();
     namespace.exec(&old[2], "/opt/bin/etcdctl.sh put key value");
@@ -127,4 +132,19 @@ fn a_control_plane_that_has_lost_its_quorum_waits_for_a_bastion_and_then_recover
     namespace.workload_kubectl("get configmap kept");
     let route = namespace.condition_of(&namespace.control_plane(), "RecoveryRouteAvailable");
     assert_eq!(route["status"], "True");
+
+    // The Secret is not watched, and with the relay nothing else is wrong.
+    bastion.name_with_another_host_key(&namespace);
+    namespace.wait_for_control_plane_reason(
+        "RecoveryRouteAvailable",
+        "NoRouteToHosts",
+        "known_hosts",
+    );
+    namespace.apply(&[secret("another", bastion.login.clone())]);
+    namespace.kubectl(&[
+        "wait",
+        "--for=condition=RecoveryRouteAvailable",
+        "--timeout=120s",
+        "qcp/demo",
+    ]);
 }
