@@ -12,6 +12,7 @@ use quorate::api::capi::Machine;
 use quorate::api::names;
 
 use crate::checker::{self, status};
+use crate::initial_state::VERSIONS;
 use crate::model::capi::{ETCD, is_deleted};
 use crate::model::etcd::{Etcd, Member};
 use crate::model::hosts::Host;
@@ -22,7 +23,7 @@ use crate::model::{World, trace};
 /// One thing that the user can do. It returns `None` unless status asks for it, and with good reason.
 type Response = fn(&mut World) -> Option<()>;
 
-const RESPONSES: [(&str, Response); 14] = [
+const RESPONSES: [(&str, Response); 15] = [
     ("bastion added", add_bastion),
     ("unreached Machine deleted", delete_unreached_machine),
     ("kept Machine deleted", delete_kept_machine),
@@ -32,6 +33,7 @@ const RESPONSES: [(&str, Response); 14] = [
         revert_kubernetes_version,
     ),
     ("refused version corrected", revert_etcd_version),
+    ("etcd upgraded for kubeadm", upgrade_etcd_for_kubeadm),
     ("CA handed over", hand_over_ca),
     ("wrong data restored over", restore_over_wrong_data),
     ("stranger deleted", delete_stranger),
@@ -143,6 +145,18 @@ fn revert_etcd_version(world: &mut World) -> Option<()> {
         return None;
     }
     world.edit_spec(|desired| desired.host_spec.version = newest);
+    Some(())
+}
+
+/// Moves on from the oldest etcd, which kubeadm refuses from v1.35 on.
+fn upgrade_etcd_for_kubeadm(world: &mut World) -> Option<()> {
+    let subject = world.desired.control_plane_subject()?;
+    let is_too_old = world.desired.of(subject).host_spec.minor >= 35
+        && world.desired.host_spec.version == VERSIONS[0];
+    if !is_too_old || !status::message(world, subject, "Ready").contains("needs etcd 3.5.24") {
+        return None;
+    }
+    world.edit_spec(|desired| desired.host_spec.version = VERSIONS[1]);
     Some(())
 }
 
