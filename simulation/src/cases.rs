@@ -276,6 +276,16 @@ pub const CASES: &[Case] = &[
         ],
     },
     Case {
+        name: "restore a snapshot before the manager has a route to private hosts",
+        initial_state: InitialState::control_plane(Subject::Stacked, Stage::Settled, 3),
+        faults: &[
+            (0, Trigger(&triggers::PRIVATE_HOSTS)),
+            (MINUTE, Recovery(TakeSnapshot)),
+            (2 * MINUTE, Recovery(KillMost)),
+            (3 * MINUTE, Recovery(FromSnapshot)),
+        ],
+    },
+    Case {
         name: "restore a snapshot over private hosts that serve",
         initial_state: InitialState::control_plane(Subject::Stacked, Stage::Settled, 3),
         faults: &[

@@ -417,7 +417,8 @@ fn new_host_deletion(world: &World, host: &Host) -> Verdict {
     let checker = &world.checker;
     let may_start_again =
         checker.restores.target.as_ref() == Some(&host.name) && is_recovery_overtaken(world);
-    if checker.disturbed.held_since(host.created) || host.defect.is_some() || may_start_again {
+    let is_of_no_use = host.defect.is_some() || world.is_unreachable(host);
+    if checker.disturbed.held_since(host.created) || is_of_no_use || may_start_again {
         return Ok(());
     }
     let is_new = |name: &&String| !is_left_behind(world, name);

@@ -150,14 +150,18 @@ fn choose_target(
         let proposal = Proposal::new(vec![target]);
         return progress.then(etcd.amend_restore(|restore| restore.target = Some(proposal)));
     }
-    if let membership::Plan::Wait(wait @ Wait::CannotCreate(_)) = plan {
+    if let membership::Plan::Wait(wait @ (Wait::CannotCreate(_) | Wait::NeverReached(_))) = plan {
         return Progress::warning(wait.reason(hosts.platform), wait.describe(hosts.platform));
     }
     let problems: Vec<_> = hosts.staying().map(|host| hosts.problem_of(host)).collect();
-    let message = format!(
+    let mut message = format!(
         "Waiting for a new host to restore onto. {}",
         HostProblem::list(&problems)
     );
+    // The old cluster may have been reached only through an API that is now down.
+    if !problems.is_empty() && hosts.staying().all(|host| host.is_unreached) {
+        message += ". If that lasts, check that the manager has a route to the hosts.";
+    }
     Progress::info(Reason::WaitingForHosts, message.trim_end())
 }
 
