@@ -22,13 +22,15 @@ const OTHER_SOURCES: &[&str] = &[
     "src/controllers/control_plane/validation.rs",
     "src/controllers/explain.rs",
     "src/engine/status.rs",
+    "src/members/machines/bootstrap.rs",
     "src/members/machines/metadata.rs",
+    "src/members/machines/status.rs",
 ];
 
 /// The words in those files that the page need not explain.
 const ONLY_IN_SOURCES: &str = "True False Unknown Info Template Cluster Machine \
     HealthCheckSucceeded ClusterIP LoadBalancer Hostname InternalIP DeleteNode HandOver MarkNode \
-    NoteNode SkipDrain ScaleUp ScaleDown Close StampRestore Inherit NoteHealth ReportMachine";
+    NoteNode SkipDrain ScaleUp ScaleDown Close StampRestore Inherit NoteBootstrap NoteHealth ReportMachine";
 
 /// A phase of Cluster API's Machines, and a word that only `quorate status` and the page display.
 const ONLY_ON_PAGE: &[&str] = &["Provisioned", "WaitingForReplicas"];
