@@ -25,7 +25,7 @@ pub struct Options {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Make or update a PoolHost for each entry of a list in CSV or YAML
+    /// Make or update a PoolHost for each host of a CSV or YAML list, an Ansible inventory or a k0sctl.yaml
     Import {
         /// The list, or - for standard input
         #[arg(value_hint = clap::ValueHint::FilePath)]

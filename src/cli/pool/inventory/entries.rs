@@ -1,8 +1,8 @@
-//! Reads the rows of a CSV file, or the items of a YAML list.
+//! Tells the format of a file, and reads the rows of CSV or the items of a YAML list.
 
 use serde_json::Value;
 
-use super::{Field, InventoryError};
+use super::{Field, InventoryError, ansible, k0sctl};
 
 /// The number of rows in which the header is looked for. A spreadsheet may have titles above it.
 const MAX_TITLE_ROWS: usize = 20;
@@ -13,9 +13,27 @@ pub struct Entry {
     pub location: String,
     /// The title and the value of each field.
     pub cells: Vec<(String, String)>,
+    /// The host's groups or roles, each of which becomes a label with the value `true`.
+    pub flags: Vec<String>,
+    /// The names of the settings that only another tool has a use for.
+    pub unused: Vec<String>,
+    /// Whether the entry is a bastion, or a host that the other tool does not reach by SSH.
+    pub is_skipped: bool,
 }
 
-/// Reads the entries as CSV if there is a header with no YAML above it, and otherwise as YAML.
+impl Entry {
+    pub fn new(location: String, cells: Vec<(String, String)>) -> Self {
+        Self {
+            location,
+            cells,
+            flags: Vec::new(),
+            unused: Vec::new(),
+            is_skipped: false,
+        }
+    }
+}
+
+/// Reads the entries as CSV if there is a header with no YAML above it, and otherwise as YAML or INI.
 pub fn read(text: &str) -> Result<Vec<Entry>, InventoryError> {
     let table = (*b",;\t|")
         .into_iter()
@@ -26,7 +44,13 @@ pub fn read(text: &str) -> Result<Vec<Entry>, InventoryError> {
     {
         return table.entries();
     }
-    if text.lines().any(looks_like_yaml) {
+    let has_yaml_groups = text
+        .lines()
+        .any(|line| ["hosts:", "children:"].contains(&line.trim()));
+    if !has_yaml_groups && ansible::is_ini(text) {
+        return ansible::read_ini(text);
+    }
+    if has_yaml_groups || text.lines().any(looks_like_yaml) {
         return read_yaml(text);
     }
     Err(InventoryError::Empty)
@@ -126,7 +150,7 @@ impl Table {
                 return Err(InventoryError::Entry(location, problem.into()));
             }
             let cells = titles.iter().cloned().zip(row.cells).collect();
-            entries.push(Entry { location, cells });
+            entries.push(Entry::new(location, cells));
         }
         Ok(entries)
     }
@@ -137,6 +161,15 @@ fn read_yaml(text: &str) -> Result<Vec<Entry>, InventoryError> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)
         .map_err(|error| InventoryError::Yaml(error.to_string()))?;
+    if let Some(config) = documents
+        .iter()
+        .find(|document| k0sctl::is_config(document))
+    {
+        return Ok(k0sctl::read(config));
+    }
+    if let Some(groups) = documents.iter().find(|document| ansible::is_yaml(document)) {
+        return ansible::read_yaml(groups);
+    }
     let mut items = Vec::new();
     for document in documents {
         items.extend(yaml_items(document)?);
@@ -156,7 +189,7 @@ fn read_yaml(text: &str) -> Result<Vec<Entry>, InventoryError> {
                 .collect(),
             address => vec![("address".into(), cell(address))],
         };
-        entries.push(Entry { location, cells });
+        entries.push(Entry::new(location, cells));
     }
     Ok(entries)
 }
@@ -192,7 +225,7 @@ fn has_fraction(value: &Value) -> bool {
 }
 
 /// Returns a YAML value as the text that a CSV cell would hold.
-fn cell(value: &Value) -> String {
+pub fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),

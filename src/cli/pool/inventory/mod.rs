@@ -1,6 +1,8 @@
-//! Turns a list of hosts, as people keep it in CSV or YAML, into PoolHosts. No I/O.
+//! Turns a list of hosts, as people keep it in CSV or YAML, or for Ansible or k0sctl, into PoolHosts. No I/O.
 
+mod ansible;
 mod entries;
+mod k0sctl;
 #[cfg(test)]
 mod tests;
 
@@ -27,7 +29,7 @@ pub enum InventoryError {
     #[error("it is not YAML: {0}")]
     Yaml(String),
     #[error(
-        "it has no hosts: CSV needs a header with the column address, and YAML a list, alone or under the key hosts"
+        "it has no hosts: CSV needs a header with the column address, and YAML a list, alone or under the key hosts. An Ansible inventory and a k0sctl.yaml work too"
     )]
     Empty,
     #[error("{0}: {1}")]
@@ -42,7 +44,7 @@ pub struct Defaults {
 
 pub struct Inventory {
     pub hosts: Vec<PoolHost>,
-    /// A message for each column that was ignored.
+    /// A message for each column, variable or host that was ignored.
     pub warnings: Vec<String>,
 }
 
@@ -71,6 +73,9 @@ impl Field {
             .flat_map(char::to_lowercase)
             .collect();
         Some(match word.trim_start_matches("ssh") {
+            "ansiblehost" | "ansiblesshhost" => Self::Address,
+            "ansibleport" | "ansiblesshport" => Self::Port,
+            "ansibleuser" | "ansiblesshuser" => Self::User,
             "name" => Self::Name,
             "address" | "ip" | "ipaddress" => Self::Address,
             "host" | "hostname" => Self::Host,
@@ -95,7 +100,16 @@ pub fn read(bytes: &[u8], defaults: &Defaults) -> Result<Inventory, InventoryErr
     if malformed || text.contains('\0') {
         return Err(InventoryError::Encoding);
     }
-    let entries = entries::read(&text.replace("\r\n", "\n").replace('\r', "\n"))?;
+    let mut entries = entries::read(&text.replace("\r\n", "\n").replace('\r', "\n"))?;
+    let skipped = entries.extract_if(.., |entry| entry.is_skipped);
+    let mut warnings: Vec<_> = skipped
+        .map(|entry| {
+            format!(
+                "{} is a bastion or is not reached by SSH, and is left out",
+                entry.location
+            )
+        })
+        .collect();
     if entries.len() > MAX_HOSTS {
         return Err(InventoryError::TooLarge);
     }
@@ -104,7 +118,12 @@ pub fn read(bytes: &[u8], defaults: &Defaults) -> Result<Inventory, InventoryErr
     for entry in &entries {
         let invalid = |problem| InventoryError::Entry(entry.location.clone(), problem);
         let fields = Fields::read(entry, &mut unknown_titles).map_err(invalid)?;
-        let host = pool_host(&fields, defaults).map_err(invalid)?;
+        let mut host = pool_host(&fields, defaults).map_err(invalid)?;
+        for flag in &entry.flags {
+            let (key, value) = parse_label(&format!("{flag}=true")).map_err(invalid)?;
+            host.labels_mut().insert(key, value);
+        }
+        unknown_titles.extend(entry.unused.iter().cloned());
         if let Some(index) = hosts.iter().position(|other| is_duplicate(&host, other)) {
             let earlier = &entries[index].location;
             return Err(invalid(format!("{earlier} has the same name or address")));
@@ -114,10 +133,8 @@ pub fn read(bytes: &[u8], defaults: &Defaults) -> Result<Inventory, InventoryErr
     if hosts.is_empty() {
         return Err(InventoryError::Empty);
     }
-    let warnings = unknown_titles
-        .into_iter()
-        .map(|title| format!("{title:?} is no field of a host, and is left out"))
-        .collect();
+    let left_out = |title| format!("{title:?} is not a field of a host, and is ignored");
+    warnings.extend(unknown_titles.into_iter().map(left_out));
     Ok(Inventory { hosts, warnings })
 }
 

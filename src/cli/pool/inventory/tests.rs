@@ -87,3 +87,89 @@ fn a_mistake_is_named_with_its_line_and_without_a_password() {
     }
     assert!(import(b"address\nh\xe9").unwrap_err().contains("UTF-8"));
 }
+
+#[test]
+fn an_ansible_inventory_is_read_alike_in_ini_and_yaml() {
+    let ini = "bastion ansible_host=192.0.2.1\n\
+               [kube_control_plane] # These come first.\n\
+               cp1 ansible_host=10.0.0.1 ip=172.16.0.1 ansible_user='ops' ansible_password=hunter2\n\
+               [etcd:children]\nkube_control_plane\n\
+               [kube_node]\nw[01:02].example:2222\n; w03.example\n\
+               [kube_node:vars]\nansible_user = worker\n\
+               [all:vars]\nansible_user=everyone\n";
+    let yaml = "all:
+  vars: {ansible_user: everyone}
+  hosts:
+    bastion: {ansible_host: 192.0.2.1}
+    cp1: {ansible_host: 10.0.0.1, ip: 172.16.0.1, ansible_user: ops, ansible_password: hunter2}
+  children:
+    etcd:
+      children:
+        kube_control_plane:
+          hosts:
+            cp1:
+    kube_node:
+      vars: {ansible_user: worker}
+      hosts:
+        w[01:02].example: {ansible_port: 2222}
+";
+    let worker = |name: &str| {
+        json!([
+            {"name": name.replace('.', "-") + "-2222", "labels": {"kube_node": "true"}},
+            {"address": name, "port": 2222, "user": "worker", "secretName": "login"},
+        ])
+    };
+    let control_plane = json!([
+        {"name": "cp1", "labels": {"etcd": "true", "kube_control_plane": "true"}},
+        {"address": "10.0.0.1", "user": "ops", "secretName": "login"},
+    ]);
+    for text in [ini, yaml, &ini.replace('\n', "\r\n")] {
+        assert_eq!(
+            import(text).unwrap(),
+            json!([control_plane, worker("w01.example"), worker("w02.example")]),
+            "{text}"
+        );
+    }
+    let flat = import("- {name: a, ansible_host: 10.0.0.1, ansible_user: ops}").unwrap();
+    assert_eq!(flat[0][1], control_plane[1]);
+}
+
+#[test]
+fn a_range_is_bounded_and_groups_may_contain_each_other() {
+    assert!(
+        import("[a]\nh[1:4000000000]\n")
+            .unwrap_err()
+            .contains("250 hosts")
+    );
+    assert!(
+        import("[a]\nh[1:99]-[1:99]\n")
+            .unwrap_err()
+            .contains("250 hosts")
+    );
+    assert!(import("[a]\nh[1:]\n").unwrap_err().contains("its range"));
+    let cycle = import("[a]\nh\n[a:children]\nb\n[b:children]\na\n").unwrap();
+    assert_eq!(cycle[0][0]["labels"], json!({"a": "true", "b": "true"}));
+}
+
+#[test]
+fn the_roles_of_a_k0sctl_file_become_labels() {
+    let text = "apiVersion: k0sctl.k0sproject.io/v1beta1
+kind: Cluster
+spec:
+  hosts:
+  - role: controller+worker
+    hostname: first
+    ssh: {address: 10.0.0.1, user: ops, port: 22, keyPath: ~/.ssh/id_rsa}
+  - role: worker
+    winRM: {address: 10.0.0.2, password: hunter2}
+  k0s:
+    version: 1.34
+";
+    assert_eq!(
+        import(text).unwrap(),
+        json!([[
+            {"name": "first", "labels": {"role": "controller-worker", "controller": "true", "worker": "true"}},
+            {"address": "10.0.0.1", "port": 22, "user": "ops", "secretName": "login"},
+        ]])
+    );
+}
