@@ -2,6 +2,8 @@
 # Puts the trusted CAs, the proxy and the registry mirror into effect, and stops what is in the way.
 set -euo pipefail
 state=/var/lib/quorate
+# shellcheck source=/dev/null
+. $state/settings
 
 if [ -d "$state/trust" ]; then
 	if command -v update-ca-trust >/dev/null; then
@@ -38,7 +40,7 @@ fi
 systemctl disable --quiet --now etcd.service
 
 # On a disk that was not cleaned, etcd would start as the member that it once was.
-if [ -e /var/lib/etcd/member ]; then
-	echo "quorate: /var/lib/etcd/member has the data of an earlier etcd; move it away, or clean the host's disks" >&2
+if [ -e "${data_dir:?}/member" ]; then
+	echo "quorate: $data_dir/member has the data of an earlier etcd; move it away, or clean the host's disks" >&2
 	exit 1
 fi

@@ -1,16 +1,22 @@
 #!/bin/bash
 # The local phases of kubeadm init, the same on every host. What lives in the cluster is the controller's to write.
 set -euo pipefail
-config=--config=/var/lib/quorate/kubeadm.yaml
+state=/var/lib/quorate
+config=--config=$state/kubeadm.yaml
+verbosity=--v=$(cat $state/verbosity 2>/dev/null || echo 0)
 kubernetes=/etc/kubernetes
 stand_in=/etc/systemd/system/quorate-stand-in.service
 # An API server dials kubelets and webhooks by addresses that no spec tells, and that a proxy could not reach.
 [ -z "${no_proxy-}" ] || export {no_proxy,NO_PROXY}="$no_proxy,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7"
 
+kubeadm() {
+	command kubeadm "$@" "$verbosity"
+}
+
 # Only a voter answers this, and only once the controller has committed the cluster. Restored data has an earlier id.
 is_committed() {
 	local id
-	id=$(cat /var/lib/quorate/formation 2>/dev/null || echo .)
+	id=$(cat $state/formation 2>/dev/null || echo .)
 	grep -q "^$id" < <(sh /opt/quorate/etcdctl.sh --command-timeout 1s get --print-value-only /quorate/formation 2>/dev/null)
 }
 
@@ -68,10 +74,17 @@ bind_admins() {
 
 # Some load balancers send no host's traffic back to that host, and a new cluster may have no other. kubeadm can only use
 # admin.conf here, so it gets to see a copy that names this host's API server.
-mark_through() {
+kubeadm_through() {
 	local copy=/run/quorate-admin.conf
 	(umask 077 && sed "s#^\( *server: \).*#\1$1#" $kubernetes/admin.conf >$copy)
-	unshare --mount sh -c "mount --bind $copy $kubernetes/admin.conf && rm $copy && kubeadm init phase mark-control-plane $config"
+	unshare --mount sh -c "mount --bind $copy $kubernetes/admin.conf && rm $copy && kubeadm $2 $config $verbosity"
+}
+
+# The phase bootstrap-token would also put this host's address in cluster-info. Every first host gets here.
+create_tokens() {
+	local errors
+	errors=$(kubeadm_through "$1" "token create --kubeconfig $kubernetes/admin.conf" 2>&1 >/dev/null) ||
+		[[ $errors == *'already exists'* ]] || { echo "$errors" && false; }
 }
 
 complete_node() {
@@ -98,6 +111,10 @@ datastore)
 		install -m 600 /etc/etcd/pki/apiserver-etcd-client.{crt,key} $kubernetes/pki
 		until is_joiner || is_committed; do sleep 0.2; done
 	fi
+	if [ -e $state/certificates-dir ]; then
+		mkdir -p "$(<$state/certificates-dir)"
+		cp -a $kubernetes/pki/. "$(<$state/certificates-dir)"
+	fi
 	;;
 preflight)
 	kubeadm init phase preflight $config
@@ -109,7 +126,7 @@ join-checks)
 components)
 	skipped=preflight,wait-control-plane,upload-config,upload-certs,mark-control-plane,bootstrap-token,kubelet-finalize,addon,show-join-command
 	if [ -e $stand_in ]; then
-		touch /var/lib/quorate/port-wanted
+		touch $state/port-wanted
 		systemctl stop quorate-relay-public.socket
 	fi
 	systemctl enable --quiet --no-reload kubelet.service
@@ -130,7 +147,8 @@ node)
 	done
 	kubeadm init phase kubelet-finalize all $config
 	if [ -e $stand_in ]; then
-		mark_through "$server"
+		kubeadm_through "$server" 'init phase mark-control-plane'
+		! grep -q ^bootstrapTokens: $state/kubeadm.yaml || create_tokens "$server"
 	else
 		# Like kubeadm join, this shows that the host reaches the endpoint.
 		kubeadm init phase mark-control-plane $config

@@ -86,7 +86,7 @@ while :; do
 		[[ ! -e $state/post-commands.done || ! $settled ]] || break
 		stage=$(cat $state/stage 2>/dev/null)
 		if [ -e $state/failure ]; then
-			publish "$(<$state/failure)" failed '\[ERROR |"level":"(fatal|panic)"' "$(tail -n 500 $state/failure.log)"
+			publish "$(<$state/failure)" failed '\[ERROR |^error.* execution phase|"level":"(fatal|panic)"' "$(tail -n 500 $state/failure.log)"
 		# While it enrols, a host waits for its turn.
 		elif [[ $stage != enrol && ! -e $state/$stage.done && $(find $state/stage -not -newermt '30 seconds ago' 2>/dev/null) ]]; then
 			publish "$stage" slow . "$(tail -n 40 "$state/$stage.log")"

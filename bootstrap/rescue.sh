@@ -5,7 +5,7 @@ set -euo pipefail
 umask 077
 PATH=/opt/quorate/bin:$PATH
 pki=/etc/etcd/pki
-database=/var/lib/etcd/member/snap/db
+database=$1/snap/db
 work=/var/lib/quorate/rescue
 rm -rf $work
 trap 'rm -rf $work' EXIT
@@ -15,9 +15,9 @@ sleep 120
 systemctl stop quorate-report.service 2>/dev/null || true
 mkdir $work
 cd $work
-cp $database snapshot
+cp "$database" snapshot
 # etcd holds the file open, and must have written nothing meanwhile.
-cmp $database snapshot
+cmp "$database" snapshot
 # Kubernetes' images of etcd 3.5 lack etcdutl, whose work that version's etcdctl can do.
 revision=$("$(command -v etcdutl || echo etcdctl)" snapshot status snapshot | cut -d , -f 2)
 openssl dgst -sha256 -binary -out hash snapshot

@@ -6,7 +6,7 @@ set -euo pipefail
 # shellcheck source=/dev/null
 . /etc/etcd/etcd.env
 pki=/etc/etcd/pki
-work=/var/lib/etcd/restore
+work=$ETCD_DATA_DIR/restore
 box=$PWD
 # Kubernetes' images of etcd 3.5 lack etcdutl, whose work that version's etcdctl can do.
 if ! command -v etcdutl >/dev/null && grep -q 'Version: 3\.5\.' <(etcd --version); then
@@ -40,9 +40,9 @@ restore() {
 }
 
 # etcd has never run on this host, so these are from an attempt that was cut short.
-rm -rf $work /var/lib/etcd/member
-install -d -m 700 /var/lib/etcd $work
-cd $work
+rm -rf "$work" "$ETCD_DATA_DIR/member"
+install -d -m 700 "$ETCD_DATA_DIR" "$work"
+cd "$work"
 mkfifo idle stream
 until command -v etcdutl >/dev/null; do
 	tell receiving no-etcdutl
@@ -64,9 +64,9 @@ while :; do
 	fi
 	rm -rf data snapshot.db
 done
-mv data/member /var/lib/etcd/member
+mv data/member "$ETCD_DATA_DIR/member"
 cd /
-rm -rf $work
+rm -rf "$work"
 echo "$formation" >/var/lib/quorate/formation
 systemctl start --no-block quorate-report.service 2>/dev/null || true
 echo "quorate: restored"

@@ -2,7 +2,7 @@
 # A defragmentation that runs out of disk leaves its copy behind, and with it a full disk, until etcd next starts.
 # guard.sh has this run whenever there is such a file.
 set -euo pipefail
-snap=/var/lib/etcd/member/snap
+snap=$1/snap
 
 is_open() {
 	local descriptor
@@ -17,7 +17,7 @@ while copies=$(compgen -G "$snap/db.tmp.*"); do
 	etcd=$(systemctl show --property MainPID --value etcd.service)
 	for copy in $copies; do
 		# One that works closes the database, then the copy, and opens the database again once the copy has replaced it.
-		if ! is_open "$copy" && is_open $snap/db && [ -e "$copy" ]; then
+		if ! is_open "$copy" && is_open "$snap/db" && [ -e "$copy" ]; then
 			echo "quorate: deleting $copy, which a failed defragmentation has left"
 			rm -f "$copy"
 		fi

@@ -16,6 +16,7 @@ pub mod engine;
 pub mod etcd;
 #[cfg(test)]
 mod extremes;
+pub mod go_template;
 pub mod hosted;
 #[cfg(feature = "program")]
 pub mod http;

@@ -308,6 +308,14 @@ clear_folders() {
 	local path
 	! findmnt --list --noheadings --output TARGET | grep -F "$(realpath -m /var/lib/kubelet/pods)/" ||
 		fail "a pod's volume is still mounted"
+	# etcd's data may be outside the folders. The stage has found that none was there before.
+	if [ -e /var/lib/quorate/host.done ] && path=$(grep -s ^data_dir=/ /var/lib/quorate/settings); then
+		rm -rf -- "${path#*=}"/{member,restore}
+	fi
+	# So may the cluster's keys, in kubeadm's certificatesDir.
+	if path=$(grep -s ^/ /var/lib/quorate/certificates-dir); then
+		rm -f -- "$path"/{ca,sa,etcd/ca,front-proxy-{ca,client},apiserver{,-etcd-client,-kubelet-client}}.{crt,key,pub}
+	fi
 	if [ -L /opt/quorate/bin ]; then
 		for path in "$(readlink /opt/quorate/bin)"/etcd{,ctl,utl,ctl.sh}; do
 			grep -qxF -- "$path" $DIR/before || [ ! "$path" -nt $DIR/id ] || rm -f -- "$path"

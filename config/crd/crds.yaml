@@ -443,6 +443,14 @@ spec:
                           description: The content of the file. Jinja is expanded.
                           maxLength: 1048576
                           type: string
+                        contentFormat:
+                          description: >-
+                            Template makes the content of a control plane's file a Go template, which may
+                            have {{ .controlPlane.version }} and quoted text. The default is Raw.
+                          enum:
+                          - Raw
+                          - Template
+                          type: string
                         contentFrom:
                           description: >-
                             A Secret key that holds the content of the file, instead of content. The value
@@ -1475,6 +1483,14 @@ spec:
                           description: The content of the file. Jinja is expanded.
                           maxLength: 1048576
                           type: string
+                        contentFormat:
+                          description: >-
+                            Template makes the content of a control plane's file a Go template, which may
+                            have {{ .controlPlane.version }} and quoted text. The default is Raw.
+                          enum:
+                          - Raw
+                          - Template
+                          type: string
                         contentFrom:
                           description: >-
                             A Secret key that holds the content of the file, instead of content. The value
@@ -2321,6 +2337,14 @@ spec:
                       description: The content of the file. Jinja is expanded.
                       maxLength: 10485760
                       type: string
+                    contentFormat:
+                      description: >-
+                        Template makes the content of a control plane's file a Go template, which may
+                        have {{ .controlPlane.version }} and quoted text. The default is Raw.
+                      enum:
+                      - Raw
+                      - Template
+                      type: string
                     contentFrom:
                       description: >-
                         A Secret key that holds the content of the file, instead of content. The value
@@ -2808,6 +2832,14 @@ spec:
                     content:
                       description: The content of the file. Jinja is expanded.
                       maxLength: 10485760
+                      type: string
+                    contentFormat:
+                      description: >-
+                        Template makes the content of a control plane's file a Go template, which may
+                        have {{ .controlPlane.version }} and quoted text. The default is Raw.
+                      enum:
+                      - Raw
+                      - Template
                       type: string
                     contentFrom:
                       description: >-
@@ -3335,7 +3367,7 @@ spec:
                 - store
                 type: object
               etcd:
-                description: "The etcd topology: at most one of stacked, dedicated, clusterRef and external. The default is stacked. The topology cannot be changed after creation."
+                description: "The etcd topology: at most one of stacked, dedicated, clusterRef and external. The default is stacked. Only stacked and dedicated can be changed, each to the other, which moves the members while the API serves."
                 maxProperties: 1
                 properties:
                   clusterRef:
@@ -3576,6 +3608,14 @@ spec:
                                 content:
                                   description: The content of the file. Jinja is expanded.
                                   maxLength: 1048576
+                                  type: string
+                                contentFormat:
+                                  description: >-
+                                    Template makes the content of a control plane's file a Go template, which may
+                                    have {{ .controlPlane.version }} and quoted text. The default is Raw.
+                                  enum:
+                                  - Raw
+                                  - Template
                                   type: string
                                 contentFrom:
                                   description: >-
@@ -4084,18 +4124,22 @@ spec:
                             maxItems: 1000
                             type: array
                           extraArgs:
+                            additionalProperties:
+                              enum:
+                              - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                              x-kubernetes-preserve-unknown-fields: true
                             description: >-
                               Additional flags for the component. A flag listed here overrides kubeadm's
                               value.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: A command-line flag.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the flag.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the flag.
                                   maxLength: 1048576
                                   type: string
                               required:
@@ -4106,16 +4150,21 @@ spec:
                           extraEnvs:
                             description: Additional environment variables for the component.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: An environment variable.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the variable.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the variable.
                                   maxLength: 1048576
                                   type: string
+                                valueFrom:
+                                  description: The source of the value, as in a container's env.
+                                  maxProperties: 1000
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - name
                               type: object
@@ -4152,29 +4201,66 @@ spec:
                               type: object
                             maxItems: 1000
                             type: array
+                          timeoutForControlPlane:
+                            enum:
+                            - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
+                      apiVersion:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
+                      caCertificateValidityPeriodDays:
+                        description: >-
+                          The lifetime of the CAs that the control plane creates, in days. The default is
+                          3650. A change replaces no Machine and no CA.
+                        format: int32
+                        maximum: 36500.0
+                        minimum: 1.0
+                        type: integer
                       certificateValidityPeriodDays:
                         description: The lifetime of a host's certificates, in days. The default is 365.
                         format: int32
                         maximum: 1095.0
                         minimum: 1.0
                         type: integer
+                      certificatesDir:
+                        description: >-
+                          The directory of the components' certificates and keys. The default is
+                          /etc/kubernetes/pki.
+                        maxLength: 16384
+                        type: string
+                      clusterName:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
+                      controlPlaneEndpoint:
+                        description: >-
+                          The host, with a port if needed, at which the cluster's own hosts and workers
+                          reach the API. The default is the Cluster's endpoint, which the management cluster
+                          uses in any case.
+                        maxLength: 16384
+                        type: string
                       controllerManager:
                         description: Settings for kube-controller-manager.
                         properties:
                           extraArgs:
+                            additionalProperties:
+                              enum:
+                              - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                              x-kubernetes-preserve-unknown-fields: true
                             description: >-
                               Additional flags for the component. A flag listed here overrides kubeadm's
                               value.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: A command-line flag.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the flag.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the flag.
                                   maxLength: 1048576
                                   type: string
                               required:
@@ -4185,16 +4271,21 @@ spec:
                           extraEnvs:
                             description: Additional environment variables for the component.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: An environment variable.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the variable.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the variable.
                                   maxLength: 1048576
                                   type: string
+                                valueFrom:
+                                  description: The source of the value, as in a container's env.
+                                  maxProperties: 1000
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - name
                               type: object
@@ -4233,13 +4324,17 @@ spec:
                             type: array
                         type: object
                       dns:
-                        description: "Rejected if set: KubeadmControlPlane's dns is spec.addons.coreDNS here."
-                        maxProperties: 1000
+                        description: CoreDNS's image, as in spec.addons.coreDNS. A change replaces no Machine.
+                        properties:
+                          imageRepository:
+                            description: The same as spec.addons.coreDNS.imageRepository.
+                            maxLength: 16384
+                            type: string
+                          imageTag:
+                            description: The same as spec.addons.coreDNS.imageTag.
+                            maxLength: 16384
+                            type: string
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
-                        x-kubernetes-validations:
-                        - message: KubeadmControlPlane's dns is spec.addons.coreDNS here
-                          rule: "false"
                       encryptionAlgorithm:
                         description: The key algorithm for a host's certificates. The default is RSA-2048.
                         enum:
@@ -4250,13 +4345,111 @@ spec:
                         - RSA-4096
                         type: string
                       etcd:
-                        description: "Rejected if set: KubeadmControlPlane's etcd is spec.etcd here."
-                        maxProperties: 1000
+                        description: >-
+                          etcd's settings, as a KubeadmControlPlane has them. What spec.etcd says too
+                          must agree.
+                        properties:
+                          external:
+                            description: "An etcd on other hosts: the Cluster's EtcdadmCluster if it has one, and otherwise as in spec.etcd.external."
+                            properties:
+                              caFile:
+                                description: A path at which hosts get a copy of etcd's CA certificate.
+                                maxLength: 16384
+                                type: string
+                              certFile:
+                                description: A path at which hosts get a copy of the API server's client certificate.
+                                maxLength: 16384
+                                type: string
+                              endpoints:
+                                description: The client URLs of the members. They are ignored for an EtcdadmCluster.
+                                items:
+                                  maxLength: 16384
+                                  type: string
+                                maxItems: 50
+                                type: array
+                              keyFile:
+                                description: A path at which hosts get a copy of that certificate's key.
+                                maxLength: 16384
+                                type: string
+                            type: object
+                          local:
+                            description: Settings for stacked etcd.
+                            properties:
+                              dataDir:
+                                description: The directory of etcd's data. The default is /var/lib/etcd.
+                                maxLength: 16384
+                                type: string
+                              extraArgs:
+                                additionalProperties:
+                                  enum:
+                                  - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: >-
+                                  The same as spec.etcd.stacked.extraArgs. It may also have quota-backend-bytes
+                                  and cipher-suites.
+                                items:
+                                  description: A command-line flag.
+                                  properties:
+                                    name:
+                                      description: The name of the flag.
+                                      maxLength: 16384
+                                      type: string
+                                    value:
+                                      description: The value of the flag.
+                                      maxLength: 1048576
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 1000
+                                type: array
+                              extraEnvs:
+                                description: Additional environment variables for etcd, without valueFrom.
+                                items:
+                                  description: An environment variable.
+                                  properties:
+                                    name:
+                                      description: The name of the variable.
+                                      maxLength: 16384
+                                      type: string
+                                    value:
+                                      description: The value of the variable.
+                                      maxLength: 1048576
+                                      type: string
+                                    valueFrom:
+                                      description: The source of the value, as in a container's env.
+                                      maxProperties: 1000
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  required:
+                                  - name
+                                  type: object
+                                maxItems: 1000
+                                type: array
+                              imageRepository:
+                                description: The same as spec.etcd.stacked.imageRepository.
+                                maxLength: 16384
+                                type: string
+                              imageTag:
+                                description: The tag of etcd's image, such as 3.5.24-0. It sets the etcd version.
+                                maxLength: 16384
+                                type: string
+                              peerCertSANs:
+                                description: Additional DNS names and IP addresses for a member's peer certificate.
+                                items:
+                                  maxLength: 16384
+                                  type: string
+                                maxItems: 1000
+                                type: array
+                              serverCertSANs:
+                                description: Additional DNS names and IP addresses for a member's server certificate.
+                                items:
+                                  maxLength: 16384
+                                  type: string
+                                maxItems: 1000
+                                type: array
+                            type: object
                         type: object
-                        x-kubernetes-preserve-unknown-fields: true
-                        x-kubernetes-validations:
-                        - message: KubeadmControlPlane's etcd is spec.etcd here
-                          rule: "false"
                       featureGates:
                         additionalProperties:
                           type: boolean
@@ -4271,22 +4464,38 @@ spec:
                           registry.k8s.io.
                         maxLength: 16384
                         type: string
+                      kind:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
+                      kubernetesVersion:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
+                      networking:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
                       scheduler:
                         description: Settings for kube-scheduler.
                         properties:
                           extraArgs:
+                            additionalProperties:
+                              enum:
+                              - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                              x-kubernetes-preserve-unknown-fields: true
                             description: >-
                               Additional flags for the component. A flag listed here overrides kubeadm's
                               value.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: A command-line flag.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the flag.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the flag.
                                   maxLength: 1048576
                                   type: string
                               required:
@@ -4297,16 +4506,21 @@ spec:
                           extraEnvs:
                             description: Additional environment variables for the component.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: An environment variable.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the variable.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the variable.
                                   maxLength: 1048576
                                   type: string
+                                valueFrom:
+                                  description: The source of the value, as in a container's env.
+                                  maxProperties: 1000
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
                               required:
                               - name
                               type: object
@@ -4400,6 +4614,26 @@ spec:
                               description: The device path of the disk.
                               maxLength: 16384
                               type: string
+                            diskLayout:
+                              description: The partitions to create, instead of layout.
+                              items:
+                                description: One partition of a disk.
+                                properties:
+                                  partitionType:
+                                    description: "The type of the partition: Linux, LinuxSwap, LinuxRAID, LVM, Fat32, NTFS, LinuxExtended or a GUID. The default is Linux."
+                                    maxLength: 16384
+                                    type: string
+                                  percentage:
+                                    description: The partition's share of the disk.
+                                    format: int32
+                                    maximum: 100.0
+                                    minimum: 1.0
+                                    type: integer
+                                required:
+                                - percentage
+                                type: object
+                              maxItems: 1000
+                              type: array
                             layout:
                               description: >-
                                 Whether to create one partition that spans the disk. If false, no partition is
@@ -4416,7 +4650,6 @@ spec:
                               type: string
                           required:
                           - device
-                          - layout
                           type: object
                         maxItems: 1000
                         type: array
@@ -4432,6 +4665,14 @@ spec:
                         content:
                           description: The content of the file. Jinja is expanded.
                           maxLength: 1048576
+                          type: string
+                        contentFormat:
+                          description: >-
+                            Template makes the content of a control plane's file a Go template, which may
+                            have {{ .controlPlane.version }} and quoted text. The default is Raw.
+                          enum:
+                          - Raw
+                          - Template
                           type: string
                         contentFrom:
                           description: >-
@@ -4484,12 +4725,82 @@ spec:
                     type: array
                   format:
                     description: The format of the bootstrap data. Only cloud-config is supported.
-                    enum:
-                    - cloud-config
+                    maxLength: 64
                     type: string
+                    x-kubernetes-validations:
+                    - message: format must be cloud-config; Ignition is not supported
+                      rule: self == 'cloud-config'
+                  ignition:
+                    description: "Rejected if set: Ignition is not supported."
+                    maxProperties: 1000
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-validations:
+                    - message: Ignition is not supported; hosts need cloud-init
+                      rule: "false"
                   initConfiguration:
                     description: Host-level kubeadm settings. They apply to every host, not only the first.
                     properties:
+                      apiVersion:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
+                      bootstrapTokens:
+                        description: >-
+                          Bootstrap tokens to create in a new cluster. Cluster API creates those that
+                          workers join with.
+                        items:
+                          description: A bootstrap token.
+                          properties:
+                            description:
+                              description: What the token is for.
+                              maxLength: 16384
+                              type: string
+                            expires:
+                              description: When the token expires, instead of ttlSeconds.
+                              format: date-time
+                              pattern: >-
+                                ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                              type: string
+                            groups:
+                              description: Additional groups that the token authenticates as.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 1000
+                              type: array
+                            token:
+                              description: "The token: six and sixteen lower-case letters or digits, joined by a full stop."
+                              maxLength: 16384
+                              type: string
+                            ttl:
+                              enum:
+                              - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                              x-kubernetes-preserve-unknown-fields: true
+                            ttlSeconds:
+                              description: The token's lifetime in seconds. The default is a day, and 0 means for ever.
+                              format: int32
+                              maximum: 2147483647
+                              minimum: 0.0
+                              type: integer
+                            usages:
+                              description: >-
+                                The ways in which the token may be used. The default is signing and
+                                authentication.
+                              items:
+                                maxLength: 16384
+                                type: string
+                              maxItems: 1000
+                              type: array
+                          required:
+                          - token
+                          type: object
+                        maxItems: 1000
+                        type: array
+                      kind:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
                       localAPIEndpoint:
                         description: The address and port of the API server on the host.
                         properties:
@@ -4533,16 +4844,20 @@ spec:
                             description: Whether images are pulled one at a time. The default is true.
                             type: boolean
                           kubeletExtraArgs:
+                            additionalProperties:
+                              enum:
+                              - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                              x-kubernetes-preserve-unknown-fields: true
                             description: Additional flags for the kubelet.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: A command-line flag.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the flag.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the flag.
                                   maxLength: 1048576
                                   type: string
                               required:
@@ -4572,6 +4887,12 @@ spec:
                                   description: The key of the taint.
                                   maxLength: 16384
                                   type: string
+                                timeAdded:
+                                  description: When the taint was added.
+                                  format: date-time
+                                  pattern: >-
+                                    ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                                  type: string
                                 value:
                                   description: The value of the taint.
                                   maxLength: 1048576
@@ -4596,19 +4917,68 @@ spec:
                             type: string
                         type: object
                       skipPhases:
-                        description: "The kubeadm phases to skip: any of preflight, addon, addon/coredns and addon/kube-proxy."
+                        description: >-
+                          The kubeadm phases to skip. Quorate never runs show-join-command, upload-certs
+                          and wait-control-plane.
                         items:
                           enum:
                           - preflight
                           - addon
                           - addon/coredns
                           - addon/kube-proxy
+                          - show-join-command
+                          - upload-certs
+                          - wait-control-plane
                           type: string
                         maxItems: 1000
                         type: array
+                      timeouts:
+                        description: kubeadm's timeouts.
+                        properties:
+                          controlPlaneComponentHealthCheckSeconds:
+                            description: >-
+                              The number of seconds that a component may take to start before the kubelet
+                              restarts it. The default is 240.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                          discoverySeconds:
+                            description: A timeout of kubeadm join, which no host runs.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                          etcdAPICallSeconds:
+                            description: The number of seconds that kubeadm retries a request to etcd.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                          kubeletHealthCheckSeconds:
+                            description: The number of seconds that kubeadm waits for a healthy kubelet.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                          kubernetesAPICallSeconds:
+                            description: The number of seconds that kubeadm retries a request to the Kubernetes API.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                          tlsBootstrapSeconds:
+                            description: A timeout of kubeadm join, which no host runs.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                        type: object
                     type: object
                   joinConfiguration:
-                    description: Ignored, because no host runs kubeadm join.
+                    description: >-
+                      Unused, because no host runs kubeadm join. The condition SpecSupported names
+                      the settings that differ from initConfiguration.
                     maxProperties: 1000
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
@@ -4657,6 +5027,10 @@ spec:
                       type: string
                     maxItems: 1000
                     type: array
+                  useExperimentalRetryJoin:
+                    enum:
+                    - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                    x-kubernetes-preserve-unknown-fields: true
                   users:
                     description: Users to create on the host.
                     items:
@@ -4735,10 +5109,35 @@ spec:
                       type: object
                     maxItems: 1000
                     type: array
+                  verbosity:
+                    description: The level of kubeadm's log.
+                    format: int32
+                    maximum: 2147483647
+                    type: integer
                 type: object
+              machineNaming:
+                description: How new Machines are named.
+                properties:
+                  template:
+                    description: >-
+                      A Go template for the name of a Machine and of its infrastructure machine. It
+                      must have {{ .random }}, and may have {{ .cluster.name }} and {{
+                      .kubeadmControlPlane.name }}. The default is the control plane's name, a hyphen and five random
+                      characters.
+                    maxLength: 256
+                    type: string
+                type: object
+              machineNamingStrategy:
+                enum:
+                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                x-kubernetes-preserve-unknown-fields: true
               machineTemplate:
                 description: The template for the control-plane Machines.
                 properties:
+                  infrastructureRef:
+                    enum:
+                    - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                    x-kubernetes-preserve-unknown-fields: true
                   metadata:
                     description: >-
                       Labels and annotations for each Machine and its infrastructure machine. Changes
@@ -4759,6 +5158,22 @@ spec:
                         maxProperties: 1000
                         type: object
                     type: object
+                  nodeDeletionTimeout:
+                    enum:
+                    - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodeDrainTimeout:
+                    enum:
+                    - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodeVolumeDetachTimeout:
+                    enum:
+                    - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                    x-kubernetes-preserve-unknown-fields: true
+                  readinessGates:
+                    enum:
+                    - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                    x-kubernetes-preserve-unknown-fields: true
                   spec:
                     description: >-
                       Fields for each Machine's spec. A change to infrastructureRef replaces the
@@ -4877,14 +5292,43 @@ spec:
                     required:
                     - infrastructureRef
                     type: object
-                required:
-                - spec
+                  taints:
+                    enum:
+                    - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                    x-kubernetes-preserve-unknown-fields: true
                 type: object
+                x-kubernetes-validations:
+                - message: spec.machineTemplate.spec is required
+                  rule: has(self.spec)
               remediation:
                 description: >-
                   The timeouts after which a failed Machine is replaced. No MachineHealthCheck is
                   required.
                 properties:
+                  maxRetry:
+                    description: >-
+                      How often in a row the replacement of a failed Machine is itself replaced for
+                      failing. After that, the next attempt waits for minHealthyPeriodSeconds. By
+                      default there is no limit.
+                    format: int32
+                    maximum: 2147483647
+                    type: integer
+                  minHealthyPeriodSeconds:
+                    description: >-
+                      The number of seconds after a remediation from which the next one does not
+                      count as a retry. The default is 3600.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    type: integer
+                  retryPeriodSeconds:
+                    description: >-
+                      The least number of seconds between a remediation and its retry. The default is
+                      0.
+                    format: int32
+                    maximum: 2147483647
+                    minimum: 0.0
+                    type: integer
                   startupTimeoutSeconds:
                     description: >-
                       The number of seconds that a new Machine's host may take to appear before the
@@ -4903,6 +5347,10 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
+              remediationStrategy:
+                enum:
+                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                x-kubernetes-preserve-unknown-fields: true
               replicas:
                 default: 1
                 description: >-
@@ -4945,14 +5393,37 @@ spec:
                     minimum: 0.0
                     type: integer
                   strategy:
-                    description: "Rejected if set: KubeadmControlPlane's strategy is spec.rollout.maxSurge here."
-                    maxProperties: 1000
+                    description: The strategy, as a KubeadmControlPlane has it.
+                    properties:
+                      rollingUpdate:
+                        description: Settings for RollingUpdate.
+                        properties:
+                          maxSurge:
+                            description: The same as spec.rollout.maxSurge.
+                            maxLength: 16384
+                            maximum: 9.0
+                            minimum: 0.0
+                            x-kubernetes-int-or-string: true
+                        type: object
+                      type:
+                        description: The kind of rollout. RollingUpdate replaces the Machines.
+                        enum:
+                        - RollingUpdate
+                        type: string
                     type: object
-                    x-kubernetes-preserve-unknown-fields: true
-                    x-kubernetes-validations:
-                    - message: KubeadmControlPlane's strategy is spec.rollout.maxSurge here
-                      rule: "false"
                 type: object
+              rolloutAfter:
+                enum:
+                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                x-kubernetes-preserve-unknown-fields: true
+              rolloutBefore:
+                enum:
+                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                x-kubernetes-preserve-unknown-fields: true
+              rolloutStrategy:
+                enum:
+                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                x-kubernetes-preserve-unknown-fields: true
               version:
                 description: >-
                   The Kubernetes version, v1.31 or later. A change replaces the Machines, and may
@@ -4972,23 +5443,52 @@ spec:
               rule: "!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || self.replicas >= 3"
             - message: spec.replicas must be odd with stacked etcd
               rule: >-
-                self.replicas % 2 == 1 || (has(self.etcd) && has(self.etcd.clusterRef)) ||
-                (has(self.etcd) && has(self.etcd.dedicated)) || (has(self.etcd) &&
-                has(self.etcd.external))
+                self.replicas % 2 == 1 || (has(self.etcd) && has(self.etcd.dedicated)) ||
+                ((has(self.etcd) && has(self.etcd.clusterRef)) || (has(self.etcd) &&
+                has(self.etcd.external)) || (has(self.kubeadmConfigSpec) &&
+                has(self.kubeadmConfigSpec.clusterConfiguration) && has(self.kubeadmConfigSpec.clusterConfiguration.etcd) &&
+                has(self.kubeadmConfigSpec.clusterConfiguration.etcd.external)))
             - message: >-
                 spec.backup is for stacked and dedicated etcd; with spec.etcd.clusterRef, set
                 it on the EtcdadmCluster
-              rule: "!has(self.backup) || !((has(self.etcd) && has(self.etcd.clusterRef)) || (has(self.etcd) && has(self.etcd.external)))"
+              rule: "!has(self.backup) || !((has(self.etcd) && has(self.etcd.clusterRef)) || (has(self.etcd) && has(self.etcd.external)) || (has(self.kubeadmConfigSpec) && has(self.kubeadmConfigSpec.clusterConfiguration) && has(self.kubeadmConfigSpec.clusterConfiguration.etcd) && has(self.kubeadmConfigSpec.clusterConfiguration.etcd.external)))"
             - message: >-
                 spec.etcd cannot be changed to another etcd, which would not have the cluster's
                 data
               rule: >-
-                (has(self.etcd) && has(self.etcd.clusterRef)) == (has(oldSelf.etcd) &&
-                has(oldSelf.etcd.clusterRef)) && (has(self.etcd) && has(self.etcd.dedicated)) ==
-                (has(oldSelf.etcd) && has(oldSelf.etcd.dedicated)) && (has(self.etcd) &&
-                has(self.etcd.external)) == (has(oldSelf.etcd) && has(oldSelf.etcd.external)) &&
-                (!(has(self.etcd) && has(self.etcd.clusterRef)) || self.etcd.clusterRef ==
-                oldSelf.etcd.clusterRef)
+                ((has(self.etcd) && has(self.etcd.clusterRef)) || (has(self.etcd) &&
+                has(self.etcd.external)) || (has(self.kubeadmConfigSpec) &&
+                has(self.kubeadmConfigSpec.clusterConfiguration) && has(self.kubeadmConfigSpec.clusterConfiguration.etcd) &&
+                has(self.kubeadmConfigSpec.clusterConfiguration.etcd.external))) ==
+                ((has(oldSelf.etcd) && has(oldSelf.etcd.clusterRef)) || (has(oldSelf.etcd) &&
+                has(oldSelf.etcd.external)) || (has(oldSelf.kubeadmConfigSpec) &&
+                has(oldSelf.kubeadmConfigSpec.clusterConfiguration) && has(oldSelf.kubeadmConfigSpec.clusterConfiguration.etcd) &&
+                has(oldSelf.kubeadmConfigSpec.clusterConfiguration.etcd.external))) &&
+                !((has(oldSelf.etcd) && has(oldSelf.etcd.external)) && (has(self.etcd) &&
+                has(self.etcd.clusterRef))) && !((has(oldSelf.etcd) && has(oldSelf.etcd.clusterRef)) &&
+                (has(self.etcd) && has(self.etcd.external))) && !((has(oldSelf.etcd) &&
+                has(oldSelf.etcd.clusterRef)) && (has(self.etcd) && has(self.etcd.clusterRef)) &&
+                self.etcd.clusterRef != oldSelf.etcd.clusterRef)
+            - message: >-
+                spec.rollout.strategy.rollingUpdate.maxSurge disagrees with
+                spec.rollout.maxSurge
+              rule: "!(has(self.rollout) && has(self.rollout.strategy) && has(self.rollout.strategy.rollingUpdate) && has(self.rollout.strategy.rollingUpdate.maxSurge)) || !(has(self.rollout) && has(self.rollout.maxSurge)) || type(self.rollout.strategy.rollingUpdate.maxSurge) != int || self.rollout.strategy.rollingUpdate.maxSurge == self.rollout.maxSurge"
+            - message: >-
+                spec.kubeadmConfigSpec.clusterConfiguration.dns.imageRepository disagrees with
+                spec.addons.coreDNS.imageRepository
+              rule: "!(has(self.kubeadmConfigSpec) && has(self.kubeadmConfigSpec.clusterConfiguration) && has(self.kubeadmConfigSpec.clusterConfiguration.dns) && has(self.kubeadmConfigSpec.clusterConfiguration.dns.imageRepository)) || !(has(self.addons) && has(self.addons.coreDNS) && has(self.addons.coreDNS.imageRepository)) || self.kubeadmConfigSpec.clusterConfiguration.dns.imageRepository == self.addons.coreDNS.imageRepository"
+            - message: >-
+                spec.kubeadmConfigSpec.clusterConfiguration.dns.imageTag disagrees with
+                spec.addons.coreDNS.imageTag
+              rule: "!(has(self.kubeadmConfigSpec) && has(self.kubeadmConfigSpec.clusterConfiguration) && has(self.kubeadmConfigSpec.clusterConfiguration.dns) && has(self.kubeadmConfigSpec.clusterConfiguration.dns.imageTag)) || !(has(self.addons) && has(self.addons.coreDNS) && has(self.addons.coreDNS.imageTag)) || self.kubeadmConfigSpec.clusterConfiguration.dns.imageTag == self.addons.coreDNS.imageTag"
+            - message: >-
+                spec.kubeadmConfigSpec.clusterConfiguration.etcd.external disagrees with
+                spec.etcd.stacked
+              rule: "!(has(self.kubeadmConfigSpec) && has(self.kubeadmConfigSpec.clusterConfiguration) && has(self.kubeadmConfigSpec.clusterConfiguration.etcd) && has(self.kubeadmConfigSpec.clusterConfiguration.etcd.external)) || !(has(self.etcd) && has(self.etcd.stacked)) || false"
+            - message: >-
+                spec.kubeadmConfigSpec.clusterConfiguration.etcd.external disagrees with
+                spec.etcd.dedicated
+              rule: "!(has(self.kubeadmConfigSpec) && has(self.kubeadmConfigSpec.clusterConfiguration) && has(self.kubeadmConfigSpec.clusterConfiguration.etcd) && has(self.kubeadmConfigSpec.clusterConfiguration.etcd.external)) || !(has(self.etcd) && has(self.etcd.dedicated)) || false"
           status:
             description: The observed state of the QuorateControlPlane.
             properties:
@@ -5426,7 +5926,7 @@ spec:
                         - store
                         type: object
                       etcd:
-                        description: "The etcd topology: at most one of stacked, dedicated, clusterRef and external. The default is stacked. The topology cannot be changed after creation."
+                        description: "The etcd topology: at most one of stacked, dedicated, clusterRef and external. The default is stacked. Only stacked and dedicated can be changed, each to the other, which moves the members while the API serves."
                         maxProperties: 1
                         properties:
                           clusterRef:
@@ -5667,6 +6167,14 @@ spec:
                                         content:
                                           description: The content of the file. Jinja is expanded.
                                           maxLength: 1048576
+                                          type: string
+                                        contentFormat:
+                                          description: >-
+                                            Template makes the content of a control plane's file a Go template, which may
+                                            have {{ .controlPlane.version }} and quoted text. The default is Raw.
+                                          enum:
+                                          - Raw
+                                          - Template
                                           type: string
                                         contentFrom:
                                           description: >-
@@ -6175,18 +6683,22 @@ spec:
                                     maxItems: 1000
                                     type: array
                                   extraArgs:
+                                    additionalProperties:
+                                      enum:
+                                      - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                      x-kubernetes-preserve-unknown-fields: true
                                     description: >-
                                       Additional flags for the component. A flag listed here overrides kubeadm's
                                       value.
                                     items:
-                                      description: A command-line flag or an environment variable.
+                                      description: A command-line flag.
                                       properties:
                                         name:
-                                          description: The name of the flag or variable.
+                                          description: The name of the flag.
                                           maxLength: 16384
                                           type: string
                                         value:
-                                          description: The value of the flag or variable.
+                                          description: The value of the flag.
                                           maxLength: 1048576
                                           type: string
                                       required:
@@ -6197,16 +6709,21 @@ spec:
                                   extraEnvs:
                                     description: Additional environment variables for the component.
                                     items:
-                                      description: A command-line flag or an environment variable.
+                                      description: An environment variable.
                                       properties:
                                         name:
-                                          description: The name of the flag or variable.
+                                          description: The name of the variable.
                                           maxLength: 16384
                                           type: string
                                         value:
-                                          description: The value of the flag or variable.
+                                          description: The value of the variable.
                                           maxLength: 1048576
                                           type: string
+                                        valueFrom:
+                                          description: The source of the value, as in a container's env.
+                                          maxProperties: 1000
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                       required:
                                       - name
                                       type: object
@@ -6243,29 +6760,66 @@ spec:
                                       type: object
                                     maxItems: 1000
                                     type: array
+                                  timeoutForControlPlane:
+                                    enum:
+                                    - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                    x-kubernetes-preserve-unknown-fields: true
                                 type: object
+                              apiVersion:
+                                enum:
+                                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                x-kubernetes-preserve-unknown-fields: true
+                              caCertificateValidityPeriodDays:
+                                description: >-
+                                  The lifetime of the CAs that the control plane creates, in days. The default is
+                                  3650. A change replaces no Machine and no CA.
+                                format: int32
+                                maximum: 36500.0
+                                minimum: 1.0
+                                type: integer
                               certificateValidityPeriodDays:
                                 description: The lifetime of a host's certificates, in days. The default is 365.
                                 format: int32
                                 maximum: 1095.0
                                 minimum: 1.0
                                 type: integer
+                              certificatesDir:
+                                description: >-
+                                  The directory of the components' certificates and keys. The default is
+                                  /etc/kubernetes/pki.
+                                maxLength: 16384
+                                type: string
+                              clusterName:
+                                enum:
+                                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                x-kubernetes-preserve-unknown-fields: true
+                              controlPlaneEndpoint:
+                                description: >-
+                                  The host, with a port if needed, at which the cluster's own hosts and workers
+                                  reach the API. The default is the Cluster's endpoint, which the management cluster
+                                  uses in any case.
+                                maxLength: 16384
+                                type: string
                               controllerManager:
                                 description: Settings for kube-controller-manager.
                                 properties:
                                   extraArgs:
+                                    additionalProperties:
+                                      enum:
+                                      - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                      x-kubernetes-preserve-unknown-fields: true
                                     description: >-
                                       Additional flags for the component. A flag listed here overrides kubeadm's
                                       value.
                                     items:
-                                      description: A command-line flag or an environment variable.
+                                      description: A command-line flag.
                                       properties:
                                         name:
-                                          description: The name of the flag or variable.
+                                          description: The name of the flag.
                                           maxLength: 16384
                                           type: string
                                         value:
-                                          description: The value of the flag or variable.
+                                          description: The value of the flag.
                                           maxLength: 1048576
                                           type: string
                                       required:
@@ -6276,16 +6830,21 @@ spec:
                                   extraEnvs:
                                     description: Additional environment variables for the component.
                                     items:
-                                      description: A command-line flag or an environment variable.
+                                      description: An environment variable.
                                       properties:
                                         name:
-                                          description: The name of the flag or variable.
+                                          description: The name of the variable.
                                           maxLength: 16384
                                           type: string
                                         value:
-                                          description: The value of the flag or variable.
+                                          description: The value of the variable.
                                           maxLength: 1048576
                                           type: string
+                                        valueFrom:
+                                          description: The source of the value, as in a container's env.
+                                          maxProperties: 1000
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                       required:
                                       - name
                                       type: object
@@ -6324,13 +6883,17 @@ spec:
                                     type: array
                                 type: object
                               dns:
-                                description: "Rejected if set: KubeadmControlPlane's dns is spec.addons.coreDNS here."
-                                maxProperties: 1000
+                                description: CoreDNS's image, as in spec.addons.coreDNS. A change replaces no Machine.
+                                properties:
+                                  imageRepository:
+                                    description: The same as spec.addons.coreDNS.imageRepository.
+                                    maxLength: 16384
+                                    type: string
+                                  imageTag:
+                                    description: The same as spec.addons.coreDNS.imageTag.
+                                    maxLength: 16384
+                                    type: string
                                 type: object
-                                x-kubernetes-preserve-unknown-fields: true
-                                x-kubernetes-validations:
-                                - message: KubeadmControlPlane's dns is spec.addons.coreDNS here
-                                  rule: "false"
                               encryptionAlgorithm:
                                 description: The key algorithm for a host's certificates. The default is RSA-2048.
                                 enum:
@@ -6341,13 +6904,111 @@ spec:
                                 - RSA-4096
                                 type: string
                               etcd:
-                                description: "Rejected if set: KubeadmControlPlane's etcd is spec.etcd here."
-                                maxProperties: 1000
+                                description: >-
+                                  etcd's settings, as a KubeadmControlPlane has them. What spec.etcd says too
+                                  must agree.
+                                properties:
+                                  external:
+                                    description: "An etcd on other hosts: the Cluster's EtcdadmCluster if it has one, and otherwise as in spec.etcd.external."
+                                    properties:
+                                      caFile:
+                                        description: A path at which hosts get a copy of etcd's CA certificate.
+                                        maxLength: 16384
+                                        type: string
+                                      certFile:
+                                        description: A path at which hosts get a copy of the API server's client certificate.
+                                        maxLength: 16384
+                                        type: string
+                                      endpoints:
+                                        description: The client URLs of the members. They are ignored for an EtcdadmCluster.
+                                        items:
+                                          maxLength: 16384
+                                          type: string
+                                        maxItems: 50
+                                        type: array
+                                      keyFile:
+                                        description: A path at which hosts get a copy of that certificate's key.
+                                        maxLength: 16384
+                                        type: string
+                                    type: object
+                                  local:
+                                    description: Settings for stacked etcd.
+                                    properties:
+                                      dataDir:
+                                        description: The directory of etcd's data. The default is /var/lib/etcd.
+                                        maxLength: 16384
+                                        type: string
+                                      extraArgs:
+                                        additionalProperties:
+                                          enum:
+                                          - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        description: >-
+                                          The same as spec.etcd.stacked.extraArgs. It may also have quota-backend-bytes
+                                          and cipher-suites.
+                                        items:
+                                          description: A command-line flag.
+                                          properties:
+                                            name:
+                                              description: The name of the flag.
+                                              maxLength: 16384
+                                              type: string
+                                            value:
+                                              description: The value of the flag.
+                                              maxLength: 1048576
+                                              type: string
+                                          required:
+                                          - name
+                                          type: object
+                                        maxItems: 1000
+                                        type: array
+                                      extraEnvs:
+                                        description: Additional environment variables for etcd, without valueFrom.
+                                        items:
+                                          description: An environment variable.
+                                          properties:
+                                            name:
+                                              description: The name of the variable.
+                                              maxLength: 16384
+                                              type: string
+                                            value:
+                                              description: The value of the variable.
+                                              maxLength: 1048576
+                                              type: string
+                                            valueFrom:
+                                              description: The source of the value, as in a container's env.
+                                              maxProperties: 1000
+                                              type: object
+                                              x-kubernetes-preserve-unknown-fields: true
+                                          required:
+                                          - name
+                                          type: object
+                                        maxItems: 1000
+                                        type: array
+                                      imageRepository:
+                                        description: The same as spec.etcd.stacked.imageRepository.
+                                        maxLength: 16384
+                                        type: string
+                                      imageTag:
+                                        description: The tag of etcd's image, such as 3.5.24-0. It sets the etcd version.
+                                        maxLength: 16384
+                                        type: string
+                                      peerCertSANs:
+                                        description: Additional DNS names and IP addresses for a member's peer certificate.
+                                        items:
+                                          maxLength: 16384
+                                          type: string
+                                        maxItems: 1000
+                                        type: array
+                                      serverCertSANs:
+                                        description: Additional DNS names and IP addresses for a member's server certificate.
+                                        items:
+                                          maxLength: 16384
+                                          type: string
+                                        maxItems: 1000
+                                        type: array
+                                    type: object
                                 type: object
-                                x-kubernetes-preserve-unknown-fields: true
-                                x-kubernetes-validations:
-                                - message: KubeadmControlPlane's etcd is spec.etcd here
-                                  rule: "false"
                               featureGates:
                                 additionalProperties:
                                   type: boolean
@@ -6362,22 +7023,38 @@ spec:
                                   registry.k8s.io.
                                 maxLength: 16384
                                 type: string
+                              kind:
+                                enum:
+                                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                x-kubernetes-preserve-unknown-fields: true
+                              kubernetesVersion:
+                                enum:
+                                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                x-kubernetes-preserve-unknown-fields: true
+                              networking:
+                                enum:
+                                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                x-kubernetes-preserve-unknown-fields: true
                               scheduler:
                                 description: Settings for kube-scheduler.
                                 properties:
                                   extraArgs:
+                                    additionalProperties:
+                                      enum:
+                                      - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                      x-kubernetes-preserve-unknown-fields: true
                                     description: >-
                                       Additional flags for the component. A flag listed here overrides kubeadm's
                                       value.
                                     items:
-                                      description: A command-line flag or an environment variable.
+                                      description: A command-line flag.
                                       properties:
                                         name:
-                                          description: The name of the flag or variable.
+                                          description: The name of the flag.
                                           maxLength: 16384
                                           type: string
                                         value:
-                                          description: The value of the flag or variable.
+                                          description: The value of the flag.
                                           maxLength: 1048576
                                           type: string
                                       required:
@@ -6388,16 +7065,21 @@ spec:
                                   extraEnvs:
                                     description: Additional environment variables for the component.
                                     items:
-                                      description: A command-line flag or an environment variable.
+                                      description: An environment variable.
                                       properties:
                                         name:
-                                          description: The name of the flag or variable.
+                                          description: The name of the variable.
                                           maxLength: 16384
                                           type: string
                                         value:
-                                          description: The value of the flag or variable.
+                                          description: The value of the variable.
                                           maxLength: 1048576
                                           type: string
+                                        valueFrom:
+                                          description: The source of the value, as in a container's env.
+                                          maxProperties: 1000
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
                                       required:
                                       - name
                                       type: object
@@ -6491,6 +7173,26 @@ spec:
                                       description: The device path of the disk.
                                       maxLength: 16384
                                       type: string
+                                    diskLayout:
+                                      description: The partitions to create, instead of layout.
+                                      items:
+                                        description: One partition of a disk.
+                                        properties:
+                                          partitionType:
+                                            description: "The type of the partition: Linux, LinuxSwap, LinuxRAID, LVM, Fat32, NTFS, LinuxExtended or a GUID. The default is Linux."
+                                            maxLength: 16384
+                                            type: string
+                                          percentage:
+                                            description: The partition's share of the disk.
+                                            format: int32
+                                            maximum: 100.0
+                                            minimum: 1.0
+                                            type: integer
+                                        required:
+                                        - percentage
+                                        type: object
+                                      maxItems: 1000
+                                      type: array
                                     layout:
                                       description: >-
                                         Whether to create one partition that spans the disk. If false, no partition is
@@ -6507,7 +7209,6 @@ spec:
                                       type: string
                                   required:
                                   - device
-                                  - layout
                                   type: object
                                 maxItems: 1000
                                 type: array
@@ -6523,6 +7224,14 @@ spec:
                                 content:
                                   description: The content of the file. Jinja is expanded.
                                   maxLength: 1048576
+                                  type: string
+                                contentFormat:
+                                  description: >-
+                                    Template makes the content of a control plane's file a Go template, which may
+                                    have {{ .controlPlane.version }} and quoted text. The default is Raw.
+                                  enum:
+                                  - Raw
+                                  - Template
                                   type: string
                                 contentFrom:
                                   description: >-
@@ -6575,12 +7284,82 @@ spec:
                             type: array
                           format:
                             description: The format of the bootstrap data. Only cloud-config is supported.
-                            enum:
-                            - cloud-config
+                            maxLength: 64
                             type: string
+                            x-kubernetes-validations:
+                            - message: format must be cloud-config; Ignition is not supported
+                              rule: self == 'cloud-config'
+                          ignition:
+                            description: "Rejected if set: Ignition is not supported."
+                            maxProperties: 1000
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                            x-kubernetes-validations:
+                            - message: Ignition is not supported; hosts need cloud-init
+                              rule: "false"
                           initConfiguration:
                             description: Host-level kubeadm settings. They apply to every host, not only the first.
                             properties:
+                              apiVersion:
+                                enum:
+                                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                x-kubernetes-preserve-unknown-fields: true
+                              bootstrapTokens:
+                                description: >-
+                                  Bootstrap tokens to create in a new cluster. Cluster API creates those that
+                                  workers join with.
+                                items:
+                                  description: A bootstrap token.
+                                  properties:
+                                    description:
+                                      description: What the token is for.
+                                      maxLength: 16384
+                                      type: string
+                                    expires:
+                                      description: When the token expires, instead of ttlSeconds.
+                                      format: date-time
+                                      pattern: >-
+                                        ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                                      type: string
+                                    groups:
+                                      description: Additional groups that the token authenticates as.
+                                      items:
+                                        maxLength: 16384
+                                        type: string
+                                      maxItems: 1000
+                                      type: array
+                                    token:
+                                      description: "The token: six and sixteen lower-case letters or digits, joined by a full stop."
+                                      maxLength: 16384
+                                      type: string
+                                    ttl:
+                                      enum:
+                                      - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    ttlSeconds:
+                                      description: The token's lifetime in seconds. The default is a day, and 0 means for ever.
+                                      format: int32
+                                      maximum: 2147483647
+                                      minimum: 0.0
+                                      type: integer
+                                    usages:
+                                      description: >-
+                                        The ways in which the token may be used. The default is signing and
+                                        authentication.
+                                      items:
+                                        maxLength: 16384
+                                        type: string
+                                      maxItems: 1000
+                                      type: array
+                                  required:
+                                  - token
+                                  type: object
+                                maxItems: 1000
+                                type: array
+                              kind:
+                                enum:
+                                - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                x-kubernetes-preserve-unknown-fields: true
                               localAPIEndpoint:
                                 description: The address and port of the API server on the host.
                                 properties:
@@ -6624,16 +7403,20 @@ spec:
                                     description: Whether images are pulled one at a time. The default is true.
                                     type: boolean
                                   kubeletExtraArgs:
+                                    additionalProperties:
+                                      enum:
+                                      - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                                      x-kubernetes-preserve-unknown-fields: true
                                     description: Additional flags for the kubelet.
                                     items:
-                                      description: A command-line flag or an environment variable.
+                                      description: A command-line flag.
                                       properties:
                                         name:
-                                          description: The name of the flag or variable.
+                                          description: The name of the flag.
                                           maxLength: 16384
                                           type: string
                                         value:
-                                          description: The value of the flag or variable.
+                                          description: The value of the flag.
                                           maxLength: 1048576
                                           type: string
                                       required:
@@ -6663,6 +7446,12 @@ spec:
                                           description: The key of the taint.
                                           maxLength: 16384
                                           type: string
+                                        timeAdded:
+                                          description: When the taint was added.
+                                          format: date-time
+                                          pattern: >-
+                                            ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                                          type: string
                                         value:
                                           description: The value of the taint.
                                           maxLength: 1048576
@@ -6687,19 +7476,68 @@ spec:
                                     type: string
                                 type: object
                               skipPhases:
-                                description: "The kubeadm phases to skip: any of preflight, addon, addon/coredns and addon/kube-proxy."
+                                description: >-
+                                  The kubeadm phases to skip. Quorate never runs show-join-command, upload-certs
+                                  and wait-control-plane.
                                 items:
                                   enum:
                                   - preflight
                                   - addon
                                   - addon/coredns
                                   - addon/kube-proxy
+                                  - show-join-command
+                                  - upload-certs
+                                  - wait-control-plane
                                   type: string
                                 maxItems: 1000
                                 type: array
+                              timeouts:
+                                description: kubeadm's timeouts.
+                                properties:
+                                  controlPlaneComponentHealthCheckSeconds:
+                                    description: >-
+                                      The number of seconds that a component may take to start before the kubelet
+                                      restarts it. The default is 240.
+                                    format: int32
+                                    maximum: 2147483647
+                                    minimum: 0.0
+                                    type: integer
+                                  discoverySeconds:
+                                    description: A timeout of kubeadm join, which no host runs.
+                                    format: int32
+                                    maximum: 2147483647
+                                    minimum: 0.0
+                                    type: integer
+                                  etcdAPICallSeconds:
+                                    description: The number of seconds that kubeadm retries a request to etcd.
+                                    format: int32
+                                    maximum: 2147483647
+                                    minimum: 0.0
+                                    type: integer
+                                  kubeletHealthCheckSeconds:
+                                    description: The number of seconds that kubeadm waits for a healthy kubelet.
+                                    format: int32
+                                    maximum: 2147483647
+                                    minimum: 0.0
+                                    type: integer
+                                  kubernetesAPICallSeconds:
+                                    description: The number of seconds that kubeadm retries a request to the Kubernetes API.
+                                    format: int32
+                                    maximum: 2147483647
+                                    minimum: 0.0
+                                    type: integer
+                                  tlsBootstrapSeconds:
+                                    description: A timeout of kubeadm join, which no host runs.
+                                    format: int32
+                                    maximum: 2147483647
+                                    minimum: 0.0
+                                    type: integer
+                                type: object
                             type: object
                           joinConfiguration:
-                            description: Ignored, because no host runs kubeadm join.
+                            description: >-
+                              Unused, because no host runs kubeadm join. The condition SpecSupported names
+                              the settings that differ from initConfiguration.
                             maxProperties: 1000
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
@@ -6748,6 +7586,10 @@ spec:
                               type: string
                             maxItems: 1000
                             type: array
+                          useExperimentalRetryJoin:
+                            enum:
+                            - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                            x-kubernetes-preserve-unknown-fields: true
                           users:
                             description: Users to create on the host.
                             items:
@@ -6826,10 +7668,35 @@ spec:
                               type: object
                             maxItems: 1000
                             type: array
+                          verbosity:
+                            description: The level of kubeadm's log.
+                            format: int32
+                            maximum: 2147483647
+                            type: integer
                         type: object
+                      machineNaming:
+                        description: How new Machines are named.
+                        properties:
+                          template:
+                            description: >-
+                              A Go template for the name of a Machine and of its infrastructure machine. It
+                              must have {{ .random }}, and may have {{ .cluster.name }} and {{
+                              .kubeadmControlPlane.name }}. The default is the control plane's name, a hyphen and five random
+                              characters.
+                            maxLength: 256
+                            type: string
+                        type: object
+                      machineNamingStrategy:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
                       machineTemplate:
                         description: The template for the control-plane Machines.
                         properties:
+                          infrastructureRef:
+                            enum:
+                            - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                            x-kubernetes-preserve-unknown-fields: true
                           metadata:
                             description: >-
                               Labels and annotations for each Machine and its infrastructure machine. Changes
@@ -6850,6 +7717,22 @@ spec:
                                 maxProperties: 1000
                                 type: object
                             type: object
+                          nodeDeletionTimeout:
+                            enum:
+                            - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeDrainTimeout:
+                            enum:
+                            - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                            x-kubernetes-preserve-unknown-fields: true
+                          nodeVolumeDetachTimeout:
+                            enum:
+                            - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                            x-kubernetes-preserve-unknown-fields: true
+                          readinessGates:
+                            enum:
+                            - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                            x-kubernetes-preserve-unknown-fields: true
                           spec:
                             description: >-
                               Fields for each Machine's spec. A change to infrastructureRef replaces the
@@ -6944,12 +7827,40 @@ spec:
                                 - effect
                                 x-kubernetes-list-type: map
                             type: object
+                          taints:
+                            enum:
+                            - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                            x-kubernetes-preserve-unknown-fields: true
                         type: object
                       remediation:
                         description: >-
                           The timeouts after which a failed Machine is replaced. No MachineHealthCheck is
                           required.
                         properties:
+                          maxRetry:
+                            description: >-
+                              How often in a row the replacement of a failed Machine is itself replaced for
+                              failing. After that, the next attempt waits for minHealthyPeriodSeconds. By
+                              default there is no limit.
+                            format: int32
+                            maximum: 2147483647
+                            type: integer
+                          minHealthyPeriodSeconds:
+                            description: >-
+                              The number of seconds after a remediation from which the next one does not
+                              count as a retry. The default is 3600.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
+                          retryPeriodSeconds:
+                            description: >-
+                              The least number of seconds between a remediation and its retry. The default is
+                              0.
+                            format: int32
+                            maximum: 2147483647
+                            minimum: 0.0
+                            type: integer
                           startupTimeoutSeconds:
                             description: >-
                               The number of seconds that a new Machine's host may take to appear before the
@@ -6968,6 +7879,10 @@ spec:
                             minimum: 0.0
                             type: integer
                         type: object
+                      remediationStrategy:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
                       rollout:
                         description: Settings for rolling out new Machines.
                         properties:
@@ -7001,14 +7916,37 @@ spec:
                             minimum: 0.0
                             type: integer
                           strategy:
-                            description: "Rejected if set: KubeadmControlPlane's strategy is spec.rollout.maxSurge here."
-                            maxProperties: 1000
+                            description: The strategy, as a KubeadmControlPlane has it.
+                            properties:
+                              rollingUpdate:
+                                description: Settings for RollingUpdate.
+                                properties:
+                                  maxSurge:
+                                    description: The same as spec.rollout.maxSurge.
+                                    maxLength: 16384
+                                    maximum: 9.0
+                                    minimum: 0.0
+                                    x-kubernetes-int-or-string: true
+                                type: object
+                              type:
+                                description: The kind of rollout. RollingUpdate replaces the Machines.
+                                enum:
+                                - RollingUpdate
+                                type: string
                             type: object
-                            x-kubernetes-preserve-unknown-fields: true
-                            x-kubernetes-validations:
-                            - message: KubeadmControlPlane's strategy is spec.rollout.maxSurge here
-                              rule: "false"
                         type: object
+                      rolloutAfter:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
+                      rolloutBefore:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
+                      rolloutStrategy:
+                        enum:
+                        - "none, since this is KubeadmControlPlane v1beta1: run quorate convert -f FILE"
+                        x-kubernetes-preserve-unknown-fields: true
                     type: object
                 type: object
             type: object
@@ -7707,14 +8645,14 @@ spec:
                       Additional flags for the component. A flag listed here overrides Quorate's
                       value.
                     items:
-                      description: A command-line flag or an environment variable.
+                      description: A command-line flag.
                       properties:
                         name:
-                          description: The name of the flag or variable.
+                          description: The name of the flag.
                           maxLength: 16384
                           type: string
                         value:
-                          description: The value of the flag or variable.
+                          description: The value of the flag.
                           maxLength: 1048576
                           type: string
                       required:
@@ -8012,14 +8950,14 @@ spec:
                       Additional flags for the component. A flag listed here overrides Quorate's
                       value.
                     items:
-                      description: A command-line flag or an environment variable.
+                      description: A command-line flag.
                       properties:
                         name:
-                          description: The name of the flag or variable.
+                          description: The name of the flag.
                           maxLength: 16384
                           type: string
                         value:
-                          description: The value of the flag or variable.
+                          description: The value of the flag.
                           maxLength: 1048576
                           type: string
                       required:
@@ -8378,14 +9316,14 @@ spec:
                           Additional flags for the component. A flag listed here overrides Quorate's
                           value.
                         items:
-                          description: A command-line flag or an environment variable.
+                          description: A command-line flag.
                           properties:
                             name:
-                              description: The name of the flag or variable.
+                              description: The name of the flag.
                               maxLength: 16384
                               type: string
                             value:
-                              description: The value of the flag or variable.
+                              description: The value of the flag.
                               maxLength: 1048576
                               type: string
                           required:
@@ -8500,14 +9438,14 @@ spec:
                           Additional flags for the component. A flag listed here overrides Quorate's
                           value.
                         items:
-                          description: A command-line flag or an environment variable.
+                          description: A command-line flag.
                           properties:
                             name:
-                              description: The name of the flag or variable.
+                              description: The name of the flag.
                               maxLength: 16384
                               type: string
                             value:
-                              description: The value of the flag or variable.
+                              description: The value of the flag.
                               maxLength: 1048576
                               type: string
                           required:
@@ -8655,14 +9593,14 @@ spec:
                           Additional flags for the component. A flag listed here overrides Quorate's
                           value.
                         items:
-                          description: A command-line flag or an environment variable.
+                          description: A command-line flag.
                           properties:
                             name:
-                              description: The name of the flag or variable.
+                              description: The name of the flag.
                               maxLength: 16384
                               type: string
                             value:
-                              description: The value of the flag or variable.
+                              description: The value of the flag.
                               maxLength: 1048576
                               type: string
                           required:
@@ -8783,14 +9721,14 @@ spec:
                           Additional flags for the component. A flag listed here overrides Quorate's
                           value.
                         items:
-                          description: A command-line flag or an environment variable.
+                          description: A command-line flag.
                           properties:
                             name:
-                              description: The name of the flag or variable.
+                              description: The name of the flag.
                               maxLength: 16384
                               type: string
                             value:
-                              description: The value of the flag or variable.
+                              description: The value of the flag.
                               maxLength: 1048576
                               type: string
                           required:
@@ -8909,14 +9847,14 @@ spec:
                           Additional flags for the component. A flag listed here overrides Quorate's
                           value.
                         items:
-                          description: A command-line flag or an environment variable.
+                          description: A command-line flag.
                           properties:
                             name:
-                              description: The name of the flag or variable.
+                              description: The name of the flag.
                               maxLength: 16384
                               type: string
                             value:
-                              description: The value of the flag or variable.
+                              description: The value of the flag.
                               maxLength: 1048576
                               type: string
                           required:
@@ -9155,14 +10093,14 @@ spec:
                       Additional flags for the component. A flag listed here overrides Quorate's
                       value.
                     items:
-                      description: A command-line flag or an environment variable.
+                      description: A command-line flag.
                       properties:
                         name:
-                          description: The name of the flag or variable.
+                          description: The name of the flag.
                           maxLength: 16384
                           type: string
                         value:
-                          description: The value of the flag or variable.
+                          description: The value of the flag.
                           maxLength: 1048576
                           type: string
                       required:
@@ -9598,14 +10536,14 @@ spec:
                               Additional flags for the component. A flag listed here overrides Quorate's
                               value.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: A command-line flag.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the flag.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the flag.
                                   maxLength: 1048576
                                   type: string
                               required:
@@ -9878,14 +10816,14 @@ spec:
                               Additional flags for the component. A flag listed here overrides Quorate's
                               value.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: A command-line flag.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the flag.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the flag.
                                   maxLength: 1048576
                                   type: string
                               required:
@@ -10244,14 +11182,14 @@ spec:
                                   Additional flags for the component. A flag listed here overrides Quorate's
                                   value.
                                 items:
-                                  description: A command-line flag or an environment variable.
+                                  description: A command-line flag.
                                   properties:
                                     name:
-                                      description: The name of the flag or variable.
+                                      description: The name of the flag.
                                       maxLength: 16384
                                       type: string
                                     value:
-                                      description: The value of the flag or variable.
+                                      description: The value of the flag.
                                       maxLength: 1048576
                                       type: string
                                   required:
@@ -10366,14 +11304,14 @@ spec:
                                   Additional flags for the component. A flag listed here overrides Quorate's
                                   value.
                                 items:
-                                  description: A command-line flag or an environment variable.
+                                  description: A command-line flag.
                                   properties:
                                     name:
-                                      description: The name of the flag or variable.
+                                      description: The name of the flag.
                                       maxLength: 16384
                                       type: string
                                     value:
-                                      description: The value of the flag or variable.
+                                      description: The value of the flag.
                                       maxLength: 1048576
                                       type: string
                                   required:
@@ -10521,14 +11459,14 @@ spec:
                                   Additional flags for the component. A flag listed here overrides Quorate's
                                   value.
                                 items:
-                                  description: A command-line flag or an environment variable.
+                                  description: A command-line flag.
                                   properties:
                                     name:
-                                      description: The name of the flag or variable.
+                                      description: The name of the flag.
                                       maxLength: 16384
                                       type: string
                                     value:
-                                      description: The value of the flag or variable.
+                                      description: The value of the flag.
                                       maxLength: 1048576
                                       type: string
                                   required:
@@ -10649,14 +11587,14 @@ spec:
                                   Additional flags for the component. A flag listed here overrides Quorate's
                                   value.
                                 items:
-                                  description: A command-line flag or an environment variable.
+                                  description: A command-line flag.
                                   properties:
                                     name:
-                                      description: The name of the flag or variable.
+                                      description: The name of the flag.
                                       maxLength: 16384
                                       type: string
                                     value:
-                                      description: The value of the flag or variable.
+                                      description: The value of the flag.
                                       maxLength: 1048576
                                       type: string
                                   required:
@@ -10775,14 +11713,14 @@ spec:
                                   Additional flags for the component. A flag listed here overrides Quorate's
                                   value.
                                 items:
-                                  description: A command-line flag or an environment variable.
+                                  description: A command-line flag.
                                   properties:
                                     name:
-                                      description: The name of the flag or variable.
+                                      description: The name of the flag.
                                       maxLength: 16384
                                       type: string
                                     value:
-                                      description: The value of the flag or variable.
+                                      description: The value of the flag.
                                       maxLength: 1048576
                                       type: string
                                   required:
@@ -11012,14 +11950,14 @@ spec:
                               Additional flags for the component. A flag listed here overrides Quorate's
                               value.
                             items:
-                              description: A command-line flag or an environment variable.
+                              description: A command-line flag.
                               properties:
                                 name:
-                                  description: The name of the flag or variable.
+                                  description: The name of the flag.
                                   maxLength: 16384
                                   type: string
                                 value:
-                                  description: The value of the flag or variable.
+                                  description: The value of the flag.
                                   maxLength: 1048576
                                   type: string
                               required:

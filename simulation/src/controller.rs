@@ -266,8 +266,8 @@ impl Controller {
         if world.sabotage == Some(Sabotage::Oversleep) && delay > Some(0) {
             delay = Some(RESYNC);
         }
-        // A controller whose object has gone with the Cluster asks for no pass. More of them show that it stays idle.
-        if world.is_cluster_deleted() {
+        // A controller whose object has gone, with the Cluster or with a move of etcd, asks for no pass. More of them show that it stays idle.
+        if world.is_cluster_deleted() || world.desired.moves {
             delay = delay.or(Some(RESYNC));
         }
         self.pass_due = delay.map_or(Time::MAX, |delay| self.requeue_time(world, &pass, delay));

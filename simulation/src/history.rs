@@ -23,18 +23,22 @@ pub fn draw(seed: u64, traced: bool) -> World {
     let mut world = initial_state.world();
     world.trace = traced.then(Vec::new);
     trace!(world, "{initial_state:?}");
+    world.desired.moves = initial_state.can_move() && random.one_in(3);
     let surge = random.of([0, 1, 1, 2, 3]);
     if initial_state.subject != Subject::Pods {
         world.edit_spec(|desired| desired.surge = surge);
     }
-    if initial_state.subject == Subject::Stacked && seed % 5 < 2 {
+    if initial_state.subject == Subject::Stacked && seed % 5 < 2 && !world.desired.moves {
         trace!(world, "the hosts are private");
         world.network.is_private = true;
     }
     world.status_via_json = random.one_in(16);
     world.link.flakiness = random.of([0, 0, 0, 30]);
 
-    let faults = draw_faults(seed, initial_state, &mut random);
+    let mut faults = draw_faults(seed, initial_state, &mut random);
+    if world.desired.moves {
+        add_moves(&mut faults, &mut random);
+    }
     world.random = random;
     world.play(faults);
     world
@@ -63,6 +67,17 @@ fn draw_faults(seed: u64, initial_state: InitialState, random: &mut Random) -> V
         Fault::Nothing,
     ));
     faults
+}
+
+/// Begins a history with a move of etcd, and turns that around up to twice among the other faults.
+fn add_moves(faults: &mut Vec<ScheduledFault>, random: &mut Random) {
+    let change = |time| ScheduledFault::after(time, Fault::Edit(Edit::MoveEtcd));
+    for _ in 0..random.within(0..3) {
+        let max_time = random.of([SECOND, MINUTE, 10 * MINUTE]);
+        let at = random.within(0..faults.len() as i64) as usize;
+        faults.insert(at, change(random.within(0..max_time)));
+    }
+    faults.insert(0, change(0));
 }
 
 fn draw_fault(subject: Subject, random: &mut Random) -> ScheduledFault {
@@ -180,7 +195,7 @@ fn converge(manager: &mut Manager) {
 
 /// Returns whether nothing more will happen unless the user acts.
 fn is_users_turn(world: &World, manager: &Manager) -> bool {
-    let is_failing = status::is_unready_for(world, world.desired.subject, Reason::StepFailed);
+    let is_failing = status::is_unready_for(world, world.etcd_subject(), Reason::StepFailed);
     world.is_still() && (is_failing || manager.idle_for(world).is_some())
 }
 

@@ -28,6 +28,11 @@ pub struct Manager {
 
 impl Manager {
     pub fn new(desired: Desired, started: Time) -> Self {
+        let desired = if desired.moves {
+            desired.as_dedicated()
+        } else {
+            desired
+        };
         let mut controllers = vec![Controller::new(desired.subject, started)];
         if desired.control_plane.is_some() {
             controllers.extend(

@@ -66,6 +66,24 @@ const SCENARIOS: &[Scenario] = &[
         fault: Fault::Outage(Outage::Kill),
     },
     Scenario {
+        name: "roll kubeadm's hosts",
+        initial_state: InitialState::control_plane(Subject::Stacked, Stage::Kubeadm, 3),
+        delay: SECOND,
+        fault: Fault::Edit(Edit::Template),
+    },
+    Scenario {
+        name: "move to dedicated etcd",
+        initial_state: InitialState::control_plane(Subject::Stacked, Stage::Settled, 3),
+        delay: SECOND,
+        fault: Fault::Edit(Edit::MoveEtcd),
+    },
+    Scenario {
+        name: "move to stacked etcd",
+        initial_state: InitialState::etcd(Stage::Settled, 3, Clients::Dedicated),
+        delay: SECOND,
+        fault: Fault::Edit(Edit::MoveEtcd),
+    },
+    Scenario {
         name: "adopt",
         initial_state: InitialState::etcd(Stage::Etcdadm, 3, Clients::Listing),
         delay: 0,

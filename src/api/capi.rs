@@ -7,6 +7,7 @@ use kube::{CustomResource, Resource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::kubeadm::KubeadmConfig;
 use super::names;
 use super::network::Addresses;
 use super::policy::{Deletion, MachineTaint, ReadinessGate};
@@ -30,7 +31,7 @@ pub struct ClusterSpec {
     pub topology: Option<serde_json::Value>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ApiEndpoint {
     pub host: String,
@@ -209,6 +210,8 @@ impl ContractRef {
 pub struct MachineStatus {
     pub addresses: Vec<MachineAddress>,
     pub node_ref: Option<NodeRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates_expiry_date: Option<String>,
     pub conditions: Vec<MachineCondition>,
 }
 
@@ -253,6 +256,12 @@ pub struct MachineAddress {
 }
 
 impl Machine {
+    /// Whether Cluster API deletes the Machine without asking anything of its Node.
+    pub fn skips_drain(&self) -> bool {
+        let mut keys = names::SKIP_DRAIN_ANNOTATIONS.iter();
+        keys.all(|key| self.annotations().contains_key(*key))
+    }
+
     /// Returns the name of the Machine's bootstrap config or, if it has none, of its bootstrap data
     /// Secret.
     pub fn bootstrap_name(&self) -> Option<&str> {
@@ -262,6 +271,18 @@ impl Machine {
             .as_ref()
             .map(|config| config.name.as_str())
             .or(bootstrap.data_secret_name.as_deref())
+    }
+
+    /// Whether the kubeadm bootstrap provider set the host up.
+    pub fn is_kubeadms(&self) -> bool {
+        let config = self.spec.bootstrap.config_ref.as_ref();
+        config.is_some_and(ContractRef::is::<KubeadmConfig>)
+    }
+
+    /// Whether this is a QuorateControlPlane's Machine whose host runs a member.
+    pub fn has_stacked_etcd(&self) -> bool {
+        let topology = self.annotations().get(names::STORE_ANNOTATION);
+        topology.is_some_and(|topology| topology == names::STACKED)
     }
 
     /// Returns the addresses that Cluster API has copied from the infrastructure machine.

@@ -4,7 +4,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use super::backup::{self, EtcdSnapshot};
-use super::control_plane::QuorateControlPlane;
+use super::control_plane::{QuorateControlPlane, v1beta1};
 use super::etcdadm_cluster::EtcdadmCluster;
 use super::etcdadm_config::EtcdadmConfig;
 use super::hosted::QuorateHostedControlPlane;
@@ -97,30 +97,13 @@ fn control_plane() -> [Value; 2] {
     let mut crd = crd_of::<QuorateControlPlane>();
     drop_defaults(schema(&mut crd));
     let spec = &mut schema(&mut crd)["properties"]["spec"];
-    let moved_fields = [
-        (
-            "/kubeadmConfigSpec/properties/clusterConfiguration",
-            "etcd",
-            "spec.etcd",
-        ),
-        (
-            "/kubeadmConfigSpec/properties/clusterConfiguration",
-            "dns",
-            "spec.addons.coreDNS",
-        ),
-        ("/rollout", "strategy", "spec.rollout.maxSurge"),
-    ];
-    for (parent, name, successor) in moved_fields {
-        let advice = format!("KubeadmControlPlane's {name} is {successor} here");
-        spec["properties"]
-            .pointer_mut(parent)
-            .expect("it is a field of the spec")["properties"][name] = json!({
-            "type": "object",
-            "description": format!("Rejected if set: {advice}."),
-            "x-kubernetes-preserve-unknown-fields": true,
-            "x-kubernetes-validations": [{"rule": "false", "message": advice}],
-        });
-    }
+    spec["properties"]["kubeadmConfigSpec"]["properties"]["ignition"] = json!({
+        "type": "object",
+        "description": "Rejected if set: Ignition is not supported.",
+        "x-kubernetes-preserve-unknown-fields": true,
+        "x-kubernetes-validations": [{"rule": "false", "message": "Ignition is not supported; hosts need cloud-init"}],
+    });
+    v1beta1::refuse(spec);
     let metadata = spec["properties"]["machineTemplate"]["properties"]["metadata"].clone();
     let filled_in = [(
         "/properties/machineTemplate/properties/spec/properties",
@@ -134,24 +117,29 @@ fn control_plane() -> [Value; 2] {
         &filled_in,
     );
 
-    let unstacked = ["clusterRef", "dedicated", "external"];
     spec["required"] = json!(["version", "machineTemplate"]);
     spec["properties"]["replicas"]["default"] = json!(1);
-    spec["properties"]["machineTemplate"]["required"] = json!(["spec"]);
+    // A rule, and not `required`, so that a v1beta1 manifest gets the advice for its own fields first.
+    spec["properties"]["machineTemplate"]["x-kubernetes-validations"] = json!([{
+        "rule": "has(self.spec)",
+        "message": "spec.machineTemplate.spec is required",
+    }]);
     spec["properties"]["machineTemplate"]["properties"]["spec"]["required"] =
         json!(["infrastructureRef"]);
     spec["x-kubernetes-validations"] = json!([
         surge_rule(),
         {
-            "rule": format!("self.replicas % 2 == 1 || {}", unstacked.map(|topology| has_topology("self", topology)).join(" || ")),
+            "rule": format!("self.replicas % 2 == 1 || {} || {}", has_topology("self", "dedicated"), has_etcd_of_others("self")),
             "message": "spec.replicas must be odd with stacked etcd"
         },
         {
-            "rule": format!("!has(self.backup) || !({} || {})", has_topology("self", "clusterRef"), has_topology("self", "external")),
+            "rule": format!("!has(self.backup) || !{}", has_etcd_of_others("self")),
             "message": "spec.backup is for stacked and dedicated etcd; with spec.etcd.clusterRef, set it on the EtcdadmCluster"
         },
-        same_etcd_rule(&unstacked),
+        movable_etcd_rule(),
     ]);
+    let rules = spec["x-kubernetes-validations"].as_array_mut();
+    rules.expect("it is a list").extend(agreement_rules());
     schema(&mut crd)["x-kubernetes-validations"] = name_rule();
     [crd, template]
 }
@@ -221,10 +209,84 @@ fn immutable_expose_rule(field: &str, default: &str) -> Value {
 
 /// Returns a CEL expression that is true if the spec `object` has this etcd topology.
 fn has_topology(object: &str, topology: &str) -> String {
-    format!("(has({object}.etcd) && has({object}.etcd.{topology}))")
+    has_field(object, &format!("etcd.{topology}"))
 }
 
-/// Returns the rule that a control plane keeps its etcd.
+/// Returns a CEL expression that is true if the spec `object` has the field at `path`.
+fn has_field(object: &str, path: &str) -> String {
+    let ends = path
+        .match_indices('.')
+        .map(|(index, _)| index)
+        .chain([path.len()]);
+    let tests: Vec<_> = ends
+        .map(|end| format!("has({object}.{})", &path[..end]))
+        .collect();
+    format!("({})", tests.join(" && "))
+}
+
+const KUBEADM_EXTERNAL: &str = "kubeadmConfigSpec.clusterConfiguration.etcd.external";
+
+/// Returns a CEL expression that is true if the spec `object` has an etcd that the control plane does not run.
+fn has_etcd_of_others(object: &str) -> String {
+    let fields = ["etcd.clusterRef", "etcd.external", KUBEADM_EXTERNAL];
+    format!(
+        "({})",
+        fields.map(|path| has_field(object, path)).join(" || ")
+    )
+}
+
+/// Returns the rule that a QuorateControlPlane keeps its etcd, which it may move between its own hosts and dedicated ones.
+fn movable_etcd_rule() -> Value {
+    let becomes = |from, to| {
+        format!(
+            "{} && {}",
+            has_topology("oldSelf", from),
+            has_topology("self", to)
+        )
+    };
+    json!({
+        "rule": format!(
+            "{} == {} && !({}) && !({}) && !({} && self.etcd.clusterRef != oldSelf.etcd.clusterRef)",
+            has_etcd_of_others("self"),
+            has_etcd_of_others("oldSelf"),
+            becomes("external", "clusterRef"),
+            becomes("clusterRef", "external"),
+            becomes("clusterRef", "clusterRef"),
+        ),
+        "message": OTHER_ETCD,
+    })
+}
+
+/// Returns the rules that a setting's two spellings agree, where that is simple to tell. The controller checks the rest.
+fn agreement_rules() -> Vec<Value> {
+    let rule = |theirs: &str, ours: &str, agree: String| {
+        json!({
+            "rule": format!("!{} || !{} || {agree}", has_field("self", theirs), has_field("self", ours)),
+            "message": format!("spec.{theirs} disagrees with spec.{ours}"),
+        })
+    };
+    let equal = |theirs, ours| rule(theirs, ours, format!("self.{theirs} == self.{ours}"));
+    let surge = "rollout.strategy.rollingUpdate.maxSurge";
+    let same_surge = format!("type(self.{surge}) != int || self.{surge} == self.rollout.maxSurge");
+    vec![
+        rule(surge, "rollout.maxSurge", same_surge),
+        equal(
+            "kubeadmConfigSpec.clusterConfiguration.dns.imageRepository",
+            "addons.coreDNS.imageRepository",
+        ),
+        equal(
+            "kubeadmConfigSpec.clusterConfiguration.dns.imageTag",
+            "addons.coreDNS.imageTag",
+        ),
+        rule(KUBEADM_EXTERNAL, "etcd.stacked", "false".into()),
+        rule(KUBEADM_EXTERNAL, "etcd.dedicated", "false".into()),
+    ]
+}
+
+const OTHER_ETCD: &str =
+    "spec.etcd cannot be changed to another etcd, which would not have the cluster's data";
+
+/// Returns the rule that a hosted control plane keeps its etcd.
 fn same_etcd_rule(topologies: &[&str]) -> Value {
     let same = topologies.iter().map(|topology| {
         format!(
@@ -239,7 +301,7 @@ fn same_etcd_rule(topologies: &[&str]) -> Value {
             same.collect::<Vec<_>>().join(" && "),
             has_topology("self", "clusterRef"),
         ),
-        "message": "spec.etcd cannot be changed to another etcd, which would not have the cluster's data"
+        "message": OTHER_ETCD,
     })
 }
 

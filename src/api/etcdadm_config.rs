@@ -80,7 +80,7 @@ pub struct EtcdadmConfigSpec {
     /// The database size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such as
     /// 8Gi. The default is etcd's own, 2Gi.
     #[serde(default)]
-    #[schemars(schema_with = "quota_schema")]
+    #[schemars(schema_with = "integer_or_string")]
     pub quota: Option<Quota>,
 
     /// Additional etcd flags, by name, such as heartbeat-interval. Flags that Quorate manages are
@@ -176,7 +176,7 @@ pub enum Quota {
     Quantity(String),
 }
 
-pub(super) fn quota_schema(_: &mut SchemaGenerator) -> Schema {
+pub(super) fn integer_or_string(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "x-kubernetes-int-or-string": true })
 }
 

@@ -1,7 +1,7 @@
 //! The commands, files, users and NTP settings that a user can add to any host, validated and
 //! normalized.
 
-use super::host::{File, Ntp, SecretKey, User};
+use super::host::{ContentFormat, File, Ntp, SecretKey, User};
 use super::non_blank;
 use super::settings::{SpecError, require};
 
@@ -21,7 +21,9 @@ impl Extras {
         for command in self.pre_commands.iter_mut().chain(&mut self.post_commands) {
             *command = command.replace("\r\n", "\n");
         }
-        for (index, file) in self.files.iter().enumerate() {
+        for (index, file) in self.files.iter_mut().enumerate() {
+            file.content_format
+                .take_if(|format| *format == ContentFormat::Raw);
             validate_file(file).map_err(|error| error.under(&format!("files[{index}]")))?;
         }
         for (index, user) in self.users.iter().enumerate() {
@@ -48,6 +50,8 @@ fn validate_file(file: &File) -> Result<(), SpecError> {
     require(!file.path.trim().is_empty(), "path", "must not be empty")?;
     let has_one_source = file.content.is_none() || file.content_from.is_none();
     require(has_one_source, "contentFrom", "excludes content")?;
+    let is_readable = file.content_format.is_none() || file.encoding.is_none();
+    require(is_readable, "contentFormat", "excludes encoding")?;
     let has_valid_mode = non_blank(&file.permissions).is_none_or(is_octal_mode);
     require(
         has_valid_mode,

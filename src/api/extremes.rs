@@ -5,6 +5,8 @@ use std::fmt;
 
 use serde_json::{Map, Value, json};
 
+use super::control_plane::v1beta1;
+
 /// Times that an API server admits.
 pub const TIMES: [&str; 8] = [
     "9999-12-31T23:59:59Z",
@@ -109,7 +111,7 @@ impl<'a> Field<'a> {
         ];
         for (key, schema) in named
             .chain(entries)
-            .filter(|(_, schema)| schema.is_object())
+            .filter(|(_, schema)| schema.is_object() && !v1beta1::is_refusal(schema))
         {
             let mut child = Self {
                 path: self.path.clone(),
@@ -149,8 +151,7 @@ impl<'a> Field<'a> {
             }
             Some(_) => vec![least(schema)],
             // An integer or a string.
-            None => NUMBERS
-                .map(Value::from)
+            None => numbers(schema)
                 .into_iter()
                 .chain(TEXTS.map(Value::from))
                 .collect(),

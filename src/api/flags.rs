@@ -85,6 +85,18 @@ const GATES: [(&str, &str); 6] = [
 ];
 pub const FEATURE_GATES: &str = "feature-gates";
 
+/// Returns a flag's name, given that or the name of its environment variable.
+pub fn plain_name(given: &str) -> String {
+    let name = given.trim().trim_start_matches('-');
+    name.trim_start_matches("ETCD_")
+        .to_lowercase()
+        .replace('_', "-")
+}
+
+pub fn is_managed(name: &str) -> bool {
+    MANAGED.contains(&name) || name.starts_with("discovery")
+}
+
 /// Translates a user's `extraArgs` into the flags that this etcd version accepts, so that one spec
 /// works before and after an upgrade.
 pub fn translate(extra_args: &Flags, version: &EtcdVersion) -> Result<Flags, SpecError> {
@@ -92,16 +104,11 @@ pub fn translate(extra_args: &Flags, version: &EtcdVersion) -> Result<Flags, Spe
     let mut gates = Flags::new();
     for (key, value) in extra_args {
         let refused = |problem: &str| SpecError::new(format!("extraArgs[{key:?}]"), problem);
-        let name = key
-            .trim()
-            .trim_start_matches('-')
-            .trim_start_matches("ETCD_")
-            .to_lowercase()
-            .replace('_', "-");
+        let name = plain_name(key);
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
             return Err(refused("is not the name of an etcd flag"));
         }
-        if MANAGED.contains(&name.as_str()) || name.starts_with("discovery") {
+        if is_managed(&name) {
             return Err(refused("is managed by Quorate, or has a field of its own"));
         }
         if value.trim().contains(char::is_control) {

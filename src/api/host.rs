@@ -24,6 +24,16 @@ pub struct File {
     /// A Secret key that holds the content of the file, instead of content. The value is written
     /// byte for byte.
     pub content_from: Option<SecretSource>,
+    /// Template makes the content of a control plane's file a Go template, which may have
+    /// {{ .controlPlane.version }} and quoted text. The default is Raw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content_format: Option<ContentFormat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum ContentFormat {
+    Raw,
+    Template,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -109,12 +119,28 @@ pub struct Partition {
     /// The device path of the disk.
     pub device: String,
     /// Whether to create one partition that spans the disk. If false, no partition is created.
+    #[serde(default)]
     pub layout: bool,
+    /// The partitions to create, instead of layout.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disk_layout: Vec<PartitionSize>,
     /// Whether to overwrite an existing partition table or file system.
     pub overwrite: Option<bool>,
     /// The type of the partition table: mbr or gpt. The default is mbr.
     #[schemars(extend("enum" = ["mbr", "gpt"]))]
     pub table_type: Option<String>,
+}
+
+/// One partition of a disk.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PartitionSize {
+    /// The partition's share of the disk.
+    #[schemars(range(min = 1, max = 100))]
+    pub percentage: i32,
+    /// The type of the partition: Linux, LinuxSwap, LinuxRAID, LVM, Fat32, NTFS, LinuxExtended or a
+    /// GUID. The default is Linux.
+    pub partition_type: Option<String>,
 }
 
 /// A file system.

@@ -18,6 +18,7 @@ pub const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
 pub const WATCH_FILTER_LABEL: &str = "cluster.x-k8s.io/watch-filter";
 
 pub const PAUSED_ANNOTATION: &str = "cluster.x-k8s.io/paused";
+pub const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub const DELETE_MACHINE_ANNOTATION: &str = "cluster.x-k8s.io/delete-machine";
 pub const REMEDIATE_ANNOTATION: &str = "cluster.x-k8s.io/remediate-machine";
 /// Quorate sets this on dedicated etcd Machines to exempt them from MachineHealthChecks, which
@@ -58,6 +59,12 @@ pub const DATA_DIFFERS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/data-dif
 /// On a QuorateControlPlane's Machine: the EtcdadmCluster needs the Machine replaced for a CA
 /// rotation.
 pub const OLD_CA_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/old-ca";
+/// On a QuorateControlPlane's adopted Machine: the EtcdadmCluster needs the Machine replaced, since its API
+/// server lists members that are to leave, or its client certificate is due.
+pub const OUTDATED_CLIENT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/outdated-client";
+/// On the EtcdadmCluster of a control plane: its own members are to leave. The value is the number of
+/// stacked members.
+pub const MOVE_TO_STACKED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/move-to-stacked";
 /// On the EtcdadmCluster of a control plane: `spec.version` applies to new Machines, and does not
 /// make existing Machines outdated.
 pub const VERSION_FOLLOWS_ANNOTATION: &str =
@@ -80,6 +87,16 @@ pub const CONTROL_PLANE_RECORD_ANNOTATION: &str = "controlplane.cluster.x-k8s.io
 pub const NODE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-node";
 /// On a QuorateControlPlane's Machine: the etcd that the Machine was created for.
 pub const STORE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-etcd";
+/// On a QuorateControlPlane's Machine, while etcd moves: since when its member has been failing.
+pub const MEMBER_UNHEALTHY_SINCE_ANNOTATION: &str =
+    "etcdcluster.cluster.x-k8s.io/member-unhealthy-since";
+/// The value of `STORE_ANNOTATION` for stacked etcd.
+pub const STACKED: &str = "stacked";
+/// On a QuorateControlPlane's Machine, while etcd moves: how the control plane on its host is doing.
+pub const HEALTH_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-health";
+/// On a Machine with stacked etcd: its host runs `bootstrap/api-server.sh`. Those of the first release do not.
+pub const API_SERVER_UNIT_ANNOTATION: &str =
+    "controlplane.cluster.x-k8s.io/quorate-api-server-unit";
 
 /// On an EtcdadmCluster or a control plane: the user confirms that its deletion may destroy the
 /// data of a Cluster that still exists.
@@ -125,6 +142,7 @@ pub fn is_reserved(key: &str) -> bool {
 
 pub const FINALIZER: &str = "etcdcluster.cluster.x-k8s.io";
 pub const CONTROL_PLANE_FINALIZER: &str = "controlplane.cluster.x-k8s.io/quorate";
+pub const KUBEADM_FINALIZER: &str = "kubeadm.controlplane.cluster.x-k8s.io";
 pub const SECRET_TYPE: &str = "cluster.x-k8s.io/secret";
 
 /// The Secrets of a Cluster's etcd and control plane. They are named after the Cluster, so a
@@ -150,6 +168,8 @@ pub enum ClusterSecret {
     FrontProxyCa,
     ServiceAccountKeys,
     Kubeconfig,
+    /// The KubeadmControlPlane that was adopted, for as long as any of its Machines is left.
+    Adoption,
 }
 
 impl ClusterSecret {
@@ -167,6 +187,7 @@ impl ClusterSecret {
             Self::FrontProxyCa => "proxy",
             Self::ServiceAccountKeys => "sa",
             Self::Kubeconfig => "kubeconfig",
+            Self::Adoption => "kubeadm-control-plane",
         };
         format!("{cluster}-{suffix}")
     }

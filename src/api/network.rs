@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use serde::{Deserialize, Serialize};
+
 use super::capi::MachineAddress;
 
 pub const CLIENT_PORT: u16 = 2379;
@@ -35,6 +37,19 @@ pub fn host_of(url: &str) -> &str {
         .rsplit_once(':')
         .map_or(authority, |(host, _)| host)
         .trim_matches(['[', ']'])
+}
+
+/// The additional DNS names and IP addresses of a member's certificates.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CertSans {
+    pub server: Vec<String>,
+    pub peer: Vec<String>,
+}
+
+impl CertSans {
+    pub fn is_empty(&self) -> bool {
+        self.server.is_empty() && self.peer.is_empty()
+    }
 }
 
 /// The IP addresses and host names that the infrastructure provider reports for a host.

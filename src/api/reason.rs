@@ -92,6 +92,7 @@ pub enum Reason {
     MembersShareNode,
     MembersUnhealthy,
     MirrorPodsMissing,
+    MovingEtcd,
     MissingPrograms,
     NamespaceTaken,
     NoCluster,

@@ -1,18 +1,22 @@
 //! The validated, normalized bootstrap configuration of an etcd host. Only this form reaches a host
 //! or is compared for drift.
 
+use std::collections::BTreeMap;
+
 use ipnet::IpNet;
 
 use super::etcdadm_config::{CloudInitConfig, EtcdadmConfigSpec, Quota};
 use super::extras::Extras;
 use super::flags::{self, Flags};
 use super::host::{CertBundle, Proxy, RegistryMirror};
+use super::network::CertSans;
 use super::non_blank;
 use super::version::{self, EtcdVersion, KubernetesVersion};
 
 const DEFAULT_RELEASE_URL: &str = "https://github.com/etcd-io/etcd/releases/download";
 const DEFAULT_IMAGE_REPOSITORY: &str = "registry.k8s.io";
 const DEFAULT_INSTALL_DIR: &str = "/opt/bin";
+pub const DATA_DIR: &str = "/var/lib/etcd";
 const MIN_QUOTA: f64 = 1024.0 * 1024.0;
 const DEFAULT_QUOTA: u64 = 2 << 30;
 const QUOTA_FLAG: &str = "quota-backend-bytes";
@@ -55,6 +59,18 @@ fn is_one_line(text: &str) -> bool {
     !text.contains(char::is_control)
 }
 
+/// Validates a path that needs no quoting in a script or a unit file.
+pub fn plain_path(field: &str, text: &str) -> Result<String, SpecError> {
+    let path = text.trim().trim_end_matches('/');
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+    require(
+        path.starts_with('/') && path.chars().all(is_plain),
+        field,
+        "must be a full path of letters, digits, full stops, hyphens and underscores",
+    )?;
+    Ok(path.into())
+}
+
 // No `Debug`: proxies, commands and files can hold passwords.
 #[derive(Clone, PartialEq)]
 pub struct Settings {
@@ -62,6 +78,10 @@ pub struct Settings {
     pub release_url: String,
     pub release_sha256: Option<String>,
     pub install_dir: String,
+    pub data_dir: String,
+    pub cert_sans: CertSans,
+    /// The variables of etcd's process that are not flags.
+    pub environment: BTreeMap<String, String>,
     /// etcd's settings by flag name: the extra ones, the quota and the cipher suites.
     pub flags: Flags,
     pub advertise_networks: Vec<IpNet>,
@@ -80,6 +100,7 @@ pub struct InstallHints {
     /// Whether the spec names no version.
     is_default_version: bool,
     pub image_repository: Option<String>,
+    pub image_tag: Option<String>,
 }
 
 impl PartialEq for InstallHints {
@@ -110,6 +131,7 @@ impl Settings {
         let hints = InstallHints {
             is_default_version: !names_version(spec),
             image_repository: validate_image_repository(&install)?,
+            image_tag: None,
         };
         let release_url = validate_release_url(&install)?;
         let release_sha256 = validate_release_sha256(&install)?;
@@ -134,6 +156,9 @@ impl Settings {
             release_url,
             release_sha256,
             install_dir,
+            data_dir: DATA_DIR.into(),
+            cert_sans: CertSans::default(),
+            environment: BTreeMap::new(),
             flags,
             advertise_networks,
             extras: extras.checked()?,
@@ -148,6 +173,14 @@ impl Settings {
             cert_bundles: spec.cert_bundles.clone().unwrap_or_default(),
             hints,
         };
+        for (index, file) in settings.extras.files.iter().enumerate() {
+            let field = format!("files[{index}].contentFormat");
+            require(
+                file.content_format.is_none(),
+                field,
+                "Template is only for a control plane's files",
+            )?;
+        }
         for (index, bundle) in settings.cert_bundles.iter().enumerate() {
             let is_pem = bundle.data.contains("-----BEGIN CERTIFICATE-----");
             require(
@@ -178,6 +211,9 @@ impl Settings {
     pub fn image(&self, repository: &str) -> Option<String> {
         if self.names_archive() {
             return None;
+        }
+        if let Some(tag) = &self.hints.image_tag {
+            return Some(format!("{repository}/etcd:{tag}"));
         }
         let number = self.version.number();
         // A distributor's images are tagged as its releases are.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use super::condition::Condition;
-use super::etcdadm_config::{Quota, quota_schema};
+use super::etcdadm_config::{Quota, integer_or_string};
 use super::hosted::network::NetworkPolicySettings;
 
 /// The label on a VirtualCluster's namespace and on everything in it, whose value is the
@@ -142,7 +142,7 @@ pub struct EtcdStorage {
     /// default is true.
     pub enabled: Option<bool>,
     /// The size of the claim, as a quantity. The default is 5Gi.
-    #[schemars(schema_with = "quota_schema")]
+    #[schemars(schema_with = "integer_or_string")]
     pub size: Option<Quota>,
     /// The StorageClass of the claim. The default is the management cluster's default class.
     #[schemars(length(max = 253))]

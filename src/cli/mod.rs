@@ -3,8 +3,10 @@
 mod arguments;
 mod clusterctl_move;
 mod connection;
+mod dry_run;
 mod explain;
 mod lookup;
+mod manifests;
 mod pool;
 mod receive;
 mod reference;
@@ -93,7 +95,7 @@ enum CommandError {
     #[error(transparent)]
     Store(#[from] SnapshotError),
     #[error("could not read {0}: {1}")]
-    Manifest(String, explain::ManifestError),
+    Manifest(String, manifests::ManifestError),
     #[error("the file puts {0} in namespace {1}, and --namespace says {2}")]
     OtherNamespace(String, String, String),
     #[error("the file has no {0}")]

@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::api::control_plane::v1beta1;
+
 const PREAMBLE: &str = "# API reference
 
 `make generate` writes this page from the CRDs. A field that is laid out like an earlier one names that one, and its own
@@ -45,7 +47,8 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn properties(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    object["properties"].as_object().into_iter().flatten()
+    let all = object["properties"].as_object().into_iter().flatten();
+    all.filter(|(_, schema)| !v1beta1::is_refusal(schema))
 }
 
 fn link(kind: &str) -> String {

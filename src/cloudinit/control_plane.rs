@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::archive::{Archive, Embedded};
 use super::document::WriteFile;
 use super::{OwnFiles, RenderError, STATE, SecretValues, assemble, embed, host};
-use crate::api::control_plane::kubeadm::{InitConfiguration, NamedValue};
+use crate::api::control_plane::kubeadm::{InitConfiguration, NamedValue, Timeouts};
 use crate::api::control_plane::settings::NodeSettings;
 use crate::api::network::host_of;
 use crate::api::settings::Settings;
@@ -125,8 +125,16 @@ pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String
     if !settings.preflight {
         own.archive.add_state("preflight.done", "");
     }
+    if let Some(level) = settings.verbosity {
+        own.archive.add_state("verbosity", &level.to_string());
+    }
+    if let Some(path) = &config.cluster.certificates_dir {
+        own.archive.add_state("certificates-dir", path);
+    }
     let mut init = settings.init.clone();
-    if !host.joins {
+    if host.joins {
+        init.bootstrap_tokens.clear();
+    } else {
         own.archive.add_state("join-checks.done", "");
         add_stand_in(&mut own.archive, host);
         let ignored = &mut init.node_registration.ignore_preflight_errors;
@@ -150,7 +158,7 @@ pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String
     let patches = given_patches.unwrap_or(&default_patches);
     for component in COMPONENTS {
         let path = format!("{patches}/{component}#quorate.json");
-        let patch = startup_probe_patch(component);
+        let patch = startup_probe_patch(component, &init.timeouts);
         match given_patches {
             Some(_) => files.push(WriteFile::exact(path, "0600", patch.as_bytes())),
             None => own.archive.add(&path, 0o600, &patch),
@@ -165,10 +173,12 @@ pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String
     if !settings.boot_commands.is_empty() {
         modules["bootcmd"] = json!(settings.boot_commands);
     }
+    let (extras, secrets) =
+        host::render_templates(&settings.extras, secrets, &config.version.to_string())?;
     assemble(
         own,
-        &settings.extras,
-        secrets,
+        &extras,
+        &secrets,
         &without_nulls(modules),
         host.infrastructure,
     )
@@ -238,6 +248,7 @@ fn add_stand_in(archive: &mut Archive, host: &Host) {
 /// user has set the flag.
 fn configure_signer(config: &mut Config, ca: &str) -> Option<WriteFile> {
     const FLAG: &str = "cluster-signing-cert-file";
+    let directory = config.cluster.certificates_dir.as_deref().unwrap_or(PKI);
     let flags = &mut config.cluster.controller_manager.extra_args;
     let first = ca
         .split_inclusive("-----END CERTIFICATE-----")
@@ -249,7 +260,7 @@ fn configure_signer(config: &mut Config, ca: &str) -> Option<WriteFile> {
     }
     flags.push(NamedValue {
         name: FLAG.into(),
-        value: format!("{PKI}/ca-signer.crt"),
+        value: format!("{directory}/ca-signer.crt"),
     });
     Some(pki_file("ca-signer.crt", first))
 }
@@ -276,6 +287,15 @@ fn add_etcd(own: &mut OwnFiles, host: &Host) -> Result<(), RenderError> {
             own.entries.push(pki_file("etcd/ca.crt", ca));
             own.entries
                 .extend(key_pair_files("apiserver-etcd-client", client));
+            let contents = [
+                (ca, "0644"),
+                (&client.certificate, "0644"),
+                (&client.key, "0600"),
+            ];
+            for (path, (pem, mode)) in host.settings.etcd_file_copies.iter().zip(contents) {
+                let copy = |path| WriteFile::exact(path, mode, host::pem(pem).as_bytes());
+                own.entries.extend(path.as_ref().map(copy));
+            }
             if let Some(script) = follower {
                 own.archive.add("/opt/quorate/follow.sh", 0o755, script);
             }
@@ -317,9 +337,11 @@ fn register_tainted(mut kubelet: Value, settings: &NodeSettings) -> Value {
 
 /// Returns a patch that runs a component's startup probe every second. kubeadm first probes after
 /// 10 s and then every 10 s, which is longer than a component takes to start. The patch keeps
-/// kubeadm's limit of four minutes. Patches apply in the order of their names, so the user's
+/// kubeadm's limit, of four minutes by default. Patches apply in the order of their names, so the user's
 /// patches come later.
-fn startup_probe_patch(component: &str) -> String {
-    let probe = json!({"initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": 240});
+fn startup_probe_patch(component: &str, timeouts: &Timeouts) -> String {
+    let limit = timeouts.control_plane_component_health_check_seconds;
+    let seconds = limit.filter(|seconds| *seconds > 0).unwrap_or(240);
+    let probe = json!({"initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": seconds});
     json!({"spec": {"containers": [{"name": component, "startupProbe": probe}]}}).to_string()
 }

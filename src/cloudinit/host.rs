@@ -6,11 +6,14 @@ use serde_json::{Value, json};
 
 use super::document::{self, WriteFile};
 use super::{RenderError, SecretValues};
+use crate::api::extras::Extras;
 use crate::api::host::{
-    CertBundle, DiskSetup, Encoding, File, Filesystem, Ntp, SecretSource, User,
+    CertBundle, DiskSetup, Encoding, File, Filesystem, Ntp, Partition, PartitionSize, SecretSource,
+    User,
 };
 use crate::api::non_blank;
 use crate::api::settings::Mirror;
+use crate::go_template;
 use crate::kubeadm::without_nulls;
 use crate::kubeadm::yaml::has_jinja;
 
@@ -44,6 +47,36 @@ pub fn script(path: String, commands: &[String]) -> Vec<WriteFile> {
         files.push(file);
     }
     files
+}
+
+/// Returns the extras and the Secrets' values with every file's Go template rendered.
+pub fn render_templates(
+    extras: &Extras,
+    secrets: &SecretValues,
+    version: &str,
+) -> Result<(Extras, SecretValues), RenderError> {
+    let mut extras = extras.clone();
+    let mut values = secrets.clone();
+    for file in extras
+        .files
+        .iter_mut()
+        .filter(|file| file.content_format.is_some())
+    {
+        let render = |template: &str| {
+            go_template::render(template, &[(".controlPlane.version", version)])
+                .map_err(|error| RenderError::Template(file.path.clone(), error))
+        };
+        match &mut file.content_from {
+            None => file.content = Some(render(file.content.as_deref().unwrap_or_default())?),
+            Some(source) => {
+                let text = render(&String::from_utf8_lossy(lookup(source, secrets)?))?;
+                // Another file may take the same key as it is. No real key has a space.
+                source.secret.key += " rendered";
+                values.insert(source.secret.clone(), text.into());
+            }
+        }
+    }
+    Ok((extras, values))
 }
 
 /// Translates one of the user's files.
@@ -151,12 +184,35 @@ pub fn ntp(ntp: &Ntp) -> document::Ntp {
 pub fn disks(setup: &DiskSetup) -> Value {
     let mut modules = json!({});
     for disk in &setup.partitions {
-        modules["disk_setup"][&disk.device] = json!({"layout": disk.layout, "overwrite": disk.overwrite, "table_type": disk.table_type});
+        modules["disk_setup"][&disk.device] = json!({"layout": layout(disk), "overwrite": disk.overwrite, "table_type": disk.table_type});
     }
     if !setup.filesystems.is_empty() {
         modules["fs_setup"] = setup.filesystems.iter().map(fs_setup_entry).collect();
     }
     modules
+}
+
+fn layout(disk: &Partition) -> Value {
+    const TYPES: [(&str, &str); 7] = [
+        ("Linux", "83"),
+        ("LinuxSwap", "82"),
+        ("LinuxRAID", "fd"),
+        ("LVM", "8e"),
+        ("Fat32", "0c"),
+        ("NTFS", "07"),
+        ("LinuxExtended", "85"),
+    ];
+    if disk.disk_layout.is_empty() {
+        return json!(disk.layout);
+    }
+    let entry = |part: &PartitionSize| match non_blank(&part.partition_type) {
+        None => json!(part.percentage),
+        Some(given) => {
+            let known = TYPES.iter().find(|(name, _)| *name == given);
+            json!([part.percentage, known.map_or(given, |(_, code)| code)])
+        }
+    };
+    disk.disk_layout.iter().map(entry).collect()
 }
 
 fn fs_setup_entry(filesystem: &Filesystem) -> Value {

@@ -19,7 +19,8 @@ use serde_json::{Value, json};
 
 use crate::api::extras::Extras;
 use crate::api::host::SecretKey;
-use crate::api::settings::Settings;
+use crate::api::settings::{DATA_DIR, Settings};
+use crate::go_template::TemplateError;
 use crate::kubeadm::yaml::Templated;
 use crate::pki::MailboxCredentials;
 use archive::{Archive, Embedded};
@@ -89,6 +90,8 @@ pub enum RenderError {
     NotAHash(SecretKey),
     #[error("the content of {0} is not in the encoding given for it")]
     Encoding(String),
+    #[error("the content of {0} cannot be rendered: {1}")]
+    Template(String, TemplateError),
     #[error("the bootstrap data would be {bytes} bytes, and the limit is {limit}")]
     TooLarge { bytes: usize, limit: usize },
     #[error("the files and users take more than {MAX_SECRET_BYTES} bytes from Secrets")]
@@ -115,7 +118,8 @@ pub fn render(
 
 /// Checks that `extras` can be rendered for a host.
 pub fn check(extras: &Extras, secrets: &SecretValues) -> Result<(), RenderError> {
-    renderer::current().check(extras, secrets)
+    let (extras, secrets) = host::render_templates(extras, secrets, "")?;
+    renderer::current().check(&extras, &secrets)
 }
 
 /// Fails if a host would take too much from Secrets. A value counts each time that it is used.
@@ -163,7 +167,8 @@ impl OwnFiles {
         self.archive.embed(ETCD);
         let variables = script_settings(settings, repository)?;
         self.archive.add_state("settings", &variables);
-        let unit = WriteFile::exact(ETCD_UNIT.path, "0644", ETCD_UNIT.code().as_bytes());
+        let unit = ETCD_UNIT.code().replace(DATA_DIR, &settings.data_dir);
+        let unit = WriteFile::exact(ETCD_UNIT.path, "0644", unit.as_bytes());
         self.entries.push(unit);
         self.entries
             .extend(host::trust(STATE, &settings.cert_bundles));
@@ -269,6 +274,7 @@ fn script_settings(settings: &Settings, repository: &str) -> Result<String, Rend
             .into(),
         ),
         ("install_dir", settings.install_dir.clone()),
+        ("data_dir", settings.data_dir.clone()),
         ("key_options", key_options.into()),
         ("flags", flag_names.join(" ")),
     ];

@@ -311,7 +311,9 @@ type HostData = (String, Vec<(&'static str, String)>);
 /// Renders the data of one of a new cluster's first hosts, with keys as Quorate makes them.
 fn stacked_host(spec: Value, infrastructure: &str) -> HostData {
     use crate::api::names::ClusterSecret::{FrontProxyCa, KubernetesCa, ServiceAccountKeys};
-    let generate = |which| crate::members::generate_keys(which, Timestamp::now()).unwrap();
+    let generate = |which| {
+        crate::members::generate_keys(which, crate::pki::CA_LIFETIME, Timestamp::now()).unwrap()
+    };
     let keys = [KubernetesCa, FrontProxyCa, ServiceAccountKeys].map(generate);
     let member = settings(json!({})).unwrap();
     control_plane_data(

@@ -30,7 +30,7 @@ impl ApplyAddon {
 
     /// Whether workers need this add-on in order to join.
     pub fn is_for_joining(&self) -> bool {
-        matches!(self.addon, Addon::Joining(_))
+        matches!(self.addon, Addon::Joining(_) | Addon::JoiningRights)
     }
 }
 

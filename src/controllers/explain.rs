@@ -58,6 +58,8 @@ pub struct Assessment {
     pub start: Result<Option<Start>, String>,
     /// A control plane's own EtcdadmCluster, if that would be created or changed.
     pub etcd: Option<EtcdadmCluster>,
+    /// The steps of a move between stacked and dedicated etcd, which no single planner can forecast.
+    pub etcd_move: Vec<String>,
     /// What each EtcdRestore of the object's own etcd would do, by name.
     pub restores: BTreeMap<String, Result<Preview, Limitation>>,
 }
@@ -364,6 +366,7 @@ impl Assessment {
             remarks,
             start: start.map(Start::of).map(Some),
             etcd: None,
+            etcd_move: Vec::new(),
             restores: BTreeMap::new(),
         }
     }

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::api::network::{Addresses, client_url, is_routable, peer_url};
+use crate::api::network::{Addresses, CertSans, client_url, is_routable, peer_url};
 use crate::api::reading;
 use crate::pki::{Authority, Leaf, PkiError, RequestedKey, Usage};
 
@@ -46,7 +46,7 @@ impl Contents {
             b"receiving" => None,
             b"receiving no-etcdutl" => Some("it has no etcdutl beside etcd"),
             b"receiving transfer" => {
-                Some("the last snapshot was cut short, or /var/lib/etcd is full")
+                Some("the last snapshot was cut short, or etcd's disk is full")
             }
             _ => Some("etcdutl has failed on the last snapshot"),
         })
@@ -113,6 +113,12 @@ pub struct Enrolment {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub translated: bool,
     pub accepted: Timestamp,
+    #[serde(
+        rename = "certSANs",
+        default,
+        skip_serializing_if = "CertSans::is_empty"
+    )]
+    pub cert_sans: CertSans,
     /// Set for a host that another controller set up. That host has no key of ours, so none is ever signed for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopted: Option<Adopted>,
@@ -142,6 +148,7 @@ impl Enrolment {
             address,
             translated: false,
             accepted: now,
+            cert_sans: CertSans::default(),
             adopted,
         }
     }
@@ -246,6 +253,7 @@ impl Request {
                     address,
                     translated,
                     accepted: now,
+                    cert_sans: CertSans::default(),
                     adopted: None,
                 })
             }
@@ -270,6 +278,10 @@ pub struct JoinConfig<'a> {
     /// The proposal's token, for a founder.
     pub token: Option<&'a str>,
     pub flags: &'a BTreeMap<String, String>,
+    /// The variables of etcd's process that are not flags.
+    pub environment: &'a BTreeMap<String, String>,
+    pub data_dir: &'a str,
+    pub cert_sans: &'a CertSans,
     /// The lifetime of the host's certificates.
     pub lifetime: SignedDuration,
     /// Set for a founder that starts from a snapshot.
@@ -296,7 +308,7 @@ pub fn reply(
 ) -> Result<String, PkiError> {
     let addresses = config.addresses.clone().with(config.address);
     let signed = certificates(
-        (config.name, &addresses),
+        (config.name, &addresses, config.cert_sans),
         &request.key,
         [ca, peer_ca],
         config.lifetime,
@@ -318,14 +330,14 @@ pub fn reply(
 
 /// Signs a member's four certificates, and returns each with the name of its file.
 pub fn certificates(
-    (name, addresses): (&str, &Addresses),
+    (name, addresses, more): (&str, &Addresses, &CertSans),
     key: &RequestedKey,
     [ca, peer_ca]: [&Authority; 2],
     lifetime: SignedDuration,
     now: Timestamp,
 ) -> Result<[(&'static str, String); 4], PkiError> {
     let Addresses { ips, names, .. } = addresses.clone();
-    let peer = Leaf {
+    let mut peer = Leaf {
         names,
         addresses: ips,
         ..Leaf::new(name.into(), Usage::Both).lasting(lifetime)
@@ -336,6 +348,14 @@ pub fn certificates(
         IpAddr::from(Ipv4Addr::LOCALHOST),
         IpAddr::from(Ipv6Addr::LOCALHOST),
     ]);
+    for (leaf, names) in [(&mut server, &more.server), (&mut peer, &more.peer)] {
+        for name in names {
+            match name.parse() {
+                Ok(address) => leaf.addresses.push(address),
+                Err(_) => leaf.names.push(name.clone()),
+            }
+        }
+    }
     let client = |suffix| {
         ca.sign(
             &Leaf::client(format!("{name}-{suffix}")).lasting(lifetime),
@@ -402,7 +422,7 @@ fn environment(config: &JoinConfig) -> String {
     };
     let mut flags = vec![
         ("name", config.name.into()),
-        ("data-dir", "/var/lib/etcd".into()),
+        ("data-dir", config.data_dir.into()),
         ("initial-cluster", members.join(",")),
         ("initial-cluster-state", state.into()),
         ("initial-advertise-peer-urls", peer.clone()),
@@ -436,15 +456,13 @@ fn environment(config: &JoinConfig) -> String {
             .iter()
             .map(|(name, value)| (name.as_str(), value.clone())),
     );
-    flags
-        .iter()
-        .map(|(name, value)| {
-            format!(
-                "ETCD_{}={}\n",
-                name.to_uppercase().replace('-', "_"),
-                quoted(value)
-            )
-        })
+    let variable = |flag: &str| format!("ETCD_{}", flag.to_uppercase().replace('-', "_"));
+    let variables = flags
+        .into_iter()
+        .map(|(name, value)| (variable(name), value));
+    variables
+        .chain(config.environment.clone())
+        .map(|(name, value)| format!("{name}={}\n", quoted(&value)))
         .collect()
 }
 

@@ -8,13 +8,33 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
+use crate::api::capi::ApiEndpoint;
 use crate::api::control_plane::Document;
 use crate::api::control_plane::kubeadm::{ClusterConfiguration, InitConfiguration};
+use crate::api::network::host_of;
 use crate::api::version::KubernetesVersion;
 use crate::pki::Pair;
 pub use network::{Network, NetworkError};
 
 pub const PKI: &str = "/etc/kubernetes/pki";
+
+/// Whether a path is that of a certificate or a key which kubeadm makes for etcd or for its clients.
+pub fn is_kubeadms_etcd_file(path: &str) -> bool {
+    let file = path
+        .strip_prefix(PKI)
+        .and_then(|file| file.rsplit_once('.'));
+    matches!(
+        file,
+        Some((
+            "/etcd/ca"
+                | "/etcd/server"
+                | "/etcd/peer"
+                | "/etcd/healthcheck-client"
+                | "/apiserver-etcd-client",
+            "crt" | "key"
+        ))
+    )
+}
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 
 /// The kubeadm configuration that all hosts of a control plane share.
@@ -28,6 +48,28 @@ pub struct Config {
 }
 
 impl Config {
+    /// Has hosts use another endpoint than the Cluster's, which stays in the API servers' certificates.
+    pub fn use_endpoint(
+        &mut self,
+        endpoint: &ApiEndpoint,
+        api_port: u16,
+    ) -> Result<(), NetworkError> {
+        let endpoint = Network::endpoint(&ApiEndpoint {
+            host: endpoint.host.clone(),
+            port: if endpoint.port == 0 {
+                api_port
+            } else {
+                endpoint.port
+            },
+        })?;
+        let clusters = std::mem::replace(&mut self.network.endpoint, endpoint);
+        self.cluster
+            .api_server
+            .cert_sans
+            .push(host_of(&clusters).into());
+        Ok(())
+    }
+
     pub fn image_repository(&self) -> &str {
         self.cluster
             .image_repository
@@ -84,7 +126,14 @@ impl Config {
             "localAPIEndpoint": {"bindPort": init.local_api_endpoint.bind_port.unwrap_or(self.network.port.into())},
             "patches": {"directory": patches},
         });
-        overlay(json!(init), ours)
+        let mut document = json!(init);
+        if let Some(timeouts) = document.get_mut("timeouts") {
+            *timeouts = with_durations(timeouts);
+        }
+        if let Some(Value::Array(tokens)) = document.get_mut("bootstrapTokens") {
+            *tokens = tokens.iter().map(with_durations).collect();
+        }
+        overlay(document, ours)
     }
 
     /// Returns the KubeletConfiguration. kubeadm adds its other defaults on each host.
@@ -105,6 +154,18 @@ impl Config {
             "staticPodPath": "/etc/kubernetes/manifests",
         })
     }
+}
+
+/// Returns an object with each field `NAMESeconds` as kubeadm's duration `NAME`, and without null fields.
+fn with_durations(object: &Value) -> Value {
+    let fields = object.as_object().into_iter().flatten();
+    let given = fields.filter(|(_, value)| !value.is_null());
+    given
+        .map(|(key, value)| match key.strip_suffix("Seconds") {
+            Some(name) => (name, json!(format!("{value}s"))),
+            None => (key.as_str(), value.clone()),
+        })
+        .collect()
 }
 
 /// Returns an administrator's kubeconfig, with the names that KubeadmControlPlane uses.

@@ -24,6 +24,7 @@ pub fn taints(registration: &NodeRegistration) -> Vec<Taint> {
             key: LABELS[0].into(),
             value: None,
             effect: "NoSchedule".into(),
+            time_added: None,
         }],
     }
 }

@@ -14,8 +14,9 @@ use super::{BootstrapData, Machines, Owner};
 use crate::api::capi::{Bootstrap, ContractRef, Machine, MachineSpec};
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
+use crate::api::network::is_host_name;
 use crate::api::policy::Metadata;
-use crate::pki;
+use crate::{go_template, pki};
 
 /// The longest name of a Machine, which becomes a host name and a label value.
 const MAX_NAME: usize = 63;
@@ -259,16 +260,47 @@ fn fill_from_template(object: &mut DynamicObject, template: &Value) {
 
 /// Returns a name for a new Machine: `prefix`, shortened if needed, and a random suffix.
 pub fn new_name(prefix: &str) -> String {
+    let prefix: String = prefix.chars().take(MAX_NAME - SUFFIX_LENGTH - 1).collect();
+    format!("{}-{}", prefix.trim_end_matches('.'), random_suffix())
+}
+
+/// Returns a name for a new Machine from a KubeadmControlPlane's `machineNaming.template`.
+pub fn name_from_template(
+    template: &str,
+    cluster: &str,
+    control_plane: &str,
+) -> Result<String, String> {
+    let render = |random| {
+        let values = [
+            (".cluster.name", cluster),
+            (".kubeadmControlPlane.name", control_plane),
+            (".random", random),
+        ];
+        go_template::render(template, &values).map_err(|error| error.to_string())
+    };
+    let suffix = random_suffix();
+    let mut name = render(&suffix)?;
+    if name == render("")? {
+        return Err("must have {{ .random }}".into());
+    }
+    let is_valid = |name: &str| {
+        let has_valid_ends = |label: &str| !label.starts_with('-') && !label.ends_with('-');
+        is_host_name(name) && name == name.to_lowercase() && name.split('.').all(has_valid_ends)
+    };
+    if name.is_ascii() && name.len() > MAX_NAME {
+        name.replace_range(MAX_NAME - SUFFIX_LENGTH.., &suffix);
+    }
+    if !is_valid(&name) {
+        return Err("must give a DNS name in lower case".into());
+    }
+    Ok(name)
+}
+
+fn random_suffix() -> String {
     // No vowels, so that no word is spelled by chance.
     const LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz23456789";
-    let prefix: String = prefix.chars().take(MAX_NAME - SUFFIX_LENGTH - 1).collect();
-    let suffix = pki::random::<SUFFIX_LENGTH>()
-        .map(|byte| char::from(LETTERS[usize::from(byte) % LETTERS.len()]));
-    format!(
-        "{}-{}",
-        prefix.trim_end_matches('.'),
-        String::from_iter(suffix)
-    )
+    let letter = |byte| char::from(LETTERS[usize::from(byte) % LETTERS.len()]);
+    String::from_iter(pki::random::<SUFFIX_LENGTH>().map(letter))
 }
 
 #[cfg(test)]
@@ -280,6 +312,19 @@ mod tests {
         let name = new_name(&format!("{}.bcdef", "a".repeat(56)));
         assert_eq!(name[..57], format!("{}-", "a".repeat(56)));
         assert_eq!(new_name(&"a".repeat(63)).len(), 63);
+    }
+
+    #[test]
+    fn a_naming_template_gives_valid_names_that_differ() {
+        let name = |template: &str| name_from_template(template, "c", "p");
+        let template = "{{ .cluster.name }}-{{ .random }}-{{ .kubeadmControlPlane.name }}";
+        let first = name(template).unwrap();
+        assert!(first.starts_with("c-") && first.ends_with("-p") && first.len() == 9);
+        let long = format!("{}{template}", "a".repeat(70));
+        assert_eq!(name(&long).unwrap().len(), 63);
+        assert_ne!(name(&long), name(&long));
+        assert!(name("{{ .cluster.name }}").unwrap_err().contains(".random"));
+        assert!(name("É_{{ .random }}").unwrap_err().contains("DNS name"));
     }
 
     #[test]

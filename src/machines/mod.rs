@@ -18,7 +18,7 @@ use crate::api::names;
 use crate::api::network::Addresses;
 use crate::objects::Owner;
 use crate::objects::{ApiError, Namespace};
-pub use creation::{NewMachine, new_name};
+pub use creation::{NewMachine, name_from_template, new_name};
 use provider::{ProviderError, ProviderObject, Providers};
 
 /// The object that a Machine's host boots from.

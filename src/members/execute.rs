@@ -2,7 +2,7 @@
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::api::names::ClusterSecret;
@@ -25,6 +25,8 @@ pub struct Executor<'a> {
     pub namespace: &'a Namespace,
     pub dialler: &'a Dialler,
     pub transfer_task: &'a TransferTask,
+    /// The lifetime of the CAs that are created.
+    pub ca_lifetime: SignedDuration,
     pub now: Timestamp,
 }
 
@@ -38,14 +40,19 @@ pub trait Hosts {
 
 /// Generates a CA, or the service accounts' keys. Names and kinds of key are as the controllers
 /// that Quorate replaces make them, for whoever reads these Secrets.
-pub fn generate_keys(which: ClusterSecret, now: Timestamp) -> Result<Pair, PkiError> {
-    match which {
-        ClusterSecret::ServiceAccountKeys => pki::service_account_keys(),
-        ClusterSecret::PeerCa => Authority::generate("etcd-peer", KeyKind::Ecdsa, now),
-        ClusterSecret::FrontProxyCa => Authority::generate("front-proxy-ca", KeyKind::Rsa, now),
-        ClusterSecret::CaCertificate => Authority::generate("etcd-ca", KeyKind::Rsa, now),
-        _ => Authority::generate("kubernetes", KeyKind::Rsa, now),
-    }
+pub fn generate_keys(
+    which: ClusterSecret,
+    lifetime: SignedDuration,
+    now: Timestamp,
+) -> Result<Pair, PkiError> {
+    let (name, kind) = match which {
+        ClusterSecret::ServiceAccountKeys => return pki::service_account_keys(),
+        ClusterSecret::PeerCa => ("etcd-peer", KeyKind::Ecdsa),
+        ClusterSecret::FrontProxyCa => ("front-proxy-ca", KeyKind::Rsa),
+        ClusterSecret::CaCertificate => ("etcd-ca", KeyKind::Rsa),
+        _ => ("kubernetes", KeyKind::Rsa),
+    };
+    Authority::generate_lasting(name, kind, lifetime, now)
 }
 
 impl Executor<'_> {
@@ -119,8 +126,10 @@ impl Executor<'_> {
     }
 
     async fn generate(self, which: ClusterSecret) -> Result<Pair, Error> {
-        let now = self.now;
-        Ok(spawn_signing(move || generate_keys(which, now)).await??)
+        let Self {
+            ca_lifetime, now, ..
+        } = self;
+        Ok(spawn_signing(move || generate_keys(which, ca_lifetime, now)).await??)
     }
 
     async fn create_keys(self, which: ClusterSecret, empty: &Secret) -> Result<(), Error> {

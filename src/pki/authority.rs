@@ -14,7 +14,6 @@ use super::x509::{generate_key, private_key, requested_key};
 use super::{KeyKind, Leaf, Pair, PkiError, RequestedKey, Signer, Usage, der, random};
 use crate::api::reading;
 
-const LIFETIME: SignedDuration = SignedDuration::from_hours(3650 * 24);
 /// How far a host's clock may be behind ours.
 const BACKDATE: SignedDuration = SignedDuration::from_mins(5);
 
@@ -28,9 +27,14 @@ pub struct X509Authority {
 }
 
 impl X509Authority {
-    pub fn generate(common_name: &str, kind: KeyKind, now: Timestamp) -> Result<Pair, PkiError> {
+    pub fn generate(
+        common_name: &str,
+        kind: KeyKind,
+        lifetime: SignedDuration,
+        now: Timestamp,
+    ) -> Result<Pair, PkiError> {
         let (key, pem) = generate_key(kind)?;
-        let mut params = params(common_name, now, now + LIFETIME)?;
+        let mut params = params(common_name, now, now + lifetime)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![
             KeyUsagePurpose::DigitalSignature,

@@ -18,6 +18,8 @@ pub use provider::{Authority, CryptoProvider, Signer, install_provider, spawn_si
 pub use x509::expiry;
 
 pub const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
+/// The lifetime of a CA, unless a spec names another.
+pub const CA_LIFETIME: SignedDuration = SignedDuration::from_hours(3650 * 24);
 
 /// A failure to read or make a certificate. No message quotes a key.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@
 use std::ops::Deref;
 use std::sync::OnceLock;
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::x509::X509;
@@ -44,6 +44,7 @@ pub trait CryptoProvider: Send + Sync {
         &self,
         common_name: &str,
         kind: KeyKind,
+        lifetime: SignedDuration,
         now: Timestamp,
     ) -> Result<Pair, PkiError>;
 
@@ -110,7 +111,16 @@ pub struct Authority(Box<dyn Signer>);
 
 impl Authority {
     pub fn generate(common_name: &str, kind: KeyKind, now: Timestamp) -> Result<Pair, PkiError> {
-        provider().generate_authority(common_name, kind, now)
+        Self::generate_lasting(common_name, kind, super::CA_LIFETIME, now)
+    }
+
+    pub fn generate_lasting(
+        common_name: &str,
+        kind: KeyKind,
+        lifetime: SignedDuration,
+        now: Timestamp,
+    ) -> Result<Pair, PkiError> {
+        provider().generate_authority(common_name, kind, lifetime, now)
     }
 
     /// Reads a CA. The certificate that matches the key signs, wherever it stands in the bundle.

@@ -1,6 +1,6 @@
 //! The provider of real keys and certificates, on rcgen and aws-lc.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use rcgen::{CertificateSigningRequestParams, KeyPair, PublicKeyData};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -15,9 +15,10 @@ impl CryptoProvider for X509 {
         &self,
         common_name: &str,
         kind: KeyKind,
+        lifetime: SignedDuration,
         now: Timestamp,
     ) -> Result<Pair, PkiError> {
-        X509Authority::generate(common_name, kind, now)
+        X509Authority::generate(common_name, kind, lifetime, now)
     }
 
     fn load_authority(

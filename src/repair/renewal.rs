@@ -82,7 +82,7 @@ pub async fn renew(namespace: &Namespace, machine: &Machine) -> Result<Renewed, 
     // A Machine that has just been moved may not list its addresses yet.
     let addresses = machine.addresses().with(enrolment.address);
     let files = enrolment::certificates(
-        (&machine.name_any(), &addresses),
+        (&machine.name_any(), &addresses, &enrolment.cert_sans),
         &key,
         [&ca, &peer_ca],
         lifetime,
@@ -175,8 +175,20 @@ async fn signer_and_lifetime(
         .kubeadm_config_spec
         .cluster_configuration
         .certificate_validity_period_days;
+    // While etcd moves, the control plane's EtcdadmCluster has the CA's key.
+    let record = ClusterSecret::Record.name(&machine.spec.cluster_name);
+    let record = namespace
+        .objects::<k8s_openapi::api::core::v1::Secret>()
+        .get(&record)
+        .await?;
+    let is_moving =
+        record.is_some_and(|secret| secret.labels().contains_key(names::ETCD_CLUSTER_LABEL));
     Ok((
-        ClusterSecret::CaCertificate,
+        if is_moving {
+            ClusterSecret::Ca
+        } else {
+            ClusterSecret::CaCertificate
+        },
         days.map_or(YEAR, |days| {
             SignedDuration::from_hours(i64::from(days) * 24)
         }),

@@ -46,6 +46,8 @@ pub struct Node {
     pub unmirrored: Vec<String>,
     /// Whether the Node's API server uses the other hosts' etcd members.
     pub on_trial: bool,
+    /// The image of the static pod in which kubeadm runs etcd.
+    pub etcd_image: Option<String>,
     /// Why the Node is not Ready, or has no pod network.
     pub not_ready: Option<String>,
     /// Whether the Node lacks the control plane's label.

@@ -41,6 +41,10 @@ pub fn describe(object: &Value, mirror_pods: &Value) -> Node {
         unmarked: !is_marked(object),
         ..Node::default()
     };
+    let etcd_pod = format!("etcd-{}", node.name);
+    node.etcd_image = items(&mirror_pods["items"])
+        .find(|pod| pod["metadata"]["name"] == etcd_pod)
+        .and_then(|pod| text(&pod["spec"]["containers"][0]["image"]));
     for component in COMPONENTS {
         if !read_pod(&mut node, component, mirror_pods) {
             node.unmirrored.push(component.into());

@@ -229,10 +229,15 @@ async fn apply_all(client: Client, objects: &[AddonObject]) -> Result<Vec<String
     Ok(written.into_iter().flatten().collect())
 }
 
-/// Creates or patches an object. Returns its kind and name, unless it was up to date.
+/// Creates, patches or deletes an object. Returns its kind and name, unless it was up to date.
 async fn apply(client: Client, object: &AddonObject) -> Result<Option<String>, kube::Error> {
     let api = api(client, object.api_version, object.kind, object.namespace);
     match api.get_opt(object.name).await? {
+        None if !object.is_wanted => return Ok(None),
+        Some(_) if !object.is_wanted => {
+            api.delete_opt(object.name, &DeleteParams::background())
+                .await?;
+        }
         Some(live) if object.is_met_by(&json!(live)) => return Ok(None),
         Some(live) => {
             let params = PatchParams {

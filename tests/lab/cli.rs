@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const QUORATE: &str = env!("CARGO_BIN_EXE_quorate");
+pub const QUORATE: &str = env!("CARGO_BIN_EXE_quorate");
 
 /// Runs the binary with these words in the test's namespace.
 pub fn quorate_in(namespace: &TestNamespace, words: &str, input: &str) -> Result<String, String> {

@@ -12,6 +12,9 @@ use crate::support::{
     wait_until,
 };
 
+// `values` expects this beside itself.
+use quorate::api::control_plane;
+
 #[allow(dead_code)]
 #[path = "../../src/api/extremes.rs"]
 mod values;

@@ -99,6 +99,10 @@ pub fn outcome(world: &World, object: &QuorateControlPlane, subject: Subject) ->
     let is_bootstrap_data = |name: &String| {
         name.starts_with(&format!("{CONTROL_PLANE}-")) && !name.starts_with(&format!("{ETCD}-"))
     };
+    let adopted = world
+        .machines_of(subject)
+        .filter(|machine| machine.is_kubeadms())
+        .count();
     let counts = [
         world
             .machines_of(subject)
@@ -108,7 +112,8 @@ pub fn outcome(world: &World, object: &QuorateControlPlane, subject: Subject) ->
             .secrets()
             .map(ResourceExt::name_any)
             .filter(is_bootstrap_data)
-            .count(),
+            .count()
+            + adopted,
     ];
     require!(
         counts == [desired.replicas; 2],
@@ -137,8 +142,15 @@ pub fn outcome(world: &World, object: &QuorateControlPlane, subject: Subject) ->
     };
     let has_addons = object_contains("DaemonSet kube-proxy", &version)
         && object_contains("ConfigMap kubeadm-config", &version);
+    // kubeadm's own add-ons stay for as long as its hosts do.
+    let is_saved = world.api.get::<Secret>("c-kubeadm-control-plane").is_some();
     require!(
-        has_addons && status.version == Some(version),
+        is_saved == (adopted > 0),
+        "convergence",
+        "the saved KubeadmControlPlane is missing, or is left"
+    );
+    require!(
+        (has_addons || adopted > 0) && status.version == Some(version),
         "convergence",
         "add-ons or status have another version"
     );

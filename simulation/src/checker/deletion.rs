@@ -76,9 +76,11 @@ pub fn secret_deleted(world: &mut World, secret: &Secret) {
     if IRREPLACEABLE_SECRETS.contains(&name.as_str()) {
         teardown(world, secret);
     }
-    judge(world, |_| {
+    judge(world, |world| {
+        let is_copy = name == "c-managed-etcd"
+            && world.secret_text("c-etcd", "tls.key") == world.secret_text(&name, "tls.key");
         require!(
-            !IRREPLACEABLE_SECRETS.contains(&name.as_str()),
+            is_copy || !IRREPLACEABLE_SECRETS.contains(&name.as_str()),
             "rule 10",
             "Secret {name} was deleted under a live Cluster"
         );

@@ -40,7 +40,17 @@ pub fn creation(world: &mut World, machine: &Machine) {
                 && !checker.held.contains(&name)
                 && !restore::is_left_behind(world, &name)
         };
-        let count = world.machines_of(subject).filter(counts).count() + 1;
+        let is_of_same_owner = |other: &&Machine| {
+            world
+                .subject_of(other)
+                .is_some_and(|group| group.has_same_owner(subject))
+        };
+        let count = world
+            .machines()
+            .filter(is_of_same_owner)
+            .filter(counts)
+            .count()
+            + 1;
         // A single member cannot go before its replacement has come.
         let room = |desired: Desired| {
             desired.replicas + desired.surge.max(usize::from(desired.replicas == 1))
@@ -88,7 +98,9 @@ pub fn deletion(world: &mut World, machine: &Machine) {
             replacement::has_left(world, host)?;
         }
         replacement::check(world, host, |desired| {
-            is_outdated(world, machine, host, desired) || is_marked(machine)
+            is_outdated(world, machine, host, desired)
+                || is_marked(machine)
+                || (host.subject == Subject::Etcd && checker.dedicated_may_leave)
         })
     });
 }

@@ -87,7 +87,7 @@ fn defragmentation(world: &World, etcd: &Etcd, via: u64) -> Verdict {
     for member in &etcd.members {
         // A stacked learner waits for its Node, which takes writes.
         let awaits_writes = member.learner && member.id != via && etcd.has_alarm("NOSPACE");
-        if world.desired.subject == Subject::Stacked && awaits_writes {
+        if (world.desired.subject == Subject::Stacked || world.desired.moves) && awaits_writes {
             continue;
         }
         let is_serving =
@@ -101,7 +101,7 @@ fn defragmentation(world: &World, etcd: &Etcd, via: u64) -> Verdict {
     }
     let staying: Vec<_> = world
         .checker
-        .staying(world.desired.subject)
+        .staying(world.etcd_subject())
         .filter_map(|name| world.host(name))
         // A paused Machine can outlast the restore that has retired it, and is no part of a rollout.
         .filter(|host| host.member_ref.is_none() || host.is_in(world.checker.committed))
@@ -213,7 +213,7 @@ pub fn outcome(world: &World) -> Verdict {
             member.name
         );
     }
-    let name = if world.desired.subject == Subject::Etcd {
+    let name = if world.etcd_subject() == Subject::Etcd {
         "c-managed-etcd"
     } else {
         "c-etcd"

@@ -24,6 +24,8 @@ pub mod status;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
+use quorate::api::etcdadm_cluster::EtcdadmCluster;
+use quorate::api::names;
 
 use crate::model::capi::is_deleted;
 use crate::model::certificates::Trust;
@@ -85,7 +87,7 @@ pub struct CheckerState {
     /// Something stands in the way of renewing certificates.
     renewal_hindered: LastTrue,
     /// Whether the user has been given a kubeconfig.
-    has_kubeconfig: bool,
+    pub has_kubeconfig: bool,
     /// What the user wanted when the spec of the dedicated etcd was last passed on.
     pub desired_of_dedicated_etcd: Option<Desired>,
     pub elected: Time,
@@ -95,6 +97,8 @@ pub struct CheckerState {
     quorum: LastTrue,
     healthy: BTreeMap<u64, LastTrue>,
     pub pass_start: Time,
+    /// The control plane had asked the dedicated members to leave. It passes a reverted spec on only in its next pass.
+    dedicated_may_leave: bool,
     /// All that the user has wanted during this pass.
     pub desired_in_pass: Vec<Desired>,
     /// At the start of the pass: the hosts that were not being deleted, and those that were held for API servers.
@@ -148,7 +152,7 @@ impl CheckerState {
     fn staying(&self, subject: Subject) -> impl Iterator<Item = &String> {
         self.staying
             .iter()
-            .filter(move |(group, _)| *group == subject)
+            .filter(move |(group, _)| group.has_same_owner(subject))
             .map(|(_, name)| name)
     }
 
@@ -231,14 +235,19 @@ pub fn begin_pass(world: &mut World) {
         staying.push((Subject::Pods, entry.name.clone()));
     }
     world.checker.add_on_limit = control_plane::oldest_server(world);
+    let dedicated_may_leave = (world.api.all::<EtcdadmCluster>()).any(|etcd| {
+        etcd.annotations()
+            .contains_key(names::MOVE_TO_STACKED_ANNOTATION)
+    });
     let checker = &mut world.checker;
     checker.staying = staying;
     checker.held = held;
     checker.ca_writes_before_pass = checker.ca_writes;
     checker.pass_start = world.now;
     checker.desired_in_pass.clear();
+    checker.dedicated_may_leave = dedicated_may_leave;
     if let Some(passed_on) = checker.desired_of_dedicated_etcd {
-        let control_plane = world.desired.control_plane;
+        let control_plane = world.desired.as_dedicated().control_plane;
         checker.desired_in_pass.push(Desired {
             control_plane,
             ..passed_on

@@ -5,7 +5,7 @@ use quorate::api::capi::Machine;
 
 use super::{Verdict, is_quorum, require};
 use crate::model::World;
-use crate::model::desired::Desired;
+use crate::model::desired::{Desired, Subject};
 use crate::model::etcd::Member;
 use crate::model::hosts::Host;
 
@@ -25,7 +25,8 @@ fn is_known_to_serve(world: &World, host: &Host) -> bool {
 
 /// Checks that a promotion which raises the quorum, beside a host that serves, is of a host that works as well.
 pub fn promotion(world: &World, cluster: usize, learner: &Member) -> Verdict {
-    let Some(host) = world.host_of(cluster, learner.id) else {
+    let host = world.host_of(cluster, learner.id);
+    let Some(host) = host.filter(|host| host.subject != Subject::Etcd) else {
         return Ok(());
     };
     let etcd = &world.clusters[cluster];

@@ -104,6 +104,15 @@ pub fn check(world: &World) -> Verdict {
         Subject::Stacked => tells_of_route(world)?,
         Subject::External => {}
     }
+    require!(
+        world.machines().all(|machine| !desired
+            .of(world.subject_of(machine).unwrap_or_default())
+            .is_unwanted)
+            && (desired.subject != Subject::Stacked
+                || world.api.get::<EtcdadmCluster>(ETCD).is_none()),
+        "convergence",
+        "etcd has not finished moving"
+    );
     if let Some(subject) = desired.control_plane_subject() {
         is_ready(world, subject)?;
         let object = world
@@ -149,7 +158,7 @@ fn is_ready(world: &World, subject: Subject) -> Verdict {
 
 /// Checks that status gives a reason for the lost quorum which is true. The manual says what to do about each reason.
 fn lost_quorum(world: &World) -> Verdict {
-    let subject = world.desired.subject;
+    let subject = world.etcd_subject();
     let reason = status::condition(world, subject, "Ready").and_then(status::reason);
     require!(
         reason.is_some_and(|reason| explains_lost_quorum(world, reason)),
@@ -176,7 +185,7 @@ fn explains_lost_quorum(world: &World, reason: Reason) -> bool {
         }
         Reason::QuorumUnconfirmed => has_leader,
         Reason::RecordMissing => checker.record_lost,
-        Reason::CannotAdopt => checker.record_lost && world.script.was_run_by_etcdadm,
+        Reason::CannotAdopt => checker.record_lost && world.script.was_adopted,
         Reason::FormationKeyMissing => hosts.any(|host| lacks_formation_key(world, host)),
         Reason::DataDiffers => etcd.is_some_and(maintenance::has_wrong_data),
         Reason::MembersRefuseManager => hosts.any(|host| has_lost_address_to_another(world, host)),

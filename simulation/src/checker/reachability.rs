@@ -77,7 +77,7 @@ pub fn quorum_lost(world: &mut World) {
             .iter()
             .all(|host| !host.record.reachable.held_since(world.checker.pass_start));
         let serves = committed_cluster(world).is_some_and(|etcd| etcd.leader != 0);
-        let is_wrong = match world.desired.subject {
+        let is_wrong = match world.etcd_subject() {
             Subject::Pods => has_hidden_quorum_of_pods(world),
             _ => all_hidden && serves && managed.iter().any(|host| is_unreachable(world, host)),
         };

@@ -63,12 +63,13 @@ pub(super) fn written(world: &mut World, text: &str) {
 
 /// Checks that a commit is taken back only if nobody has heard of it. It is only a proposal again then.
 fn names_no_cluster(world: &mut World, was_lost: bool) {
+    let is_stacked = world.etcd_subject() == Subject::Stacked;
     let checker = &mut world.checker;
     let Some(cluster) = checker.committed.take() else {
         return;
     };
     // Stacked etcd holds nothing of the user's until there is a kubeconfig.
-    if (was_lost || world.desired.subject == Subject::Stacked) && !checker.published {
+    if (was_lost || is_stacked) && !checker.published {
         checker.reopened = Some(cluster);
         world.count("etcd: formation reopened");
     } else {

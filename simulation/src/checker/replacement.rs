@@ -43,7 +43,7 @@ pub(super) fn check(world: &World, host: &Host, is_unwanted: impl Fn(&Desired) -
 pub(super) fn differs(host: &Host, desired: &Desired) -> bool {
     match host.subject {
         Subject::Pods => host.host_spec.template != desired.host_spec.template,
-        _ => host.host_spec != desired.host_spec,
+        _ => desired.is_unwanted || host.host_spec != desired.host_spec,
     }
 }
 
@@ -93,8 +93,7 @@ pub(super) fn has_left(world: &World, host: &Host) -> Verdict {
         return Ok(());
     };
     // If its address changed before it was adopted, its member is dead and nothing ties the two together.
-    if host.from_etcdadm
-        && host.address != host.join_config().map(|join_config| join_config.address)
+    if host.is_foreign && host.address != host.join_config().map(|join_config| join_config.address)
     {
         return Ok(());
     }

@@ -194,7 +194,7 @@ pub fn is_reachable_survivor(world: &World, host: &Host) -> bool {
         |member: &Member| member.serving && !member.defragmenting && member.diverged.is_none();
     if !is_ours(world, host)
         || world.is_unreachable(host)
-        || host.from_etcdadm
+        || host.is_foreign
         || !world.member_of(host).is_some_and(answers)
     {
         return false;

@@ -33,9 +33,11 @@ pub fn secret(world: &mut World, secret: &Secret) {
             world.checker.published = true;
             world.checker.has_kubeconfig = true;
         }
+        // A move of etcd takes the key out of this Secret.
+        "c-etcd" if text(secret, "tls.key").is_empty() && world.desired.moves => {}
         _ if name.starts_with("p-") || name == "c-etcd-ca-copy" => {}
         _ if name.starts_with("c-managed-etcd")
-            || (name == "c-etcd" && world.desired.subject != Subject::Etcd) =>
+            || (name == "c-etcd" && !text(secret, "tls.key").is_empty()) =>
         {
             let trust = Trust::new(&text(secret, "tls.key"), &text(secret, "tls.crt"));
             let peer = name.ends_with("peer");

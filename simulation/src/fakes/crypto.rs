@@ -1,6 +1,6 @@
 //! The product's cryptography, on `model::certificates` and the history's random generator.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use quorate::pki::{
     self, Authority, CryptoProvider, KeyKind, Leaf, MailboxCredentials, Pair, PkiError,
     RequestedKey, Signer,
@@ -24,7 +24,13 @@ impl CryptoProvider for FakeCrypto {
         false
     }
 
-    fn generate_authority(&self, name: &str, _: KeyKind, now: Timestamp) -> Result<Pair, PkiError> {
+    fn generate_authority(
+        &self,
+        name: &str,
+        _: KeyKind,
+        _: SignedDuration,
+        now: Timestamp,
+    ) -> Result<Pair, PkiError> {
         Ok(Ca::generate(name, now))
     }
 

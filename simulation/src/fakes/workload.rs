@@ -81,7 +81,7 @@ impl WorkloadApi for FakeWorkload {
 
 fn is_up_to_date(world: &World, key: &str, object: &AddonObject) -> bool {
     let live = world.kubernetes.objects.get(key);
-    live.is_some_and(|live| object.is_met_by(live))
+    live.map_or(!object.is_wanted, |live| object.is_met_by(live))
 }
 
 fn api_request<T>(

@@ -59,6 +59,8 @@ pub enum Edit {
     DeleteRecord,
     /// Every object is made anew, without status, UID or owners.
     RestoreObjects,
+    /// `spec.etcd` changes from stacked to dedicated, or back.
+    MoveEtcd,
 }
 
 impl Edit {
@@ -246,6 +248,7 @@ impl World {
             Edit::Remediate => self.annotate(names::REMEDIATE_ANNOTATION)?,
             Edit::MarkMachine => self.annotate(names::DELETE_MACHINE_ANNOTATION)?,
             Edit::Maintenance => self.begin_maintenance()?,
+            Edit::DeleteOwner | Edit::MakeOwnerAgain if self.desired.moves => return None,
             Edit::DeleteOwner => self.delete_owner()?,
             Edit::MakeOwnerAgain => self.make_owner_again()?,
             Edit::DeleteCluster => self.delete_cluster()?,
@@ -265,6 +268,9 @@ impl World {
             Edit::DeleteSecret => self.delete_renewable_secret()?,
             Edit::DeleteCa => {
                 let name = match desired.subject {
+                    _ if self.desired.moves => {
+                        self.random.of(["c-managed-etcd-peer", "c-ca", "c-sa"])
+                    }
                     Subject::Etcd => self.random.of(["c-managed-etcd", "c-managed-etcd-peer"]),
                     Subject::External if self.desired.control_plane.is_some() => {
                         self.random.of(["c-ca", "c-sa"])
@@ -285,6 +291,7 @@ impl World {
                 self.checker.record_lost = true;
             }
             Edit::RestoreObjects => self.restore_objects(),
+            Edit::MoveEtcd => self.edit_spec(|desired| *desired = desired.moved()),
         }
         Some(())
     }
@@ -310,7 +317,7 @@ impl World {
             .api
             .all::<Secret>()
             .map(ResourceExt::name_any)
-            .filter(|name| is_renewable(name, self.desired.subject))
+            .filter(|name| is_renewable(name, self.etcd_subject()))
             .collect();
         let name = self.random.pick(&secrets)?;
         trace!(self, "! the victim is {name}");
@@ -329,7 +336,7 @@ impl World {
                 secret.is_none_or(|secret| !secret.labels().contains_key(names::ETCD_CLUSTER_LABEL))
             });
         self.checker.disowned |=
-            has_unlabelled_secret && self.hosts.iter().any(|host| host.from_etcdadm);
+            has_unlabelled_secret && self.hosts.iter().any(|host| host.is_foreign);
         self.api.restore(now, |cluster: &mut Cluster| {
             let status = cluster.status.get_or_insert_default();
             status.initialization.control_plane_initialized = false;

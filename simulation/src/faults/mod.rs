@@ -88,7 +88,7 @@ pub struct Script {
     pub restores: u32,
     /// The spec that a revert goes back to.
     pub earlier: Option<Desired>,
-    pub was_run_by_etcdadm: bool,
+    pub was_adopted: bool,
     pub cluster_deleted_at: Option<Time>,
 }
 
@@ -142,6 +142,9 @@ impl World {
     }
 
     pub fn play(&mut self, mut faults: Vec<ScheduledFault>) {
+        self.desired.moves |= faults
+            .iter()
+            .any(|one| matches!(one.fault, Fault::Edit(Edit::MoveEtcd)));
         faults.reverse();
         self.script.faults = faults;
         self.script.last = (self.now, self.link.requests);

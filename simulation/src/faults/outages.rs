@@ -169,7 +169,7 @@ impl World {
             Outage::Wipe => {
                 let at = self.pick_expendable_host(|host| host.member_ref.is_some())?;
                 // Without the guard, the host that ran `etcdadm init` forms an empty cluster under the old id.
-                let founder = self.hosts[at].from_etcdadm
+                let founder = self.hosts[at].is_foreign
                     && self.hosts[at]
                         .join_config()
                         .is_some_and(|join_config| join_config.token.is_some());

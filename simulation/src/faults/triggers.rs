@@ -176,7 +176,7 @@ pub const CALLED_OFF_ONCE_ENROLLED: Trigger = Trigger {
         });
         enrolled
             .filter_map(|machine| world.host(&machine.name_any()))
-            .any(|host| !host.from_etcdadm)
+            .any(|host| !host.is_foreign)
     },
     then: |world| world.recover(Recovery::CallOff),
 };

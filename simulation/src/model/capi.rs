@@ -54,7 +54,7 @@ impl World {
             Some(Subject::Etcd)
         } else if !machine.labels().contains_key(names::QUORATE_LABEL) {
             None
-        } else if self.desired.subject == Subject::Stacked {
+        } else if machine.has_stacked_etcd() {
             Some(Subject::Stacked)
         } else {
             Some(Subject::External)
@@ -157,7 +157,7 @@ impl World {
         kube.ca = ca.map(|(id, _)| id.into()).unwrap_or_default();
         kube.stands_in = stands_in;
         let subject = self.subject_of(machine).unwrap_or_default();
-        if subject == Subject::External && self.desired.control_plane.is_some() {
+        if subject == Subject::External && self.desired.subject != Subject::External {
             let data = self.secret_text(&name, "value").unwrap_or_default();
             let (_, for_etcd) = data.split_once(ETCD_CLIENT_SECTION).unwrap_or_default();
             let trust = Trust::of_leaf(for_etcd, for_etcd).unwrap_or_default();

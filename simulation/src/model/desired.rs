@@ -1,6 +1,8 @@
 //! What the user means, apart from how the spec spells it. The checker goes by this, and the product by the spec.
 
 use k8s_openapi::api::apps::v1::StatefulSet;
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 use quorate::api::control_plane::{QuorateControlPlane, QuorateControlPlaneSpec};
 use quorate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec};
 use quorate::api::etcdadm_config::{EtcdadmConfig, Quota};
@@ -33,6 +35,14 @@ pub enum Subject {
     External,
     /// The members of a QuorateHostedControlPlane.
     Pods,
+}
+
+impl Subject {
+    /// Whether the hosts of both groups have the same owner. A control plane has both kinds while etcd moves.
+    pub fn has_same_owner(self, other: Self) -> bool {
+        let is_control_plane = |subject| matches!(subject, Self::Stacked | Self::External);
+        self == other || (is_control_plane(self) && is_control_plane(other))
+    }
 }
 
 /// What a host is made from. A difference here, and nothing else in the spec, calls for a new Machine or a new pod.
@@ -130,6 +140,10 @@ pub struct Desired {
     pub respelled: bool,
     /// The QuorateControlPlane, if the subject is its dedicated etcd.
     pub control_plane: Option<ControlPlaneHosts>,
+    /// The user changes between stacked and dedicated etcd in this history.
+    pub moves: bool,
+    /// The user wants no host of this group, since etcd is moving.
+    pub is_unwanted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -142,6 +156,13 @@ pub struct ControlPlaneHosts {
 impl Desired {
     /// Returns what the user wants of one group of hosts.
     pub fn of(self, subject: Subject) -> Self {
+        let is_stacked = self.subject == Subject::Stacked;
+        if self.moves && is_stacked != (subject == Subject::Stacked) {
+            return Self {
+                is_unwanted: true,
+                ..self.moved().of(subject)
+            };
+        }
         match self.control_plane {
             Some(hosts) if subject == Subject::External => Self {
                 subject,
@@ -152,6 +173,52 @@ impl Desired {
                 ..Self::default()
             },
             _ => self,
+        }
+    }
+
+    /// Returns the same cluster with dedicated etcd in place of stacked, or the other way round.
+    pub fn moved(self) -> Self {
+        let member = HostSpec {
+            template: self.host_spec.template,
+            version: self.host_spec.version,
+            large_quota: self.host_spec.large_quota,
+            ..HostSpec::default()
+        };
+        match self.control_plane {
+            Some(hosts) => Self {
+                subject: Subject::Stacked,
+                replicas: hosts.replicas,
+                surge: hosts.surge,
+                host_spec: HostSpec {
+                    version: member.version,
+                    large_quota: member.large_quota,
+                    ..hosts.host_spec
+                },
+                control_plane: None,
+                ..self
+            },
+            None => Self {
+                subject: Subject::Etcd,
+                host_spec: member,
+                control_plane: Some(ControlPlaneHosts {
+                    replicas: self.replicas,
+                    surge: self.surge,
+                    host_spec: HostSpec {
+                        version: Version::default(),
+                        large_quota: false,
+                        ..self.host_spec
+                    },
+                }),
+                ..self
+            },
+        }
+    }
+
+    pub fn as_dedicated(self) -> Self {
+        if self.subject == Subject::Stacked {
+            self.moved()
+        } else {
+            self
         }
     }
 
@@ -203,7 +270,7 @@ impl Desired {
     }
 
     pub fn control_plane_spec(self) -> QuorateControlPlaneSpec {
-        let own = self.of(Subject::External);
+        let own = self.of(self.control_plane_subject().unwrap_or(self.subject));
         let Self {
             host_spec,
             respelled,
@@ -302,6 +369,22 @@ pub fn volume_size(template: u8) -> String {
 }
 
 impl World {
+    /// Returns the group whose owner manages etcd's members. While etcd moves, the spec does not tell.
+    pub fn etcd_subject(&self) -> Subject {
+        if !self.desired.moves {
+            return self.desired.subject;
+        }
+        let is_delegated = match self.api.get::<Secret>("c-etcd-record") {
+            Some(record) => record.labels().contains_key(names::ETCD_CLUSTER_LABEL),
+            None => self.api.get::<Secret>("c-managed-etcd").is_some(),
+        };
+        if is_delegated {
+            Subject::Etcd
+        } else {
+            Subject::Stacked
+        }
+    }
+
     /// Changes what the user wants of one group of hosts.
     pub fn edit_spec_of(&mut self, subject: Subject, change: impl FnOnce(&mut Desired)) {
         if subject == self.desired.subject {
@@ -347,7 +430,7 @@ impl World {
                 object.spec.control_plane_endpoint = endpoint;
                 raise_generation(object);
             });
-        if desired.control_plane.is_none() {
+        if desired.control_plane_subject().is_none() {
             self.api.edit(ETCD, |object: &mut EtcdadmCluster| {
                 object.spec = desired.etcd_spec();
                 raise_generation(object);
@@ -358,7 +441,9 @@ impl World {
     /// Notes which of the user's specs a control plane has passed on to its dedicated etcd.
     pub(super) fn note_dedicated_spec(&mut self, spec: &EtcdadmClusterSpec) {
         let mut candidates = self.checker.desired_in_pass.iter().copied();
-        let Some(passed_on) = candidates.rfind(|desired| desired.is_passed_on_as(spec)) else {
+        let Some(passed_on) = candidates
+            .rfind(|desired| desired.subject == Subject::Etcd && desired.is_passed_on_as(spec))
+        else {
             let text = "the dedicated etcd has a spec that the user never wrote";
             return crate::checker::fail(self, "limits", text.into());
         };

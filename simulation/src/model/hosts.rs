@@ -131,8 +131,8 @@ pub struct Host {
     pub partition: u8,
     /// The manager has no route to it.
     pub unreachable: bool,
-    /// aws/etcdadm-controller set it up, so it has neither the drain unit nor the guard.
-    pub from_etcdadm: bool,
+    /// aws/etcdadm-controller or kubeadm set it up, so it has neither the drain unit nor the guard.
+    pub is_foreign: bool,
     /// The last request to stop a member that its watch has seen.
     pub seen_stop_request: Option<String>,
     /// The host has stopped its member, at the controller's request.
@@ -358,7 +358,7 @@ impl World {
 
     /// Returns the request that the host's drain unit has yet to act on.
     pub(super) fn member_stop_request(&self, host: &Host) -> Option<&String> {
-        if host.from_etcdadm {
+        if host.is_foreign {
             return None;
         }
         let (cluster, id) = host.member_ref?;

@@ -109,13 +109,14 @@ pub fn is_drained(machine: &Machine) -> bool {
 impl World {
     fn reaches_etcd(&self, host: &Host) -> bool {
         match host.member_ref {
-            _ if self.desired.control_plane.is_some() => {
-                let client = self.client(&host.name);
-                client.is_some_and(|client| self.reachable_member(client).is_some())
-            }
             _ if self.desired.subject == Subject::External => {
                 host.partition == 0 && !self.kubernetes.external_etcd_down
             }
+            _ if host.subject == Subject::External => {
+                let client = self.client(&host.name);
+                client.is_some_and(|client| self.reachable_member(client).is_some())
+            }
+            Some(_) if host.is_foreign => self.votes(host),
             Some((at, _)) if host.kube.on_trial || self.is_learner(host) => {
                 let etcd = &self.clusters[at];
                 let listed = |address| {

@@ -118,7 +118,7 @@ impl World {
             && !member.serving
             && host.rescued != Some(member.connected_at)
         {
-            return if host.from_etcdadm || host.subject == Subject::Pods {
+            return if host.is_foreign || host.subject == Subject::Pods {
                 None
             } else {
                 Some(Task::Rescue(name()))

@@ -14,6 +14,7 @@ use quorate::api::names;
 use crate::checker::{self, status};
 use crate::initial_state::VERSIONS;
 use crate::model::capi::{ETCD, is_deleted};
+use crate::model::desired::Subject;
 use crate::model::etcd::{Etcd, Member};
 use crate::model::hosts::Host;
 use crate::model::pods::pod_name;
@@ -23,9 +24,10 @@ use crate::model::{World, trace};
 /// One thing that the user can do. It returns `None` unless status asks for it, and with good reason.
 type Response = fn(&mut World) -> Option<()>;
 
-const RESPONSES: [(&str, Response); 15] = [
+const RESPONSES: [(&str, Response); 16] = [
     ("bastion added", add_bastion),
     ("unreached Machine deleted", delete_unreached_machine),
+    ("dead follower deleted", delete_dead_follower),
     ("kept Machine deleted", delete_kept_machine),
     ("advice of a restore followed", restores::follow_advice),
     (
@@ -66,7 +68,7 @@ pub fn follow_advice(world: &mut World) {
 
 /// Returns whether the condition Ready of etcd's owner has this text.
 fn says(world: &World, text: &str) -> bool {
-    status::message(world, world.desired.subject, "Ready").contains(text)
+    status::message(world, world.etcd_subject(), "Ready").contains(text)
 }
 
 fn our_etcd(world: &World) -> Option<&Etcd> {
@@ -99,9 +101,23 @@ fn delete_unreached_machine(world: &mut World) -> Option<()> {
     Some(())
 }
 
+/// Deletes a dead control-plane Machine for which a member stays, and which has no room for its replacement.
+fn delete_dead_follower(world: &mut World) -> Option<()> {
+    if !world.desired.moves || !says(world, "must come back or be deleted") {
+        return None;
+    }
+    let is_named = |host: &&Host| {
+        let stays = (world.api.get::<Machine>(&host.name)).is_some_and(|one| !is_deleted(one));
+        host.subject == Subject::External && host.destroyed && stays && says(world, &host.name)
+    };
+    let name = world.hosts.iter().find(is_named)?.name.clone();
+    world.api.delete::<Machine>(&name, world.now);
+    Some(())
+}
+
 /// Deletes a Machine that a restore has kept for its old data.
 fn delete_kept_machine(world: &mut World) -> Option<()> {
-    let message = status::message(world, world.desired.subject, "KeepingOldData");
+    let message = status::message(world, world.etcd_subject(), "KeepingOldData");
     let name = world
         .machines()
         .filter(|machine| !is_deleted(*machine))
@@ -138,10 +154,10 @@ fn revert_etcd_version(world: &mut World) -> Option<()> {
     let newest = *versions.iter().max()?;
     let can_run = oldest.may_be_joined_by(wanted)
         && (wanted.0 >= newest.0 || wanted.may_be_joined_by(newest));
-    if can_run
-        || !status::message(world, world.desired.subject, "SpecValid")
-            .contains("cannot join members")
-    {
+    let refuses =
+        |subject, kind| status::message(world, subject, kind).contains("cannot join members");
+    let stops_move = world.desired.moves && refuses(Subject::Stacked, "MovingEtcd");
+    if can_run || !(stops_move || refuses(world.etcd_subject(), "SpecValid")) {
         return None;
     }
     world.edit_spec(|desired| desired.host_spec.version = newest);
@@ -162,7 +178,7 @@ fn upgrade_etcd_for_kubeadm(world: &mut World) -> Option<()> {
 
 /// Labels an adopted Secret that has lost its owner, and so passes for the user's.
 fn hand_over_ca(world: &mut World) -> Option<()> {
-    let message = status::message(world, world.desired.subject, "EtcdCAUpToDate");
+    let message = status::message(world, world.etcd_subject(), "EtcdCAUpToDate");
     let (start, _) = message.split_once(" lacks Quorate's labels")?;
     let name = start.rsplit(' ').next()?.to_string();
     let is_labelled = world

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::capi::ContractRef;
-use crate::api::etcdadm_config::{CloudInitConfig, EtcdadmConfigSpec, Quota, quota_schema};
+use crate::api::etcdadm_config::{CloudInitConfig, EtcdadmConfigSpec, Quota, integer_or_string};
 use crate::api::host::Proxy;
 use crate::api::policy::{Authorities, Certificates, MachineTemplate, Remediation, Rollout};
 
@@ -35,7 +35,7 @@ pub struct Stacked {
     pub install: CloudInitConfig,
     /// The database size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such as
     /// 8Gi. The default is etcd's own, 2Gi.
-    #[schemars(schema_with = "quota_schema")]
+    #[schemars(schema_with = "integer_or_string")]
     pub quota: Option<Quota>,
     /// Additional etcd flags, by name. Flags that Quorate manages are rejected.
     #[schemars(extend("maxProperties" = 100))]
@@ -103,6 +103,12 @@ pub struct Dedicated {
     pub remediation: Option<Remediation>,
     /// Settings for the lifetime of new certificates and for rotating the CAs.
     pub certificates: Option<Certificates>,
+}
+
+impl Dedicated {
+    pub fn replicas(&self) -> i32 {
+        self.replicas.unwrap_or(3)
+    }
 }
 
 /// An etcd that the user runs.

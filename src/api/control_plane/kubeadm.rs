@@ -3,9 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::kubeadm_etcd::KubeadmEtcd;
 use super::{Document, any_object};
 use crate::api::host::{DiskSetup, File, Ntp, User};
 
@@ -18,7 +20,8 @@ pub struct KubeadmConfigSpec {
     pub cluster_configuration: ClusterConfiguration,
     /// Host-level kubeadm settings. They apply to every host, not only the first.
     pub init_configuration: InitConfiguration,
-    /// Ignored, because no host runs kubeadm join.
+    /// Unused, because no host runs kubeadm join. The condition SpecSupported names the settings
+    /// that differ from initConfiguration.
     #[schemars(schema_with = "any_object")]
     #[serde(skip_serializing_if = "Document::is_empty")]
     pub join_configuration: Document,
@@ -27,7 +30,10 @@ pub struct KubeadmConfigSpec {
     #[schemars(schema_with = "any_object")]
     pub kubelet_configuration: Document,
     /// The format of the bootstrap data. Only cloud-config is supported.
-    #[schemars(extend("enum" = ["cloud-config"]))]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
+        "rule": "self == 'cloud-config'",
+        "message": "format must be cloud-config; Ignition is not supported"
+    }]))]
     pub format: Option<String>,
     /// Files to write on the host, such as static pods and kubeadm's patches.
     pub files: Vec<File>,
@@ -45,6 +51,9 @@ pub struct KubeadmConfigSpec {
     pub pre_kubeadm_commands: Vec<String>,
     /// Shell commands that run, as one script, once the host has become a Node.
     pub post_kubeadm_commands: Vec<String>,
+    /// The level of kubeadm's log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verbosity: Option<i32>,
 }
 
 /// Settings for the control-plane components.
@@ -67,6 +76,38 @@ pub struct ClusterConfiguration {
     /// The key algorithm for a host's certificates. The default is RSA-2048.
     #[schemars(extend("enum" = ["ECDSA-P256", "ECDSA-P384", "RSA-2048", "RSA-3072", "RSA-4096"]))]
     pub encryption_algorithm: Option<String>,
+    /// The lifetime of the CAs that the control plane creates, in days. The default is 3650. A
+    /// change replaces no Machine and no CA.
+    #[schemars(range(min = 1, max = 36500))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_certificate_validity_period_days: Option<i32>,
+    /// The directory of the components' certificates and keys. The default is /etc/kubernetes/pki.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificates_dir: Option<String>,
+    /// The host, with a port if needed, at which the cluster's own hosts and workers reach the API.
+    /// The default is the Cluster's endpoint, which the management cluster uses in any case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control_plane_endpoint: Option<String>,
+    /// CoreDNS's image, as in spec.addons.coreDNS. A change replaces no Machine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dns: Dns,
+    /// etcd's settings, as a KubeadmControlPlane has them. What spec.etcd says too must agree.
+    #[serde(skip_serializing_if = "is_default")]
+    pub etcd: KubeadmEtcd,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// CoreDNS's image.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Dns {
+    /// The same as spec.addons.coreDNS.imageRepository.
+    pub image_repository: Option<String>,
+    /// The same as spec.addons.coreDNS.imageTag.
+    pub image_tag: Option<String>,
 }
 
 /// The API server's settings.
@@ -89,15 +130,30 @@ pub struct Component {
     /// Additional host files and directories to mount in the component's pod.
     pub extra_volumes: Vec<Volume>,
     /// Additional environment variables for the component.
-    pub extra_envs: Vec<NamedValue>,
+    pub extra_envs: Vec<EnvVar>,
 }
 
-/// A command-line flag or an environment variable.
+/// An environment variable.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EnvVar {
+    /// The name of the variable.
+    pub name: String,
+    /// The value of the variable.
+    #[serde(default)]
+    pub value: String,
+    /// The source of the value, as in a container's env.
+    #[schemars(schema_with = "any_object")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_from: Option<Document>,
+}
+
+/// A command-line flag.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NamedValue {
-    /// The name of the flag or variable.
+    /// The name of the flag.
     pub name: String,
-    /// The value of the flag or variable.
+    /// The value of the flag.
     #[serde(default)]
     pub value: String,
 }
@@ -129,8 +185,61 @@ pub struct InitConfiguration {
     pub local_api_endpoint: LocalEndpoint,
     /// Patches that kubeadm applies to the static pods and to the kubelet's configuration.
     pub patches: Patches,
-    /// The kubeadm phases to skip: any of preflight, addon, addon/coredns and addon/kube-proxy.
+    /// The kubeadm phases to skip. Quorate never runs show-join-command, upload-certs and
+    /// wait-control-plane.
     pub skip_phases: Vec<Phase>,
+    /// Bootstrap tokens to create in a new cluster. Cluster API creates those that workers join with.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bootstrap_tokens: Vec<BootstrapToken>,
+    /// kubeadm's timeouts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub timeouts: Timeouts,
+}
+
+/// A bootstrap token.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BootstrapToken {
+    /// The token: six and sixteen lower-case letters or digits, joined by a full stop.
+    pub token: String,
+    /// What the token is for.
+    pub description: Option<String>,
+    /// The token's lifetime in seconds. The default is a day, and 0 means for ever.
+    #[schemars(range(min = 0))]
+    pub ttl_seconds: Option<i32>,
+    /// When the token expires, instead of ttlSeconds.
+    pub expires: Option<Time>,
+    /// The ways in which the token may be used. The default is signing and authentication.
+    pub usages: Option<Vec<String>>,
+    /// Additional groups that the token authenticates as.
+    pub groups: Option<Vec<String>>,
+}
+
+/// kubeadm's timeouts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Timeouts {
+    /// The number of seconds that a component may take to start before the kubelet restarts it. The
+    /// default is 240.
+    #[schemars(range(min = 0))]
+    pub control_plane_component_health_check_seconds: Option<i32>,
+    /// The number of seconds that kubeadm waits for a healthy kubelet.
+    #[schemars(range(min = 0))]
+    pub kubelet_health_check_seconds: Option<i32>,
+    /// The number of seconds that kubeadm retries a request to the Kubernetes API.
+    #[serde(rename = "kubernetesAPICallSeconds")]
+    #[schemars(range(min = 0))]
+    pub kubernetes_api_call_seconds: Option<i32>,
+    /// The number of seconds that kubeadm retries a request to etcd.
+    #[serde(rename = "etcdAPICallSeconds")]
+    #[schemars(range(min = 0))]
+    pub etcd_api_call_seconds: Option<i32>,
+    /// A timeout of kubeadm join, which no host runs.
+    #[schemars(range(min = 0))]
+    pub tls_bootstrap_seconds: Option<i32>,
+    /// A timeout of kubeadm join, which no host runs.
+    #[schemars(range(min = 0))]
+    pub discovery_seconds: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -143,6 +252,12 @@ pub enum Phase {
     CoreDns,
     #[serde(rename = "addon/kube-proxy")]
     KubeProxy,
+    #[serde(rename = "show-join-command")]
+    ShowJoinCommand,
+    #[serde(rename = "upload-certs")]
+    UploadCerts,
+    #[serde(rename = "wait-control-plane")]
+    WaitControlPlane,
 }
 
 /// Settings for registering a host as a Node.
@@ -177,6 +292,9 @@ pub struct Taint {
     /// The effect of the taint: NoSchedule, PreferNoSchedule or NoExecute.
     #[schemars(extend("enum" = ["NoSchedule", "PreferNoSchedule", "NoExecute"]))]
     pub effect: String,
+    /// When the taint was added.
+    #[serde(rename = "timeAdded", default, skip_serializing_if = "Option::is_none")]
+    pub time_added: Option<Time>,
 }
 
 /// The address and port of the API server on a host.

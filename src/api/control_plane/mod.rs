@@ -3,17 +3,23 @@
 
 pub mod addons;
 pub mod etcd;
+pub mod joining;
 pub mod kubeadm;
+pub mod kubeadm_etcd;
 pub mod settings;
+pub mod spellings;
 pub mod status;
+pub mod v1beta1;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::backup::Backup;
 use super::capi::ContractRef;
+use super::etcdadm_config::integer_or_string;
 use super::policy::{Deletion, MachineTaint, Metadata, ReadinessGate};
 use status::QuorateControlPlaneStatus;
 
@@ -96,8 +102,11 @@ pub struct QuorateControlPlaneSpec {
     pub version: String,
     /// The template for the control-plane Machines.
     pub machine_template: MachineTemplate,
+    /// How new Machines are named.
+    pub machine_naming: MachineNaming,
     /// The etcd topology: at most one of stacked, dedicated, clusterRef and external. The default
-    /// is stacked. The topology cannot be changed after creation.
+    /// is stacked. Only stacked and dedicated can be changed, each to the other, which moves the
+    /// members while the API serves.
     pub etcd: etcd::Etcd,
     /// The bootstrap configuration of each host. A change replaces the Machines.
     pub kubeadm_config_spec: kubeadm::KubeadmConfigSpec,
@@ -141,6 +150,17 @@ pub struct MachineTemplateSpec {
     pub taints: Vec<MachineTaint>,
 }
 
+/// How new Machines are named.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct MachineNaming {
+    /// A Go template for the name of a Machine and of its infrastructure machine. It must have
+    /// {{ .random }}, and may have {{ .cluster.name }} and {{ .kubeadmControlPlane.name }}. The
+    /// default is the control plane's name, a hyphen and five random characters.
+    #[schemars(length(max = 256))]
+    pub template: Option<String>,
+}
+
 /// Settings for rolling out new Machines.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -154,6 +174,29 @@ pub struct Rollout {
     /// boot in parallel. The default is 1.
     #[schemars(range(min = 0, max = 9))]
     pub max_surge: Option<i32>,
+    /// The strategy, as a KubeadmControlPlane has it.
+    pub strategy: RolloutStrategy,
+}
+
+/// The strategy of a rollout.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutStrategy {
+    /// The kind of rollout. RollingUpdate replaces the Machines.
+    #[serde(rename = "type")]
+    #[schemars(extend("enum" = ["RollingUpdate"]))]
+    pub kind: Option<String>,
+    /// Settings for RollingUpdate.
+    pub rolling_update: RollingUpdate,
+}
+
+/// Settings for replacing Machines.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RollingUpdate {
+    /// The same as spec.rollout.maxSurge.
+    #[schemars(schema_with = "integer_or_string", extend("minimum" = 0, "maximum" = 9))]
+    pub max_surge: Option<IntOrString>,
 }
 
 /// Triggers that replace a Machine ahead of a deadline.
@@ -178,6 +221,16 @@ pub struct Remediation {
     /// replaced. The default is 1200, and 0 disables the timeout.
     #[schemars(range(min = 0))]
     pub startup_timeout_seconds: Option<i32>,
+    /// How often in a row the replacement of a failed Machine is itself replaced for failing. After
+    /// that, the next attempt waits for minHealthyPeriodSeconds. By default there is no limit.
+    pub max_retry: Option<i32>,
+    /// The least number of seconds between a remediation and its retry. The default is 0.
+    #[schemars(range(min = 0))]
+    pub retry_period_seconds: Option<i32>,
+    /// The number of seconds after a remediation from which the next one does not count as a retry.
+    /// The default is 3600.
+    #[schemars(range(min = 0))]
+    pub min_healthy_period_seconds: Option<i32>,
 }
 
 /// A JSON object that Quorate passes on, and that another program validates.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::component::{Placement, Resources};
 use crate::api::control_plane::etcd::{ClusterRef, External};
-use crate::api::etcdadm_config::{Quota, quota_schema};
+use crate::api::etcdadm_config::{Quota, integer_or_string};
 
 /// Where the cluster's data is.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -54,7 +54,7 @@ pub struct Pods {
     /// For each member's container.
     pub resources: Resources,
     /// The size at which etcd raises a NOSPACE alarm, in bytes or as a quantity such as 8Gi. etcd's default is 2Gi.
-    #[schemars(schema_with = "quota_schema")]
+    #[schemars(schema_with = "integer_or_string")]
     pub quota: Option<Quota>,
     /// More etcd settings, by flag name. Those that Quorate manages are refused.
     #[schemars(extend("maxProperties" = 100))]
@@ -94,7 +94,7 @@ impl PodCertificates {
 #[serde(default, rename_all = "camelCase")]
 pub struct Storage {
     /// A quantity, of at least twice the quota. The default is 8Gi, or 1Gi more than twice the quota if that is larger.
-    #[schemars(schema_with = "quota_schema")]
+    #[schemars(schema_with = "integer_or_string")]
     pub size: Option<Quota>,
     /// The default is the management cluster's default class.
     pub storage_class_name: Option<String>,

@@ -1,8 +1,6 @@
 //! `quorate explain`: what the manager does next, or would do after a change.
 
-mod dry_run;
 mod forecast;
-mod manifests;
 mod report;
 mod restore;
 mod view;
@@ -18,7 +16,9 @@ use serde_json::json;
 
 use super::CommandError;
 use super::connection::{self, Connection, Target};
+use super::dry_run::{self, Applied, DryRunResult};
 use super::lookup::{self, Kind, Name};
+use super::manifests;
 use crate::api::capi::{self, Cluster};
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::{names, reading};
@@ -26,8 +26,6 @@ use crate::controllers::explain::{Explanation, Finding, Observer};
 use crate::controllers::{self, control_plane, etcdadm_cluster, hosted_control_plane};
 use crate::machines::Machines;
 use crate::machines::provider::Providers;
-use dry_run::{Applied, DryRunResult};
-pub use manifests::ManifestError;
 use report::Report;
 use view::View;
 

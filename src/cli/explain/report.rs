@@ -185,6 +185,7 @@ impl Report {
             remarks,
             start,
             restores,
+            etcd_move,
             ..
         } = match finding {
             Finding::Deleting => {
@@ -232,6 +233,10 @@ impl Report {
             Some(_) => {}
         }
         match start {
+            _ if !etcd_move.is_empty() => {
+                self.say("etcd moves while the API serves. You can revert the spec at any step.");
+                self.numbered(&etcd_move);
+            }
             Ok(Some(start)) => self.steps(start, now),
             Ok(None) => self.say("It runs no etcd of its own."),
             Err(why) => self.fail(format_args!(

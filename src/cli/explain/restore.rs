@@ -3,13 +3,13 @@
 use kube::api::DynamicObject;
 use kube::{Client, Resource, ResourceExt};
 
-use super::dry_run::Applied;
 use super::report::Report;
 use super::{NamespaceView, convert, take_dedicated_etcd};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::restore::EtcdRestore;
 use crate::cli::CommandError;
+use crate::cli::dry_run::Applied;
 use crate::cli::lookup::{self, Kind, Name};
 use crate::controllers::control_plane::external_etcd::EtcdTopology;
 

@@ -32,7 +32,8 @@ impl BackupOwner for EtcdadmCluster {
 impl BackupOwner for QuorateControlPlane {
     fn backup(&self) -> Option<&Backup> {
         let etcd = &self.spec.etcd;
-        if etcd.dedicated.is_some() || etcd.cluster_ref.is_some() {
+        // A move to dedicated etcd may have to wait before it begins.
+        if (etcd.dedicated.is_some() && !self.is_on_stacked_etcd()) || etcd.cluster_ref.is_some() {
             return None;
         }
         self.spec.backup.as_ref()

@@ -241,7 +241,13 @@ impl BackupTarget {
         if !self.record.pods.is_empty() {
             return Ok(self.record.pods.iter().map(Candidate::of_pod).collect());
         }
-        let machines = namespace.objects().list(&self.owner.selector()).await?;
+        // While etcd moves, an EtcdadmCluster has members on its control plane's Machines too.
+        let mut machines: Vec<Machine> = namespace.objects().list(&self.owner.selector()).await?;
+        if self.backup_owner != self.owner.reference {
+            let selector = [(names::QUORATE_LABEL, Some(self.backup_owner.name.as_str()))];
+            let control_plane: Vec<Machine> = namespace.objects().list(&selector).await?;
+            machines.extend(control_plane.into_iter().filter(Machine::has_stacked_etcd));
+        }
         Ok(machines.iter().map(Candidate::of_machine).collect())
     }
 }

@@ -6,6 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use super::validation::dedicated_etcd_version;
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
+use crate::api::control_plane::joining::Difference;
 use crate::api::control_plane::kubeadm::KubeadmConfigSpec;
 use crate::api::host::{Encoding, File};
 use crate::api::reason::Reason;
@@ -13,7 +14,7 @@ use crate::api::version::{EtcdVersion, KubernetesVersion};
 
 /// Where the kubeadm bootstrap provider puts kubeadm's configuration. Commands that were written for a
 /// KubeadmControlPlane edit it there, or tell the first host from the others by its name.
-const KUBEADM_FOLDER: &str = "/run/kubeadm/";
+pub const KUBEADM_FOLDER: &str = "/run/kubeadm/";
 
 /// The kinds of document that people append to kubeadm's configuration, and the field that takes each.
 const FIELDS: [(&str, &str); 2] = [
@@ -27,7 +28,7 @@ const FIELDS: [(&str, &str); 2] = [
     ),
 ];
 
-/// How many commands and files a message names.
+/// How many fields a message names.
 const MAX_NAMED: usize = 3;
 
 pub fn caveats(object: &QuorateControlPlane) -> Option<Cause> {
@@ -37,11 +38,7 @@ pub fn caveats(object: &QuorateControlPlane) -> Option<Cause> {
         .and_then(|stacked| stacked.install.version.as_ref()?.parse().ok())
         .or_else(|| dedicated_etcd_version(object));
     let mut caveats = Vec::from_iter(untested(&spec.version, etcd.as_ref()));
-    if !spec.kubeadm_config_spec.join_configuration.is_empty() {
-        let message = "spec.kubeadmConfigSpec.joinConfiguration is unused: every host takes initConfiguration.";
-        caveats.push((Reason::UnusedFields, message.into()));
-    }
-    caveats.extend(kubeadm_folder(&spec.kubeadm_config_spec));
+    caveats.extend(kubeadm_caveats(&spec.kubeadm_config_spec));
     let (reasons, sentences): (Vec<_>, Vec<_>) = caveats.into_iter().unzip();
     reasons
         .first()
@@ -58,6 +55,23 @@ pub fn untested(kubernetes: &str, etcd: Option<&EtcdVersion>) -> Option<(Reason,
     (!sentences.is_empty()).then(|| (Reason::UntestedVersion, sentences.join(" ")))
 }
 
+/// Warns of what works differently than under a KubeadmControlPlane.
+pub fn kubeadm_caveats(spec: &KubeadmConfigSpec) -> impl Iterator<Item = (Reason, String)> + use<> {
+    join_differences(spec)
+        .into_iter()
+        .chain(kubeadm_folder(spec))
+}
+
+fn join_differences(spec: &KubeadmConfigSpec) -> Option<(Reason, String)> {
+    let differences = spec.join_differences();
+    let fields: Vec<_> = differences.iter().map(Difference::field).collect();
+    let message = format!(
+        "Every host takes spec.kubeadmConfigSpec.initConfiguration, which differs from {}.",
+        list(fields.iter())
+    );
+    (!fields.is_empty()).then_some((Reason::UnusedFields, message))
+}
+
 /// Warns of the commands and files that count on `KUBEADM_FOLDER`. They can hold passwords, so none is quoted.
 fn kubeadm_folder(spec: &KubeadmConfigSpec) -> Option<(Reason, String)> {
     let texts = commands_and_files(spec);
@@ -70,7 +84,7 @@ fn kubeadm_folder(spec: &KubeadmConfigSpec) -> Option<(Reason, String)> {
         sentences.push(format!(
             "{KUBEADM_FOLDER} appears in {}, but no host has kubeadm's configuration there, and no host is the first: \
              edits are lost, and tests for a file fail on every host.",
-            list(&others)
+            list(others.iter().map(|(field, _)| field))
         ));
         // The document is often a file of its own, which a command appends.
         let appended: Vec<_> = FIELDS
@@ -90,7 +104,7 @@ fn kubeadm_folder(spec: &KubeadmConfigSpec) -> Option<(Reason, String)> {
     if !kube_vip.is_empty() {
         sentences.push(format!(
             "kube-vip's switch to super-admin.conf in {} is harmless, and can be removed: admin.conf works on every host.",
-            list(&kube_vip)
+            list(kube_vip.iter().map(|(field, _)| field))
         ));
     }
     (!sentences.is_empty()).then(|| (Reason::NoKubeadmFolder, sentences.join(" ")))
@@ -140,13 +154,10 @@ fn path_and_content(file: &File) -> String {
     format!("{}\n{content}", file.path)
 }
 
-fn list(texts: &[&(String, String)]) -> String {
-    let named: Vec<_> = texts
-        .iter()
-        .take(MAX_NAMED)
-        .map(|(field, _)| field.as_str())
-        .collect();
-    match texts.len() - named.len() {
+fn list<'a>(fields: impl ExactSizeIterator<Item = &'a String>) -> String {
+    let count = fields.len();
+    let named: Vec<_> = fields.take(MAX_NAMED).map(String::as_str).collect();
+    match count - named.len() {
         0 => named.join(" and "),
         more => format!("{} and {more} more", named.join(", ")),
     }

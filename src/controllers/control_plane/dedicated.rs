@@ -7,13 +7,14 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::execute::Operation;
-use super::external_etcd::{EtcdTopology, NOT_FOUND};
+use super::external_etcd::is_ours;
 use super::observe::Observed;
 use crate::api::control_plane::{self, etcd::Dedicated};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec, TemplateReference};
 use crate::api::etcdadm_config::EtcdadmConfigSpec;
 use crate::api::names;
 use crate::api::policy::Remediation;
+use crate::controllers::teardown;
 use crate::engine::Action;
 use crate::engine::membership::Timeouts;
 use crate::kubeadm::yaml::has_jinja;
@@ -21,10 +22,15 @@ use crate::objects::{self, Handle};
 
 /// Returns the action that creates the EtcdadmCluster, updates it or takes ownership of it.
 pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
-    let (EtcdTopology::Cluster(name), Some(dedicated)) =
-        (&observed.topology, &observed.object.spec.etcd.dedicated)
-    else {
+    let own = observed.own_etcd.as_ref()?;
+    let name = &own.name;
+    let present = own.found.as_ref();
+    let is_going = |etcd| !own.is_delegated && teardown::is_forced(etcd);
+    if present.is_some_and(|etcd| !is_ours(etcd, &observed.object) || is_going(etcd)) {
         return None;
+    }
+    let Some(dedicated) = &own.dedicated else {
+        return keep_during_move(observed, present.filter(|_| own.is_delegated)?);
     };
     let validated = observed.validated.as_ref().ok()?;
     if observed.group.template.is_err() {
@@ -57,7 +63,7 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
         ),
     ]);
     let spec = EtcdadmClusterSpec {
-        replicas: dedicated.replicas.unwrap_or(3),
+        replicas: dedicated.replicas(),
         version: dedicated
             .version
             .clone()
@@ -74,7 +80,7 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
         backup: observed.object.spec.backup.clone(),
     };
 
-    let Some(present) = &observed.external_etcd.cluster else {
+    let Some(present) = present else {
         let mut new = EtcdadmCluster::new(name, spec);
         new.metadata.labels = Some(observed.etcd().owner.labels.clone());
         new.metadata.owner_references = Some(vec![observed.etcd().owner.reference.clone()]);
@@ -84,14 +90,6 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
                 .filter_map(|(key, value)| Some((key.into(), value?))),
         );
         // Once the API has answered, the new one stays without members until it is restored (rule 10).
-        let absent = observed
-            .external_etcd
-            .problem
-            .as_ref()
-            .is_some_and(|cause| cause.reason == NOT_FOUND);
-        if !absent {
-            return None;
-        }
         let description = format!("Create EtcdadmCluster {name}");
         let operation = Operation::CreateEtcd(Box::new(new));
         return Some(Action::new("CreateEtcd", description, operation).notable());
@@ -111,6 +109,26 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
                 .widen(),
         );
     }
+    own_cluster(observed, present)
+}
+
+/// Keeps what still applies to an EtcdadmCluster whose members are moving to the control plane's hosts.
+fn keep_during_move(observed: &Observed, present: &EtcdadmCluster) -> Option<Action<Operation>> {
+    let [old, new] =
+        [&present.spec.backup, &observed.object.spec.backup].map(|backup| json!(backup));
+    if old == new {
+        return own_cluster(observed, present);
+    }
+    let patch = json!({"spec": {"backup": replacing(&old, new)}});
+    let note = format!("Apply spec.backup to EtcdadmCluster {}", present.name_any());
+    Some(
+        Action::patch("UpdateEtcd", Handle::of(present), patch, note)
+            .notable()
+            .widen(),
+    )
+}
+
+fn own_cluster(observed: &Observed, present: &EtcdadmCluster) -> Option<Action<Operation>> {
     if objects::is_owned_by(present, &observed.object) {
         return None;
     }
@@ -183,6 +201,7 @@ mod tests {
             let control_plane = control_plane::Remediation {
                 startup_timeout_seconds: Some(startup),
                 unhealthy_timeout_seconds: Some(unhealthy),
+                ..Default::default()
             };
             let dedicated = serde_json::from_value(dedicated).unwrap();
             let found = remediation(&dedicated, &control_plane)?;

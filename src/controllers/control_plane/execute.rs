@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::external_etcd::EtcdTopology;
 use super::observe::Observed;
-use super::{Pass, nodes, origin};
+use super::{Pass, origin, validation};
 use crate::api::control_plane::kubeadm::Taint;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
@@ -20,7 +20,8 @@ use crate::controllers::etcdadm_cluster::KnownEndpoints;
 use crate::engine::action::required;
 use crate::engine::{self, NotObserved, status};
 use crate::kubeadm::{self, Config, yaml};
-use crate::machines::{self, BootstrapData, Machines, NewMachine};
+use crate::machines::{BootstrapData, Machines, NewMachine};
+use crate::members::Executor;
 use crate::members::machines::{MachineFactory, MachineHosts, mailbox};
 use crate::objects;
 use crate::pki::{KeyKind, Leaf, MailboxCredentials, spawn_signing};
@@ -56,7 +57,10 @@ pub(super) async fn execute(
     observed: &Observed,
     operation: &Operation,
 ) -> Result<(), Error> {
-    let executor = pass.executor();
+    let executor = Executor {
+        ca_lifetime: validation::ca_lifetime(&observed.object),
+        ..pass.executor()
+    };
     let hosts = MachineHosts {
         group: &observed.group,
         machines: &pass.machines,
@@ -105,7 +109,7 @@ impl MachineFactory for Observed {
         let keys = required(self.keys.as_ref().ok(), "the CAs")?;
         let config = required(self.config(spec.version.clone()), "the Cluster's endpoint")?;
         let owner = &self.etcd().owner;
-        let name = machines::new_name(&owner.reference.name);
+        let name = required(validation::machine_name(&self.object).ok(), "a valid spec")?;
 
         let credentials = MailboxCredentials::generate(now)?;
         let etcd = match &spec.build.etcd {
@@ -164,7 +168,7 @@ impl MachineFactory for Observed {
 impl Observed {
     /// Returns the script with which a new host follows an EtcdadmCluster's members.
     fn follower_script(&self) -> Option<String> {
-        if !matches!(self.topology, EtcdTopology::Cluster(_)) {
+        if !matches!(EtcdTopology::of(&self.object), EtcdTopology::Cluster(_)) {
             return None;
         }
         let secret = self.etcd().secrets.get(ClusterSecret::Follower)?;
@@ -184,6 +188,7 @@ impl Observed {
 
     fn new_machine_metadata(&self, config: &Config, now: Timestamp) -> Metadata {
         let policy = &self.group.policy;
+        let topology = EtcdTopology::of(&self.object);
         let labels = BTreeMap::from([
             (names::CONTROL_PLANE_LABEL.into(), String::new()),
             (
@@ -196,14 +201,15 @@ impl Observed {
             .into_iter()
             .fold(now + policy.validity, Ord::min);
         let mut annotations = BTreeMap::from([
-            (names::STORE_ANNOTATION.into(), self.topology.mark()),
+            (names::STORE_ANNOTATION.into(), topology.mark()),
             (
                 names::CERTIFICATES_EXPIRY_ANNOTATION.into(),
                 status::time(expiry).0.to_string(),
             ),
         ]);
-        if self.etcd().has_members() {
-            annotations.insert(nodes::API_SERVER_UNIT_ANNOTATION.into(), String::new());
+        if topology == EtcdTopology::Stacked {
+            annotations.insert(names::API_SERVER_UNIT_ANNOTATION.into(), String::new());
+            annotations.insert(names::MEMBER_HOOK_ANNOTATION.into(), String::new());
         }
         if let Some(script) = self.follower_script() {
             let known =

@@ -6,7 +6,7 @@ use super::execute::Operation;
 use super::external_etcd::EtcdTopology;
 use super::observe::{self, Observed};
 use super::validation::{COMPONENTS, ValidatedSpec};
-use super::{Memory, caveats, dedicated, nodes, origin, owning_cluster, plan, status};
+use super::{Memory, caveats, dedicated, etcd_move, nodes, origin, owning_cluster, plan, status};
 use crate::api::capi::{Cluster, Machine};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
@@ -38,11 +38,19 @@ async fn assess(
 ) -> Result<Finding, Error> {
     let now = observer.now;
     let mut memory = Memory::default();
-    let mut observed =
-        match observe::observe(object, cluster, &observer.machines, &mut memory, now).await? {
-            Ok(observed) => observed,
-            Err(cause) => return Ok(Finding::Idle(cause)),
-        };
+    let mut observed = match observe::observe(
+        object,
+        cluster,
+        None,
+        &observer.machines,
+        &mut memory,
+        now,
+    )
+    .await?
+    {
+        Ok(observed) => observed,
+        Err(cause) => return Ok(Finding::Idle(cause)),
+    };
     let reported = object.status.clone().unwrap_or_default();
     let members = &reported.etcd.members;
     let restores =
@@ -67,7 +75,17 @@ async fn assess(
     if let Ok(Some(start)) = &mut assessment.start {
         start.runs_control_plane = true;
     }
-    assessment.etcd = own_etcd(&observed);
+    assessment.etcd_move = etcd_move::steps(&observed);
+    if assessment.etcd_move.is_empty() {
+        assessment.etcd = own_etcd(&observed);
+    } else if assessment.conditions.is_ok() {
+        let obstacle = etcd_move::obstacle(&observed)
+            .map(|why| format!("etcd cannot move: {why}. The steps below wait for that."));
+        assessment.remarks.extend(obstacle);
+        assessment
+            .remarks
+            .extend(etcd_move::quota_change(&observed));
+    }
     assessment.restores = restores;
     Ok(Finding::Active(Box::new(assessment)))
 }

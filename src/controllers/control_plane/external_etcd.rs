@@ -7,7 +7,7 @@ use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::api::capi;
+use crate::api::capi::{self, Machine};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::etcd::External;
@@ -36,22 +36,34 @@ pub enum EtcdTopology {
 impl EtcdTopology {
     pub fn of(object: &QuorateControlPlane) -> Self {
         let etcd = &object.spec.etcd;
+        let kubeadm = &object.spec.kubeadm_config_spec.cluster_configuration;
         match &etcd.cluster_ref {
             Some(reference) => Self::Cluster(reference.name.clone()),
-            // An EtcdadmCluster's name may have 63 characters too.
-            None if etcd.dedicated.is_some() => Self::Cluster(format!(
-                "{}-etcd",
-                format!("{:.58}", object.name_any()).trim_end_matches('.')
-            )),
-            None if etcd.external.is_some() => Self::External,
+            None if etcd.dedicated.is_some() => Self::Cluster(Self::own_cluster_name(object)),
+            None if etcd.external.is_some() || kubeadm.etcd.external.is_some() => Self::External,
             None => Self::Stacked,
+        }
+    }
+
+    /// Returns the name of the EtcdadmCluster for `spec.etcd.dedicated`. That may have 63 characters too.
+    pub fn own_cluster_name(object: &QuorateControlPlane) -> String {
+        let prefix = format!("{:.58}", object.name_any());
+        format!("{}-etcd", prefix.trim_end_matches('.'))
+    }
+
+    /// Reads the topology that a Machine was created for.
+    pub fn of_machine(machine: &Machine) -> Option<Self> {
+        match machine.annotations().get(names::STORE_ANNOTATION)?.as_str() {
+            names::STACKED => Some(Self::Stacked),
+            "external" => Some(Self::External),
+            mark => Some(Self::Cluster(mark.strip_prefix("EtcdadmCluster/")?.into())),
         }
     }
 
     /// Returns the topology as it is stored on Machines.
     pub fn mark(&self) -> String {
         match self {
-            Self::Stacked => "stacked".into(),
+            Self::Stacked => names::STACKED.into(),
             Self::Cluster(name) => format!("EtcdadmCluster/{name}"),
             Self::External => "external".into(),
         }

@@ -1,10 +1,11 @@
 //! What a control plane's Machines and Nodes say of its hosts. No I/O.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
 
 use super::external_etcd::EtcdTopology;
+use super::kubeadm_hosts::origin_of;
 use super::nodes;
-use super::origin::Origin;
 use super::validation::ValidatedSpec;
 use crate::api::capi::Cluster;
 use crate::api::control_plane::QuorateControlPlane;
@@ -12,7 +13,7 @@ use crate::api::names::{self, ClusterSecret};
 use crate::api::version::KubernetesVersion;
 use crate::engine::Secrets;
 use crate::machines::MachineObjects;
-use crate::members::machines::{MachineState, Policy};
+use crate::members::machines::{MachineState, Policy, shutdown};
 use crate::members::observe::StoredEtcd;
 use crate::workload::NodeProbe;
 use crate::workload::node_list::{Node, NodeQuery};
@@ -102,20 +103,25 @@ pub fn assess_nodes(
     (found, deadlines)
 }
 
-pub fn machine_state(parts: MachineObjects, spec: Option<&ValidatedSpec>) -> MachineState {
+pub fn machine_state(
+    parts: MachineObjects,
+    secrets: &Secrets,
+    spec: Option<&ValidatedSpec>,
+) -> MachineState {
     let mut state = MachineState::new(parts);
     let machine = &state.parts.machine;
-    let build = state
-        .parts
-        .data()
-        .and_then(|data| Origin::stored(data)?.build().ok());
+    let build = origin_of(&state.parts, secrets).and_then(|origin| origin.build().ok());
     state.outdated = spec.is_some_and(|spec| {
         build.as_ref().is_some_and(|build| *build != spec.build)
             || machine.spec.version != Some(spec.version.to_string())
             || state.parts.differs_from(&spec.template)
+            || machine
+                .annotations()
+                .contains_key(names::OUTDATED_CLIENT_ANNOTATION)
+            || machine.has_stacked_etcd() != spec.build.etcd.is_some()
     });
     state.needs_remediation |= nodes::needs_remediation(machine);
-    state.draining_node = nodes::is_draining_node(machine);
+    state.draining_node = shutdown::is_draining_node(machine);
     state.settings = build.and_then(|build| build.etcd);
     state
 }

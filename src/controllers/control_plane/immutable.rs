@@ -54,6 +54,14 @@ pub fn keep_settings(
     immutable.keep_flag("kubelet", list, flags, "cluster-domain", domain);
 
     let components = &mut spec.cluster_configuration;
+    if let Some(first) = immutable.keep(Setting {
+        key: "hostsEndpoint",
+        field: "spec.kubeadmConfigSpec.clusterConfiguration.controlPlaneEndpoint",
+        value: non_blank(&components.control_plane_endpoint).unwrap_or_default(),
+        default: "",
+    }) {
+        components.control_plane_endpoint = Some(first).filter(|first| !first.is_empty());
+    }
     let overrides = Overrides {
         components_field: "spec.kubeadmConfigSpec.clusterConfiguration",
         api_server: &mut components.api_server.component.extra_args,

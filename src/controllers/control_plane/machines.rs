@@ -1,7 +1,5 @@
 //! Edits that keep a control plane's Machines true, and let them go. No I/O.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::json;
@@ -17,10 +15,12 @@ use crate::engine::membership::{self, Host};
 use crate::kubeadm::node::taints;
 use crate::kubeadm::yaml::has_jinja;
 use crate::members::machines::metadata::{member_condition, set_conditions, up_to_date};
-use crate::members::machines::{mailbox, protection};
+use crate::members::machines::{mailbox, protection, shutdown};
 use crate::objects::{self, Handle};
 use crate::workload::node_list::Node;
 
+/// The conditions of an adopted Machine that only KubeadmControlPlane keeps true.
+const KUBEADM_CONDITIONS: [&str; 2] = ["EtcdPodHealthy", "NodeKubeadmLabelsAndTaintsSet"];
 const REMEDIATED: &str = "OwnerRemediated";
 /// How long a drain waits for the API if the control plane has no timeout for unhealthy hosts.
 const DRAIN_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
@@ -179,10 +179,8 @@ pub fn drain_limits(observed: &Observed) -> impl Iterator<Item = (&Machine, Time
             .any(|member| member.healthy);
     observed.group.hosts().filter_map(move |(state, host)| {
         let machine = &state.parts.machine;
-        let skipped = names::SKIP_DRAIN_ANNOTATIONS
-            .iter()
-            .all(|key| machine.annotations().contains_key(*key));
-        let waits = capi::is_deleting(machine) && machine.node_name().is_some() && !skipped;
+        let waits =
+            capi::is_deleting(machine) && machine.node_name().is_some() && !machine.skips_drain();
         if !waits || !etcd_answers {
             return None;
         }
@@ -197,12 +195,11 @@ pub fn drain_limits(observed: &Observed) -> impl Iterator<Item = (&Machine, Time
 /// The API may be unable to come back until such a Machine has made room.
 pub fn skip_drain(observed: &Observed, now: Timestamp) -> Option<Action> {
     let (machine, _) = drain_limits(observed).find(|(_, limit)| *limit <= now)?;
-    let patch = json!({"metadata": {"annotations": BTreeMap::from(names::SKIP_DRAIN_ANNOTATIONS.map(|key| (key, "")))}});
     let note = format!(
         "Let {} go without a drain, since the API does not answer",
         machine.name_any()
     );
-    Some(Action::patch("SkipDrain", Handle::of(machine), patch, note).notable())
+    Some(shutdown::skip_drain(machine, note).notable())
 }
 
 /// Returns the action that updates the first Machine whose conditions are out of date.
@@ -236,12 +233,17 @@ pub fn report_machines(
         }
         // Cluster API clears neither condition, and a stale one would speak for the next failure.
         let recovered = host.stays() && machine.condition("HealthCheckSucceeded", "True").is_some();
-        let stale: &[&str] = if recovered {
-            &[REMEDIATED, protection::EXTERNALLY_REMEDIATED]
-        } else {
-            &[]
-        };
-        if let Some(action) = set_conditions(machine, wanted, stale, now) {
+        let mut stale = Vec::new();
+        if recovered {
+            stale.extend([REMEDIATED, protection::EXTERNALLY_REMEDIATED]);
+        }
+        let gates = &machine.spec.readiness_gates;
+        stale.extend(
+            KUBEADM_CONDITIONS
+                .into_iter()
+                .filter(|kind| gates.iter().all(|gate| gate.condition_type != *kind)),
+        );
+        if let Some(action) = set_conditions(machine, wanted, &stale, now) {
             return Some(action);
         }
     }

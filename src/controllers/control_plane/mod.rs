@@ -1,7 +1,11 @@
 //! The controller of QuorateControlPlanes, each of which is a Kubernetes control plane on Machines.
 
+#[cfg(feature = "program")]
+pub mod adoption;
 mod caveats;
 pub mod dedicated;
+mod effective;
+mod etcd_move;
 mod execute;
 #[cfg(feature = "program")]
 pub mod explain;
@@ -9,6 +13,7 @@ pub mod external_etcd;
 mod hosts;
 mod immutable;
 mod keys;
+mod kubeadm_hosts;
 pub mod lineage;
 mod machines;
 mod memory;
@@ -19,7 +24,7 @@ mod origin;
 pub mod owning_cluster;
 mod plan;
 mod record;
-mod shutdown;
+mod retries;
 mod status;
 mod validation;
 
@@ -43,11 +48,13 @@ use crate::etcd::probe::Probe;
 use crate::machines::Machines;
 use crate::members::Executor;
 use crate::objects::{Handle, Namespace, Owner};
-pub use caveats::untested;
+use crate::pki;
+pub use caveats::{KUBEADM_FOLDER, kubeadm_caveats, untested};
 use execute::Operation;
 use external_etcd::EtcdTopology;
 pub use memory::Memory;
 use observe::Observed;
+pub use origin::{check_host_settings, member_settings};
 use plan::Plan;
 
 /// One pass over a QuorateControlPlane.
@@ -67,11 +74,20 @@ impl<'a> Pass<'a> {
 
     fn executor(&self) -> Executor<'_> {
         Executor {
+            ca_lifetime: pki::CA_LIFETIME,
             namespace: self.machines.namespace,
             dialler: &self.memory.dialler,
             transfer_task: &self.memory.transfer_task,
             now: self.now,
         }
+    }
+}
+
+impl QuorateControlPlane {
+    /// Whether the control plane's record says that it has served, and from no etcd but its stacked one.
+    pub fn is_on_stacked_etcd(&self) -> bool {
+        record::ControlPlaneRecord::of(self)
+            .is_ok_and(|record| record.initialized && record.etcd.is_none())
     }
 }
 
@@ -97,10 +113,8 @@ impl MachineOwner for QuorateControlPlane {
         _: Option<&Cluster>,
         namespace: &Namespace,
     ) -> Result<DeletionOrder, Error> {
-        let mut etcd = None;
-        if let EtcdTopology::Cluster(name) = EtcdTopology::of(self) {
-            etcd = namespace.objects::<EtcdadmCluster>().get(&name).await?;
-        }
+        let name = EtcdTopology::own_cluster_name(self);
+        let etcd = namespace.objects::<EtcdadmCluster>().get(&name).await?;
         let own_etcd = etcd.filter(|etcd| external_etcd::is_ours(etcd, self));
         Ok(DeletionOrder {
             before_machines: teardown::remaining_workers(self, namespace).await?,
@@ -141,7 +155,7 @@ impl PlanningController for Pass<'_> {
             Ok(cluster) => cluster,
             Err(cause) => return Ok(idle(cause, None)),
         };
-        match observe::observe(object, cluster, &self.machines, self.memory, now).await? {
+        match observe::observe(object, cluster, None, &self.machines, self.memory, now).await? {
             Ok(mut observed) => {
                 observed.group.etcd.restores.transfer = self.memory.transfer_task.status();
                 Ok(Observation::Active(observed))

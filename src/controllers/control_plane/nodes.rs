@@ -3,9 +3,8 @@
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::external_etcd::EtcdTopology;
 use super::validation::COMPONENTS;
-use crate::api::capi::{self, Machine};
+use crate::api::capi::Machine;
 use crate::api::names;
 use crate::api::version::KubernetesVersion;
 use crate::engine::membership::{ControlPlaneHealth, Timeouts};
@@ -13,9 +12,6 @@ use crate::members::machines::metadata::MEMBER_CONDITION;
 use crate::members::machines::{MachineGroup, MachineState};
 use crate::workload::node_list::{Node, NodeList, WorkloadError};
 
-/// The annotation on a Machine with stacked etcd whose host runs `bootstrap/api-server.sh`.
-pub const API_SERVER_UNIT_ANNOTATION: &str =
-    "controlplane.cluster.x-k8s.io/quorate-api-server-unit";
 /// The annotation on a Machine with stacked etcd that says since when its Node has been missing or
 /// silent, with no mark on the Machine.
 pub const NODE_GONE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-node-gone-since";
@@ -103,15 +99,6 @@ pub fn may_serve(node: &Node) -> bool {
             .all(|(name, _)| node.is_hidden(name) || problem(node, name).is_none())
 }
 
-/// Whether the host has `quorate-api-server.service`. Those of the first release do not.
-pub fn has_api_server_unit(state: &MachineState) -> bool {
-    state
-        .parts
-        .machine
-        .annotations()
-        .contains_key(API_SERVER_UNIT_ANNOTATION)
-}
-
 /// Whether kubeadm has got as far as labelling the Node. It does so through the endpoint, so the host reaches that.
 pub fn has_been_marked(state: &MachineState, node: &Node) -> bool {
     !node.unmarked
@@ -146,13 +133,13 @@ pub fn health(
 }
 
 fn starts_only_as_a_voter(state: &MachineState) -> bool {
-    let stacked = state
-        .parts
-        .machine
-        .annotations()
-        .get(names::STORE_ANNOTATION)
-        == Some(&EtcdTopology::Stacked.mark());
-    stacked && !has_api_server_unit(state) && !state.has_been_ready()
+    let machine = &state.parts.machine;
+    machine.has_stacked_etcd()
+        && !machine
+            .annotations()
+            .contains_key(names::API_SERVER_UNIT_ANNOTATION)
+        && !machine.is_kubeadms()
+        && !state.has_been_ready()
 }
 
 /// `ready` is a control-plane Node that is Ready, if there is one. Until then the cluster has no pod network, and no host is
@@ -235,17 +222,6 @@ pub fn deadline(
             .checked_add(timeouts.unhealthy?)
             .ok(),
     }
-}
-
-/// A stacked member outlasts its Node's drain and every other hook, since the kubelet talks to the API server beside it.
-pub fn is_draining_node(machine: &Machine) -> bool {
-    let waits = machine
-        .condition("Deleting", "True")
-        .is_some_and(|condition| condition.reason == "WaitingForPreTerminateHook");
-    let other = |key: &String| {
-        key.starts_with(names::PRE_TERMINATE_HOOK_PREFIX) && key != names::MEMBER_HOOK_ANNOTATION
-    };
-    capi::is_deleting(machine) && (!waits || machine.annotations().keys().any(other))
 }
 
 /// Whether a MachineHealthCheck has found the Machine broken, and the check's limits allow a remedy.

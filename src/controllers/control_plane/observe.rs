@@ -1,16 +1,21 @@
 //! Reads a control plane's objects, and probes its workload cluster and its etcd.
 
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
+use super::etcd_move::{self, OwnEtcd};
 use super::external_etcd::{self, EtcdTopology, ExternalEtcd};
 use super::keys::Keys;
 use super::record::ControlPlaneRecord;
 use super::validation::{self, ValidatedSpec};
-use super::{Memory, hosts, immutable, lineage, obstacle, origin, shutdown};
-use crate::api::capi::{Cluster, Machine};
+use super::{
+    Memory, effective, hosts, immutable, kubeadm_hosts, lineage, obstacle, origin, retries,
+};
+use crate::api::capi::{self, Cluster, Machine};
 use crate::api::condition::Cause;
 use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_config::EtcdadmConfigSpec;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::CLIENT_PORT;
 use crate::api::settings::{SpecError, names_version};
@@ -21,13 +26,15 @@ use crate::controllers::{Error, etcdadm_cluster, route, secret_values};
 use crate::engine::record::Remediation;
 use crate::engine::restore::Restores;
 use crate::engine::upgrade::{self, Upgrade, Versions};
-use crate::engine::{CaError, EtcdState};
+use crate::engine::{CaError, EtcdState, Secrets};
 use crate::etcd::client::Dialler;
 use crate::kubeadm::Config;
 use crate::machines::{Inventory, Machines};
 use crate::members::machines::restore::Retired;
 use crate::members::machines::{GroupObjects, MachineGroup, MachineState, Policy};
-use crate::members::observe::{StoredEtcd, read_restores, read_secrets, read_upgrade};
+use crate::members::observe::{
+    StoredEtcd, read_other_secrets, read_restores, read_secrets, read_upgrade,
+};
 use crate::objects::{ApiError, Namespace, Owner};
 use crate::workload::NodeProbe;
 use crate::workload::node_list::{Access, Node};
@@ -42,7 +49,9 @@ pub struct Observed {
     pub object: QuorateControlPlane,
     pub immutable: Immutable,
     pub record: ControlPlaneRecord,
+    /// Where etcd is as far as its members are concerned. During a move, new hosts follow the spec instead.
     pub topology: EtcdTopology,
+    pub own_etcd: Option<OwnEtcd>,
     pub validated: Result<ValidatedSpec, SpecError>,
     pub keys: Result<Keys, CaError>,
     pub values: SecretValues,
@@ -68,7 +77,11 @@ pub struct Observed {
 
 /// Returns the control plane as the owner of its Machines.
 pub fn owner(object: &QuorateControlPlane) -> Owner {
-    let guards: &[_] = match EtcdTopology::of(object) {
+    owner_with(object, &EtcdTopology::of(object))
+}
+
+fn owner_with(object: &QuorateControlPlane, topology: &EtcdTopology) -> Owner {
+    let guards: &[_] = match topology {
         EtcdTopology::Stacked => &[names::MEMBER_HOOK_ANNOTATION],
         _ => &[],
     };
@@ -79,6 +92,8 @@ pub fn owner(object: &QuorateControlPlane) -> Owner {
 /// values here.
 struct Objects {
     object: QuorateControlPlane,
+    topology: EtcdTopology,
+    own_etcd: Option<OwnEtcd>,
     cluster: Cluster,
     immutable: Immutable,
     record: ControlPlaneRecord,
@@ -89,22 +104,31 @@ struct Objects {
     has_route: bool,
 }
 
+/// What `quorate adopt` is about to store.
+pub struct Proposed {
+    pub machines: Vec<Machine>,
+    pub secret: Secret,
+}
+
 /// Looks at the control plane. The inner error is a reason to leave it entirely alone.
 pub async fn observe(
     object: &QuorateControlPlane,
     cluster: Cluster,
+    proposed: Option<Proposed>,
     machines: &Machines<'_>,
     memory: &mut Memory,
     now: Timestamp,
 ) -> Result<Result<Observed, Cause>, Error> {
-    let objects = match read_objects(object, cluster, machines, &memory.dialler, now).await? {
-        Ok(objects) => objects,
-        Err(cause) => return Ok(Err(cause)),
-    };
+    let objects =
+        match read_objects(object, cluster, proposed, machines, &memory.dialler, now).await? {
+            Ok(objects) => objects,
+            Err(cause) => return Ok(Err(cause)),
+        };
     let mut observed = observe_hosts(objects, machines, memory, now).await?;
     observed.complete_planner_input(now);
     let upgrade = observed.upgrade(machines.namespace).await?;
     observed.group.etcd.set_upgrade(upgrade);
+    etcd_move::restrain_planner(&mut observed);
     Ok(Ok(observed))
 }
 
@@ -112,21 +136,45 @@ pub async fn observe(
 async fn read_objects(
     object: &QuorateControlPlane,
     mut cluster: Cluster,
+    proposed: Option<Proposed>,
     machines: &Machines<'_>,
     dialler: &Dialler,
     now: Timestamp,
 ) -> Result<Result<Objects, Cause>, Error> {
     let namespace = machines.namespace;
-    let owner = owner(object);
-    let topology = EtcdTopology::of(object);
     let cluster_name = cluster.name_any();
-    let named = named_secrets(&topology);
-    let (secrets, inventory) = futures::try_join!(
+    let mut object = effective::read(object, &cluster_name, namespace).await?;
+    let owner = owner(&object);
+    let named = named_secrets(&EtcdTopology::of(&object));
+    let (mut secrets, mut inventory) = futures::try_join!(
         read_secrets(namespace, &cluster_name, &owner, &named),
         machines.list(&owner)
     )?;
-    if let Some(cause) = obstacle::changed_etcd(&topology, &inventory.machines) {
+    if let Some(proposed) = proposed {
+        secrets.ours.insert(0, proposed.secret);
+        for machine in proposed.machines {
+            inventory
+                .machines
+                .push(machines.complete(machine, None).await?);
+        }
+    }
+    let own_etcd = OwnEtcd::read(&object, &secrets, &inventory.machines, namespace).await?;
+    if let Some(cause) = obstacle::changed_etcd(&object, own_etcd.as_ref(), &inventory.machines) {
         return Ok(Err(cause));
+    }
+    let topology = own_etcd
+        .as_ref()
+        .map_or(EtcdTopology::of(&object), OwnEtcd::topology);
+    if let Some(own) = own_etcd.as_ref().filter(|own| own.stage.is_some()) {
+        let newest = inventory
+            .machines
+            .iter()
+            .max_by_key(|parts| capi::created(&parts.machine));
+        own.keep_stacked(
+            &mut object,
+            newest.and_then(|parts| kubeadm_hosts::origin_of(parts, &secrets)),
+        );
+        secrets = read_secrets_for_move(secrets, own, namespace).await?;
     }
     if inventory.machines.is_empty()
         && let Some(machine) = any_control_plane_machine(namespace, &cluster_name).await?
@@ -134,11 +182,10 @@ async fn read_objects(
         return Ok(Err(obstacle::foreign_machine(&machine)));
     }
     let stored = StoredEtcd::open(secrets, &owner, ClusterSecret::CaCertificate, now);
-    let (mut stored, record) = match (stored, ControlPlaneRecord::of(object)) {
+    let (mut stored, record) = match (stored, ControlPlaneRecord::of(&object)) {
         (Ok(stored), Ok(record)) => (stored, record),
         (Err(cause), _) | (_, Err(cause)) => return Ok(Err(cause)),
     };
-    let mut object = object.clone();
     let mut immutable = Immutable::new(&object, record.first_values.clone());
     immutable::keep_settings(
         &mut immutable,
@@ -161,6 +208,8 @@ async fn read_objects(
     Ok(Ok(Objects {
         access,
         has_route,
+        topology,
+        own_etcd,
         object,
         cluster,
         immutable,
@@ -168,6 +217,24 @@ async fn read_objects(
         stored,
         inventory,
     }))
+}
+
+/// Adds the Secrets that the side which manages the members needs, whatever the spec says.
+async fn read_secrets_for_move(
+    secrets: Secrets,
+    own: &OwnEtcd,
+    namespace: &Namespace,
+) -> Result<Secrets, ApiError> {
+    let mut named = named_secrets(&own.topology());
+    if !own.is_delegated {
+        named.extend([ClusterSecret::Ca, ClusterSecret::CaCopy]);
+    }
+    let mut secrets = read_other_secrets(namespace, secrets, &named).await?;
+    let record = secrets.name(ClusterSecret::Record);
+    secrets
+        .others
+        .retain(|secret| !own.is_delegated || secret.name_any() != record);
+    Ok(secrets)
 }
 
 async fn any_control_plane_machine(
@@ -190,13 +257,12 @@ async fn observe_hosts(
     now: Timestamp,
 ) -> Result<Observed, Error> {
     let namespace = machines.namespace;
-    let topology = EtcdTopology::of(&objects.object);
-    let is_stacked = topology == EtcdTopology::Stacked;
+    let is_stacked = objects.topology == EtcdTopology::Stacked;
     let given = &objects.object.spec;
     let config = given.etcd.stacked.clone().unwrap_or_default().config();
-    let fallback = objects
-        .stored
-        .etcd_version_for(&config, Some(&given.version));
+    let fallback = objects.etcd_version(&config);
+    let running = objects.record.version.as_deref();
+    let fallback = validation::etcd_version_for_upgrade(&objects.object, fallback, running);
     let validated = ValidatedSpec::new(&objects.object, &fallback);
     let spec = validated.as_ref().ok();
     let reference = validated.as_ref().map(|spec| &spec.template);
@@ -215,6 +281,8 @@ async fn observe_hosts(
 
     let Objects {
         object,
+        topology,
+        own_etcd,
         cluster,
         immutable,
         record,
@@ -226,13 +294,16 @@ async fn observe_hosts(
     let mut retired = Retired::default();
     if is_stacked {
         retired = Retired::extract(&mut inventory.machines, stored.record.as_ref());
+    } else if let Some(own) = &own_etcd {
+        // The EtcdadmCluster that was restored sees to these.
+        Retired::extract(&mut inventory.machines, own.record.as_ref());
     }
     let mut states: Vec<_> = inventory
         .machines
         .into_iter()
-        .map(|parts| hosts::machine_state(parts, spec))
+        .map(|parts| hosts::machine_state(parts, &stored.secrets, spec))
         .collect();
-    let policy = policy(&object, &stored, &external_etcd);
+    let policy = policy(&object, &topology, &stored, &external_etcd);
 
     let ca = match &access {
         Some(access) => Ok(access.ca.clone()),
@@ -269,7 +340,9 @@ async fn observe_hosts(
         has_held_data: initialized || had_unrecorded_members,
         replicas: validation::replicas(&object).ok(),
         runs_etcd: is_stacked,
-        wanted_version: spec.and_then(|spec| Some(&spec.build.etcd.as_ref()?.version)),
+        wanted_version: spec
+            .filter(|_| is_stacked)
+            .and_then(|spec| Some(&spec.build.etcd.as_ref()?.version)),
         default_version: fallback
             .parse()
             .ok()
@@ -277,7 +350,7 @@ async fn observe_hosts(
         settings_field: origin::STACKED_FIELD,
         quota_field: "spec.etcd.stacked.quota",
         machines: states,
-        owner: owner(&object),
+        owner: owner_with(&object, &topology),
         leftovers: inventory.leftovers,
         cluster,
         stored,
@@ -298,6 +371,7 @@ async fn observe_hosts(
         group,
         record,
         topology,
+        own_etcd,
         validated,
         values,
         access,
@@ -329,6 +403,19 @@ fn named_secrets(topology: &EtcdTopology) -> Vec<ClusterSecret> {
 }
 
 impl Objects {
+    /// Returns the version for stacked members, if the spec names none.
+    fn etcd_version(&self, config: &EtcdadmConfigSpec) -> String {
+        let delegated = self.own_etcd.as_ref().and_then(|own| own.record.as_ref());
+        let record = delegated.or(self.stored.record.as_ref());
+        match (record, kubeadm_hosts::adopted_origin(&self.stored.secrets)) {
+            (Some(record), _) => record.etcd_version.clone(),
+            (None, Some(adopted)) => adopted.etcd_version,
+            (None, None) => self
+                .stored
+                .etcd_version_for(config, Some(&self.object.spec.version)),
+        }
+    }
+
     /// Returns the etcd that is not on the control plane's hosts, and its id once the API has answered.
     async fn observe_external_etcd(
         &self,
@@ -338,16 +425,23 @@ impl Objects {
         let object = &self.object;
         let spec = &object.spec.etcd;
         let secrets = &self.stored.secrets;
-        let mut etcd = match EtcdTopology::of(object) {
-            EtcdTopology::Stacked => ExternalEtcd::default(),
-            EtcdTopology::Cluster(name) => ExternalEtcd::of_cluster(
-                object,
-                spec.dedicated.is_some(),
-                &name,
-                namespace.objects().get(&name).await?,
-                secrets,
-                &[ClusterSecret::Follower],
-            ),
+        let mut etcd = match &self.topology {
+            EtcdTopology::Stacked => return Ok((ExternalEtcd::default(), None)),
+            EtcdTopology::Cluster(name) => {
+                let found = match &self.own_etcd {
+                    Some(own) => own.found.clone(),
+                    None => namespace.objects().get(name).await?,
+                };
+                let needed = [ClusterSecret::Follower];
+                ExternalEtcd::of_cluster(
+                    object,
+                    self.own_etcd.is_some(),
+                    name,
+                    found,
+                    secrets,
+                    &needed,
+                )
+            }
             EtcdTopology::External => {
                 ExternalEtcd::of_external(spec.external.as_ref(), secrets, dialler).await
             }
@@ -361,7 +455,7 @@ impl Objects {
 
     /// Reads the restores of a stacked etcd. Any other etcd is not the control plane's to restore.
     async fn read_restores(&self, namespace: &Namespace) -> Result<Restores, ApiError> {
-        if EtcdTopology::of(&self.object) != EtcdTopology::Stacked {
+        if self.topology != EtcdTopology::Stacked {
             return Ok(Restores::default());
         }
         let status = self.object.status.as_ref();
@@ -378,8 +472,13 @@ impl Objects {
     }
 }
 
-fn policy(object: &QuorateControlPlane, stored: &StoredEtcd, external: &ExternalEtcd) -> Policy {
-    let latest_expiry = match EtcdTopology::of(object) {
+fn policy(
+    object: &QuorateControlPlane,
+    topology: &EtcdTopology,
+    stored: &StoredEtcd,
+    external: &ExternalEtcd,
+) -> Policy {
+    let latest_expiry = match topology {
         EtcdTopology::Stacked => stored.cas.expiry(),
         _ => external_etcd::client_expiry(&stored.secrets),
     };
@@ -398,10 +497,13 @@ impl Observed {
     /// Adds to the group of Machines what only a control plane knows of its hosts.
     fn complete_planner_input(&mut self, now: Timestamp) {
         self.group.api_answers = self.topology == EtcdTopology::Stacked && self.answers();
-        shutdown::note_request(&mut self.group, now);
         let remediations = self.record.healed.iter().map(Remediation::failure);
         self.group.etcd.membership.remediations.extend(remediations);
-        self.deadlines.extend(shutdown::deadlines(&self.group, now));
+        if let Some(limits) = retries::Limits::of(&self.object.spec.remediation) {
+            let hosts = &mut self.group.etcd.membership.hosts;
+            self.deadlines
+                .extend(limits.protect(hosts, &self.record.remediations, now));
+        }
         if self.etcd().membership.obstacle.is_none() {
             self.group.etcd.membership.obstacle = self.obstacle();
         }
@@ -454,16 +556,22 @@ impl Observed {
     pub fn config(&self, version: KubernetesVersion) -> Option<Config> {
         let build = &self.validated.as_ref().ok()?.build;
         let local = |port: &u16| format!("https://127.0.0.1:{port}");
-        Some(Config {
+        let mut config = Config {
             network: self.access.as_ref()?.network.clone(),
             version,
             cluster: build.node.cluster.clone(),
             kubelet: build.node.kubelet.clone(),
-            etcd_endpoints: match self.topology {
+            etcd_endpoints: match EtcdTopology::of(&self.object) {
                 EtcdTopology::Stacked => vec![local(&CLIENT_PORT)],
                 EtcdTopology::Cluster(_) => follower::PORTS.iter().map(local).collect(),
                 EtcdTopology::External => build.external.clone(),
             },
-        })
+        };
+        if let Some(endpoint) = &build.node.endpoint {
+            let given = build.node.init.local_api_endpoint.bind_port;
+            let port = given.map_or(Ok(config.network.port), u16::try_from).ok()?;
+            config.use_endpoint(endpoint, port).ok()?;
+        }
+        Some(config)
     }
 }

@@ -2,10 +2,12 @@
 
 use kube::ResourceExt;
 
+use super::etcd_move::{self, OwnEtcd};
 use super::external_etcd::EtcdTopology;
 use super::observe::Observed;
 use crate::api::capi::Machine;
 use crate::api::condition::{Cause, Severity};
+use crate::api::control_plane::QuorateControlPlane;
 use crate::api::names;
 use crate::api::reason::Reason;
 use crate::cloudinit;
@@ -15,12 +17,21 @@ use crate::machines::MachineObjects;
 
 /// Says so if the control plane's Machines keep the cluster's data in another etcd than the spec
 /// names. New hosts must not start beside those (rule 9).
-pub fn changed_etcd(topology: &EtcdTopology, own: &[MachineObjects]) -> Option<Cause> {
-    let wanted = topology.mark();
+pub fn changed_etcd(
+    object: &QuorateControlPlane,
+    own_etcd: Option<&OwnEtcd>,
+    own: &[MachineObjects],
+) -> Option<Cause> {
+    let wanted = EtcdTopology::of(object).mark();
+    let mut allowed = vec![wanted.clone()];
+    if let Some(etcd) = own_etcd.filter(|etcd| etcd.stage.is_some()) {
+        allowed.push(EtcdTopology::Stacked.mark());
+        allowed.push(EtcdTopology::Cluster(etcd.name.clone()).mark());
+    }
     let other = own
         .iter()
         .filter_map(|parts| parts.machine.annotations().get(names::STORE_ANNOTATION))
-        .find(|mark| **mark != wanted)?;
+        .find(|mark| !allowed.contains(mark))?;
     let message = format!(
         "spec.etcd says {wanted}, and the Machines keep the cluster's data in {other} etcd."
     );
@@ -31,7 +42,7 @@ pub fn changed_etcd(topology: &EtcdTopology, own: &[MachineObjects]) -> Option<C
 /// somewhere else (rule 9).
 pub fn foreign_machine(machine: &Machine) -> Cause {
     let message = format!(
-        "Machine {} is of another control plane, which Quorate cannot take over.",
+        "Machine {} belongs to another control plane. To take over a KubeadmControlPlane, run quorate adopt.",
         machine.name_any()
     );
     Cause::new(Severity::Error, Reason::ForeignMachines, message)
@@ -46,10 +57,13 @@ impl Observed {
         if let Err(error) = &self.keys {
             return Some(Obstacle::Fault(error.to_string()));
         }
+        if let Some(why) = etcd_move::obstacle(self).filter(|_| self.shares_hosts()) {
+            return Some(Obstacle::Fault(why));
+        }
         if let Some(why) = self.external_etcd.obstacle.clone() {
-            // A new control plane always waits for its EtcdadmCluster to form.
-            let is_ordinary =
-                !self.initialized && matches!(self.topology, EtcdTopology::Cluster(_));
+            // A new control plane always waits for its EtcdadmCluster to form, and a move for it to report.
+            let is_ordinary = (!self.initialized || (self.shares_hosts() && self.answers()))
+                && matches!(self.topology, EtcdTopology::Cluster(_));
             if is_ordinary {
                 return Some(Obstacle::Pending(Reason::WaitingForEtcd, why));
             }

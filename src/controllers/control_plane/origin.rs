@@ -5,11 +5,13 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 
 use super::external_etcd::{self, EtcdTopology};
-use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::etcd::Stacked;
 use crate::api::control_plane::kubeadm::KubeadmConfigSpec;
 use crate::api::control_plane::settings::NodeSettings;
+use crate::api::control_plane::spellings::LOCAL_ETCD;
+use crate::api::control_plane::{QuorateControlPlane, QuorateControlPlaneSpec};
 use crate::api::settings::{Settings, SpecError};
+use crate::api::version;
 use crate::objects;
 
 pub const KEY: &str = "origin";
@@ -21,10 +23,10 @@ const FORMAT: u32 = 1;
 pub struct Origin {
     /// The version of this stored form.
     format: u32,
-    kubeadm_config_spec: KubeadmConfigSpec,
+    pub kubeadm_config_spec: KubeadmConfigSpec,
     stacked: Option<Stacked>,
     /// The etcd version of a stacked member, if the spec names none.
-    etcd_version: String,
+    pub etcd_version: String,
     external: Vec<String>,
 }
 
@@ -60,6 +62,13 @@ impl Origin {
             .filter(|origin: &Self| origin.format == FORMAT)
     }
 
+    /// Gives a spec the settings of this host's member.
+    pub fn copy_stacked_etcd_to(self, spec: &mut QuorateControlPlaneSpec) {
+        spec.etcd.stacked = self.stacked;
+        spec.kubeadm_config_spec.cluster_configuration.etcd =
+            self.kubeadm_config_spec.cluster_configuration.etcd;
+    }
+
     pub fn build(&self) -> Result<Build, SpecError> {
         let mut external = Vec::new();
         for text in &self.external {
@@ -85,11 +94,28 @@ impl Origin {
     }
 
     fn member_settings(&self, stacked: &Stacked) -> Result<Settings, SpecError> {
-        Settings::new(&stacked.config(), &self.etcd_version).map_err(|mut error| {
-            error.field = error.field.replace("cloudInitConfig.", "");
-            error.under(STACKED_FIELD)
-        })
+        let mut settings =
+            Settings::new(&stacked.config(), &self.etcd_version).map_err(|mut error| {
+                error.field = error.field.replace("cloudInitConfig.", "");
+                error.under(STACKED_FIELD)
+            })?;
+        let local = &self.kubeadm_config_spec.cluster_configuration.etcd.local;
+        local
+            .complete(&mut settings)
+            .map_err(|error| error.under(LOCAL_ETCD))?;
+        Ok(settings)
     }
+}
+
+/// Returns the settings of the member on a control-plane host, given its bootstrap data Secret.
+pub fn member_settings(data: &Secret) -> Option<Settings> {
+    Origin::stored(data)?.build().ok()?.etcd
+}
+
+/// Checks the part of a spec that hosts are made from.
+pub fn check_host_settings(spec: QuorateControlPlaneSpec) -> Result<(), SpecError> {
+    let object = QuorateControlPlane::new("", spec.respelled()?);
+    Origin::of(&object, version::DEFAULT).build().map(drop)
 }
 
 #[cfg(test)]

@@ -4,14 +4,13 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::execute::Operation;
 use super::observe::Observed;
-use super::shutdown::{self, Departure};
-use super::{dedicated, keys, machines, nodes};
+use super::{dedicated, etcd_move, keys, kubeadm_hosts, machines, nodes, retries};
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::addons::{AddonChecks, ApplyAddon};
 use crate::engine::membership::{self, Planner, Step, Wait};
 use crate::engine::record::{Founder, Remediation};
 use crate::engine::{self, Action, EtcdState, PlanBuilder, Stage};
-use crate::members::machines::{metadata, ownership};
+use crate::members::machines::{adoption, metadata, ownership, shutdown};
 use crate::workload::addons::Addon;
 
 pub type Plan = engine::Plan<Operation>;
@@ -23,7 +22,13 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
         &group.cluster,
         names::CONTROL_PLANE_FINALIZER,
     );
-    let mut plan = PlanBuilder::new(group, planner, claim, now);
+    let is_kubeadms = group.etcd.has_members() && adoption::has_only_foreign_members(group);
+    let share_ca = || adoption::share_ca(group).filter(|_| is_kubeadms);
+    let mut plan = PlanBuilder::new(group, planner, claim.or_else(share_ca), now);
+    if group.etcd.is_record_lost() && is_kubeadms {
+        let (action, cause) = adoption::take_over(group, now);
+        plan.take_over(action, cause);
+    }
     let membership = plan.membership().clone();
     plan.add(Stage::Prerequisites, keys::create(observed));
 
@@ -41,7 +46,7 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
         .into_iter()
         .filter(|addon| checks.is_due(addon, now))
     {
-        let stage = if addon.is_for_joining() {
+        let stage = if addon.is_for_joining() || matches!(addon.addon, Addon::Gateway(Some(_))) {
             Stage::Initialization
         } else {
             Stage::Addons
@@ -55,8 +60,16 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
         machines::note_missing_node(observed, now),
     );
     plan.add(Stage::Observations, machines::mark_node(observed));
+    plan.add(
+        Stage::Observations,
+        note_remediation(observed, &membership, now),
+    );
     plan.add(Stage::Clients, dedicated::keep(observed));
+    for (stage, action) in etcd_move::actions(observed) {
+        plan.add(stage, [action]);
+    }
     prepare_membership_step(observed, &mut plan, &membership, now);
+    shutdown::stop_api_server_first(group, &mut plan, now);
 
     plan.add(Stage::Housekeeping, machines::skip_drain(observed, now));
     plan.add(
@@ -65,7 +78,11 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     );
     plan.add(Stage::Housekeeping, machines::delete_stale_node(observed));
     plan.add(Stage::Housekeeping, keys::label(observed));
-    if let Ok(spec) = &observed.validated {
+    plan.add(Stage::Housekeeping, kubeadm_hosts::forget(observed));
+    // While etcd moves, the readiness gates differ between Machines.
+    if let Ok(spec) = &observed.validated
+        && !observed.shares_hosts()
+    {
         plan.add(
             Stage::Housekeeping,
             metadata::propagate(group, &spec.propagated),
@@ -102,6 +119,25 @@ fn update_record(observed: &Observed) -> Option<Action> {
     Some(record.store(&observed.object, "Update the control plane's record"))
 }
 
+fn note_remediation(
+    observed: &Observed,
+    plan: &membership::Plan,
+    now: Timestamp,
+) -> Option<Action> {
+    let limits = retries::Limits::of(&observed.object.spec.remediation)?;
+    let mut record = observed.record.clone();
+    let machine = limits.note(
+        &observed.etcd().membership,
+        plan,
+        &mut record.remediations,
+        now,
+    )?;
+    Some(record.store(
+        &observed.object,
+        format!("Record the remediation of {machine}"),
+    ))
+}
+
 /// Returns the add-ons as they should be, once they can be applied.
 fn addons(observed: &Observed) -> Vec<ApplyAddon> {
     let (Ok(spec), Some(access)) = (&observed.validated, &observed.access) else {
@@ -122,6 +158,7 @@ fn addons(observed: &Observed) -> Vec<ApplyAddon> {
     };
     let mut addons = vec![Addon::Joining(access.ca.bundle())];
     addons.extend(spec.addons.iter().cloned());
+    kubeadm_hosts::restrict_addons(observed, &mut addons);
     addons
         .into_iter()
         .map(|addon| ApplyAddon {
@@ -154,10 +191,6 @@ fn prepare_membership_step(
                 format!("Record that {} has failed", failed.host),
             ))
         }
-        membership::Plan::Step(step) => match shutdown::before(step, &observed.group, now) {
-            Departure::GoesAhead => return,
-            Departure::Waits(action) => action,
-        },
         _ => return,
     };
     plan.clear(Stage::Membership);

@@ -4,6 +4,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::retries::Attempt;
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::names::CONTROL_PLANE_RECORD_ANNOTATION as ANNOTATION;
@@ -28,6 +29,9 @@ pub struct ControlPlaneRecord {
     /// The last Machines that were given up, unless etcd's own record has them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub healed: Vec<Remediation>,
+    /// The last remediations, if the spec limits their retries.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remediations: Vec<Attempt>,
     /// Which etcd holds the cluster's data, unless that is stacked: see `lineage`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub etcd: Option<String>,
@@ -56,6 +60,14 @@ impl ControlPlaneRecord {
             )
         };
         record::read(text, FORMAT).map_err(unreadable)
+    }
+
+    pub fn of_running_cluster() -> Self {
+        Self {
+            format: FORMAT,
+            initialized: true,
+            ..Self::default()
+        }
     }
 
     pub fn store(&self, object: &QuorateControlPlane, note: impl Into<String>) -> Action {

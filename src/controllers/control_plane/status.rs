@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use super::execute::Operation;
 use super::observe::Observed;
 use super::plan::Plan;
-use super::{caveats, hosts, keys, nodes};
+use super::{caveats, etcd_move, hosts, keys, kubeadm_hosts, nodes};
 use crate::api::condition::Condition;
 use crate::api::condition::Severity::{Error, Info, Warning};
 use crate::api::condition::{Cause, Conditions};
@@ -23,6 +23,7 @@ use crate::engine::membership::{Formation, HostProblem, ReplaceReason};
 use crate::engine::status::{
     self as etcd_status, CA_UP_TO_DATE, HAS_ROOM, ca_expiring, in_progress,
 };
+use crate::members::machines::adoption;
 use crate::members::machines::status::{
     RECOVERY_ROUTE, keeping_old_data, outdated, set_route_condition,
 };
@@ -114,6 +115,7 @@ pub fn status(
         .map(|error| Cause::new(Error, Reason::InvalidSpec, format!("{error}.")));
     let invalid = invalid.or_else(|| observed.immutable.cause());
     let progress = etcd_status::progress(&observed.group, plan);
+    let moving = etcd_move::progress(observed);
     let certificates = certificates(observed);
     let etcd = etcd(observed, plan);
     let unavailable = unavailable(observed, initialized, &status);
@@ -133,8 +135,10 @@ pub fn status(
         if_error(&etcd),
         failure,
         invalid.clone(),
+        moving.clone().filter(|cause| cause.severity == Warning),
         progress,
         next_action,
+        moving.clone(),
     ];
     let summary = summary
         .into_iter()
@@ -185,6 +189,7 @@ pub fn status(
         (present < wanted).then_some(scaling.clone()),
     );
     conditions.set_activity(Reason::ScalingDown, (present > wanted).then_some(scaling));
+    conditions.set_abnormal(Reason::MovingEtcd.as_str(), moving);
     conditions.set_activity(Reason::Remediating, remediating(observed));
     conditions.set_activity(Reason::KeepingOldData, keeping_old_data(&observed.group));
     teardown::set_deleting_condition(object, &mut conditions);
@@ -361,12 +366,19 @@ fn machines(observed: &Observed) -> Option<Cause> {
 }
 
 fn unknown_origin(observed: &Observed) -> Option<Cause> {
-    let (_, host) = observed
-        .group
-        .hosts()
-        .find(|(state, host)| host.stays() && state.parts.data().is_none())?;
+    let secrets = &observed.etcd().secrets;
+    let (state, host) = observed.group.hosts().find(|(state, host)| {
+        let has_origin = state.parts.data().is_some()
+            || kubeadm_hosts::origin_of(&state.parts, secrets).is_some();
+        host.stays() && !has_origin
+    })?;
+    let secret = if state.parts.machine.is_kubeadms() {
+        secrets.name(ClusterSecret::Adoption)
+    } else {
+        host.name.clone()
+    };
     let message = format!(
-        "Secret {0} is gone, so a change of kubeadmConfigSpec cannot replace Machine {0}. Delete that.",
+        "Secret {secret} is gone, so a change of kubeadmConfigSpec cannot replace Machine {}. Delete that.",
         host.name
     );
     Some(Cause::new(Warning, Reason::OriginUnknown, message))
@@ -400,9 +412,10 @@ fn certificates(observed: &Observed) -> Option<Cause> {
     let absent = [observed.etcd().cas.client_secret, ClusterSecret::PeerCa]
         .iter()
         .any(|which| observed.etcd().secrets.get(*which).is_none());
-    let is_new = absent
-        && observed.etcd().membership.formation == Formation::None
-        && !observed.etcd().has_held_data;
+    let is_unformed = observed.etcd().membership.formation == Formation::None;
+    let is_being_adopted =
+        cas.client.is_ok() && adoption::has_only_foreign_members(&observed.group);
+    let is_new = absent && is_unformed && (!observed.etcd().has_held_data || is_being_adopted);
     if is_new || keys::create(observed).is_some() {
         return Some(Cause::new(
             Info,

@@ -5,18 +5,19 @@ use kube::ResourceExt;
 
 use super::external_etcd::EtcdTopology;
 use super::origin::{Build, Origin};
-use crate::api::capi::ContractRef;
+use crate::api::capi::{self, ContractRef};
 use crate::api::control_plane::QuorateControlPlane;
-use crate::api::control_plane::kubeadm::Phase;
-use crate::api::names;
+use crate::api::control_plane::kubeadm::{KubeadmConfigSpec, Phase};
 use crate::api::policy::ReadinessGate;
 use crate::api::settings::SpecError;
 use crate::api::version::{EtcdVersion, KubernetesVersion};
+use crate::api::{names, non_blank};
 use crate::engine::membership::Timeouts;
 use crate::machines::inheritance::PropagatedFields;
 use crate::members::machines::Policy;
 use crate::members::machines::metadata::MEMBER_CONDITION;
 use crate::workload::addons::Addon;
+use crate::{machines, pki};
 
 pub const TEMPLATE_FIELD: &str = "spec.machineTemplate.spec.infrastructureRef";
 const DEDICATED_VERSION_FIELD: &str =
@@ -55,7 +56,12 @@ pub fn replicas(object: &QuorateControlPlane) -> Result<usize, SpecError> {
 impl ValidatedSpec {
     /// Checks the spec. `etcd_version` is for stacked members, if the spec names none.
     pub fn new(object: &QuorateControlPlane, etcd_version: &str) -> Result<Self, SpecError> {
+        let object = &QuorateControlPlane {
+            spec: object.spec.respelled()?,
+            ..object.clone()
+        };
         replicas(object)?;
+        name_from_template(object).transpose()?;
         let spec = &object.spec;
         let machines = &spec.machine_template;
         let origin = Origin::of(object, etcd_version);
@@ -113,16 +119,62 @@ impl ValidatedSpec {
 
     /// Checks that a new host's preflight would pass with this etcd.
     pub fn check_etcd(&self, etcd: &EtcdVersion) -> Result<(), String> {
-        let node = &self.build.node;
-        let ignored = &node.init.node_registration.ignore_preflight_errors;
-        let is_ignored = ["all", "externaletcdversion"]
-            .iter()
-            .any(|check| ignored.iter().any(|name| name.eq_ignore_ascii_case(check)));
-        if is_ignored || !node.preflight {
+        if !checks_etcd_version(&self.origin.kubeadm_config_spec) {
             return Ok(());
         }
         self.version.accepts(etcd)
     }
+}
+
+fn checks_etcd_version(spec: &KubeadmConfigSpec) -> bool {
+    let init = &spec.init_configuration;
+    let ignored = &init.node_registration.ignore_preflight_errors;
+    let is_ignored = ["all", "externaletcdversion"]
+        .iter()
+        .any(|check| ignored.iter().any(|name| name.eq_ignore_ascii_case(check)));
+    !is_ignored && !init.skip_phases.contains(&Phase::Preflight)
+}
+
+/// Returns the etcd version for stacked members, if the spec names none. That is the `kept` one, unless
+/// Kubernetes is being upgraded from version `running` to one whose kubeadm would refuse it.
+pub fn etcd_version_for_upgrade(
+    object: &QuorateControlPlane,
+    kept: String,
+    running: Option<&str>,
+) -> String {
+    let raised = || {
+        let wanted = KubernetesVersion::parse(&object.spec.version)?;
+        let lowest = wanted.kubeadm().lowest_etcd;
+        let is_needed = KubernetesVersion::parse(running?)? < wanted
+            && checks_etcd_version(&object.spec.kubeadm_config_spec)
+            && kept.parse::<EtcdVersion>().ok()? < lowest;
+        is_needed.then(|| lowest.to_string())
+    };
+    raised().unwrap_or(kept)
+}
+
+/// Returns a name for a new Machine.
+pub fn machine_name(object: &QuorateControlPlane) -> Result<String, SpecError> {
+    name_from_template(object).unwrap_or_else(|| Ok(machines::new_name(&object.name_any())))
+}
+
+fn name_from_template(object: &QuorateControlPlane) -> Option<Result<String, SpecError>> {
+    let template = non_blank(&object.spec.machine_naming.template)?;
+    let name = object.name_any();
+    let cluster = capi::cluster_name(object).unwrap_or(&name);
+    let result = machines::name_from_template(template, cluster, &name);
+    Some(result.map_err(|problem| SpecError::new("spec.machineNaming.template", problem)))
+}
+
+pub fn ca_lifetime(object: &QuorateControlPlane) -> SignedDuration {
+    let cluster = &object.spec.kubeadm_config_spec.cluster_configuration;
+    cluster
+        .ca_certificate_validity_period_days
+        .map_or(pki::CA_LIFETIME, days)
+}
+
+fn days(days: i32) -> SignedDuration {
+    SignedDuration::from_hours(i64::from(days) * 24)
 }
 
 /// Returns the version that the spec names for dedicated etcd. The EtcdadmCluster reports a malformed one.
@@ -213,7 +265,6 @@ pub fn policy(
     client_validity: Option<SignedDuration>,
 ) -> Policy {
     let spec = &object.spec;
-    let days = |days: i32| SignedDuration::from_hours(i64::from(days) * 24);
     let validity = days(
         spec.kubeadm_config_spec
             .cluster_configuration
@@ -261,6 +312,19 @@ mod tests {
             QuorateControlPlane::new("a", serde_json::from_value(overlay(base, spec)).unwrap());
         object.metadata.namespace = Some("a".into());
         Some(ValidatedSpec::new(&object, "3.5.21").err()?.to_string())
+    }
+
+    #[test]
+    fn an_unnamed_etcd_version_rises_only_with_an_upgrade_that_needs_it() {
+        let object = QuorateControlPlane::new(
+            "a",
+            serde_json::from_value(json!({"version": "v1.34.3"})).unwrap(),
+        );
+        let version =
+            |kept: &str, running| etcd_version_for_upgrade(&object, kept.into(), Some(running));
+        assert_eq!(version("3.5.21", "v1.33.4"), "3.5.24");
+        assert_eq!(version("3.5.21", "v1.34.3"), "3.5.21");
+        assert_eq!(version("3.5.30", "v1.33.4"), "3.5.30");
     }
 
     #[test]

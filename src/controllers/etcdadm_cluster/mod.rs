@@ -5,6 +5,7 @@ mod control_plane;
 mod execute;
 #[cfg(feature = "program")]
 pub mod explain;
+mod guests;
 mod observe;
 mod plan;
 mod policy;
@@ -32,6 +33,7 @@ use crate::etcd::client::Dialler;
 use crate::machines::Machines;
 use crate::members::Executor;
 use crate::objects::{Namespace, Owner};
+use crate::pki;
 use crate::transfer::TransferTask;
 pub use control_plane::KnownEndpoints;
 use execute::Operation;
@@ -79,6 +81,7 @@ impl<'a> Pass<'a> {
 
     fn executor(&self) -> Executor<'_> {
         Executor {
+            ca_lifetime: pki::CA_LIFETIME,
             namespace: self.machines.namespace,
             dialler: &self.memory.dialler,
             transfer_task: &self.memory.transfer_task,

@@ -4,8 +4,8 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::control_plane::ControlPlane;
-use super::policy;
 use super::validation::{self, ValidatedSpec};
+use super::{guests, policy};
 use crate::api::capi::Cluster;
 use crate::api::condition::Cause;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
@@ -83,8 +83,15 @@ pub async fn observe(
     if let Some(cause) = route::set(dialler, None, &cluster, namespace).await? {
         return Ok(Err(cause));
     }
-    let secrets = read_secrets(namespace, &cluster_name, &owner, &NAMED_SECRETS).await?;
-    let stored = match StoredEtcd::open(secrets, &owner, ClusterSecret::Ca, now) {
+    let mut named = NAMED_SECRETS.to_vec();
+    if guests::control_plane_name(object).is_some() {
+        named.push(ClusterSecret::CaCopy);
+    }
+    let secrets = read_secrets(namespace, &cluster_name, &owner, &named).await?;
+    if let Some(cause) = guests::awaits_handover(object, &secrets) {
+        return Ok(Err(cause));
+    }
+    let mut stored = match StoredEtcd::open(secrets, &owner, ClusterSecret::Ca, now) {
         Ok(stored) => stored,
         Err(cause) => return Ok(Err(cause)),
     };
@@ -107,6 +114,7 @@ pub async fn observe(
         machines: mut all,
         leftovers,
     } = inventory;
+    all.extend(guests::read(object, &owner, &control_plane, &mut stored, machines).await?);
     let reported = object
         .status
         .as_ref()
@@ -115,10 +123,14 @@ pub async fn observe(
     let restores = read_restores(namespace, &cluster_name, &stored, backup, reported).await?;
     let retired = Retired::extract(&mut all, stored.record.as_ref());
     let spec = validated.as_ref().ok();
-    let states: Vec<_> = all
+    let mut states: Vec<_> = all
         .into_iter()
         .map(|parts| machine_state(parts, spec))
         .collect();
+    // Machines that are about to leave for good need no replacement.
+    if guests::stacked_replicas(object).is_some() {
+        states.iter_mut().for_each(|state| state.outdated = false);
+    }
 
     let has_held_data = object
         .status
@@ -129,7 +141,11 @@ pub async fn observe(
         || states.iter().any(has_run_a_member);
     let objects = GroupObjects {
         policy: policy::of(object, stored.cas.expiry()),
-        replicas: validation::replicas(object).ok(),
+        replicas: match validation::replicas(object) {
+            Ok(dedicated) if stored.is_restoring() => Some(dedicated),
+            Ok(dedicated) => Some(guests::replicas(object, dedicated, &states)),
+            Err(_) => None,
+        },
         runs_etcd: true,
         wanted_version: spec.map(|spec| &spec.settings.version),
         default_version: fallback.parse().ok().filter(|_| !names_version(&config)),
@@ -148,6 +164,7 @@ pub async fn observe(
     let mut group = objects.probe(namespace, Some(dialler), now).await?;
     let upgrade = observe_upgrade(object, &group, namespace).await?;
     group.etcd.set_upgrade(upgrade);
+    group.etcd.membership.serves_elsewhere = guests::serves_elsewhere(&control_plane);
     group.etcd.clients.with_old_cas = Rotation::of(&group.etcd).and_then(|one| one.control_plane);
 
     let ca = group.etcd.cas.client.as_ref().ok();
@@ -211,6 +228,9 @@ fn has_had_clients(cluster: &Cluster, control_plane: &ControlPlane) -> bool {
 }
 
 fn machine_state(parts: MachineObjects, spec: Option<&ValidatedSpec>) -> MachineState {
+    if parts.machine.has_stacked_etcd() {
+        return guests::machine_state(parts);
+    }
     let mut machine = MachineState::new(parts);
     let adopted = machine
         .enrolled()

@@ -4,13 +4,14 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
+use super::adoption::{label_secret, was_made_by_etcdadm};
 use super::execute::Operation;
 use super::observe::Observed;
-use super::{adoption, control_plane, publication};
+use super::{control_plane, guests, publication};
 use crate::api::names;
 use crate::engine::membership::Planner;
 use crate::engine::{self, Action, PlanBuilder, Stage};
-use crate::members::machines::{metadata, ownership};
+use crate::members::machines::{adoption, metadata, ownership, shutdown};
 use crate::objects::Handle;
 
 pub type Plan = engine::Plan<Operation>;
@@ -19,20 +20,26 @@ pub fn plan(observed: &Observed, planner: Planner, now: Timestamp) -> Plan {
     let group = &observed.group;
     // A cluster that lost its quorum before it was taken over can be restored all the same, and
     // needs its peer CA for that.
-    let prerequisite = adoption::share_ca(observed)
-        .or_else(|| ownership::claim(&observed.object, &group.cluster, names::FINALIZER));
+    let is_foreign = was_made_by_etcdadm(observed);
+    let prerequisite = adoption::share_ca(group)
+        .filter(|_| is_foreign)
+        .or_else(|| ownership::claim(&observed.object, &group.cluster, names::FINALIZER))
+        .or_else(|| guests::claim_secret(observed));
     let mut plan = PlanBuilder::new(group, planner, prerequisite, now);
 
     // Only members that Quorate never enrolled may lack a formation id with good reason. Its own
     // would have been wiped.
-    if group.etcd.is_record_lost() && adoption::was_made_by_etcdadm(observed) {
-        let (action, cause) = adoption::take_over(observed, now);
+    if group.etcd.is_record_lost() && is_foreign {
+        let (action, cause) = adoption::take_over(group, now);
         plan.take_over(action, cause);
     }
-    plan.add(Stage::Observations, adoption::label_secret(observed));
+    plan.add(Stage::Observations, label_secret(observed));
     plan.add(Stage::Observations, control_plane::note_clients(observed));
     plan.add(Stage::Clients, control_plane::set_endpoints(observed));
+    plan.add(Stage::Clients, guests::hand_back(observed));
     plan.add(Stage::Clients, publication::action(observed, now));
+    shutdown::stop_api_server_first(group, &mut plan, now);
+    plan.add(Stage::Housekeeping, guests::mark_old_cas(observed));
     plan.add(
         Stage::Maintenance,
         control_plane::delete_stranded(observed, now),
@@ -63,7 +70,10 @@ fn report_machines(observed: &Observed, now: Timestamp) -> Option<Action> {
         .filter(|(machine, host)| host.stays() && machine.enrolled().is_some())
         .find_map(|(machine, host)| {
             let membership = &observed.etcd().membership;
-            let mut wanted = vec![metadata::up_to_date(membership, host)];
+            let mut wanted = Vec::new();
+            if !machine.is_guest {
+                wanted.push(metadata::up_to_date(membership, host));
+            }
             // Cluster API judges a Machine by its Node, so nothing else on it says that etcd works.
             // The steps of a host that is joining would each cost a write.
             if machine.has_been_ready() {

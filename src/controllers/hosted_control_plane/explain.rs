@@ -66,6 +66,7 @@ async fn assess(
         remarks: remarks(&observed, &plan),
         start: Ok(None),
         etcd: None,
+        etcd_move: Vec::new(),
         restores: BTreeMap::new(),
     };
     if let HostedEtcd::Pods(pods) = &mut observed.etcd {
@@ -90,6 +91,7 @@ fn without_secrets() -> Assessment {
         refusal: None,
         remarks: Vec::new(),
         etcd: None,
+        etcd_move: Vec::new(),
         restores: BTreeMap::new(),
     }
 }

@@ -53,6 +53,7 @@ use crate::hosted::{DesiredObjects, LiveObjects, ManagementReader};
 use crate::karmada::{ApiClient, ArchiveCache};
 use crate::members::{Executor, Hosts};
 use crate::objects::{Namespace, add_finalizer_patch, has_finalizer};
+use crate::pki;
 use crate::transfer::TransferTask;
 use crate::workload::Workload;
 use observe::{Halt, HostedEtcd, Observed};
@@ -120,6 +121,7 @@ impl<'a> Pass<'a> {
 
     fn executor(&self) -> Executor<'_> {
         Executor {
+            ca_lifetime: pki::CA_LIFETIME,
             namespace: self.namespace,
             dialler: &self.memory.dialler,
             transfer_task: &self.memory.transfer_task,

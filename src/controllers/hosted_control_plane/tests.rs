@@ -76,13 +76,13 @@ impl World {
             live_objects: LiveObjects::default(),
         };
 
-        let ca = generate_keys(PeerCa, NOW).unwrap();
+        let ca = generate_keys(PeerCa, crate::pki::CA_LIFETIME, NOW).unwrap();
         world.live_objects.secrets = [KubernetesCa, FrontProxyCa, CaCertificate, PeerCa]
             .map(|which| key_secret(which, &ca))
             .into();
         world.live_objects.secrets.push(key_secret(
             ServiceAccountKeys,
-            &generate_keys(ServiceAccountKeys, NOW).unwrap(),
+            &generate_keys(ServiceAccountKeys, crate::pki::CA_LIFETIME, NOW).unwrap(),
         ));
         let initial_cluster = json!({"formation": "00", "start": "refuse"});
         let member =
@@ -254,7 +254,7 @@ fn validity_and_availability(status: &Status) -> [Value; 3] {
 #[test]
 fn a_replaced_key_is_reported_and_signs_nothing_and_the_rest_is_tended() {
     let settled = World::new();
-    let other = generate_keys(PeerCa, NOW).unwrap();
+    let other = generate_keys(PeerCa, crate::pki::CA_LIFETIME, NOW).unwrap();
     for which in [FrontProxyCa, CaCertificate, PeerCa] {
         let mut world = settled.clone();
         let lost = [which.name("demo"), "demo-scheduler".into()];

@@ -1,9 +1,11 @@
 //! Hosts that also run a control plane, and whether the control plane can spare one.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Host, HostProblem, Observed, ReplaceReason};
 
 /// The health of a host's Node and static pods. Each text says what is wrong.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ControlPlaneHealth {
     /// The host runs nothing but etcd.
     None,
@@ -101,12 +103,12 @@ impl Observed {
         self.staying().filter(|other| other.name != host.name)
     }
 
-    /// Whether another host of the present spec has had its chance, and does not serve. This host's
+    /// Whether another host that is to stay has had its chance, and does not serve. This host's
     /// API server may then be the better one. A host whose member does not vote has had no chance.
     fn has_failing_replacement(&self, host: &Host) -> bool {
         self.others(host).any(|other| {
             let awaits_vote = self.members.is_some() && self.voter_of(other).is_none();
-            !self.is_due(other) && !other.serves() && !awaits_vote
+            !self.is_replaceable(other) && !other.serves() && !awaits_vote
         })
     }
 }

@@ -96,9 +96,10 @@ pub(super) fn has_serving_host(observed: &Observed, member: &Member) -> bool {
 /// Whether a host's member must stay until another host's control plane works.
 pub(super) fn is_needed_by_control_plane(observed: &Observed, host: &Host) -> bool {
     let own = observed.member_of(host);
-    let another_serves = observed
-        .voters()
-        .any(|other| Some(other) != own && has_serving_host(observed, other));
+    let another_serves = observed.serves_elsewhere
+        || observed
+            .voters()
+            .any(|other| Some(other) != own && has_serving_host(observed, other));
     (host.serves() && !another_serves) || promotion::leaves_quorum_unproven(observed, host)
 }
 

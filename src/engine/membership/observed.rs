@@ -25,6 +25,8 @@ pub struct Observed {
     /// The last hosts that were given up as failed.
     pub remediations: Vec<Failure>,
     pub clients: Vec<EtcdClient>,
+    /// Whether the control plane also works on a host that runs no member, as it may while etcd moves.
+    pub serves_elsewhere: bool,
     /// The last request that a host stop its member.
     pub stop_request: Option<StopRequest>,
 }
@@ -155,6 +157,7 @@ impl Observed {
             timeouts,
             remediations: Vec::new(),
             clients: Vec::new(),
+            serves_elsewhere: false,
             stop_request: None,
         }
     }

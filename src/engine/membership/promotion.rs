@@ -13,7 +13,8 @@ pub(super) fn missing_proof(observed: &Observed, host: &Host) -> Option<HostProb
         return None;
     }
     // In a cluster that is forming or has just been restored, no host is known to be better.
-    if !voter_hosts(observed).any(has_been_a_node) || only_adds_a_vote(observed) {
+    let has_worked = observed.serves_elsewhere || voter_hosts(observed).any(has_been_a_node);
+    if !has_worked || only_adds_a_vote(observed) {
         return None;
     }
     let untried = "its API server has not been seen to work against the voters";

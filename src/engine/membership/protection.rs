@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::{Formation, Host, HostProblem, Observed, Plan, Wait};
 
 /// What keeps a host from being deleted.
@@ -15,6 +17,25 @@ pub enum Protection {
     /// The host is not deleted while it fails, until a MachineHealthCheck's external remediation
     /// has ended.
     ExternalRemediation,
+    /// The host is not deleted while it fails, until this time, since it replaced one that had failed too.
+    RetryLimit(Timestamp),
+    /// The host is a control plane's, which takes it in rollouts and scale-downs. It is deleted only
+    /// once its member has failed, and not even then if its Machine has one of the marks above.
+    Guest { is_marked: bool },
+}
+
+impl Host {
+    pub fn is_guest(&self) -> bool {
+        matches!(self.protection, Some(Protection::Guest { .. }))
+    }
+
+    /// Whether the host is not given up, however long it fails.
+    pub(super) fn is_exempt_from_healing(&self) -> bool {
+        !matches!(
+            self.protection,
+            None | Some(Protection::Guest { is_marked: false })
+        )
+    }
 }
 
 impl Observed {
@@ -23,6 +44,7 @@ impl Observed {
         match host.protection {
             None => false,
             Some(Protection::Paused) => true,
+            Some(Protection::Guest { is_marked }) => is_marked || !self.needs_remediation(host),
             Some(_) => self.needs_remediation(host) || self.has_stopped_working(host),
         }
     }
@@ -60,7 +82,7 @@ pub(super) fn name_protected_hosts(observed: &Observed, plan: Plan) -> Plan {
         let problem = problems.iter().find(|problem| problem.host == host.name);
         // With the annotation in the template, every new host has it, and is only starting.
         let protection = match host.protection {
-            Some(protection) if observed.is_protected(host) => protection,
+            Some(protection) if observed.is_protected(host) && !host.is_guest() => protection,
             _ if problem.is_some() => return plan,
             _ => continue,
         };
@@ -83,6 +105,10 @@ impl fmt::Display for Protection {
             Self::Paused => "its Machine has the paused annotation",
             Self::SkipRemediation => "its Machine has the skip-remediation annotation",
             Self::ExternalRemediation => "an external remediation is under way",
+            Self::Guest { .. } => "its Machine is the control plane's",
+            Self::RetryLimit(until) => {
+                return write!(f, "spec.remediation allows no retry before {until:.0}");
+            }
         })
     }
 }

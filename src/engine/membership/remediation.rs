@@ -73,7 +73,7 @@ fn has_appeared(observed: &Observed, host: &Host) -> bool {
 }
 
 fn clock(observed: &Observed, host: &Host) -> Clock {
-    if host.protection.is_some() {
+    if host.is_exempt_from_healing() {
         return Clock::Reset;
     }
     // Time without a quorum counts against nobody. The fault may be in the manager's route, and

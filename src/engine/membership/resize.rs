@@ -205,7 +205,10 @@ fn pick_learner(observed: &Observed, is_idle: bool, now: Timestamp) -> Option<&H
     let lacks_a_voter = observed.staying_voter_count() < observed.replicas;
     let may_roll = is_idle && may_join_for_rollout(observed);
     let candidates = observed.staying().filter(|host| {
-        is_ready_to_join(observed, host) && (lacks_a_voter || (may_roll && !observed.is_due(host)))
+        // A guest is never surplus, so another host will make room for it.
+        let is_wanted =
+            lacks_a_voter || (may_roll && !observed.is_due(host)) || (is_idle && host.is_guest());
+        is_ready_to_join(observed, host) && is_wanted
     });
     placement::pick_host_to_join(observed, candidates)
 }

@@ -190,6 +190,12 @@ impl Wait {
                 for (host, protection) in hosts {
                     message += &format!("{host} is left alone, since {protection}. ");
                 }
+                if hosts
+                    .iter()
+                    .all(|(_, why)| matches!(why, Protection::RetryLimit(_)))
+                {
+                    return message + "Delete a Machine to have it replaced sooner.";
+                }
                 message + "Finish the maintenance, or take the mark off."
             }
             Self::DataInDoubt(host) => {

@@ -196,6 +196,9 @@ fn a_reply_certifies_the_providers_addresses_and_holds_no_key() {
         addresses: &machine(&["2001:db8::1"]),
         members: &[("m1".into(), "https://[2001:db8::1]:2380".into())],
         token: None,
+        environment: &BTreeMap::new(),
+        data_dir: "/var/lib/etcd",
+        cert_sans: &CertSans::default(),
         lifetime: SignedDuration::from_mins(3),
         flags: &[("log-outputs".into(), r#"a "b" $c\"#.into())].into(),
     };

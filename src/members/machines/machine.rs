@@ -13,7 +13,9 @@ use crate::api::settings::Settings;
 use crate::api::version::EtcdVersion;
 use crate::api::{capi, names, reading};
 use crate::engine::maintenance::space::Attempt;
-use crate::engine::membership::{Contact, ControlPlaneHealth, Host, Lifecycle, ReplaceReason};
+use crate::engine::membership::{
+    Contact, ControlPlaneHealth, Host, Lifecycle, Protection, ReplaceReason,
+};
 use crate::engine::{HostDetails, Secrets, SurvivorData};
 use crate::etcd::endpoint::{Credentials, Endpoint};
 use crate::etcd::enrolment::{Contents, Enrolment, Refusal, Request};
@@ -52,6 +54,8 @@ pub struct MachineState {
     pub needs_remediation: bool,
     pub control_plane: ControlPlaneHealth,
     pub draining_node: bool,
+    /// Whether the Machine is a control plane's, and only its member is this group's.
+    pub is_guest: bool,
 }
 
 impl MachineState {
@@ -69,6 +73,7 @@ impl MachineState {
             outdated: false,
             control_plane: ControlPlaneHealth::None,
             draining_node: false,
+            is_guest: false,
         }
     }
 
@@ -101,7 +106,10 @@ impl MachineState {
                 .annotations()
                 .contains_key(names::ETCD_VERSION_ANNOTATION)
         });
-        self.enrolment == Ok(None) && (has_foreign_config || self.has_been_ready())
+        let machine = &self.parts.machine;
+        let has_static_pod = machine.is_kubeadms() && machine.has_stacked_etcd();
+        self.enrolment == Ok(None)
+            && (has_foreign_config || has_static_pod || self.has_been_ready())
     }
 
     /// Whether the host has been seen to run a healthy voter.
@@ -205,15 +213,13 @@ impl MachineState {
         taken: &[IpAddr],
         now: Timestamp,
     ) -> Result<(Request, Enrolment), Refusal> {
-        let networks = &self
-            .settings
-            .as_ref()
-            .ok_or(Refusal::NoConfig)?
-            .advertise_networks;
+        let settings = self.settings.as_ref().ok_or(Refusal::NoConfig)?;
+        let networks = &settings.advertise_networks;
         let request = Request::parse(text)?;
         let earlier = self.enrolment.clone()?;
-        let enrolment =
+        let mut enrolment =
             request.validate(&self.addresses, taken, networks, earlier.as_ref(), now)?;
+        enrolment.cert_sans = settings.cert_sans.clone();
         Ok((request, enrolment))
     }
 
@@ -223,7 +229,7 @@ impl MachineState {
             has_wrong_data: self.has_annotation(names::DATA_DIFFERS_ANNOTATION),
             has_served: self.has_been_ready(),
             is_leaving: capi::is_deleting(&self.parts.machine),
-            unhealthy_since: self.time(names::UNHEALTHY_SINCE_ANNOTATION),
+            unhealthy_since: self.time(self.unhealthy_since_annotation()),
         }
     }
 
@@ -257,14 +263,19 @@ impl MachineState {
 
     pub(super) fn host(&self, probed: &ProbeResult, facts: &GroupFacts) -> Host {
         let machine = &self.parts.machine;
+        let mut protection = protection::of(machine);
+        if self.is_guest && !capi::is_deleting(machine) && !protection::is_paused(machine) {
+            let is_marked = protection.is_some();
+            protection = Some(Protection::Guest { is_marked });
+        }
         Host {
             failure_domain: machine.spec.failure_domain.clone(),
             lifecycle: self.lifecycle(),
             replace_reasons: self.replace_reasons(facts),
-            protection: protection::of(machine),
+            protection,
             peer_url: self.enrolled().map(|enrolment| peer_url(enrolment.address)),
             member_id: self.enrolled().and_then(Enrolment::adopted_member),
-            unhealthy_since: self.time(names::UNHEALTHY_SINCE_ANNOTATION),
+            unhealthy_since: self.time(self.unhealthy_since_annotation()),
             stops_on_request: !self.is_adopted() && !facts.has_alarms,
             control_plane: self.control_plane_health(),
             is_unreached: self.is_unreached(probed),
@@ -321,9 +332,21 @@ impl MachineState {
         }
     }
 
+    /// A guest's control plane keeps a time of its own, for the Node.
+    pub(super) fn unhealthy_since_annotation(&self) -> &'static str {
+        if self.is_guest {
+            names::MEMBER_UNHEALTHY_SINCE_ANNOTATION
+        } else {
+            names::UNHEALTHY_SINCE_ANNOTATION
+        }
+    }
+
     fn replace_reasons(&self, facts: &GroupFacts) -> Vec<ReplaceReason> {
         let created = capi::created(&self.parts.machine);
         let mut reasons = Vec::new();
+        if self.is_guest {
+            return reasons;
+        }
         if self.needs_remediation {
             reasons.push(ReplaceReason::Remediation);
         }

@@ -36,7 +36,7 @@ fn note_health_of(
     let unhealthy_since = etcd.membership.unhealthy_since(host.host, now);
     if unhealthy_since != host.host.unhealthy_since {
         annotations.insert(
-            names::UNHEALTHY_SINCE_ANNOTATION.into(),
+            machine.unhealthy_since_annotation().into(),
             json!(unhealthy_since),
         );
     }
@@ -73,7 +73,7 @@ pub(super) fn health_action(machine: &MachineState, metadata: Value) -> Action {
 
 /// Applies `spec.machineTemplate` to the first Machine that lacks any of it.
 pub fn propagate(group: &MachineGroup, fields: &PropagatedFields) -> Option<Action> {
-    for (machine, host) in group.hosts() {
+    for (machine, host) in group.hosts().filter(|(machine, _)| !machine.is_guest) {
         if let Some((object, patch)) = propagation_patch(&machine.parts, host, fields) {
             let description = format!("Apply spec.machineTemplate to {}", host.name);
             return Some(Action::patch("Inherit", object, patch, description));

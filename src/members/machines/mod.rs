@@ -1,9 +1,11 @@
 //! The back end for Machines: those of an EtcdadmCluster or of a QuorateControlPlane, and the etcd
 //! that runs on them, if one does.
 
+pub mod adoption;
 pub mod bootstrap;
 pub mod enrolment;
 mod execute;
+pub mod handover;
 mod machine;
 pub mod mailbox;
 pub mod metadata;
@@ -12,6 +14,7 @@ pub mod ownership;
 pub mod protection;
 mod reach;
 pub mod restore;
+pub mod shutdown;
 pub mod status;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -155,7 +158,7 @@ impl Backend for MachineGroup {
             .machines
             .iter()
             .filter_map(|machine| machine.bootstrap.rewrite_due());
-        let deadlines = renewals.chain(rewrites);
+        let deadlines = renewals.chain(rewrites).chain(shutdown::deadlines(self));
         deadlines.chain(self.policy.rollout_after).collect()
     }
 
@@ -163,11 +166,13 @@ impl Backend for MachineGroup {
         match step {
             Step::Create { .. } => self.leftover().is_none(),
             // Rule 4: without Quorate's hook, the host would go at once.
-            Step::Delete { host, .. } | Step::Remediate(HostProblem { host, .. }) => {
-                let has_hook =
-                    |state: &MachineState| machines::has_pre_terminate_hook(&state.parts.machine);
-                self.machine(host).is_some_and(has_hook) || !self.etcd.has_members()
-            }
+            Step::Delete { host, .. } | Step::Remediate(HostProblem { host, .. }) => self
+                .machine(host)
+                .map_or(!self.etcd.has_members(), |state| {
+                    let machine = &state.parts.machine;
+                    let has_member = self.etcd.has_members() || machine.has_stacked_etcd();
+                    machines::has_pre_terminate_hook(machine) || !has_member
+                }),
             _ => true,
         }
     }

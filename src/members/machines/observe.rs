@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::machine::GroupFacts;
-use super::{MachineGroup, MachineState, Policy, ownership, restore};
+use super::{MachineGroup, MachineState, Policy, ownership, restore, shutdown};
 use crate::api::capi::Cluster;
 use crate::api::reason::Reason;
 use crate::api::settings::SpecError;
@@ -162,7 +162,7 @@ impl GroupObjects<'_> {
             observed_at: now,
         };
         etcd.assess();
-        MachineGroup {
+        let mut group = MachineGroup {
             etcd,
             cluster: self.cluster,
             policy: self.policy,
@@ -172,7 +172,9 @@ impl GroupObjects<'_> {
             retired: self.retired.to_delete,
             left_to_user: self.retired.left_to_user,
             api_answers: false,
-        }
+        };
+        shutdown::note_request(&mut group);
+        group
     }
 
     fn formation(&self) -> Formation {

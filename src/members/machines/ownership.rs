@@ -113,7 +113,9 @@ pub(super) fn own(group: &MachineGroup) -> Option<Action> {
         .map(|(machine, _)| &machine.parts);
     // A Machine that a restore has left to the user may be there for long, and has data.
     for parts in staying.chain(&group.left_to_user) {
-        if let Some(action) = own_machine(&group.etcd.owner, &parts.machine) {
+        let owner = &group.etcd.owner;
+        let is_ours = parts.machine.labels().contains_key(owner.label);
+        if is_ours && let Some(action) = own_machine(owner, &parts.machine) {
             return Some(action);
         }
     }
@@ -123,15 +125,15 @@ pub(super) fn own(group: &MachineGroup) -> Option<Action> {
 /// Gives a Machine its owners, and the annotations that guard it.
 fn own_machine(owner: &Owner, machine: &Machine) -> Option<Action> {
     let new_owners = objects::owners_with_all(machine, &owner.with_co_owner());
-    let is_guarded = owner
-        .guards
-        .iter()
-        .all(|key| machine.annotations().contains_key(*key));
+    // While etcd moves, a stacked Machine has a member that another object manages.
+    let hook = (machine.has_stacked_etcd()).then_some(&names::MEMBER_HOOK_ANNOTATION);
+    let guards = || owner.guards.iter().chain(hook);
+    let is_guarded = guards().all(|key| machine.annotations().contains_key(*key));
     if new_owners.is_none() && is_guarded {
         return None;
     }
     let owners = new_owners.unwrap_or_else(|| machine.owner_references().to_vec());
-    let annotations: BTreeMap<_, _> = owner.guards.iter().map(|key| (key, "")).collect();
+    let annotations: BTreeMap<_, _> = guards().map(|key| (key, "")).collect();
     let patch = json!({"metadata": {"ownerReferences": owners, "annotations": annotations}});
     let description = format!("Own Machine {}", machine.name_any());
     Some(Action::patch(

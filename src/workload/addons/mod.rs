@@ -2,6 +2,7 @@
 
 mod coredns;
 mod editable;
+mod gateway;
 mod hosting;
 mod joining;
 mod kube_proxy;
@@ -16,6 +17,7 @@ use crate::api::control_plane::addons::CoreDns;
 use crate::kubeadm::{Config, overlay, yaml};
 
 use editable::EditableDocument;
+pub use gateway::Gateway;
 pub use hosting::{KONNECTIVITY_AGENT, KONNECTIVITY_SERVER};
 
 const SYSTEM: Option<&str> = Some("kube-system");
@@ -26,6 +28,10 @@ const RBAC: &str = "rbac.authorization.k8s.io/v1";
 pub enum Addon {
     /// What a host needs to join, given the CAs.
     Joining(String),
+    /// The same without the ConfigMaps, for a cluster that has kubeadm's.
+    JoiningRights,
+    /// The gateway to a new host, or none.
+    Gateway(Option<Gateway>),
     CoreDns(CoreDns),
     KubeProxy(Document),
     /// Where the Service `kubernetes` leads, for API servers whose own addresses are of no use to workers.
@@ -37,7 +43,8 @@ pub enum Addon {
 impl Addon {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Joining(_) => "Joining",
+            Self::Joining(_) | Self::JoiningRights => "Joining",
+            Self::Gateway(_) => "Gateway",
             Self::CoreDns(_) => "CoreDNS",
             Self::KubeProxy(_) => "KubeProxy",
             Self::Endpoints(_) => "Endpoints",
@@ -48,6 +55,12 @@ impl Addon {
     pub fn objects(&self, config: &Config) -> Result<Vec<AddonObject>, yaml::Error> {
         match self {
             Self::Joining(ca) => joining::objects(config, ca),
+            Self::JoiningRights => {
+                let mut objects = joining::objects(config, "")?;
+                objects.retain(|object| object.api_version == RBAC);
+                Ok(objects)
+            }
+            Self::Gateway(wanted) => Ok(gateway::objects(wanted.as_ref())),
             Self::CoreDns(settings) => Ok(coredns::objects(config, settings)),
             Self::KubeProxy(configuration) => kube_proxy::objects(config, configuration),
             Self::Endpoints(addresses) => Ok(hosting::endpoints(addresses)),
@@ -59,7 +72,9 @@ impl Addon {
 impl fmt::Display for Addon {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Joining(_) => "Keep what workers need to join",
+            Self::Joining(_) | Self::JoiningRights => "Keep what workers need to join",
+            Self::Gateway(Some(_)) => "Keep a gateway to the new host",
+            Self::Gateway(None) => "Keep no gateway",
             Self::CoreDns(_) => "Keep CoreDNS",
             Self::KubeProxy(_) => "Keep kube-proxy",
             Self::Endpoints(_) => "Keep the endpoints of the Service kubernetes",
@@ -73,6 +88,8 @@ pub struct AddonObject {
     pub kind: &'static str,
     pub namespace: Option<&'static str>,
     pub name: &'static str,
+    /// Whether the object is to exist.
+    pub is_wanted: bool,
     /// The content of a new object, which the user may change.
     initial: Value,
     /// The fields that Quorate enforces, as a strategic merge patch.
@@ -93,6 +110,7 @@ impl AddonObject {
             kind,
             namespace,
             name,
+            is_wanted: true,
             initial: json!({}),
             kept: json!({}),
             editable: None,
@@ -103,6 +121,13 @@ impl AddonObject {
         Self {
             initial: kept.clone(),
             kept,
+            ..self
+        }
+    }
+
+    fn unwanted(self) -> Self {
+        Self {
+            is_wanted: false,
             ..self
         }
     }

@@ -34,12 +34,32 @@ fn what_can_never_work_is_refused_with_its_field() {
             "spec.etcd: Too many",
         ),
         (
-            json!({"rollout": {"strategy": {}}}),
-            "strategy is spec.rollout.maxSurge here",
+            json!({"rollout": {"maxSurge": 2, "strategy": {"rollingUpdate": {"maxSurge": 1}}}}),
+            "rollingUpdate.maxSurge disagrees with spec.rollout.maxSurge",
         ),
         (
-            json!({"kubeadmConfigSpec": {"clusterConfiguration": {"etcd": {}}}}),
-            "etcd is spec.etcd here",
+            json!({"etcd": {"dedicated": {}}, "kubeadmConfigSpec": {"clusterConfiguration": {"etcd": external}}}),
+            "etcd.external disagrees with spec.etcd.dedicated",
+        ),
+        (
+            json!({"kubeadmConfigSpec": {"format": "ignition"}}),
+            "Ignition is not supported",
+        ),
+        (
+            json!({"kubeadmConfigSpec": {"ignition": {}}}),
+            "Ignition is not supported",
+        ),
+        (
+            json!({"rolloutStrategy": {"type": "RollingUpdate"}}),
+            "run quorate convert",
+        ),
+        (
+            json!({"machineTemplate": {"infrastructureRef": {"name": "a"}, "spec": null}}),
+            "run quorate convert",
+        ),
+        (
+            json!({"kubeadmConfigSpec": {"clusterConfiguration": {"scheduler": {"extraArgs": {"v": "2"}}}}}),
+            "run quorate convert",
         ),
     ];
     for (spec, message) in cases {

@@ -37,6 +37,18 @@ impl TestNamespace {
         self.wait_for_reason("QuorateControlPlane", "demo", condition_type, reason, text)
     }
 
+    /// Returns the Machines of the members that have a vote, in order.
+    pub fn voters(&self) -> Vec<String> {
+        let members = self.control_plane()["status"]["etcd"]["members"].take();
+        let members = members.as_array().into_iter().flatten();
+        let mut voters: Vec<_> = members
+            .filter(|member| member["learner"] != true)
+            .filter_map(|member| Some(member["machine"].as_str()?.to_string()))
+            .collect();
+        voters.sort();
+        voters
+    }
+
     /// Runs kubectl in the workload cluster, and fails the test if kubectl fails.
     #[track_caller]
     pub fn workload_kubectl(&self, words: &str) -> String {

@@ -7,10 +7,12 @@ use kube::ResourceExt;
 
 use super::client::Client;
 use crate::api::capi;
+use crate::api::capi::Machine;
 use crate::api::kubeadm::KubeadmControlPlane;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::host_of;
 use crate::cloudinit::follower;
+use crate::controllers::control_plane::external_etcd::EtcdTopology;
 use crate::controllers::etcdadm_cluster::observe::Observed;
 use crate::engine::membership::{EtcdClient, Member};
 use crate::members::machines::renewal as renewal_time;
@@ -79,7 +81,8 @@ impl Observed {
     }
 
     /// The present members that a control-plane Machine knows, if it uses this etcd in a way that we can tell.
-    pub fn known_to(&self, Client { knowledge, .. }: &Client) -> Option<Vec<u64>> {
+    pub fn known_to(&self, client: &Client) -> Option<Vec<u64>> {
+        let knowledge = &client.knowledge;
         if let Some(mut followed) = knowledge.followed() {
             let membership = &self.etcd().membership;
             followed.retain(|id| membership.all_members().any(|member| member.id == *id));
@@ -87,7 +90,8 @@ impl Observed {
         }
         let endpoints = &knowledge.endpoints;
         let has_address = endpoints.iter().any(|url| is_address(url));
-        if self.is_direct(endpoints) || (self.is_listed() && has_address) {
+        let keeps_list = self.is_listed() || is_adopted(&client.machine);
+        if self.is_direct(endpoints) || (keeps_list && has_address) {
             return Some(self.members_at(endpoints));
         }
         None
@@ -194,4 +198,13 @@ fn contains_all(list: &str, endpoints: &[String]) -> bool {
     endpoints
         .iter()
         .all(|url| list.split(',').any(|listed| listed == url))
+}
+
+/// Whether a QuorateControlPlane on an EtcdadmCluster has taken the Machine over from a KubeadmControlPlane.
+pub(super) fn is_adopted(machine: &Machine) -> bool {
+    machine.is_kubeadms()
+        && matches!(
+            EtcdTopology::of_machine(machine),
+            Some(EtcdTopology::Cluster(_))
+        )
 }

@@ -73,6 +73,7 @@ impl ControlPlane {
         let clients = try_join_all(
             machines
                 .iter()
+                .filter(|machine| !machine.has_stacked_etcd())
                 .cloned()
                 .map(|machine| client(namespace, machine, ca)),
         )

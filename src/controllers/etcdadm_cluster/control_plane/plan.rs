@@ -101,6 +101,7 @@ pub fn note_list(observed: &Observed) -> Option<Action> {
 pub fn repair(observed: &Observed, now: Timestamp) -> Option<Action> {
     replace_stranded(observed)
         .or_else(|| renew(observed, now))
+        .or_else(|| replace_adopted(observed, now))
         .or_else(|| super::rotation::next(observed, now))
         .or_else(|| delete_stale_report(observed))
 }
@@ -186,6 +187,39 @@ fn renew(observed: &Observed, now: Timestamp) -> Option<Action> {
     );
     let patch = json!({"spec": {"rollout": {"after": Time(after)}}});
     Some(Action::patch("RenewControlPlane", Handle::of(kubeadm), patch, note).notable())
+}
+
+/// Asks a QuorateControlPlane to replace a Machine that it has adopted, when a KubeadmControlPlane would
+/// have got a new list or a rollout.
+fn replace_adopted(observed: &Observed, now: Timestamp) -> Option<Action> {
+    let membership = &observed.etcd().membership;
+    let has_outdated_list = |client: &&Client| {
+        let Some(known) = observed.known_to(client) else {
+            return false;
+        };
+        let mut leaving = membership
+            .deleted()
+            .filter_map(|host| membership.voter_of(host));
+        let is_outdated = known.len() < client.knowledge.endpoints.len()
+            || leaving.any(|voter| known.contains(&voter.id));
+        membership.is_whole() && client.knowledge.followed().is_none() && is_outdated
+    };
+    let due = observed.clients().filter(has_outdated_list);
+    let machine = due
+        .chain(observed.expiring(now))
+        .map(|client| &client.machine)
+        .find(|machine| {
+            super::knowledge::is_adopted(machine)
+                && !machine
+                    .annotations()
+                    .contains_key(names::OUTDATED_CLIENT_ANNOTATION)
+        })?;
+    let patch = json!({"metadata": {"annotations": {names::OUTDATED_CLIENT_ANNOTATION: ""}}});
+    let note = format!(
+        "Have {} replaced, since its etcd endpoints or its client certificate will not last",
+        machine.name_any()
+    );
+    Some(Action::patch("RenewControlPlane", Handle::of(machine), patch, note).notable())
 }
 
 /// Deletes the report of a follower that is gone. A live host would only report again, and its report always names a member.

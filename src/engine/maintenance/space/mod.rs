@@ -296,7 +296,7 @@ fn healthy_databases(etcd: &EtcdState) -> impl Iterator<Item = Database> {
 pub(in crate::engine) fn failed_defragmentation(etcd: &EtcdState) -> Option<Cause> {
     let advice = match etcd.platform() {
         Platform::Machines => {
-            "Free or add space under /var/lib/etcd on that host, or replace the Machine with one \
+            "Free or add space for etcd's data on that host, or replace the Machine with one \
              that has a larger disk. If a file member/snap/db.tmp.* stays there, delete it."
         }
         Platform::Pods => {

@@ -19,19 +19,29 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::dial::PROBE_TIMEOUT;
 use super::tunnel;
+use crate::api::network::{CLIENT_PORT, host_of};
 use crate::etcd::client::api::Socket;
 use crate::etcd::error::EtcdError;
 use crate::etcd::routes::{Protocol, Proxy, ProxyLogin, Relay, relay_request};
 use crate::workload::Workload;
+use crate::workload::addons::Gateway;
 use crate::workload::node_list::Access;
 
 /// The relay's port on a host's loopback, where a port-forward to a static pod lands.
 const RELAY_PORT: u16 = 2377;
 /// How long one host's relay is tried before the next one's is too.
 const STAGGER: Duration = Duration::from_millis(400);
+const ADVERTISED_URL_ANNOTATION: &str = "kubeadm.kubernetes.io/etcd.advertise-client-urls";
 const MAX_LINE: usize = 512;
 
 type Connection = Box<dyn Socket>;
+
+enum Opened {
+    /// A relay has taken the request, and has yet to say how it went.
+    Asked(Connection),
+    /// The connection leads to the target without a relay.
+    Through(Connection),
+}
 
 /// No relay has taken the request.
 struct NoRelay;
@@ -56,8 +66,10 @@ impl RelayClient {
         if let Some(key) = &relay.stand_in_key {
             attempts.push(ask_stand_in(&relay.access, key, target, deadline).boxed());
         }
-        let Ok(Ok((mut connection, _))) = timeout_at(deadline, select_ok(attempts)).await else {
-            return Err(None);
+        let mut connection = match timeout_at(deadline, select_ok(attempts)).await {
+            Ok(Ok((Opened::Asked(connection), _))) => connection,
+            Ok(Ok((Opened::Through(connection), _))) => return Ok(connection),
+            _ => return Err(None),
         };
         let deadline = deadline.min(Instant::now() + PROBE_TIMEOUT);
         match timeout_at(deadline, read_line(&mut connection)).await {
@@ -76,24 +88,34 @@ impl RelayClient {
         access: &Access,
         target: SocketAddr,
         deadline: Instant,
-    ) -> Result<Connection, NoRelay> {
+    ) -> Result<Opened, NoRelay> {
         let limit = deadline.saturating_duration_since(Instant::now());
         let listing = self.workload.call(access, limit, |client| async move {
             let api = Api::<Pod>::namespaced(client, "kube-system");
-            let selector =
-                ListParams::default().labels("component=kube-apiserver,tier=control-plane");
+            let components = format!("kube-apiserver,etcd,{}", Gateway::NAME);
+            let selector = ListParams::default()
+                .labels(&format!("component in ({components}),tier=control-plane"));
             Ok((api.list(&selector).await?.items, api))
         });
         let (mut pods, api) = listing.await.map_err(|_| NoRelay)?;
         pods.sort_by_key(|pod| Reverse((is_ready(pod), pod.creation_timestamp())));
         let mut attempts: Vec<BoxFuture<_>> = Vec::new();
-        for (pod, turn) in pods.iter().zip(0..) {
+        let through = pods
+            .iter()
+            .filter_map(|pod| Some((pod, port_to(pod, target)?)));
+        let relays = pods.iter().filter(|pod| component(pod) == "kube-apiserver");
+        let relays = relays.map(|pod| (pod, RELAY_PORT));
+        for ((pod, port), turn) in through.chain(relays).zip(0..) {
             let api = &api;
             attempts.push(Box::pin(async move {
                 sleep(STAGGER * turn).await;
-                let forwarder = api.portforward(&pod.name_any(), &[RELAY_PORT]).await;
-                let stream = forwarder.map_err(|_| NoRelay)?.take_stream(RELAY_PORT);
-                ask(Box::new(stream.ok_or(NoRelay)?), target, None).await
+                let forwarder = api.portforward(&pod.name_any(), &[port]).await;
+                let stream = forwarder.map_err(|_| NoRelay)?.take_stream(port);
+                let connection = Box::new(stream.ok_or(NoRelay)?);
+                if port != RELAY_PORT {
+                    return Ok(Opened::Through(connection));
+                }
+                ask(connection, target, None).await
             }));
         }
         if attempts.is_empty() {
@@ -101,6 +123,29 @@ impl RelayClient {
         }
         let (connection, _) = select_ok(attempts).await?;
         Ok(connection)
+    }
+}
+
+fn component(pod: &Pod) -> &str {
+    pod.labels().get("component").map_or("", String::as_str)
+}
+
+/// Returns the port at which a pod leads to the target. Hosts that kubeadm set up have no relay, but
+/// their members are pods, and a gateway on them reaches the first host that has one.
+fn port_to(pod: &Pod, target: SocketAddr) -> Option<u16> {
+    let is_target = |address: &String| address.parse() == Ok(target.ip());
+    match component(pod) {
+        "etcd" if target.port() == CLIENT_PORT => {
+            let url = pod.annotations().get(ADVERTISED_URL_ANNOTATION)?;
+            is_target(&host_of(url).into()).then_some(CLIENT_PORT)
+        }
+        Gateway::NAME if is_ready(pod) => {
+            let (_, local) = Gateway::PORTS
+                .into_iter()
+                .find(|(port, _)| *port == target.port())?;
+            is_target(pod.annotations().get(Gateway::TARGET_ANNOTATION)?).then_some(local)
+        }
+        _ => None,
     }
 }
 
@@ -117,7 +162,7 @@ async fn ask_stand_in(
     key: &str,
     target: SocketAddr,
     deadline: Instant,
-) -> Result<Connection, NoRelay> {
+) -> Result<Opened, NoRelay> {
     let endpoint = &access.network.endpoint;
     let tcp = match access.proxy().await.map_err(|_| NoRelay)? {
         Some(url) => {
@@ -163,14 +208,14 @@ async fn ask(
     mut connection: Connection,
     target: SocketAddr,
     key: Option<&str>,
-) -> Result<Connection, NoRelay> {
+) -> Result<Opened, NoRelay> {
     let request = relay_request(target, key);
     let sent = connection.write_all(request.as_bytes()).await;
     sent.map_err(|_| NoRelay)?;
     if read_line(&mut connection).await? != "connecting" {
         return Err(NoRelay);
     }
-    Ok(connection)
+    Ok(Opened::Asked(connection))
 }
 
 /// Reads byte by byte, since what follows the line belongs to TLS.

@@ -104,10 +104,9 @@ pub fn delete_without_drain<'a>(machines: impl IntoIterator<Item = &'a Machine>)
 }
 
 fn is_free_to_go(machine: &Machine) -> bool {
-    let skips_drain = names::SKIP_DRAIN_ANNOTATIONS
-        .iter()
-        .all(|key| machine.annotations().contains_key(*key));
-    capi::is_deleting(machine) && skips_drain && !machines::has_pre_terminate_hook(machine)
+    capi::is_deleting(machine)
+        && machine.skips_drain()
+        && !machines::has_pre_terminate_hook(machine)
 }
 
 /// Lets old Machines go that the user has deleted, which makes room for new ones, unless the old

@@ -115,7 +115,8 @@ impl World {
         }
         world.store_record(&record);
         for which in [ClusterSecret::CaCertificate, ClusterSecret::PeerCa] {
-            let ca = generate_keys(ClusterSecret::PeerCa, CREATED).unwrap();
+            let ca =
+                generate_keys(ClusterSecret::PeerCa, crate::pki::CA_LIFETIME, CREATED).unwrap();
             world.store_secret(which, &[("tls.crt", &ca.certificate), ("tls.key", &ca.key)]);
         }
         world.settle();
@@ -385,7 +386,8 @@ impl World {
                 self.patch_secret(&handle.object.name_any(), patch)
             }
             Operation::AddCa(new) => {
-                let ca = generate_keys(ClusterSecret::PeerCa, NOW).unwrap();
+                let ca =
+                    generate_keys(ClusterSecret::PeerCa, crate::pki::CA_LIFETIME, NOW).unwrap();
                 let data = json!({
                     "tls.crt": secret_value(new.bundle.clone() + &ca.certificate),
                     rotation::NEXT_KEY: secret_value(ca.key),

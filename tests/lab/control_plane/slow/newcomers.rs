@@ -36,18 +36,6 @@ impl TestNamespace {
         })
     }
 
-    /// Returns the Machines of the members that have a vote.
-    fn voters(&self) -> Vec<String> {
-        let members = self.control_plane()["status"]["etcd"]["members"]
-            .as_array()
-            .cloned()
-            .unwrap();
-        let voters = members.iter().filter(|member| member["learner"] != true);
-        voters
-            .map(|member| member["machine"].as_str().unwrap().into())
-            .collect()
-    }
-
     #[track_caller]
     fn assert_stays(&self, machine: &str) {
         let metadata = self.get("Machine", machine)["metadata"].take();

@@ -36,6 +36,15 @@ pub struct Manifest {
 
 /// Reads the objects in a file. `-` is standard input.
 pub fn read(path: &str) -> Result<Vec<Manifest>, ManifestError> {
+    parse(&read_bytes(path)?)
+}
+
+pub fn read_text(path: &str) -> Result<String, ManifestError> {
+    text(&read_bytes(path)?)
+}
+
+/// Reads up to one byte past the limit, so that an excess shows.
+fn read_bytes(path: &str) -> io::Result<Vec<u8>> {
     let source: Box<dyn Read> = if path == "-" {
         Box::new(io::stdin())
     } else {
@@ -43,18 +52,22 @@ pub fn read(path: &str) -> Result<Vec<Manifest>, ManifestError> {
     };
     let mut bytes = Vec::new();
     source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    parse(&bytes)
+    Ok(bytes)
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, ManifestError> {
+fn text(bytes: &[u8]) -> Result<String, ManifestError> {
     if bytes.len() > MAX_BYTES {
         return Err(ManifestError::TooLarge);
     }
     let text = decode(bytes).ok_or(ManifestError::Encoding)?;
     // Files that were joined with `cat` each bring their own mark.
-    let text = text
+    Ok(text
         .trim_start_matches('\u{feff}')
-        .replace("\n\u{feff}", "\n");
+        .replace("\n\u{feff}", "\n"))
+}
+
+fn parse(bytes: &[u8]) -> Result<Vec<Manifest>, ManifestError> {
+    let text = text(bytes)?;
     let documents: Vec<Value> =
         serde_saphyr::from_multiple(&text).map_err(|error| ManifestError::Yaml(Box::new(error)))?;
     let unpack = |mut document: Value| match document.get_mut("items").map(Value::take) {
@@ -95,7 +108,7 @@ fn decode(bytes: &[u8]) -> Option<String> {
     .ok()
 }
 
-fn manifest(body: Value) -> Option<Manifest> {
+pub fn manifest(body: Value) -> Option<Manifest> {
     let text = |pointer| {
         body.pointer(pointer)
             .and_then(Value::as_str)

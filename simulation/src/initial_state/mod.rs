@@ -1,5 +1,7 @@
 //! The worlds in which histories begin.
 
+mod kubeadm_hosts;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -25,10 +27,12 @@ use crate::model::certificates::{Ca, Trust};
 use crate::model::desired::{ControlPlaneHosts, Desired, HostSpec, Subject, TEMPLATES};
 use crate::model::etcd::{Etcd, Version};
 use crate::model::hosts::{Host, JoinConfig, Phase};
-use crate::model::{EPOCH, HOUR, SECOND, World, kubeadm, timestamp};
+use crate::model::{EPOCH, HOUR, SECOND, Time, World, kubeadm, timestamp};
 use crate::random::Random;
 
 const KUBERNETES_MINOR: u32 = 33;
+/// When the certificates expire that another controller has made.
+const FOREIGN_EXPIRY: Time = EPOCH + 300 * 24 * HOUR;
 
 /// The etcd versions of histories. The first refuses a learner while any voter is down, and cannot be upgraded to 3.6.
 pub const VERSIONS: [Version; 4] = [
@@ -49,6 +53,8 @@ pub enum Stage {
     Upgraded,
     /// As aws/etcdadm-controller leaves it.
     Etcdadm,
+    /// A stacked control plane as `quorate adopt` leaves it.
+    Kubeadm,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -121,6 +127,7 @@ impl InitialState {
             ((Subject::Etcd, stage, clients), 22),
             ((Subject::Etcd, new_or_settled, Clients::Dedicated), 2),
             ((Subject::Stacked, new_or_settled, Clients::None), 4),
+            ((Subject::Stacked, Kubeadm, Clients::None), 2),
             ((Subject::External, new_or_settled, Clients::None), 2),
             (
                 (
@@ -141,6 +148,11 @@ impl InitialState {
         }
     }
 
+    /// Whether `spec.etcd` can change between stacked and dedicated.
+    pub fn can_move(self) -> bool {
+        self.subject == Subject::Stacked || self.clients == Clients::Dedicated
+    }
+
     /// Returns the world in this state. It is the same on every call, so a history does not depend on those before it.
     pub fn world(self) -> World {
         CACHE.with_borrow_mut(|cache| cache.entry(self).or_insert_with(|| self.make()).clone())
@@ -152,6 +164,10 @@ impl InitialState {
             Stage::New => return world,
             Stage::Etcdadm => {
                 run_by_etcdadm(&mut world);
+                return world;
+            }
+            Stage::Kubeadm => {
+                kubeadm_hosts::adopt(&mut world);
                 return world;
             }
             _ => world = history::settle(world),
@@ -297,7 +313,6 @@ fn apply_control_plane(world: &mut World) {
 /// names; one CA; and Secrets without Quorate's label.
 fn run_by_etcdadm(world: &mut World) {
     let desired = world.desired;
-    let expiry = EPOCH + 300 * 24 * HOUR;
     let ca = Ca::generate("kubernetes", timestamp(EPOCH - HOUR));
     let owner = objects::reference(
         world
@@ -336,44 +351,15 @@ fn run_by_etcdadm(world: &mut World) {
         });
         machine["metadata"]["labels"][names::ETCD_READY_LABEL] = json!("true");
         add::<Machine>(world, machine);
-        let token = (index == 0).then(|| etcd.token.clone());
-        let members = members.clone();
-        let address = member.address;
-        let join_config = JoinConfig {
-            floor: None,
-            name: member.name.clone(),
-            token,
-            members,
-            address,
-            ca: Trust::only(&ca.key),
-            peer_ca: Trust::only(&ca.key),
-            expiry,
-        };
-        let phase = Phase::Enrolled(join_config);
-        let member_ref = Some((0, member.id));
-        let address = Some(address);
-        world.hosts.push(Host {
-            name,
-            host_spec: desired.host_spec,
-            address,
-            phase,
-            member_ref,
-            from_etcdadm: true,
-            ..Host::default()
-        });
+        let host = foreign_host(name, &etcd, index, &ca.key, desired.host_spec);
+        world.hosts.push(host);
     }
-    world.clusters.push(etcd);
-    world.checker.committed = Some(0);
-    world.checker.published = true;
-    // Such a cluster has never had a record.
-    world.checker.record_lost = true;
-    world.script.was_run_by_etcdadm = true;
 
     let urls: Vec<_> = members
         .iter()
         .map(|(_, address)| format!("https://{address}:2379"))
         .collect();
-    let client = format!("leaf {} {}\n", ca.key, expiry / SECOND);
+    let client = format!("leaf {} {}\n", ca.key, FOREIGN_EXPIRY / SECOND);
     let joined = urls.join(",");
     let secrets: [(&str, &[(&str, &str)]); 4] = [
         (
@@ -416,6 +402,44 @@ fn run_by_etcdadm(world: &mut World) {
                 .endpoints = urls;
         },
     );
+    start_foreign_cluster(world, etcd);
+}
+
+/// Returns the host of a member that another controller has set up, with one CA for clients and peers.
+fn foreign_host(name: String, etcd: &Etcd, index: usize, ca: &str, host_spec: HostSpec) -> Host {
+    let member = &etcd.members[index];
+    let join_config = JoinConfig {
+        floor: None,
+        name: member.name.clone(),
+        token: (index == 0).then(|| etcd.token.clone()),
+        members: etcd
+            .members
+            .iter()
+            .map(|one| (one.name.clone(), one.address))
+            .collect(),
+        address: member.address,
+        ca: Trust::only(ca),
+        peer_ca: Trust::only(ca),
+        expiry: FOREIGN_EXPIRY,
+    };
+    Host {
+        name,
+        host_spec,
+        address: Some(member.address),
+        phase: Phase::Enrolled(join_config),
+        member_ref: Some((0, member.id)),
+        is_foreign: true,
+        ..Host::default()
+    }
+}
+
+fn start_foreign_cluster(world: &mut World, etcd: Etcd) {
+    world.clusters.push(etcd);
+    world.checker.committed = Some(0);
+    world.checker.published = true;
+    // Such a cluster has never had a record.
+    world.checker.record_lost = true;
+    world.script.was_adopted = true;
     world.react();
     world.pass_time(HOUR);
 }

@@ -6,10 +6,9 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::manifests::Manifest;
+use crate::api::names::LAST_APPLIED_ANNOTATION;
 use crate::controllers::control_plane::dedicated::replacing;
 use crate::objects::ApiError;
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub struct Applied {
     pub resource: ApiResource,
@@ -82,7 +81,10 @@ async fn send_dry_run(
     let before = api.get_opt(&manifest.name).await?;
     let after = match &before {
         Some(before) => {
-            let patch = Patch::Merge(patch(before.annotations().get(LAST_APPLIED), body));
+            let patch = Patch::Merge(patch(
+                before.annotations().get(LAST_APPLIED_ANNOTATION),
+                body,
+            ));
             api.patch(
                 &manifest.name,
                 &PatchParams::default().dry_run().validation_strict(),

@@ -1,13 +1,19 @@
 //! Ends a stacked host's API server before its member leaves, since it has no other member to turn to. No I/O.
 //! `bootstrap/api-server.sh` is the other side.
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use std::collections::BTreeMap;
 
-use super::nodes;
-use crate::engine::Action;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::MachineGroup;
+use crate::api::capi::{self, Machine};
+use crate::api::names;
 use crate::engine::membership::{self, ControlPlaneHealth, Lifecycle};
+use crate::engine::{Action, Operation, PlanBuilder, Stage};
 use crate::etcd::member::Change;
-use crate::members::machines::MachineGroup;
+use crate::objects::Handle;
 
 const KEY: &str = "/quorate/api-server";
 /// How long a host has to answer. It gives its API server's shutdown delay 90 s.
@@ -41,7 +47,7 @@ impl Request {
     }
 
     /// The last request, if it is recent and its member has not left yet.
-    fn in_force(group: &MachineGroup, now: Timestamp) -> Option<Self> {
+    fn in_force(group: &MachineGroup) -> Option<Self> {
         let (_, value) = group
             .etcd
             .probe
@@ -56,7 +62,7 @@ impl Request {
             .membership
             .voters()
             .any(|voter| voter.id == request.member);
-        (votes && request.age(now) < REQUEST_LIFETIME).then_some(request)
+        (votes && request.age(group.etcd.observed_at) < REQUEST_LIFETIME).then_some(request)
     }
 }
 
@@ -82,7 +88,7 @@ fn phase(request: Option<Request>, member: u64, now: Timestamp) -> ShutdownPhase
 }
 
 /// The write that asks a member's host to stop its API server.
-pub fn request(member: u64, now: Timestamp) -> Change {
+fn request(member: u64, now: Timestamp) -> Change {
     Change::Put {
         key: KEY.into(),
         value: format!("stop {member:x} {}", now.as_millisecond()),
@@ -90,8 +96,8 @@ pub fn request(member: u64, now: Timestamp) -> Change {
 }
 
 /// A host that has been asked no longer serves, though its Node goes on saying so for a while.
-pub fn note_request(group: &mut MachineGroup, now: Timestamp) {
-    let Some(request) = Request::in_force(group, now) else {
+pub(super) fn note_request(group: &mut MachineGroup) {
+    let Some(request) = Request::in_force(group) else {
         return;
     };
     let membership = &group.etcd.membership;
@@ -105,15 +111,40 @@ pub fn note_request(group: &mut MachineGroup, now: Timestamp) {
     }
 }
 
+/// A stacked member outlasts its Node's drain and every other hook, since the kubelet talks to the API server beside it.
+pub fn is_draining_node(machine: &Machine) -> bool {
+    let waits = machine
+        .condition("Deleting", "True")
+        .is_some_and(|condition| condition.reason == "WaitingForPreTerminateHook");
+    let other = |key: &String| {
+        key.starts_with(names::PRE_TERMINATE_HOOK_PREFIX) && key != names::MEMBER_HOOK_ANNOTATION
+    };
+    capi::is_deleting(machine) && (!waits || machine.annotations().keys().any(other))
+}
+
+/// Holds back a step of the planner that would take a member from under its API server.
+pub fn stop_api_server_first<Op: From<Operation>>(
+    group: &MachineGroup,
+    plan: &mut PlanBuilder<Op>,
+    now: Timestamp,
+) {
+    if let membership::Plan::Step(step) = plan.membership()
+        && let Departure::Waits(action) = before(step, group, now)
+    {
+        plan.clear(Stage::Membership);
+        plan.add(Stage::Membership, action);
+    }
+}
+
 /// Whether a step of the planner may be taken.
-pub enum Departure {
+enum Departure {
     GoesAhead,
     /// The step would take a member from under its API server. The action, if any, comes first.
     Waits(Option<Action>),
 }
 
 /// Says whether the planner's step has to wait for an API server to stop.
-pub fn before(step: &membership::Step, group: &MachineGroup, now: Timestamp) -> Departure {
+fn before(step: &membership::Step, group: &MachineGroup, now: Timestamp) -> Departure {
     use membership::Step::{RemoveMember, StopMember};
     let (StopMember { host: name, id }
     | RemoveMember {
@@ -126,13 +157,20 @@ pub fn before(step: &membership::Step, group: &MachineGroup, now: Timestamp) -> 
     let can_be_asked = group.hosts().any(|(machine, host)| {
         let listens = host.stops_on_request
             && group.etcd.membership.is_healthy_voter(host)
-            && nodes::has_api_server_unit(machine);
+            && machine
+                .parts
+                .machine
+                .annotations()
+                .contains_key(names::API_SERVER_UNIT_ANNOTATION);
         host.name == *name && host.lifecycle == Lifecycle::Leaving && listens
     });
     if !can_be_asked {
-        return Departure::GoesAhead;
+        return match end_drain(group, name) {
+            Some(action) => Departure::Waits(Some(action)),
+            None => Departure::GoesAhead,
+        };
     }
-    match phase(Request::in_force(group, now), *id, now) {
+    match phase(Request::in_force(group), *id, now) {
         ShutdownPhase::Ask => {
             let description = format!("Stop the API server on {name} before its member leaves");
             let operation = group.etcd.request(request(*id, now));
@@ -145,9 +183,25 @@ pub fn before(step: &membership::Step, group: &MachineGroup, now: Timestamp) -> 
     }
 }
 
+/// An API server that cannot be stopped hangs without its member, until its host is gone. Older releases
+/// of Cluster API check the finished drain again before they delete the host, perhaps at that very server.
+fn end_drain(group: &MachineGroup, name: &str) -> Option<Action> {
+    let machine = &group.machine(name)?.parts.machine;
+    let is_drained = capi::is_deleting(machine) && !is_draining_node(machine);
+    let note = format!("Note that the drain of {name} is over");
+    (machine.is_kubeadms() && is_drained && !machine.skips_drain())
+        .then(|| skip_drain(machine, note))
+}
+
+pub fn skip_drain(machine: &Machine, description: String) -> Action {
+    let annotations = BTreeMap::from(names::SKIP_DRAIN_ANNOTATIONS.map(|key| (key, "")));
+    let patch = json!({"metadata": {"annotations": annotations}});
+    Action::patch("SkipDrain", Handle::of(machine), patch, description)
+}
+
 /// The moments at which the request in force is no longer waited for, and no longer counts.
-pub fn deadlines(group: &MachineGroup, now: Timestamp) -> Vec<Timestamp> {
-    let Some(request) = Request::in_force(group, now) else {
+pub(super) fn deadlines(group: &MachineGroup) -> Vec<Timestamp> {
+    let Some(request) = Request::in_force(group) else {
         return Vec::new();
     };
     [ANSWER_TIMEOUT, REQUEST_LIFETIME]
