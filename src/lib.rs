@@ -6,11 +6,15 @@
 // Some of what the simulation links is used only by the parts that it leaves out.
 #![cfg_attr(not(feature = "program"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "program")]
+pub mod adopt;
 pub mod api;
 #[cfg(feature = "program")]
 pub mod cli;
 pub mod cloudinit;
 pub mod controllers;
+#[cfg(feature = "program")]
+pub mod convert;
 pub mod duration;
 pub mod engine;
 pub mod etcd;

@@ -1,8 +1,10 @@
 //! The command line.
 
+mod adopt;
 mod arguments;
 mod clusterctl_move;
 mod connection;
+mod convert;
 mod dry_run;
 mod explain;
 mod lookup;
@@ -46,6 +48,10 @@ enum Command {
     Status(status::Options),
     /// Print the next step or the reason for waiting; with -f, the steps that a change would cause
     Explain(explain::Options),
+    /// Rewrite a file of manifests from KubeadmControlPlane to Quorate
+    Convert(convert::Options),
+    /// Take a running cluster over from KubeadmControlPlane, or hand it back
+    Adopt(adopt::Options),
     /// Take, list and download snapshots of etcd
     Snapshot(snapshot::Options),
     /// Import, list and release the hosts of a pool
@@ -96,9 +102,13 @@ enum CommandError {
     Store(#[from] SnapshotError),
     #[error("could not read {0}: {1}")]
     Manifest(String, manifests::ManifestError),
+    #[error("could not convert {0}: {1}")]
+    Convert(String, crate::convert::ConvertError),
+    #[error("could not {0} Cluster {1}: {2}")]
+    Adopt(&'static str, String, Box<crate::adopt::AdoptError>),
     #[error("the file puts {0} in namespace {1}, and --namespace says {2}")]
     OtherNamespace(String, String, String),
-    #[error("the file has no {0}")]
+    #[error("the file has no {0}. For a KubeadmControlPlane, run quorate convert first")]
     NotInFile(lookup::Name),
     #[error(transparent)]
     Pool(#[from] pool::Error),
@@ -145,6 +155,8 @@ impl Cli {
             Command::Receive(options) => receive::run(options)?,
             Command::Explain(options) => return explain::run(options).await,
             Command::Move(options) => return Ok(clusterctl_move::run(options, &self.target).await?),
+            Command::Convert(options) => convert::run(options)?,
+            Command::Adopt(options) => adopt::run(options).await?,
             Command::Snapshot(options) => snapshot::run(options).await?,
             Command::Manager(options) => manager::run(*options).await?,
             Command::Pool(options) => pool::run(options).await?,

@@ -43,6 +43,7 @@ mod routes;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;
+mod switching;
 mod tenancy;
 mod upkeep;
 mod web;
