@@ -4,6 +4,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{MoveStage, OwnEtcd};
+use crate::api::capi;
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, MemberStatus};
 use crate::api::etcdadm_config::{EtcdadmConfigSpec, Quota};
@@ -18,6 +19,7 @@ use crate::controllers::teardown;
 use crate::engine::membership::{Protection, Rollout};
 use crate::engine::{Action, Operation, Stage};
 use crate::etcd::routes::RouteState;
+use crate::machines::has_pre_terminate_hook;
 use crate::members::machines::handover::{self, Receiver};
 use crate::members::machines::metadata::MEMBER_CONDITION;
 use crate::objects::{self, Handle};
@@ -79,7 +81,8 @@ fn publish_health(observed: &Observed) -> Option<Action> {
         let health = observed
             .shares_hosts()
             .then(|| json!(state.control_plane).to_string());
-        if machine.annotations().get(names::HEALTH_ANNOTATION) == health.as_ref() {
+        let is_released = capi::is_deleting(machine) && !has_pre_terminate_hook(machine);
+        if is_released || machine.annotations().get(names::HEALTH_ANNOTATION) == health.as_ref() {
             return None;
         }
         let patch = json!({"metadata": {"annotations": {names::HEALTH_ANNOTATION: health}}});

@@ -78,8 +78,11 @@ fn stage(namespace: &TestNamespace, name: &str, work: impl FnOnce()) -> usize {
     let writes = namespace.while_writing_to_api(work);
     println!("{name}: {:.0?}, {writes:?}", start.elapsed());
     assert!(writes.acknowledged > 0 && writes.lost == 0);
-    // The writer's list of them all would grow slow.
-    namespace.workload_kubectl("delete --raw /api/v1/namespaces/default/configmaps");
+    // The writer's list of them all would grow slow. One request may not have the time for all.
+    wait_until("the written objects are deleted", || {
+        let words = "delete --raw /api/v1/namespaces/default/configmaps";
+        namespace.try_workload_kubectl(words).is_ok()
+    });
     writes.failures.len()
 }
 
