@@ -57,10 +57,6 @@ fn what_can_never_work_is_refused_with_its_field() {
             json!({"machineTemplate": {"infrastructureRef": {"name": "a"}, "spec": null}}),
             "run quorate convert",
         ),
-        (
-            json!({"kubeadmConfigSpec": {"clusterConfiguration": {"scheduler": {"extraArgs": {"v": "2"}}}}}),
-            "run quorate convert",
-        ),
     ];
     for (spec, message) in cases {
         let error = namespace
@@ -68,6 +64,14 @@ fn what_can_never_work_is_refused_with_its_field() {
             .unwrap_err();
         assert!(error.contains(message), "{error}");
     }
+    // An old kubectl would find the wrong type by itself.
+    let flags = json!({"clusterConfiguration": {"scheduler": {"extraArgs": {"v": "2"}}}});
+    let [.., old] = control_plane_objects(json!({"kubeadmConfigSpec": flags}));
+    let error = namespace
+        .try_kubectl(&["apply", "--validate=false", "-f", "-"], &old.to_string())
+        .unwrap_err();
+    assert!(error.contains("run quorate convert"), "{error}");
+
     namespace.apply(&control_plane_objects(json!({"version": "1.34.3"}))[3..]);
     let error = namespace
         .try_apply(&control_plane_objects(json!({"etcd": external}))[3..])
