@@ -119,10 +119,7 @@ pub fn health(
         let all = listed
             .and_then(|seen| seen.as_deref().ok())
             .unwrap_or_default();
-        let ready = all
-            .iter()
-            .find(|other| other.reports() && other.not_ready.is_none());
-        return health_of_node(node, has_been_marked(state, node), ready);
+        return health_of_node(node, has_been_marked(state, node), ready_node(all));
     }
     match health_without_node(state, listed) {
         ControlPlaneHealth::Absent(problem) if starts_only_as_a_voter(state) => {
@@ -140,6 +137,12 @@ fn starts_only_as_a_voter(state: &MachineState) -> bool {
             .contains_key(names::API_SERVER_UNIT_ANNOTATION)
         && !machine.is_kubeadms()
         && !state.has_been_ready()
+}
+
+/// Returns a Node that shows that the cluster has a pod network. Its Lease may have lapsed, as all have after an outage of the API.
+fn ready_node(all: &[Node]) -> Option<&Node> {
+    all.iter()
+        .find(|node| node.silent.is_none() && node.not_ready.is_none())
 }
 
 /// `ready` is a control-plane Node that is Ready, if there is one. Until then the cluster has no pod network, and no host is
@@ -258,6 +261,15 @@ mod tests {
             health_of_node(&new, true, Some(&node("old"))),
             ControlPlaneHealth::Failing(problem.into())
         );
+    }
+
+    #[test]
+    fn a_node_whose_lease_has_lapsed_still_shows_that_there_is_a_pod_network() {
+        let lapsed = [Node {
+            lapsed: true,
+            ..node("old")
+        }];
+        assert_eq!(ready_node(&lapsed), Some(&lapsed[0]));
     }
 
     #[test]
