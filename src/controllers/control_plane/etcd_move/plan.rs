@@ -224,6 +224,10 @@ fn handover_obstacle(observed: &Observed, own: &OwnEtcd) -> Option<String> {
 
 /// Checks that members with these settings could join the present ones, and hold their data.
 fn check_new_members(settings: &Settings, members: &[MemberStatus]) -> Result<(), String> {
+    // They come from status, which a move of the Cluster drops.
+    if members.is_empty() {
+        return Err("etcd's members have yet to be reported".into());
+    }
     let voters = members.iter().filter(|member| !member.learner);
     let versions: Vec<EtcdVersion> = voters
         .filter_map(|member| member.version.as_ref()?.parse().ok())
