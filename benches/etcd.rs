@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use figures::{BOOT_DELAY, judge, median, memory, provision};
 use serde_json::{Value, json};
 use support::{
-    EtcdSetup, TestNamespace, Writes, audited_writes, run, try_run, wait_for, wait_until,
+    EtcdSetup, TestNamespace, Writes, audited_writes, run, try_etcdctl_at, wait_for, wait_until,
 };
 
 const ROUNDS: usize = 3;
@@ -181,19 +181,10 @@ fn baseline() -> f64 {
     let endpoints = addresses
         .map(|address| format!("https://{address}:2379"))
         .join(",");
-    let health = [
-        "--cacert",
-        &certificate_file,
-        "--cert",
-        &certificate_file,
-        "--key",
-        &key_file,
-        "--endpoints",
-        &endpoints,
-        "endpoint",
-        "health",
-    ];
-    wait_for("etcd is healthy", || try_run("etcdctl", &health, "").ok());
+    let files = [certificate_file.as_str(), &certificate_file, &key_file];
+    wait_for("etcd is healthy", || {
+        try_etcdctl_at(&endpoints, files, &["endpoint", "health"], "").ok()
+    });
     start.elapsed().as_secs_f64()
 }
 

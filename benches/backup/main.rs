@@ -20,7 +20,7 @@ use etcd_client::{
 };
 use figures::{BOOT_DELAY, judge, median, memory, pid, provision};
 use serde_json::{Value, json};
-use support::{ETCD, EtcdSetup, RUNTIME, TestNamespace, run, wait_until};
+use support::{ETCD, EtcdSetup, RUNTIME, TestNamespace, run, try_etcdctl_at, wait_until};
 
 const ROUNDS: usize = 3;
 const MIB: f64 = (1 << 20) as f64;
@@ -212,22 +212,8 @@ fn save(namespace: &TestNamespace, member: &str, file: &str) -> f64 {
     let ca = namespace.file("ca", &ca);
     let certificate = namespace.file("crt", &certificate);
     let key = namespace.file("key", &key);
-    let options = [
-        "--cacert",
-        &ca,
-        "--cert",
-        &certificate,
-        "--key",
-        &key,
-        "--endpoints",
-        member,
-    ];
-    timed(|| {
-        run(
-            "etcdctl",
-            &[&options[..], &["snapshot", "save", file]].concat(),
-        )
-    })
+    let files = [ca.as_str(), &certificate, &key];
+    timed(|| try_etcdctl_at(member, files, &["snapshot", "save", file], "").unwrap())
 }
 
 /// Returns the seconds from applying an EtcdRestore to its Ready condition. Checks that every

@@ -61,8 +61,8 @@ pub struct Adoption {
     pub notes: Vec<Note>,
     /// The value of `STORE_ANNOTATION` for the Machines.
     topology: String,
-    /// The key and the value that tell the controller what the hosts were made from.
-    origin: (&'static str, String),
+    /// Tells the controller what the hosts were made from.
+    origin: String,
     /// The fields of `spec.addons` for the add-ons that the cluster does not have.
     absent_addons: Vec<&'static str>,
 }
@@ -79,7 +79,7 @@ impl Adoption {
             converted,
             notes,
             topology: String::new(),
-            origin: Default::default(),
+            origin: String::new(),
             absent_addons: Vec::new(),
         })
     }

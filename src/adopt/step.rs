@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::state::{self, State};
 use crate::api::{capi, names};
 use crate::kubeadm::overlay;
+use crate::members::machines::ownership;
 use crate::objects::{self, ApiError, Handle, Namespace};
 
 /// The value of the paused annotation, which tells this command's pause from a person's.
@@ -221,15 +222,10 @@ impl<'a> Side<'a> {
     pub fn tie_to_cluster(&self, state: &State) -> Option<Step> {
         let planned = self.handle().object;
         let object = self.object.unwrap_or(&planned);
-        let is_tied = objects::is_owned_by(object, &state.cluster)
-            && objects::has_finalizer(object, self.finalizer);
-        if is_tied || capi::is_deleting(object) {
+        if capi::is_deleting(object) {
             return None;
         }
-        let mut patch = objects::add_finalizer_patch(object, self.finalizer);
-        let owners = objects::owners_with(object, objects::reference(&state.cluster, false));
-        patch["metadata"]["ownerReferences"] = json!(owners);
-        patch["metadata"]["labels"] = json!({names::CLUSTER_NAME_LABEL: state.cluster.name_any()});
+        let patch = ownership::claim_patch(object, &state.cluster, self.finalizer)?;
         let description = format!("Make the Cluster the owner of {}", self.title());
         Some(Step::patch(description, self.handle(), patch))
     }

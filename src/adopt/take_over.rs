@@ -9,7 +9,8 @@ use super::state::{self, MANIFEST_KEY, State};
 use super::step::{Side, Step};
 use crate::api::capi::Machine;
 use crate::api::names::{self, ClusterSecret};
-use crate::controllers::control_plane::adoption::initial_record;
+use crate::controllers::control_plane::adoption::{ORIGIN_KEY, initial_record};
+use crate::kubeadm::overlay;
 use crate::objects::{self, Handle};
 
 /// KubeadmControlPlane's hook, which nobody would remove once that is gone.
@@ -87,8 +88,10 @@ fn save(state: &State, adoption: &Adoption) -> Option<Step> {
         (names::QUORATE_LABEL.into(), state.name.clone()),
     ];
     let manifest = state.kubeadm_manifest().ok()?.to_string();
-    let (origin_key, origin) = &adoption.origin;
-    let data = [(MANIFEST_KEY, manifest.as_str()), (origin_key, origin)];
+    let data = [
+        (MANIFEST_KEY, manifest.as_str()),
+        (ORIGIN_KEY, &adoption.origin),
+    ];
     let owner = objects::reference(&state.cluster, false);
     let secret = objects::secret(name, labels.into(), owner, &data);
     Some(Step::create(
@@ -122,12 +125,8 @@ pub fn machines_afterwards(
     adoption: &Adoption,
 ) -> Result<Vec<Machine>, serde_json::Error> {
     let patched = |machine| {
-        let mut object = json!(machine);
-        json_patch::merge(
-            &mut object,
-            &machine_patch(state, machine, &adoption.topology),
-        );
-        serde_json::from_value(object)
+        let patch = machine_patch(state, machine, &adoption.topology);
+        serde_json::from_value(overlay(json!(machine), patch))
     };
     state.machines.iter().map(patched).collect()
 }

@@ -279,12 +279,7 @@ fn move_networking(
     placeholders: &Placeholders,
     notes: &mut Notes,
 ) {
-    let targets = [
-        ("dnsDomain", "serviceDomain"),
-        ("podSubnet", "pods.cidrBlocks"),
-        ("serviceSubnet", "services.cidrBlocks"),
-    ];
-    for (name, target) in targets {
+    for (name, target) in crate::kubeadm::Network::FIELDS {
         let Some(text) = networking[name].as_str().filter(|text| !text.is_empty()) else {
             continue;
         };

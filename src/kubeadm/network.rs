@@ -38,6 +38,12 @@ pub enum NetworkError {
 }
 
 impl Network {
+    /// Each field of kubeadm's `networking`, with the field of the Cluster's `clusterNetwork` that says the same.
+    pub const FIELDS: [(&str, &str); 3] = [
+        ("dnsDomain", "serviceDomain"),
+        ("podSubnet", "pods.cidrBlocks"),
+        ("serviceSubnet", "services.cidrBlocks"),
+    ];
     pub const DEFAULT_PORT: u16 = 6443;
     pub const DEFAULT_DOMAIN: &str = "cluster.local";
     pub const DEFAULT_SERVICES: IpNet =

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{ETCD, EtcdSetup, TestNamespace, try_run, wait_for, wait_until};
+use crate::support::{ETCD, EtcdSetup, TestNamespace, try_etcdctl_at, wait_for, wait_until};
 
 /// The failure domains of the lab's clusters.
 pub const ALL_ZONES: &[&str] = &["zone-a", "zone-b", "zone-c"];
@@ -187,17 +187,8 @@ impl TestNamespace {
     pub fn try_etcdctl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
         let [ca, certificate, key] = self.client_files();
         let endpoints = self.etcd_status()["endpoints"].take();
-        let options = [
-            "--cacert",
-            &ca,
-            "--cert",
-            &certificate,
-            "--key",
-            &key,
-            "--endpoints",
-            endpoints.as_str().unwrap(),
-        ];
-        try_run("etcdctl", &[&options, arguments].concat(), input)
+        let files = [ca.as_str(), &certificate, &key];
+        try_etcdctl_at(endpoints.as_str().unwrap(), files, arguments, input)
     }
 
     /// Runs etcdctl as `try_etcdctl` does, and fails the test if etcdctl fails.

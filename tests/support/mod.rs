@@ -63,6 +63,26 @@ pub fn try_run(program: &str, arguments: &[&str], input: &str) -> Result<String,
     }
 }
 
+/// Runs etcdctl with the files of a CA, a client certificate and its key.
+pub fn try_etcdctl_at(
+    endpoints: &str,
+    [ca, certificate, key]: [&str; 3],
+    arguments: &[&str],
+    input: &str,
+) -> Result<String, String> {
+    let options = [
+        "--endpoints",
+        endpoints,
+        "--cacert",
+        ca,
+        "--cert",
+        certificate,
+        "--key",
+        key,
+    ];
+    try_run("etcdctl", &[&options, arguments].concat(), input)
+}
+
 /// Runs a program and returns its output. Fails the test if the program fails.
 #[track_caller]
 pub fn run(program: &str, arguments: &[&str]) -> String {

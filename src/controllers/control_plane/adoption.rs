@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::external_etcd::EtcdTopology;
 use super::observe::{self, Observed, Proposed};
-use super::origin::{self, Origin};
+pub use super::origin::KEY as ORIGIN_KEY;
+use super::origin::Origin;
 use super::record::ControlPlaneRecord;
 use super::{Memory, effective};
 use crate::api::capi::{Cluster, Machine};
@@ -32,8 +33,8 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Preview {
     /// Why the cluster cannot be taken over as it is.
     pub refusals: Vec<String>,
-    /// What the hosts count as made from, under the key that the controller reads.
-    pub origin: (&'static str, String),
+    /// What the hosts count as made from, to be stored under [`ORIGIN_KEY`].
+    pub origin: String,
     /// The fields of `spec.addons` for the add-ons that the cluster does not have.
     pub absent_addons: Vec<&'static str>,
 }
@@ -69,7 +70,7 @@ pub async fn preview(
     let mut look = async |etcd_version: &str| {
         let origin = json!(Origin::of(&converted, etcd_version)).to_string();
         let name = ClusterSecret::Adoption.name(&cluster_name);
-        let data = [(origin::KEY, origin.as_str())];
+        let data = [(ORIGIN_KEY, origin.as_str())];
         let proposed = Proposed {
             machines: hosts.to_vec(),
             secret: objects::secret(name, [].into(), <_>::default(), &data),
@@ -95,7 +96,7 @@ pub async fn preview(
     let mut preview = Preview::default();
     match found {
         Ok((observed, origin)) => {
-            preview.origin = (origin::KEY, origin);
+            preview.origin = origin;
             preview.refusals = refusals(&observed);
             preview.refusals.extend(other_etcd(&observed, endpoints));
             if preview.refusals.is_empty()
@@ -251,17 +252,13 @@ async fn read_workload(
 
 /// New hosts get the Cluster's network, which a v1beta1 KubeadmControlPlane could overrule.
 fn network_differences(running: &Value, network: &Network) -> Vec<String> {
-    let settings = [
-        ("dnsDomain", "serviceDomain", network.domain.clone()),
-        (
-            "serviceSubnet",
-            "services.cidrBlocks",
-            network.service_subnets(),
-        ),
-        ("podSubnet", "pods.cidrBlocks", network.pod_subnets()),
+    let wanted = [
+        network.domain.clone(),
+        network.pod_subnets(),
+        network.service_subnets(),
     ];
     let mut found = Vec::new();
-    for (theirs, ours, wanted) in settings {
+    for ((theirs, ours), wanted) in Network::FIELDS.into_iter().zip(wanted) {
         let running = running[theirs].as_str().unwrap_or_default();
         if running.replace(' ', "") != wanted && !running.is_empty() {
             found.push(format!(

@@ -1,6 +1,6 @@
 //! The members on the hosts of the EtcdadmCluster's own control plane, while etcd moves between stacked and
 //! dedicated. The EtcdadmCluster adds, promotes and removes these guests, and the control plane creates and
-//! deletes their Machines.
+//! deletes their Machines. The EtcdadmCluster deletes one only to heal its member.
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Resource, ResourceExt};

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::MachineGroup;
 use crate::api::capi::{self, Cluster, Machine};
@@ -83,6 +83,18 @@ pub fn claim<K: Resource<DynamicType = ()>>(
     cluster: &Cluster,
     finalizer: &str,
 ) -> Option<Action> {
+    let patch = claim_patch(object, cluster, finalizer)?;
+    let description = format!("Tie the {} to its Cluster", K::kind(&()));
+    Some(Action::patch(
+        "Claim",
+        Handle::of(object),
+        patch,
+        description,
+    ))
+}
+
+/// Returns the patch of [`claim`], unless the object has all three.
+pub fn claim_patch(object: &impl Resource, cluster: &Cluster, finalizer: &str) -> Option<Value> {
     let is_labelled =
         object.labels().get(names::CLUSTER_NAME_LABEL) == cluster.metadata.name.as_ref();
     let is_owned = objects::is_owned_by(object, cluster);
@@ -96,13 +108,7 @@ pub fn claim<K: Resource<DynamicType = ()>>(
         let owners = objects::owners_with(object, objects::reference(cluster, false));
         patch["metadata"]["ownerReferences"] = json!(owners);
     }
-    let description = format!("Tie the {} to its Cluster", K::kind(&()));
-    Some(Action::patch(
-        "Claim",
-        Handle::of(object),
-        patch,
-        description,
-    ))
+    Some(patch)
 }
 
 /// Gives the first Machine, Secret or template that lacks an owner that owner.

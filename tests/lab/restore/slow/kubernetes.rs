@@ -221,20 +221,8 @@ fn a_cluster_comes_from_kubeadm_control_plane_by_snapshot() {
     std::fs::create_dir_all(&folder).unwrap();
     let endpoint = format!("https://{address}:2379");
     let file = folder.join("kubeadm.db").to_str().unwrap().to_string();
-    let login = [
-        "--endpoints",
-        &endpoint,
-        "--cacert",
-        &ca,
-        "--cert",
-        &certificate,
-        "--key",
-        &key,
-    ];
-    run(
-        "etcdctl",
-        &[&login[..], &["snapshot", "save", &file]].concat(),
-    );
+    let files = [ca.as_str(), &certificate, &key];
+    try_etcdctl_at(&endpoint, files, &["snapshot", "save", &file], "").unwrap();
     run("chmod", &["a+r", &file]);
     for name in ["demo-ca", "demo-sa", "demo-proxy"] {
         namespace.patch("cluster/demo", json!({"spec": {"paused": true}}));

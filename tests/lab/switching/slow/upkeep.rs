@@ -102,18 +102,9 @@ fn adopted_hosts_are_defragmented_healed_and_restored() {
     let [ca, certificate, key] =
         ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"].map(file);
     let endpoint = namespace.control_plane()["status"]["etcd"]["endpoints"][0].take();
-    let login = [
-        "--endpoints",
-        endpoint.as_str().unwrap(),
-        "--cacert",
-        &ca,
-        "--cert",
-        &certificate,
-        "--key",
-        &key,
-    ];
     let etcdctl = |words: &[&str], input: &str| {
-        crate::support::try_run("etcdctl", &[&login[..], words].concat(), input).unwrap()
+        let files = [ca.as_str(), &certificate, &key];
+        crate::support::try_etcdctl_at(endpoint.as_str().unwrap(), files, words, input).unwrap()
     };
     let ballast = "x".repeat(1 << 20);
     for _ in 0..130 {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::steps::{are_all_new, secret};
 use crate::support::{
-    ETCD, EtcdSetup, TestNamespace, control_plane_objects, run, try_run, wait_until,
+    ETCD, EtcdSetup, TestNamespace, control_plane_objects, run, try_etcdctl_at, wait_until,
 };
 
 const CONDITION: &str = "EtcdCAUpToDate";
@@ -157,22 +157,7 @@ fn the_old_cas_open_nothing_afterwards_though_the_manager_keeps_dying() {
     let member = namespace.etcd_members().remove(0);
     let get = |certificate: &str, key: &str| {
         let url = member["clientURL"].as_str().unwrap();
-        try_run(
-            "etcdctl",
-            &[
-                "--cacert",
-                &ca,
-                "--cert",
-                certificate,
-                "--key",
-                key,
-                "--endpoints",
-                url,
-                "get",
-                "key",
-            ],
-            "",
-        )
+        try_etcdctl_at(url, [&ca, certificate, key], &["get", "key"], "")
     };
     assert!(get(&new_certificate, &new_key).is_ok() && get(&certificate, &key).is_err());
     assert_eq!(namespace.wait_for_etcd(), machines);
