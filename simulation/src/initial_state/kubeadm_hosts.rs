@@ -117,7 +117,12 @@ pub fn adopt(world: &mut World) {
     ];
     for (name, data) in secrets {
         let labels = serde_json::from_value(labels.clone()).expect("these are labels");
-        let secret = objects::secret(name.into(), labels, owner.clone(), &data);
+        let cluster = world.api.get::<Cluster>(CLUSTER);
+        let owner = match cluster.filter(|_| name == "c-kubeadm-control-plane") {
+            Some(cluster) => objects::reference(cluster, false),
+            None => owner.clone(),
+        };
+        let secret = objects::secret(name.into(), labels, owner, &data);
         world.api.create::<Secret>(secret, world.now);
     }
     world.checker.has_kubeconfig = true;

@@ -157,7 +157,10 @@ fn own_secret(etcd: &EtcdState) -> Option<Action> {
         let new_owners = if co_owned.contains(&name) {
             objects::owners_with_all(secret, &etcd.owner.with_co_owner())
         } else if secret.owner_references().is_empty() && !etcd.owner.is_deleting {
-            Some(vec![etcd.owner.reference.clone()])
+            // The adopted KubeadmControlPlane has to outlast any control plane.
+            let is_adoption = name == etcd.secrets.name(ClusterSecret::Adoption);
+            let cluster = etcd.owner.co_owner.as_ref().filter(|_| is_adoption);
+            Some(vec![cluster.unwrap_or(&etcd.owner.reference).clone()])
         } else {
             None
         };
