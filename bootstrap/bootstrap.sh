@@ -114,6 +114,7 @@ resume)
 		rm -f "$state/host.key"
 		attempt etcd start_etcd
 	fi
+	[ ! -e $here/link.sh ] || stage link bash "$here/link.sh" install
 	if [ -e $state/kubeadm.yaml ]; then
 		bypass_proxy
 		for part in datastore preflight join-checks components node; do

@@ -1,8 +1,10 @@
 #!/bin/bash
 # Installs etcd from the image, else from etcdadm's archive cache, else from a container image, else from a verified download.
+# An update in place gives its own settings, and a folder that gets the programs instead. They may be there already.
 set -euo pipefail
 # shellcheck source=/dev/null
-. /var/lib/quorate/settings
+. "${1:-/var/lib/quorate/settings}"
+staging=${2-}
 : "${version:?}" "${release:?}" "${release_url:?}" "${install_dir:?}" "${release_sha256=}" "${image=}" "${takes_later_patch=}"
 export http_proxy https_proxy no_proxy
 
@@ -90,7 +92,7 @@ take_from_containerd() {
 
 # Sets $from to a folder that holds the programs.
 find_etcd() {
-	for from in "$install_dir" /usr/local/bin /usr/bin /opt/bin; do
+	for from in $staging "$install_dir" /usr/local/bin /usr/bin /opt/bin; do
 		has_etcd "$from" && return
 	done
 	local name cached archive='' later=''
@@ -115,6 +117,7 @@ find_etcd() {
 }
 
 find_etcd
+install_dir=${staging:-$install_dir}
 mkdir -p "$install_dir"
 # etcd comes last: once it is there, the rest is.
 for program in etcdutl etcdctl etcd; do
@@ -123,5 +126,6 @@ for program in etcdutl etcdctl etcd; do
 		mv "$install_dir/.$program" "$install_dir/$program"
 	fi
 done
+[ -z "$staging" ] || exit 0
 ln -sfn "$install_dir" /opt/quorate/bin
 install -m 755 /opt/quorate/etcdctl.sh "$install_dir/etcdctl.sh"

@@ -102,8 +102,32 @@ complete_node() {
 	fi
 }
 
+# The image may be from before an upgrade in place.
+install_programs() {
+	local lacking program folder=$state/fetched kubernetes_version kubernetes_url
+	# shellcheck source=bootstrap/programs.sh
+	. /opt/quorate/programs.sh
+	# shellcheck source=/dev/null
+	. $state/kubernetes
+	lacking=$(missing_programs "$kubernetes_version")
+	rm -rf $folder
+	[ -z "$lacking" ] || run_fetch_commands $state/fetch-commands $folder "$kubernetes_version" ''
+	for program in $lacking; do
+		fetch_program "$program" $folder "$kubernetes_version" "$kubernetes_url"
+		tell_pool "$(place_of "$program")"
+		put_file "$folder/$program" "$(place_of "$program")"
+	done
+	rm -rf $folder
+}
+
+# An update in place tells by these copies what has been edited on the host since.
+keep_generated() {
+	install -D -m 600 -t $state/generated "$@"
+}
+
 case $1 in
 datastore)
+	[ ! -e $state/kubernetes ] || install_programs
 	if [ -e /opt/quorate/follow.sh ]; then
 		bash /opt/quorate/follow.sh
 	elif [ -e /opt/quorate/enrol.sh ]; then
@@ -120,11 +144,17 @@ preflight)
 	kubeadm init phase preflight $config
 	;;
 join-checks)
+	rm -f $kubernetes/{admin,super-admin,controller-manager,scheduler,kubelet}.conf
 	kubeadm init phase kubeconfig all $config
+	# kubeadm puts in only the CA that signs. During a rotation, other API servers may have another.
+	sed -i "s#\(certificate-authority-data: \).*#\1$(base64 -w0 $kubernetes/pki/ca.crt)#" $kubernetes/*.conf
+	touch $state/has-kubeconfigs
 	check_cluster
 	;;
 components)
 	skipped=preflight,wait-control-plane,upload-config,upload-certs,mark-control-plane,bootstrap-token,kubelet-finalize,addon,show-join-command
+	[ ! -e $state/has-kubeconfigs ] || skipped+=,kubeconfig
+	(umask 077 && export -p >$state/kubeadm.env)
 	if [ -e $stand_in ]; then
 		touch $state/port-wanted
 		systemctl stop quorate-relay-public.socket
@@ -132,11 +162,14 @@ components)
 	systemctl enable --quiet --no-reload kubelet.service
 	if [ -e /opt/quorate/api-server.sh ] && is_joiner && stays_learner; then
 		kubeadm init $config --skip-phases kubelet-start,$skipped
+		keep_generated $kubernetes/manifests/kube-{apiserver,controller-manager,scheduler}.yaml
 		bash /opt/quorate/api-server.sh begin-trial
 		kubeadm init phase kubelet-start $config
 	else
 		kubeadm init $config --skip-phases $skipped
+		keep_generated $kubernetes/manifests/kube-{apiserver,controller-manager,scheduler}.yaml
 	fi
+	keep_generated /var/lib/kubelet/{config.yaml,kubeadm-flags.env}
 	;;
 node)
 	server=$(sed -n 's/^ *server: //p' $kubernetes/scheduler.conf)

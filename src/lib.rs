@@ -37,6 +37,8 @@ pub mod panics;
 pub mod pki;
 #[cfg(feature = "program")]
 pub mod repair;
+#[cfg(test)]
+mod sandbox;
 pub mod scrub;
 #[cfg(feature = "program")]
 pub mod snapshots;

@@ -32,18 +32,11 @@ impl Scrubber {
     /// `data`, which the host was given.
     pub fn new(secrets: impl IntoIterator<Item = String>, data: &str) -> Self {
         let packed: Vec<_> = encoded_files(data).collect();
-        let lines = packed
-            .iter()
-            .map(String::as_str)
-            .chain([data])
-            .flat_map(str::lines);
-        let is_literal = |value: &&str| {
-            value.len() >= MIN_SECRET_LENGTH
-                && !value.starts_with('$')
-                && !["true", "false", "null"].contains(value)
-        };
-        let named = lines.flat_map(named_values).filter(is_literal);
-        let mut known: Vec<_> = secrets.into_iter().chain(named.map(String::from)).collect();
+        let texts = packed.iter().map(String::as_str).chain([data]);
+        let mut known: Vec<_> = secrets
+            .into_iter()
+            .chain(texts.flat_map(named_secrets))
+            .collect();
         known.sort_by_key(|value| (Reverse(value.len()), value.clone()));
         known.dedup();
         Self { known }
@@ -52,18 +45,9 @@ impl Scrubber {
     /// Returns a scrubber for text that people may read who cannot read Secrets. User data has what
     /// comes from Secrets in encoded files, so every line of those is removed too, and every value.
     pub fn for_status(user_data: &str) -> Self {
-        let mut lines = Vec::new();
         // Quorate's archive is the one file with NULs.
-        for file in encoded_files(user_data).filter(|file| !file.contains('\0')) {
-            let long = file.lines().map(str::trim);
-            let long = long.filter(|line| line.len() >= MIN_SECRET_LENGTH);
-            lines.extend(long.map(String::from));
-            // The values in etcd's unit, and in any other, are the words that errors are made of.
-            if !file.starts_with("[Unit]") {
-                lines.extend(file.lines().filter_map(assigned_value).map(String::from));
-            }
-        }
-        Self::new(lines, user_data)
+        let files = encoded_files(user_data).filter(|file| !file.contains('\0'));
+        Self::new(files.flat_map(|file| secrets_of_file(&file)), user_data)
     }
 
     /// Returns the last `count` lines of the scrubbed log that are not empty.
@@ -110,6 +94,30 @@ impl Scrubber {
         }
         marked.replace('\0', HIDDEN).replace(char::is_control, " ")
     }
+}
+
+/// Returns the values in a text whose names say that they are secret.
+pub fn named_secrets(text: &str) -> Vec<String> {
+    let is_literal = |value: &&str| {
+        value.len() >= MIN_SECRET_LENGTH
+            && !value.starts_with('$')
+            && !["true", "false", "null"].contains(value)
+    };
+    let named = text.lines().flat_map(named_values).filter(is_literal);
+    named.map(String::from).collect()
+}
+
+/// Returns every line and every value of a file that may have come from a Secret.
+pub fn secrets_of_file(file: &str) -> Vec<String> {
+    let lines = file.lines().map(str::trim);
+    let mut secrets: Vec<_> = lines
+        .filter(|line| line.len() >= MIN_SECRET_LENGTH)
+        .collect();
+    // The values in etcd's unit, and in any other, are the words that errors are made of.
+    if !file.starts_with("[Unit]") {
+        secrets.extend(file.lines().filter_map(assigned_value));
+    }
+    secrets.into_iter().map(String::from).collect()
 }
 
 /// Returns the value in a line such as `NAME=VALUE` or `"name": "value",`, unless it is as short as `false`.

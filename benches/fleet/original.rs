@@ -60,6 +60,7 @@ impl Original {
         let namespace = TestNamespace::new("original");
         namespace.apply(&EtcdSetup::with_replicas(3).objects());
         namespace.wait_for_etcd();
+        namespace.wait_for_links(3);
         let client = Client::of(&namespace);
         let mut members = namespace.etcd_members();
         members.sort_by_key(|member| member["clientURL"].to_string());

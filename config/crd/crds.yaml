@@ -243,8 +243,8 @@ spec:
                   rotateCAAfter:
                     description: >-
                       A time that triggers a CA rotation. Once it has passed, etcd's CAs are replaced
-                      if they were created before it. A rotation replaces every etcd and control-plane
-                      Machine three times.
+                      if they were created before it. A rotation rolls every etcd and control-plane
+                      Machine out three times.
                     format: date-time
                     pattern: >-
                       ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
@@ -817,6 +817,35 @@ spec:
                     maximum: 9.0
                     minimum: 0.0
                     type: integer
+                  strategy:
+                    description: How a change reaches the Machines.
+                    properties:
+                      inPlace:
+                        default: {}
+                        description: Settings for InPlace.
+                        properties:
+                          fetchCommands:
+                            description: >-
+                              Commands that a host runs when it lacks a version, before any host restarts.
+                              They leave programs in the folder $DESTINATION, for $KUBERNETES_VERSION and
+                              $ETCD_VERSION, and may import images. They must not change what runs. A program that
+                              they do not provide is downloaded.
+                            items:
+                              maxLength: 1048576
+                              type: string
+                            maxItems: 100
+                            type: array
+                        type: object
+                      type:
+                        description: >-
+                          RollingUpdate, the default, replaces the Machines. InPlace changes etcd's
+                          version, quota and flags, files and certificates on the same Machines, and replaces
+                          them for anything else.
+                        enum:
+                        - RollingUpdate
+                        - InPlace
+                        type: string
+                    type: object
                 type: object
               version:
                 description: >-
@@ -1283,8 +1312,8 @@ spec:
                   rotateCAAfter:
                     description: >-
                       A time that triggers a CA rotation. Once it has passed, etcd's CAs are replaced
-                      if they were created before it. A rotation replaces every etcd and control-plane
-                      Machine three times.
+                      if they were created before it. A rotation rolls every etcd and control-plane
+                      Machine out three times.
                     format: date-time
                     pattern: >-
                       ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
@@ -1857,6 +1886,35 @@ spec:
                     maximum: 9.0
                     minimum: 0.0
                     type: integer
+                  strategy:
+                    description: How a change reaches the Machines.
+                    properties:
+                      inPlace:
+                        default: {}
+                        description: Settings for InPlace.
+                        properties:
+                          fetchCommands:
+                            description: >-
+                              Commands that a host runs when it lacks a version, before any host restarts.
+                              They leave programs in the folder $DESTINATION, for $KUBERNETES_VERSION and
+                              $ETCD_VERSION, and may import images. They must not change what runs. A program that
+                              they do not provide is downloaded.
+                            items:
+                              maxLength: 1048576
+                              type: string
+                            maxItems: 100
+                            type: array
+                        type: object
+                      type:
+                        description: >-
+                          RollingUpdate, the default, replaces the Machines. InPlace changes etcd's
+                          version, quota and flags, files and certificates on the same Machines, and replaces
+                          them for anything else.
+                        enum:
+                        - RollingUpdate
+                        - InPlace
+                        type: string
+                    type: object
                 type: object
               version:
                 description: >-
@@ -3366,6 +3424,27 @@ spec:
                 required:
                 - store
                 type: object
+              certificates:
+                description: >-
+                  Settings for rotating the cluster's CA, the front proxy's CA and the
+                  service-account key.
+                properties:
+                  holdRotation:
+                    description: >-
+                      Whether a rotation waits before its last phase, while old and new credentials
+                      both work.
+                    type: boolean
+                  rotateCAAfter:
+                    description: >-
+                      A time that triggers a rotation. Once it has passed, the cluster's CA, the
+                      front proxy's CA and the service-account key are replaced if the first was created
+                      before it. The control plane is rolled out four times for that, and each
+                      MachineDeployment twice.
+                    format: date-time
+                    pattern: >-
+                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                type: object
               etcd:
                 description: "The etcd topology: at most one of stacked, dedicated, clusterRef and external. The default is stacked. Only stacked and dedicated can be changed, each to the other, which moves the members while the API serves."
                 maxProperties: 1
@@ -3407,8 +3486,8 @@ spec:
                           rotateCAAfter:
                             description: >-
                               A time that triggers a CA rotation. Once it has passed, etcd's CAs are replaced
-                              if they were created before it. A rotation replaces every etcd and control-plane
-                              Machine three times.
+                              if they were created before it. A rotation rolls every etcd and control-plane
+                              Machine out three times.
                             format: date-time
                             pattern: >-
                               ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
@@ -3969,6 +4048,34 @@ spec:
                             maximum: 9.0
                             minimum: 0.0
                             type: integer
+                          strategy:
+                            description: How a change reaches the Machines.
+                            properties:
+                              inPlace:
+                                description: Settings for InPlace.
+                                properties:
+                                  fetchCommands:
+                                    description: >-
+                                      Commands that a host runs when it lacks a version, before any host restarts.
+                                      They leave programs in the folder $DESTINATION, for $KUBERNETES_VERSION and
+                                      $ETCD_VERSION, and may import images. They must not change what runs. A program that
+                                      they do not provide is downloaded.
+                                    items:
+                                      maxLength: 1048576
+                                      type: string
+                                    maxItems: 100
+                                    type: array
+                                type: object
+                              type:
+                                description: >-
+                                  RollingUpdate, the default, replaces the Machines. InPlace changes etcd's
+                                  version, quota and flags, files and certificates on the same Machines, and replaces
+                                  them for anything else.
+                                enum:
+                                - RollingUpdate
+                                - InPlace
+                                type: string
+                            type: object
                         type: object
                       version:
                         description: >-
@@ -4015,8 +4122,8 @@ spec:
                           rotateCAAfter:
                             description: >-
                               A time that triggers a CA rotation. Once it has passed, etcd's CAs are replaced
-                              if they were created before it. A rotation replaces every etcd and control-plane
-                              Machine three times.
+                              if they were created before it. A rotation rolls every etcd and control-plane
+                              Machine out three times.
                             format: date-time
                             pattern: >-
                               ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
@@ -4099,7 +4206,7 @@ spec:
                     type: object
                 type: object
               kubeadmConfigSpec:
-                description: The bootstrap configuration of each host. A change replaces the Machines.
+                description: The bootstrap configuration of each host. A change is rolled out.
                 properties:
                   bootCommands:
                     description: Shell commands that run early in every boot.
@@ -5395,6 +5502,29 @@ spec:
                   strategy:
                     description: The strategy, as a KubeadmControlPlane has it.
                     properties:
+                      inPlace:
+                        description: Settings for InPlace.
+                        properties:
+                          fetchCommands:
+                            description: >-
+                              Commands that a host runs when it lacks a version, before any host restarts.
+                              They leave programs in the folder $DESTINATION, for $KUBERNETES_VERSION and
+                              $ETCD_VERSION, and may import images. They must not change what runs. A program that
+                              they do not provide is downloaded.
+                            items:
+                              maxLength: 1048576
+                              type: string
+                            maxItems: 100
+                            type: array
+                          kubernetesReleaseURL:
+                            description: >-
+                              Where hosts download kubeadm, the kubelet and kubectl, as
+                              URL/VERSION/bin/linux/ARCH/PROGRAM with the checksum in PROGRAM.sha256. The default is
+                              https://dl.k8s.io/release.
+                            maxLength: 2048
+                            pattern: ^\s*(https?://[^\s"\\]+)?\s*$
+                            type: string
+                        type: object
                       rollingUpdate:
                         description: Settings for RollingUpdate.
                         properties:
@@ -5406,9 +5536,14 @@ spec:
                             x-kubernetes-int-or-string: true
                         type: object
                       type:
-                        description: The kind of rollout. RollingUpdate replaces the Machines.
+                        description: >-
+                          RollingUpdate, the default, replaces the Machines. InPlace changes versions,
+                          the components' and the kubelet's settings, files and certificates on the same
+                          Machines, and replaces them for anything else. It applies to dedicated etcd too,
+                          unless that has a strategy of its own.
                         enum:
                         - RollingUpdate
+                        - InPlace
                         type: string
                     type: object
                 type: object
@@ -5426,8 +5561,8 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               version:
                 description: >-
-                  The Kubernetes version, v1.31 or later. A change replaces the Machines, and may
-                  raise the minor version by at most one.
+                  The Kubernetes version, v1.31 or later. A change is rolled out, and may raise
+                  the minor version by at most one.
                 maxLength: 256
                 type: string
                 x-kubernetes-validations:
@@ -5925,6 +6060,27 @@ spec:
                         required:
                         - store
                         type: object
+                      certificates:
+                        description: >-
+                          Settings for rotating the cluster's CA, the front proxy's CA and the
+                          service-account key.
+                        properties:
+                          holdRotation:
+                            description: >-
+                              Whether a rotation waits before its last phase, while old and new credentials
+                              both work.
+                            type: boolean
+                          rotateCAAfter:
+                            description: >-
+                              A time that triggers a rotation. Once it has passed, the cluster's CA, the
+                              front proxy's CA and the service-account key are replaced if the first was created
+                              before it. The control plane is rolled out four times for that, and each
+                              MachineDeployment twice.
+                            format: date-time
+                            pattern: >-
+                              ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                            type: string
+                        type: object
                       etcd:
                         description: "The etcd topology: at most one of stacked, dedicated, clusterRef and external. The default is stacked. Only stacked and dedicated can be changed, each to the other, which moves the members while the API serves."
                         maxProperties: 1
@@ -5966,8 +6122,8 @@ spec:
                                   rotateCAAfter:
                                     description: >-
                                       A time that triggers a CA rotation. Once it has passed, etcd's CAs are replaced
-                                      if they were created before it. A rotation replaces every etcd and control-plane
-                                      Machine three times.
+                                      if they were created before it. A rotation rolls every etcd and control-plane
+                                      Machine out three times.
                                     format: date-time
                                     pattern: >-
                                       ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
@@ -6528,6 +6684,34 @@ spec:
                                     maximum: 9.0
                                     minimum: 0.0
                                     type: integer
+                                  strategy:
+                                    description: How a change reaches the Machines.
+                                    properties:
+                                      inPlace:
+                                        description: Settings for InPlace.
+                                        properties:
+                                          fetchCommands:
+                                            description: >-
+                                              Commands that a host runs when it lacks a version, before any host restarts.
+                                              They leave programs in the folder $DESTINATION, for $KUBERNETES_VERSION and
+                                              $ETCD_VERSION, and may import images. They must not change what runs. A program that
+                                              they do not provide is downloaded.
+                                            items:
+                                              maxLength: 1048576
+                                              type: string
+                                            maxItems: 100
+                                            type: array
+                                        type: object
+                                      type:
+                                        description: >-
+                                          RollingUpdate, the default, replaces the Machines. InPlace changes etcd's
+                                          version, quota and flags, files and certificates on the same Machines, and replaces
+                                          them for anything else.
+                                        enum:
+                                        - RollingUpdate
+                                        - InPlace
+                                        type: string
+                                    type: object
                                 type: object
                               version:
                                 description: >-
@@ -6574,8 +6758,8 @@ spec:
                                   rotateCAAfter:
                                     description: >-
                                       A time that triggers a CA rotation. Once it has passed, etcd's CAs are replaced
-                                      if they were created before it. A rotation replaces every etcd and control-plane
-                                      Machine three times.
+                                      if they were created before it. A rotation rolls every etcd and control-plane
+                                      Machine out three times.
                                     format: date-time
                                     pattern: >-
                                       ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
@@ -6658,7 +6842,7 @@ spec:
                             type: object
                         type: object
                       kubeadmConfigSpec:
-                        description: The bootstrap configuration of each host. A change replaces the Machines.
+                        description: The bootstrap configuration of each host. A change is rolled out.
                         properties:
                           bootCommands:
                             description: Shell commands that run early in every boot.
@@ -7918,6 +8102,29 @@ spec:
                           strategy:
                             description: The strategy, as a KubeadmControlPlane has it.
                             properties:
+                              inPlace:
+                                description: Settings for InPlace.
+                                properties:
+                                  fetchCommands:
+                                    description: >-
+                                      Commands that a host runs when it lacks a version, before any host restarts.
+                                      They leave programs in the folder $DESTINATION, for $KUBERNETES_VERSION and
+                                      $ETCD_VERSION, and may import images. They must not change what runs. A program that
+                                      they do not provide is downloaded.
+                                    items:
+                                      maxLength: 1048576
+                                      type: string
+                                    maxItems: 100
+                                    type: array
+                                  kubernetesReleaseURL:
+                                    description: >-
+                                      Where hosts download kubeadm, the kubelet and kubectl, as
+                                      URL/VERSION/bin/linux/ARCH/PROGRAM with the checksum in PROGRAM.sha256. The default is
+                                      https://dl.k8s.io/release.
+                                    maxLength: 2048
+                                    pattern: ^\s*(https?://[^\s"\\]+)?\s*$
+                                    type: string
+                                type: object
                               rollingUpdate:
                                 description: Settings for RollingUpdate.
                                 properties:
@@ -7929,9 +8136,14 @@ spec:
                                     x-kubernetes-int-or-string: true
                                 type: object
                               type:
-                                description: The kind of rollout. RollingUpdate replaces the Machines.
+                                description: >-
+                                  RollingUpdate, the default, replaces the Machines. InPlace changes versions,
+                                  the components' and the kubelet's settings, files and certificates on the same
+                                  Machines, and replaces them for anything else. It applies to dedicated etcd too,
+                                  unless that has a strategy of its own.
                                 enum:
                                 - RollingUpdate
+                                - InPlace
                                 type: string
                             type: object
                         type: object
@@ -8913,8 +9125,23 @@ spec:
                 - store
                 type: object
               certificates:
-                description: Settings for the lifetime of certificates.
+                description: Settings for the lifetime of certificates, and for rotating the Kubernetes CAs.
                 properties:
+                  holdRotation:
+                    description: >-
+                      Whether a rotation waits before its last phase, while old and new credentials
+                      both work.
+                    type: boolean
+                  rotateCAAfter:
+                    description: >-
+                      A time that triggers a rotation. Once it has passed, the cluster's CA, the
+                      front proxy's CA and the service-account key are replaced if the first was created
+                      before it. The control plane is rolled out four times for that, and each
+                      MachineDeployment twice.
+                    format: date-time
+                    pattern: >-
+                      ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
                   validitySeconds:
                     description: >-
                       The lifetime in seconds of all certificates except the CAs. Each certificate is
@@ -10797,8 +11024,23 @@ spec:
                         - store
                         type: object
                       certificates:
-                        description: Settings for the lifetime of certificates.
+                        description: Settings for the lifetime of certificates, and for rotating the Kubernetes CAs.
                         properties:
+                          holdRotation:
+                            description: >-
+                              Whether a rotation waits before its last phase, while old and new credentials
+                              both work.
+                            type: boolean
+                          rotateCAAfter:
+                            description: >-
+                              A time that triggers a rotation. Once it has passed, the cluster's CA, the
+                              front proxy's CA and the service-account key are replaced if the first was created
+                              before it. The control plane is rolled out four times for that, and each
+                              MachineDeployment twice.
+                            format: date-time
+                            pattern: >-
+                              ^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d{1,9})?([Zz]|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                            type: string
                           validitySeconds:
                             description: >-
                               The lifetime in seconds of all certificates except the CAs. Each certificate is

@@ -48,6 +48,10 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines/status]
     verbs: [patch]
+  # A rotation of the cluster's CA sets rollout.after.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments]
+    verbs: [list, patch]
   # A KubeadmControlPlane's etcd endpoints and rollout.after, and the endpoints that each of its Machines was given.
   - apiGroups: [controlplane.cluster.x-k8s.io]
     resources: [kubeadmcontrolplanes]

@@ -39,6 +39,9 @@ pub fn draw(seed: u64, traced: bool) -> World {
     if world.desired.moves {
         add_moves(&mut faults, &mut random);
     }
+    if seed % 3 == 1 && initial_state.subject != Subject::Pods {
+        faults.insert(0, ScheduledFault::after(0, Fault::Edit(Edit::Strategy)));
+    }
     world.random = random;
     world.play(faults);
     world

@@ -16,6 +16,22 @@ struct Scenario {
     fault: Fault,
 }
 
+/// These scenarios have the strategy InPlace.
+const IN_PLACE: &[Scenario] = &[
+    Scenario {
+        name: "upgrade etcd in place",
+        initial_state: InitialState::etcd(Stage::Settled, 3, Clients::Following),
+        delay: MINUTE,
+        fault: Fault::Edit(Edit::Upgrade),
+    },
+    Scenario {
+        name: "rotate the Kubernetes CAs in place",
+        initial_state: InitialState::control_plane(Subject::Stacked, Stage::Settled, 1),
+        delay: MINUTE,
+        fault: Fault::Edit(Edit::RotateClusterKeys),
+    },
+];
+
 const SCENARIOS: &[Scenario] = &[
     Scenario {
         name: "restore a snapshot",
@@ -258,7 +274,11 @@ impl Scenario {
         let mut world = self.initial_state.world();
         world.random = Random(1);
         world.link.applied = 0;
-        world.play(vec![ScheduledFault::after(self.delay, self.fault)]);
+        let mut faults = vec![ScheduledFault::after(self.delay, self.fault)];
+        if IN_PLACE.iter().any(|other| other.name == self.name) {
+            faults.insert(0, ScheduledFault::after(0, Fault::Edit(Edit::Strategy)));
+        }
+        world.play(faults);
         world
     }
 
@@ -313,5 +333,8 @@ impl Scenario {
 }
 
 pub fn run() -> Result<(), String> {
-    SCENARIOS.iter().try_for_each(Scenario::sweep)
+    IN_PLACE
+        .iter()
+        .chain(SCENARIOS)
+        .try_for_each(Scenario::sweep)
 }

@@ -318,6 +318,7 @@ impl Machine {
 )]
 #[serde(default, rename_all = "camelCase")]
 pub struct MachineDeploymentSpec {
+    pub rollout: super::kubeadm::KubeadmRollout,
     pub cluster_name: String,
     pub replicas: Option<i32>,
     pub paused: bool,

@@ -56,7 +56,15 @@ pub const REPORT_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/bootstrap-repo
 pub const DEFRAGMENTED_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/defragmented";
 /// On a Machine: when its member's data was found to differ from that of the majority.
 pub const DATA_DIFFERS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/data-differs";
-/// On a QuorateControlPlane's Machine: the EtcdadmCluster needs the Machine replaced for a CA
+/// On a Machine: the update that its host has gone back from. Removing this has it tried again.
+pub const ROLLBACK_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/rolled-back";
+/// On a Machine: the fingerprint of etcd's CAs as its host last got them in place.
+pub const ETCD_CAS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/etcd-cas";
+/// On a control plane's Machine or pod: the step of a rotation of the Kubernetes CAs that it has taken.
+pub const CA_PHASE_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-ca-step";
+/// On a worker's Machine: its MachineDeployment.
+pub const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
+/// On a QuorateControlPlane's Machine: the EtcdadmCluster needs the Machine replaced or updated, for a CA
 /// rotation.
 pub const OLD_CA_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/old-ca";
 /// On a QuorateControlPlane's adopted Machine: the EtcdadmCluster needs the Machine replaced, since its API
@@ -196,4 +204,9 @@ impl ClusterSecret {
 /// Returns the name of the Secret with the one-time credentials of a Machine's mailbox.
 pub fn mailbox_secret(bootstrap_name: &str) -> String {
     format!("{bootstrap_name}-mailbox")
+}
+
+/// Returns the name of the Secret with the keys and the last task of a Machine's link.
+pub fn link_secret(bootstrap_name: &str) -> String {
+    format!("{bootstrap_name}-link")
 }

@@ -7,6 +7,9 @@ use k8s_openapi::jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// The type of the strategy that updates Machines in place.
+pub const IN_PLACE: &str = "InPlace";
+
 /// Settings for rolling out new Machines.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -18,6 +21,87 @@ pub struct Rollout {
     /// boot in parallel and join etcd one at a time. The default is 1.
     #[schemars(range(min = 0, max = 9))]
     pub max_surge: Option<i32>,
+    /// How a change reaches the Machines.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<Strategy>,
+}
+
+/// How a change reaches the Machines.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Strategy {
+    /// RollingUpdate, the default, replaces the Machines. InPlace changes etcd's version, quota and
+    /// flags, files and certificates on the same Machines, and replaces them for anything else.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["RollingUpdate", "InPlace"]))]
+    pub kind: Option<String>,
+    /// Settings for InPlace.
+    pub in_place: FetchCommands,
+}
+
+/// Settings for updates in place.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FetchCommands {
+    /// Commands that a host runs when it lacks a version, before any host restarts. They leave
+    /// programs in the folder $DESTINATION, for $KUBERNETES_VERSION and $ETCD_VERSION, and may import
+    /// images. They must not change what runs. A program that they do not provide is downloaded.
+    #[schemars(length(max = 100))]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fetch_commands: Vec<String>,
+}
+
+/// How hosts get programs under the strategy InPlace.
+#[derive(Clone, Serialize)]
+pub struct Fetching {
+    pub kubernetes_url: String,
+    commands: Vec<String>,
+}
+
+impl Fetching {
+    /// Returns the settings, if the strategy of this `kind` is InPlace.
+    pub fn of(kind: &Option<String>, commands: &FetchCommands, url: Option<&str>) -> Option<Self> {
+        (kind.as_deref() == Some(IN_PLACE)).then(|| Self {
+            kubernetes_url: url
+                .unwrap_or("https://dl.k8s.io/release")
+                .trim_end_matches('/')
+                .into(),
+            commands: commands.fetch_commands.clone(),
+        })
+    }
+
+    pub fn script(&self) -> String {
+        let line = |command: &String| command.replace("\r\n", "\n") + "\n";
+        self.commands.iter().map(line).collect()
+    }
+}
+
+/// Settings for rotating the cluster's CA, the front proxy's CA and the service-account key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct KubernetesAuthorities {
+    /// A time that triggers a rotation. Once it has passed, the cluster's CA, the front proxy's CA and
+    /// the service-account key are replaced if the first was created before it. The control plane is
+    /// rolled out four times for that, and each MachineDeployment twice.
+    #[serde(
+        rename = "rotateCAAfter",
+        deserialize_with = "super::reading::field",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub rotate_ca_after: Option<Time>,
+    /// Whether a rotation waits before its last phase, while old and new credentials both work.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hold_rotation: bool,
+}
+
+impl KubernetesAuthorities {
+    pub fn rotate_after(&self) -> Option<Timestamp> {
+        self.rotate_ca_after.as_ref().map(|time| time.0)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// The timeouts after which a failed Machine is replaced.
@@ -55,7 +139,7 @@ pub struct Certificates {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Authorities {
     /// A time that triggers a CA rotation. Once it has passed, etcd's CAs are replaced if they were
-    /// created before it. A rotation replaces every etcd and control-plane Machine three times.
+    /// created before it. A rotation rolls every etcd and control-plane Machine out three times.
     #[serde(
         rename = "rotateCAAfter",
         default,

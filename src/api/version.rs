@@ -39,7 +39,7 @@ pub enum VersionError {
         running: EtcdVersion,
     },
     #[error(
-        "etcd {wanted} cannot join members that run {running}; first replace them all with {through} or a later patch"
+        "etcd {wanted} cannot join members that run {running}; first upgrade them all to {through} or a later patch"
     )]
     TooFar {
         wanted: EtcdVersion,

@@ -13,13 +13,16 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// Returns the file without its comments, since providers limit the size of user data.
     pub fn code(self) -> String {
-        self.content
-            .split_inclusive('\n')
-            .filter(|line| !line.trim_start().starts_with("# "))
-            .collect()
+        without_comments(self.content)
     }
+}
+
+/// Drops a file's comments, since providers limit the size of user data.
+pub fn without_comments(text: &str) -> String {
+    text.split_inclusive('\n')
+        .filter(|line| !line.trim_start().starts_with("# "))
+        .collect()
 }
 
 pub struct Archive(tar::Builder<Vec<u8>>);

@@ -1,15 +1,17 @@
-//! The user data of a control-plane host. It is the same for every host, except for the mailbox's
-//! credentials.
+//! The user data of a control-plane host. It is the same for every host, except for its Machine's name and
+//! the mailbox's credentials.
 
 use serde_json::{Value, json};
 
-use super::archive::{Archive, Embedded};
+use super::archive::{self, Archive, Embedded};
 use super::document::WriteFile;
-use super::{OwnFiles, RenderError, STATE, SecretValues, assemble, embed, host};
-use crate::api::control_plane::kubeadm::{InitConfiguration, NamedValue, Timeouts};
+use super::{OwnFiles, RenderError, STATE, SecretValues, assemble, embed, host, jinja, update};
+use crate::api::control_plane::kubeadm::{InitConfiguration, NamedValue};
 use crate::api::control_plane::settings::NodeSettings;
 use crate::api::network::host_of;
+use crate::api::policy::Fetching;
 use crate::api::settings::Settings;
+use crate::etcd::link;
 use crate::etcd::routes::stand_in_key;
 use crate::kubeadm::node::{self, COMPONENTS};
 use crate::kubeadm::yaml::{self, Templated, has_jinja};
@@ -37,15 +39,25 @@ pub const LATE_KEYS: [&str; 5] = [
     "sa.key",
 ];
 
-/// The inputs for a control-plane host's user data.
+/// What a control-plane host is given, at its first boot or in an update.
 pub struct Host<'a> {
     pub config: &'a Config,
     pub settings: &'a NodeSettings,
     pub ca: Pair,
+    /// The CA that signs for kubelets, while a rotation makes that another than `ca`.
+    pub signer: Option<Pair>,
     pub front_proxy_ca: Pair,
     /// The service-account key pair. Its `certificate` field holds the public key.
     pub service_account: Pair,
     pub etcd: Etcd<'a>,
+}
+
+/// The inputs for a control-plane host's user data.
+pub struct NewHost<'a> {
+    pub host: Host<'a>,
+    pub machine: &'a str,
+    /// How the host gets programs that its image lacks, under the strategy InPlace.
+    pub fetching: Option<&'a Fetching>,
     /// The credentials for the host's report and, with stacked etcd, its mailbox.
     pub mailbox: &'a MailboxCredentials,
     /// The kind of the host's machine template.
@@ -66,18 +78,18 @@ pub enum Etcd<'a> {
     },
 }
 
-impl Host<'_> {
+impl NewHost<'_> {
     /// Returns the files that are left out of the user data, for want of room, and go with the
     /// host's etcd certificates instead. The user's commands run before that and may need them, so
     /// they stay in if there are any. On AWS, where the room is needed, they stay in only if named.
     pub fn late_keys(&self) -> Vec<(&'static str, String)> {
-        let extras = &self.settings.extras;
+        let extras = &self.host.settings.extras;
         let files = extras.files.iter();
         let files = files.flat_map(|file| [Some(&file.path), file.content.as_ref()]);
         let commands = extras
             .pre_commands
             .iter()
-            .chain(&self.settings.boot_commands);
+            .chain(&self.host.settings.boot_commands);
         let may_be_needed =
             commands.clone().next().is_some() && !self.infrastructure.starts_with("AWSMachine");
         let is_named = commands.chain(files.flatten()).any(|text| {
@@ -85,13 +97,16 @@ impl Host<'_> {
             let mut words = text.split(|c: char| !c.is_alphanumeric() && !"-._".contains(c));
             text.contains("kubeadm ") || words.any(|word| LATE_KEYS.contains(&word))
         });
-        if may_be_needed || is_named || !matches!(self.etcd, Etcd::Stacked(_)) {
+        if may_be_needed || is_named || !matches!(self.host.etcd, Etcd::Stacked(_)) {
             return Vec::new();
         }
-        self.keys().into()
+        self.host.keys().into()
     }
+}
 
-    fn keys(&self) -> [(&'static str, String); LATE_KEYS.len()] {
+impl Host<'_> {
+    /// Returns the files of `LATE_KEYS`.
+    pub fn keys(&self) -> [(&'static str, String); LATE_KEYS.len()] {
         let [proxy, accounts] = [&self.front_proxy_ca, &self.service_account];
         let texts = [
             &self.ca.key,
@@ -107,18 +122,86 @@ impl Host<'_> {
         let given = self.settings.init.local_api_endpoint.bind_port;
         given.unwrap_or(self.config.network.port.into())
     }
+
+    /// Returns the repository of a stacked member's image.
+    pub fn etcd_repository<'a>(&'a self, settings: &'a Settings) -> &'a str {
+        let given = settings.hints.image_repository.as_deref();
+        // Jinja is not expanded in etcd's settings.
+        let shared = Some(self.config.image_repository()).filter(|name| !has_jinja(name));
+        given.or(shared).unwrap_or(settings.image_repository())
+    }
+
+    pub(super) fn patches_directory(&self) -> String {
+        let given = self.settings.init.patches.directory.clone();
+        given.unwrap_or_else(|| format!("{STATE}/patches"))
+    }
+
+    /// Returns the path and the content of a patch that runs a component's startup probe every second. kubeadm first
+    /// probes after 10 s and then every 10 s, which is longer than a component takes to start. The patch keeps
+    /// kubeadm's limit, of four minutes by default. Patches apply in the order of their names, so the user's
+    /// patches come later.
+    pub(super) fn startup_probe_patch(&self, component: &str) -> (String, String) {
+        let timeouts = &self.settings.init.timeouts;
+        let limit = timeouts.control_plane_component_health_check_seconds;
+        let seconds = limit.filter(|seconds| *seconds > 0).unwrap_or(240);
+        let probe =
+            json!({"initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": seconds});
+        let patch = json!({"spec": {"containers": [{"name": component, "startupProbe": probe}]}});
+        let path = format!("{}/{component}#quorate.json", self.patches_directory());
+        (path, patch.to_string())
+    }
+
+    /// Returns kubeadm's configuration, and the files for the PKI directory with which it has the controller manager
+    /// sign. That refuses a bundle, so it gets the signer's certificate alone, unless the user has set the flag.
+    pub(super) fn config_with_signer(&self) -> (Config, Vec<(&'static str, String)>) {
+        const FLAGS: [&str; 2] = ["cluster-signing-cert-file", "cluster-signing-key-file"];
+        let mut config = self.config.clone();
+        let first = host::first_certificate(&self.ca.certificate);
+        let mut files = match &self.signer {
+            Some(signer) => vec![
+                ("ca-signer.crt", signer.certificate.clone()),
+                ("ca-signer.key", signer.key.clone()),
+            ],
+            None if first.trim() != host::pem(&self.ca.certificate).trim() => {
+                vec![("ca-signer.crt", first)]
+            }
+            None => Vec::new(),
+        };
+        let directory = config.cluster.certificates_dir.as_deref().unwrap_or(PKI);
+        let flags = &mut config.cluster.controller_manager.extra_args;
+        if flags.iter().any(|flag| flag.name == FLAGS[0]) {
+            files.clear();
+        }
+        flags.extend(
+            FLAGS
+                .iter()
+                .zip(&files)
+                .map(|(flag, (name, _))| NamedValue {
+                    name: flag.to_string(),
+                    value: format!("{directory}/{name}"),
+                }),
+        );
+        (config, files)
+    }
 }
 
 /// Renders the user data of a control-plane host.
-pub fn render(host: &Host, secrets: &SecretValues) -> Result<String, RenderError> {
+pub fn render(host: &NewHost, secrets: &SecretValues) -> Result<String, RenderError> {
     super::renderer::current().control_plane(host, secrets)
 }
 
-pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String, RenderError> {
+pub(super) fn cloud_config(new: &NewHost, secrets: &SecretValues) -> Result<String, RenderError> {
+    let host = &new.host;
     let settings = host.settings;
-    let mut config = host.config.clone();
+    let (config, signer_files) = host.config_with_signer();
 
-    let mut own = OwnFiles::new(host.mailbox);
+    let mut own = OwnFiles::new(new.mailbox);
+    own.expressions = jinja::known(&settings.extras, Some(settings));
+    if let Some(fetching) = new.fetching {
+        let variables = update::kubernetes_variables(&config.version, fetching)?;
+        own.archive.add_state("kubernetes", &variables);
+        own.archive.add_state("fetch-commands", &fetching.script());
+    }
     own.archive.embed([RELAY, RELAY_SOCKET, RELAY_UNIT]);
     own.archive
         .add_state("cluster-addresses", &cluster_addresses(&config));
@@ -132,7 +215,7 @@ pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String
         own.archive.add_state("certificates-dir", path);
     }
     let mut init = settings.init.clone();
-    if host.joins {
+    if new.joins {
         init.bootstrap_tokens.clear();
     } else {
         own.archive.add_state("join-checks.done", "");
@@ -145,26 +228,27 @@ pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String
             ignored.push(format!("Port-{}", host.api_port()));
         }
     }
-    add_etcd(&mut own, host)?;
+    add_etcd(&mut own, new)?;
 
     let files = &mut own.entries;
     files.push(pki_file("ca.crt", &host.ca.certificate));
-    files.extend(configure_signer(&mut config, &host.ca.certificate));
-    if host.late_keys().is_empty() {
+    files.extend(signer_files.iter().map(|(name, pem)| pki_file(name, pem)));
+    if new.late_keys().is_empty() {
         files.extend(host.keys().map(|(name, pem)| pki_file(name, &pem)));
     }
-    let default_patches = format!("{STATE}/patches");
-    let given_patches = settings.init.patches.directory.as_deref();
-    let patches = given_patches.unwrap_or(&default_patches);
     for component in COMPONENTS {
-        let path = format!("{patches}/{component}#quorate.json");
-        let patch = startup_probe_patch(component, &init.timeouts);
-        match given_patches {
+        let (path, patch) = host.startup_probe_patch(component);
+        match settings.init.patches.directory {
             Some(_) => files.push(WriteFile::exact(path, "0600", patch.as_bytes())),
             None => own.archive.add(&path, 0o600, &patch),
         }
     }
-    files.push(kubeadm_config_file(&config, &init, settings, patches)?);
+    let text = kubeadm_text(&config, &init, settings, &host.patches_directory())?;
+    files.push(WriteFile::text(
+        format!("{STATE}/kubeadm.yaml"),
+        "0600",
+        &text,
+    ));
 
     let mut modules = host::disks(&settings.disks);
     if !settings.mounts.is_empty() {
@@ -180,7 +264,7 @@ pub(super) fn cloud_config(host: &Host, secrets: &SecretValues) -> Result<String
         &extras,
         &secrets,
         &without_nulls(modules),
-        host.infrastructure,
+        new.infrastructure,
     )
 }
 
@@ -243,39 +327,12 @@ fn add_stand_in(archive: &mut Archive, host: &Host) {
     );
 }
 
-/// Points the controller manager at the first certificate of a CA bundle, since it refuses to sign
-/// with a bundle. Returns the file for that certificate, unless `ca` is a single certificate or the
-/// user has set the flag.
-fn configure_signer(config: &mut Config, ca: &str) -> Option<WriteFile> {
-    const FLAG: &str = "cluster-signing-cert-file";
-    let directory = config.cluster.certificates_dir.as_deref().unwrap_or(PKI);
-    let flags = &mut config.cluster.controller_manager.extra_args;
-    let first = ca
-        .split_inclusive("-----END CERTIFICATE-----")
-        .next()
-        .unwrap_or_default();
-    let is_bundle = first.trim() != ca.trim();
-    if !is_bundle || flags.iter().any(|flag| flag.name == FLAG) {
-        return None;
-    }
-    flags.push(NamedValue {
-        name: FLAG.into(),
-        value: format!("{directory}/ca-signer.crt"),
-    });
-    Some(pki_file("ca-signer.crt", first))
-}
-
 /// Adds the files that enrol a stacked member, or that connect the API server to another etcd.
-fn add_etcd(own: &mut OwnFiles, host: &Host) -> Result<(), RenderError> {
+fn add_etcd(own: &mut OwnFiles, new: &NewHost) -> Result<(), RenderError> {
+    let host = &new.host;
     match &host.etcd {
         Etcd::Stacked(settings) => {
-            let given = settings.hints.image_repository.as_deref();
-            // Jinja is not expanded in the archive.
-            let shared = Some(host.config.image_repository()).filter(|name| !has_jinja(name));
-            own.add_etcd(
-                settings,
-                given.or(shared).unwrap_or(settings.image_repository()),
-            )?;
+            own.add_etcd(settings, host.etcd_repository(settings))?;
             own.archive.embed([API_SERVER_UNIT]);
         }
         Etcd::Elsewhere {
@@ -284,6 +341,7 @@ fn add_etcd(own: &mut OwnFiles, host: &Host) -> Result<(), RenderError> {
             follower,
         } => {
             own.archive.embed([KUBEADM]);
+            own.archive.embed(new.fetching.map(|_| update::PROGRAMS));
             own.entries.push(pki_file("etcd/ca.crt", ca));
             own.entries
                 .extend(key_pair_files("apiserver-etcd-client", client));
@@ -298,18 +356,20 @@ fn add_etcd(own: &mut OwnFiles, host: &Host) -> Result<(), RenderError> {
             }
             if let Some(script) = follower {
                 own.archive.add("/opt/quorate/follow.sh", 0o755, script);
+                let link = archive::without_comments(&link::script(new.machine));
+                own.archive.add("/opt/quorate/link.sh", 0o755, &link);
             }
         }
     }
     Ok(())
 }
 
-fn kubeadm_config_file(
+pub(super) fn kubeadm_text(
     config: &Config,
     init: &InitConfiguration,
     settings: &NodeSettings,
     patches: &str,
-) -> Result<WriteFile, RenderError> {
+) -> Result<String, RenderError> {
     let documents = [
         config.init_configuration(init, patches),
         config.cluster_configuration(),
@@ -319,11 +379,7 @@ fn kubeadm_config_file(
     for document in &documents {
         texts.push(yaml::to_text(&Templated(document))?);
     }
-    Ok(WriteFile::text(
-        format!("{STATE}/kubeadm.yaml"),
-        "0600",
-        &texts.join("---\n"),
-    ))
+    Ok(texts.join("---\n"))
 }
 
 /// Makes the kubelet register its Node with the taints, also when the Node returns after a
@@ -333,15 +389,4 @@ fn register_tainted(mut kubelet: Value, settings: &NodeSettings) -> Value {
     let taints = node::taints(&settings.init.node_registration);
     kubelet["registerWithTaints"] = node::with_taints(&kubelet["registerWithTaints"], &taints);
     kubelet
-}
-
-/// Returns a patch that runs a component's startup probe every second. kubeadm first probes after
-/// 10 s and then every 10 s, which is longer than a component takes to start. The patch keeps
-/// kubeadm's limit, of four minutes by default. Patches apply in the order of their names, so the user's
-/// patches come later.
-fn startup_probe_patch(component: &str, timeouts: &Timeouts) -> String {
-    let limit = timeouts.control_plane_component_health_check_seconds;
-    let seconds = limit.filter(|seconds| *seconds > 0).unwrap_or(240);
-    let probe = json!({"initialDelaySeconds": 1, "periodSeconds": 1, "failureThreshold": seconds});
-    json!({"spec": {"containers": [{"name": component, "startupProbe": probe}]}}).to_string()
 }

@@ -84,17 +84,12 @@ pub fn file(file: &File, secrets: &SecretValues) -> Result<WriteFile, RenderErro
     let path = file.path.trim();
     let mode = format!("{:0>4}", non_blank(&file.permissions).unwrap_or("0644"));
     let inline = file.content.as_deref().unwrap_or_default();
-    let bytes = file
-        .content_from
-        .as_ref()
-        .map_or(Ok(inline.as_bytes()), |source| lookup(source, secrets))?;
     let mut entry = match file.encoding {
         None if file.content_from.is_none() => WriteFile::text(path, &mode, inline),
-        None => WriteFile::exact(path, &mode, bytes),
+        None => WriteFile::exact(path, &mode, &content(file, secrets)?),
         Some(encoding) => {
-            let content =
-                decode(encoding, bytes).ok_or_else(|| RenderError::Encoding(path.into()))?;
-            WriteFile::encoded(path, &mode, &content, encoding != Encoding::Base64)
+            let is_gzipped = encoding != Encoding::Base64;
+            WriteFile::encoded(path, &mode, &content(file, secrets)?, is_gzipped)
         }
     };
     entry.owner = non_blank(&file.owner).map(String::from);
@@ -104,6 +99,18 @@ pub fn file(file: &File, secrets: &SecretValues) -> Result<WriteFile, RenderErro
         .is_some_and(|owner| owner.split(':').any(|name| name != "root"));
     entry.append = file.append.unwrap_or_default();
     Ok(entry)
+}
+
+/// Returns a file's bytes, from the spec or from its Secret. They are still gzipped if its encoding says so.
+pub fn content(file: &File, secrets: &SecretValues) -> Result<Vec<u8>, RenderError> {
+    let bytes = match &file.content_from {
+        Some(source) => lookup(source, secrets)?,
+        None => file.content.as_deref().unwrap_or_default().as_bytes(),
+    };
+    let Some(encoding) = file.encoding else {
+        return Ok(bytes.into());
+    };
+    decode(encoding, bytes).ok_or_else(|| RenderError::Encoding(file.path.trim().into()))
 }
 
 /// Decodes base64 and checks for gzip. Otherwise cloud-init would fail on the host, where the cause
@@ -311,6 +318,11 @@ pub fn pem(text: &str) -> String {
     text.lines()
         .map(|line| format!("{}\n", line.trim()))
         .collect()
+}
+
+pub fn first_certificate(bundle: &str) -> String {
+    let mut certificates = bundle.split_inclusive("-----END CERTIFICATE-----");
+    pem(certificates.next().unwrap_or_default())
 }
 
 fn trimmed<'a>(items: impl Iterator<Item = &'a str>) -> Vec<String> {

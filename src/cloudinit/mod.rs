@@ -5,15 +5,18 @@
 //! touch, because some providers imitate only that much of cloud-init.
 
 mod archive;
+pub mod changes;
 pub mod control_plane;
 mod document;
 pub mod follower;
 mod host;
+mod jinja;
 pub mod renderer;
 #[cfg(test)]
 mod tests;
+pub mod update;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -113,6 +116,7 @@ pub fn render(
     let mut own = OwnFiles::new(mailbox);
     own.add_etcd(settings, settings.image_repository())?;
     own.entries.extend(host::proxy(&settings.proxy));
+    own.expressions = jinja::known(&settings.extras, None);
     assemble(own, &settings.extras, secrets, &json!({}), infrastructure)
 }
 
@@ -141,6 +145,8 @@ struct OwnFiles {
     archive: Archive,
     /// The files that lie outside Quorate's folders, or that a user's file may append to.
     entries: Vec<WriteFile>,
+    /// The Jinja expressions whose values the host keeps for updates in place.
+    expressions: BTreeSet<String>,
 }
 
 impl OwnFiles {
@@ -148,6 +154,7 @@ impl OwnFiles {
         Self {
             archive: Archive::new(),
             entries: Vec::new(),
+            expressions: BTreeSet::new(),
         }
     }
 
@@ -203,6 +210,8 @@ fn assemble(
     for file in &extras.files {
         files.push(host::file(file, secrets)?);
     }
+    // This comes last, since one of the user's files may set a variable that another uses.
+    files.extend(jinja::values_file(&own.expressions));
     let no_modules = json!({});
     let mut document = CloudConfig {
         write_files: files,
@@ -244,16 +253,19 @@ fn size_limit(infrastructure: &str) -> usize {
     known.map_or(MAX_BYTES, |(_, limit)| limit)
 }
 
+/// Returns the options with which openssl makes a member's key. A TLS 1.2 suite names the kind of key
+/// that it works with. RSA is what etcdadm's hosts have.
+fn key_options(settings: &Settings) -> &'static str {
+    let suites = settings.flags.get("cipher-suites");
+    if suites.is_some_and(|suites| suites.contains("_ECDSA_") && !suites.contains("_RSA_")) {
+        "-algorithm EC -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:named_curve"
+    } else {
+        "-algorithm RSA -pkeyopt rsa_keygen_bits:2048"
+    }
+}
+
 /// Returns the shell variables that the bootstrap scripts read.
 fn script_settings(settings: &Settings, repository: &str) -> Result<String, RenderError> {
-    // A TLS 1.2 suite names the kind of key that it works with. RSA is what etcdadm's hosts have.
-    let suites = settings.flags.get("cipher-suites");
-    let key_options =
-        if suites.is_some_and(|suites| suites.contains("_ECDSA_") && !suites.contains("_RSA_")) {
-            "-algorithm EC -pkeyopt ec_paramgen_curve:P-256 -pkeyopt ec_param_enc:named_curve"
-        } else {
-            "-algorithm RSA -pkeyopt rsa_keygen_bits:2048"
-        };
     let flag_names: Vec<_> = settings.flags.keys().map(String::as_str).collect();
     let variables = [
         ("version", settings.version.number()),
@@ -275,7 +287,7 @@ fn script_settings(settings: &Settings, repository: &str) -> Result<String, Rend
         ),
         ("install_dir", settings.install_dir.clone()),
         ("data_dir", settings.data_dir.clone()),
-        ("key_options", key_options.into()),
+        ("key_options", key_options(settings).into()),
         ("flags", flag_names.join(" ")),
     ];
     let mut script = String::new();

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use serde_json::json;
 
-use super::control_plane::{self, Host};
+use super::control_plane::{self, NewHost};
 use super::{OwnFiles, RenderError, SecretValues, assemble};
 use crate::api::extras::Extras;
 
@@ -17,7 +17,7 @@ pub trait Renderer: Send + Sync {
     /// Fails if no host could be given these files, users and commands.
     fn check(&self, extras: &Extras, secrets: &SecretValues) -> Result<(), RenderError>;
 
-    fn control_plane(&self, host: &Host, secrets: &SecretValues) -> Result<String, RenderError>;
+    fn control_plane(&self, host: &NewHost, secrets: &SecretValues) -> Result<String, RenderError>;
 }
 
 /// Makes `renderer` that of the whole process. Returns false if one has been installed or used already.
@@ -36,7 +36,7 @@ impl Renderer for CloudConfigRenderer {
         assemble(OwnFiles::none(), extras, secrets, &json!({}), "").map(drop)
     }
 
-    fn control_plane(&self, host: &Host, secrets: &SecretValues) -> Result<String, RenderError> {
+    fn control_plane(&self, host: &NewHost, secrets: &SecretValues) -> Result<String, RenderError> {
         control_plane::cloud_config(host, secrets)
     }
 }

@@ -340,14 +340,19 @@ fn control_plane_data(
         kubelet: settings.kubelet.clone(),
         etcd_endpoints: Vec::new(),
     };
-    let host = control_plane::Host {
-        config: &config,
-        settings: &settings,
-        ca,
-        front_proxy_ca,
-        service_account,
+    let host = control_plane::NewHost {
+        host: control_plane::Host {
+            config: &config,
+            settings: &settings,
+            ca,
+            signer: None,
+            front_proxy_ca,
+            service_account,
+            etcd,
+        },
+        machine: "demo-abcde",
+        fetching: None,
         mailbox: &MailboxCredentials::generate(Timestamp::now()).unwrap(),
-        etcd,
         infrastructure,
         joins: false,
     };

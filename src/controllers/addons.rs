@@ -24,8 +24,9 @@ pub struct ApplyAddon {
 }
 
 impl ApplyAddon {
+    /// A check of an add-on nearly always finds nothing to do, so Ready does not wait for it.
     pub fn action(self) -> Action<Box<Self>> {
-        Action::new(self.addon.name(), self.addon.to_string(), Box::new(self))
+        Action::new(self.addon.name(), self.addon.to_string(), Box::new(self)).in_background()
     }
 
     /// Whether workers need this add-on in order to join.
@@ -36,11 +37,23 @@ impl ApplyAddon {
 
 /// What each add-on was last found to be as, and when.
 #[derive(Default)]
-pub struct AddonChecks(Mutex<BTreeMap<&'static str, (ApplyAddon, Timestamp)>>);
+pub struct AddonChecks {
+    applied: Mutex<BTreeMap<&'static str, (ApplyAddon, Timestamp)>>,
+    /// The history of etcd that this is true of.
+    formation: Option<String>,
+}
 
 impl AddonChecks {
     fn lock(&self) -> MutexGuard<'_, BTreeMap<&'static str, (ApplyAddon, Timestamp)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.applied.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Forgets all checks after a restore, since restored data may lack what has been applied since its snapshot.
+    pub fn follow(&mut self, formation: Option<&str>) {
+        if self.formation.as_deref() != formation {
+            self.formation = formation.map(String::from);
+            self.lock().clear();
+        }
     }
 
     /// Whether the add-on has changed or has not been checked for long.

@@ -23,7 +23,7 @@ use crate::engine::status::member_from_status;
 use crate::engine::{Backend, EtcdState};
 use crate::etcd::probe::ProbeResult;
 use crate::machines::Machines;
-use crate::members::machines::MachineGroup;
+use crate::members::machines::{MachineGroup, update};
 
 /// The user's view of one namespace.
 pub struct Observer<'a> {
@@ -347,19 +347,26 @@ impl Assessment {
         conditions: Result<Vec<Condition>, Limitation>,
         reported: &[Condition],
         caveats: Option<Cause>,
-        now: Timestamp,
+        observer: &Observer,
     ) -> Self {
         let mut remarks = Vec::new();
         remarks.extend(caveats.map(|cause| cause.message));
         remarks.extend(group.etcd.upgrade.wait().map(|cause| cause.message));
         if let Some(after) = group.policy.rollout_after
-            && after > now
+            && after > observer.now
         {
             remarks.push(format!(
                 "Machines are replaced at {after}, as spec.rollout.after says."
             ));
         }
-        let start = planner_input(&group.etcd, conditions.is_err(), reported);
+        let mut start = planner_input(&group.etcd, conditions.is_err(), reported);
+        if group.policy.in_place.is_some() && observer.secrets_forbidden {
+            remarks.push(
+                "Which hosts can be updated in place is in Secrets. The steps below replace them instead.".into(),
+            );
+        } else if let Ok(membership) = &mut start {
+            remarks.extend(update::forecast(group, membership));
+        }
         Self {
             conditions,
             refusal: group.template.as_ref().err().cloned(),

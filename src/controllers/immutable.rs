@@ -13,6 +13,7 @@ use k8s_openapi::ByteString;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
+use super::cluster_keys::rotation::Rotation;
 use crate::api::capi::{ApiEndpoint, Cluster, NetworkRanges};
 use crate::api::condition::{Cause, Severity};
 use crate::api::control_plane::Document;
@@ -312,7 +313,7 @@ impl Immutable {
     }
 
     /// Keeps the private key of one of [`KEYS`], by its fingerprint. A new certificate for the same
-    /// key is no edit.
+    /// key is no edit, and neither is a rotation.
     ///
     /// If the Secret has another key, `copies` is asked for the pairs that are in use, and the
     /// first key is taken from those. If none has it, the Secret is noted among the replaced keys.
@@ -327,6 +328,15 @@ impl Immutable {
         let Some(pair) = secrets.pair(which) else {
             return;
         };
+        if which == ClusterSecret::KubernetesCa && Rotation::is_reverted(secrets) {
+            return secrets.replaced_keys.push((which, CaError::Reverted(name)));
+        }
+        let stored = self.first.0.get(&which.name("secret"));
+        if let Some((secret, first)) = secrets.get(which).zip(stored)
+            && Rotation::has_replaced(secret, first)
+        {
+            self.forget_key(which);
+        }
         let Some(first) = self.compare_key(which, &name, &pair) else {
             return;
         };

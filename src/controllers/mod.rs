@@ -4,7 +4,7 @@ mod addons;
 mod backoff;
 #[cfg(feature = "program")]
 pub mod backup;
-mod cluster_keys;
+pub mod cluster_keys;
 pub mod control_plane;
 pub mod driver;
 pub mod etcd_restore;
@@ -117,6 +117,8 @@ pub enum Error {
     Pki(#[from] PkiError),
     #[error(transparent)]
     Render(#[from] RenderError),
+    #[error(transparent)]
+    Seal(#[from] crate::etcd::link::SealError),
     #[error("{0}")]
     Task(#[from] tokio::task::JoinError),
     #[error("{0} exists already, and belongs to something else")]

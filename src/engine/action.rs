@@ -22,6 +22,8 @@ pub struct Action<Op = Operation> {
     pub description: String,
     /// Whether a user would want an event for the action.
     pub is_notable: bool,
+    /// Whether the object may be Ready while the action is due.
+    pub is_background: bool,
     pub backoff: BackoffScope,
     /// The operations in order. An action that cannot be taken has an error here, and so fails in
     /// the open like any other.
@@ -76,7 +78,8 @@ pub enum Operation {
 
 /// A CA to generate, and to trust beside the ones that a Secret has.
 pub struct NewCa {
-    pub which: ClusterSecret,
+    /// The Secret whose kind of key, and whose name for its CA, the new one has.
+    pub like: ClusterSecret,
     pub secret: Handle,
     /// The certificates that the Secret has so far.
     pub bundle: String,
@@ -98,6 +101,8 @@ pub enum HostOperation {
         host: String,
         member_id: u64,
     },
+    /// Have a host fetch and check its update, and change nothing yet.
+    PrepareUpdate(String),
     UpdateInPlace(String),
     Delete(String),
     Release(String),
@@ -161,6 +166,7 @@ impl<Op> Action<Op> {
             reason,
             description: description.into(),
             is_notable: false,
+            is_background: false,
             backoff: BackoffScope::Reason,
             operations,
         }
@@ -170,6 +176,14 @@ impl<Op> Action<Op> {
     pub fn notable(self) -> Self {
         Self {
             is_notable: true,
+            ..self
+        }
+    }
+
+    /// Keeps an action from turning Ready false, for one that becomes due when all is well.
+    pub fn in_background(self) -> Self {
+        Self {
+            is_background: true,
             ..self
         }
     }
@@ -184,6 +198,7 @@ impl<Op> Action<Op> {
             reason: self.reason,
             description: self.description,
             is_notable: self.is_notable,
+            is_background: self.is_background,
             backoff: self.backoff,
             operations: self
                 .operations

@@ -39,6 +39,8 @@ pub enum Stage {
     Membership,
     /// The snapshot before an upgrade, which is worth taking only of a cluster that is not healing.
     UpgradeSnapshot,
+    /// Having hosts fetch and check an update in place, which must hold up no healing.
+    Preparation,
     /// Labels, conditions and leftovers, on which neither data nor availability depends.
     Housekeeping,
     /// Add-ons in the workload cluster. They come late because its API may be slow to answer.
@@ -193,6 +195,12 @@ impl<'a, Op: From<Operation>> PlanBuilder<'a, Op> {
     /// Drops the actions of a stage, for a controller that must do something else first.
     pub fn clear(&mut self, stage: Stage) {
         self.staged.retain(|(other, _)| *other != stage);
+    }
+
+    /// Puts off the planner's step, and reports why.
+    pub fn hold_step(&mut self, cause: Cause) {
+        self.clear(Stage::Membership);
+        self.instead = Some(cause);
     }
 
     /// Replaces the engine's way of getting a record, for a cluster that never had one.

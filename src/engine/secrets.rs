@@ -33,6 +33,10 @@ pub enum CaError {
         first: String,
         present: String,
     },
+    #[error(
+        "Secret {0} has been put back from before the rotation that is under way; put back its newest version"
+    )]
+    Reverted(String),
 }
 
 #[derive(Clone)]

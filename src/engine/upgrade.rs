@@ -160,7 +160,7 @@ pub(super) fn hold(etcd: &EtcdState) -> Option<Cause> {
     let membership = &etcd.membership;
     let any_is_outdated = membership
         .staying()
-        .any(|host| membership.replace_reason(host) == Some(ReplaceReason::Spec));
+        .any(|host| membership.outdated_reason(host) == Some(ReplaceReason::Spec));
     if let Some(version) = &etcd.upgrade.announced
         && any_is_outdated
     {

@@ -267,20 +267,25 @@ fn request_values<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a 
         .filter_map(move |line| line.strip_prefix(name)?.strip_prefix(' '))
 }
 
-/// The settings with which a host joins or founds a cluster.
-pub struct JoinConfig<'a> {
+/// The settings that a member runs with.
+pub struct MemberConfig<'a> {
     pub name: &'a str,
     pub address: IpAddr,
+    pub flags: &'a BTreeMap<String, String>,
+    /// The variables of etcd's process that are not flags.
+    pub environment: &'a BTreeMap<String, String>,
+    pub data_dir: &'a str,
+}
+
+/// The settings with which a host joins or founds a cluster.
+pub struct JoinConfig<'a> {
+    pub member: MemberConfig<'a>,
     /// The addresses that the provider vouches for. A certificate names these and `address`.
     pub addresses: &'a Addresses,
     /// The members' names and peer URLs, this host's included.
     pub members: &'a [(String, String)],
     /// The proposal's token, for a founder.
     pub token: Option<&'a str>,
-    pub flags: &'a BTreeMap<String, String>,
-    /// The variables of etcd's process that are not flags.
-    pub environment: &'a BTreeMap<String, String>,
-    pub data_dir: &'a str,
     pub cert_sans: &'a CertSans,
     /// The lifetime of the host's certificates.
     pub lifetime: SignedDuration,
@@ -306,9 +311,9 @@ pub fn reply(
     peer_ca: &Authority,
     now: Timestamp,
 ) -> Result<String, PkiError> {
-    let addresses = config.addresses.clone().with(config.address);
+    let addresses = config.addresses.clone().with(config.member.address);
     let signed = certificates(
-        (config.name, &addresses, config.cert_sans),
+        (config.member.name, &addresses, config.cert_sans),
         &request.key,
         [ca, peer_ca],
         config.lifetime,
@@ -389,9 +394,14 @@ fn scripts(config: &JoinConfig) -> Vec<(&'static str, String)> {
         script!("drain.sh"),
         script!("rescue.sh"),
         script!("tidy.sh"),
+        ("link.sh", super::link::script(config.member.name)),
     ];
     if config.control_plane_keys.is_some() {
-        scripts.extend([script!("kubeadm.sh"), script!("api-server.sh")]);
+        scripts.extend([
+            script!("kubeadm.sh"),
+            script!("api-server.sh"),
+            script!("programs.sh"),
+        ]);
     }
     if let Some(Restoration { floor, revision }) = config.restoration
         && let Some(token) = config.token
@@ -408,8 +418,6 @@ fn scripts(config: &JoinConfig) -> Vec<(&'static str, String)> {
 }
 
 fn environment(config: &JoinConfig) -> String {
-    let client = client_url(config.address);
-    let peer = peer_url(config.address);
     let members: Vec<_> = config
         .members
         .iter()
@@ -420,50 +428,61 @@ fn environment(config: &JoinConfig) -> String {
     } else {
         "existing"
     };
-    let mut flags = vec![
-        ("name", config.name.into()),
-        ("data-dir", config.data_dir.into()),
+    let mut first_start = vec![
         ("initial-cluster", members.join(",")),
         ("initial-cluster-state", state.into()),
-        ("initial-advertise-peer-urls", peer.clone()),
-        ("listen-peer-urls", peer),
-        (
-            "listen-client-urls",
-            format!("{client},{}", client_url(Ipv4Addr::LOCALHOST.into())),
-        ),
-        ("advertise-client-urls", client),
-        ("cert-file", format!("{PKI}/server.crt")),
-        ("key-file", format!("{PKI}/server.key")),
-        ("trusted-ca-file", format!("{PKI}/ca.crt")),
-        ("client-cert-auth", "true".into()),
-        ("peer-cert-file", format!("{PKI}/peer.crt")),
-        ("peer-key-file", format!("{PKI}/peer.key")),
-        ("peer-trusted-ca-file", format!("{PKI}/peer-ca.crt")),
-        ("peer-client-cert-auth", "true".into()),
-        ("strict-reconfig-check", "true".into()),
     ];
-    if !config.flags.contains_key(METRICS_FLAG) {
-        flags.push((METRICS_FLAG, KUBEADM_METRICS_URL.into()));
-    }
-    flags.extend(
+    first_start.extend(
         config
             .token
             .map(|token| ("initial-cluster-token", token.into())),
     );
-    flags.extend(
-        config
-            .flags
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.clone())),
-    );
-    let variable = |flag: &str| format!("ETCD_{}", flag.to_uppercase().replace('-', "_"));
-    let variables = flags
-        .into_iter()
-        .map(|(name, value)| (variable(name), value));
-    variables
-        .chain(config.environment.clone())
-        .map(|(name, value)| format!("{name}={}\n", quoted(&value)))
-        .collect()
+    config.member.environment(first_start)
+}
+
+impl MemberConfig<'_> {
+    /// Returns `etcd.env`. `first_start` are the flags with which the member finds its cluster.
+    pub fn environment(&self, first_start: Vec<(&str, String)>) -> String {
+        let client = client_url(self.address);
+        let peer = peer_url(self.address);
+        let mut flags = vec![
+            ("name", self.name.into()),
+            ("data-dir", self.data_dir.into()),
+            ("initial-advertise-peer-urls", peer.clone()),
+            ("listen-peer-urls", peer),
+            (
+                "listen-client-urls",
+                format!("{client},{}", client_url(Ipv4Addr::LOCALHOST.into())),
+            ),
+            ("advertise-client-urls", client),
+            ("cert-file", format!("{PKI}/server.crt")),
+            ("key-file", format!("{PKI}/server.key")),
+            ("trusted-ca-file", format!("{PKI}/ca.crt")),
+            ("client-cert-auth", "true".into()),
+            ("peer-cert-file", format!("{PKI}/peer.crt")),
+            ("peer-key-file", format!("{PKI}/peer.key")),
+            ("peer-trusted-ca-file", format!("{PKI}/peer-ca.crt")),
+            ("peer-client-cert-auth", "true".into()),
+            ("strict-reconfig-check", "true".into()),
+        ];
+        if !self.flags.contains_key(METRICS_FLAG) {
+            flags.push((METRICS_FLAG, KUBEADM_METRICS_URL.into()));
+        }
+        flags.extend(first_start);
+        flags.extend(
+            self.flags
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.clone())),
+        );
+        let variable = |flag: &str| format!("ETCD_{}", flag.to_uppercase().replace('-', "_"));
+        let variables = flags
+            .into_iter()
+            .map(|(name, value)| (variable(name), value));
+        variables
+            .chain(self.environment.clone())
+            .map(|(name, value)| format!("{name}={}\n", quoted(&value)))
+            .collect()
+    }
 }
 
 /// Quotes a value for `etcd.env`. Restore guides split `etcd.env` at `=`, so a value is quoted only if systemd or a shell would misread it.

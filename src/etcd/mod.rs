@@ -7,6 +7,7 @@ pub mod enrolment;
 pub mod error;
 pub mod hashes;
 pub mod keys;
+pub mod link;
 pub mod member;
 pub mod probe;
 pub mod report;

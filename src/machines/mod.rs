@@ -16,8 +16,7 @@ use crate::api::capi::{self, ContractRef, Machine, MachineAddress};
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::names;
 use crate::api::network::Addresses;
-use crate::objects::Owner;
-use crate::objects::{ApiError, Namespace};
+use crate::objects::{ApiError, Handle, Namespace, Owner};
 pub use creation::{NewMachine, name_from_template, new_name};
 use provider::{ProviderError, ProviderObject, Providers};
 
@@ -76,6 +75,13 @@ impl MachineObjects {
         } else {
             None
         }
+    }
+
+    pub fn bootstrap_handle(&self) -> Option<Handle> {
+        Some(match self.bootstrap.as_ref()? {
+            BootstrapData::Config(config) => Handle::of(config.as_ref()),
+            BootstrapData::Data(data) => Handle::of(data.as_ref()),
+        })
     }
 
     /// Returns the host's addresses. Some providers never report a host without a Node as

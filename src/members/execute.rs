@@ -142,12 +142,7 @@ impl Executor<'_> {
     }
 
     async fn add_ca(self, new: &NewCa) -> Result<(), Error> {
-        // A new client CA is named for etcd, whichever Secret has it.
-        let like = match new.which {
-            ClusterSecret::PeerCa => ClusterSecret::PeerCa,
-            _ => ClusterSecret::CaCertificate,
-        };
-        let pair = self.generate(like).await?;
+        let pair = self.generate(new.like).await?;
         let data = json!({
             "tls.crt": secret_value(new.bundle.clone() + &pair.certificate),
             NEXT_KEY: secret_value(pair.key),

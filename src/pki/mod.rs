@@ -2,6 +2,7 @@
 
 mod authority;
 mod der;
+mod envelope;
 mod mailbox;
 mod provider;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::net::IpAddr;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
+pub use envelope::Envelopes;
 pub use mailbox::{MAILBOX_NAME, MailboxCredentials};
 use provider::provider;
 pub use provider::{Authority, CryptoProvider, Signer, install_provider, spawn_signing};
@@ -38,6 +40,8 @@ pub enum PkiError {
     Unverified,
     #[error("{0}")]
     Crypto(#[from] rcgen::Error),
+    #[error("a key cannot be used to encrypt")]
+    Cipher(#[from] aws_lc_rs::error::Unspecified),
     #[error("{0}")]
     Encoding(#[from] yasna::ASN1Error),
     #[error("{0}")]
@@ -132,6 +136,15 @@ impl PartialEq for RequestedKey {
 /// Identifies a private key in PEM by its public half, as kubeadm's `--discovery-token-ca-cert-hash` does.
 pub fn key_fingerprint(pem: &str) -> Option<String> {
     provider().key_fingerprint(pem)
+}
+
+/// Returns the public half of a private key, both in PEM.
+pub fn public_key(pem: &str) -> Option<String> {
+    provider().public_key(pem)
+}
+
+pub fn envelopes() -> &'static dyn Envelopes {
+    provider().envelopes()
 }
 
 /// Makes a key for service accounts' tokens. The pair's `certificate` is the public key.

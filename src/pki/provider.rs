@@ -9,7 +9,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::x509::X509;
-use super::{KeyKind, Leaf, MailboxCredentials, Pair, PkiError, RequestedKey};
+use super::{Envelopes, KeyKind, Leaf, MailboxCredentials, Pair, PkiError, RequestedKey};
 
 static PROVIDER: OnceLock<&'static dyn CryptoProvider> = OnceLock::new();
 
@@ -61,6 +61,10 @@ pub trait CryptoProvider: Send + Sync {
     fn verify_request(&self, request: &[u8]) -> Result<String, PkiError>;
 
     fn key_fingerprint(&self, pem: &str) -> Option<String>;
+
+    fn public_key(&self, pem: &str) -> Option<String>;
+
+    fn envelopes(&self) -> &dyn Envelopes;
 
     fn service_account_keys(&self) -> Result<Pair, PkiError>;
 

@@ -6,7 +6,10 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::authority::X509Authority;
-use super::{CryptoProvider, KeyKind, MailboxCredentials, Pair, PkiError, Signer, der, mailbox};
+use super::envelope::OpenSslEnvelopes;
+use super::{
+    CryptoProvider, Envelopes, KeyKind, MailboxCredentials, Pair, PkiError, Signer, der, mailbox,
+};
 
 pub(super) struct X509;
 
@@ -41,6 +44,14 @@ impl CryptoProvider for X509 {
     fn key_fingerprint(&self, pem: &str) -> Option<String> {
         let key = private_key(pem.as_bytes()).ok()?;
         Some(format!("sha256:{}", sha256(&key.subject_public_key_info())))
+    }
+
+    fn public_key(&self, pem: &str) -> Option<String> {
+        Some(private_key(pem.as_bytes()).ok()?.public_key_pem())
+    }
+
+    fn envelopes(&self) -> &dyn Envelopes {
+        &OpenSslEnvelopes
     }
 
     fn service_account_keys(&self) -> Result<Pair, PkiError> {

@@ -9,6 +9,7 @@ use kube::{Api, Client};
 
 use super::addons::AddonObject;
 use super::node_list::{Access, NodeList, NodeQuery, WorkloadError};
+use super::survey::{Renewal, Survey, SurveyQuery};
 use crate::api::control_plane::kubeadm::Taint;
 
 /// The API of one workload cluster. `Workload` describes the requests.
@@ -37,6 +38,14 @@ pub trait WorkloadApi: Send + Sync {
         name: &str,
         taints: &[Taint],
     ) -> Result<(), WorkloadError>;
+
+    async fn drain_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError>;
+
+    async fn uncordon_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError>;
+
+    async fn survey(&self, access: &Access, query: &SurveyQuery) -> Result<Survey, WorkloadError>;
+
+    async fn renew(&self, access: &Access, renewal: &Renewal) -> Result<(), WorkloadError>;
 
     /// Returns the kept connection or a new one, for any other request.
     async fn connect(&self, access: &Access) -> Result<Client, WorkloadError>;
@@ -88,6 +97,28 @@ impl Workload {
         taints: &[Taint],
     ) -> Result<(), WorkloadError> {
         self.0.mark_node(access, name, taints).await
+    }
+
+    /// Cordons a Node, and evicts the pods that a drain evicts.
+    pub async fn drain_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+        self.0.drain_node(access, name).await
+    }
+
+    /// Ends Quorate's drain of a Node.
+    pub async fn uncordon_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+        self.0.uncordon_node(access, name).await
+    }
+
+    pub async fn survey(
+        &self,
+        access: &Access,
+        query: &SurveyQuery,
+    ) -> Result<Survey, WorkloadError> {
+        self.0.survey(access, query).await
+    }
+
+    pub async fn renew(&self, access: &Access, renewal: &Renewal) -> Result<(), WorkloadError> {
+        self.0.renew(access, renewal).await
     }
 
     /// Runs any other request, for at most `limit`.

@@ -8,6 +8,9 @@ mod node_probe;
 mod nodes;
 #[cfg(feature = "program")]
 mod remote;
+pub mod survey;
+#[cfg(feature = "program")]
+mod upkeep;
 
 pub use client::{Workload, WorkloadApi, api};
 pub use node_probe::NodeProbe;

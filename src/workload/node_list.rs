@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
+use super::survey::ObjectId;
 use crate::kubeadm::Network;
 use crate::pki::Authority;
 
@@ -52,6 +53,16 @@ pub struct Node {
     pub not_ready: Option<String>,
     /// Whether the Node lacks the control plane's label.
     pub unmarked: bool,
+    /// Quorate's drain of the Node, for an update in place.
+    pub drain: Option<Drain>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Drain {
+    pub since: Timestamp,
+    /// The pods that are yet to be evicted, and those that have been and still run.
+    pub pods: Vec<ObjectId>,
+    pub ending: Vec<ObjectId>,
 }
 
 impl Node {

@@ -17,7 +17,8 @@ use tokio::sync::Mutex;
 use super::addons::AddonObject;
 use super::client::{Workload, WorkloadApi, api, call};
 use super::node_list::{Access, Node, NodeList, NodeQuery, WorkloadError};
-use super::nodes;
+use super::survey::{Renewal, Survey, SurveyQuery};
+use super::{nodes, upkeep};
 use crate::api::control_plane::kubeadm::Taint;
 use crate::kubeadm;
 use crate::pki::{KeyKind, Leaf};
@@ -89,6 +90,35 @@ impl WorkloadApi for RemoteCluster {
     ) -> Result<(), WorkloadError> {
         call(self, access, NODES_TIMEOUT, |client| {
             mark_node(client, name, taints)
+        })
+        .await
+    }
+
+    async fn drain_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+        call(self, access, ADDON_TIMEOUT, |client| {
+            upkeep::drain(client, name)
+        })
+        .await
+    }
+
+    async fn uncordon_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+        call(self, access, ADDON_TIMEOUT, |client| {
+            upkeep::uncordon(client, name)
+        })
+        .await
+    }
+
+    async fn survey(&self, access: &Access, query: &SurveyQuery) -> Result<Survey, WorkloadError> {
+        let bundle = access.ca.bundle();
+        call(self, access, ADDON_TIMEOUT, |client| {
+            upkeep::survey(client, &bundle, query)
+        })
+        .await
+    }
+
+    async fn renew(&self, access: &Access, renewal: &Renewal) -> Result<(), WorkloadError> {
+        call(self, access, ADDON_TIMEOUT, |client| {
+            upkeep::renew(client, renewal)
         })
         .await
     }
@@ -167,6 +197,9 @@ async fn list_nodes(client: Client, focus: &NodeQuery) -> Result<NodeList, kube:
         .map(|node| nodes::describe(&json!(node), &pods))
         .collect();
 
+    for (node, object) in list.iter_mut().zip(&objects) {
+        node.drain = upkeep::read_drain(&client, object).await?;
+    }
     let incomplete = list
         .iter_mut()
         .filter(|node| node.silent.is_none() && !node.unmirrored.is_empty());

@@ -1,4 +1,4 @@
-//! Random faults among rollouts and scaling, under constant writes.
+//! Random faults among rollouts, updates in place and scaling, under constant writes.
 
 mod slow {
     use std::thread::sleep;
@@ -39,6 +39,11 @@ mod slow {
         try_run("quorate-lab", &[command, &host], "").is_ok()
     }
 
+    fn set_flags(namespace: &TestNamespace, log_level: &str, variant: usize) {
+        let flags = json!({"log-level": log_level, "max-txn-ops": (200 + variant).to_string()});
+        namespace.patch_etcd_spec(json!({"etcdadmConfigSpec": {"extraArgs": flags}}));
+    }
+
     /// Whether the test goes on. On a busy machine, faults come faster than members can join.
     fn needs_more_faults(namespace: &TestNamespace, faults: usize) -> bool {
         faults < FAULTS
@@ -50,10 +55,10 @@ mod slow {
         let seed: u8 = std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap());
         let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
         let namespace = TestNamespace::exclusive("chaos");
-        namespace.start_etcd(
-            EtcdSetup::with_replicas(3)
-                .spec(json!({"remediation": {"unhealthyTimeoutSeconds": 20}})),
-        );
+        namespace.start_etcd(EtcdSetup::with_replicas(3).spec(json!({
+            "remediation": {"unhealthyTimeoutSeconds": 20},
+            "rollout": {"strategy": {"type": "InPlace"}},
+        })));
 
         while_writing(&namespace, || {
             let mut faults = 0;
@@ -85,6 +90,9 @@ mod slow {
                         json!({"replicas": 5, "rollout": {"maxSurge": random.random_range(0..3)}}),
                     ),
                     9 => namespace.scale(3),
+                    // etcd does not start with this level, so the host goes back.
+                    3 => set_flags(&namespace, "loud", faults),
+                    6 => set_flags(&namespace, "info", faults),
                     _ => {}
                 }
 
@@ -107,16 +115,19 @@ mod slow {
             for repair in repairs {
                 try_on_host(&namespace, repair.command, &repair.machine);
             }
+            set_flags(&namespace, "info", 0);
             namespace.scale(3);
             assert_eq!(namespace.wait_for_etcd().len(), 3);
         });
         let count = |reason| namespace.etcd_events(reason).len();
         println!(
-            "joined {}, healed {}, quorum lost {}",
+            "joined {}, updated {}, rolled back {}, healed {}, quorum lost {}",
             count("PromoteLearner"),
+            count("UpdatedInPlace"),
+            count("RolledBack"),
             count("ReplaceFailedMachine"),
             count("QuorumLost")
         );
-        assert!(count("PromoteLearner") >= JOINS);
+        assert!(count("PromoteLearner") >= JOINS && count("UpdatedInPlace") > 0);
     }
 }

@@ -25,6 +25,7 @@ mod following;
 mod habits;
 mod healing;
 mod hosted;
+mod in_place;
 mod install;
 mod karmada;
 mod lifecycle;

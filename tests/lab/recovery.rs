@@ -65,6 +65,7 @@ fn lost_secrets_come_back_except_the_ca() {
     let namespace = TestNamespace::new("secrets");
     let machines = namespace.start_etcd(EtcdSetup::with_replicas(1));
     let id = namespace.etcdctl(&["get", "/quorate/formation", "--print-value-only"]);
+    namespace.wait_for_links(1);
     let names = namespace.names("Secret");
     namespace.kubectl(&[
         "delete",

@@ -142,7 +142,7 @@ mod slow {
         assert_version_refused(
             &namespace,
             "3.7.4",
-            "first replace them all with 3.6.11",
+            "first upgrade them all to 3.6.11",
             &old,
         );
 

@@ -291,6 +291,17 @@ impl TestNamespace {
             .collect()
     }
 
+    /// Waits until so many hosts have reported the key of their link, which ends a Machine's set-up.
+    pub fn wait_for_links(&self, count: usize) {
+        super::wait_until("the hosts have their links", || {
+            let names = self.names("Secret");
+            let links = names.iter().filter(|name| name.ends_with("-link"));
+            let established =
+                links.filter(|name| self.secret(name, "link").contains("\"hostKey\":\""));
+            established.count() == count && !names.concat().contains("-mailbox")
+        });
+    }
+
     /// Applies a merge patch to an object, which is given as `KIND/NAME`.
     #[track_caller]
     pub fn patch(&self, object: &str, patch: Value) {

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::Host;
 use crate::builder;
 use crate::error::{Result, WithPath};
-use crate::management::pool;
-use crate::network::Slot;
+use crate::management::{pki, pool};
+use crate::network::{GATEWAY, Slot};
+use crate::provider::releases;
 use crate::stand_in::guest;
 use crate::system::command::Run;
 use crate::system::files;
@@ -58,6 +59,18 @@ impl Host {
             &self.path("disk/etc/lab/kubelet.env"),
             format!("PROVIDER_FLAG={flag}\n"),
         )?;
+        let hosts = format!(
+            "127.0.0.1 localhost\n::1 localhost\n{GATEWAY} {}\n",
+            releases::HOST
+        );
+        files::write(&self.path("disk/etc/hosts"), hosts)?;
+        let ca = files::read(&self.lab.path(pki::CA))?;
+        for file in [
+            "etc/ssl/certs/ca-certificates.crt",
+            "usr/local/share/ca-certificates/lab.crt",
+        ] {
+            files::write(&self.path("disk").join(file), &ca)?;
+        }
         let network = pod_network(self.record.network.slot);
         files::write(
             &self.path("disk/etc/cni/net.d/10-lab.conflist"),

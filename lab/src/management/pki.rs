@@ -35,6 +35,7 @@ pub fn create(lab: &Lab) -> Result<()> {
         "127.0.0.1",
         "localhost",
         &gateway,
+        crate::provider::releases::HOST,
         API_SERVICE_ADDRESS,
         "kubernetes",
         "kubernetes.default",

@@ -8,6 +8,7 @@ mod legacy;
 mod machine;
 mod moves;
 mod objects;
+pub mod releases;
 mod services;
 mod volumes;
 
@@ -60,6 +61,12 @@ pub fn run_daemon(daemon: impl Future<Output = Result<()>>) -> Result<()> {
 
 async fn serve(lab: Lab, node: bool) -> Result<()> {
     let client = Client::try_default().await?;
+    let for_releases = lab.clone();
+    std::thread::spawn(move || {
+        if let Err(error) = releases::serve(&for_releases) {
+            tracing::warn!(%error, "not serving Kubernetes' releases");
+        }
+    });
     let context = Arc::new(Context {
         balancers: Balancers::new(lab.clone()),
         lab,

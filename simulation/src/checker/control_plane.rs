@@ -97,7 +97,9 @@ pub fn outcome(world: &World, object: &QuorateControlPlane, subject: Subject) ->
     let desired = world.desired.of(subject);
     let status = object.status.clone().unwrap_or_default();
     let is_bootstrap_data = |name: &String| {
-        name.starts_with(&format!("{CONTROL_PLANE}-")) && !name.starts_with(&format!("{ETCD}-"))
+        name.starts_with(&format!("{CONTROL_PLANE}-"))
+            && !name.starts_with(&format!("{ETCD}-"))
+            && !name.ends_with("-link")
     };
     let adopted = world
         .machines_of(subject)
@@ -131,7 +133,12 @@ pub fn outcome(world: &World, object: &QuorateControlPlane, subject: Subject) ->
             .iter()
             .all(|kind| machine.condition(kind, "True").is_some());
         require!(has_conditions, "convergence", "{name} lacks its conditions");
+        let is_cordoned = world
+            .host(&name)
+            .is_some_and(|host| host.kube.drained.is_some());
+        require!(!is_cordoned, "convergence", "{name} is cordoned");
     }
+    super::updates::outcome(world, subject)?;
     let version = format!("v1.{}.0", desired.host_spec.minor);
     let object_contains = |key, text: &str| {
         world

@@ -2,7 +2,10 @@
 
 use std::net::IpAddr;
 
+use crate::model::desired::Subject;
+use crate::model::link;
 use quorate::api::capi::Machine;
+use quorate::etcd::link::{REPORTS, TASKS};
 use quorate::etcd::member::Change;
 
 use super::{
@@ -17,9 +20,21 @@ use crate::model::kubernetes::is_drained;
 /// A learner that is further behind than this has not caught up.
 const CAUGHT_UP: u64 = 1000;
 
+/// A control plane keeps its links' keys in a dedicated etcd as any client would, and may not know of a restore.
+fn is_a_clients_write(world: &World, change: &Change) -> bool {
+    let (Change::Put { key, .. } | Change::Delete { key }) = change else {
+        return false;
+    };
+    let name = key.strip_prefix(TASKS).or(key.strip_prefix(REPORTS));
+    let host = name.and_then(|name| world.host(name));
+    host.is_some_and(|host| host.subject == Subject::External)
+}
+
 pub fn change(world: &mut World, cluster: usize, change: &Change) {
     judge(world, |world| {
-        if let Some(verdict) = restore::change(world, cluster, change) {
+        if let Some(verdict) = restore::change(world, cluster, change)
+            && !is_a_clients_write(world, change)
+        {
             return verdict;
         }
         let etcd = &world.clusters[cluster];
@@ -54,6 +69,9 @@ pub fn change(world: &mut World, cluster: usize, change: &Change) {
                     .next()
                     .and_then(|id| u64::from_str_radix(id, 16).ok());
                 id.map_or(Ok(()), |id| stop(world, cluster, id))
+            }
+            Change::Put { key, value } if link::verb_of(value) == Some("apply") => {
+                super::updates::application(world, key.trim_start_matches(TASKS))
             }
             _ => Ok(()),
         }

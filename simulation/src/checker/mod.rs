@@ -20,6 +20,7 @@ mod replacement;
 pub mod restore;
 mod secrets;
 pub mod status;
+pub mod updates;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -86,6 +87,8 @@ pub struct CheckerState {
     disturbed: LastTrue,
     /// Something stands in the way of renewing certificates.
     renewal_hindered: LastTrue,
+    /// Whether the user has ever asked for a rotation of the Kubernetes CAs.
+    pub rotates_cluster_keys: bool,
     /// Whether the user has been given a kubeconfig.
     pub has_kubeconfig: bool,
     /// What the user wanted when the spec of the dedicated etcd was last passed on.
@@ -300,6 +303,7 @@ pub fn state(world: &mut World) {
     for at in 0..world.hosts.len() {
         record_host(world, at);
     }
+    judge(world, updates::keys_agree);
     let Some(cluster) = world.checker.committed else {
         return;
     };

@@ -17,7 +17,11 @@ pub(super) fn check(world: &World, host: &Host, is_unwanted: impl Fn(&Desired) -
     let has_reason = |desired: Desired| {
         is_unwanted(&desired) || count_up_to_date(world, &desired) > desired.replicas
     };
-    if may_have_wrong_data(world, host) || world.checker.desired(host.subject).any(has_reason) {
+    let is_rotated = host.subject != Subject::Etcd && super::updates::is_rotating(world);
+    if is_rotated
+        || may_have_wrong_data(world, host)
+        || world.checker.desired(host.subject).any(has_reason)
+    {
         return Ok(());
     }
     if world.checker.stayed_healthy(&host.record) {
@@ -78,7 +82,12 @@ fn may_have_wrong_data(world: &World, host: &Host) -> bool {
 fn count_up_to_date(world: &World, desired: &Desired) -> usize {
     // One that was force-deleted during the pass may have been seen without the parts that tell what it was made from.
     let may_be_up_to_date = |name: &&String| {
-        !world.is_managed(name) || world.host(name).is_none_or(|host| !differs(host, desired))
+        // One that can be updated in place is as good as a new one.
+        let is_good = |host: &Host| {
+            !differs(host, desired)
+                || (desired.in_place && host.host_spec.template == desired.host_spec.template)
+        };
+        !world.is_managed(name) || world.host(name).is_none_or(is_good)
     };
     world
         .checker

@@ -20,7 +20,13 @@ pub fn secret(world: &mut World, secret: &Secret) {
     match name.as_str() {
         "c-etcd-record" => record::written(world, &text(secret, "record")),
         "c-ca" | "c-proxy" | "c-sa" => judge(world, |world| {
-            require!(!has_given_keys_out(world), "rule 7", "{name} was made anew");
+            let is_rotated =
+                world.checker.rotates_cluster_keys && world.api.get::<Secret>(&name).is_some();
+            require!(
+                is_rotated || !has_given_keys_out(world),
+                "rule 7",
+                "{name} was made anew"
+            );
             Ok(())
         }),
         "c-kubeconfig" => {
@@ -35,6 +41,17 @@ pub fn secret(world: &mut World, secret: &Secret) {
         }
         // A move of etcd takes the key out of this Secret.
         "c-etcd" if text(secret, "tls.key").is_empty() && world.desired.moves => {}
+        _ if name.ends_with("-link") => {
+            let is_applying = |text: &str| {
+                text.contains(r#""verb":"apply""#) && text.contains(r#""outcome":null"#)
+            };
+            let was_applying = world.secret_text(&name, "link").is_some_and(is_applying);
+            if is_applying(&text(secret, "link")) && !was_applying {
+                judge(world, |world| {
+                    super::updates::decision(world, name.trim_end_matches("-link"))
+                });
+            }
+        }
         _ if name.starts_with("p-") || name == "c-etcd-ca-copy" => {}
         _ if name.starts_with("c-managed-etcd")
             || (name == "c-etcd" && !text(secret, "tls.key").is_empty()) =>

@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use quorate::pki::{
-    self, Authority, CryptoProvider, KeyKind, Leaf, MailboxCredentials, Pair, PkiError,
+    self, Authority, CryptoProvider, Envelopes, KeyKind, Leaf, MailboxCredentials, Pair, PkiError,
     RequestedKey, Signer,
 };
 
@@ -44,14 +44,15 @@ impl CryptoProvider for FakeCrypto {
     }
 
     fn mailbox_credentials(&self, _: Timestamp) -> Result<MailboxCredentials, PkiError> {
-        let empty = Pair {
-            certificate: String::new(),
-            key: String::new(),
+        let id = hex::encode(pki::random::<8>());
+        let pair = Pair {
+            certificate: id.clone(),
+            key: id.clone(),
         };
         Ok(MailboxCredentials {
-            ca: hex::encode(pki::random::<8>()),
-            server: empty.clone(),
-            client: empty,
+            ca: id,
+            server: pair.clone(),
+            client: pair,
         })
     }
 
@@ -63,15 +64,24 @@ impl CryptoProvider for FakeCrypto {
         Some(key.into())
     }
 
+    fn public_key(&self, key: &str) -> Option<String> {
+        Some(key.into())
+    }
+
+    fn envelopes(&self) -> &dyn Envelopes {
+        self
+    }
+
     fn service_account_keys(&self) -> Result<Pair, PkiError> {
+        let key = format!("tokens-{}", model::with(|world| world.now));
         Ok(Pair {
-            certificate: "tokens".into(),
-            key: "tokens".into(),
+            certificate: key.clone(),
+            key,
         })
     }
 
     fn check_service_account_keys(&self, pair: &Pair) -> Result<(), PkiError> {
-        if pair.certificate != pair.key {
+        if pair.certificate.lines().all(|key| key != pair.key) {
             return Err(PkiError::KeyMismatch);
         }
         Ok(())
@@ -93,13 +103,41 @@ impl CryptoProvider for FakeCrypto {
     }
 }
 
+/// A signature is the signer's key, which is the same as its certificate. Nothing is encrypted.
+impl Envelopes for FakeCrypto {
+    fn sign(&self, key: &str, _: &[u8]) -> Result<Vec<u8>, PkiError> {
+        Ok(key.into())
+    }
+
+    fn is_signed_for(&self, certificate: &str, _: &[u8], signature: &[u8]) -> bool {
+        certificate.as_bytes() == signature
+    }
+
+    fn is_signed_by(&self, public_key: &[u8], _: &[u8], signature: &[u8]) -> bool {
+        public_key == signature
+    }
+
+    fn wrap(&self, _: &[u8], _: &str) -> Result<Vec<u8>, PkiError> {
+        Ok(Vec::new())
+    }
+
+    fn encrypt(&self, _: &str, content: Vec<u8>) -> Result<Vec<u8>, PkiError> {
+        Ok(content)
+    }
+
+    fn decrypt(&self, _: &str, encrypted: &[u8]) -> Option<Vec<u8>> {
+        Some(encrypted.into())
+    }
+}
+
 impl Signer for Ca {
     fn bundle(&self) -> String {
         self.bundle.clone()
     }
 
     fn signer_first(&self) -> String {
-        self.signer() + &self.bundle
+        let signer = self.signer();
+        signer.clone() + &self.bundle.replace(&signer, "")
     }
 
     fn signer(&self) -> String {

@@ -1,9 +1,10 @@
 //! A control-plane host's user data, as the few lines that its model reads.
 
 use quorate::api::extras::Extras;
-use quorate::cloudinit::control_plane::{Etcd, Host};
+use quorate::cloudinit::control_plane::{Etcd, NewHost};
 use quorate::cloudinit::renderer::Renderer;
 use quorate::cloudinit::{RenderError, SecretValues};
+use serde_json::json;
 
 use crate::model::clients::follower_settings;
 
@@ -17,7 +18,8 @@ impl Renderer for FakeRenderer {
         Ok(())
     }
 
-    fn control_plane(&self, host: &Host, _: &SecretValues) -> Result<String, RenderError> {
+    fn control_plane(&self, new: &NewHost, _: &SecretValues) -> Result<String, RenderError> {
+        let host = &new.host;
         let api_server = &host.config.cluster.api_server.component;
         let flags = api_server.extra_args.iter().map(|flag| &flag.name);
         let words: Vec<_> = flags.chain(&host.settings.extras.pre_commands).collect();
@@ -37,8 +39,15 @@ impl Renderer for FakeRenderer {
             }
         };
         Ok(format!(
-            "{}minor={}\njoins={}\n{words:?}{etcd}",
-            host.ca.certificate, host.config.version.minor, host.joins
+            "{}\nminor={}\njoins={}\n{words:?}{etcd}",
+            json!({
+                "ca.crt": host.ca.certificate,
+                "ca-signer.crt": host.signer.as_ref().map(|signer| &signer.certificate),
+                "sa.pub": host.service_account.certificate,
+                "sa.key": host.service_account.key,
+            }),
+            host.config.version.minor,
+            new.joins
         ))
     }
 }

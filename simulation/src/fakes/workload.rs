@@ -6,10 +6,12 @@ use quorate::api::control_plane::kubeadm::Taint;
 use quorate::workload::WorkloadApi;
 use quorate::workload::addons::AddonObject;
 use quorate::workload::node_list::{Access, NodeList, NodeQuery, WorkloadError};
+use quorate::workload::survey::{Renewal, Survey, SurveyQuery};
 
 use super::crypto::signer_id;
 use super::{Verb, request};
 use crate::checker;
+use crate::model::certificates::Trust;
 use crate::model::{self, SECOND, World};
 
 pub struct FakeWorkload;
@@ -69,6 +71,36 @@ impl WorkloadApi for FakeWorkload {
         api_request(Verb::Write, access, |_| ())
     }
 
+    /// The model has no pods to evict.
+    async fn drain_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+        api_request(Verb::Write, access, |world| {
+            let now = world.now;
+            world.edit_host(name.trim_start_matches("node-"), |host| {
+                host.kube.drained = Some(now)
+            });
+        })
+    }
+
+    async fn uncordon_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+        api_request(Verb::Write, access, |world| {
+            world.edit_host(name.trim_start_matches("node-"), |host| {
+                host.kube.drained = None
+            });
+        })
+    }
+
+    /// The model has no workers, pods or tokens.
+    async fn survey(&self, access: &Access, _: &SurveyQuery) -> Result<Survey, WorkloadError> {
+        api_request(Verb::Read, access, |_| Survey {
+            has_root_ca: true,
+            ..Survey::default()
+        })
+    }
+
+    async fn renew(&self, access: &Access, _: &Renewal) -> Result<(), WorkloadError> {
+        api_request(Verb::Write, access, |_| ())
+    }
+
     async fn connect(&self, access: &Access) -> Result<Client, WorkloadError> {
         Err(WorkloadError::Refused(
             access.network.url(),
@@ -92,7 +124,7 @@ fn api_request<T>(
     let silent = || WorkloadError::Silent(access.network.url());
     request(verb, silent, |world| match world.api_server_ca() {
         Some(ca) if !world.script.all_unreachable => {
-            if ca != signer_id(&access.ca) {
+            if !ca.can_connect(&Trust::new(&signer_id(&access.ca), &access.ca.bundle())) {
                 return Err(WorkloadError::Tls(
                     access.network.url(),
                     "another CA".into(),

@@ -31,6 +31,9 @@ pub enum Edit {
     Surge,
     RolloutAfter,
     RotateCa,
+    RotateClusterKeys,
+    /// The strategy changes between RollingUpdate and InPlace.
+    Strategy,
     Revert,
     Typo,
     Respell,
@@ -65,7 +68,8 @@ pub enum Edit {
 
 impl Edit {
     /// The edits that may open a history, because they set the controller to work.
-    const OPENINGS: [(Self, u64); 10] = [
+    const OPENINGS: [(Self, u64); 11] = [
+        (Self::RotateClusterKeys, 1),
         (Self::RotateCa, 1),
         (Self::Upgrade, 3),
         (Self::Template, 5),
@@ -78,7 +82,9 @@ impl Edit {
         (Self::Remediate, 3),
     ];
 
-    pub const WEIGHTS: [(Self, u64); 27] = [
+    pub const WEIGHTS: [(Self, u64); 29] = [
+        (Self::RotateClusterKeys, 1),
+        (Self::Strategy, 1),
         (Self::DeleteCluster, 4),
         (Self::Maintenance, 5),
         (Self::DeleteOwner, 3),
@@ -207,6 +213,12 @@ impl World {
             }
             Edit::RotateCa if desired.subject == Subject::External => return None,
             Edit::RotateCa => self.edit_spec(|desired| desired.rotate = Some(now)),
+            Edit::RotateClusterKeys => {
+                self.desired.control_plane_subject()?;
+                self.checker.rotates_cluster_keys = true;
+                self.edit_spec(|desired| desired.rotate_cluster_keys = Some(now));
+            }
+            Edit::Strategy => self.edit_spec(|desired| desired.in_place = !desired.in_place),
             Edit::Revert => {
                 let earlier = self.script.earlier?;
                 self.edit_spec(|desired| {

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::{add, foreign_host};
 use crate::model::capi::{CLUSTER, CONTROL_PLANE};
-use crate::model::certificates::Ca;
+use crate::model::certificates::{Ca, ClusterKeys};
 use crate::model::desired::Subject;
 use crate::model::etcd::Etcd;
 use crate::model::{EPOCH, HOUR, World, timestamp};
@@ -72,7 +72,11 @@ pub fn adopt(world: &mut World) {
         add::<Machine>(world, machine);
         let mut host = foreign_host(name, &etcd, index, &etcd_ca.key, desired.host_spec);
         host.subject = Subject::Stacked;
-        host.kube.ca = cluster_ca.key.clone();
+        let file = |name: &str| match name {
+            "ca.crt" | "ca-signer.crt" => Some(cluster_ca.certificate.as_str()),
+            _ => Some("tokens"),
+        };
+        host.kube.keys = ClusterKeys::of(file).expect("these are the cluster's keys");
         host.kube.started = true;
         host.kube.node_ready = Some(true);
         world.hosts.push(host);

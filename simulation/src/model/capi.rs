@@ -10,7 +10,7 @@ use quorate::api::names;
 use quorate::objects;
 
 use super::World;
-use super::certificates::{self, Trust};
+use super::certificates::{ClusterKeys, Trust};
 use super::clients::Client;
 use super::desired::{HostSpec, Subject};
 use super::hosts::{Host, Phase};
@@ -144,18 +144,18 @@ impl World {
             );
         };
         let stands_in = data.is_some_and(|data| data.contains("joins=false"));
-        let defect = self.script.defects.pop();
-        let unreachable = self.script.all_unreachable;
         let mailbox = self
             .secret_text(&names::mailbox_secret(&name), "ca.crt")
             .unwrap_or(&name)
             .into();
         let mut kube = KubernetesHost::default();
-        let ca = self
-            .secret_text(&name, "value")
-            .and_then(|data| certificates::parse(data, "ca"));
-        kube.ca = ca.map(|(id, _)| id.into()).unwrap_or_default();
+        // The first line has the files of kubeadm's PKI directory.
+        let files = data.and_then(|data| serde_json::from_str(data.lines().next()?).ok());
+        let files: serde_json::Value = files.unwrap_or_default();
+        kube.keys = ClusterKeys::of(|name| files[name].as_str()).unwrap_or_default();
         kube.stands_in = stands_in;
+        let defect = self.script.defects.pop();
+        let unreachable = self.script.all_unreachable;
         let subject = self.subject_of(machine).unwrap_or_default();
         if subject == Subject::External && self.desired.subject != Subject::External {
             let data = self.secret_text(&name, "value").unwrap_or_default();
@@ -263,13 +263,13 @@ impl World {
         if let Some(config) = self.api.get::<EtcdadmConfig>(name) {
             let labels = config.labels().clone();
             let owner = objects::reference(config, true);
-            // The Machine's name stands for its one-time CA.
+            // The Machine's name stands for its one-time CA, and for all that is from it.
             self.api.create(
                 objects::secret(
                     names::mailbox_secret(name),
                     labels,
                     owner,
-                    &[("ca.crt", name)],
+                    &["ca.crt", "server.crt", "client.crt", "client.key"].map(|key| (key, name)),
                 ),
                 self.now,
             );

@@ -27,9 +27,11 @@ pub struct Trust {
 
 impl Trust {
     pub fn new(signer: &str, bundle: &str) -> Self {
+        let mut trusted: Vec<String> = authorities(bundle).map(|(id, _)| id.into()).collect();
+        trusted.dedup();
         Self {
             signer: signer.into(),
-            trusted: authorities(bundle).map(|(id, _)| id.into()).collect(),
+            trusted,
         }
     }
 
@@ -56,6 +58,47 @@ impl Trust {
     /// Returns whether each end accepts the other's certificate.
     pub fn can_connect(&self, other: &Self) -> bool {
         self.trusted.contains(&other.signer) && other.trusted.contains(&self.signer)
+    }
+}
+
+/// The Kubernetes keys on a control-plane host.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClusterKeys {
+    /// The CA of the API server's own certificates, and the CAs that it trusts.
+    pub ca: Trust,
+    /// The CA with which its controller manager signs.
+    client_signer: String,
+    /// The key that signs its tokens, and the keys whose tokens it accepts.
+    tokens: Trust,
+}
+
+impl ClusterKeys {
+    /// Reads the files of kubeadm's PKI directory.
+    pub fn of<'a>(file: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
+        let bundle = file("ca.crt")?;
+        let (own, _) = parse(bundle, "ca")?;
+        let (client_signer, _) = parse(file("ca-signer.crt").unwrap_or(bundle), "ca")?;
+        Some(Self {
+            ca: Trust::new(own, bundle),
+            client_signer: client_signer.into(),
+            tokens: Trust {
+                signer: file("sa.key")?.trim().into(),
+                trusted: file("sa.pub")?.lines().map(String::from).collect(),
+            },
+        })
+    }
+
+    pub fn works_with(&self, other: &Self) -> bool {
+        self.ca.can_connect(&other.ca)
+            && self.tokens.can_connect(&other.tokens)
+            && self.ca.trusted.contains(&other.client_signer)
+            && other.ca.trusted.contains(&self.client_signer)
+    }
+
+    pub fn has_only_its_own(&self) -> bool {
+        [&self.ca, &self.tokens]
+            .iter()
+            .all(|trust| trust.trusted.iter().all(|id| *id == trust.signer))
     }
 }
 

@@ -133,6 +133,8 @@ pub struct Desired {
     pub host_spec: HostSpec,
     pub after: Option<Time>,
     pub rotate: Option<Time>,
+    pub rotate_cluster_keys: Option<Time>,
+    pub in_place: bool,
     pub short_lived: bool,
     /// The spec names no version, and the one in use is not this release's default: as if Quorate had been upgraded.
     pub unnamed: bool,
@@ -170,6 +172,7 @@ impl Desired {
                 surge: hosts.surge,
                 host_spec: hosts.host_spec,
                 respelled: self.respelled,
+                in_place: self.in_place,
                 ..Self::default()
             },
             _ => self,
@@ -263,7 +266,7 @@ impl Desired {
                 "etcdadmBuiltin": respelled.then_some(true),
             },
             "machineTemplate": respelled.then(|| json!({"metadata": {"labels": {"team": "storage"}}})),
-            "rollout": {"maxSurge": self.surge, "after": self.after.map(stamp)},
+            "rollout": {"maxSurge": self.surge, "after": self.after.map(stamp), "strategy": self.in_place.then(|| json!({"type": "InPlace"}))},
             "certificates": {"memberValiditySeconds": life, "clientValiditySeconds": life, "rotateCAAfter": self.rotate.map(stamp)},
         });
         serde_json::from_value(spec).expect("this is an EtcdadmCluster's spec")
@@ -301,6 +304,7 @@ impl Desired {
                 "clusterConfiguration": {"apiServer": {"extraArgs": flags}},
             },
             "rollout": shared["rollout"],
+            "certificates": {"rotateCAAfter": self.rotate_cluster_keys.map(stamp)},
         });
         serde_json::from_value(overlay(json!({}), spec))
             .expect("this is a QuorateControlPlane's spec")

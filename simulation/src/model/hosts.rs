@@ -9,6 +9,7 @@ use quorate::api::network::host_of;
 use super::desired::{HostSpec, Subject};
 use super::etcd::{Etcd, Member};
 use super::kubernetes::KubernetesHost;
+use super::link::HostLink;
 use super::pods::PodHost;
 use super::restore::SnapshotData;
 use super::{Time, World};
@@ -143,6 +144,7 @@ pub struct Host {
     pub data: Option<SnapshotData>,
     /// The start time of the etcd process for which it offers a snapshot.
     pub rescued: Option<Time>,
+    pub link: HostLink,
     pub kube: KubernetesHost,
     pub pod: PodHost,
     pub record: HostRecord,
@@ -177,6 +179,7 @@ impl Host {
         !self.off
             && !self.destroyed
             && !self.is_stopped
+            && !self.link.keeps_member_down()
             && !self.pod.has_expired
             && self
                 .join_config()

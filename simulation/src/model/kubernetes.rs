@@ -10,10 +10,11 @@ use kube::ResourceExt;
 use quorate::api::capi::{Cluster, Machine, MachineCondition, NodeRef};
 use quorate::api::control_plane::QuorateControlPlane;
 use quorate::etcd::member::Change;
-use quorate::workload::node_list::{Node, NodeList};
+use quorate::workload::node_list::{Drain, Node, NodeList};
 use serde_json::Value;
 
 use super::capi::{CLUSTER, CONTROL_PLANE, is_deleted};
+use super::certificates::{ClusterKeys, Trust};
 use super::desired::Subject;
 use super::hosts::Host;
 use super::{Time, World, timestamp};
@@ -34,8 +35,7 @@ pub struct Kubernetes {
 /// One host's Kubernetes components, and its Node.
 #[derive(Clone, Default)]
 pub struct KubernetesHost {
-    /// The cluster's CA in its bootstrap data.
-    pub ca: String,
+    pub keys: ClusterKeys,
     /// Its relay takes the API server's port until its components start.
     pub stands_in: bool,
     /// Its components have started since it booted.
@@ -47,6 +47,8 @@ pub struct KubernetesHost {
     /// Its API server uses the other hosts' members, and its Node says so.
     on_trial: bool,
     reported_on_trial: bool,
+    /// Since when the controller has had its Node drained.
+    pub drained: Option<Time>,
     /// Its Lease is old.
     lapsed: bool,
     /// When the cluster gave up on hearing from its kubelet.
@@ -187,10 +189,10 @@ impl World {
     }
 
     /// Returns the cluster's CA as the API server has it to which the endpoint leads.
-    pub fn api_server_ca(&self) -> Option<&str> {
+    pub fn api_server_ca(&self) -> Option<Trust> {
         match self.api_server() {
-            Some(host) => Some(&host.kube.ca),
-            None => self.pods.api_server_ca(),
+            Some(host) => Some(host.kube.keys.ca.clone()),
+            None => self.pods.api_server_ca().map(Trust::only),
         }
     }
 
@@ -231,7 +233,11 @@ impl World {
     /// Adds what a host's components do next, and what the cluster makes of its Node.
     fn kubelet_tasks(&self, host: &Host, api_is_up: bool, mut add: impl FnMut(Task)) {
         let kube = &host.kube;
-        if host.has_booted() && !kube.started && self.reaches_etcd(host) {
+        if host.has_booted()
+            && !kube.started
+            && !host.link.keeps_components_down()
+            && self.reaches_etcd(host)
+        {
             add(Task::Start);
         }
         if kube.on_trial && self.votes(host) {
@@ -379,6 +385,11 @@ fn describe_node(host: &Host, reads_leases: bool) -> Option<Node> {
         lapsed: reads_leases && host.kube.lapsed,
         pods: components.map(|name| (name.into(), problem.clone())).into(),
         on_trial: host.kube.reported_on_trial,
+        drain: host.kube.drained.map(|since| Drain {
+            since: timestamp(since),
+            pods: Vec::new(),
+            ending: Vec::new(),
+        }),
         not_ready: host
             .host_spec
             .no_network

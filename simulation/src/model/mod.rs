@@ -11,6 +11,7 @@ pub mod hosts;
 pub mod kinds;
 pub mod kubeadm;
 pub mod kubernetes;
+pub mod link;
 pub mod pods;
 mod requests;
 pub mod restore;

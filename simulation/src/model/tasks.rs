@@ -5,7 +5,7 @@ use quorate::etcd::member::Alarm;
 use super::desired::Subject;
 use super::hosts::{Defect, Host, Phase};
 use super::{
-    MINUTE, SECOND, Time, World, capi, clients, cluster_deletion, kubeadm, kubernetes, pods,
+    MINUTE, SECOND, Time, World, capi, clients, cluster_deletion, kubeadm, kubernetes, link, pods,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +16,7 @@ pub enum Task {
     Follower(clients::Task, String),
     Pods(pods::Task, String),
     Kubernetes(kubernetes::Task, String),
+    Link(link::Task, String),
     OpenMailbox(String),
     TakeReply(String),
     StartEtcd(String),
@@ -46,6 +47,7 @@ impl World {
         self.follower_tasks(|task, name| tasks.push(Task::Follower(task, name.into())));
         self.pod_tasks(|task, name| tasks.push(Task::Pods(task, name.into())));
         self.kubernetes_tasks(|task, name| tasks.push(Task::Kubernetes(task, name.into())));
+        self.link_tasks(|task, name| tasks.push(Task::Link(task, name.into())));
         for host in &self.hosts {
             tasks.extend(self.host_task(host));
             // Years away is as good as never, and a task costs time.
@@ -146,6 +148,7 @@ impl World {
         let (usual, longest) = match task {
             Task::Expire(_, expiry) => return expiry - self.now,
             Task::Pods(task, _) => return task.delay(&mut self.random),
+            Task::Link(task, _) => return task.delay(&mut self.random),
             Task::Rescue(_) => return super::restore::RESCUE_DELAY,
             Task::RestartMember(_) => return 16 * SECOND,
             Task::ForgetLeader(..) => return self.random.within(SECOND..MAX_STALE_LEADER_TIME),
@@ -186,6 +189,9 @@ impl World {
             Task::Follower(task, name) => self.perform_follower(task, &name),
             Task::Pods(task, name) => self.perform_pods(task, &name),
             Task::Kubernetes(task, name) => self.perform_kubernetes(task, &name),
+            Task::Link(task, name) => {
+                self.perform_link(task, &name);
+            }
             Task::OpenMailbox(name) => {
                 let at = index(&name);
                 self.hosts[at].phase = Phase::Mailbox(None);

@@ -38,7 +38,7 @@ pub enum Sabotage {
     Fidget,
     /// A member that is down is replaced without a wait.
     HealAtOnce,
-    /// Pods are restarted without a wait for the one before.
+    /// Hosts are updated in place without a wait for the one before.
     RestartAtOnce,
     /// A pod's member is taken off the record without having left etcd.
     ReleaseAPod,
@@ -58,6 +58,8 @@ pub enum Sabotage {
     OverlookDeletion,
     /// No host seems to be older than the present phase of a rotation.
     HurryARotation,
+    /// Every host seems to have taken the present step of a rotation of the Kubernetes CAs.
+    HurryTheClusterKeys,
     /// Machines seem to run the Kubernetes version that the spec asks for.
     MisreadVersions,
     /// Once a restore is asked for, no Machine seems to have been found with wrong data.
@@ -95,6 +97,7 @@ const EXPECTED: &[(Sabotage, &str, &str)] = &[
     (Sabotage::DropAWrite, "durability", "the leader lacks"),
     (Sabotage::RemoveWithoutQuorum, "rule 1", "removing"),
     (Sabotage::RestartAtOnce, "rule 1", "restarting"),
+    (Sabotage::RestartAtOnce, "rule 1", "updat"),
     (Sabotage::PromoteEarly, "rule 2", "was promoted"),
     (Sabotage::FormAgain, "rule 3", ""),
     (Sabotage::RemoveTheLeader, "rule 4", "the leader"),
@@ -124,6 +127,7 @@ const EXPECTED: &[(Sabotage, &str, &str)] = &[
     ),
     (Sabotage::MistakeTheRelayForARoute, "route", "the fence cut"),
     (Sabotage::HurryARotation, "trust", "cannot verify"),
+    (Sabotage::HurryTheClusterKeys, "rotation", ""),
     (Sabotage::NeverRollOut, "upkeep", "in a rollout"),
     (Sabotage::HideAFence, "fence", "behind a fence"),
     (Sabotage::HideWrongData, "wrong data", "wrong"),

@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use quorate::api::capi::Machine;
 use quorate::api::names;
+use quorate::controllers::cluster_keys::rotation::Rotation;
 use serde_json::{Value, json};
 
 use super::Sabotage;
@@ -30,6 +31,11 @@ pub fn falsify(world: &World, object: &mut dyn Any) -> Option<()> {
         }
         Sabotage::HurryARotation => {
             replace(object.downcast_mut()?, "rotation", "/members", json!([]))?
+        }
+        Sabotage::HurryTheClusterKeys => {
+            let rotation = Rotation::stored(world.api.get("c-ca")?).ok()??;
+            let annotations = object.downcast_mut::<Machine>()?.annotations_mut();
+            annotations.insert(names::CA_PHASE_ANNOTATION.into(), rotation.stamp());
         }
         Sabotage::ForgetTheKeptMachine => {
             let pointer = "/restored/leftToUser";

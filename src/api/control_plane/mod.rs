@@ -20,7 +20,9 @@ use serde::{Deserialize, Serialize};
 use super::backup::Backup;
 use super::capi::ContractRef;
 use super::etcdadm_config::integer_or_string;
-use super::policy::{Deletion, MachineTaint, Metadata, ReadinessGate};
+use super::policy::{
+    Deletion, FetchCommands, KubernetesAuthorities, MachineTaint, Metadata, ReadinessGate,
+};
 use status::QuorateControlPlaneStatus;
 
 /// The desired state of the QuorateControlPlane.
@@ -93,7 +95,7 @@ pub struct QuorateControlPlaneSpec {
     /// The number of control-plane Machines, from 1 to 9. With stacked etcd the number must be odd.
     #[schemars(range(min = 1, max = 9))]
     pub replicas: Option<i32>,
-    /// The Kubernetes version, v1.31 or later. A change replaces the Machines, and may raise the
+    /// The Kubernetes version, v1.31 or later. A change is rolled out, and may raise the
     /// minor version by at most one.
     #[schemars(length(max = 256), extend("x-kubernetes-validations" = [{
         "rule": r"self.matches('^\\s*v?1[.](3[1-9]|[4-9][0-9])[.][0-9]{1,4}([-+][0-9A-Za-z.+-]+)?\\s*$')",
@@ -108,12 +110,15 @@ pub struct QuorateControlPlaneSpec {
     /// is stacked. Only stacked and dedicated can be changed, each to the other, which moves the
     /// members while the API serves.
     pub etcd: etcd::Etcd,
-    /// The bootstrap configuration of each host. A change replaces the Machines.
+    /// The bootstrap configuration of each host. A change is rolled out.
     pub kubeadm_config_spec: kubeadm::KubeadmConfigSpec,
     /// Settings for CoreDNS and kube-proxy. A change replaces no Machine.
     pub addons: addons::Addons,
     /// Settings for rolling out new Machines.
     pub rollout: Rollout,
+    /// Settings for rotating the cluster's CA, the front proxy's CA and the service-account key.
+    #[serde(skip_serializing_if = "KubernetesAuthorities::is_empty")]
+    pub certificates: KubernetesAuthorities,
     /// The timeouts after which a failed Machine is replaced. No MachineHealthCheck is required.
     pub remediation: Remediation,
     /// Backup settings for stacked or dedicated etcd. A change replaces no Machine.
@@ -182,12 +187,41 @@ pub struct Rollout {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutStrategy {
-    /// The kind of rollout. RollingUpdate replaces the Machines.
+    /// RollingUpdate, the default, replaces the Machines. InPlace changes versions, the components' and
+    /// the kubelet's settings, files and certificates on the same Machines, and replaces them for
+    /// anything else. It applies to dedicated etcd too, unless that has a strategy of its own.
     #[serde(rename = "type")]
-    #[schemars(extend("enum" = ["RollingUpdate"]))]
+    #[schemars(extend("enum" = ["RollingUpdate", "InPlace"]))]
     pub kind: Option<String>,
     /// Settings for RollingUpdate.
     pub rolling_update: RollingUpdate,
+    /// Settings for InPlace.
+    pub in_place: InPlace,
+}
+
+impl RolloutStrategy {
+    pub fn is_in_place(&self) -> bool {
+        self.kind.as_deref() == Some(super::policy::IN_PLACE)
+    }
+}
+
+/// Settings for updates in place.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct InPlace {
+    /// Where hosts download kubeadm, the kubelet and kubectl, as URL/VERSION/bin/linux/ARCH/PROGRAM
+    /// with the checksum in PROGRAM.sha256. The default is https://dl.k8s.io/release.
+    #[serde(
+        rename = "kubernetesReleaseURL",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[schemars(
+        length(max = 2048),
+        regex(pattern = r#"^\s*(https?://[^\s"\\]+)?\s*$"#)
+    )]
+    pub kubernetes_release_url: Option<String>,
+    #[serde(flatten)]
+    pub commands: FetchCommands,
 }
 
 /// Settings for replacing Machines.

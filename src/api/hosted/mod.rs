@@ -128,7 +128,7 @@ pub struct QuorateHostedControlPlaneSpec {
     /// Fields of a KubeletConfiguration. They apply to workers that join after the change.
     #[schemars(schema_with = "any_object")]
     pub kubelet_configuration: Document,
-    /// Settings for the lifetime of certificates.
+    /// Settings for the lifetime of certificates, and for rotating the Kubernetes CAs.
     pub certificates: Lifetimes,
     /// Backup settings, for etcd that runs as pods.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -202,7 +202,7 @@ pub struct Konnectivity {
     pub node_port: Option<i32>,
 }
 
-/// Settings for the lifetime of certificates.
+/// Settings for the lifetime of certificates, and for rotating the Kubernetes CAs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Lifetimes {
@@ -210,4 +210,6 @@ pub struct Lifetimes {
     /// a third of its lifetime is left. The default is one year.
     #[schemars(range(min = 60))]
     pub validity_seconds: Option<i32>,
+    #[serde(flatten)]
+    pub authorities: super::policy::KubernetesAuthorities,
 }

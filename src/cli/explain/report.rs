@@ -152,6 +152,7 @@ impl Report {
             "ControlPlaneConnected",
             "EtcdHasRoom",
             "EtcdCAUpToDate",
+            "KubernetesCAUpToDate",
             "RecoveryRouteAvailable",
         ];
         for condition in conditions {

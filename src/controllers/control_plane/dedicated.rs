@@ -12,8 +12,8 @@ use super::observe::Observed;
 use crate::api::control_plane::{self, etcd::Dedicated};
 use crate::api::etcdadm_cluster::{EtcdadmCluster, EtcdadmClusterSpec, TemplateReference};
 use crate::api::etcdadm_config::EtcdadmConfigSpec;
-use crate::api::names;
 use crate::api::policy::Remediation;
+use crate::api::{names, policy};
 use crate::controllers::teardown;
 use crate::engine::Action;
 use crate::engine::membership::Timeouts;
@@ -74,7 +74,7 @@ pub fn keep(observed: &Observed) -> Option<Action<Operation>> {
             validated.build.node.cluster.image_repository.as_ref(),
         ),
         machine_template: dedicated.machine_template.clone(),
-        rollout: dedicated.rollout.clone(),
+        rollout: rollout(dedicated, &observed.object.spec.rollout.strategy),
         remediation: remediation(dedicated, &observed.object.spec.remediation),
         certificates: dedicated.certificates.clone(),
         backup: observed.object.spec.backup.clone(),
@@ -136,6 +136,24 @@ fn own_cluster(observed: &Observed, present: &EtcdadmCluster) -> Option<Action<O
     let patch = json!({"metadata": {"ownerReferences": owners}});
     let description = format!("Own EtcdadmCluster {}", present.name_any());
     Some(Action::patch("Own", Handle::of(present), patch, description).widen())
+}
+
+/// Returns the etcd Machines' rollout settings. They are updated in place if the control plane is, unless they say otherwise.
+fn rollout(
+    dedicated: &Dedicated,
+    control_plane: &control_plane::RolloutStrategy,
+) -> Option<policy::Rollout> {
+    let mut rollout = dedicated.rollout.clone();
+    if control_plane.is_in_place() {
+        rollout
+            .get_or_insert_default()
+            .strategy
+            .get_or_insert_with(|| policy::Strategy {
+                kind: control_plane.kind.clone(),
+                in_place: control_plane.in_place.commands.clone(),
+            });
+    }
+    rollout
 }
 
 /// Returns the etcd Machines' timeouts. Hosts from the control plane's own template take as long to

@@ -1,18 +1,19 @@
 //! Carries out a QuorateControlPlane's operations.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use super::external_etcd::EtcdTopology;
 use super::observe::Observed;
-use super::{Pass, origin, validation};
+use super::{Pass, in_place, keys, origin, validation};
 use crate::api::control_plane::kubeadm::Taint;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::policy::Metadata;
-use crate::cloudinit::control_plane::{self, Etcd, Host};
+use crate::cloudinit::control_plane::{self, Etcd, Host, NewHost};
 use crate::cloudinit::{RenderError, follower};
 use crate::controllers::Error;
 use crate::controllers::addons::ApplyAddon;
@@ -22,10 +23,12 @@ use crate::engine::{self, NotObserved, status};
 use crate::kubeadm::{self, Config, yaml};
 use crate::machines::{BootstrapData, Machines, NewMachine};
 use crate::members::Executor;
-use crate::members::machines::{MachineFactory, MachineHosts, mailbox};
+use crate::members::machines::update::Draft;
+use crate::members::machines::{MachineFactory, MachineHosts, MachineState, mailbox};
 use crate::objects;
-use crate::pki::{KeyKind, Leaf, MailboxCredentials, spawn_signing};
+use crate::pki::{Authority, KeyKind, Leaf, MailboxCredentials, spawn_signing};
 use crate::workload::node_list::Access;
+use crate::workload::survey::Renewal;
 
 pub enum Operation {
     Engine(Box<engine::Operation>),
@@ -38,6 +41,16 @@ pub enum Operation {
         taints: Vec<Taint>,
     },
     ApplyAddon(Box<ApplyAddon>),
+    /// Cordon a Node, and evict its pods.
+    Drain(String),
+    Uncordon(String),
+    Renew(Renewal),
+}
+
+impl From<Renewal> for Operation {
+    fn from(renewal: Renewal) -> Self {
+        Self::Renew(renewal)
+    }
 }
 
 impl From<engine::Operation> for Operation {
@@ -72,7 +85,8 @@ pub(super) async fn execute(
         Operation::Engine(operation) => executor.execute(operation, &hosts).await?,
         Operation::CreateEtcd(etcd) => executor.namespace.objects().create(etcd.as_ref()).await?,
         Operation::WriteKubeconfig => {
-            let text = admin_kubeconfig(access?, pass.now).await?;
+            let ca = required(keys::client_ca(observed), "the cluster's CA")?;
+            let text = admin_kubeconfig(access?, ca.clone(), pass.now).await?;
             let write = observed
                 .group
                 .write_secret(ClusterSecret::Kubeconfig, &[("value", &text)]);
@@ -80,6 +94,9 @@ pub(super) async fn execute(
         }
         Operation::DeleteNode(name) => workload.delete_node(access?, name).await?,
         Operation::MarkNode { name, taints } => workload.mark_node(access?, name, taints).await?,
+        Operation::Drain(name) => workload.drain_node(access?, name).await?,
+        Operation::Uncordon(name) => workload.uncordon_node(access?, name).await?,
+        Operation::Renew(renewal) => workload.renew(access?, renewal).await?,
         Operation::ApplyAddon(addon) => {
             let checks = &pass.memory.addon_checks;
             checks
@@ -90,8 +107,11 @@ pub(super) async fn execute(
     Ok(())
 }
 
-async fn admin_kubeconfig(access: &Access, now: Timestamp) -> Result<String, Error> {
-    let ca = access.ca.clone();
+async fn admin_kubeconfig(
+    access: &Access,
+    ca: Arc<Authority>,
+    now: Timestamp,
+) -> Result<String, Error> {
     let leaf = Leaf::client("kubernetes-admin".into());
     let admin = spawn_signing(move || ca.issue(&leaf, KeyKind::Rsa, now)).await??;
     let document = kubeadm::kubeconfig(&access.network, &access.ca.bundle(), &admin);
@@ -99,6 +119,10 @@ async fn admin_kubeconfig(access: &Access, now: Timestamp) -> Result<String, Err
 }
 
 impl MachineFactory for Observed {
+    fn draft_update(&self, machine: &MachineState, now: Timestamp) -> Result<Draft, Error> {
+        in_place::draft(self, machine, now)
+    }
+
     async fn create_machine(
         &self,
         failure_domain: Option<String>,
@@ -106,23 +130,15 @@ impl MachineFactory for Observed {
         now: Timestamp,
     ) -> Result<(), Error> {
         let spec = required(self.validated.as_ref().ok(), "a valid spec")?;
-        let keys = required(self.keys.as_ref().ok(), "the CAs")?;
         let config = required(self.config(spec.version.clone()), "the Cluster's endpoint")?;
         let owner = &self.etcd().owner;
         let name = required(validation::machine_name(&self.object).ok(), "a valid spec")?;
 
         let credentials = MailboxCredentials::generate(now)?;
-        let etcd = match &spec.build.etcd {
-            Some(settings) => Etcd::Stacked(settings),
-            None => self.etcd_for_clients()?,
-        };
-        let host = Host {
-            config: &config,
-            settings: &spec.build.node,
-            ca: keys.ca.clone(),
-            front_proxy_ca: keys.front_proxy_ca.clone(),
-            service_account: keys.service_account.clone(),
-            etcd,
+        let host = NewHost {
+            host: self.host(&config)?,
+            machine: &name,
+            fetching: self.group.policy.in_place.as_ref(),
             mailbox: &credentials,
             infrastructure: &spec.template.kind,
             joins: self.initialized,
@@ -166,6 +182,33 @@ impl MachineFactory for Observed {
 }
 
 impl Observed {
+    /// Returns what a host of the present spec is given.
+    pub(super) fn host<'a>(&'a self, config: &'a Config) -> Result<Host<'a>, NotObserved> {
+        let spec = required(self.validated.as_ref().ok(), "a valid spec")?;
+        let keys = required(self.keys.as_ref().ok(), "the CAs")?;
+        Ok(Host {
+            config,
+            settings: &spec.build.node,
+            ca: keys.ca.clone(),
+            signer: keys.client_signer.as_ref().map(|signer| signer.pair()),
+            front_proxy_ca: keys.front_proxy_ca.clone(),
+            service_account: keys.service_account.clone(),
+            etcd: match &spec.build.etcd {
+                Some(settings) => Etcd::Stacked(settings),
+                None => self.etcd_for_clients()?,
+            },
+        })
+    }
+
+    /// Returns when the first of the certificates expires that a host gets now.
+    pub(super) fn new_expiry(&self, now: Timestamp) -> Timestamp {
+        let policy = &self.group.policy;
+        policy
+            .latest_expiry
+            .into_iter()
+            .fold(now + policy.validity, Ord::min)
+    }
+
     /// Returns the script with which a new host follows an EtcdadmCluster's members.
     fn follower_script(&self) -> Option<String> {
         if !matches!(EtcdTopology::of(&self.object), EtcdTopology::Cluster(_)) {
@@ -196,10 +239,7 @@ impl Observed {
                 self.etcd().owner.reference.name.clone(),
             ),
         ]);
-        let expiry = policy
-            .latest_expiry
-            .into_iter()
-            .fold(now + policy.validity, Ord::min);
+        let expiry = self.new_expiry(now);
         let mut annotations = BTreeMap::from([
             (names::STORE_ANNOTATION.into(), topology.mark()),
             (
@@ -207,6 +247,10 @@ impl Observed {
                 status::time(expiry).0.to_string(),
             ),
         ]);
+        annotations.extend(
+            self.rotation_stamp()
+                .map(|stamp| (names::CA_PHASE_ANNOTATION.into(), stamp)),
+        );
         if topology == EtcdTopology::Stacked {
             annotations.insert(names::API_SERVER_UNIT_ANNOTATION.into(), String::new());
             annotations.insert(names::MEMBER_HOOK_ANNOTATION.into(), String::new());

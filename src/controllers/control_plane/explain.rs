@@ -58,7 +58,7 @@ async fn assess(
     let conditions = match limitation(&observed, members, observer) {
         None => {
             let plan = plan::plan(&observed, &memory.addon_checks, membership::plan, now);
-            Ok(status::status(&observed, &plan, None, true, now).conditions)
+            Ok(status::status(&observed, &plan, None, &memory.addon_checks, now).conditions)
         }
         Some(limitation) => {
             use_reported(&mut observed, stored, observer);
@@ -70,7 +70,7 @@ async fn assess(
         conditions,
         &reported.conditions,
         caveats::caveats(object),
-        now,
+        observer,
     );
     if let Ok(Some(start)) = &mut assessment.start {
         start.runs_control_plane = true;

@@ -201,6 +201,24 @@ impl ExternalEtcd {
         }
     }
 
+    /// Probes an EtcdadmCluster's members as an API server would reach them. Its controller judges their health.
+    pub async fn probe_members(&mut self, secrets: &Secrets, dialler: &Dialler) {
+        let Some(credentials) = secrets.credentials(None).map(Arc::new) else {
+            return;
+        };
+        let urls = self.status.endpoints.iter();
+        let addresses = urls.filter_map(|url| host_of(url).parse().ok());
+        let target = |address| Target {
+            members: vec![Endpoint::new(address, credentials.clone())],
+            ..Target::default()
+        };
+        let request = ProbeRequest {
+            targets: addresses.map(target).collect(),
+            ..ProbeRequest::default()
+        };
+        self.probe = Some(request.probe(dialler).await);
+    }
+
     /// Probes the user's own etcd, which Quorate never changes.
     pub async fn of_external(
         spec: Option<&External>,

@@ -5,12 +5,14 @@ use kube::ResourceExt;
 
 use super::external_etcd::EtcdTopology;
 use super::kubeadm_hosts::origin_of;
-use super::nodes;
 use super::validation::ValidatedSpec;
+use super::{in_place, nodes};
 use crate::api::capi::Cluster;
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::version::KubernetesVersion;
+use crate::cloudinit::SecretValues;
+use crate::controllers::cluster_keys::rotation::Rotation;
 use crate::engine::Secrets;
 use crate::machines::MachineObjects;
 use crate::members::machines::{MachineState, Policy, shutdown};
@@ -107,6 +109,7 @@ pub fn machine_state(
     parts: MachineObjects,
     secrets: &Secrets,
     spec: Option<&ValidatedSpec>,
+    values: &SecretValues,
 ) -> MachineState {
     let mut state = MachineState::new(parts);
     let machine = &state.parts.machine;
@@ -120,6 +123,12 @@ pub fn machine_state(
                 .contains_key(names::OUTDATED_CLIENT_ANNOTATION)
             || machine.has_stacked_etcd() != spec.build.etcd.is_some()
     });
+    if let Some(spec) = spec.filter(|spec| spec.is_in_place) {
+        state.needs_new_host = in_place::needs_new_host(&state, build.as_ref(), spec, values).err();
+    }
+    let step = machine.annotations().get(names::CA_PHASE_ANNOTATION);
+    state.has_old_kubernetes_cas =
+        Rotation::of(secrets).is_some_and(|one| step != Some(&one.stamp()));
     state.needs_remediation |= nodes::needs_remediation(machine);
     state.draining_node = shutdown::is_draining_node(machine);
     state.settings = build.and_then(|build| build.etcd);

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::observe::Observed;
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::cluster_keys;
+use crate::controllers::cluster_keys::rotation::{ClientSigner, Rotation};
 use crate::engine::{Action, CaError, EtcdState, Secrets};
 use crate::kubeadm;
 use crate::members::machines::{ownership, renewal as renewal_time};
@@ -23,6 +24,7 @@ use ClusterSecret::{FrontProxyCa, Kubeconfig, KubernetesCa, ServiceAccountKeys};
 /// What every host is given.
 pub struct Keys {
     pub ca: Pair,
+    pub client_signer: Option<ClientSigner>,
     pub front_proxy_ca: Pair,
     pub service_account: Pair,
     /// When the first of the two CAs expires.
@@ -49,6 +51,7 @@ impl Keys {
                 ..secrets.trusted_pair(FrontProxyCa)?
             },
             service_account,
+            client_signer: ClientSigner::of(secrets, now),
             expiry: ca.expiry().min(front_proxy_ca.expiry()),
         })
     }
@@ -91,19 +94,39 @@ pub fn kubeconfig_due(observed: &Observed) -> Option<Timestamp> {
     if !observed.etcd().secrets.is_ours(Kubeconfig) {
         return None;
     }
-    match kubeconfig_expiry(secret, access) {
+    // Outside a rotation, any of the user's CAs will do.
+    let signer = Rotation::of(&observed.etcd().secrets).and_then(|_| client_ca(observed));
+    match kubeconfig_expiry(secret, access, signer) {
         Some(expiry) => renewal_time(expiry, YEAR / 2, access.ca.expiry()),
         None => Some(Timestamp::MIN),
     }
 }
 
+/// Returns the CA that signs the kubeconfig's certificate.
+pub fn client_ca(observed: &Observed) -> Option<&Arc<Authority>> {
+    let signer = observed
+        .keys
+        .as_ref()
+        .ok()
+        .and_then(|keys| keys.client_signer.as_ref());
+    signer
+        .map(|signer| &signer.authority)
+        .or(Some(&observed.access.as_ref()?.ca))
+}
+
 /// Returns when a kubeconfig's certificate expires, if it is for the present endpoint and CA.
-fn kubeconfig_expiry(secret: &Secret, access: &Access) -> Option<Timestamp> {
+fn kubeconfig_expiry(
+    secret: &Secret,
+    access: &Access,
+    signer: Option<&Arc<Authority>>,
+) -> Option<Timestamp> {
     let stored = kubeadm::read_kubeconfig(&objects::text(secret, "value"))?;
     let encoded = stored["users"][0]["user"]["client-certificate-data"].as_str()?;
     let certificate = BASE64_STANDARD.decode(encoded).ok()?;
     if stored["clusters"][0]["cluster"] != kubeadm::server(&access.network, &access.ca.bundle()) {
         return None;
     }
-    access.ca.leaf_expiry(str::from_utf8(&certificate).ok()?)
+    let certificate = str::from_utf8(&certificate).ok()?;
+    let is_signers = signer.is_none_or(|signer| signer.has_issued(certificate));
+    access.ca.leaf_expiry(certificate).filter(|_| is_signers)
 }

@@ -12,6 +12,7 @@ pub mod explain;
 pub mod external_etcd;
 mod hosts;
 mod immutable;
+mod in_place;
 mod keys;
 mod kubeadm_hosts;
 pub mod lineage;
@@ -158,6 +159,9 @@ impl PlanningController for Pass<'_> {
         match observe::observe(object, cluster, None, &self.machines, self.memory, now).await? {
             Ok(mut observed) => {
                 observed.group.etcd.restores.transfer = self.memory.transfer_task.status();
+                let formation = observed.etcd().formation_id();
+                let formation = formation.or(observed.etcd_id.as_deref());
+                self.memory.addon_checks.follow(formation);
                 Ok(Observation::Active(observed))
             }
             Err(cause) => Ok(idle(cause, Some(UNWATCHED))),
@@ -191,12 +195,11 @@ impl PlanningController for Pass<'_> {
         }
         self.memory.busy = after.is_zero();
 
-        let lets_workers_join = self.memory.addon_checks.lets_workers_join();
         let status = status::status(
             &observed,
             &plan,
             results.failure,
-            lets_workers_join,
+            &self.memory.addon_checks,
             self.now,
         );
         // An EtcdadmCluster has metrics of its own for its members.
@@ -208,6 +211,12 @@ impl PlanningController for Pass<'_> {
         let metrics = ObjectMetrics::of(&observed.object, status.conditions.clone())
             .with_members(etcd, members)
             .with_certificates(&observed.group, ("kubernetes-ca", ca_expiry));
+        let mut links = observed
+            .group
+            .machines
+            .iter()
+            .filter_map(|state| state.link.as_ref());
+        let expects_change = !plan.is_settled() || links.any(|link| link.awaits_report());
         let probe = if etcd.has_members() {
             Some(observed.group.etcd.probe)
         } else {
@@ -223,13 +232,7 @@ impl PlanningController for Pass<'_> {
         };
         Ok((
             status,
-            Next::watching(
-                after,
-                probe,
-                observed.node_probe,
-                !plan.is_settled(),
-                metrics,
-            ),
+            Next::watching(after, probe, observed.node_probe, expects_change, metrics),
         ))
     }
 

@@ -10,7 +10,8 @@ use super::keys::Keys;
 use super::record::ControlPlaneRecord;
 use super::validation::{self, ValidatedSpec};
 use super::{
-    Memory, effective, hosts, immutable, kubeadm_hosts, lineage, obstacle, origin, retries,
+    Memory, effective, hosts, immutable, in_place, kubeadm_hosts, lineage, obstacle, origin,
+    retries,
 };
 use crate::api::capi::{self, Cluster, Machine};
 use crate::api::condition::Cause;
@@ -21,6 +22,8 @@ use crate::api::network::CLIENT_PORT;
 use crate::api::settings::{SpecError, names_version};
 use crate::api::version::KubernetesVersion;
 use crate::cloudinit::{SecretValues, follower};
+use crate::controllers::cluster_keys::followers::Followers;
+use crate::controllers::cluster_keys::rotation::Rotation;
 use crate::controllers::immutable::Immutable;
 use crate::controllers::{Error, etcdadm_cluster, route, secret_values};
 use crate::engine::record::Remediation;
@@ -30,8 +33,9 @@ use crate::engine::{CaError, EtcdState, Secrets};
 use crate::etcd::client::Dialler;
 use crate::kubeadm::Config;
 use crate::machines::{Inventory, Machines};
+use crate::members::machines::link::LinkKeys;
 use crate::members::machines::restore::Retired;
-use crate::members::machines::{GroupObjects, MachineGroup, MachineState, Policy};
+use crate::members::machines::{GroupObjects, MachineGroup, MachineState, Policy, update};
 use crate::members::observe::{
     StoredEtcd, read_other_secrets, read_restores, read_secrets, read_upgrade,
 };
@@ -73,6 +77,10 @@ pub struct Observed {
     pub initialized: bool,
     /// The lowest Kubernetes version that runs, or last ran.
     pub floor: Option<KubernetesVersion>,
+    /// Whether hosts may be dialled.
+    has_route: bool,
+    /// What has yet to follow a rotation of the Kubernetes CAs, while that matters and can be seen.
+    pub followers: Option<Followers>,
 }
 
 /// Returns the control plane as the owner of its Machines.
@@ -126,7 +134,11 @@ pub async fn observe(
         };
     let mut observed = observe_hosts(objects, machines, memory, now).await?;
     observed.complete_planner_input(now);
+    observed.read_links(&memory.dialler).await;
+    observed.read_followers(memory, machines.namespace).await?;
     let upgrade = observed.upgrade(machines.namespace).await?;
+    let wanted = in_place::wanted(&observed);
+    update::assess(&mut observed.group, wanted, upgrade.wait().is_some(), now);
     observed.group.etcd.set_upgrade(upgrade);
     etcd_move::restrain_planner(&mut observed);
     Ok(Ok(observed))
@@ -301,7 +313,7 @@ async fn observe_hosts(
     let mut states: Vec<_> = inventory
         .machines
         .into_iter()
-        .map(|parts| hosts::machine_state(parts, &stored.secrets, spec))
+        .map(|parts| hosts::machine_state(parts, &stored.secrets, spec, &values))
         .collect();
     let policy = policy(&object, &topology, &stored, &external_etcd);
 
@@ -340,9 +352,10 @@ async fn observe_hosts(
         has_held_data: initialized || had_unrecorded_members,
         replicas: validation::replicas(&object).ok(),
         runs_etcd: is_stacked,
-        wanted_version: spec
+        has_links: topology != EtcdTopology::External,
+        wanted_settings: spec
             .filter(|_| is_stacked)
-            .and_then(|spec| Some(&spec.build.etcd.as_ref()?.version)),
+            .and_then(|spec| spec.build.etcd.as_ref()),
         default_version: fallback
             .parse()
             .ok()
@@ -381,6 +394,8 @@ async fn observe_hosts(
         etcd_id,
         initialized,
         floor,
+        has_route,
+        followers: None,
     })
 }
 
@@ -507,6 +522,55 @@ impl Observed {
         if self.etcd().membership.obstacle.is_none() {
             self.group.etcd.membership.obstacle = self.obstacle();
         }
+    }
+
+    /// Reads the links' keys from an EtcdadmCluster's etcd, for as long as any host is to be heard or updated.
+    async fn read_links(&mut self, dialler: &Dialler) {
+        let is_in_place = self.group.policy.in_place.is_some();
+        let is_needed = self.group.hosts().any(|(state, host)| {
+            state.link.as_ref().is_some_and(|link| {
+                link.awaits_report() || (is_in_place && !host.replace_reasons.is_empty())
+            })
+        });
+        if is_needed && self.has_route && self.external_etcd.cluster.is_some() {
+            let secrets = &self.group.etcd.secrets;
+            self.external_etcd.probe_members(secrets, dialler).await;
+            self.group.link_keys = self.external_etcd.probe.as_ref().and_then(LinkKeys::of);
+        }
+    }
+
+    async fn read_followers(
+        &mut self,
+        memory: &Memory,
+        namespace: &Namespace,
+    ) -> Result<(), ApiError> {
+        let is_behind = self
+            .group
+            .machines
+            .iter()
+            .any(|state| state.has_old_kubernetes_cas);
+        let Some(access) = self
+            .access
+            .as_ref()
+            .filter(|_| self.answers() && !is_behind)
+        else {
+            return Ok(());
+        };
+        let own_nodes = self
+            .nodes
+            .iter()
+            .flatten()
+            .map(|node| node.name.clone())
+            .collect();
+        let cluster = (&self.etcd().secrets, self.etcd().cluster_name.as_str());
+        self.followers =
+            Followers::read(cluster, own_nodes, (&memory.workload, access), namespace).await?;
+        Ok(())
+    }
+
+    /// Returns what a host is marked with that gets the keys as they are, while they are being rotated.
+    pub fn rotation_stamp(&self) -> Option<String> {
+        Rotation::of(&self.etcd().secrets).map(|rotation| rotation.stamp())
     }
 
     /// Reads what an upgrade waits for.

@@ -4,13 +4,14 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::execute::Operation;
 use super::observe::Observed;
-use super::{dedicated, etcd_move, keys, kubeadm_hosts, machines, nodes, retries};
+use super::{dedicated, etcd_move, in_place, keys, kubeadm_hosts, machines, nodes, retries};
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::addons::{AddonChecks, ApplyAddon};
+use crate::controllers::cluster_keys::rotation;
 use crate::engine::membership::{self, Planner, Step, Wait};
 use crate::engine::record::{Founder, Remediation};
 use crate::engine::{self, Action, EtcdState, PlanBuilder, Stage};
-use crate::members::machines::{adoption, metadata, ownership, shutdown};
+use crate::members::machines::{adoption, link, metadata, ownership, shutdown};
 use crate::workload::addons::Addon;
 
 pub type Plan = engine::Plan<Operation>;
@@ -70,6 +71,16 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     }
     prepare_membership_step(observed, &mut plan, &membership, now);
     shutdown::stop_api_server_first(group, &mut plan, now);
+    in_place::drain_first(observed, &mut plan, now);
+    // This comes after etcd's own rotation, so that one update brings a host a step of both.
+    let rotation = rotation(observed, checks, now);
+    plan.add(Stage::Maintenance, rotation.step);
+    plan.wake_at(rotation.deadline);
+    if let Some(followers) = &observed.followers {
+        plan.add(Stage::Addons, followers.roll_workers());
+        plan.add(Stage::Addons, followers.renew(now));
+    }
+    plan.add(Stage::Housekeeping, link::clear_stale(group, &[]));
 
     plan.add(Stage::Housekeeping, machines::skip_drain(observed, now));
     plan.add(
@@ -98,6 +109,51 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     plan.wake_at(observed.deadlines.iter().copied());
     plan.wake_at(machines::drain_limits(observed).map(|(_, limit)| limit));
     plan.finish()
+}
+
+/// Plans the rotation of the Kubernetes CAs.
+pub(super) fn rotation(
+    observed: &Observed,
+    checks: &AddonChecks,
+    now: Timestamp,
+) -> rotation::Plan {
+    let group = &observed.group;
+    let behind = group
+        .machines
+        .iter()
+        .filter(|state| state.has_old_kubernetes_cas);
+    let membership = &group.etcd.membership;
+    let cluster = &observed
+        .object
+        .spec
+        .kubeadm_config_spec
+        .cluster_configuration;
+    let control_plane = rotation::ControlPlane {
+        secrets: &group.etcd.secrets,
+        spec: &observed.object.spec.certificates,
+        labels: &group.etcd.owner.labels,
+        obstacle: None,
+        flags: [
+            &cluster.api_server.component.extra_args,
+            &cluster.controller_manager.extra_args,
+        ],
+        behind: behind.map(|state| state.name()).collect(),
+        followers: observed.followers.as_ref(),
+        now,
+    };
+    control_plane.plan(|| {
+        let has_kubeconfig = keys::kubeconfig_due(observed).is_none_or(|due| now < due);
+        let addons = addons(observed);
+        let mut with_cas = addons.iter().filter(|addon| addon.addon.has_cas());
+        rotation::Readiness {
+            is_serving: observed.answers()
+                && observed.validated.is_ok()
+                && observed.record.initialized
+                && update_record(observed).is_none()
+                && membership.control_plane_problems().is_empty(),
+            has_published: has_kubeconfig && with_cas.all(|addon| !checks.is_due(addon, now)),
+        }
+    })
 }
 
 fn update_record(observed: &Observed) -> Option<Action> {
@@ -157,6 +213,10 @@ fn addons(observed: &Observed) -> Vec<ApplyAddon> {
         return Vec::new();
     };
     let mut addons = vec![Addon::Joining(access.ca.bundle())];
+    addons.extend(rotation::addon(
+        &observed.etcd().secrets,
+        observed.etcd().observed_at,
+    ));
     addons.extend(spec.addons.iter().cloned());
     kubeadm_hosts::restrict_addons(observed, &mut addons);
     addons

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::execute::Operation;
 use super::observe::Observed;
 use super::plan::Plan;
 use super::{caveats, etcd_move, hosts, keys, kubeadm_hosts, nodes};
@@ -17,6 +16,7 @@ use crate::api::control_plane::status::{QuorateControlPlaneStatus as Status, Ver
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::client_url;
 use crate::api::reason::Reason;
+use crate::controllers::addons::AddonChecks;
 use crate::controllers::driver::Reconciled;
 use crate::controllers::teardown;
 use crate::engine::membership::{Formation, HostProblem, ReplaceReason};
@@ -43,6 +43,7 @@ impl Reconciled for QuorateControlPlane {
         CA_LASTS,
         HAS_ROOM,
         CA_UP_TO_DATE,
+        "KubernetesCAUpToDate",
         RECOVERY_ROUTE,
     ];
 
@@ -74,12 +75,11 @@ pub fn idle(object: &QuorateControlPlane, cause: Cause, now: Timestamp) -> Statu
 }
 
 /// Returns the status after a pass. `failure` is that of a planned step.
-/// `joinable` is whether the workload cluster is known to have what workers need.
 pub fn status(
     observed: &Observed,
     plan: &Plan,
     failure: Option<Cause>,
-    joinable: bool,
+    checks: &AddonChecks,
     now: Timestamp,
 ) -> Status {
     let object = &observed.object;
@@ -88,7 +88,7 @@ pub fn status(
     status.observed_generation = object.metadata.generation;
     count(observed, &mut status);
     let initialized = status.initialization.control_plane_initialized == Some(true)
-        || (joinable
+        || (checks.lets_workers_join()
             && observed
                 .etcd()
                 .secrets
@@ -119,11 +119,10 @@ pub fn status(
     let certificates = certificates(observed);
     let etcd = etcd(observed, plan);
     let unavailable = unavailable(observed, initialized, &status);
-    // A check of the workload cluster nearly always finds nothing to do.
     let next_action = plan
         .actions
         .iter()
-        .find(|step| !matches!(step.operations.as_deref(), Ok([Operation::ApplyAddon(_)])))
+        .find(|action| !action.is_background)
         .map(|action| in_progress(&action.description));
     // What stands in the way of everything else comes first.
     let missing_keys = certificates
@@ -198,6 +197,10 @@ pub fn status(
         ca_expiring(ca_expiry, observed.group.policy.validity, now),
     );
     etcd_status::set_maintenance_conditions(observed.etcd(), &mut conditions, now);
+    conditions.set(
+        "KubernetesCAUpToDate",
+        super::plan::rotation(observed, checks, now).cause,
+    );
     set_route_condition(&observed.group, &mut conditions);
     conditions.set("SpecValid", invalid);
     conditions.set(SPEC_SUPPORTED, caveats::caveats(object));
@@ -220,7 +223,7 @@ fn outdated_machines(observed: &Observed, before: &Status) -> Option<Cause> {
         .any(|condition| condition.kind == ROLLING && condition.is_true());
     let hosts = membership.hosts.iter().filter(|host| {
         let is_due = membership
-            .replace_reason(host)
+            .outdated_reason(host)
             .is_some_and(|reason| reason != ReplaceReason::Remediation);
         is_due || (is_rolling && !host.stays())
     });
@@ -245,7 +248,7 @@ fn count(observed: &Observed, status: &mut Status) {
             .etcd()
             .membership
             .staying()
-            .filter(|host| membership.replace_reason(host).is_none())
+            .filter(|host| membership.outdated_reason(host).is_none())
             .count() as i32,
     );
     let cluster = observed.group.cluster.name_any();

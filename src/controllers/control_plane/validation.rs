@@ -8,7 +8,7 @@ use super::origin::{Build, Origin};
 use crate::api::capi::{self, ContractRef};
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::kubeadm::{KubeadmConfigSpec, Phase};
-use crate::api::policy::ReadinessGate;
+use crate::api::policy::{Fetching, ReadinessGate};
 use crate::api::settings::SpecError;
 use crate::api::version::{EtcdVersion, KubernetesVersion};
 use crate::api::{names, non_blank};
@@ -37,6 +37,7 @@ pub struct ValidatedSpec {
     pub origin: Origin,
     pub build: Build,
     pub addons: Vec<Addon>,
+    pub is_in_place: bool,
 }
 
 pub fn replicas(object: &QuorateControlPlane) -> Result<usize, SpecError> {
@@ -101,6 +102,7 @@ impl ValidatedSpec {
                 ..propagated
             },
             addons: addons(object),
+            is_in_place: spec.rollout.strategy.is_in_place(),
             origin,
             build,
         };
@@ -265,6 +267,7 @@ pub fn policy(
     client_validity: Option<SignedDuration>,
 ) -> Policy {
     let spec = &object.spec;
+    let strategy = &spec.rollout.strategy;
     let validity = days(
         spec.kubeadm_config_spec
             .cluster_configuration
@@ -278,6 +281,11 @@ pub fn policy(
             .max_surge
             .unwrap_or(1)
             .max((spec.replicas.unwrap_or(1) < 3).into()) as usize,
+        in_place: Fetching::of(
+            &strategy.kind,
+            &strategy.in_place.commands,
+            non_blank(&strategy.in_place.kubernetes_release_url),
+        ),
         rollout_after: spec.rollout.after.as_ref().map(|time| time.0),
         rotate_after: spec
             .etcd

@@ -11,7 +11,8 @@ use crate::controllers::Error;
 use crate::engine::{self, action::required};
 use crate::machines::{self, BootstrapData, Machines, NewMachine};
 use crate::members::Executor;
-use crate::members::machines::{MachineFactory, MachineHosts};
+use crate::members::machines::update::Draft;
+use crate::members::machines::{MachineFactory, MachineHosts, MachineState};
 use crate::pki::{KeyKind, Leaf, spawn_signing};
 
 pub enum Operation {
@@ -68,6 +69,10 @@ async fn issue_client_certificate(
 }
 
 impl MachineFactory for Observed {
+    fn draft_update(&self, machine: &MachineState, now: Timestamp) -> Result<Draft, Error> {
+        super::in_place::draft(self, machine, now)
+    }
+
     async fn create_machine(
         &self,
         failure_domain: Option<String>,

@@ -70,7 +70,7 @@ async fn assess(
         conditions,
         &reported.conditions,
         caveats,
-        now,
+        observer,
     );
     if let Ok(Some(start)) = &mut assessment.start {
         start.sets_endpoints = observed.is_listed();

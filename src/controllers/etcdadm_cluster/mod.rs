@@ -6,6 +6,7 @@ mod execute;
 #[cfg(feature = "program")]
 pub mod explain;
 mod guests;
+mod in_place;
 mod observe;
 mod plan;
 mod policy;

@@ -5,21 +5,22 @@ use kube::ResourceExt;
 
 use super::control_plane::ControlPlane;
 use super::validation::{self, ValidatedSpec};
-use super::{guests, policy};
+use super::{guests, in_place, policy};
 use crate::api::capi::Cluster;
 use crate::api::condition::Cause;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::settings::{Settings, SpecError, names_version};
 use crate::api::version::KubernetesVersion;
-use crate::controllers::{Error, etcdadm_config, route, teardown};
+use crate::cloudinit::SecretValues;
+use crate::controllers::{Error, etcdadm_config, route, secret_values, teardown};
 use crate::engine::EtcdState;
 use crate::engine::rotation::Rotation;
 use crate::engine::upgrade::{Upgrade, Versions};
 use crate::etcd::client::Dialler;
 use crate::machines::{Inventory, MachineObjects, Machines};
 use crate::members::machines::restore::Retired;
-use crate::members::machines::{GroupObjects, MachineGroup, MachineState};
+use crate::members::machines::{GroupObjects, MachineGroup, MachineState, update};
 use crate::members::observe::{StoredEtcd, read_restores, read_secrets, read_upgrade};
 use crate::objects::{ApiError, Namespace, Owner};
 
@@ -38,6 +39,8 @@ pub struct Observed {
     pub group: MachineGroup,
     pub object: EtcdadmCluster,
     pub validated: Result<ValidatedSpec, SpecError>,
+    /// What the spec takes from Secrets. This is read only under the strategy InPlace.
+    pub values: SecretValues,
     pub client_validity: SignedDuration,
     /// When the certificate in the API server's Secret expires, if it is from this etcd's CA.
     pub client_expiry: Option<Timestamp>,
@@ -132,6 +135,15 @@ pub async fn observe(
         states.iter_mut().for_each(|state| state.outdated = false);
     }
 
+    let policy = policy::of(object, stored.cas.expiry());
+    let mut values = SecretValues::new();
+    if let Some(spec) = spec.filter(|_| policy.in_place.is_some()) {
+        values = secret_values(namespace, &spec.settings.extras).await?;
+        for state in states.iter_mut().filter(|state| state.outdated) {
+            state.needs_new_host = in_place::needs_new_host(state, spec, &values);
+        }
+    }
+
     let has_held_data = object
         .status
         .as_ref()
@@ -140,14 +152,15 @@ pub async fn observe(
         || has_had_clients(&cluster, &control_plane)
         || states.iter().any(has_run_a_member);
     let objects = GroupObjects {
-        policy: policy::of(object, stored.cas.expiry()),
+        policy,
         replicas: match validation::replicas(object) {
             Ok(dedicated) if stored.is_restoring() => Some(dedicated),
             Ok(dedicated) => Some(guests::replicas(object, dedicated, &states)),
             Err(_) => None,
         },
         runs_etcd: true,
-        wanted_version: spec.map(|spec| &spec.settings.version),
+        has_links: true,
+        wanted_settings: spec.map(|spec| &spec.settings),
         default_version: fallback.parse().ok().filter(|_| !names_version(&config)),
         settings_field: validation::CONFIG_FIELD,
         quota_field: "etcdadmConfigSpec.quota",
@@ -163,6 +176,12 @@ pub async fn observe(
     };
     let mut group = objects.probe(namespace, Some(dialler), now).await?;
     let upgrade = observe_upgrade(object, &group, namespace).await?;
+    // While etcd moves, its hosts are left to the move.
+    let is_moving = group.machines.iter().any(|state| state.is_guest);
+    let wanted = spec
+        .filter(|_| !is_moving)
+        .map(|spec| in_place::wanted(object, spec, &group));
+    update::assess(&mut group, wanted, upgrade.wait().is_some(), now);
     group.etcd.set_upgrade(upgrade);
     group.etcd.membership.serves_elsewhere = guests::serves_elsewhere(&control_plane);
     group.etcd.clients.with_old_cas = Rotation::of(&group.etcd).and_then(|one| one.control_plane);
@@ -175,6 +194,7 @@ pub async fn observe(
         object: object.clone(),
         group,
         validated,
+        values,
         control_plane,
     };
     if let Some(member_list) = &observed.group.etcd.probe.member_list {
@@ -246,13 +266,9 @@ fn machine_state(parts: MachineObjects, spec: Option<&ValidatedSpec>) -> Machine
 /// Whether the Machine came from another spec. Both sides of each comparison are what the user asked
 /// for, so no change in Quorate itself can make one differ (rule 8).
 fn is_outdated(machine: &MachineState, spec: &ValidatedSpec) -> bool {
-    let version = &machine.parts.machine.spec.version;
-    // etcdadm-controller never set the version, and some providers need it for the next Machine.
-    let was_never_set = version.is_none() && machine.is_adopted();
     machine
         .settings
         .as_ref()
         .is_some_and(|settings| *settings != spec.settings)
-        || (*version != spec.kubernetes_version && spec.version_is_binding && !was_never_set)
-        || machine.parts.differs_from(&spec.template)
+        || in_place::has_other_image(machine, spec)
 }

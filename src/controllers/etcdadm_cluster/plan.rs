@@ -11,7 +11,7 @@ use super::{control_plane, guests, publication};
 use crate::api::names;
 use crate::engine::membership::Planner;
 use crate::engine::{self, Action, PlanBuilder, Stage};
-use crate::members::machines::{adoption, metadata, ownership, shutdown};
+use crate::members::machines::{adoption, link, metadata, ownership, shutdown};
 use crate::objects::Handle;
 
 pub type Plan = engine::Plan<Operation>;
@@ -45,6 +45,10 @@ pub fn plan(observed: &Observed, planner: Planner, now: Timestamp) -> Plan {
         control_plane::delete_stranded(observed, now),
     );
     plan.add(Stage::Housekeeping, control_plane::repair(observed, now));
+    plan.add(
+        Stage::Housekeeping,
+        link::clear_stale(group, &observed.control_plane.machines),
+    );
     plan.add(Stage::Housekeeping, end_upgrade(observed, now));
     if let Ok(spec) = &observed.validated {
         plan.add(

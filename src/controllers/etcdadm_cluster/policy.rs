@@ -7,6 +7,7 @@ use kube::ResourceExt;
 
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::names;
+use crate::api::policy::Fetching;
 use crate::engine::membership::Timeouts;
 use crate::members::machines::Policy;
 use crate::pki::YEAR;
@@ -39,6 +40,8 @@ pub fn of(object: &EtcdadmCluster, ca_expiry: Option<Timestamp>) -> Policy {
             .max_surge
             .unwrap_or(1)
             .max((spec.replicas < 3).into()) as usize,
+        in_place: (rollout.strategy.as_ref())
+            .and_then(|strategy| Fetching::of(&strategy.kind, &strategy.in_place, None)),
         rollout_after: rollout.after.map(|time| time.0),
         rotate_after: spec
             .certificates

@@ -50,7 +50,7 @@ impl Observed {
             membership.members.iter().flatten().count(),
         ] == [membership.replicas; 2];
         membership.is_whole()
-            && membership.staying().all(|host| membership.replace_reason(host).is_none())
+            && membership.staying().all(|host| membership.outdated_reason(host).is_none())
             // A control plane that lists the old members may be waiting for this before it lets them go.
             && (alone || self.is_listed())
             && self.etcd().is_committed()

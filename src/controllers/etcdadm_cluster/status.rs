@@ -125,7 +125,7 @@ pub fn status(
     let up_to_date = membership
         .staying()
         .filter(|host| {
-            membership.replace_reason(host).is_none() && membership.is_healthy_voter(host)
+            membership.outdated_reason(host).is_none() && membership.is_healthy_voter(host)
         })
         .count();
     status.replicas = Some(healthy as i32);
@@ -149,7 +149,8 @@ pub fn status(
     let progress = etcd_status::progress(&observed.group, plan);
     let next_action = plan
         .actions
-        .first()
+        .iter()
+        .find(|action| !action.is_background)
         .map(|action| in_progress(&action.description));
     // What stands in the way of everything else comes first.
     let quorum = progress.clone().filter(|cause| cause.severity == Error);
@@ -174,7 +175,7 @@ pub fn status(
         .iter()
         .any(|condition| condition.kind == NONE_OUTDATED && !condition.is_true());
     let old =
-        |host: &&Host| membership.replace_reason(host).is_some() || (rolling && !host.stays());
+        |host: &&Host| membership.outdated_reason(host).is_some() || (rolling && !host.stays());
     let unfinished = membership
         .hosts
         .iter()

@@ -5,6 +5,7 @@ use super::konnectivity;
 use crate::api::control_plane::kubeadm::ClusterConfiguration;
 use crate::api::version::KubernetesVersion;
 use crate::controllers::addons::ApplyAddon;
+use crate::controllers::cluster_keys::rotation;
 use crate::kubeadm::Config;
 use crate::workload::addons::Addon;
 
@@ -30,6 +31,7 @@ pub fn wanted(renderer: &Renderer, version: &KubernetesVersion) -> Vec<ApplyAddo
         Addon::Endpoints(observed.addresses.clone()),
         Addon::Joining(keys.ca.bundle()),
     ];
+    addons.extend(rotation::addon(&observed.context.secrets, observed.time));
     addons.extend(konnectivity::agents(renderer));
     addons.extend(observed.validated.addons.iter().cloned());
     addons

@@ -11,6 +11,7 @@ use super::keys::Keys;
 use super::konnectivity;
 use super::observe::{HostedEtcd, Observed};
 use crate::api::hosted::component::ComponentSettings;
+use crate::api::names::CA_PHASE_ANNOTATION;
 use crate::api::names::{ClusterSecret, SECRET_TYPE};
 use crate::api::network::CLIENT_PORT;
 use crate::api::settings::SpecError;
@@ -140,7 +141,7 @@ impl Renderer<'_> {
                 .name(ClusterSecret::Kubeconfig),
         );
         credentials.type_ = Some(SECRET_TYPE);
-        credentials.kubeconfig("value", &self.keys.ca, leaf, server)
+        credentials.kubeconfig("value", &self.keys.client_signer.authority, leaf, server)
     }
 
     /// Adds `etcd-ca.crt`, `etcd-client.crt` and `etcd-client.key`. The error is what they wait for.
@@ -185,6 +186,11 @@ impl Renderer<'_> {
         settings: &Result<ComponentSettings, SpecError>,
         desired: &DesiredObjects,
     ) -> Result<Deployment, String> {
+        let step = self
+            .observed
+            .ca_step()
+            .map(|step| (CA_PHASE_ANNOTATION.into(), step));
+        blueprint.annotations.extend(step);
         let (volume, mount) = pod::secret_volume("pki", &blueprint.name, PKI);
         blueprint.volumes.push(volume);
         blueprint
@@ -379,8 +385,8 @@ impl Renderer<'_> {
         let credentials = self
             .client(&mut blueprint)
             .text("ca.crt", keys.ca.bundle())
-            .text("signer.crt", keys.ca.signer())
-            .text("signer.key", &keys.ca_key)
+            .text("signer.crt", keys.client_signer.authority.signer())
+            .text("signer.key", &keys.client_signer.key)
             .text("sa.key", &keys.service_account.key);
         desired.issue(credentials).ok_or(ISSUING)?;
         let controllers = match self.observed.object.spec.karmada {

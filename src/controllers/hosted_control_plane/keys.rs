@@ -9,6 +9,7 @@ use serde_json::json;
 use super::observe::{HostedContext, Observed};
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::cluster_keys;
+use crate::controllers::cluster_keys::rotation::ClientSigner;
 use crate::controllers::immutable::KEYS;
 use crate::engine::action::BackoffScope;
 use crate::engine::{self, Action, CaError, Secrets};
@@ -18,8 +19,8 @@ use ClusterSecret::{CaCertificate, CaCopy, FrontProxyCa, KubernetesCa, PeerCa, R
 
 pub struct Keys {
     pub ca: Arc<Authority>,
-    /// The CA's key, which only the controller manager gets, to sign kubelets' certificates.
-    pub ca_key: String,
+    /// The CA that signs for kubelets and administrators. Only the controller manager gets its key.
+    pub client_signer: ClientSigner,
     /// The front proxy's CA, which only the API servers need.
     pub front_proxy_ca: Result<Arc<Authority>, CaError>,
     pub service_account: Pair,
@@ -27,9 +28,14 @@ pub struct Keys {
 
 impl Keys {
     pub fn of(secrets: &Secrets, now: Timestamp) -> Result<Self, CaError> {
+        let ca = secrets.authority(KubernetesCa, now)?;
+        let own = ClientSigner {
+            authority: ca.clone(),
+            key: secrets.trusted_pair(KubernetesCa)?.key,
+        };
         Ok(Self {
-            ca: secrets.authority(KubernetesCa, now)?,
-            ca_key: secrets.trusted_pair(KubernetesCa)?.key,
+            ca,
+            client_signer: ClientSigner::of(secrets, now).unwrap_or(own),
             front_proxy_ca: secrets.authority(FrontProxyCa, now),
             service_account: secrets.service_account_keys()?,
         })

@@ -73,8 +73,6 @@ pub struct Memory {
     pub transfer_task: TransferTask,
     karmada: ArchiveCache,
     addon_checks: AddonChecks,
-    /// The history of etcd that `addon_checks` are true of.
-    checked_formation: Option<String>,
     backoff: Backoff,
 }
 
@@ -86,7 +84,6 @@ impl Memory {
             transfer_task,
             karmada: ArchiveCache::default(),
             addon_checks: AddonChecks::default(),
-            checked_formation: None,
             backoff: Backoff::default(),
         }
     }
@@ -268,11 +265,7 @@ impl PlanningController for Pass<'_> {
             let cause = Cause::new(Severity::Info, Reason::Deleting, message);
             return Ok(self.idle(object, cause, Some(UNWATCHED)));
         }
-        // Restored data may lack what has been applied since its snapshot.
-        if self.memory.checked_formation.as_deref() != observed.etcd.formation() {
-            self.memory.checked_formation = observed.etcd.formation().map(String::from);
-            self.memory.addon_checks = AddonChecks::default();
-        }
+        self.memory.addon_checks.follow(observed.etcd.formation());
         Ok(Observation::Active(observed))
     }
 
@@ -291,6 +284,10 @@ impl PlanningController for Pass<'_> {
         match operation {
             Operation::Engine(operation) => executor.execute(operation, &observed.etcd).await,
             Operation::Write(write) => write.carry_out(self.namespace).await,
+            Operation::Renew(renewal) => {
+                let access = required(observed.access(), "the CA and the Service")?;
+                Ok(self.memory.workload.renew(&access, renewal).await?)
+            }
             Operation::ApplyAddon(addon) => {
                 let access = required(observed.access(), "the CA and the Service")?;
                 let Memory {

@@ -26,6 +26,7 @@ use crate::api::names::{ClusterSecret, HOSTED_LABEL};
 use crate::api::network::is_host_name;
 
 use crate::api::settings::SpecError;
+use crate::controllers::cluster_keys::followers::Followers;
 use crate::controllers::control_plane::external_etcd::ExternalEtcd;
 use crate::controllers::control_plane::lineage;
 use crate::controllers::{Error, route};
@@ -60,6 +61,8 @@ pub struct Observed {
     pub etcd: HostedEtcd,
     pub karmada: Option<karmada::Observed>,
     pub workers: Workers,
+    /// What has yet to follow a rotation of the Kubernetes CAs, while that matters and can be seen.
+    pub followers: Option<Followers>,
     pub management: Arc<ManagementCluster>,
     /// The edits of settings that cannot change. `object`, `cluster` and the Secrets have the first values.
     pub edits: Option<Cause>,
@@ -211,7 +214,13 @@ pub async fn observe(
         karmada,
         workers,
         management,
+        followers: None,
     };
+    if let Some(access) = observed.access() {
+        let cluster = (&observed.context.secrets, &*observed.cluster.name_any());
+        let workload = (&pass.memory.workload, &access);
+        observed.followers = Followers::read(cluster, Vec::new(), workload, pass.namespace).await?;
+    }
     let clients = observed.etcd_client_state();
     if let HostedEtcd::Pods(pods) = &mut observed.etcd {
         pods.etcd.clients = clients;

@@ -15,9 +15,12 @@ use super::observe::Observed;
 use super::stored::HostedRecord;
 use super::versions::{Running, written_off};
 use super::{addons, deletion, exposure, karmada, keys, konnectivity};
+use crate::api::condition::Cause;
+use crate::api::names::CA_PHASE_ANNOTATION;
 use crate::api::names::ClusterSecret;
 use crate::api::version::KubernetesVersion;
 use crate::controllers::addons::{AddonChecks, ApplyAddon};
+use crate::controllers::cluster_keys::rotation as kubernetes;
 use crate::engine::action::BackoffScope;
 use crate::engine::membership::Planner;
 use crate::engine::rotation::{Phase, Rotation};
@@ -25,11 +28,19 @@ use crate::engine::{self, Action, Clients, PlanBuilder};
 use crate::hosted::component::ComponentState;
 use crate::hosted::{DesiredObjects, Write};
 use crate::karmada::Component;
+use crate::workload::survey::Renewal;
 
 pub enum Operation {
     Engine(Box<engine::Operation>),
     Write(Box<Write>),
     ApplyAddon(Box<ApplyAddon>),
+    Renew(Renewal),
+}
+
+impl From<Renewal> for Operation {
+    fn from(renewal: Renewal) -> Self {
+        Self::Renew(renewal)
+    }
 }
 
 impl From<engine::Operation> for Operation {
@@ -58,6 +69,8 @@ pub struct Plan {
     /// How each component stands. The API server is the first.
     pub components: Vec<ComponentState>,
     pub karmada: Option<crate::karmada::Plan>,
+    /// How the rotation of the Kubernetes CAs stands, if there is one.
+    pub rotation: Option<Cause>,
     /// When the first certificate expires.
     pub expiry: Option<Timestamp>,
     /// The next moment at which time alone may bring an action.
@@ -102,6 +115,12 @@ impl Observed {
             Phase::Sign => Some("sign"),
             Phase::Drop => None,
         }
+    }
+
+    /// Returns the step of a rotation of the Kubernetes CAs that pods are marked with. As with etcd's, the last has no mark.
+    pub fn ca_step(&self) -> Option<String> {
+        let rotation = kubernetes::Rotation::of(&self.context.secrets)?;
+        (rotation.step != kubernetes::Step::Drop).then(|| rotation.stamp())
     }
 
     /// Returns the annotations by which the pods of etcd's clients show which etcd they were made for.
@@ -245,6 +264,20 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
         .ok()
         .map(|exposure| &exposure.endpoint);
     edits.extend(updated_record(observed, api_server, version.as_ref()).store(object, endpoint));
+    let rotation = plan_rotation(observed, || kubernetes::Readiness {
+        is_serving: record.initialized
+            && edits.is_empty()
+            && components.iter().all(|one| one.serves),
+        has_published: desired.writes.is_empty()
+            && (addons.iter()).all(|one| !one.addon.has_cas() || !checks.is_due(one, now)),
+    });
+    edits.extend(rotation.step);
+    edits.extend(
+        observed
+            .followers
+            .iter()
+            .flat_map(|followers| followers.roll_workers()),
+    );
     edits.extend(deletion::transfer_ownership(
         &desired,
         names,
@@ -258,8 +291,14 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     let due = addons.into_iter().filter(|addon| checks.is_due(addon, now));
     independent.extend(due.map(|addon| addon.action().widen()));
 
+    let renewal = observed
+        .followers
+        .as_ref()
+        .and_then(|followers| followers.renew(now));
+    independent.extend(renewal.map(Action::widen));
+
     let mut deadlines: Vec<_> = live_objects.pods.iter().filter_map(written_off).collect();
-    deadlines.extend(desired.renewal);
+    deadlines.extend(desired.renewal.into_iter().chain(rotation.deadline));
     deadlines.extend(
         etcd.as_ref()
             .and_then(|etcd: &engine::Plan<Operation>| etcd.deadline),
@@ -270,9 +309,34 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
         independent,
         components,
         karmada,
+        rotation: rotation.cause,
         expiry: desired.expiry,
         deadline,
     }
+}
+
+fn plan_rotation(
+    observed: &Observed,
+    readiness: impl FnOnce() -> kubernetes::Readiness,
+) -> kubernetes::Plan {
+    let context = &observed.context;
+    let spec = &observed.object.spec;
+    let step = observed.ca_step();
+    let behind = [API_SERVER, CONTROLLER_MANAGER, SCHEDULER]
+        .into_iter()
+        .filter(|role| !(observed.running()).all_have(role, CA_PHASE_ANNOTATION, step.as_deref()));
+    let control_plane = kubernetes::ControlPlane {
+        secrets: &context.secrets,
+        spec: &spec.certificates.authorities,
+        labels: &context.owner.labels,
+        obstacle: (spec.karmada.as_ref())
+            .map(|_| "Karmada's agents in member clusters could not be given the new CA"),
+        flags: [&spec.api_server, &spec.controller_manager].map(|one| &one.extra_args[..]),
+        behind: behind.map(|role| context.names.of(role)).collect(),
+        followers: observed.followers.as_ref(),
+        now: observed.time,
+    };
+    control_plane.plan(readiness)
 }
 
 /// Wants the administrator's kubeconfig. Nobody gets one before there is an etcd to keep what they

@@ -9,7 +9,7 @@ use super::components::{API_SERVER, CONTROLLER_MANAGER, SCHEDULER};
 use super::exposure::Unexposed;
 use super::keys;
 use super::observe::{HostedEtcd, Observed};
-use super::plan::{Operation, Plan};
+use super::plan::Plan;
 use super::stored::NO_MOVE;
 use crate::api::condition::Condition;
 use crate::api::condition::Severity::{Error, Info, Warning};
@@ -41,6 +41,7 @@ impl Reconciled for QuorateHostedControlPlane {
         CA_LASTS,
         HAS_ROOM,
         CA_UP_TO_DATE,
+        "KubernetesCAUpToDate",
         SPREAD,
     ];
 
@@ -186,6 +187,7 @@ pub fn status(
     conditions.set("ControlPlaneComponentsHealthy", problems.components);
     conditions.set("CertificatesAvailable", problems.certificates);
     conditions.set("EtcdClusterHealthy", problems.etcd);
+    conditions.set("KubernetesCAUpToDate", plan.rotation.clone());
     set_replica_conditions(
         &mut conditions,
         present,
@@ -272,13 +274,12 @@ fn why_not_ready(
     in_order.into_iter().flatten().next()
 }
 
-/// Describes the first planned action. A check of an add-on nearly always finds nothing to do, so it
-/// does not count.
+/// Describes the first action that Ready waits for.
 fn next_action(plan: &Plan) -> Option<Cause> {
     let of_etcd = plan.etcd.iter().flat_map(|etcd| &etcd.actions);
     let action = of_etcd
         .chain(&plan.independent)
-        .find(|action| !matches!(action.operations.as_deref(), Ok([Operation::ApplyAddon(_)])))?;
+        .find(|action| !action.is_background)?;
     Some(in_progress(&action.description))
 }
 

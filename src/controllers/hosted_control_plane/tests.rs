@@ -167,6 +167,7 @@ impl World {
         };
         let pods = inputs.interpret(ProbedEtcd::of(probe), NOW);
         Ok(Observed {
+            followers: None,
             time: NOW,
             ownership: ownership(&object, Some(&cluster)),
             keys: Keys::of(&context.secrets, NOW),

@@ -57,6 +57,7 @@ pub enum ReplaceReason {
     Remediation,
     Certificate,
     CaRotation,
+    KubernetesCaRotation,
     Spec,
     RolloutAfter,
 }
@@ -185,6 +186,7 @@ impl fmt::Display for ReplaceReason {
             Self::Remediation => "it needs remediation",
             Self::Certificate => "its certificates are due for renewal",
             Self::CaRotation => "etcd's CAs are being rotated",
+            Self::KubernetesCaRotation => "the Kubernetes CAs are being rotated",
             Self::Spec => "it came from an earlier spec",
             Self::RolloutAfter => "it is older than rollout.after",
         })

@@ -1,10 +1,17 @@
 //! Restarting a member on its own host and data, with new settings (rule 1).
 
-use super::{Formation, Host, Observed, Plan, Rollout, Step, Wait, names};
+use k8s_openapi::jiff::Timestamp;
+
+use super::departure::unhealthy_voters;
+use super::{Formation, Host, Observed, Plan, ReplaceReason, Rollout, Step, Wait, names};
 
 /// How a host stands with updates in place. The default is that of a host that takes none.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct InPlace {
+    /// Why a Machine is to be updated, whether or not it could be now.
+    pub reason: Option<ReplaceReason>,
+    /// Until then a host that fails may be going back to what it had, and is not given up.
+    pub healing_waits_until: Option<Timestamp>,
     /// The update that the host needs, and could take now.
     pub update: Option<Update>,
     pub restart: Restart,
@@ -66,7 +73,8 @@ fn is_idle(observed: &Observed, host: &Host) -> bool {
     host.in_place.is_down && !runs_unseen
 }
 
-/// Updates the members of an otherwise settled cluster one at a time, and the leader last.
+/// Updates the hosts of an otherwise settled cluster one at a time, and the leader last. While a control
+/// plane fails on any, only those are updated, since a corrected spec may be what they need.
 pub(super) fn roll(observed: &Observed, plan: Plan) -> Plan {
     let is_restarting = |name: &str| {
         observed
@@ -75,11 +83,12 @@ pub(super) fn roll(observed: &Observed, plan: Plan) -> Plan {
     };
     match &plan {
         Plan::Settled => {}
-        Plan::Wait(Wait::Unhealthy { members, .. })
+        Plan::Wait(Wait::Unhealthy { members, .. } | Wait::Components(members))
             if members.iter().all(|member| is_restarting(&member.host)) =>
         {
             return Plan::Wait(Wait::Restarting(unfinished_hosts(observed)));
         }
+        Plan::Wait(Wait::Components(_)) if is_only_wait(observed) => {}
         _ => return plan,
     }
     if observed
@@ -94,13 +103,20 @@ pub(super) fn roll(observed: &Observed, plan: Plan) -> Plan {
     }
     let outdated = observed
         .staying()
-        .filter(|host| host.in_place.update.is_some());
-    match outdated.min_by_key(|host| host.leads()) {
+        .filter(|host| host.in_place.update.is_some())
+        .filter(|host| plan == Plan::Settled || !host.serves());
+    match outdated.min_by_key(|host| (host.leads(), host.control_plane.rank())) {
         Some(host) => Plan::Step(Step::UpdateInPlace {
             host: host.name.clone(),
         }),
         None => plan,
     }
+}
+
+/// Whether nothing but control planes keeps the cluster from being settled.
+fn is_only_wait(observed: &Observed) -> bool {
+    let has_no_learner = observed.all_members().all(|member| !member.learner);
+    has_no_learner && unhealthy_voters(observed).is_empty() && observed.deleted().next().is_none()
 }
 
 fn unfinished_hosts(observed: &Observed) -> Vec<String> {

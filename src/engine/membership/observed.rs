@@ -253,6 +253,11 @@ impl Observed {
         host.replace_reasons.first().copied()
     }
 
+    /// Returns why the host is to be replaced, or updated in place.
+    pub fn outdated_reason(&self, host: &Host) -> Option<ReplaceReason> {
+        self.replace_reason(host).or(host.in_place.reason)
+    }
+
     pub fn needs_remediation(&self, host: &Host) -> bool {
         self.replace_reason(host) == Some(ReplaceReason::Remediation)
     }

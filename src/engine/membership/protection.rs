@@ -24,6 +24,13 @@ pub enum Protection {
     Guest { is_marked: bool },
 }
 
+impl Protection {
+    /// Whether the host is not restarted either.
+    pub fn forbids_updates(self) -> bool {
+        !matches!(self, Self::SkipRemediation | Self::RetryLimit(_))
+    }
+}
+
 impl Host {
     pub fn is_guest(&self) -> bool {
         matches!(self.protection, Some(Protection::Guest { .. }))

@@ -160,6 +160,7 @@ pub(super) fn timeout_end(observed: &Observed, host: &Host) -> Option<Timestamp>
     if observed.needs_remediation(host) {
         return Some(since);
     }
+    let since = since.max(host.in_place.healing_waits_until.unwrap_or(since));
     // A stacked member stays a learner while its host pulls images, runs kubeadm and waits for a
     // pod network.
     let is_starting_control_plane = host.control_plane != ControlPlaneHealth::None

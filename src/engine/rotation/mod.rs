@@ -2,10 +2,12 @@
 //!
 //! etcd reads its trusted CAs only when it starts. So each of three phases changes the Secrets, and
 //! then waits until no member and no client has the CAs from before that change. Machines are
-//! replaced for that, and pods are restarted. What a phase signs, the hosts of the phase before
+//! replaced or updated in place for that, and pods are restarted. What a phase signs, the hosts of the phase before
 //! trust; and what a phase trusts includes what those hosts were signed by.
 
 pub(super) mod ca_copy;
+
+use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -16,10 +18,11 @@ use serde_json::{Value, json};
 use super::action::{NewCa, required};
 use super::membership::{DataState, Plan, Platform};
 use super::record::{self, RecordError};
-use super::{Action, EtcdState, NotObserved, Operation, Secrets};
+use super::{Action, EtcdCas, EtcdState, NotObserved, Operation, Secrets};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::ClusterSecret;
 use crate::api::reason::Reason;
+use crate::hosted::fingerprint;
 use crate::objects::{self, Handle};
 use crate::pki::Authority;
 pub use ca_copy::is_reverted;
@@ -113,6 +116,19 @@ impl Phase {
     }
 }
 
+/// Returns the fingerprint of what a member gets from the CAs, which differs in each phase.
+pub fn stamp(cas: &EtcdCas) -> Option<String> {
+    let texts = cas.both().ok()?.map(|ca| ca.signer_first());
+    Some(fingerprint(&json!(texts)))
+}
+
+/// The same for a control-plane host, which gets what dedicated etcd has published.
+pub fn client_stamp(secrets: &Secrets) -> Option<String> {
+    let published = [ClusterSecret::CaCertificate, ClusterSecret::ApiServerClient];
+    let [ca, client] = published.map(|which| secrets.pair(which));
+    Some(fingerprint(&json!([ca?.certificate, client?.certificate])))
+}
+
 /// Returns the hosts that the present phase waits for.
 pub fn hosts_with_old_cas(etcd: &EtcdState) -> Vec<String> {
     etcd.hosts()
@@ -155,7 +171,7 @@ fn obstacle(etcd: &EtcdState) -> Option<String> {
             "Secret {} has been put back to an earlier state. Once it has the labels {}, it is \
              repaired from Secret {copy}",
             secrets.name(reverted.which),
-            owner_labels(etcd)
+            list_labels(&etcd.owner.labels)
         ));
     }
 
@@ -166,13 +182,7 @@ fn obstacle(etcd: &EtcdState) -> Option<String> {
     }
     for which in rewritten {
         if secrets.get(which).is_some() && !secrets.is_ours(which) {
-            let name = secrets.name(which);
-            return Some(format!(
-                "Secret {name} lacks Quorate's labels, so it is taken to be yours and is not \
-                 changed. To let Quorate rotate it, and delete it with the cluster, give it the \
-                 labels {}",
-                owner_labels(etcd)
-            ));
+            return Some(is_the_users(&secrets.name(which), &etcd.owner.labels));
         }
     }
 
@@ -183,11 +193,17 @@ fn obstacle(etcd: &EtcdState) -> Option<String> {
     }
 }
 
-/// Lists the labels that make a Secret Quorate's own.
-fn owner_labels(etcd: &EtcdState) -> String {
-    let labels: Vec<_> = etcd
-        .owner
-        .labels
+/// Says that a Secret is not rotated, and how to change that. `labels` make a Secret Quorate's own.
+pub fn is_the_users(secret: &str, labels: &BTreeMap<String, String>) -> String {
+    format!(
+        "Secret {secret} lacks Quorate's labels, so it is taken to be yours and is not changed. To let Quorate rotate it, and \
+         delete it with the cluster, give it the labels {}",
+        list_labels(labels)
+    )
+}
+
+fn list_labels(labels: &BTreeMap<String, String>) -> String {
+    let labels: Vec<_> = labels
         .iter()
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
@@ -278,7 +294,11 @@ fn update_ca(
     let data = match rotation.phase {
         Phase::Trust => {
             return Ok(Operation::AddCa(Box::new(NewCa {
-                which,
+                // A new client CA is named for etcd, whichever Secret has it.
+                like: match which {
+                    ClusterSecret::PeerCa => which,
+                    _ => ClusterSecret::CaCertificate,
+                },
                 secret: Handle::of(secret),
                 bundle: ca.bundle(),
                 rotation: rotation.to_data(),
@@ -326,7 +346,7 @@ pub(super) fn condition(etcd: &EtcdState, now: Timestamp) -> Option<Cause> {
     awaited.extend(etcd.clients.with_old_cas.iter().flatten().cloned());
     if !awaited.is_empty() {
         let lead = match etcd.platform() {
-            Platform::Machines => "These Machines are yet to be replaced",
+            Platform::Machines => "These Machines are yet to be replaced or updated",
             Platform::Pods => "These are yet to restart",
         };
         message += &format!(" {lead}: {}.", awaited.join(", "));

@@ -191,16 +191,18 @@ fn a_reply_certifies_the_providers_addresses_and_holds_no_key() {
     let config = JoinConfig {
         restoration: None,
         control_plane_keys: None,
-        name: "m1",
-        address: ip("2001:db8::1"),
+        member: MemberConfig {
+            name: "m1",
+            address: ip("2001:db8::1"),
+            environment: &BTreeMap::new(),
+            data_dir: "/var/lib/etcd",
+            flags: &[("log-outputs".into(), r#"a "b" $c\"#.into())].into(),
+        },
         addresses: &machine(&["2001:db8::1"]),
         members: &[("m1".into(), "https://[2001:db8::1]:2380".into())],
         token: None,
-        environment: &BTreeMap::new(),
-        data_dir: "/var/lib/etcd",
         cert_sans: &CertSans::default(),
         lifetime: SignedDuration::from_mins(3),
-        flags: &[("log-outputs".into(), r#"a "b" $c\"#.into())].into(),
     };
     let reply = reply(&request, &config, &ca, &peer_ca, now).unwrap();
     let words = reply

@@ -62,14 +62,11 @@ impl Trouble {
     /// `user_data` is the host's, and tells which values are secret.
     fn new(report: &BootstrapReport, user_data: &str, now: Timestamp) -> Self {
         let scrubber = Scrubber::for_status(user_data);
-        let scrubbed = scrubber.scrub(&report.error);
-        let mut lines: Vec<_> = scrubbed.lines().map(without_log_header).collect();
-        lines.dedup();
         Self {
             format: FORMAT,
             stage: report.stage.clone(),
             failed: report.progress == Progress::Failed,
-            error: end_of(&lines.join("; "), MAX_ERROR_BYTES).into(),
+            error: one_line(&scrubber.scrub(&report.error)),
             log: end_of(&scrubber.scrub(&report.log), MAX_LOG_BYTES).into(),
             at: now,
         }
@@ -94,6 +91,13 @@ impl fmt::Display for Trouble {
         }
         write!(f, ": {}", self.error)
     }
+}
+
+/// Returns the end of a host's error, as one line for a message.
+pub(super) fn one_line(error: &str) -> String {
+    let mut lines: Vec<_> = error.lines().map(without_log_header).collect();
+    lines.dedup();
+    end_of(&lines.join("; "), MAX_ERROR_BYTES).into()
 }
 
 /// Drops the time and the process id with which Kubernetes' programs begin a line, as in
@@ -180,7 +184,7 @@ impl MachineState {
 }
 
 /// Whether the host runs all that its bootstrap starts, as far as the manager itself can see.
-fn is_up(group: &MachineGroup, host: &Host) -> bool {
+pub(super) fn is_up(group: &MachineGroup, host: &Host) -> bool {
     let has_member = !group.etcd.has_members() || group.etcd.membership.answers(host);
     has_member && (host.control_plane == ControlPlaneHealth::None || host.serves())
 }

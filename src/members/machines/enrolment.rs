@@ -3,10 +3,10 @@
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::{MachineGroup, MachineState, bootstrap, mailbox};
+use super::{MachineGroup, MachineState, bootstrap, link, mailbox};
 use crate::api::names;
 use crate::api::network::host_of;
-use crate::engine::{Action, EtcdState, HostState};
+use crate::engine::{Action, EtcdState, HostState, Operation};
 use crate::etcd::enrolment::Enrolment;
 use crate::etcd::probe::{Health, ProbeResult};
 use crate::objects::Handle;
@@ -24,7 +24,7 @@ pub(super) fn next(group: &MachineGroup) -> Option<Action> {
     None
 }
 
-/// Deletes the credentials for a host's mailbox and report, once it has neither.
+/// Deletes the credentials for a host's mailbox and report, once it has neither. The link keeps its part of them.
 pub(super) fn delete_credentials(group: &MachineGroup) -> Option<Action> {
     let etcd = &group.etcd;
     for (machine, host) in group.hosts().filter(|(_, host)| host.stays()) {
@@ -38,11 +38,12 @@ pub(super) fn delete_credentials(group: &MachineGroup) -> Option<Action> {
             && let Some(secret) = mailbox::secret_of(&etcd.secrets, &machine.parts.machine)
         {
             let description = format!("Delete the one-time credentials of {}", host.name);
-            return Some(Action::delete(
-                "CloseMailbox",
-                Handle::of(secret),
-                description,
-            ));
+            let open = link::open(etcd, &machine.parts.machine, secret).filter(|_| group.has_links);
+            let operations = open
+                .into_iter()
+                .chain([Operation::Delete(Handle::of(secret))]);
+            let action = Action::of_all("CloseMailbox", description, Ok(operations.collect()));
+            return Some(action.in_background());
         }
     }
     None

@@ -5,7 +5,8 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::MachineGroup;
+use super::update::{self, Draft};
+use super::{MachineGroup, MachineState};
 use crate::api::capi::Machine;
 use crate::api::names;
 use crate::cloudinit::control_plane::LATE_KEYS;
@@ -14,15 +15,17 @@ use crate::engine::action::{Admission, Role, required};
 use crate::engine::membership::StopRequest;
 use crate::engine::{HostNote, HostOperation, NotObserved};
 use crate::etcd::defaults::with_defaults;
-use crate::etcd::enrolment::{self, JoinConfig};
+use crate::etcd::enrolment::{self, JoinConfig, MemberConfig};
 use crate::etcd::keys;
 use crate::etcd::probe::ProbeResult;
 use crate::machines::Machines;
 use crate::members::{Executor, Hosts};
 use crate::objects::{self, ApiError, Namespace};
 
-/// Creates a Machine with its bootstrap data, which each kind of owner does in its own way.
+/// Creates a Machine with its bootstrap data, or updates one, which each kind of owner does in its own way.
 pub trait MachineFactory {
+    fn draft_update(&self, machine: &MachineState, now: Timestamp) -> Result<Draft, Error>;
+
     async fn create_machine(
         &self,
         failure_domain: Option<String>,
@@ -69,8 +72,17 @@ impl<F: MachineFactory> Hosts for MachineHosts<'_, F> {
                 });
                 executor.change(voter, request).await?;
             }
-            HostOperation::UpdateInPlace(_) => {
-                return Err(Error::Unsupported("An update in place"));
+            HostOperation::PrepareUpdate(host) | HostOperation::UpdateInPlace(host) => {
+                let state = required(self.group.machine(host), "a Machine")?;
+                let operations = if matches!(operation, HostOperation::PrepareUpdate(_)) {
+                    let draft = self.factory.draft_update(state, now)?;
+                    update::prepare(self.group, state, draft, now)?
+                } else {
+                    update::apply(self.group, state, now)?
+                };
+                for operation in &operations {
+                    executor.execute(operation, &NoHosts).await?;
+                }
             }
             HostOperation::Delete(host) => self.machines.delete(self.machine(host)?).await?,
             HostOperation::Release(host) => {
@@ -93,6 +105,15 @@ impl<F: MachineFactory> Hosts for MachineHosts<'_, F> {
             }
         }
         Ok(())
+    }
+}
+
+/// Stands for the hosts in operations that concern none.
+struct NoHosts;
+
+impl Hosts for NoHosts {
+    async fn execute(&self, _: &HostOperation, _: Executor<'_>) -> Result<(), Error> {
+        Err(Error::Unsupported("An operation on hosts"))
     }
 }
 
@@ -129,14 +150,16 @@ async fn admit(
         Role::Restored(restoration) => (Some(token), Some(*restoration)),
     };
     let config = JoinConfig {
-        name,
-        address: enrolment.address,
+        member: MemberConfig {
+            name,
+            address: enrolment.address,
+            flags: &with_defaults(&settings.flags, &settings.version),
+            environment: &settings.environment,
+            data_dir: &settings.data_dir,
+        },
         addresses: &machine.addresses,
         members: &admission.members,
         token,
-        flags: &with_defaults(&settings.flags, &settings.version),
-        environment: &settings.environment,
-        data_dir: &settings.data_dir,
         cert_sans: &enrolment.cert_sans,
         lifetime: group.policy.validity,
         restoration,

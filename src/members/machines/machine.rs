@@ -7,6 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::bootstrap::Bootstrap;
+use super::link::Link;
+use super::update::DueUpdate;
 use super::{Policy, mailbox, protection, renewal};
 use crate::api::network::{Addresses, peer_url};
 use crate::api::settings::Settings;
@@ -50,6 +52,12 @@ pub struct MachineState {
     pub settings: Option<Settings>,
     /// Whether the Machine came from an earlier spec.
     pub outdated: bool,
+    /// Whether the Machine has yet to take the present step of a rotation of the Kubernetes CAs.
+    pub has_old_kubernetes_cas: bool,
+    /// Why the strategy InPlace would not do for this Machine, as a clause.
+    pub needs_new_host: Option<String>,
+    pub link: Option<Link>,
+    pub due_update: Option<DueUpdate>,
     /// Whether the user, a MachineHealthCheck or a timeout says that the Machine is broken.
     pub needs_remediation: bool,
     pub control_plane: ControlPlaneHealth,
@@ -71,6 +79,10 @@ impl MachineState {
             enrolment_request: None,
             settings: None,
             outdated: false,
+            has_old_kubernetes_cas: false,
+            needs_new_host: None,
+            link: None,
+            due_update: None,
             control_plane: ControlPlaneHealth::None,
             draining_node: false,
             is_guest: false,
@@ -83,6 +95,11 @@ impl MachineState {
 
     fn has_annotation(&self, key: &str) -> bool {
         self.parts.machine.annotations().contains_key(key)
+    }
+
+    /// Whether the host has been given etcd's CAs in place, as the fingerprint `stamp` has them.
+    pub fn has_etcd_cas(machine: &capi::Machine, stamp: &Option<String>) -> bool {
+        stamp.is_some() && machine.annotations().get(names::ETCD_CAS_ANNOTATION) == stamp.as_ref()
     }
 
     /// Returns the time in an annotation of the Machine.
@@ -371,6 +388,9 @@ impl MachineState {
             || self.has_annotation(names::OLD_CA_ANNOTATION)
         {
             reasons.push(ReplaceReason::CaRotation);
+        }
+        if self.has_old_kubernetes_cas {
+            reasons.push(ReplaceReason::KubernetesCaRotation);
         }
         reasons
     }

@@ -111,9 +111,13 @@ fn propagation_patch(
 
 /// Returns a Machine's `UpToDate` condition, which Cluster API leaves to the Machine's owner.
 pub fn up_to_date(membership: &Observed, host: &Host) -> MachineCondition {
-    match membership.replace_reason(host) {
+    match membership.outdated_reason(host) {
         Some(reason) => {
-            let message = format!("It is to be replaced, since {}.", reason.describe(host));
+            let how = match membership.replace_reason(host) {
+                Some(_) => "replaced",
+                None => "updated in place",
+            };
+            let message = format!("It is to be {how}, since {}.", reason.describe(host));
             MachineCondition::new("UpToDate", "False", "NotUpToDate", message)
         }
         None => MachineCondition::new("UpToDate", "True", "UpToDate", ""),

@@ -6,6 +6,7 @@ pub mod bootstrap;
 pub mod enrolment;
 mod execute;
 pub mod handover;
+pub mod link;
 mod machine;
 pub mod mailbox;
 pub mod metadata;
@@ -16,12 +17,14 @@ mod reach;
 pub mod restore;
 pub mod shutdown;
 pub mod status;
+pub mod update;
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use crate::api::capi::Cluster;
 use crate::api::condition::Cause;
 use crate::api::names::ClusterSecret;
+use crate::api::policy::Fetching;
 use crate::api::settings::SpecError;
 use crate::engine::action::BackoffScope;
 use crate::engine::membership::{Host, HostProblem, Step, Timeouts, Wait};
@@ -53,11 +56,19 @@ pub struct MachineGroup {
     /// Whether a Kubernetes API that is stacked on this etcd has just answered a consistent read,
     /// which takes a quorum.
     pub api_answers: bool,
+    /// Whether new hosts get a link. Those on the user's own etcd do not, since Quorate never writes there.
+    pub has_links: bool,
+    /// The links' keys, if they have been read and tasks can be sent.
+    pub link_keys: Option<link::LinkKeys>,
+    /// The quota that the spec asks for, if the hosts run etcd and the spec can be read.
+    pub wanted_quota: Option<u64>,
 }
 
 /// When Machines are replaced. The policy holds even if none can be made from the rest of the spec.
 pub struct Policy {
     pub max_surge: usize,
+    /// How hosts get programs, if the strategy is InPlace.
+    pub in_place: Option<Fetching>,
     pub rollout_after: Option<Timestamp>,
     /// CAs that were made before this time are replaced once it has passed.
     pub rotate_after: Option<Timestamp>,
@@ -146,6 +157,8 @@ impl Backend for MachineGroup {
         staged
             .into_iter()
             .filter_map(|(stage, action)| Some((stage, action?)))
+            .chain(link::actions(self, now))
+            .chain(update::actions(self, now))
             .collect()
     }
 
@@ -159,6 +172,9 @@ impl Backend for MachineGroup {
             .iter()
             .filter_map(|machine| machine.bootstrap.rewrite_due());
         let deadlines = renewals.chain(rewrites).chain(shutdown::deadlines(self));
+        let deadlines = deadlines
+            .chain(link::deadlines(self))
+            .chain(update::deadlines(self));
         deadlines.chain(self.policy.rollout_after).collect()
     }
 
@@ -178,11 +194,11 @@ impl Backend for MachineGroup {
     }
 
     fn remaining_wait(&self) -> Option<Wait> {
-        restore::wait_for_retired(self)
+        restore::wait_for_retired(self).or_else(|| update::remaining_wait(self))
     }
 
     fn explain_wait(&self, wait: &Wait) -> Option<Cause> {
-        status::explain_wait(self, wait)
+        update::explain_wait(self, wait).or_else(|| status::explain_wait(self, wait))
     }
 
     fn restore_obstacle(&self, _: &RestoreRequest) -> Option<Progress> {

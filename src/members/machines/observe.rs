@@ -5,16 +5,17 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::link::{Link, LinkKeys};
 use super::machine::GroupFacts;
 use super::{MachineGroup, MachineState, Policy, ownership, restore, shutdown};
 use crate::api::capi::Cluster;
 use crate::api::reason::Reason;
-use crate::api::settings::SpecError;
+use crate::api::settings::{Settings, SpecError};
 use crate::api::version::EtcdVersion;
 use crate::engine::membership::{self, Formation, Member, Obstacle, Platform};
 use crate::engine::record::{Record, Remediation};
 use crate::engine::restore::Restores;
-use crate::engine::rotation::Rotation;
+use crate::engine::rotation::{self, Rotation};
 use crate::engine::{Clients, EtcdState};
 use crate::etcd::client::Dialler;
 use crate::etcd::enrolment::Enrolment;
@@ -42,7 +43,9 @@ pub struct GroupObjects<'a> {
     /// The wanted count, unless the spec's cannot be used.
     pub replicas: Option<usize>,
     pub runs_etcd: bool,
-    pub wanted_version: Option<&'a EtcdVersion>,
+    pub has_links: bool,
+    /// The members' settings, if the spec can be read.
+    pub wanted_settings: Option<&'a Settings>,
     /// The version that applies because the spec names none.
     pub default_version: Option<EtcdVersion>,
     /// The path of the spec's etcd settings, for messages.
@@ -104,9 +107,11 @@ impl GroupObjects<'_> {
         let taken: Vec<_> = taken.collect();
         for (machine, probed) in self.machines.iter_mut().zip(&probe.results) {
             machine.read_enrolment_request(probed, &taken, now);
+            machine.link = Link::of(&self.stored.secrets, &machine.parts.machine);
         }
         let versions = self.voter_versions(&probe);
-        if let Some(Err(error)) = self.wanted_version.map(|wanted| wanted.may_join(&versions)) {
+        let wanted_version = self.wanted_settings.map(|settings| &settings.version);
+        if let Some(Err(error)) = wanted_version.map(|wanted| wanted.may_join(&versions)) {
             self.template = Err(SpecError::new(self.settings_field, error));
         }
 
@@ -116,6 +121,11 @@ impl GroupObjects<'_> {
             && let Some(rotation) = Rotation::in_secret(secrets, cas.client_secret)
         {
             with_old_cas = rotation.members;
+            let stamp = rotation::stamp(cas);
+            let machines = self.machines.iter().map(|state| &state.parts.machine);
+            for updated in machines.filter(|machine| MachineState::has_etcd_cas(machine, &stamp)) {
+                with_old_cas.retain(|name| *name != updated.name_any());
+            }
         }
         let report = probe
             .request
@@ -152,7 +162,7 @@ impl GroupObjects<'_> {
             // A restore is not over while Machines from before it are left.
             defers_defragmentation: sends_snapshot || !self.retired.to_delete.is_empty(),
             versions,
-            wanted_version: self.wanted_version.cloned(),
+            wanted_version: wanted_version.cloned(),
             default_version: self.default_version,
             spec_is_usable: self.template.is_ok(),
             quota_field: self.quota_field,
@@ -162,7 +172,11 @@ impl GroupObjects<'_> {
             observed_at: now,
         };
         etcd.assess();
+        let takes_tasks = etcd.is_committed() && etcd.restore().is_none();
         let mut group = MachineGroup {
+            has_links: self.has_links,
+            link_keys: LinkKeys::of(&etcd.probe).filter(|_| takes_tasks),
+            wanted_quota: self.wanted_settings.map(Settings::quota_bytes),
             etcd,
             cluster: self.cluster,
             policy: self.policy,

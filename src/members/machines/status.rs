@@ -90,23 +90,30 @@ pub fn has_refused_a_host(group: &MachineGroup) -> bool {
         .any(|machine| matches!(machine.enrolment_request, Some(Err(_))))
 }
 
-/// Lists hosts that are to be replaced or are being deleted, if there are any.
+/// Lists hosts that are to be replaced or updated, or are being deleted, if there are any.
 pub fn outdated<'a>(
     membership: &Observed,
     hosts: impl Iterator<Item = &'a Host>,
     severity: Severity,
     reason: Reason,
 ) -> Option<Cause> {
-    let describe = |host: &Host| match membership.replace_reason(host) {
+    let describe = |host: &Host| match membership.outdated_reason(host) {
         Some(why) if host.stays() => format!("{} ({why})", host.name),
         _ => format!("{} (it is being deleted)", host.name),
     };
-    let hosts: Vec<_> = hosts.map(describe).collect();
-    if hosts.is_empty() {
-        return None;
+    let (updated, going): (Vec<_>, Vec<_>) =
+        hosts.partition(|host| host.stays() && membership.replace_reason(host).is_none());
+    let mut sentences = Vec::new();
+    for (verb, hosts) in [("go", going), ("be updated in place", updated)] {
+        let hosts: Vec<_> = hosts.into_iter().map(describe).collect();
+        if !hosts.is_empty() {
+            sentences.push(format!(
+                "These Machines are yet to {verb}: {}.",
+                hosts.join(", ")
+            ));
+        }
     }
-    let message = format!("These Machines are yet to go: {}.", hosts.join(", "));
-    Some(Cause::new(severity, reason, message))
+    (!sentences.is_empty()).then(|| Cause::new(severity, reason, sentences.join(" ")))
 }
 
 /// Returns the message for as long as Machines from before a restore wait for the user.

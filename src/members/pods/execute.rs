@@ -51,6 +51,7 @@ impl PodGroup {
             HostOperation::Delete(host) => entry(&mut record, host)?.leaving = true,
             HostOperation::Release(host) => record.pods.retain(|entry| entry.name != *host),
             HostOperation::Note(host, note) => entry(&mut record, host)?.note(*note, now),
+            HostOperation::PrepareUpdate(_) => return Err(Error::Unsupported("A preparation")),
             HostOperation::CleanUp(_) => return Err(Error::Unsupported("A clean-up")),
         }
         Ok(PodChange::Record(Box::new(record)))

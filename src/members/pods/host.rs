@@ -87,6 +87,7 @@ impl PodHost<'_> {
             is_about_to_stop: self.pod().is_some_and(|pod| !self.is_lasting(pod)),
             is_down: !matches!(self.probed, ProbeResult::Member(..))
                 && !self.pod().is_some_and(pod::is_ready),
+            ..InPlace::default()
         };
         host
     }

@@ -30,6 +30,11 @@ pub enum Addon {
     Joining(String),
     /// The same without the ConfigMaps, for a cluster that has kubeadm's.
     JoiningRights,
+    /// The CAs whose clients aggregated API servers and the scheduler accept.
+    Authentication {
+        client_ca: String,
+        front_proxy_ca: String,
+    },
     /// The gateway to a new host, or none.
     Gateway(Option<Gateway>),
     CoreDns(CoreDns),
@@ -44,12 +49,18 @@ impl Addon {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Joining(_) | Self::JoiningRights => "Joining",
+            Self::Authentication { .. } => "Authentication",
             Self::Gateway(_) => "Gateway",
             Self::CoreDns(_) => "CoreDNS",
             Self::KubeProxy(_) => "KubeProxy",
             Self::Endpoints(_) => "Endpoints",
             Self::Konnectivity(..) => "Konnectivity",
         }
+    }
+
+    /// Whether the add-on publishes the cluster's CAs.
+    pub fn has_cas(&self) -> bool {
+        matches!(self, Self::Joining(_) | Self::Authentication { .. })
     }
 
     pub fn objects(&self, config: &Config) -> Result<Vec<AddonObject>, yaml::Error> {
@@ -59,6 +70,14 @@ impl Addon {
                 let mut objects = joining::objects(config, "")?;
                 objects.retain(|object| object.api_version == RBAC);
                 Ok(objects)
+            }
+            Self::Authentication {
+                client_ca,
+                front_proxy_ca,
+            } => {
+                let data = json!({"client-ca-file": client_ca, "requestheader-client-ca-file": front_proxy_ca});
+                let object = config_map(SYSTEM, "extension-apiserver-authentication");
+                Ok(vec![object.kept(json!({"data": data}))])
             }
             Self::Gateway(wanted) => Ok(gateway::objects(wanted.as_ref())),
             Self::CoreDns(settings) => Ok(coredns::objects(config, settings)),
@@ -73,6 +92,7 @@ impl fmt::Display for Addon {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Joining(_) | Self::JoiningRights => "Keep what workers need to join",
+            Self::Authentication { .. } => "Keep dropped CAs from being trusted",
             Self::Gateway(Some(_)) => "Keep a gateway to the new host",
             Self::Gateway(None) => "Keep no gateway",
             Self::CoreDns(_) => "Keep CoreDNS",

@@ -57,7 +57,7 @@ impl TestNamespace {
 
     /// Merges `spec` into the hosted control plane's spec.
     #[track_caller]
-    fn patch_hosted_spec(&self, spec: Value) {
+    pub fn patch_hosted_spec(&self, spec: Value) {
         self.patch("qhcp/demo", json!({"spec": spec}));
     }
 

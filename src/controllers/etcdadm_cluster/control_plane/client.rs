@@ -38,8 +38,14 @@ pub struct KnownEndpoints {
 
 impl KnownEndpoints {
     pub fn stored(machine: &Machine) -> Option<Self> {
-        let stored: Self =
-            reading::from_str(machine.annotations().get(names::CLIENT_ANNOTATION)?).ok()?;
+        let annotations = machine.annotations();
+        let mut stored: Self =
+            reading::from_str(annotations.get(names::CLIENT_ANNOTATION)?).ok()?;
+        // The certificate has been renewed in place, and lasts at least as long as the Machine's others.
+        if annotations.contains_key(names::ETCD_CAS_ANNOTATION) {
+            let expiry = annotations.get(names::CERTIFICATES_EXPIRY_ANNOTATION);
+            stored.certificate_expiry = expiry.and_then(|text| reading::time(text));
+        }
         (stored.format == FORMAT).then_some(stored)
     }
 

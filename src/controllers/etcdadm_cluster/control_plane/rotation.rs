@@ -12,14 +12,19 @@ use crate::controllers::etcdadm_cluster::publication;
 use crate::engine::Action;
 use crate::engine::membership::Host;
 use crate::engine::rotation::{self, Rotation};
+use crate::members::machines::MachineState;
 use crate::objects::Handle;
 
 pub fn next(observed: &Observed, now: Timestamp) -> Option<Action> {
     let rotation = Rotation::of(observed.etcd())?;
     let machines = &observed.control_plane.machines;
-    let present: Vec<_> = machines.iter().map(ResourceExt::name_any).collect();
+    let stamp = rotation::client_stamp(&observed.etcd().secrets);
+    let old = machines
+        .iter()
+        .filter(|machine| !MachineState::has_etcd_cas(machine, &stamp));
+    let present: Vec<_> = old.map(ResourceExt::name_any).collect();
     let Some(listed) = &rotation.control_plane else {
-        // A host has booted since the phase began, which is time enough for whoever had just read the old Secrets to have
+        // A host has booted since the phase began, or all have been updated, which is time enough for whoever had just read the old Secrets to have
         // made a Machine from them.
         let new = |host: &Host| {
             !rotation.members.contains(&host.name)
@@ -27,7 +32,9 @@ pub fn next(observed: &Observed, now: Timestamp) -> Option<Action> {
         };
         let published =
             observed.etcd().cas.client.is_ok() && publication::next(observed, now).is_none();
-        if !published || !observed.etcd().membership.hosts.iter().any(new) {
+        let has_waited = observed.etcd().membership.hosts.iter().any(new)
+            || rotation::hosts_with_old_cas(observed.etcd()).is_empty();
+        if !published || !has_waited {
             return None;
         }
         return note_machines(observed, rotation, present);
@@ -109,6 +116,6 @@ fn replace<'a>(
             (Handle::of(machine), patch, machine.name_any())
         }
     };
-    let note = format!("Have {whom} replaced, for the rotation of etcd's CAs");
+    let note = format!("Have {whom} rolled out, for the rotation of etcd's CAs");
     Some(Action::patch("RenewControlPlane", subject, patch, note).notable())
 }

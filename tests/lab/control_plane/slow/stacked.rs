@@ -135,9 +135,7 @@ fn a_dead_first_machine_a_bad_flag_and_a_manager_that_keeps_dying_all_pass() {
     wait_until("Cluster API is done too", || {
         namespace.control_plane()["status"]["availableReplicas"] == 1
     });
-    wait_until("the host has stopped reporting", || {
-        !namespace.names("Secret").concat().contains("-mailbox")
-    });
+    namespace.wait_for_links(1);
     let before = audited_writes().len();
     run("quorate-lab", &["restart-manager"]);
     std::thread::sleep(std::time::Duration::from_secs(5));

@@ -9,7 +9,7 @@ use crate::support::{TestNamespace, wait_for, wait_until};
 impl TestNamespace {
     /// Runs a pod, and checks that its logs and `exec` work.
     #[track_caller]
-    fn assert_pod_runs(&self, name: &str) {
+    pub fn assert_pod_runs(&self, name: &str) {
         wait_for("a pod can be made", || {
             self.try_workload_kubectl(&format!(
                 "run {name} --image=busybox:lab --command -- sh -c hostname;sleep${{IFS}}9999"

@@ -1,4 +1,7 @@
-//! Creates the CAs and the service accounts' keys of either kind of control plane. No I/O.
+//! The CAs and the service accounts' keys of either kind of control plane: creating them, and rotating them.
+
+pub mod followers;
+pub mod rotation;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 

@@ -1,0 +1,109 @@
+//! A control plane with stacked etcd.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use crate::in_place::strategy;
+use crate::support::{TestNamespace, control_plane_objects, wait_until};
+
+const POLICY: &str = "/etc/kubernetes/audit/policy.yaml";
+const OWN_POD: &str = "apiVersion: v1
+kind: Pod
+metadata: {name: own, namespace: kube-system}
+spec:
+  containers: [{name: own, image: 'busybox:lab', command: [sleep, 1d]}]
+";
+
+fn api_server_flag(name: &str, value: &str) -> Value {
+    let flags = json!([{"name": name, "value": value}]);
+    json!({"kubeadmConfigSpec": {"clusterConfiguration": {"apiServer": {"extraArgs": flags}}}})
+}
+
+#[test]
+fn flags_files_and_a_minor_change_on_the_same_machines_and_a_bad_flag_is_rolled_back() {
+    let namespace = TestNamespace::new("in-place");
+    let edit = "echo '# edited' >>/etc/kubernetes/manifests/kube-scheduler.yaml";
+    let config = json!({
+        "initConfiguration": {"nodeRegistration": {"name": "{{ ds.meta_data.hostname }}"}},
+        "postKubeadmCommands": [edit],
+    });
+    namespace.apply(&control_plane_objects(
+        json!({"rollout": strategy(), "kubeadmConfigSpec": config}),
+    ));
+    let machines = namespace.wait_for_control_plane();
+    namespace.wait_for_links(3);
+    let change = |what: &str, spec: Value| {
+        let start = Instant::now();
+        let writes = namespace.while_writing_to_api(|| {
+            namespace.patch_control_plane_spec(spec);
+            assert_eq!(namespace.wait_for_control_plane(), machines);
+        });
+        println!("{what}: {:?}, {writes:?}", start.elapsed());
+        assert!(writes.acknowledged > 100 && writes.lost == 0);
+    };
+    let on_all = |script: &str| {
+        for machine in &machines {
+            namespace.exec(machine, script);
+        }
+    };
+
+    let scheduler = || {
+        namespace.exec(
+            &machines[0],
+            "cat /etc/kubernetes/manifests/kube-scheduler.yaml",
+        )
+    };
+    let before = scheduler();
+    change("a flag", api_server_flag("max-requests-inflight", "401"));
+    on_all("pgrep -f [m]ax-requests-inflight=401");
+    assert_eq!(scheduler(), before);
+    on_all("grep -A1 advertiseAddress /var/lib/quorate/kubeadm.yaml | grep -q '10[.]77[.]'");
+
+    namespace.patch_control_plane_spec(api_server_flag("no-such-flag", "1"));
+    namespace.wait_for_control_plane_reason(
+        "Ready",
+        "UpdateRolledBack",
+        "unknown flag: --no-such-flag",
+    );
+    on_all("pgrep -f [m]ax-requests-inflight=401");
+
+    let mut spec = api_server_flag("audit-policy-file", POLICY);
+    let policy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: None}]\n";
+    let volume = json!({"name": "audit", "hostPath": POLICY, "mountPath": POLICY});
+    json_patch::merge(
+        &mut spec,
+        &json!({
+            "version": "v1.34.3",
+            "etcd": {"stacked": {"quota": "3Gi"}},
+            "kubeadmConfigSpec": {
+                "clusterConfiguration": {"apiServer": {"extraVolumes": [volume], "certSANs": ["api.example"]}},
+                "kubeletConfiguration": {"maxPods": 50},
+                "files": [{"path": POLICY, "content": policy}, {"path": "/etc/kubernetes/manifests/own.yaml", "content": OWN_POD}],
+            },
+        }),
+    );
+    change("a minor and more", spec);
+    let nodes = "get nodes -o jsonpath={range.items[*]}{..kubeletVersion},{.status.capacity.pods},{.spec.unschedulable};{end}";
+    assert_eq!(namespace.workload_kubectl(nodes), "v1.34.3,50,;".repeat(3));
+    assert_eq!(namespace.control_plane()["status"]["version"], "v1.34.3");
+    assert!(
+        namespace
+            .list("Machine")
+            .iter()
+            .all(|machine| machine["spec"]["version"] == "v1.34.3")
+    );
+    assert!(
+        !namespace
+            .events_of("QuorateControlPlane", "DrainNode")
+            .is_empty()
+    );
+    assert!(scheduler().contains("# edited"));
+    on_all(
+        "openssl x509 -in /etc/kubernetes/pki/apiserver.crt -noout -checkhost api.example | grep 'does match'",
+    );
+    wait_until("kube-proxy follows", || {
+        let image = "-n kube-system get daemonset kube-proxy -o jsonpath={..image}";
+        namespace.workload_kubectl(image).ends_with(":v1.34.3")
+    });
+}
