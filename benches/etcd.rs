@@ -12,7 +12,9 @@ mod support;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use figures::{BOOT_DELAY, judge, median, memory, provision};
+use figures::{
+    ADDRESSES, BOOT_DELAY, judge, median, memory, preconfigured_host, provision, wait_for_port,
+};
 use serde_json::{Value, json};
 use support::{
     EtcdSetup, TestNamespace, Writes, audited_writes, run, try_etcdctl_at, wait_for, wait_until,
@@ -41,6 +43,7 @@ fn main() -> ExitCode {
     run("quorate-lab", &["restart-manager"]);
     namespace.apply(&EtcdSetup::with_replicas(3).objects());
     namespace.wait_for_etcd();
+    namespace.wait_for_links(3);
     std::thread::sleep(Duration::from_secs(2));
     let before = audited_writes().len();
     std::thread::sleep(IDLE);
@@ -152,10 +155,9 @@ fn baseline() -> f64 {
     let [cluster, lab, ..] = EtcdSetup::with_replicas(3).objects();
     provision(&namespace, &[cluster, lab]);
 
-    let addresses = [1, 2, 3].map(|host| format!("10.77.200.{host}"));
     let key = run("openssl", &["genrsa", "2048"]);
     let key_file = namespace.file("tls.key", &key);
-    let names = format!("subjectAltName=IP:{}", addresses.join(",IP:"));
+    let names = format!("subjectAltName=IP:{}", ADDRESSES.join(",IP:"));
     let certificate = run(
         "openssl",
         &[
@@ -163,22 +165,17 @@ fn baseline() -> f64 {
         ],
     );
     let certificate_file = namespace.file("tls.crt", &certificate);
-    let objects: Vec<_> = addresses
+    let objects: Vec<_> = ADDRESSES
         .iter()
-        .flat_map(|address| static_host(address, &addresses, &certificate, &key))
+        .flat_map(|address| static_host(address, &certificate, &key))
         .collect();
 
     let start = Instant::now();
     namespace.apply(&objects);
-    for address in &addresses {
-        // Connecting is far cheaper than etcdctl, whose polling would take processor time from the
-        // booting hosts.
-        let socket = format!("{address}:2379").parse().unwrap();
-        wait_for("etcd listens", || {
-            std::net::TcpStream::connect_timeout(&socket, Duration::from_millis(100)).ok()
-        });
+    for address in ADDRESSES {
+        wait_for_port(address, 2379);
     }
-    let endpoints = addresses
+    let endpoints = ADDRESSES
         .map(|address| format!("https://{address}:2379"))
         .join(",");
     let files = [certificate_file.as_str(), &certificate_file, &key_file];
@@ -188,8 +185,8 @@ fn baseline() -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-fn static_host(address: &str, all: &[String], certificate: &str, key: &str) -> [Value; 3] {
-    let members: Vec<_> = all
+fn static_host(address: &str, certificate: &str, key: &str) -> [Value; 3] {
+    let members: Vec<_> = ADDRESSES
         .iter()
         .map(|address| format!("{address}=https://{address}:2380"))
         .collect();
@@ -210,17 +207,7 @@ fn static_host(address: &str, all: &[String], certificate: &str, key: &str) -> [
         "write_files": [{"path": "/tls.crt", "content": certificate}, {"path": "/tls.key", "content": key}],
         "runcmd": ["tar -xzf /var/cache/etcdadm/etcd/v3.6.17/*.tar.gz -C /opt --strip-components=1", etcd],
     });
-    let name = format!("host-{}", address.replace('.', "-"));
-    let group = "infrastructure.cluster.x-k8s.io";
-    let metadata = json!({"name": name, "labels": {"cluster.x-k8s.io/cluster-name": "demo"}});
-    let infrastructure = json!({"apiGroup": group, "kind": "LabMachine", "name": name});
-    let machine = json!({"clusterName": "demo", "bootstrap": {"dataSecretName": name}, "infrastructureRef": infrastructure});
-    let host = json!({"address": address, "bootDelaySeconds": BOOT_DELAY});
-    [
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value": format!("#cloud-config\n{config}")}}),
-        json!({"apiVersion": format!("{group}/v1beta1"), "kind": "LabMachine", "metadata": metadata, "spec": host}),
-        json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": metadata, "spec": machine}),
-    ]
+    preconfigured_host(address, BOOT_DELAY, config)
 }
 
 /// Returns the longest time from a fault of the leader to its showing in status, with the fault at

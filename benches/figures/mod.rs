@@ -1,6 +1,8 @@
 //! What the benchmarks share.
 
+use std::net::TcpStream;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -8,6 +10,9 @@ use crate::support::{TestNamespace, control_plane_objects, lab_path, wait_until}
 
 /// The seconds that a host takes to boot in the benchmarks.
 pub const BOOT_DELAY: u64 = 30;
+
+/// The addresses of the hosts of a baseline.
+pub const ADDRESSES: [&str; 3] = ["10.77.200.1", "10.77.200.2", "10.77.200.3"];
 
 /// The kinds of the control planes that are compared, with their API versions.
 pub const KUBEADM: (&str, &str) = ("KubeadmControlPlane", "v1beta2");
@@ -75,6 +80,50 @@ pub fn prepare_control_plane(
     provision(namespace, &[cluster.clone(), lab, template]);
     cluster["spec"]["controlPlaneRef"] = json!(reference);
     [control_plane, cluster]
+}
+
+/// Returns the seconds from applying a control plane until its three hosts serve, and until their Machines are Ready.
+pub fn time_creation(namespace: &TestNamespace, objects: &[Value]) -> [f64; 2] {
+    let start = Instant::now();
+    namespace.apply(objects);
+    wait_until("there is a kubeconfig", || {
+        !namespace.get("Secret", "demo-kubeconfig").is_null()
+    });
+    wait_for_static_pods(|words| namespace.try_workload_kubectl(words));
+    let serving = start.elapsed();
+    namespace.wait_for_control_plane();
+    [serving, start.elapsed()].map(|time| time.as_secs_f64())
+}
+
+/// Waits for an API server, a controller manager and a scheduler on each of three hosts.
+pub fn wait_for_static_pods(kubectl: impl Fn(&str) -> Result<String, String>) {
+    let list = "--request-timeout 2s -n kube-system get pods -l tier=control-plane,component!=etcd --no-headers";
+    wait_until("three hosts serve", || {
+        kubectl(list).is_ok_and(|table| table.matches(" 1/1 ").count() == 9)
+    });
+}
+
+/// Connecting is far cheaper than running a client, whose polling would take processor time from the booting hosts.
+pub fn wait_for_port(address: &str, port: u16) {
+    let socket = format!("{address}:{port}").parse().unwrap();
+    wait_until("a host listens", || {
+        TcpStream::connect_timeout(&socket, Duration::from_millis(100)).is_ok()
+    });
+}
+
+/// Returns the bootstrap Secret, the LabMachine and the Machine of a host that boots from this cloud-config.
+pub fn preconfigured_host(address: &str, boot_delay: u64, config: Value) -> [Value; 3] {
+    let name = format!("host-{}", address.replace('.', "-"));
+    let group = "infrastructure.cluster.x-k8s.io";
+    let metadata = json!({"name": name, "labels": {"cluster.x-k8s.io/cluster-name": "demo"}});
+    let infrastructure = json!({"apiGroup": group, "kind": "LabMachine", "name": name});
+    let machine = json!({"clusterName": "demo", "bootstrap": {"dataSecretName": name}, "infrastructureRef": infrastructure});
+    let host = json!({"address": address, "bootDelaySeconds": boot_delay});
+    [
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value": format!("#cloud-config\n{config}")}}),
+        json!({"apiVersion": format!("{group}/v1beta1"), "kind": "LabMachine", "metadata": metadata, "spec": host}),
+        json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": metadata, "spec": machine}),
+    ]
 }
 
 /// Returns the id of one of the lab's processes.
