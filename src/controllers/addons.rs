@@ -39,8 +39,8 @@ impl ApplyAddon {
 #[derive(Default)]
 pub struct AddonChecks {
     applied: Mutex<BTreeMap<&'static str, (ApplyAddon, Timestamp)>>,
-    /// The history of etcd that this is true of.
-    formation: Option<String>,
+    /// The history of etcd that this is true of, and the oldest Machine that may have answered.
+    source: (Option<String>, Option<String>),
 }
 
 impl AddonChecks {
@@ -48,10 +48,12 @@ impl AddonChecks {
         self.applied.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Forgets all checks after a restore, since restored data may lack what has been applied since its snapshot.
-    pub fn follow(&mut self, formation: Option<&str>) {
-        if self.formation.as_deref() != formation {
-            self.formation = formation.map(String::from);
+    /// Forgets all checks after a restore, since restored data may lack what has been applied since its snapshot. Old
+    /// Machines answer from their caches until they have gone, so that is done again whenever the `oldest` changes.
+    pub fn follow(&mut self, formation: Option<&str>, oldest: Option<String>) {
+        let source = (formation.map(String::from), oldest);
+        if self.source != source {
+            self.source = source;
             self.lock().clear();
         }
     }

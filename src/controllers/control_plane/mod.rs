@@ -161,7 +161,10 @@ impl PlanningController for Pass<'_> {
                 observed.group.etcd.restores.transfer = self.memory.transfer_task.status();
                 let formation = observed.etcd().formation_id();
                 let formation = formation.or(observed.etcd_id.as_deref());
-                self.memory.addon_checks.follow(formation);
+                let machines = observed.group.machines.iter();
+                let oldest = machines.min_by_key(|state| capi::created(&state.parts.machine));
+                let oldest = oldest.map(|state| state.name());
+                self.memory.addon_checks.follow(formation, oldest);
                 Ok(Observation::Active(observed))
             }
             Err(cause) => Ok(idle(cause, Some(UNWATCHED))),

@@ -265,7 +265,9 @@ impl PlanningController for Pass<'_> {
             let cause = Cause::new(Severity::Info, Reason::Deleting, message);
             return Ok(self.idle(object, cause, Some(UNWATCHED)));
         }
-        self.memory.addon_checks.follow(observed.etcd.formation());
+        self.memory
+            .addon_checks
+            .follow(observed.etcd.formation(), None);
         Ok(Observation::Active(observed))
     }
 

@@ -54,10 +54,11 @@ impl TestNamespace {
     fn wait_for_rotation(&self) {
         wait_until("the rotation is over", || {
             let object = self.control_plane();
-            let is_true = |kind| self.condition_of(&object, kind)["status"] == "True";
+            let status = |kind| self.condition_of(&object, kind)["status"].take();
+            // Only a control plane with stacked etcd has the second condition.
             object["status"]["observedGeneration"] == object["metadata"]["generation"]
-                && is_true(CONDITION)
-                && is_true("EtcdCAUpToDate")
+                && status(CONDITION) == "True"
+                && status("EtcdCAUpToDate") != "False"
         });
     }
 }
