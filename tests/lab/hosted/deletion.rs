@@ -187,6 +187,8 @@ fn deleting_the_cluster_or_the_namespace_finishes() {
         "kubectl",
         &["delete", "namespace", &namespace.name, "--wait=false"],
     );
+    // The deletion of etcd's own pods would wake the controller.
+    namespace.kubectl(&["annotate", "qhcp", "demo", "test/wake=now"]);
     namespace.wait_for_hosted_reason("Ready", "Deleting", "The namespace is being deleted");
     namespace.patch("pod/held", json!({"metadata": {"finalizers": null}}));
     run(
