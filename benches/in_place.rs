@@ -75,7 +75,7 @@ fn create(kind: (&str, &str), spec: Value) -> TestNamespace {
 }
 
 fn has_present_cas(namespace: &TestNamespace) -> bool {
-    let object = namespace.get("qcp", "demo");
+    let object = namespace.get(QUORATE.0, "demo");
     let is_true = |kind| namespace.condition_of(&object, kind)["status"] == "True";
     object["status"]["observedGeneration"] == object["metadata"]["generation"]
         && is_true("KubernetesCAUpToDate")
