@@ -45,8 +45,16 @@ fn main() -> ExitCode {
     let (minor, minor_writes) = change(json!({"version": "v1.34.3"}));
     let (_, etcd_writes) = change(json!({"etcd": {"stacked": {"version": "3.6.17"}}}));
     let rotate = json!({"rotateCAAfter": format!("{:.0}", Timestamp::now())});
-    let (rotation, rotation_writes) =
-        change(json!({"certificates": rotate, "etcd": {"stacked": {"certificates": rotate}}}));
+    let mut spec = json!({"certificates": rotate, "etcd": {"stacked": {"certificates": rotate}}});
+    // The writing client fetches the new kubeconfig during the hold.
+    spec["certificates"]["holdRotation"] = json!(true);
+    let (until_hold, writes_before) = measure(&namespace, "qcp", spec, || {
+        let object = namespace.get(QUORATE.0, "demo");
+        namespace.condition_of(&object, "KubernetesCAUpToDate")["reason"] == "RotationHeld"
+    });
+    let (after_hold, writes_after) = change(json!({"certificates": {"holdRotation": false}}));
+    let rotation = until_hold + after_hold;
+    let lost = writes_before.lost + writes_after.lost;
     assert_eq!(namespace.names("Machine"), machines);
 
     let none = |what: &str, count: usize| (what.to_string(), count as f64, 0.0);
@@ -61,7 +69,7 @@ fn main() -> ExitCode {
             1.0,
         ),
         ratio("rotating all credentials", "s", rotation, theirs, 1.0),
-        none("writes lost meanwhile", rotation_writes.lost),
+        none("writes lost meanwhile", lost),
     ])
 }
 
