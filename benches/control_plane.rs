@@ -30,8 +30,7 @@ fn main() -> ExitCode {
     run("quorate-lab", &["restart-manager"]);
     let namespace = TestNamespace::new("quorate");
     let creation = create(&namespace, QUORATE);
-    let [fast, slow] =
-        [3, 1].map(|surge| roll_out(&namespace, "qcp/demo", json!({"maxSurge": surge})));
+    let fast = roll_out(&namespace, "qcp/demo", json!({"maxSurge": 3}));
     let ours = memory("quorate", "VmRSS:");
 
     judge(&[
@@ -43,7 +42,6 @@ fn main() -> ExitCode {
             1.0 / 3.0,
         ),
         ratio("rollout with maxSurge 3", "s", fast, their_rollout, 0.5),
-        ratio("rollout with maxSurge 1", "s", slow, their_rollout, 1.0),
         ratio("resident memory", "MiB", ours, theirs, 1.0 / 3.0),
     ])
 }

@@ -1,4 +1,4 @@
-//! `make bench`: updates in place, beside a rollout of KubeadmControlPlane.
+//! `make bench`: updates in place and by replacement, beside a rollout of KubeadmControlPlane.
 //! `docs/performance.md` has the method.
 
 #![allow(clippy::unwrap_used)]
@@ -22,13 +22,15 @@ fn main() -> ExitCode {
     let new_flag =
         json!({"kubeadmConfigSpec": {"clusterConfiguration": {"apiServer": {"extraArgs": flags}}}});
 
-    let namespace = create(KUBEADM, json!({}));
-    let old = namespace.machines_labelled("control-plane");
-    let (theirs, _) = measure(&namespace, "kcp", new_flag.clone(), || {
-        let machines = namespace.machines_labelled("control-plane");
-        machines.iter().all(|machine| !old.contains(machine))
+    let [theirs, replacement] = [(KUBEADM, "kcp"), (QUORATE, "qcp")].map(|(kind, name)| {
+        let namespace = create(kind, json!({}));
+        let old = namespace.machines_labelled("control-plane");
+        let (seconds, _) = measure(&namespace, name, new_flag.clone(), || {
+            let machines = namespace.machines_labelled("control-plane");
+            machines.iter().all(|machine| !old.contains(machine))
+        });
+        seconds
     });
-    drop(namespace);
 
     let namespace = create(
         QUORATE,
@@ -70,6 +72,7 @@ fn main() -> ExitCode {
         ),
         ratio("rotating all credentials", "s", rotation, theirs, 1.0),
         none("writes lost meanwhile", lost),
+        ratio("replacement, maxSurge 1", "s", replacement, theirs, 0.8),
     ])
 }
 

@@ -10,6 +10,8 @@ withdrawn=$kubernetes/withdrawn-manifests
 key=/quorate/api-server
 # The controller waits a little longer than this for an API server to end.
 longest_shutdown=90
+# shellcheck source=bootstrap/programs.sh
+. "${0%/*}/programs.sh"
 
 etcdctl() {
 	sh /opt/quorate/etcdctl.sh "$@"
@@ -33,11 +35,6 @@ edit_manifest() {
 	sync "$draft"
 	mv "$draft" $manifest
 	sync "${manifest%/*}"
-}
-
-# Ordinary pods may run programs of the same names, and those are not on the host's network.
-process_of() {
-	pgrep --oldest --exact "$1" --ns 1 --nslist net || true
 }
 
 listens() {
@@ -75,6 +72,8 @@ end-trial)
 	process=$(process_of kube-apiserver)
 	edit_manifest -e 's#(--etcd-servers=).*#\1https://127.0.0.1:2379#' -e "\#$trial#d"
 	[ -z "$process" ] || await_end "$process" $longest_shutdown
+	# This kubelet would put the new pod off for ten seconds, and then back off from its API server for up to thirty.
+	systemctl try-restart kubelet.service
 	;;
 stop)
 	systemctl stop quorate-resume.service 2>/dev/null || true

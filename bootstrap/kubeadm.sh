@@ -25,16 +25,6 @@ is_joiner() {
 	grep -qsx ETCD_INITIAL_CLUSTER_STATE=existing /etc/etcd/etcd.env
 }
 
-# Where the controller needs no proof of this host, it promotes the member at once.
-stays_learner() {
-	local deadline=$((SECONDS + 3))
-	until is_committed; do
-		((SECONDS < deadline)) || return 0
-		sleep 0.2
-	done
-	return 1
-}
-
 node_name() {
 	sed -n 's/^- name: system:node://p' $kubernetes/kubelet.conf
 }
@@ -160,10 +150,11 @@ components)
 		systemctl stop quorate-relay-public.socket
 	fi
 	systemctl enable --quiet --no-reload kubelet.service
-	if [ -e /opt/quorate/api-server.sh ] && is_joiner && stays_learner; then
+	if [ -e /opt/quorate/api-server.sh ] && is_joiner; then
 		kubeadm init $config --skip-phases kubelet-start,$skipped
 		keep_generated $kubernetes/manifests/kube-{apiserver,controller-manager,scheduler}.yaml
-		bash /opt/quorate/api-server.sh begin-trial
+		# Where the controller needs no proof of this host, it has promoted the member by now.
+		is_committed || bash /opt/quorate/api-server.sh begin-trial
 		kubeadm init phase kubelet-start $config
 	else
 		kubeadm init $config --skip-phases $skipped

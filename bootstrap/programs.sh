@@ -1,6 +1,11 @@
 # shellcheck shell=bash
-# Functions that get kubeadm, the kubelet and kubectl in the version that the spec asks for. kubeadm.sh uses them on a new
-# host, whose image may be from before an upgrade in place, and update/stage.sh on a running one.
+# Functions that find the programs of a control-plane host, and get them in the version that the spec asks for. kubeadm.sh does
+# that on a new host, whose image may be from before an upgrade in place, and update/stage.sh on a running one.
+
+# Ordinary pods may run programs of the same names, and those are not on the host's network.
+process_of() {
+	pgrep --oldest --exact "${1:0:15}" --ns 1 --nslist net || true
+}
 
 # Prints where a program is, or belongs. One beside the kubelet comes first, since PATH may lead to a wrapper.
 place_of() {

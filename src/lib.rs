@@ -20,6 +20,7 @@ pub mod engine;
 pub mod etcd;
 #[cfg(test)]
 mod extremes;
+pub mod fingerprint;
 pub mod go_template;
 pub mod hosted;
 #[cfg(feature = "program")]

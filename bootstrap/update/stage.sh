@@ -267,7 +267,7 @@ if [ -e "$files/kubeadm.yaml" ]; then
 	[ -e $state/post-commands.done ] || fail "the host's bootstrap has not ended"
 	# shellcheck source=/dev/null
 	. "$files/kubernetes"
-	lacking=$(missing_programs "$kubernetes_version")
+	[ ! -e "$files/fetches-kubernetes" ] || lacking=$(missing_programs "$kubernetes_version")
 	certificates=$(cat $state/certificates-dir 2>/dev/null || echo $kubernetes/pki)
 	mkdir -p $new$kubelet
 	find $kubelet/ -maxdepth 1 -type f \( -name '*.yaml' -o -name '*.env' \) -exec cp --archive -t $new$kubelet {} +

@@ -15,7 +15,7 @@ manifests=/etc/kubernetes/manifests
 [ ! -e $state/kubeadm.env ] || . $state/kubeadm.env
 # How long a program has to become healthy, as with kubeadm.
 patience=240
-old_pods='' notes=''
+old_pods='' notes='' kubelet_start=0
 
 changes() {
 	grep -Eq "$1" $work/changes
@@ -71,11 +71,6 @@ can_be_spared() {
 	((serving == others || serving > (others + 1) / 2))
 }
 
-# Ordinary pods may run programs of the same names, and those are not on the host's network.
-process_of() {
-	pgrep --oldest --exact "${1:0:15}" --ns 1 --nslist net || true
-}
-
 server() {
 	sed -n 's/^ *server: //p' /etc/kubernetes/scheduler.conf
 }
@@ -103,7 +98,7 @@ stop_static_pods() {
 		[ -n "$process" ] || continue
 		processes+=("$process")
 		systemctl is-active --quiet kubelet.service || kill "$process" || true
-		old_pods+=" $(grep -om 1 '/pods/[0-9a-f]*' "/proc/$process/mountinfo")" || true
+		old_pods+=" $(grep -om 1 '/pods/[0-9a-f]*' "/proc/$process/mountinfo" | cut -d / -f 3)" || true
 	done
 	if changes "^$manifests/kube-apiserver.yaml"; then
 		while ((SECONDS < deadline)) && [ "$(answers "$(server)/livez")" != 000 ]; do sleep 0.1; done
@@ -140,13 +135,20 @@ put_files() {
 	done < <(grep -E "${@:3}" "$2" $work/changes)
 }
 
-# The kubelet puts a static pod off for ten seconds if the old one of that name has not been cleared away.
-put_manifests() {
-	local pod deadline=$((SECONDS + 5))
-	for pod in $old_pods; do
-		while ((SECONDS < deadline)) && [ -e "/var/lib/kubelet$pod/volumes" ]; do sleep 0.1; done
-	done
+# A kubelet of another minor gives static pods other UIDs, and would restart them. So it comes with the manifests. A kubelet that
+# runs on puts a pod off for ten seconds if it has not finished with the old one. That takes up to two, and ends with the log.
+start_static_pods() {
+	local pod round=0
+	if restarts_kubelet; then
+		systemctl stop kubelet.service
+	elif [ -n "$old_pods" ]; then
+		for pod in $old_pods; do
+			while ((round++ < 17)) && compgen -G "/var/log/pods/*_$pod/*/*.log" >/dev/null; do sleep 0.1; done
+		done
+		sleep 0.3
+	fi
 	put_files "$1" "^$manifests/"
+	! restarts_kubelet || restart_kubelet
 }
 
 minor_of() {
@@ -201,15 +203,17 @@ crash_of() {
 		tail -n 1 | cut -c -600
 }
 
-# await PROGRAM CHECK
+# await PROGRAM CHECK [UNIT]: gives up early if the program keeps crashing, or the unit that is to start it.
 await() {
-	local deadline=$((SECONDS + patience)) round crash
+	local deadline=$((SECONDS + patience)) round program crash
 	for ((round = 1; ; round++)); do
 		! "$2" "$1" || return 0
-		if ((round % 10 == 0)) && crash=$(crash_of "$1"); then
-			echo "$1 does not start: $crash"
-			return 1
-		fi
+		for program in "$1" "${@:3}"; do
+			if ((round % 10 == 0)) && crash=$(crash_of "$program"); then
+				echo "$program does not start: $crash"
+				return 1
+			fi
+		done
 		if ((SECONDS >= deadline)); then
 			echo "$1 has not become healthy in $patience s"
 			return 1
@@ -219,7 +223,7 @@ await() {
 }
 
 api_server_is_ready() {
-	[ "$(answers "$(server)/readyz")" != 000 ] && api get --raw /readyz >/dev/null
+	[[ $(answers "$(server)/readyz") =~ 200|401|403 ]] && api get --raw /readyz >/dev/null
 }
 
 component_is_healthy() {
@@ -240,13 +244,14 @@ readiness() {
 }
 
 kubelet_reports() {
-	local present
-	present=$(readiness) && [[ ${present#* } != "${old_readiness#* }" && ($present = True* || ! -e $work/was-ready) ]]
+	local status time
+	read -r status time < <(readiness && echo) && [ -n "$time" ] || return
+	(($(date -d "$time" +%s) >= kubelet_start)) && [[ $status = True || ! -e $work/was-ready ]]
 }
 
 restart_kubelet() {
 	systemctl stop kubelet.service
-	old_readiness=$(readiness) || true
+	kubelet_start=$(date +%s)
 	systemctl reset-failed kubelet.service 2>/dev/null || true
 	systemctl start --no-block kubelet.service
 }
@@ -286,10 +291,12 @@ start_programs() {
 await_control_plane() {
 	local component
 	! restarts_containerd || await containerd runtime_serves || return
-	await kube-apiserver api_server_is_ready || return
-	# No kubelet may be newer than its API server.
-	if restarts_kubelet; then
-		[ "$1" = back ] || restart_kubelet
+	if ! restarts_kubelet; then
+		await kube-apiserver api_server_is_ready || return
+	else
+		await kube-apiserver api_server_is_ready kubelet || return
+		# The kubelet has been backing off from its API server.
+		! changes "^$manifests/kube-apiserver.yaml" || restart_kubelet
 		await kubelet kubelet_reports || return
 	fi
 	for component in kube-{controller-manager,scheduler}; do
@@ -336,7 +343,7 @@ forward)
 	put_files $work/new "^$manifests/" --invert-match
 	start_programs
 	! restarts_etcd || await etcd member_serves
-	put_manifests $work/new
+	start_static_pods $work/new
 	[ ! -e $state/kubeadm.yaml ] || await_control_plane forward
 	;;
 back)
@@ -347,8 +354,7 @@ back)
 	if restarts_etcd && ! may_downgrade_etcd "$(readlink /opt/quorate/bin)/etcd"; then keep_new_etcd "$2"; fi
 	put_files $work/old "^$manifests/" --invert-match
 	start_programs
-	put_manifests $work/old
-	! restarts_kubelet || restart_kubelet
+	start_static_pods $work/old
 	{
 		{ ! restarts_etcd || await etcd member_serves; } && { [ ! -e $state/kubeadm.yaml ] || await_control_plane back; }
 	} | sed 's/^/after going back, /' >>"$2" || true

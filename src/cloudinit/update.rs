@@ -3,7 +3,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `target` | The update's id, which `apply` must name too |
-//! | `fetch-commands`, `fetches-etcd` | The user's commands, and whether etcd's version changes |
+//! | `fetch-commands`, `fetches-etcd`, `fetches-kubernetes` | The user's commands, and which versions change |
 //! | `user-files`, `file-N` | A line for each of the user's files that changes, and its content |
 //! | `settings`, `etcd.env` | etcd's settings, if they change |
 //! | `member-NAME` | The member's certificates and CAs, if they are renewed |
@@ -128,6 +128,11 @@ impl Payload {
         self.add("settings", script_settings(new, repository)?);
         self.add("etcd.env", environment);
         Ok(())
+    }
+
+    /// Has the host get the programs of the version in kubeadm's configuration.
+    pub fn add_kubernetes_upgrade(&mut self) {
+        self.add("fetches-kubernetes", "");
     }
 
     pub fn add_member_certificate(&mut self, name: &str, pem: String) {

@@ -33,6 +33,8 @@ pub struct EtcdState {
     pub cas: EtcdCas,
     /// The CAs that were made before this time are replaced once it has passed.
     pub rotate_cas_after: Option<Timestamp>,
+    /// Until then, the last phase of a rotation waits to share its rollout with a step of the Kubernetes CAs' rotation.
+    pub defers_dropping_cas_until: Option<Timestamp>,
     /// Whether anything but the record says that this etcd has held data (rule 3).
     pub has_held_data: bool,
     /// The planner's input. Its hosts, `details` and the probe's targets are in the same order;

@@ -18,6 +18,7 @@ use crate::etcd::probe::{Health, HealthProblem, ProbeResult, coarse_mebibytes};
 
 pub const HAS_ROOM: &str = "EtcdHasRoom";
 pub const CA_UP_TO_DATE: &str = "EtcdCAUpToDate";
+pub const KUBERNETES_CA_UP_TO_DATE: &str = "KubernetesCAUpToDate";
 
 /// Lists the members. What a silent member last said stays, except for its health and its role.
 pub fn members(etcd: &EtcdState, before: &[MemberStatus]) -> Vec<MemberStatus> {

@@ -12,9 +12,10 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::pod::{self, named, selector};
-use super::{DesiredObjects, Ownership, fingerprint};
+use super::{DesiredObjects, Ownership};
 use crate::api::hosted::component::ComponentSettings;
 use crate::api::names::COMPONENT_LABEL;
+use crate::fingerprint::fingerprint;
 
 /// The annotation on pods with a fingerprint of their Secrets, so that a changed Secret replaces them.
 const SECRETS: &str = "controlplane.cluster.x-k8s.io/quorate-secrets";

@@ -13,10 +13,10 @@ use kube::api::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::fingerprint;
 use crate::api::reading;
 use crate::cloudinit::RenderError;
 use crate::controllers::Error;
+use crate::fingerprint::fingerprint;
 use crate::kubeadm::yaml;
 use crate::pki::{Authority, KeyKind, Leaf};
 

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::fingerprint;
+use crate::fingerprint::fingerprint;
 
 /// The fingerprint of the spec that was last asked for.
 const WANTED: &str = "controlplane.cluster.x-k8s.io/quorate-wanted";

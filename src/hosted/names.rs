@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::fingerprint;
+use crate::fingerprint::fingerprint;
 
 /// With the longest ending, a Service's name stays within 63 characters and a StatefulSet's within 52.
 const MAX_STEM: usize = 32;

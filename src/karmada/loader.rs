@@ -15,7 +15,7 @@ use super::download::{Download, Progress};
 use super::wait::Wait;
 use crate::api::hosted::karmada::{Release, Source};
 use crate::controllers::Error;
-use crate::hosted::fingerprint;
+use crate::fingerprint::fingerprint;
 use crate::objects::{self, Namespace};
 
 const KEY: &str = "crds.tar.gz";

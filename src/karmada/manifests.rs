@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::SYSTEM;
 use super::component::{Component, READ, rule};
 use super::hooks::Webhook;
-use crate::hosted::fingerprint;
+use crate::fingerprint::fingerprint;
 
 pub const LABEL: &str = "controlplane.cluster.x-k8s.io/quorate-karmada";
 /// The fingerprint of what was asked for, together with what the API server made of it.

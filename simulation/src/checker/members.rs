@@ -96,6 +96,18 @@ pub(super) fn healthy_voters(world: &World, etcd: &Etcd, excluded: Option<u64>) 
         .count()
 }
 
+/// Checks that the other voters keep the quorum while this member restarts, if there are any.
+pub(super) fn can_restart(world: &World, etcd: &Etcd, member: u64, host: &str) -> Verdict {
+    let voters = etcd.voters().count();
+    let healthy = healthy_voters(world, etcd, Some(member));
+    require!(
+        voters == 1 || is_quorum(healthy, voters),
+        "rule 1",
+        "restarting {host} leaves {healthy} healthy"
+    );
+    Ok(())
+}
+
 fn learner_added(world: &World, etcd: &Etcd) -> Verdict {
     require!(
         etcd.members.iter().all(|member| !member.learner),

@@ -7,8 +7,7 @@ use quorate::engine::record::{PodEntry, Start};
 
 use super::deletion::Owner;
 use super::{
-    Verdict, committed_cluster, is_quorum, judge, maintenance, marks, members, replacement,
-    require, restore,
+    Verdict, committed_cluster, judge, maintenance, marks, members, replacement, require, restore,
 };
 use crate::model::World;
 use crate::model::capi::is_deleted;
@@ -133,15 +132,7 @@ fn restart(world: &World, host: &Host) -> Verdict {
     if !world.checker.stayed_healthy(&host.record) || !was_ready(world, host) {
         return Ok(());
     }
-    let voters = etcd.voters().count();
-    let healthy = members::healthy_voters(world, etcd, Some(member.id));
-    require!(
-        voters == 1 || is_quorum(healthy, voters),
-        "rule 1",
-        "restarting {} leaves {healthy} healthy",
-        host.name
-    );
-    Ok(())
+    members::can_restart(world, etcd, member.id, &host.name)
 }
 
 /// Returns whether the kubelet has called the member's pod ready since before this pass.

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::Secret;
 
-use super::{Verdict, committed_cluster, is_quorum, judge, members, require};
+use super::{Verdict, committed_cluster, judge, members, require};
 use crate::model::World;
 use crate::model::capi::is_deleted;
 use crate::model::certificates::ClusterKeys;
@@ -40,14 +40,7 @@ pub(super) fn decision(world: &World, name: &str) -> Verdict {
     let Some(member) = world.member_of(host) else {
         return Ok(());
     };
-    let voters = etcd.voters().count();
-    let healthy = members::healthy_voters(world, etcd, Some(member.id));
-    require!(
-        voters == 1 || is_quorum(healthy, voters),
-        "rule 1",
-        "updating {name} leaves {healthy} healthy"
-    );
-    Ok(())
+    members::can_restart(world, etcd, member.id, name)
 }
 
 /// Checks that a host which has just taken new files can work with the others.

@@ -15,6 +15,7 @@ use crate::controllers::explain::{Assessment, Explanation, Finding, Start};
 use crate::controllers::teardown::is_deletion_blocked;
 use crate::engine::membership::{Platform, Step};
 use crate::engine::restore::preview::Preview;
+use crate::engine::status::{CA_UP_TO_DATE, HAS_ROOM, KUBERNETES_CA_UP_TO_DATE};
 
 pub struct Report {
     text: String,
@@ -150,9 +151,9 @@ impl Report {
             "SpecSupported",
             "CAOutlastsCertificates",
             "ControlPlaneConnected",
-            "EtcdHasRoom",
-            "EtcdCAUpToDate",
-            "KubernetesCAUpToDate",
+            HAS_ROOM,
+            CA_UP_TO_DATE,
+            KUBERNETES_CA_UP_TO_DATE,
             "RecoveryRouteAvailable",
         ];
         for condition in conditions {

@@ -22,7 +22,7 @@ use crate::engine::action::{NewCa, required};
 use crate::engine::record::{self, RecordError};
 use crate::engine::rotation::{KEY, NEXT_KEY, is_the_users, secret_value};
 use crate::engine::{Action, NotObserved, Operation, Secrets};
-use crate::hosted::fingerprint;
+use crate::fingerprint::fingerprint;
 use crate::objects::{self, Handle};
 use crate::pki::{self, Authority, Pair};
 use crate::workload::addons::Addon;
@@ -42,6 +42,7 @@ const KEY_FLAGS: [&str; 6] = [
 ];
 /// No watch tells of the workload cluster.
 const POLL_PERIOD: SignedDuration = SignedDuration::from_secs(3);
+const SHARED_ROLLOUT_WAIT: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -130,6 +131,16 @@ impl Rotation {
     /// Whether it matters now how far workers, pods and tokens have followed.
     pub fn awaits_followers(&self) -> bool {
         self.step.has_followers()
+    }
+
+    /// Whether the next action can only be to note that the control plane has taken the step.
+    pub fn lacks_since(&self) -> bool {
+        self.awaits_followers() && self.since.is_none()
+    }
+
+    /// Returns how long a rotation of etcd's CAs should wait for the next step, so that one rollout serves both.
+    pub fn worth_waiting_until(&self) -> Option<Timestamp> {
+        Some(self.since.filter(|_| self.step == Step::Sign)? + SHARED_ROLLOUT_WAIT)
     }
 }
 

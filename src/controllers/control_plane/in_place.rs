@@ -18,7 +18,7 @@ use crate::engine::action::{BackoffScope, required};
 use crate::engine::membership::{self, Step};
 use crate::engine::rotation::{self, secret_value};
 use crate::engine::{Action, PlanBuilder, Stage};
-use crate::hosted::fingerprint;
+use crate::fingerprint::fingerprint;
 use crate::members::machines::MachineState;
 use crate::members::machines::update::{Draft, member_update};
 use crate::workload::node_list::Node;
@@ -93,6 +93,9 @@ pub fn draft(observed: &Observed, state: &MachineState, now: Timestamp) -> Resul
     let payload = &mut draft.payload;
     payload.add_files(extras, &observed.values, &version, is_upgrade)?;
     payload.add_control_plane(&host, fetching, draft.renews)?;
+    if is_upgrade {
+        payload.add_kubernetes_upgrade();
+    }
 
     let mut data = json!({origin::KEY: secret_value(json!(spec.origin).to_string())});
     if draft.renews {

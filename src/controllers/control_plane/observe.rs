@@ -512,6 +512,9 @@ impl Observed {
     /// Adds to the group of Machines what only a control plane knows of its hosts.
     fn complete_planner_input(&mut self, now: Timestamp) {
         self.group.api_answers = self.topology == EtcdTopology::Stacked && self.answers();
+        let rotation = Rotation::of(&self.etcd().secrets);
+        self.group.etcd.defers_dropping_cas_until =
+            rotation.and_then(|rotation| rotation.worth_waiting_until());
         let remediations = self.record.healed.iter().map(Remediation::failure);
         self.group.etcd.membership.remediations.extend(remediations);
         if let Some(limits) = retries::Limits::of(&self.object.spec.remediation) {

@@ -21,7 +21,8 @@ use crate::controllers::driver::Reconciled;
 use crate::controllers::teardown;
 use crate::engine::membership::{Formation, HostProblem, ReplaceReason};
 use crate::engine::status::{
-    self as etcd_status, CA_UP_TO_DATE, HAS_ROOM, ca_expiring, in_progress,
+    self as etcd_status, CA_UP_TO_DATE, HAS_ROOM, KUBERNETES_CA_UP_TO_DATE, ca_expiring,
+    in_progress,
 };
 use crate::members::machines::adoption;
 use crate::members::machines::status::{
@@ -43,7 +44,7 @@ impl Reconciled for QuorateControlPlane {
         CA_LASTS,
         HAS_ROOM,
         CA_UP_TO_DATE,
-        "KubernetesCAUpToDate",
+        KUBERNETES_CA_UP_TO_DATE,
         RECOVERY_ROUTE,
     ];
 
@@ -198,7 +199,7 @@ pub fn status(
     );
     etcd_status::set_maintenance_conditions(observed.etcd(), &mut conditions, now);
     conditions.set(
-        "KubernetesCAUpToDate",
+        KUBERNETES_CA_UP_TO_DATE,
         super::plan::rotation(observed, checks, now).cause,
     );
     set_route_condition(&observed.group, &mut conditions);

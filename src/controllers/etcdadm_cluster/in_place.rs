@@ -12,7 +12,7 @@ use crate::controllers::Error;
 use crate::controllers::control_plane::dedicated::replacing;
 use crate::engine::action::required;
 use crate::engine::rotation;
-use crate::hosted::fingerprint;
+use crate::fingerprint::fingerprint;
 use crate::members::machines::update::{Draft, member_update};
 use crate::members::machines::{MachineGroup, MachineState};
 

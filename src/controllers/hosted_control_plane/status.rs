@@ -21,7 +21,8 @@ use crate::api::reason::Reason;
 use crate::controllers::driver::Reconciled;
 use crate::controllers::metrics::{Expiry, ObjectMetrics};
 use crate::engine::status::{
-    self as etcd_status, CA_UP_TO_DATE, HAS_ROOM, ca_expiring, in_progress,
+    self as etcd_status, CA_UP_TO_DATE, HAS_ROOM, KUBERNETES_CA_UP_TO_DATE, ca_expiring,
+    in_progress,
 };
 use crate::hosted::LiveObjects;
 use crate::hosted::names::Names;
@@ -41,7 +42,7 @@ impl Reconciled for QuorateHostedControlPlane {
         CA_LASTS,
         HAS_ROOM,
         CA_UP_TO_DATE,
-        "KubernetesCAUpToDate",
+        KUBERNETES_CA_UP_TO_DATE,
         SPREAD,
     ];
 
@@ -187,7 +188,7 @@ pub fn status(
     conditions.set("ControlPlaneComponentsHealthy", problems.components);
     conditions.set("CertificatesAvailable", problems.certificates);
     conditions.set("EtcdClusterHealthy", problems.etcd);
-    conditions.set("KubernetesCAUpToDate", plan.rotation.clone());
+    conditions.set(KUBERNETES_CA_UP_TO_DATE, plan.rotation.clone());
     set_replica_conditions(
         &mut conditions,
         present,

@@ -44,6 +44,7 @@ pub(super) fn deadlines(etcd: &EtcdState, now: Timestamp) -> Vec<Timestamp> {
     let mut deadlines = space::deadlines(etcd);
     deadlines.extend(corruption::next_comparison(etcd, now));
     deadlines.extend(etcd.rotate_cas_after);
+    deadlines.extend(etcd.defers_dropping_cas_until);
     deadlines
 }
 

@@ -22,7 +22,7 @@ use super::{Action, EtcdCas, EtcdState, NotObserved, Operation, Secrets};
 use crate::api::condition::{Cause, Severity};
 use crate::api::names::ClusterSecret;
 use crate::api::reason::Reason;
-use crate::hosted::fingerprint;
+use crate::fingerprint::fingerprint;
 use crate::objects::{self, Handle};
 use crate::pki::Authority;
 pub use ca_copy::is_reverted;
@@ -251,6 +251,10 @@ pub(super) fn next(etcd: &EtcdState, plan: &Plan, now: Timestamp) -> Option<Acti
         return None;
     }
     let phase = Phase::after(present);
+    let is_deferred = etcd.defers_dropping_cas_until.is_some_and(|end| now < end);
+    if phase == Some(Phase::Drop) && is_deferred {
+        return None;
+    }
     let description = match phase {
         Some(Phase::Trust) => "Create new CAs for etcd, and trust them beside the old",
         Some(Phase::Sign) => "Sign with etcd's new CAs",

@@ -13,7 +13,7 @@ use crate::cloudinit::control_plane::LATE_KEYS;
 use crate::controllers::Error;
 use crate::engine::action::{Admission, Role, required};
 use crate::engine::membership::StopRequest;
-use crate::engine::{HostNote, HostOperation, NotObserved};
+use crate::engine::{HostNote, HostOperation, NotObserved, Operation};
 use crate::etcd::defaults::with_defaults;
 use crate::etcd::enrolment::{self, JoinConfig, MemberConfig};
 use crate::etcd::keys;
@@ -72,17 +72,16 @@ impl<F: MachineFactory> Hosts for MachineHosts<'_, F> {
                 });
                 executor.change(voter, request).await?;
             }
-            HostOperation::PrepareUpdate(host) | HostOperation::UpdateInPlace(host) => {
+            HostOperation::PrepareUpdate(host) => {
                 let state = required(self.group.machine(host), "a Machine")?;
-                let operations = if matches!(operation, HostOperation::PrepareUpdate(_)) {
-                    let draft = self.factory.draft_update(state, now)?;
-                    update::prepare(self.group, state, draft, now)?
-                } else {
-                    update::apply(self.group, state, now)?
-                };
-                for operation in &operations {
-                    executor.execute(operation, &NoHosts).await?;
-                }
+                let draft = self.factory.draft_update(state, now)?;
+                let operations = update::prepare(self.group, state, draft, now)?;
+                self.execute_all(&operations, executor).await?;
+            }
+            HostOperation::UpdateInPlace(host) => {
+                let state = required(self.group.machine(host), "a Machine")?;
+                let operations = update::apply(self.group, state, now)?;
+                self.execute_all(&operations, executor).await?;
             }
             HostOperation::Delete(host) => self.machines.delete(self.machine(host)?).await?,
             HostOperation::Release(host) => {
@@ -108,16 +107,18 @@ impl<F: MachineFactory> Hosts for MachineHosts<'_, F> {
     }
 }
 
-/// Stands for the hosts in operations that concern none.
-struct NoHosts;
-
-impl Hosts for NoHosts {
-    async fn execute(&self, _: &HostOperation, _: Executor<'_>) -> Result<(), Error> {
-        Err(Error::Unsupported("An operation on hosts"))
+impl<F: MachineFactory> MachineHosts<'_, F> {
+    async fn execute_all(
+        &self,
+        operations: &[Operation],
+        executor: Executor<'_>,
+    ) -> Result<(), Error> {
+        for operation in operations {
+            Box::pin(executor.execute(operation, self)).await?;
+        }
+        Ok(())
     }
-}
 
-impl<F> MachineHosts<'_, F> {
     fn machine(&self, host: &str) -> Result<&Machine, NotObserved> {
         Ok(&required(self.group.machine(host), "a Machine")?
             .parts

@@ -154,6 +154,7 @@ impl GroupObjects<'_> {
             record: self.stored.record,
             cas: self.stored.cas,
             rotate_cas_after: self.policy.rotate_after,
+            defers_dropping_cas_until: None,
             has_held_data: self.has_held_data,
             membership,
             details,

@@ -27,8 +27,9 @@ use crate::api::network::{CLIENT_PORT, PEER_PORT, TRANSFER_PORT, client_url, pee
 use crate::engine::record::{InitialCluster, PodEntry, Start};
 use crate::engine::rotation::{self, Phase, Rotation};
 use crate::engine::{EtcdCas, Secrets};
+use crate::fingerprint::fingerprint;
 use crate::hosted::credentials::Credentials;
-use crate::hosted::{DesiredObjects, LiveObjects, fingerprint, pod};
+use crate::hosted::{DesiredObjects, LiveObjects, pod};
 use crate::pki::{Authority, Leaf, Usage};
 
 /// The label on a member's objects and pods that has its name.

@@ -218,6 +218,7 @@ impl PodInputs<'_> {
             record: self.stored.record,
             cas: self.stored.cas,
             rotate_cas_after: self.spec.certificates.rotate_after(),
+            defers_dropping_cas_until: None,
             membership,
             details,
             probe,

@@ -6,7 +6,7 @@ use k8s_openapi::api::apps::v1::{StatefulSet, StatefulSetStatus};
 use k8s_openapi::api::core::v1::{ConfigMap, Container, Pod, PodSpec, PodStatus, Secret};
 use kube::ResourceExt;
 use quorate::api::network::host_of;
-use quorate::hosted::fingerprint;
+use quorate::fingerprint::fingerprint;
 use quorate::objects;
 use serde_json::{Value, json};
 

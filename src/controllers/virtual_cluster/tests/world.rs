@@ -11,7 +11,8 @@ use crate::controllers::virtual_cluster::FINALIZER;
 use crate::controllers::virtual_cluster::observe::{Observed, SystemNamespace};
 use crate::controllers::virtual_cluster::plan::{Plan, Step, plan};
 use crate::controllers::virtual_cluster::{namespace, record};
-use crate::hosted::{DesiredObjects, LiveObjects, fingerprint};
+use crate::fingerprint::fingerprint;
+use crate::hosted::{DesiredObjects, LiveObjects};
 
 pub struct World {
     pub cluster: VirtualCluster,

@@ -17,7 +17,7 @@ use crate::engine::membership::{ControlPlaneHealth, Host, ReplaceReason, Restart
 use crate::engine::{Action, HostOperation, Operation, Stage};
 use crate::etcd::link::{Outcome, Verb};
 use crate::etcd::member::NOSPACE;
-use crate::hosted::fingerprint;
+use crate::fingerprint::fingerprint;
 use crate::objects::Handle;
 pub use progress::forecast;
 pub(super) use progress::{explain_wait, remaining_wait};

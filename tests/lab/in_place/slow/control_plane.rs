@@ -21,7 +21,7 @@ fn api_server_flag(name: &str, value: &str) -> Value {
 }
 
 #[test]
-fn flags_files_and_a_minor_change_on_the_same_machines_and_a_bad_flag_is_rolled_back() {
+fn flags_files_and_a_minor_change_on_the_same_machines_and_bad_changes_are_rolled_back() {
     let namespace = TestNamespace::new("in-place");
     let edit = "echo '# edited' >>/etc/kubernetes/manifests/kube-scheduler.yaml";
     let config = json!({
@@ -68,6 +68,24 @@ fn flags_files_and_a_minor_change_on_the_same_machines_and_a_bad_flag_is_rolled_
     );
     on_all("pgrep -f [m]ax-requests-inflight=401");
 
+    let file = |path: &str, content: &str| json!({"files": [{"path": path, "content": content}]});
+    let bad_runtime = "version = 2\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = 7\n";
+    let bad_kubelet = json!({"kubeletConfiguration": {"kubeReserved": {"cpu": "1000"}}});
+    for (bad, error) in [
+        (
+            file("/etc/containerd/config.toml", bad_runtime),
+            "containerd",
+        ),
+        (bad_kubelet, "kubelet does not start"),
+    ] {
+        let mut spec = api_server_flag("max-requests-inflight", "402");
+        spec["kubeadmConfigSpec"]["files"] = Value::Null;
+        json_patch::merge(&mut spec["kubeadmConfigSpec"], &bad);
+        namespace.patch_control_plane_spec(spec);
+        namespace.wait_for_control_plane_reason("Ready", "UpdateRolledBack", error);
+        on_all("pgrep -f [m]ax-requests-inflight=401");
+    }
+
     let mut spec = api_server_flag("audit-policy-file", POLICY);
     let policy = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: None}]\n";
     let volume = json!({"name": "audit", "hostPath": POLICY, "mountPath": POLICY});
@@ -78,7 +96,7 @@ fn flags_files_and_a_minor_change_on_the_same_machines_and_a_bad_flag_is_rolled_
             "etcd": {"stacked": {"quota": "3Gi"}},
             "kubeadmConfigSpec": {
                 "clusterConfiguration": {"apiServer": {"extraVolumes": [volume], "certSANs": ["api.example"]}},
-                "kubeletConfiguration": {"maxPods": 50},
+                "kubeletConfiguration": {"maxPods": 50, "kubeReserved": null},
                 "files": [{"path": POLICY, "content": policy}, {"path": "/etc/kubernetes/manifests/own.yaml", "content": OWN_POD}],
             },
         }),

@@ -194,3 +194,33 @@ fn pods_get_a_node_keep_it_while_they_need_it_and_leave_no_data_to_the_next_clus
         assert_eq!(on_host(&host, "find /srv -name secret"), "");
     }
 }
+
+#[test]
+fn a_wipe_undoes_an_upgrade_in_place() {
+    let namespace = TestNamespace::exclusive("pool-in-place");
+    let before = inventory("pool-1");
+    let versions = || on_host("pool-1", "kubelet --version; kubectl version --client");
+    let own_versions = versions();
+    namespace.register_hosts(1);
+    let kinds = "Secret Cluster PoolCluster PoolMachineTemplate QuorateControlPlane";
+    let mut objects = sample(&kinds.split(' ').collect::<Vec<_>>());
+    let spec = &mut objects.last_mut().unwrap()["spec"];
+    let in_place = json!({"replicas": 1, "rollout": {"strategy": {"type": "InPlace"}}});
+    json_patch::merge(spec, &in_place);
+    let mut files = spec["kubeadmConfigSpec"]["files"].clone();
+    namespace.apply(&objects);
+    let machines = namespace.wait_for_control_plane();
+
+    let note = json!({"path": "/opt/note", "content": "for this cluster only"});
+    files.as_array_mut().unwrap().push(note);
+    let upgrade = json!({"version": "v1.34.3", "kubeadmConfigSpec": {"files": files}});
+    namespace.patch_control_plane_spec(upgrade);
+    assert_eq!(namespace.wait_for_control_plane(), machines);
+    assert_eq!(versions().matches("v1.34.3").count(), 2);
+    on_host("pool-1", "test -s /opt/note");
+
+    namespace.kubectl(&["delete", "cluster", "demo", "--timeout=600s"]);
+    namespace.wait_for_host_phase("pool-1", "Free");
+    assert_eq!(versions(), own_versions);
+    assert_as_before("pool-1", &before);
+}
