@@ -96,11 +96,12 @@ fn flags_files_and_a_minor_change_on_the_same_machines_and_bad_changes_are_rolle
             "etcd": {"stacked": {"quota": "3Gi"}},
             "kubeadmConfigSpec": {
                 "clusterConfiguration": {"apiServer": {"extraVolumes": [volume], "certSANs": ["api.example"]}},
-                "kubeletConfiguration": {"maxPods": 50, "kubeReserved": null},
+                "kubeletConfiguration": {"maxPods": 50},
                 "files": [{"path": POLICY, "content": policy}, {"path": "/etc/kubernetes/manifests/own.yaml", "content": OWN_POD}],
             },
         }),
     );
+    spec["kubeadmConfigSpec"]["kubeletConfiguration"]["kubeReserved"] = Value::Null;
     change("a minor and more", spec);
     let nodes = "get nodes -o jsonpath={range.items[*]}{..kubeletVersion},{.status.capacity.pods},{.spec.unschedulable};{end}";
     assert_eq!(namespace.workload_kubectl(nodes), "v1.34.3,50,;".repeat(3));
