@@ -9,7 +9,7 @@ mod slow {
     use serde_json::json;
 
     use crate::client::while_writing;
-    use crate::support::{EtcdSetup, TestNamespace, try_run};
+    use crate::support::{EtcdSetup, TestNamespace, run, try_run};
 
     const FAULTS: usize = 50;
     const KINDS: [&str; 5] = ["kill", "reboot", "isolate", "delete", "manager"];
@@ -42,6 +42,29 @@ mod slow {
     fn set_flags(namespace: &TestNamespace, log_level: &str, variant: usize) {
         let flags = json!({"log-level": log_level, "max-txn-ops": (200 + variant).to_string()});
         namespace.patch_etcd_spec(json!({"etcdadmConfigSpec": {"extraArgs": flags}}));
+    }
+
+    /// Strikes while a host applies an update. That begins only in a settled cluster, which the other faults leave no time for.
+    fn disturb_updates(namespace: &TestNamespace, random: &mut TestRng) {
+        namespace.patch_etcd_spec(json!({"remediation": {"unhealthyTimeoutSeconds": 300}}));
+        namespace.wait_for_links(3);
+        let machines = namespace.names("Machine");
+        // etcd does not start with the level "loud", so the host goes back.
+        for (round, level) in ["loud", "info", "warn", "info"].into_iter().enumerate() {
+            set_flags(namespace, level, round);
+            let message = namespace.wait_for_etcd_reason("Ready", "UpdatingInPlace", "to apply");
+            let updating = machines.iter().find(|name| message.contains(*name));
+            let any = &machines[random.random_range(0..machines.len())];
+            sleep(Duration::from_millis(random.random_range(0..1500)));
+            namespace.control_host("reboot", if round < 2 { updating.unwrap() } else { any });
+            sleep(Duration::from_millis(random.random_range(0..3000)));
+            run("quorate-lab", &["restart-manager"]);
+            if level == "loud" {
+                namespace.wait_for_etcd_reason("Ready", "UpdateRolledBack", "loud");
+            } else {
+                assert_eq!(namespace.wait_for_etcd(), machines);
+            }
+        }
     }
 
     /// Whether the test goes on. On a busy machine, faults come faster than members can join.
@@ -90,9 +113,6 @@ mod slow {
                         json!({"replicas": 5, "rollout": {"maxSurge": random.random_range(0..3)}}),
                     ),
                     9 => namespace.scale(3),
-                    // etcd does not start with this level, so the host goes back.
-                    3 => set_flags(&namespace, "loud", faults),
-                    6 => set_flags(&namespace, "info", faults),
                     _ => {}
                 }
 
@@ -115,9 +135,9 @@ mod slow {
             for repair in repairs {
                 try_on_host(&namespace, repair.command, &repair.machine);
             }
-            set_flags(&namespace, "info", 0);
             namespace.scale(3);
             assert_eq!(namespace.wait_for_etcd().len(), 3);
+            disturb_updates(&namespace, &mut random);
         });
         let count = |reason| namespace.etcd_events(reason).len();
         println!(
@@ -128,6 +148,7 @@ mod slow {
             count("ReplaceFailedMachine"),
             count("QuorumLost")
         );
-        assert!(count("PromoteLearner") >= JOINS && count("UpdatedInPlace") > 0);
+        assert!(count("PromoteLearner") >= JOINS);
+        assert!(count("UpdatedInPlace") >= 3 && count("RolledBack") > 0);
     }
 }
