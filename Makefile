@@ -10,7 +10,7 @@ SIMULATION := cargo -q simulation
 DEBUG_SIMULATION := cargo run -q --locked --bin quorate-simulation --
 DOCKER := docker
 HISTORIES := 1000000
-BENCHES := $(or $(FILTER),etcd control_plane creation in_place private_hosts backup fleet hosted)
+BENCHES := $(or $(FILTER),etcd control_plane creation in_place private_hosts backup continuous fleet hosted)
 # The fleet benchmark simulates its hosts, and so needs an optimised build. The other benchmarks only drive the lab.
 bench_of = cargo $(if $(filter fleet,$(1)),bench,test) --locked --bench $(1)
 # Without -B, Python would leave compiled files in the checkout.

@@ -54,6 +54,28 @@ tests:
             exp_annotations:
               summary: Backups of n/never are late or failing. There is no good snapshot.
               runbook: docs/runbook.md#quoratesnapshotoverdue
+  - name: a continuous backup stops, another never starts, and a third keeps up
+    interval: 1m
+    input_series:
+      - {series: 'quorate_backup_restorable_until_timestamp_seconds{kind="K", namespace="n", name="ill"}', values: 60x10}
+      - {series: 'quorate_backup_restorable_until_timestamp_seconds{kind="K", namespace="n", name="never"}', values: 0x10}
+      - {series: 'quorate_backup_restorable_until_timestamp_seconds{kind="K", namespace="n", name="well"}', values: 0+60x10}
+      - {series: 'quorate_backup_max_lag_seconds{kind="K", namespace="n", name="ill"}', values: 10x10}
+      - {series: 'quorate_backup_max_lag_seconds{kind="K", namespace="n", name="never"}', values: 10x10}
+      - {series: 'quorate_backup_max_lag_seconds{kind="K", namespace="n", name="well"}', values: 10x10}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: QuorateContinuousBackupBehind}
+      - eval_time: 9m
+        alertname: QuorateContinuousBackupBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: K, namespace: n, name: ill}
+            exp_annotations:
+              summary: n/ill can be restored only until 1970-01-01 00:01:00 +0000 UTC.
+              runbook: docs/runbook.md#quoratecontinuousbackupbehind
+          - exp_labels: {severity: warning, kind: K, namespace: n, name: never}
+            exp_annotations:
+              summary: n/never has no continuous backup that can be restored.
+              runbook: docs/runbook.md#quoratecontinuousbackupbehind
   - name: a database fills up
     interval: 1m
     input_series:

@@ -15,12 +15,10 @@ use std::fs;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use etcd_client::{
-    Certificate, Client, ConnectOptions, GetOptions, Identity, TlsOptions, Txn, TxnOp,
-};
-use figures::{BOOT_DELAY, judge, median, memory, pid, provision};
+use etcd_client::{GetOptions, Txn, TxnOp};
+use figures::{BOOT_DELAY, credentials, etcd_client, judge, median, memory, pid, provision};
 use serde_json::{Value, json};
-use support::{ETCD, EtcdSetup, RUNTIME, TestNamespace, run, try_etcdctl_at, wait_until};
+use support::{EtcdSetup, RUNTIME, TestNamespace, run, try_etcdctl_at, wait_until};
 
 const ROUNDS: usize = 3;
 const MIB: f64 = (1 << 20) as f64;
@@ -140,36 +138,9 @@ fn create(namespace: &TestNamespace, delay: u64) -> f64 {
     })
 }
 
-/// Returns the published CA, client certificate and client key.
-fn credentials(namespace: &TestNamespace) -> [String; 3] {
-    let client = "demo-apiserver-etcd-client";
-    [(ETCD, "tls.crt"), (client, "tls.crt"), (client, "tls.key")]
-        .map(|(secret, key)| namespace.secret(secret, key))
-}
-
-fn connect(namespace: &TestNamespace) -> Client {
-    let [ca, certificate, key] = credentials(namespace);
-    let endpoints = namespace.etcd_status()["endpoints"].take();
-    let tls = TlsOptions::new()
-        .ca_certificate(Certificate::from_pem(ca))
-        .identity(Identity::from_pem(certificate, key));
-    let first = endpoints
-        .as_str()
-        .unwrap()
-        .split(',')
-        .take(1)
-        .collect::<Vec<_>>();
-    RUNTIME
-        .block_on(Client::connect(
-            first,
-            Some(ConnectOptions::new().with_tls(tls)),
-        ))
-        .unwrap()
-}
-
 /// Writes Kubernetes objects until the database has this size, and returns their number.
 fn fill(namespace: &TestNamespace, mebibytes: i64) -> i64 {
-    let mut client = connect(namespace);
+    let mut client = etcd_client(namespace);
     let mut count = 0;
     RUNTIME.block_on(async {
         while client.status().await.unwrap().db_size() < mebibytes << 20 {
@@ -220,7 +191,7 @@ fn save(namespace: &TestNamespace, member: &str, file: &str) -> f64 {
 /// object is back, and no later write.
 fn restore(namespace: &TestNamespace, name: &str, objects: i64) -> f64 {
     RUNTIME
-        .block_on(connect(namespace).put("/registry/later", "", None))
+        .block_on(etcd_client(namespace).put("/registry/later", "", None))
         .unwrap();
     let spec = json!({"clusterName": "demo", "source": {"snapshot": {"name": "round-1"}}});
     let version = "etcdcluster.cluster.x-k8s.io/v1beta1";
@@ -244,7 +215,7 @@ fn restore(namespace: &TestNamespace, name: &str, objects: i64) -> f64 {
     let all = GetOptions::new().with_prefix().with_count_only();
     assert_eq!(
         RUNTIME
-            .block_on(connect(namespace).get("/registry/", Some(all)))
+            .block_on(etcd_client(namespace).get("/registry/", Some(all)))
             .unwrap()
             .count(),
         objects

@@ -4,9 +4,10 @@ use std::net::TcpStream;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use etcd_client::{Certificate, Client, ConnectOptions, Identity, TlsOptions};
 use serde_json::{Value, json};
 
-use crate::support::{TestNamespace, control_plane_objects, lab_path, wait_until};
+use crate::support::{ETCD, RUNTIME, TestNamespace, control_plane_objects, lab_path, wait_until};
 
 /// The seconds that a host takes to boot in the benchmarks.
 pub const BOOT_DELAY: u64 = 30;
@@ -149,4 +150,43 @@ pub fn memory_of(pid: u32, field: &str) -> f64 {
         .trim()
         .trim_end_matches(" kB");
     kibibytes.parse::<f64>().unwrap() / 1024.0
+}
+
+/// Returns the CPU time of all of a process's threads, in user and kernel mode.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    // The unit of `/proc/PID/stat`, on every Linux.
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let ticks = stat.split(' ').skip(13).take(2);
+    ticks
+        .map(|ticks| ticks.parse::<f64>().unwrap())
+        .sum::<f64>()
+        / TICKS_PER_SECOND
+}
+
+/// Returns the published CA, client certificate and client key.
+pub fn credentials(namespace: &TestNamespace) -> [String; 3] {
+    let client = "demo-apiserver-etcd-client";
+    [(ETCD, "tls.crt"), (client, "tls.crt"), (client, "tls.key")]
+        .map(|(secret, key)| namespace.secret(secret, key))
+}
+
+pub fn etcd_client(namespace: &TestNamespace) -> Client {
+    let [ca, certificate, key] = credentials(namespace);
+    let endpoints = namespace.etcd_status()["endpoints"].take();
+    let tls = TlsOptions::new()
+        .ca_certificate(Certificate::from_pem(ca))
+        .identity(Identity::from_pem(certificate, key));
+    let first = endpoints
+        .as_str()
+        .unwrap()
+        .split(',')
+        .take(1)
+        .collect::<Vec<_>>();
+    RUNTIME
+        .block_on(Client::connect(
+            first,
+            Some(ConnectOptions::new().with_tls(tls)),
+        ))
+        .unwrap()
 }

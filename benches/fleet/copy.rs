@@ -31,12 +31,22 @@ pub struct ClusterCopy<'a> {
 
 impl<'a> ClusterCopy<'a> {
     pub fn new(original: &'a Original, number: usize) -> Self {
-        let name = format!("c{number:05}");
         // Lists of URLs are sorted as text, so the last byte always has three digits.
         let first = u32::from(Ipv4Addr::new(198, 18, 0, 100))
             + u32::try_from(number / 50 * 256 + number % 50 * 3).unwrap();
-        let addresses: Vec<_> = (first..first + 3).map(Ipv4Addr::from).collect();
+        let addresses = (first..first + 3).map(Ipv4Addr::from);
+        Self::at(original, number, addresses.collect())
+    }
 
+    /// Returns a copy that has the original's addresses, and so its real members.
+    #[allow(dead_code, reason = "the benchmark of continuous backups uses it")]
+    pub fn on_the_same_hosts(original: &'a Original, number: usize) -> Self {
+        let addresses = original.hosts.iter().map(|host| host.address);
+        Self::at(original, number, addresses.collect())
+    }
+
+    fn at(original: &'a Original, number: usize, addresses: Vec<Ipv4Addr>) -> Self {
+        let name = format!("c{number:05}");
         let mut replacements = vec![
             (original.namespace.clone(), namespace(number)),
             (NAME.into(), name.clone()),

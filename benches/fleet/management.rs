@@ -16,8 +16,12 @@ use crate::support::{RUNTIME, lab_path, run, try_run, wait_for};
 
 const ETCD_URL: &str = "http://127.0.0.1:17379";
 const ETCD_PEER_URL: &str = "http://127.0.0.1:17380";
+pub const METRICS: &str = "127.0.0.1:17441";
 const API_PORT: u16 = 17443;
-const CRDS: [&str; 4] = [
+const CRDS: [&str; 7] = [
+    "labclusters.infrastructure.cluster.x-k8s.io",
+    "machinedeployments.cluster.x-k8s.io",
+    "machinehealthchecks.cluster.x-k8s.io",
     "clusters.cluster.x-k8s.io",
     "machines.cluster.x-k8s.io",
     "labmachines.infrastructure.cluster.x-k8s.io",
@@ -184,8 +188,23 @@ impl Management {
         }
     }
 
+    pub fn start_manager(&self) -> Process {
+        self.free_lease();
+        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig.display());
+        // 1,024 open files is what containerd and systemd start a program with. The lab's manager
+        // has the usual ports.
+        let command = "prlimit --nofile=1024: quorate manager --leader-elect --health-addr=127.0.0.1:17440 \
+                       --metrics-addr";
+        let more = std::env::var("MANAGER_FLAGS").unwrap_or_default();
+        let command = command
+            .split(' ')
+            .chain([METRICS, &kubeconfig])
+            .chain(more.split_whitespace());
+        Process::start("quorate", &command.collect::<Vec<_>>())
+    }
+
     /// Deletes the Lease, which spares a new manager the wait for one that was killed.
-    pub fn free_lease(&self) {
+    fn free_lease(&self) {
         kubectl(
             &[
                 "delete",

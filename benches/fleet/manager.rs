@@ -5,17 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::figures::memory_of;
+use crate::figures::{cpu_seconds, memory_of};
 use crate::hosts::Cluster;
-use crate::management::{Audit, Management, Process};
+use crate::management::{Audit, METRICS, Management, Process};
 use crate::support::{run, wait_until};
 
-const METRICS: &str = "127.0.0.1:17441";
 const IDLE: Duration = Duration::from_secs(30);
 /// A manager that has asked the API server nothing for this long is done with its start.
 const QUIET: Duration = Duration::from_secs(3);
-/// The unit of `/proc/PID/stat`, on every Linux.
-const TICKS_PER_SECOND: f64 = 100.0;
 
 pub struct Manager {
     process: Process,
@@ -39,21 +36,10 @@ pub struct Cost {
 impl Manager {
     /// Starts a new manager, and waits until it has looked at the whole fleet.
     pub fn start(management: &Management, fleet: &[Arc<Cluster>]) -> Self {
-        management.free_lease();
         let audit = management.audit();
         let before = probes(fleet);
         let start = Instant::now();
-        let kubeconfig = format!("--kubeconfig={}", management.kubeconfig.display());
-        // 1,024 open files is what containerd and systemd start a program with. The lab's manager
-        // has the usual ports.
-        let command = "prlimit --nofile=1024: quorate manager --leader-elect --health-addr=127.0.0.1:17440 \
-                       --metrics-addr";
-        let more = std::env::var("MANAGER_FLAGS").unwrap_or_default();
-        let command = command
-            .split(' ')
-            .chain([METRICS, &kubeconfig])
-            .chain(more.split_whitespace());
-        let process = Process::start("quorate", &command.collect::<Vec<_>>());
+        let process = management.start_manager();
         let mut manager = Self {
             process,
             audit,
@@ -140,15 +126,8 @@ impl Manager {
         memory_of(self.process.0.id(), "VmHWM:")
     }
 
-    /// Returns the CPU time of all the manager's threads, in user and kernel mode.
     fn cpu_seconds(&self) -> f64 {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.0.id())).unwrap();
-        stat.split(' ')
-            .skip(13)
-            .take(2)
-            .map(|ticks| ticks.parse::<f64>().unwrap())
-            .sum::<f64>()
-            / TICKS_PER_SECOND
+        cpu_seconds(self.process.0.id())
     }
 }
 

@@ -61,20 +61,25 @@ impl Original {
         namespace.apply(&EtcdSetup::with_replicas(3).objects());
         namespace.wait_for_etcd();
         namespace.wait_for_links(3);
-        let client = Client::of(&namespace);
+        Self::of(&namespace)
+    }
+
+    /// Records a cluster that has settled.
+    pub fn of(namespace: &TestNamespace) -> Self {
+        let client = Client::of(namespace);
         let mut members = namespace.etcd_members();
         members.sort_by_key(|member| member["clientURL"].to_string());
         let addresses: Vec<_> = members.iter().map(address_of).collect();
 
         let (objects, transcript, statuses) = wait_for("the original holds still", || {
-            let objects = objects_of(&namespace);
+            let objects = objects_of(namespace);
             let transcript = client.transcript(&addresses);
             let statuses: Vec<Status> = addresses
                 .iter()
                 .map(|host| client.call(*host, wire::STATUS, &()))
                 .collect();
             std::thread::sleep(std::time::Duration::from_secs(5));
-            let objects_later = objects_of(&namespace);
+            let objects_later = objects_of(namespace);
             let transcript_later = client.transcript(&addresses);
             let is_unchanged = objects == objects_later && transcript == transcript_later;
             is_unchanged.then_some((objects, transcript, statuses))

@@ -73,6 +73,26 @@ spec:
               backup:
                 description: "Backup settings: where snapshots are stored, when they are taken and how many are kept. A change replaces no Machine."
                 properties:
+                  continuous:
+                    description: >-
+                      If set, even to {}, every change is also stored between snapshots, so that any
+                      moment can be restored.
+                    properties:
+                      maxLagSeconds:
+                        description: >-
+                          How many seconds of acknowledged writes may be missing from the store. A larger
+                          value means fewer requests to the store. The default is 10.
+                        format: int32
+                        maximum: 600.0
+                        minimum: 2.0
+                        type: integer
+                      retentionHours:
+                        description: For how many hours back every moment can be restored. The default is 24.
+                        format: int32
+                        maximum: 8784.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
                   retention:
                     description: How many of the snapshots that Quorate takes automatically are kept.
                     properties:
@@ -894,6 +914,27 @@ spec:
                       The reason why backups are failing, as one CamelCase word. It is absent while
                       backups work.
                     type: string
+                  restorable:
+                    description: >-
+                      The stretches of time, any moment of which the continuous backup can restore,
+                      oldest first. There are several only after a gap. The end of the last is brought
+                      up to date every five minutes.
+                    items:
+                      description: A stretch of time without a gap.
+                      properties:
+                        from:
+                          description: The first moment that can be restored.
+                          format: date-time
+                          type: string
+                        until:
+                          description: The last moment that can be restored.
+                          format: date-time
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                    type: array
                   warning:
                     description: "A problem that does not stop backups, such as a store that is unencrypted without setting unencrypted: true."
                     type: string
@@ -1142,6 +1183,26 @@ spec:
               backup:
                 description: "Backup settings: where snapshots are stored, when they are taken and how many are kept. A change replaces no Machine."
                 properties:
+                  continuous:
+                    description: >-
+                      If set, even to {}, every change is also stored between snapshots, so that any
+                      moment can be restored.
+                    properties:
+                      maxLagSeconds:
+                        description: >-
+                          How many seconds of acknowledged writes may be missing from the store. A larger
+                          value means fewer requests to the store. The default is 10.
+                        format: int32
+                        maximum: 600.0
+                        minimum: 2.0
+                        type: integer
+                      retentionHours:
+                        description: For how many hours back every moment can be restored. The default is 24.
+                        format: int32
+                        maximum: 8784.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
                   retention:
                     description: How many of the snapshots that Quorate takes automatically are kept.
                     properties:
@@ -1963,6 +2024,27 @@ spec:
                       The reason why backups are failing, as one CamelCase word. It is absent while
                       backups work.
                     type: string
+                  restorable:
+                    description: >-
+                      The stretches of time, any moment of which the continuous backup can restore,
+                      oldest first. There are several only after a gap. The end of the last is brought
+                      up to date every five minutes.
+                    items:
+                      description: A stretch of time without a gap.
+                      properties:
+                        from:
+                          description: The first moment that can be restored.
+                          format: date-time
+                          type: string
+                        until:
+                          description: The last moment that can be restored.
+                          format: date-time
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                    type: array
                   warning:
                     description: "A problem that does not stop backups, such as a store that is unencrypted without setting unencrypted: true."
                     type: string
@@ -3277,6 +3359,26 @@ spec:
               backup:
                 description: Backup settings for stacked or dedicated etcd. A change replaces no Machine.
                 properties:
+                  continuous:
+                    description: >-
+                      If set, even to {}, every change is also stored between snapshots, so that any
+                      moment can be restored.
+                    properties:
+                      maxLagSeconds:
+                        description: >-
+                          How many seconds of acknowledged writes may be missing from the store. A larger
+                          value means fewer requests to the store. The default is 10.
+                        format: int32
+                        maximum: 600.0
+                        minimum: 2.0
+                        type: integer
+                      retentionHours:
+                        description: For how many hours back every moment can be restored. The default is 24.
+                        format: int32
+                        maximum: 8784.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
                   retention:
                     description: How many of the snapshots that Quorate takes automatically are kept.
                     properties:
@@ -5655,6 +5757,27 @@ spec:
                       The reason why backups are failing, as one CamelCase word. It is absent while
                       backups work.
                     type: string
+                  restorable:
+                    description: >-
+                      The stretches of time, any moment of which the continuous backup can restore,
+                      oldest first. There are several only after a gap. The end of the last is brought
+                      up to date every five minutes.
+                    items:
+                      description: A stretch of time without a gap.
+                      properties:
+                        from:
+                          description: The first moment that can be restored.
+                          format: date-time
+                          type: string
+                        until:
+                          description: The last moment that can be restored.
+                          format: date-time
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                    type: array
                   warning:
                     description: "A problem that does not stop backups, such as a store that is unencrypted without setting unencrypted: true."
                     type: string
@@ -5920,6 +6043,26 @@ spec:
                       backup:
                         description: Backup settings for stacked or dedicated etcd. A change replaces no Machine.
                         properties:
+                          continuous:
+                            description: >-
+                              If set, even to {}, every change is also stored between snapshots, so that any
+                              moment can be restored.
+                            properties:
+                              maxLagSeconds:
+                                description: >-
+                                  How many seconds of acknowledged writes may be missing from the store. A larger
+                                  value means fewer requests to the store. The default is 10.
+                                format: int32
+                                maximum: 600.0
+                                minimum: 2.0
+                                type: integer
+                              retentionHours:
+                                description: For how many hours back every moment can be restored. The default is 24.
+                                format: int32
+                                maximum: 8784.0
+                                minimum: 1.0
+                                type: integer
+                            type: object
                           retention:
                             description: How many of the snapshots that Quorate takes automatically are kept.
                             properties:
@@ -8526,6 +8669,10 @@ spec:
                   snapshot:
                     description: "A snapshot to restore: one that Quorate took, or a file from etcdctl snapshot save."
                     properties:
+                      at:
+                        description: "The moment to restore: a time such as 2027-01-02T15:04:05Z, a revision, or latest, which is the default with latestOf. With key, the moment is one of the etcd that the snapshot is from."
+                        maxLength: 64
+                        x-kubernetes-int-or-string: true
                       key:
                         description: The name of a file in the store, relative to the store's prefix or path.
                         maxLength: 1024
@@ -8534,7 +8681,8 @@ spec:
                       latestOf:
                         description: >-
                           The name of a Cluster. The restore uses that Cluster's newest complete snapshot
-                          in the store from before this EtcdRestore was created.
+                          in the store from before this EtcdRestore was created, and all changes that a
+                          continuous backup has stored since.
                         maxLength: 63
                         minLength: 1
                         type: string
@@ -8660,6 +8808,8 @@ spec:
                     x-kubernetes-validations:
                     - message: a snapshot has exactly one of name, key and latestOf
                       rule: "[has(self.name), has(self.key), has(self.latestOf)].filter(given, given).size() == 1"
+                    - message: at goes with latestOf or key, and not with name
+                      rule: "!(has(self.name) && has(self.at))"
                   survivor:
                     description: >-
                       A surviving member of a cluster that has lost its quorum. The member may lack
@@ -8741,6 +8891,10 @@ spec:
                 type: integer
               source:
                 description: The key of the snapshot, or the name of the survivor's Machine.
+                type: string
+              time:
+                description: The time of that revision, if changes from a continuous backup are restored.
+                format: date-time
                 type: string
             type: object
         required:
@@ -8977,6 +9131,26 @@ spec:
               backup:
                 description: Backup settings, for etcd that runs as pods.
                 properties:
+                  continuous:
+                    description: >-
+                      If set, even to {}, every change is also stored between snapshots, so that any
+                      moment can be restored.
+                    properties:
+                      maxLagSeconds:
+                        description: >-
+                          How many seconds of acknowledged writes may be missing from the store. A larger
+                          value means fewer requests to the store. The default is 10.
+                        format: int32
+                        maximum: 600.0
+                        minimum: 2.0
+                        type: integer
+                      retentionHours:
+                        description: For how many hours back every moment can be restored. The default is 24.
+                        format: int32
+                        maximum: 8784.0
+                        minimum: 1.0
+                        type: integer
+                    type: object
                   retention:
                     description: How many of the snapshots that Quorate takes automatically are kept.
                     properties:
@@ -10503,6 +10677,27 @@ spec:
                       The reason why backups are failing, as one CamelCase word. It is absent while
                       backups work.
                     type: string
+                  restorable:
+                    description: >-
+                      The stretches of time, any moment of which the continuous backup can restore,
+                      oldest first. There are several only after a gap. The end of the last is brought
+                      up to date every five minutes.
+                    items:
+                      description: A stretch of time without a gap.
+                      properties:
+                        from:
+                          description: The first moment that can be restored.
+                          format: date-time
+                          type: string
+                        until:
+                          description: The last moment that can be restored.
+                          format: date-time
+                          type: string
+                      required:
+                      - from
+                      - until
+                      type: object
+                    type: array
                   warning:
                     description: "A problem that does not stop backups, such as a store that is unencrypted without setting unencrypted: true."
                     type: string
@@ -10883,6 +11078,26 @@ spec:
                       backup:
                         description: Backup settings, for etcd that runs as pods.
                         properties:
+                          continuous:
+                            description: >-
+                              If set, even to {}, every change is also stored between snapshots, so that any
+                              moment can be restored.
+                            properties:
+                              maxLagSeconds:
+                                description: >-
+                                  How many seconds of acknowledged writes may be missing from the store. A larger
+                                  value means fewer requests to the store. The default is 10.
+                                format: int32
+                                maximum: 600.0
+                                minimum: 2.0
+                                type: integer
+                              retentionHours:
+                                description: For how many hours back every moment can be restored. The default is 24.
+                                format: int32
+                                maximum: 8784.0
+                                minimum: 1.0
+                                type: integer
+                            type: object
                           retention:
                             description: How many of the snapshots that Quorate takes automatically are kept.
                             properties:

@@ -55,6 +55,17 @@ spec:
               Backups of {{ $labels.namespace }}/{{ $labels.name }} are late or failing.
               {{ if $value }}The last good snapshot is {{ $value | humanizeDuration }} old.{{ else }}There is no good snapshot.{{ end }}
             runbook: docs/runbook.md#quoratesnapshotoverdue
+        - alert: QuorateContinuousBackupBehind
+          expr: >-
+            max by (kind, namespace, name) (quorate_backup_restorable_until_timestamp_seconds)
+            < time() - 60 - max by (kind, namespace, name) (quorate_backup_max_lag_seconds)
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              {{ $labels.namespace }}/{{ $labels.name }}
+              {{ if $value }}can be restored only until {{ $value | humanizeTimestamp }}.{{ else }}has no continuous backup that can be restored.{{ end }}
+            runbook: docs/runbook.md#quoratecontinuousbackupbehind
         - alert: QuorateControlPlaneUnavailable
           # One that has never been available is still being made.
           expr: >-

@@ -52,6 +52,13 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments]
     verbs: [list, patch]
+  # An encrypted store holds these too, for `quorate recover`.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinehealthchecks]
+    verbs: [list]
+  - apiGroups: [bootstrap.cluster.x-k8s.io]
+    resources: [kubeadmconfigtemplates]
+    verbs: [get]
   # A KubeadmControlPlane's etcd endpoints and rollout.after, and the endpoints that each of its Machines was given.
   - apiGroups: [controlplane.cluster.x-k8s.io]
     resources: [kubeadmcontrolplanes]

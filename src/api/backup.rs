@@ -1,16 +1,24 @@
 //! `spec.backup`, the stores that snapshots go to, and EtcdSnapshot.
 
 pub mod lineage;
+mod moment;
 pub mod rules;
 pub mod schedule;
 mod snapshot;
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use lineage::Lineage;
+pub use moment::{Moment, MomentError, TimeOrRevision};
 pub use snapshot::*;
+
+/// How often `status.backup` follows a continuous backup that is going well.
+pub const STATUS_PERIOD: Duration = Duration::from_secs(300);
 
 /// Backup settings: where snapshots are stored, when they are taken and how many are kept. A change
 /// replaces no Machine.
@@ -28,6 +36,46 @@ pub struct Backup {
     /// How many of the snapshots that Quorate takes automatically are kept.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
+    /// If set, even to {}, every change is also stored between snapshots, so that any moment can be
+    /// restored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continuous: Option<Continuous>,
+}
+
+/// The settings of a continuous backup.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Continuous {
+    /// How many seconds of acknowledged writes may be missing from the store. A larger value means
+    /// fewer requests to the store. The default is 10.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 2, max = 600))]
+    pub max_lag_seconds: Option<i32>,
+    /// For how many hours back every moment can be restored. The default is 24.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 8784))]
+    pub retention_hours: Option<i32>,
+}
+
+impl Continuous {
+    pub fn max_lag(&self) -> Duration {
+        Duration::from_secs(
+            self.max_lag_seconds
+                .unwrap_or(10)
+                .max(2)
+                .unsigned_abs()
+                .into(),
+        )
+    }
+
+    /// Returns the time between segments. The rest of the lag is for the store, and for finding another member.
+    pub fn period(&self) -> Duration {
+        self.max_lag() * 2 / 5
+    }
+
+    pub fn retention(&self) -> SignedDuration {
+        SignedDuration::from_hours(self.retention_hours.unwrap_or(24).max(1).into())
+    }
 }
 
 /// The retention policy. Scheduled snapshots and pre-upgrade snapshots are counted separately, and
@@ -157,6 +205,10 @@ pub struct BackupStatus {
     /// The time at which the next scheduled snapshot is due. The time is in the past until that
     /// snapshot has been taken.
     pub next_snapshot_time: Option<Time>,
+    /// The stretches of time, any moment of which the continuous backup can restore, oldest first.
+    /// There are several only after a gap. The end of the last is brought up to date every five
+    /// minutes.
+    pub restorable: Option<Vec<RestorableRange>>,
     /// The reason why backups are failing, as one CamelCase word. It is absent while backups work.
     pub reason: Option<String>,
     /// A human-readable explanation of the reason.
@@ -164,6 +216,15 @@ pub struct BackupStatus {
     /// A problem that does not stop backups, such as a store that is unencrypted without setting
     /// unencrypted: true.
     pub warning: Option<String>,
+}
+
+/// A stretch of time without a gap.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RestorableRange {
+    /// The first moment that can be restored.
+    pub from: Time,
+    /// The last moment that can be restored.
+    pub until: Time,
 }
 
 impl Store {

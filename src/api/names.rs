@@ -80,6 +80,8 @@ pub const VERSION_FOLLOWS_ANNOTATION: &str =
 /// On the EtcdadmCluster of a control plane: the version that the Cluster's topology has yet to
 /// pass on. A rollout waits for that version.
 pub const ANNOUNCED_VERSION_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/announced-version";
+/// The host in a KubeadmControlPlane's etcd endpoint that asks for the members' addresses.
+pub const PLACEHOLDER: &str = "placeholder";
 /// On a KubeadmControlPlane: the etcd endpoints that we last gave it.
 pub const ENDPOINTS_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/endpoints";
 /// On an EtcdadmConfig: the etcd version to install when its spec names none.

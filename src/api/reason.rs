@@ -24,6 +24,7 @@ pub enum Reason {
     CannotRotateCA,
     CertificateExpiring,
     CertificateUnknown,
+    ChangesMissing,
     CheckingSnapshot,
     ClusterHasEtcd,
     ClusterInDoubt,

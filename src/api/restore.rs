@@ -1,10 +1,11 @@
 //! EtcdRestore.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::backup::Store;
+use super::backup::{Store, TimeOrRevision};
 use super::condition::Condition;
 
 /// The annotation that holds the `RestoreRecord` of an EtcdRestore that a controller has accepted.
@@ -101,6 +102,9 @@ pub struct Source {
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(self.name), has(self.key), has(self.latestOf)].filter(given, given).size() == 1",
     "message": "a snapshot has exactly one of name, key and latestOf"
+}, {
+    "rule": "!(has(self.name) && has(self.at))",
+    "message": "at goes with latestOf or key, and not with name"
 }]))]
 pub struct SnapshotSource {
     /// The name of an EtcdSnapshot in this namespace, which may belong to any Cluster.
@@ -112,10 +116,14 @@ pub struct SnapshotSource {
     #[schemars(length(min = 1, max = 1024))]
     pub key: Option<String>,
     /// The name of a Cluster. The restore uses that Cluster's newest complete snapshot in the store
-    /// from before this EtcdRestore was created.
+    /// from before this EtcdRestore was created, and all changes that a continuous backup has stored since.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub latest_of: Option<String>,
+    /// The moment to restore: a time such as 2027-01-02T15:04:05Z, a revision, or latest, which is the
+    /// default with latestOf. With key, the moment is one of the etcd that the snapshot is from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<TimeOrRevision>,
     /// The store that holds the snapshot. The default is the EtcdSnapshot's store or, failing that,
     /// the cluster's spec.backup.store.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -139,6 +147,8 @@ pub struct EtcdRestoreStatus {
     pub source: Option<String>,
     /// The etcd revision of the source. It is absent for a file that Quorate did not store.
     pub revision: Option<i64>,
+    /// The time of that revision, if changes from a continuous backup are restored.
+    pub time: Option<Time>,
     /// The name of the EtcdSnapshot that holds the overwritten data. Retention never deletes this
     /// snapshot.
     pub old_data_snapshot: Option<String>,

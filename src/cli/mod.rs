@@ -11,6 +11,7 @@ mod lookup;
 mod manifests;
 mod pool;
 mod receive;
+mod recover;
 mod reference;
 mod repair;
 mod snapshot;
@@ -52,8 +53,10 @@ enum Command {
     Convert(convert::Options),
     /// Take a running cluster over from KubeadmControlPlane, or hand it back
     Adopt(adopt::Options),
-    /// Take, list and download snapshots of etcd
+    /// Take, list and download snapshots of etcd, and list its changes
     Snapshot(snapshot::Options),
+    /// Print the manifests that bring a Cluster back on a new management cluster, from its store alone
+    Recover(recover::Options),
     /// Import, list and release the hosts of a pool
     Pool(pool::Options),
     /// Show why a Machine's host has failed, and fetch its logs if SSH is set up
@@ -158,6 +161,7 @@ impl Cli {
             Command::Convert(options) => convert::run(options)?,
             Command::Adopt(options) => adopt::run(options).await?,
             Command::Snapshot(options) => snapshot::run(options).await?,
+            Command::Recover(options) => recover::run(options).await?,
             Command::Manager(options) => manager::run(*options).await?,
             Command::Pool(options) => pool::run(options).await?,
             Command::Logs(options) => repair::logs(options).await?,

@@ -6,6 +6,7 @@ pub mod endpoint;
 pub mod enrolment;
 pub mod error;
 pub mod hashes;
+pub mod history;
 pub mod keys;
 pub mod link;
 pub mod member;

@@ -17,9 +17,11 @@ use super::watch::Kind;
 use super::wiring::Controllers;
 use crate::api::backup::EtcdSnapshot;
 use crate::api::names;
+use crate::controllers::backup::schedule::Services;
 use crate::controllers::backup::slots::TransferSlots;
 use crate::controllers::backup::snapshot::{Job, Memory, Pass};
 use crate::controllers::backup::{BackupOwner, schedule};
+use crate::machines::provider::Providers;
 
 /// A schedule's pass that takes longer is waiting for a store, and lets the next pass begin.
 const MAX_SLOT_TIME: Duration = Duration::from_secs(2);
@@ -68,6 +70,9 @@ impl Controllers {
     pub(super) async fn schedules<K: Kind + BackupOwner + Unpin>(&self, term: &Term) {
         let (controller, index) = self.controller::<K>();
         let this = self.clone();
+        let own_term = term.clone();
+        let (wake, wakes) = mpsc::unbounded();
+        let providers = Arc::new(Providers::unwatched());
         let snapshots = self
             .scope
             .changes::<EtcdSnapshot>(Some(names::CLUSTER_NAME_LABEL))
@@ -86,13 +91,24 @@ impl Controllers {
                 format!("{}{}", K::kind(&()), backups::SUFFIX),
                 StatusField::Backup,
             ),
-            controller.reconcile_on(snapshots),
+            controller.reconcile_on(stream::select(snapshots, wakes)),
             (term, self),
             move |key: Key<K>, memory: &mut schedule::Memory, slot: Slot| {
                 let namespace = this.namespace(&key);
                 let sync_period = this.sync_period;
+                let (term, providers) = (own_term.clone(), providers.clone());
+                let (wake, own_key) = (wake.clone(), key.clone());
                 async move {
-                    let pass = schedule::reconcile::<K>(&namespace, memory, &key.name);
+                    let spawn = move |Job(job): Job| {
+                        let term = term.clone();
+                        tokio::spawn(async move { term.run_during(job).await });
+                    };
+                    let services = Services {
+                        spawn: &spawn,
+                        wake: Arc::new(move || drop(wake.unbounded_send(own_key.clone()))),
+                        providers: &providers,
+                    };
+                    let pass = schedule::reconcile::<K>(&namespace, memory, &key.name, services);
                     let outcome = slot.hold(pass, sleep(MAX_SLOT_TIME)).await?;
                     backups::note(runner::id(&key), outcome.state);
                     Ok(outcome

@@ -5,7 +5,9 @@ use k8s_openapi::jiff::Timestamp;
 
 pub use super::comparison::ComparedHost;
 use super::{comparison, lineage};
-use crate::api::backup::{Backup, EtcdSnapshot, RESTORE_LABEL, Store, UPGRADE_LABEL};
+use crate::api::backup::{
+    Backup, EtcdSnapshot, Moment, RESTORE_LABEL, Store, TimeOrRevision, UPGRADE_LABEL,
+};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::MemberStatus;
 use crate::api::etcdadm_config::EtcdadmConfigSpec;
@@ -25,7 +27,7 @@ use crate::engine::{EtcdCas, Secrets};
 use crate::etcd::client::Dialler;
 use crate::etcd::probe::{Probe, ProbeRequest, Target};
 use crate::objects::{ApiError, Namespace, Owner};
-use crate::transfer::job::SnapshotSelector;
+use crate::transfer::job::{HistorySelector, SnapshotSelector};
 
 /// Reads the owner's Secrets, and the `named` ones whoever made them.
 pub async fn read_secrets(
@@ -236,12 +238,23 @@ async fn read_restore_requests(
 }
 
 /// Finds the store and the file that a request names. The inner error is why it has to wait.
-async fn locate(
+pub async fn locate(
     namespace: &Namespace,
     source: &SnapshotSource,
     requested: Timestamp,
     backup: Option<&Backup>,
 ) -> Result<Result<(Store, SnapshotSelector), Cause>, ApiError> {
+    let at = match source.at.as_ref().map(TimeOrRevision::parse).transpose() {
+        Ok(at) => at,
+        Err(error) => {
+            let message = format!("spec.source.snapshot.at {error}. Nothing is changed.");
+            return Ok(Err(Cause::new(
+                Severity::Error,
+                Reason::InvalidSpec,
+                message,
+            )));
+        }
+    };
     let mut store = backup.map(|backup| backup.store.clone());
     let selector = if let Some(name) = non_blank(&source.name) {
         match locate_named(namespace, name).await? {
@@ -252,10 +265,18 @@ async fn locate(
             Err(cause) => return Ok(Err(cause)),
         }
     } else if let Some(cluster) = non_blank(&source.latest_of) {
-        let lineage = lineage::read(namespace, cluster).await?;
-        SnapshotSelector::LatestOf(cluster.into(), lineage, requested)
+        let history = HistorySelector::OfCluster {
+            cluster: cluster.into(),
+            lineage: lineage::read(namespace, cluster).await?,
+            requested,
+        };
+        SnapshotSelector::Moment(history, at.unwrap_or(Moment::Latest))
     } else {
-        SnapshotSelector::Key(non_blank(&source.key).unwrap_or_default().into())
+        let key = non_blank(&source.key).unwrap_or_default().into();
+        match at {
+            Some(at) => SnapshotSelector::Moment(HistorySelector::OfSnapshot(key), at),
+            None => SnapshotSelector::Key(key),
+        }
     };
     let Some(store) = source.store.clone().or(store) else {
         let message = "Neither spec.source.snapshot nor the cluster's spec.backup names a store. \

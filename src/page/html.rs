@@ -154,6 +154,11 @@ fn cluster_card(cluster: &Summary, now: Timestamp) -> Markup {
                 (definition("Up to date", "", rollout))
                 (definition("Certificates expire", expiry_color, relative_time(expiry, now)))
                 (definition("Last backup", backup_color, relative_time(&cluster.last_backup, now)))
+                @if let Some(range) = cluster.restorable.clone() {
+                    (definition("Restorable", backup_color, html! {
+                        "from " (relative_time(&Some(range.from), now)) " until " (relative_time(&Some(range.until), now))
+                    }))
+                }
             }
             ul class="members" {
                 @for member in &cluster.members { (member_item(member)) }

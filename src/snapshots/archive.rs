@@ -6,15 +6,14 @@ use std::sync::{Arc, Weak};
 
 use bytes::{Buf, Bytes};
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::jiff::Timestamp;
-use object_store::{GetResult, GetResultPayload, ObjectStoreExt};
+use object_store::{GetResult, GetResultPayload, ObjectMeta, ObjectStoreExt};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 use super::error::is_locked;
 use super::secrets::secrets_key;
 use super::{Keys, SnapshotError, StoreClient, plain};
-use crate::api::backup::{Lineage, Manifest, Store};
+use crate::api::backup::{Manifest, Store};
 use crate::objects::Namespace;
 
 pub(super) const MANIFEST_SUFFIX: &str = ".json";
@@ -27,7 +26,7 @@ pub(super) const BUFFER: usize = 128 << 10;
 /// The most bytes that `drain` reads in one blocking task.
 const BYTES_PER_TASK: u64 = 64 << 20;
 
-type Reader = Box<dyn Read + Send>;
+pub type Reader = Box<dyn Read + Send>;
 
 /// A store, and the keys for it.
 #[derive(Clone)]
@@ -108,25 +107,6 @@ impl Archive {
         })
     }
 
-    /// Returns the key of the newest complete snapshot that a Cluster had at the time `by`.
-    pub async fn latest(
-        &self,
-        cluster: &str,
-        lineage: &Lineage,
-        by: Timestamp,
-    ) -> Result<String, SnapshotError> {
-        let all = self.list(Some(cluster)).await?;
-        let what = format!(
-            "snapshot of Cluster {cluster} from before {by:.0} in {}",
-            self.client.name
-        );
-        Ok(lineage
-            .latest(&all, by)?
-            .ok_or(SnapshotError::Missing(what))?
-            .key
-            .clone())
-    }
-
     /// Finds the key for a snapshot with this stem. An attempt that failed late may have left a
     /// file. A bucket that refuses to delete that file also refuses to overwrite it, so the next
     /// key is tried.
@@ -153,7 +133,15 @@ impl Archive {
     /// Lists the complete snapshots of one Cluster or of all, oldest first. A snapshot is complete
     /// if it has a manifest, and a file of the size that the manifest gives.
     pub async fn list(&self, cluster: Option<&str>) -> Result<Vec<Manifest>, SnapshotError> {
-        let sizes = self.file_sizes(cluster.unwrap_or_default()).await?;
+        let sizes = match cluster {
+            Some(cluster) => {
+                let files = self.files_in(cluster).await?.into_iter();
+                files
+                    .map(|(name, size)| (format!("{cluster}/{name}"), size))
+                    .collect()
+            }
+            None => self.all_files().await?,
+        };
         let mut reads = Vec::new();
         for (key, size) in &sizes {
             if sizes.contains_key(&format!("{key}{MANIFEST_SUFFIX}")) {
@@ -174,11 +162,23 @@ impl Archive {
         Ok(manifests)
     }
 
-    /// Returns the size of each file under `folder`, by key.
-    async fn file_sizes(&self, folder: &str) -> Result<HashMap<String, u64>, SnapshotError> {
+    /// Returns the name and the size of each file that lies directly in a folder.
+    pub(super) async fn files_in(&self, folder: &str) -> Result<Vec<(String, u64)>, SnapshotError> {
+        let client = &self.client;
+        let listed = (client
+            .objects
+            .list_with_delimiter(Some(&client.path(folder)?)))
+        .await;
+        let files = listed.map_err(|error| client.failed(error))?.objects;
+        let describe = |file: ObjectMeta| Some((file.location.filename()?.into(), file.size));
+        Ok(files.into_iter().filter_map(describe).collect())
+    }
+
+    /// Returns the size of each file in the store, by key.
+    async fn all_files(&self) -> Result<HashMap<String, u64>, SnapshotError> {
         let client = &self.client;
         let mut sizes = HashMap::new();
-        let mut files = client.objects.list(Some(&client.path(folder)?));
+        let mut files = client.objects.list(Some(&client.prefix));
         while let Some(file) = files
             .try_next()
             .await
@@ -221,6 +221,12 @@ impl Archive {
         }))
     }
 
+    pub(super) async fn require_manifest(&self, key: &str) -> Result<Manifest, SnapshotError> {
+        let missing =
+            || SnapshotError::Missing(format!("manifest of {key} in {}", self.client.name));
+        self.manifest(key).await?.ok_or_else(missing)
+    }
+
     /// Deletes a snapshot's files. The manifest goes last: without its file it counts for nothing,
     /// and it is the smaller thing to leave behind in a crash.
     pub async fn delete(&self, key: &str) -> Result<DeleteResult, SnapshotError> {
@@ -228,13 +234,19 @@ impl Archive {
             .into_iter()
             .chain([key.into(), format!("{key}{MANIFEST_SUFFIX}")])
         {
-            match self.client.objects.delete(&self.client.path(&key)?).await {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) if is_locked(&error) => return Ok(DeleteResult::Locked),
-                Err(error) => return Err(self.client.failed(error)),
+            if self.delete_file(&key).await? == DeleteResult::Locked {
+                return Ok(DeleteResult::Locked);
             }
         }
         Ok(DeleteResult::Done)
+    }
+
+    pub(super) async fn delete_file(&self, key: &str) -> Result<DeleteResult, SnapshotError> {
+        match self.client.objects.delete(&self.client.path(key)?).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(DeleteResult::Done),
+            Err(error) if is_locked(&error) => Ok(DeleteResult::Locked),
+            Err(error) => Err(self.client.failed(error)),
+        }
     }
 
     /// Returns a whole file, unless it is missing or larger than `limit`.
@@ -285,10 +297,7 @@ impl Archive {
                 }
             }
         });
-        Ok(Box::new(Download {
-            chunks: receiver,
-            unread: Bytes::new(),
-        }))
+        Ok(Box::new(Download::new(receiver)))
     }
 }
 
@@ -348,10 +357,19 @@ fn starts_with(reader: &mut Reader, magic: &[u8]) -> io::Result<bool> {
     Ok(found)
 }
 
-/// A blocking reader of the chunks that an async task downloads.
-struct Download {
+/// A blocking reader of the chunks that another task gets or makes.
+pub(super) struct Download {
     chunks: mpsc::Receiver<Result<Bytes, SnapshotError>>,
     unread: Bytes,
+}
+
+impl Download {
+    pub fn new(chunks: mpsc::Receiver<Result<Bytes, SnapshotError>>) -> Self {
+        Self {
+            chunks,
+            unread: Bytes::new(),
+        }
+    }
 }
 
 impl Read for Download {

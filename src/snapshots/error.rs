@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::changes::Point;
 use crate::api::backup::lineage::AmbiguousSnapshot;
 use crate::api::reason::Reason;
 use crate::etcd::error::EtcdError;
@@ -30,6 +31,16 @@ pub enum SnapshotError {
     Missing(String),
     #[error("the snapshot is damaged: {0}")]
     Corrupt(String),
+    #[error("{0}. The last moment before that which can be had is {1}")]
+    BrokenChain(String, Point),
+    #[error(
+        "the oldest snapshot that leads there is already at revision {0}, which is the first that can be had"
+    )]
+    TooEarly(i64),
+    #[error(
+        "that moment is after the last write in the store, which is {0}. Ask for that revision, or for latest"
+    )]
+    TooLate(Point),
     #[error("the snapshot is encrypted, and {0}")]
     WrongKey(&'static str),
     #[error(transparent)]
@@ -51,6 +62,7 @@ impl SnapshotError {
             Self::Ambiguous(_) => Reason::AmbiguousSnapshot,
             Self::Missing(_) => Reason::SnapshotNotFound,
             Self::Corrupt(_) => Reason::SnapshotCorrupt,
+            Self::BrokenChain(..) | Self::TooEarly(_) | Self::TooLate(_) => Reason::ChangesMissing,
             Self::WrongKey(_) => Reason::WrongKey,
             Self::Etcd(_) | Self::Api(_) | Self::Interrupted => Reason::TransferFailed,
         }

@@ -1,10 +1,12 @@
 //! The age keys that encrypt and decrypt snapshots.
 
+use std::fmt::Display;
 use std::io::{BufRead, Read, Write};
 use std::sync::Arc;
 
 use age::stream::{StreamReader, StreamWriter};
 use age::{DecryptError, Decryptor, Encryptor, pq, x25519};
+use bytes::Bytes;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::SnapshotError;
@@ -13,7 +15,11 @@ use crate::api::backup::{Encryption, Store};
 use crate::api::non_blank;
 use crate::objects::Namespace;
 
-type Recipient = Arc<dyn age::Recipient + Send + Sync>;
+trait PublicKey: age::Recipient + Display + Send + Sync {}
+
+impl<T: age::Recipient + Display + Send + Sync> PublicKey for T {}
+
+type Recipient = Arc<dyn PublicKey>;
 type Identity = Arc<dyn age::Identity + Send + Sync>;
 
 /// Parses a classic or a post-quantum public key.
@@ -122,6 +128,17 @@ impl Keys {
             )
         };
         Ok(encryptor.map_err(mixed)?.wrap_output(output)?)
+    }
+
+    /// Encrypts a small file.
+    pub(super) fn seal(&self, content: &[u8]) -> Result<Bytes, SnapshotError> {
+        let mut encrypted = self.encrypt(Vec::new())?;
+        encrypted.write_all(content)?;
+        Ok(encrypted.finish()?.into())
+    }
+
+    pub(super) fn public_keys(&self) -> Vec<String> {
+        self.recipients.iter().map(ToString::to_string).collect()
     }
 
     pub(super) fn decrypt<R: BufRead + Read>(

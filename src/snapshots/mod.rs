@@ -4,11 +4,14 @@
 //! channels.
 
 mod archive;
+pub mod changes;
 mod client;
 mod error;
 mod keys;
 mod ownership;
 mod plain;
+mod recovery;
+mod replay;
 mod save;
 mod secrets;
 #[cfg(test)]
@@ -20,4 +23,5 @@ pub use error::SnapshotError;
 pub use keys::Keys;
 pub use ownership::NamespaceFolder;
 pub use plain::plain;
+pub use recovery::Recovery;
 pub use secrets::cluster_secrets;

@@ -109,8 +109,13 @@ impl Archive {
             length: content.len() as u64,
             sha256: hex::encode(digest(&SHA256, &content)),
         };
+        self.client.prepare(&self.client.path(key)?).await?;
         self.put(key, content).await?;
-        self.verify(key, &sent).await
+        let verified = self.verify(key, &sent).await;
+        if verified.is_err() {
+            self.delete_file(key).await.ok();
+        }
+        verified
     }
 
     /// Reads a file back and compares its hash. Reading stops one byte past the length that was

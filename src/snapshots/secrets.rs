@@ -1,7 +1,7 @@
 //! The Secrets that a restored cluster needs and that etcd does not hold. They are stored only if
 //! they can be encrypted.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -74,9 +74,8 @@ impl Archive {
         if secrets.is_empty() {
             return Ok(());
         }
-        let mut encrypted = self.keys.encrypt(Vec::new())?;
-        encrypted.write_all(portable(secrets).as_bytes())?;
-        self.put_verified(&key, encrypted.finish()?.into()).await
+        let encrypted = self.keys.seal(portable(secrets).as_bytes())?;
+        self.put_verified(&key, encrypted).await
     }
 
     /// Returns the Secrets that were stored with a snapshot, as a manifest for kubectl.

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use super::archive::SnapshotInfo;
 use super::*;
-use crate::api::backup::{Lineage, Manifest, Trigger};
+use crate::api::backup::{Lineage, Manifest, Moment, Trigger};
 use crate::api::reason::Reason;
 use crate::etcd::error::EtcdError;
 
@@ -29,7 +29,7 @@ fn snapshot(pages: usize) -> Vec<u8> {
     bytes
 }
 
-fn new_key() -> Keys {
+pub(super) fn new_key() -> Keys {
     let mut keys = Keys::default();
     let key = age::pq::Identity::generate().to_string();
     keys.add(
@@ -40,14 +40,14 @@ fn new_key() -> Keys {
     keys
 }
 
-fn archive(folder: &TempDir, keys: Keys) -> Archive {
+pub(super) fn archive(folder: &TempDir, keys: Keys) -> Archive {
     Archive {
         client: StoreClient::folder(folder.path().into()).unwrap(),
         keys,
     }
 }
 
-fn draft(archive: &Archive, second: i64) -> Manifest {
+pub(super) fn draft(archive: &Archive, second: i64) -> Manifest {
     Manifest {
         format: Manifest::FORMAT,
         key: archive.key(&format!("demo/{second}")),
@@ -57,6 +57,7 @@ fn draft(archive: &Archive, second: i64) -> Manifest {
         formation: "00ff".into(),
         trigger: Trigger::Request,
         taken_at: Timestamp::from_second(second).unwrap(),
+        read_by: None,
         machine: "a".into(),
         etcd_version: "3.6.17".into(),
         revision: 7,
@@ -66,10 +67,12 @@ fn draft(archive: &Archive, second: i64) -> Manifest {
     }
 }
 
-fn unknown() -> Lineage {
-    Lineage::Unformed {
-        recorded: [].into(),
-    }
+/// Returns the key of the newest snapshot by that time.
+async fn latest(archive: &Archive, by: Timestamp) -> Result<String, SnapshotError> {
+    let by = (&Lineage::unknown(), by);
+    let located = archive.locate("demo", by, Moment::Latest).await?;
+    let mut bases = located.bases();
+    Ok(bases.find(|one| one.taken_at <= by.1).unwrap().key.clone())
 }
 
 async fn save(
@@ -140,11 +143,7 @@ async fn a_failed_transfer_leaves_no_file() {
         );
         assert!(!folder.path().join("demo/1.db.zst").exists());
         assert_eq!(
-            archive
-                .latest("demo", &unknown(), Timestamp::MAX)
-                .await
-                .unwrap_err()
-                .reason(),
+            latest(&archive, Timestamp::MAX).await.unwrap_err().reason(),
             Reason::SnapshotNotFound
         );
     }
@@ -205,15 +204,11 @@ async fn only_a_whole_file_with_a_manifest_is_listed_and_any_can_be_read() {
     fs::write(path("demo/11.db.zst"), "cut").unwrap();
     fs::write(path("demo/by hand.db"), &bytes).unwrap();
     assert_eq!(
-        archive
-            .latest("demo", &unknown(), Timestamp::MAX)
-            .await
-            .unwrap(),
+        latest(&archive, Timestamp::MAX).await.unwrap(),
         "demo/10.db.zst"
     );
     assert_eq!(
-        archive
-            .latest("demo", &unknown(), Timestamp::from_second(9).unwrap())
+        latest(&archive, Timestamp::from_second(9).unwrap())
             .await
             .unwrap(),
         "demo/9.db.zst"
@@ -255,7 +250,7 @@ async fn the_latest_may_be_of_a_restored_cluster_but_not_of_an_empty_namesake() 
             serde_json::to_vec(&other).unwrap(),
         )
         .unwrap();
-        archive.latest("demo", &unknown(), Timestamp::MAX).await
+        self::latest(&archive, Timestamp::MAX).await
     };
     assert_eq!(latest(1 << 50).await.unwrap(), "demo/2.db.zst");
     assert!(

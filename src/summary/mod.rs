@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 
-use crate::api::backup::BackupStatus;
+use crate::api::backup::{BackupStatus, RestorableRange};
 use crate::api::condition::Condition;
 use crate::api::control_plane::status::QuorateControlPlaneStatus;
 use crate::api::etcdadm_cluster::{EtcdadmClusterStatus, MemberStatus};
@@ -42,6 +42,9 @@ pub struct Summary {
     pub quorum_margin: Option<i64>,
     pub certificate_expiry: Option<Time>,
     pub last_backup: Option<Time>,
+    /// The newest stretch of time that a continuous backup can restore.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restorable: Option<RestorableRange>,
     #[serde(rename = "backupTrouble")]
     pub backup_problem: Option<String>,
     /// Why a lost quorum could not be recovered.
@@ -102,6 +105,7 @@ impl Summary {
             quorum_margin: None,
             certificate_expiry: None,
             last_backup: None,
+            restorable: None,
             backup_problem: None,
             route_problem: None,
             replica_shortfall: None,
@@ -184,6 +188,7 @@ impl Summary {
         };
         let backup = Option::<BackupStatus>::deserialize(&status["backup"])?.unwrap_or_default();
         self.last_backup = backup.last_snapshot_time;
+        self.restorable = backup.restorable.unwrap_or_default().pop();
         self.backup_problem = backup.message.or(backup.warning);
         self.read_conditions(&conditions);
         self.replica_shortfall = self.describe_shortfall(&conditions);

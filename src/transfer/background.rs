@@ -15,11 +15,12 @@ use tokio::task::spawn_blocking;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::TransferRunner;
-use super::job::{Findings, SnapshotSelector, TransferJob, TransferSource, TransferStatus};
+use super::job::{Findings, Replay, SnapshotSelector, TransferJob, TransferSource, TransferStatus};
 use crate::etcd::client::Dialler;
 use crate::etcd::error::EtcdError;
 use crate::objects::Namespace;
 use crate::panics;
+use crate::snapshots::changes::Point;
 use crate::snapshots::{Archive, SnapshotError, plain};
 
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -76,23 +77,35 @@ async fn run(
     match job {
         TransferJob::Check(store, wanted) => {
             let archive = Archive::open(namespace, &store).await?;
-            let key = match wanted {
-                SnapshotSelector::Key(key) => key,
-                SnapshotSelector::LatestOf(cluster, lineage, by) => {
-                    archive.latest(&cluster, &lineage, by).await?
+            match wanted {
+                SnapshotSelector::Key(key) => {
+                    let facts = archive.check(&key).await?;
+                    Ok(Findings {
+                        key,
+                        etcd_version: facts.etcd_version,
+                        revision: facts.revision,
+                        replay: None,
+                    })
                 }
-            };
-            let facts = archive.check(&key).await?;
-            Ok(Findings {
-                key,
-                etcd_version: facts.etcd_version,
-                revision: facts.revision,
-            })
+                SnapshotSelector::Moment(history, at) => {
+                    let located = archive.locate_selected(&history, at).await?;
+                    let base = archive.check_located(&located).await?;
+                    let Point { revision, time } = located.point;
+                    Ok(Findings {
+                        key: base.key,
+                        etcd_version: Some(base.etcd_version),
+                        revision: Some(revision),
+                        replay: (revision > base.revision).then_some(Replay { revision, time }),
+                    })
+                }
+            }
         }
         TransferJob::Deliver(source, host) => {
             let snapshot = match source {
-                TransferSource::Store(store, key) => {
-                    Archive::open(namespace, &store).await?.read(&key).await?
+                TransferSource::Store(store, key, replay) => {
+                    let archive = Archive::open(namespace, &store).await?;
+                    let revision = replay.map(|replay| replay.revision);
+                    archive.read_until(&key, revision).await?
                 }
                 TransferSource::Member(member) => verified(dialler.snapshot(&member).await?),
                 TransferSource::OfferedData(host) => {

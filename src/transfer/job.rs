@@ -1,8 +1,9 @@
 //! The jobs of a `TransferTask`, and their results.
 
 use k8s_openapi::jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::api::backup::{Lineage, Store};
+use crate::api::backup::{Lineage, Moment, Store};
 use crate::api::condition::Cause;
 use crate::etcd::endpoint::Endpoint;
 
@@ -10,13 +11,26 @@ use crate::etcd::endpoint::Endpoint;
 #[derive(Clone, Debug, PartialEq)]
 pub enum SnapshotSelector {
     Key(String),
-    /// The latest snapshot of this Cluster and lineage that was taken by this time.
-    LatestOf(String, Lineage, Timestamp),
+    /// A moment in an etcd's history.
+    Moment(HistorySelector, Moment),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum HistorySelector {
+    OfCluster {
+        cluster: String,
+        lineage: Lineage,
+        /// When the restore was asked for.
+        requested: Timestamp,
+    },
+    /// The history that the snapshot with this key is part of.
+    OfSnapshot(String),
 }
 
 #[derive(Clone)]
 pub enum TransferSource {
-    Store(Box<Store>, String),
+    /// A snapshot's key, and the changes that are to be replayed onto it.
+    Store(Box<Store>, String, Option<Replay>),
     /// A member that runs.
     Member(Endpoint),
     /// A host whose etcd does not answer.
@@ -35,6 +49,14 @@ pub struct Findings {
     pub key: String,
     pub etcd_version: Option<String>,
     pub revision: Option<i64>,
+    pub replay: Option<Replay>,
+}
+
+/// The last of the changes that a restore takes from a continuous backup.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Replay {
+    pub revision: i64,
+    pub time: Timestamp,
 }
 
 /// The status of the latest job.

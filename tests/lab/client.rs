@@ -13,7 +13,7 @@ use etcd_client::{
 use crate::support::{RUNTIME, StopOnDrop, TestNamespace, run, try_run, wait_for};
 
 /// `client_files` are the paths of the CA, the client certificate and the client key.
-fn connect_options(client_files: &[String; 3]) -> ConnectOptions {
+pub fn connect_options(client_files: &[String; 3]) -> ConnectOptions {
     let [ca, certificate, key] = client_files
         .each_ref()
         .map(|path| std::fs::read(path).unwrap());

@@ -14,6 +14,7 @@ mod certificates;
 mod chaos;
 mod cli;
 mod client;
+mod continuous;
 mod control_plane;
 mod current_kubernetes;
 mod debian_12;

@@ -1,5 +1,14 @@
 //! The real `clusterctl move`, to a second management cluster over the same hosts.
 
+/// A guard that takes the second management cluster down however the test ends.
+pub struct SecondClusterGuard;
+
+impl Drop for SecondClusterGuard {
+    fn drop(&mut self) {
+        crate::support::try_run("quorate-lab", &["down-second"], "").ok();
+    }
+}
+
 mod slow {
     use std::collections::BTreeMap;
     use std::os::unix::fs::PermissionsExt;
@@ -7,6 +16,7 @@ mod slow {
 
     use serde_json::{Value, json};
 
+    use super::SecondClusterGuard;
     use crate::steps::are_all_new;
     use crate::support::{
         RUNTIME, TestNamespace, control_plane_objects, lab_path, run, try_run, wait_for, wait_until,
@@ -88,15 +98,6 @@ mod slow {
 
     fn name(object: &Value) -> String {
         object["metadata"]["name"].as_str().unwrap().into()
-    }
-
-    /// A guard that takes the second management cluster down however the test ends.
-    struct SecondClusterGuard;
-
-    impl Drop for SecondClusterGuard {
-        fn drop(&mut self) {
-            try_run("quorate-lab", &["down-second"], "").ok();
-        }
     }
 
     /// Returns systemd's ids of the running kubelet and etcd, which a restart would change.

@@ -12,7 +12,7 @@ use quorate::api::restore::EtcdRestore;
 use quorate::engine::membership;
 use quorate::etcd::client::api::{
     Chunks, EtcdClient, MailboxApi, MemberApi, MetricsApi, Snapshot, SnapshotApi, Socket,
-    TransferApi,
+    TransferApi, Watch,
 };
 use quorate::etcd::endpoint::{Credentials, Endpoint};
 use quorate::etcd::enrolment::Contents;
@@ -276,6 +276,10 @@ impl MailboxApi for FakeEtcdClient {
 impl SnapshotApi for FakeEtcdClient {
     async fn snapshot(&self, _: &Endpoint) -> Result<Snapshot, EtcdError> {
         unimplemented!("`FakeTransfers` moves snapshots without streams")
+    }
+
+    async fn watch(&self, _: &Endpoint, _: i64) -> Result<Watch, EtcdError> {
+        unimplemented!("backups are not simulated")
     }
 }
 

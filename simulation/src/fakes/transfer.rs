@@ -76,6 +76,7 @@ fn run(world: &mut World, job: TransferJob) -> Result<Findings, Reason> {
                 key: "key".into(),
                 etcd_version: Some(snapshot.version.to_string()),
                 revision: Some(snapshot.revision),
+                replay: None,
             })
         }
         TransferJob::Deliver(source, target) => {

@@ -27,6 +27,8 @@ pub enum Lineage {
         /// The formations that the Cluster's EtcdSnapshots name.
         recorded: BTreeSet<String>,
     },
+    /// The user has chosen this formation, by naming one of its snapshots.
+    Chosen(String),
 }
 
 /// Why `latestOf` cannot tell which snapshot is meant.
@@ -56,6 +58,26 @@ pub enum AmbiguousSnapshot {
 }
 
 impl Lineage {
+    /// Returns the lineage of a Cluster that is known only from its store.
+    pub fn unknown() -> Self {
+        Self::Unformed {
+            recorded: BTreeSet::new(),
+        }
+    }
+
+    /// Whether a formation may be one of the Cluster's own.
+    pub fn includes(&self, other: &str) -> bool {
+        match self {
+            Self::Formed {
+                formation,
+                ancestors,
+                ..
+            } => formation == other || ancestors.contains(other),
+            Self::Unformed { .. } => true,
+            Self::Chosen(formation) => formation == other,
+        }
+    }
+
     /// Returns the newest snapshot that the Cluster had taken by the time `by`. `stored` holds the
     /// snapshots of all Clusters of that name, oldest first.
     pub fn latest<'a>(
@@ -84,6 +106,10 @@ impl Lineage {
                 let inherited = Manifest::newest(of_ancestors, by.min(restored_at.unwrap_or(by)));
                 own.or(inherited)
                     .ok_or_else(|| AmbiguousSnapshot::OtherCluster(newest_of_any.key.clone()))?
+            }
+            Self::Chosen(formation) => {
+                let own = stored.iter().filter(|one| one.formation == *formation);
+                return Ok(Manifest::newest(own, by));
             }
             Self::Unformed { recorded } => {
                 check_for_other_clusters(stored, newest_of_any, recorded)?;

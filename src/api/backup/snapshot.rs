@@ -15,7 +15,7 @@ use crate::api::reading;
 
 /// The annotation that holds the `SnapshotRecord` of a verified EtcdSnapshot.
 pub const SNAPSHOT_RECORD_ANNOTATION: &str = "etcdcluster.cluster.x-k8s.io/snapshot";
-/// The label that says why Quorate created an EtcdSnapshot: `schedule`, `upgrade` or `restore`.
+/// The label that says why Quorate created an EtcdSnapshot: `schedule`, `continuous`, `upgrade` or `restore`.
 pub const TRIGGER_LABEL: &str = "etcdcluster.cluster.x-k8s.io/trigger";
 /// The label on a pre-upgrade EtcdSnapshot that names the target versions, until the upgrade is
 /// over.
@@ -122,6 +122,8 @@ pub struct EtcdSnapshotStatus {
 #[serde(rename_all = "lowercase")]
 pub enum Trigger {
     Schedule,
+    /// A continuous backup needs the snapshot to start from.
+    Continuous,
     Upgrade,
     /// The snapshot holds the data that a restore was about to overwrite.
     Restore,
@@ -133,6 +135,7 @@ impl Trigger {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Schedule => "schedule",
+            Self::Continuous => "continuous",
             Self::Upgrade => "upgrade",
             Self::Restore => "restore",
             Self::Request => "request",
@@ -156,6 +159,13 @@ pub struct Manifest {
     pub trigger: Trigger,
     #[serde(deserialize_with = "reading::field")]
     pub taken_at: Timestamp,
+    /// The snapshot has every write from before `taken_at`, and none from after this time.
+    #[serde(
+        default,
+        deserialize_with = "reading::field",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub read_by: Option<Timestamp>,
     pub machine: String,
     pub etcd_version: String,
     pub revision: i64,
@@ -212,6 +222,7 @@ impl EtcdSnapshot {
             .cloned()
             .unwrap_or_default();
         let infix = match trigger {
+            Trigger::Continuous => "-continuous",
             Trigger::Upgrade => "-upgrade",
             Trigger::Restore => "-before-restore",
             Trigger::Schedule | Trigger::Request => "",
@@ -252,10 +263,15 @@ impl EtcdSnapshot {
     pub fn trigger(&self) -> Trigger {
         let label = self.labels().get(TRIGGER_LABEL);
         let named = |trigger: &Trigger| label.is_some_and(|label| label == trigger.as_str());
-        [Trigger::Schedule, Trigger::Upgrade, Trigger::Restore]
-            .into_iter()
-            .find(named)
-            .unwrap_or(Trigger::Request)
+        [
+            Trigger::Schedule,
+            Trigger::Continuous,
+            Trigger::Upgrade,
+            Trigger::Restore,
+        ]
+        .into_iter()
+        .find(named)
+        .unwrap_or(Trigger::Request)
     }
 
     /// Returns the Ready condition, unless it is true.

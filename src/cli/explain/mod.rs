@@ -1,6 +1,7 @@
 //! `quorate explain`: what the manager does next, or would do after a change.
 
 mod forecast;
+mod losses;
 mod report;
 mod restore;
 mod view;

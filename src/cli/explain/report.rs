@@ -248,11 +248,23 @@ impl Report {
     }
 
     /// Says what the EtcdRestore of this name would do. `explanation` is of the owner of the etcd.
+    /// Returns whether the restore would begin.
     pub(super) fn explain_restore(
         &mut self,
         name: &str,
         explanation: Result<Explanation, ExplainError>,
-    ) {
+    ) -> bool {
+        let begins = match explanation.as_ref().map(|explanation| &explanation.finding) {
+            Ok(Finding::Active(assessment)) => {
+                matches!(assessment.restores.get(name), Some(Ok(Preview::Steps(_))))
+            }
+            _ => false,
+        };
+        self.describe_restore(name, explanation);
+        begins
+    }
+
+    fn describe_restore(&mut self, name: &str, explanation: Result<Explanation, ExplainError>) {
         let Explanation { pause, finding } = match explanation {
             Ok(explanation) => explanation,
             Err(error) => {

@@ -1,17 +1,31 @@
 //! `quorate explain -f` for the EtcdRestores in the file.
 
+use k8s_openapi::jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::{Client, Resource, ResourceExt};
+use serde::Deserialize;
 
 use super::report::Report;
-use super::{NamespaceView, convert, take_dedicated_etcd};
+use super::{NamespaceView, convert, losses, take_dedicated_etcd};
+use crate::api::backup::Backup;
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::hosted::QuorateHostedControlPlane;
-use crate::api::restore::EtcdRestore;
-use crate::cli::CommandError;
+use crate::api::reason::Reason;
+use crate::api::restore::{EtcdRestore, SnapshotSource};
 use crate::cli::dry_run::Applied;
 use crate::cli::lookup::{self, Kind, Name};
+use crate::cli::{CommandError, connection};
 use crate::controllers::control_plane::external_etcd::EtcdTopology;
+use crate::members::observe::locate;
+use crate::objects::Namespace;
+
+/// The reasons for which the manager would fail as this machine does.
+const LASTING: [Reason; 4] = [
+    Reason::ChangesMissing,
+    Reason::SnapshotNotFound,
+    Reason::AmbiguousSnapshot,
+    Reason::WrongKey,
+];
 
 pub fn is_restore(group: &str, kind: &str) -> bool {
     group == EtcdRestore::group(&()) && kind == EtcdRestore::kind(&())
@@ -61,13 +75,44 @@ pub async fn explain(
         } else if !runs_etcd(kind, &object) {
             continue;
         }
-        report.explain_restore(&name, explanation);
+        if report.explain_restore(&name, explanation) {
+            let namespace = connection::namespace(client.clone(), namespace);
+            explain_losses(&mut report, &namespace, restore, &object).await?;
+        }
         return Ok(report.print()?);
     }
     report.fail(format_args!(
         "It would wait, since Cluster {cluster} has no etcd that Quorate runs."
     ));
     Ok(report.print()?)
+}
+
+/// Says which writes the restore would undo. Only the store tells that, and this machine may not reach it.
+async fn explain_losses(
+    report: &mut Report,
+    namespace: &Namespace,
+    restore: &DynamicObject,
+    owner: &DynamicObject,
+) -> Result<(), CommandError> {
+    let source = SnapshotSource::deserialize(&restore.data["spec"]["source"]["snapshot"]);
+    let Ok(source) = source else {
+        return Ok(());
+    };
+    let backup = Backup::deserialize(&owner.data["spec"]["backup"]).ok();
+    let located = locate(namespace, &source, Timestamp::now(), backup.as_ref()).await?;
+    let unknown = "Every write since then would be lost. Which those are cannot be told from here";
+    let Some((store, selector)) = located.ok().filter(|(store, _)| store.s3.is_some()) else {
+        report.say(format_args!("{unknown}; see quorate snapshot changes."));
+        return Ok(());
+    };
+    match losses::describe(namespace, &store, selector).await {
+        Ok(lines) => lines.iter().for_each(|line| report.say(line)),
+        Err(error) if LASTING.contains(&error.reason()) => {
+            report.fail(format_args!("The store cannot give that: {error}."));
+        }
+        Err(error) => report.say(format_args!("{unknown}, since {error}.")),
+    }
+    Ok(())
 }
 
 /// Returns Quorate's objects of a Cluster as they would be. A control plane comes first, since it may

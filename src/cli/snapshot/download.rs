@@ -5,28 +5,30 @@ use std::io::{Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use super::source::{self, Source};
-use super::{Error, Progress, size};
-use crate::api::backup::EtcdSnapshot;
+use k8s_openapi::jiff::Timestamp;
+
+use super::access::Access;
+use super::{Error, Progress, parse_moment, size};
+use crate::api::backup::{EtcdSnapshot, Moment};
 use crate::cli::connection::Target;
 use crate::cli::{CommandError, terminal};
 use crate::objects::Namespace;
-use crate::snapshots::{Archive, Keys, SnapshotError, StoreClient};
+use crate::snapshots::{Archive, SnapshotError};
 
 /// How often progress is shown for a snapshot of unknown size.
 const PROGRESS_STEP_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The snapshot's name or, with --from, also a file's key
+    /// The snapshot's name or, with --from, also a file's key. With --at, a Cluster's name
     name: String,
 
     /// Where to write it. Only its owner can read it, and it appears only once it is verified
     file: PathBuf,
 
-    /// A file of age-keygen [default: the store's Secret]
-    #[arg(short, long, value_name = "FILE")]
-    identity: Option<PathBuf>,
+    /// Write the data of the Cluster NAME as it was at this moment: a time such as 2027-01-02T15:04:05Z, a revision, an age such as 30m, or latest
+    #[arg(long, value_name = "MOMENT", value_parser = parse_moment, conflicts_with = "secrets")]
+    at: Option<Moment>,
 
     /// Write the cluster's CAs and service-account keys instead, as Secrets for kubectl. Encrypted snapshots have them
     #[arg(long)]
@@ -36,12 +38,8 @@ pub struct Options {
     #[arg(long)]
     force: bool,
 
-    /// Where the folder that the manager has as --snapshot-root is mounted here
-    #[arg(long, value_name = "FOLDER")]
-    snapshot_root: Option<PathBuf>,
-
     #[command(flatten)]
-    source: Source,
+    access: Access,
 }
 
 pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> {
@@ -52,20 +50,27 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
     {
         return Err(Error::Exists(file).into());
     }
-    let identity = options.identity.as_deref().map(read_identity).transpose()?;
-    let (archive, key) = match options.source.open()? {
-        Some(client) => {
-            let archive = Archive {
-                client,
-                keys: identity.unwrap_or_default(),
-            };
+    let path = file.display().to_string();
+    if let Some(at) = options.at {
+        let (archive, lineage) = options.access.open_for(name, target).await?;
+        let located = archive
+            .locate(name, (&lineage, Timestamp::now()), at)
+            .await?;
+        let (_, reader) = archive.read_located(&located).await?;
+        let size = size(download(reader, None, file).await?);
+        let point = located.point;
+        return Ok(terminal::print_line(format!(
+            "{path} is a verified snapshot of {size}, at {point}"
+        ))?);
+    }
+    let (archive, key) = match options.access.open_directly()? {
+        Some(archive) => {
             let key = find_key(&archive, name).await?;
             (archive, key)
         }
-        None => locate_object(&target.open().await?, name, options.snapshot_root, identity).await?,
+        None => locate_object(&target.open().await?, name, &options.access).await?,
     };
 
-    let path = file.display().to_string();
     if options.secrets {
         write_file(&archive.read_secrets(&key).await?[..], None, &file)?;
         terminal::print_line(format!("{path} has the Secrets of that snapshot's cluster"))?;
@@ -73,16 +78,18 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
     }
     let reader = archive.read(&key).await?;
     let total = archive.manifest(&key).await?.map(|manifest| manifest.bytes);
-    let writing = tokio::task::spawn_blocking(move || write_file(reader, total, &file));
-    let bytes = writing.await.map_err(SnapshotError::from)??;
+    let bytes = download(reader, total, file).await?;
     terminal::print_line(format!("{path} is a verified snapshot of {}", size(bytes)))?;
     Ok(())
 }
 
-fn read_identity(file: &Path) -> Result<Keys, CommandError> {
-    let mut keys = Keys::default();
-    keys.add(&source::read_text(file)?, "the file of --identity")?;
-    Ok(keys)
+async fn download(
+    reader: impl Read + Send + 'static,
+    total: Option<u64>,
+    file: PathBuf,
+) -> Result<u64, CommandError> {
+    let writing = tokio::task::spawn_blocking(move || write_file(reader, total, &file));
+    writing.await.map_err(SnapshotError::from)?
 }
 
 /// Returns the key of the snapshot with this name. Any other text is taken for a key itself.
@@ -105,31 +112,18 @@ async fn find_key(archive: &Archive, name: &str) -> Result<String, CommandError>
     }
 }
 
-/// Returns the archive that holds an EtcdSnapshot's file, and the file's key. Without an
-/// `identity`, the archive decrypts with the keys in the store's Secret.
+/// Returns the archive that holds an EtcdSnapshot's file, and the file's key.
 async fn locate_object(
     namespace: &Namespace,
     name: &str,
-    snapshot_root: Option<PathBuf>,
-    identity: Option<Keys>,
+    access: &Access,
 ) -> Result<(Archive, String), CommandError> {
     let snapshot = namespace.objects::<EtcdSnapshot>().get(name).await?;
     let snapshot = snapshot.ok_or_else(|| Error::NoObject(name.into(), namespace.name.clone()))?;
     let (store, key) = snapshot
         .location()
         .ok_or_else(|| Error::NotTaken(name.into()))?;
-    let client = match &store.folder {
-        Some(folder) => {
-            let root = StoreClient::folder(snapshot_root.ok_or(Error::NoRoot)?)?;
-            root.subfolder(&namespace.name, folder)?
-        }
-        None => StoreClient::of(namespace, &store).await?,
-    };
-    let keys = match identity {
-        Some(keys) => keys,
-        None => Keys::of_store(namespace, &store).await?,
-    };
-    Ok((Archive { client, keys }, key))
+    Ok((access.open(namespace, &store).await?, key))
 }
 
 /// Writes to a temporary file, which becomes `file` only after the reader has ended without an
@@ -181,6 +175,7 @@ fn copy_with_progress(
 fn progress_text(bytes: u64, total: Option<u64>) -> String {
     match total.and_then(|total| (bytes * 20).checked_div(total)) {
         Some(twentieths) => format!("{}%", twentieths * 5),
+        None if bytes < PROGRESS_STEP_BYTES => String::new(),
         None => size(bytes - bytes % PROGRESS_STEP_BYTES),
     }
 }

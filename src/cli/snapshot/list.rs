@@ -1,16 +1,24 @@
 //! `quorate snapshot list`: shows the EtcdSnapshots of a namespace, or the snapshots in a store.
 
+use std::collections::BTreeSet;
+
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::size;
 use super::source::Source;
-use crate::api::backup::{EtcdSnapshot, Manifest};
+use crate::api::backup::{EtcdSnapshot, Manifest, Trigger};
+use crate::api::capi;
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::cli::CommandError;
 use crate::cli::connection::Target;
 use crate::cli::terminal::{self, table_row};
+use crate::controllers::backup::BackupOwner;
 use crate::objects::{ApiError, Namespace};
-use crate::snapshots::{Archive, Keys};
+use crate::snapshots::{Archive, Keys, SnapshotError};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -29,6 +37,8 @@ pub struct Options {
 struct Snapshots {
     verified: Vec<Manifest>,
     pending: Vec<EtcdSnapshot>,
+    /// What continuous backups can restore: a Cluster, and the first and the last time.
+    restorable: Vec<(String, Timestamp, Timestamp)>,
 }
 
 pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> {
@@ -39,10 +49,7 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
                 client,
                 keys: Keys::default(),
             };
-            Snapshots {
-                verified: archive.list(cluster).await?,
-                pending: Vec::new(),
-            }
+            list_store(&archive, cluster).await?
         }
         None => list_objects(&target.open().await?, cluster).await?,
     };
@@ -61,7 +68,54 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
     ]);
     rows.extend(snapshots.verified.into_iter().map(verified_row));
     rows.extend(snapshots.pending.iter().map(pending_row));
-    Ok(terminal::print(&terminal::align(&rows)?)?)
+    terminal::print(&terminal::align(&rows)?)?;
+    if !snapshots.restorable.is_empty() {
+        let mut rows = table_row(["CLUSTER", "RESTORABLE FROM", "UNTIL"]);
+        for (cluster, from, until) in snapshots.restorable {
+            rows += &table_row([cluster, from.to_string(), until.to_string()]);
+        }
+        terminal::print(&format!("\n{}", terminal::align(&rows)?))?;
+    }
+    Ok(())
+}
+
+async fn list_store(archive: &Archive, cluster: Option<&str>) -> Result<Snapshots, SnapshotError> {
+    let verified = archive.list(cluster).await?;
+    let continuous = verified
+        .iter()
+        .filter(|one| one.trigger == Trigger::Continuous);
+    let ids: BTreeSet<_> = continuous
+        .map(|one| (&*one.cluster, &*one.formation))
+        .collect();
+    let mut restorable = Vec::new();
+    for id in ids {
+        let ranges = archive.history(id, &verified).await?.ranges().into_iter();
+        restorable.extend(ranges.map(|range| (id.0.into(), range.from.time, range.until.time)));
+    }
+    restorable.sort();
+    Ok(Snapshots {
+        verified,
+        pending: Vec::new(),
+        restorable,
+    })
+}
+
+/// Returns what the statuses of the Clusters' etcds say can be restored.
+async fn reported_ranges<K: BackupOwner>(
+    namespace: &Namespace,
+    cluster: Option<&str>,
+) -> Result<Vec<(String, Timestamp, Timestamp)>, ApiError> {
+    let mut ranges = Vec::new();
+    for owner in namespace.objects::<K>().list(&[]).await? {
+        let name = capi::cluster_name(&owner).unwrap_or_default();
+        let reported = owner
+            .reported()
+            .and_then(|status| status.restorable.as_ref());
+        let own = reported.filter(|_| cluster.is_none_or(|cluster| cluster == name));
+        ranges
+            .extend((own.into_iter().flatten()).map(|one| (name.into(), one.from.0, one.until.0)));
+    }
+    Ok(ranges)
 }
 
 /// Lists the EtcdSnapshots of one Cluster or of all. The verified ones are sorted, oldest first.
@@ -79,6 +133,14 @@ async fn list_objects(namespace: &Namespace, cluster: Option<&str>) -> Result<Sn
     snapshots
         .verified
         .sort_by_key(|manifest| (manifest.taken_at, manifest.revision));
+    if (snapshots.verified.iter()).any(|one| one.trigger == Trigger::Continuous) {
+        snapshots.restorable = [
+            reported_ranges::<EtcdadmCluster>(namespace, cluster).await?,
+            reported_ranges::<QuorateControlPlane>(namespace, cluster).await?,
+            reported_ranges::<QuorateHostedControlPlane>(namespace, cluster).await?,
+        ]
+        .concat();
+    }
     Ok(snapshots)
 }
 

@@ -1,5 +1,7 @@
 //! `quorate snapshot`: takes, lists and downloads snapshots of etcd.
 
+mod access;
+mod changes;
 mod download;
 mod folder_owner;
 mod list;
@@ -12,6 +14,9 @@ use std::path::PathBuf;
 use super::CommandError;
 use super::connection::Target;
 use super::terminal::escape_line;
+pub(super) use access::read_identity;
+pub(super) use changes::parse_moment;
+pub(super) use source::{Source, read_text};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,6 +35,8 @@ enum Action {
     List(list::Options),
     /// Fetch a snapshot as a plain file for etcdutl, and verify it
     Download(download::Options),
+    /// List the keys that a continuous backup has seen written and deleted, and when
+    Changes(changes::Options),
     /// Give a namespace the folder of snapshots that an earlier namespace of its name has left
     HandOver(folder_owner::Options),
 }
@@ -44,6 +51,10 @@ pub enum Error {
     Unfinished(String),
     #[error("there is no EtcdSnapshot {0} in namespace {1}")]
     NoObject(String, String),
+    #[error(
+        "no EtcdSnapshot in namespace {1} is of a Cluster {0}: check the Cluster's name, or pass --from"
+    )]
+    NoSnapshots(String, String),
     #[error("EtcdSnapshot {0} has not been taken yet")]
     NotTaken(String),
     #[error(
@@ -61,6 +72,7 @@ pub async fn run(Options { action, target }: Options) -> Result<(), CommandError
         Action::Save(options) => save::run(options, &target.open().await?).await,
         Action::List(options) => list::run(options, &target).await,
         Action::Download(options) => download::run(options, &target).await,
+        Action::Changes(options) => changes::run(options, &target).await,
         Action::HandOver(options) => folder_owner::run(options, &target.open().await?).await,
     }
 }

@@ -43,8 +43,8 @@ pub fn read_text(file: &Path) -> Result<String, Error> {
 
 impl Source {
     /// Opens the store that `--from` names. Returns `None` without that flag.
-    pub fn open(self) -> Result<Option<StoreClient>, CommandError> {
-        let Some(from) = self.from else {
+    pub fn open(&self) -> Result<Option<StoreClient>, CommandError> {
+        let Some(from) = &self.from else {
             return Ok(None);
         };
         let path = match from.trim().split_once("://") {
@@ -73,8 +73,8 @@ impl Source {
         let s3 = S3 {
             bucket: bucket.into(),
             prefix: Some(prefix.into()),
-            endpoint: self.endpoint,
-            region: self.region,
+            endpoint: self.endpoint.clone(),
+            region: self.region.clone(),
             virtual_hosted_style: Some(self.virtual_hosted_style),
             ..S3::default()
         };

@@ -145,6 +145,12 @@ fn message_rows(summaries: &[Summary]) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
     for summary in summaries {
         let mut messages = Vec::from_iter(summary.state_message().map(String::from));
+        if let Some(range) = &summary.restorable {
+            let (from, until) = (range.from.0, range.until.0);
+            messages.push(format!(
+                "Can be restored to any moment from {from} until {until}."
+            ));
+        }
         if let Some(problem) = &summary.backup_problem {
             messages.push(format!("Backups: {problem}"));
         }

@@ -1,8 +1,10 @@
 //! The controllers that take snapshots and keep to a schedule. They change no member and no
 //! Machine.
 
+pub mod continuous;
 mod legacy;
 mod owner;
+mod recovery;
 mod retention;
 pub mod schedule;
 pub mod slots;

@@ -19,7 +19,7 @@ const DEFAULT_COUNT: i32 = 10;
 const EXPIRING: [Trigger; 2] = [Trigger::Schedule, Trigger::Upgrade];
 /// Locks end in the order in which files were stored, so after this many the younger ones are not
 /// tried.
-const MAX_LOCKED: usize = 10;
+pub(super) const MAX_LOCKED: usize = 10;
 
 /// Deletes the expired snapshots. Only files that the store holds are counted, so one that is
 /// missing or truncated does not push out a good one.
@@ -44,10 +44,7 @@ pub async fn apply(
     {
         namespace.objects().delete(orphan).await?;
     }
-    // A user keeps a snapshot by removing its trigger label.
-    stored.retain(|manifest| {
-        object_of(manifest, objects).is_none_or(|object| object.trigger() != Trigger::Request)
-    });
+    stored.retain(|manifest| !is_kept_by_user(manifest, objects));
 
     let retention = backup.retention.clone().unwrap_or_default();
     let mut to_delete = expired(&stored, formation, &retention);
@@ -62,7 +59,12 @@ pub async fn apply(
     }
     to_delete.retain(|manifest| !wanted.contains(manifest));
     to_delete.sort_by_key(|manifest| manifest.taken_at);
-    delete(namespace, &archive, cluster, &to_delete, objects).await
+    delete_snapshots(namespace, &archive, &to_delete, objects).await
+}
+
+/// A user keeps a snapshot by removing its trigger label.
+pub(super) fn is_kept_by_user(manifest: &Manifest, objects: &[EtcdSnapshot]) -> bool {
+    object_of(manifest, objects).is_some_and(|object| object.trigger() == Trigger::Request)
 }
 
 /// Returns the EtcdSnapshot that stands for a stored snapshot.
@@ -75,10 +77,9 @@ fn object_of<'a>(manifest: &Manifest, objects: &'a [EtcdSnapshot]) -> Option<&'a
 }
 
 /// Deletes these snapshots from the store in order, each before its EtcdSnapshot.
-async fn delete(
+pub(super) async fn delete_snapshots(
     namespace: &Namespace,
     archive: &Archive,
-    cluster: &str,
     to_delete: &[&Manifest],
     objects: &[EtcdSnapshot],
 ) -> Result<(), SnapshotError> {
@@ -101,7 +102,7 @@ async fn delete(
         }
         tracing::info!(
             namespace = namespace.name,
-            cluster,
+            cluster = manifest.cluster,
             key = manifest.key,
             "deleted an expired snapshot"
         );
@@ -127,8 +128,8 @@ fn has_outlived_its_file(object: &EtcdSnapshot, backup: &Backup, stored: &[Manif
 }
 
 /// Returns the snapshots that a restore may have yet to read. The restore may be another Cluster's, and
-/// `latestOf` may choose any formation's newest.
-fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Manifest> {
+/// `latestOf` may choose any formation's newest, or with `at` any at all.
+pub(super) fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Manifest> {
     let (Some(source), None) = (&restore.spec.source.snapshot, restore.outcome()) else {
         return Vec::new();
     };
@@ -137,7 +138,8 @@ fn sources_of<'a>(restore: &EtcdRestore, stored: &'a [Manifest]) -> Vec<&'a Mani
         let is_named = non_blank(&source.name) == Some(&manifest.name)
             || non_blank(&source.key) == Some(&manifest.key);
         let is_latest = non_blank(&source.latest_of) == Some(&manifest.cluster)
-            && was_newest_of_its_formation(manifest, stored, capi::created(restore));
+            && (source.at.is_some()
+                || was_newest_of_its_formation(manifest, stored, capi::created(restore)));
         if is_named || is_latest {
             sources.push(manifest);
         }

@@ -1,5 +1,5 @@
-//! Reconciles `spec.backup`: asks for snapshots when they are due, applies retention, and writes
-//! `status.backup`.
+//! Reconciles `spec.backup`: asks for snapshots when they are due, applies retention, runs the continuous
+//! backup, keeps the objects for a recovery current, and writes `status.backup`.
 //!
 //! The driver does not run this loop. The object, its conditions and its pause belong to the kind's
 //! main controller, and this loop writes a single field of that controller's status.
@@ -9,17 +9,22 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use kube::runtime::events::EventType;
 use serde_json::json;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
-use super::{BackupOwner, legacy, retention, sentence};
+use super::continuous::{self, Subject, Task, Wake};
+use super::snapshot::Job;
+use super::{BackupOwner, legacy, recovery, retention, sentence};
 use crate::api::backup::schedule::Schedule;
-use crate::api::backup::{Backup, BackupStatus, EtcdSnapshot, Manifest, Trigger};
+use crate::api::backup::{Backup, BackupStatus, EtcdSnapshot, Manifest, STATUS_PERIOD, Trigger};
 use crate::api::condition::{Cause, Severity};
 use crate::api::reason::Reason;
 use crate::api::{capi, names, non_blank};
-use crate::controllers::Error;
 use crate::controllers::backup::target::BackupTarget;
+use crate::controllers::{Error, publish_event};
+use crate::machines::provider::Providers;
 use crate::objects::Namespace;
 use crate::snapshots::{Archive, SnapshotError};
 
@@ -33,6 +38,16 @@ pub struct Memory {
     /// The newest snapshot and the spec for which retention was last tried.
     pruned: Option<(String, Backup)>,
     last_failure: Option<(Cause, Instant)>,
+    continuous: Option<Task>,
+    recovery: recovery::Memory,
+}
+
+/// What a pass needs of the manager.
+pub struct Services<'a> {
+    /// Runs a task in the background.
+    pub spawn: &'a (dyn Fn(Job) + Sync),
+    pub wake: Wake,
+    pub providers: &'a Providers,
 }
 
 /// What a pass leaves for the metrics.
@@ -41,6 +56,9 @@ pub struct BackupState {
     pub last: Option<Manifest>,
     pub due: Option<Timestamp>,
     pub failing: bool,
+    /// The lag that the spec allows a continuous backup, if it asks for one.
+    pub max_lag: Option<Duration>,
+    pub continuous: Option<watch::Receiver<continuous::State>>,
 }
 
 struct Plan<'a> {
@@ -95,9 +113,11 @@ pub async fn reconcile<K: BackupOwner>(
     namespace: &Namespace,
     memory: &mut Memory,
     name: &str,
+    services: Services<'_>,
 ) -> Result<ScheduleOutcome, Error> {
     let now = Timestamp::now();
     let Some(object) = namespace.objects::<K>().get(name).await? else {
+        *memory = Memory::default();
         return Ok(ScheduleOutcome::default());
     };
     if mark_legacy_store(namespace, &object).await {
@@ -107,8 +127,10 @@ pub async fn reconcile<K: BackupOwner>(
         });
     }
     let Some(observed) = observe(namespace, &object, now).await? else {
+        *memory = Memory::default();
         return Ok(ScheduleOutcome::default());
     };
+    memory.run_continuous(namespace, object.backup(), &observed, &services);
     let plan = plan(
         &observed.snapshots,
         observed.formation(),
@@ -132,11 +154,20 @@ pub async fn reconcile<K: BackupOwner>(
     }
 
     let spec_problem = check_spec(namespace, backup, &observed).await?;
+    let mut recovery_due = None;
+    if let Some(formation) = observed.formation().filter(|_| spec_problem.is_none()) {
+        let id = (observed.cluster.as_str(), formation);
+        let update = (memory.recovery).update(namespace, id, &backup.store, services.providers);
+        recovery_due = update.await;
+    }
     let problem = first_problem(spec_problem.as_ref(), &observed.snapshots, memory);
-    let status = status(backup, &plan, problem);
+    let status = status(backup, &plan, problem, memory, object.reported());
     if object.reported() != Some(&status) && !observed.is_paused {
         let patch = json!({"backup": status});
         namespace.objects().patch_status(&object, &patch).await?;
+        if let Some(gap) = new_gap(object.reported(), &status) {
+            publish_event(namespace, &object, EventType::Warning, "BackupGap", gap).await;
+        }
     }
 
     let until_due = plan
@@ -149,13 +180,20 @@ pub async fn reconcile<K: BackupOwner>(
     if memory.last_failure.is_some() {
         requeue_after = requeue_after.min(RETENTION_TIMEOUT);
     }
+    let status_due = memory.continuous.as_ref().map(|_| STATUS_PERIOD);
+    let others = recovery_due.into_iter().chain(status_due);
     Ok(ScheduleOutcome {
-        requeue_after: Some(requeue_after),
+        requeue_after: Some(others.fold(requeue_after, Ord::min)),
         state: Some(BackupState {
             cluster: observed.cluster.clone(),
             last: plan.last,
             due: plan.due,
             failing: status.reason.is_some(),
+            max_lag: backup
+                .continuous
+                .as_ref()
+                .map(|settings| settings.max_lag()),
+            continuous: memory.continuous.as_ref().map(|task| task.state.clone()),
         }),
     })
 }
@@ -183,6 +221,7 @@ struct Observed {
     /// The Cluster's etcd, if this object runs it and it is ready to be copied.
     target: Option<BackupTarget>,
     is_paused: bool,
+    is_restoring: bool,
     snapshots: Vec<EtcdSnapshot>,
     /// The spec's schedule if it has one, or why that cannot be parsed.
     schedule: Option<Result<Schedule, String>>,
@@ -208,10 +247,9 @@ async fn observe<K: BackupOwner>(
         return Ok(None);
     };
     let target = BackupTarget::find(namespace, cluster).await?;
-    let is_paused = capi::is_paused(object, None)
-        || target
-            .as_ref()
-            .is_err_and(|cause| cause.reason == Reason::Paused);
+    let waits_for = |reason| target.as_ref().is_err_and(|cause| cause.reason == reason);
+    let is_paused = capi::is_paused(object, None) || waits_for(Reason::Paused);
+    let is_restoring = waits_for(Reason::Restoring);
     let target = target
         .ok()
         .filter(|target| Some(&target.owner.reference.uid) == object.meta().uid.as_ref());
@@ -226,6 +264,7 @@ async fn observe<K: BackupOwner>(
         cluster: cluster.into(),
         target,
         is_paused,
+        is_restoring,
         snapshots,
         schedule: schedule.map(|text| Schedule::parse(text, now).map_err(sentence)),
     }))
@@ -288,22 +327,41 @@ async fn check_spec(
     }
 }
 
-fn status(backup: &Backup, plan: &Plan, problem: Option<(String, String)>) -> BackupStatus {
+fn status(
+    backup: &Backup,
+    plan: &Plan,
+    problem: Option<(String, String)>,
+    memory: &Memory,
+    reported: Option<&BackupStatus>,
+) -> BackupStatus {
     let last = plan.last.as_ref();
     let (reason, message) = problem.unzip();
     let is_unencrypted = backup.store.lacks_choice_of_encryption();
+    let reported = reported.and_then(|status| status.restorable.as_ref());
+    let listed = (memory.continuous.as_ref()).and_then(|task| task.state.borrow().restorable());
+    let restorable = match listed {
+        Some(ranges) => Some(continuous::restorable(&ranges, reported)),
+        None => reported.filter(|_| backup.continuous.is_some()).cloned(),
+    };
+    let gap = restorable.as_deref().and_then(continuous::gap_warning);
     BackupStatus {
         last_snapshot: last.map(|manifest| manifest.name.clone()),
         last_snapshot_time: last.map(|manifest| Time(manifest.taken_at)),
         next_snapshot_time: plan.due.map(Time),
         reason,
         message,
-        warning: is_unencrypted.then(|| legacy::WARNING.into()),
+        warning: gap.or(is_unencrypted.then(|| legacy::WARNING.into())),
+        restorable,
     }
 }
 
+fn new_gap(old: Option<&BackupStatus>, new: &BackupStatus) -> Option<String> {
+    let gap = |status: &BackupStatus| continuous::gap_warning(status.restorable.as_ref()?);
+    gap(new).filter(|new| old.and_then(gap).as_ref() != Some(new))
+}
+
 /// Returns the reason and message for `status.backup`. A problem with the spec comes before a
-/// failed snapshot, and that before a failure of retention.
+/// failed snapshot, and that before all else.
 fn first_problem(
     spec_problem: Option<&Cause>,
     snapshots: &[EtcdSnapshot],
@@ -319,8 +377,11 @@ fn first_problem(
             return Some(problem);
         }
     }
-    let (cause, _) = memory.last_failure.as_ref()?;
-    Some((cause.reason.to_string(), cause.message.clone()))
+    let continuous = memory.continuous.as_ref();
+    let cause = (continuous.and_then(|task| task.state.borrow().problem().cloned()))
+        .or(memory.recovery.problem.clone())
+        .or(memory.last_failure.clone().map(|(cause, _)| cause))?;
+    Some((cause.reason.to_string(), cause.message))
 }
 
 fn failure(snapshot: &EtcdSnapshot) -> Option<(String, String)> {
@@ -332,6 +393,45 @@ fn failure(snapshot: &EtcdSnapshot) -> Option<(String, String)> {
 }
 
 impl Memory {
+    /// Starts, replaces or ends the continuous backup's task. It runs on while a restore fences its etcd, to get the last writes.
+    fn run_continuous(
+        &mut self,
+        namespace: &Namespace,
+        backup: Option<&Backup>,
+        observed: &Observed,
+        services: &Services,
+    ) {
+        let running = self.continuous.as_ref().map(|task| &task.subject);
+        let formation = observed.formation().or_else(|| {
+            let running = running.filter(|_| observed.is_restoring)?;
+            Some(running.formation.as_str())
+        });
+        let wanted = backup.zip(formation).and_then(|(backup, formation)| {
+            Some(Subject {
+                cluster: observed.cluster.clone(),
+                formation: formation.into(),
+                store: backup.store.clone(),
+                settings: backup.continuous.clone()?,
+            })
+        });
+        if wanted.as_ref() != running {
+            let is_replaced = |task: &mut Task| {
+                (wanted.as_ref()).is_some_and(|new| new.formation != task.subject.formation)
+            };
+            if let Some(task) = self.continuous.take_if(is_replaced) {
+                (services.spawn)(task.wind_down());
+            }
+            self.continuous = wanted.map(|subject| {
+                let (task, job) = Task::new(namespace, subject, services.wake.clone());
+                (services.spawn)(job);
+                task
+            });
+        }
+        if let Some(task) = &mut self.continuous {
+            task.note_snapshots(&observed.snapshots);
+        }
+    }
+
     /// Applies retention. The store is asked only when there is a new snapshot or a new spec.
     async fn prune(
         &mut self,

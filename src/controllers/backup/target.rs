@@ -30,6 +30,7 @@ use crate::etcd::routes::Relay;
 use crate::members::observe::{read_other_secrets, read_secrets};
 use crate::members::{machines, pods};
 use crate::objects::{ApiError, Namespace, Owner};
+use crate::snapshots::SnapshotError;
 
 const DATA_DIFFERS: &str = "its data differs from that of the other members";
 
@@ -109,38 +110,26 @@ impl BackupTarget {
         }))
     }
 
+    /// Finds the etcd of Cluster `name`. A failed request is a cause like any other here.
+    pub async fn require(namespace: &Namespace, name: &str) -> Result<Self, Cause> {
+        let found = Self::find(namespace, name).await;
+        found.map_err(SnapshotError::from)?
+    }
+
     /// Chooses a member that has applied every write that was acknowledged before this call.
     pub async fn source_member(
         &self,
         namespace: &Namespace,
         dialler: &Dialler,
     ) -> Result<Result<SourceMember, Cause>, ApiError> {
-        if self.record.pods.is_empty() {
-            let relay = self.relay(namespace).await?;
-            if let Some(cause) = route::set(dialler, relay, &self.cluster, namespace).await? {
-                return Ok(Err(cause));
-            }
-        }
-        let (members, request) = self.probe_request(namespace).await?;
-        let results = request.run(dialler).await;
-
-        let mut fit = request.healthy_voters(&results);
-        fit.retain(|(index, ..)| {
-            members[*index]
-                .check_fitness(&results[*index], &self.identity)
-                .is_ok()
-        });
-        // One that is leaving may be stopped halfway, and the leader has the most to do.
-        fit.sort_by_key(|(index, _, report)| {
-            (members[*index].leaving, report.leader == report.member_id)
-        });
-        for (_, endpoint, _) in &fit {
+        let probed = match self.probe(namespace, dialler).await? {
+            Ok(probed) => probed,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        let fit = probed.fit_voters(&self.identity);
+        for (_, (endpoint, _)) in &fit {
             if let Ok(member_list) = dialler.member_list(endpoint).await {
-                let voters: Vec<_> = fit
-                    .iter()
-                    .map(|(index, endpoint, report)| (&members[*index], (*endpoint, *report)))
-                    .collect();
-                let (source_member, wrong) = choose(&voters, &member_list, dialler).await;
+                let (source_member, wrong) = choose(&fit, &member_list, dialler).await;
                 // The note has the etcd's own controller replace the member. If it is lost, the
                 // next comparison finds the same.
                 if let Err(error) = self.note_wrong_data(&wrong, namespace).await {
@@ -149,19 +138,40 @@ impl BackupTarget {
                 return Ok(source_member);
             }
         }
-        let mut message = String::from("No member is fit to be copied.");
-        for (member, result) in members.iter().zip(&results) {
-            let problem = match member.check_fitness(result, &self.identity) {
-                Ok(()) => "it is not in touch with a quorum".into(),
-                Err(problem) => problem,
-            };
-            message += &format!(" {}: {problem}.", member.name);
+        Ok(Err(probed.why_none_is_fit(&self.identity)))
+    }
+
+    /// Chooses a member whose changes to read. Comparing all data first would take too long.
+    pub async fn member_to_watch(
+        &self,
+        namespace: &Namespace,
+        dialler: &Dialler,
+    ) -> Result<Result<Endpoint, Cause>, ApiError> {
+        Ok(self.probe(namespace, dialler).await?.and_then(|probed| {
+            let fit = probed.fit_voters(&self.identity);
+            let best = fit.first().map(|(_, (endpoint, _))| (*endpoint).clone());
+            best.ok_or_else(|| probed.why_none_is_fit(&self.identity))
+        }))
+    }
+
+    async fn probe(
+        &self,
+        namespace: &Namespace,
+        dialler: &Dialler,
+    ) -> Result<Result<Probed, Cause>, ApiError> {
+        if self.record.pods.is_empty() {
+            let relay = self.relay(namespace).await?;
+            if let Some(cause) = route::set(dialler, relay, &self.cluster, namespace).await? {
+                return Ok(Err(cause));
+            }
         }
-        Ok(Err(Cause::new(
-            Severity::Warning,
-            Reason::NoHealthyMember,
-            message,
-        )))
+        let (members, request) = self.probe_request(namespace).await?;
+        let results = request.run(dialler).await;
+        Ok(Ok(Probed {
+            members,
+            request,
+            results,
+        }))
     }
 
     /// Returns the relay on the members' hosts, which only those of a control plane have.
@@ -249,6 +259,43 @@ impl BackupTarget {
             machines.extend(control_plane.into_iter().filter(Machine::has_stacked_etcd));
         }
         Ok(machines.iter().map(Candidate::of_machine).collect())
+    }
+}
+
+/// The members and what each has answered, in the same order.
+struct Probed {
+    members: Vec<Candidate>,
+    request: ProbeRequest,
+    results: Vec<ProbeResult>,
+}
+
+impl Probed {
+    /// Returns the voters that may be copied, the best first.
+    fn fit_voters(&self, identity: &Identity) -> Vec<(&Candidate, Voter<'_>)> {
+        let mut fit = Vec::new();
+        for (index, endpoint, report) in self.request.healthy_voters(&self.results) {
+            let member = &self.members[index];
+            if member.check_fitness(&self.results[index], identity).is_ok() {
+                fit.push((member, (endpoint, report)));
+            }
+        }
+        // One that is leaving may be stopped halfway, and the leader has the most to do.
+        fit.sort_by_key(|(member, (_, report))| {
+            (member.leaving, report.leader == report.member_id)
+        });
+        fit
+    }
+
+    fn why_none_is_fit(&self, identity: &Identity) -> Cause {
+        let mut message = String::from("No member is fit to be copied.");
+        for (member, result) in self.members.iter().zip(&self.results) {
+            let problem = match member.check_fitness(result, identity) {
+                Ok(()) => "it is not in touch with a quorum".into(),
+                Err(problem) => problem,
+            };
+            message += &format!(" {}: {problem}.", member.name);
+        }
+        Cause::new(Severity::Warning, Reason::NoHealthyMember, message)
     }
 }
 

@@ -133,6 +133,7 @@ async fn take(
         formation: backup_target.identity.formation_id,
         trigger: object.trigger(),
         taken_at: Timestamp::from_second(taken_at.as_second()).unwrap_or(taken_at),
+        read_by: Timestamp::from_second(Timestamp::now().as_second() + 1).ok(),
         machine: source_member.machine,
         etcd_version: source.version.clone(),
         revision: source.revision,

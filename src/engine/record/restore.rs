@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Founder, Proposal};
 use crate::api::backup::Store;
 use crate::engine::restore::repeat::Run;
+use crate::transfer::job::Replay;
 
 /// A restore from its beginning to the switch. The record's own proposal and cluster id are the old
 /// cluster's meanwhile.
@@ -57,6 +58,8 @@ pub enum RestoreSource {
     Snapshot {
         store: Box<Store>,
         key: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        replay: Option<Replay>,
     },
     Survivor {
         #[serde(rename = "machine")]
@@ -161,6 +164,7 @@ mod tests {
         for origin in [
             r#"{"survivor":{"machine":"a"}}"#,
             r#"{"snapshot":{"store":{"folder":{}},"key":"k"}}"#,
+            r#"{"snapshot":{"store":{"folder":{}},"key":"k","replay":{"revision":7,"time":"2026-12-26T09:00:00Z"}}}"#,
         ] {
             let text = r#"{"format":1,"etcdVersion":"3.6.17",
                 "restore":{"id":"0f","origin":ORIGIN,"revision":7,"floor":1800000000000000,

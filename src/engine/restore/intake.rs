@@ -153,6 +153,7 @@ fn check_snapshot(
                 source: RestoreSource::Snapshot {
                     store,
                     key: found.key,
+                    replay: found.replay,
                 },
                 revision: found.revision,
                 version: found.etcd_version.and_then(|version| version.parse().ok()),

@@ -5,12 +5,13 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::intake::{self, CheckedSource};
 use super::{Progress, RestoreRequest, old_cluster, request, snapshot, survivor};
+use crate::api::backup::Moment;
 use crate::api::condition::{Cause, Severity};
 use crate::api::reason::Reason;
 use crate::api::restore::Outcome;
 use crate::engine::record::{RestoreSource, RestoreState};
 use crate::engine::{Backend, EtcdState};
-use crate::transfer::job::SnapshotSelector;
+use crate::transfer::job::{HistorySelector, SnapshotSelector};
 
 /// A time that outlasts any election.
 const LONG_AGO: SignedDuration = SignedDuration::from_hours(1);
@@ -192,16 +193,34 @@ impl Outline<'_> {
             Some(Ok((store, selector))) => {
                 let (name, key) = match selector {
                     SnapshotSelector::Key(key) => (format!("the snapshot {key}"), key.clone()),
-                    SnapshotSelector::LatestOf(cluster, ..) => (
-                        format!("the newest snapshot of Cluster {cluster}"),
-                        String::new(),
-                    ),
+                    SnapshotSelector::Moment(history, at) => {
+                        let whose = match history {
+                            HistorySelector::OfCluster { cluster, .. } => {
+                                format!("of Cluster {cluster}")
+                            }
+                            HistorySelector::OfSnapshot(key) => format!("that has {key}"),
+                        };
+                        let moment = match at {
+                            Moment::Latest => "its last write".into(),
+                            Moment::Revision(revision) => format!("revision {revision}"),
+                            Moment::Time(time) => time.to_string(),
+                        };
+                        let name = format!("the backup {whose} up to {moment}");
+                        (name, String::new())
+                    }
                 };
                 let step = format!(
                     "Read {name}, and stop if it is missing, damaged or from a later minor version of etcd"
                 );
                 let store = Box::new(store.clone());
-                (step, RestoreSource::Snapshot { store, key })
+                (
+                    step,
+                    RestoreSource::Snapshot {
+                        store,
+                        key,
+                        replay: None,
+                    },
+                )
             }
             None if self.evidence != Evidence::Probe => {
                 let named = survivor::named_by(self.request);

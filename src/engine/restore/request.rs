@@ -12,8 +12,8 @@ use crate::api::reason::Reason;
 use crate::api::restore::{
     EtcdRestore, EtcdRestoreStatus, Outcome, RestoreRecord, STAMP_ANNOTATION,
 };
-use crate::engine::record::OldData;
-use crate::engine::{Action, EtcdState};
+use crate::engine::record::{OldData, RestoreSource};
+use crate::engine::{Action, EtcdState, status};
 use crate::objects::Handle;
 use crate::transfer::job::{Findings, SnapshotSelector, TransferStatus};
 
@@ -134,6 +134,9 @@ pub fn statuses<'a>(
         {
             status.source = Some(restore.source.name().clone());
             status.revision = restore.revision;
+            if let RestoreSource::Snapshot { replay, .. } = &restore.source {
+                status.time = replay.map(|replay| status::time(replay.time));
+            }
             status.old_data_snapshot = None;
             status.old_data_machine = None;
             match &restore.old_data {

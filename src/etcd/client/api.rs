@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::enrolment::Contents;
 use crate::etcd::error::EtcdError;
+use crate::etcd::history::Watched;
 use crate::etcd::member::{Change, Digest, MemberList, Report};
 use crate::etcd::report::Heard;
 use crate::etcd::routes::{RouteState, Routes};
@@ -101,6 +102,9 @@ pub trait SnapshotApi: Send + Sync {
     /// Streams a member's database, which needs no leader. The stream has a connection of its own, so that a slow reader
     /// holds up no probe.
     async fn snapshot(&self, member: &Endpoint) -> Result<Snapshot, EtcdError>;
+
+    /// Streams the revisions that follow `after`, also on a connection of its own.
+    async fn watch(&self, member: &Endpoint, after: i64) -> Result<Watch, EtcdError>;
 }
 
 /// A host's port 2378, where `bootstrap/report.sh` reports, `bootstrap/rescue.sh` offers a snapshot and
@@ -123,6 +127,8 @@ pub trait TransferApi: Send + Sync {
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+
+pub type Watch = BoxStream<'static, Result<Watched, EtcdError>>;
 
 pub type Chunks = BoxStream<'static, Result<Bytes, EtcdError>>;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use k8s_openapi::jiff::Timestamp;
 use prometheus::core::Collector;
 use prometheus::{IntGaugeVec, Opts, TextEncoder};
 
@@ -45,7 +46,7 @@ struct Family {
     value: fn(&BackupState) -> Option<i64>,
 }
 
-const FAMILIES: [Family; 4] = [
+const FAMILIES: [Family; 7] = [
     Family {
         name: "quorate_snapshot_last_success_timestamp_seconds",
         help: "When the newest good snapshot was taken.",
@@ -66,7 +67,29 @@ const FAMILIES: [Family; 4] = [
         help: "1 while status.backup gives a reason.",
         value: |state| Some(state.failing.into()),
     },
+    Family {
+        name: "quorate_backup_restorable_from_timestamp_seconds",
+        help: "From when on a continuous backup can restore every moment.",
+        value: |state| Some(last_range(state)?[0].as_second()),
+    },
+    Family {
+        name: "quorate_backup_restorable_until_timestamp_seconds",
+        help: "Until when a continuous backup can restore every moment. It is 0 if it can restore none.",
+        value: |state| {
+            state.max_lag?;
+            Some(last_range(state).map_or(0, |[_, until]| until.as_second()))
+        },
+    },
+    Family {
+        name: "quorate_backup_max_lag_seconds",
+        help: "How far a continuous backup may be behind.",
+        value: |state| state.max_lag?.as_secs().try_into().ok(),
+    },
 ];
+
+fn last_range(state: &BackupState) -> Option<[Timestamp; 2]> {
+    state.continuous.as_ref()?.borrow().restorable()?.pop()
+}
 
 pub(super) fn render(text: &mut String) -> prometheus::Result<()> {
     for family in FAMILIES {

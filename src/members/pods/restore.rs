@@ -12,7 +12,6 @@ use kube::ResourceExt;
 use super::host::IF_NODE_IS_GONE;
 use super::objects::MEMBER_LABEL;
 use super::{PodGroup, ROLE, restorer};
-use crate::api::backup::Store;
 use crate::api::capi;
 use crate::api::condition::Cause;
 use crate::api::names::COMPONENT_LABEL;
@@ -175,10 +174,11 @@ pub(super) fn deliver(
             Progress::warning(Reason::RestoreFailed, message)
         }
         _ => match (&restore.source, pod::problem(pod)) {
-            (RestoreSource::Snapshot { store, key }, _) if is_receiving(pod) => {
+            (RestoreSource::Snapshot { store, key, replay }, _) if is_receiving(pod) => {
                 // A pod that is made again needs the data again.
                 let id = format!("{} {:?}", restore.id, pod.uid());
-                send(&group.etcd, id, store, key, target, now)
+                let source = TransferSource::Store(store.clone(), key.clone(), *replay);
+                send(&group.etcd, id, source, target, now)
             }
             (_, Some(problem)) => {
                 let mut message = format!("Waiting, since {problem}.");
@@ -214,8 +214,7 @@ fn is_receiving(pod: &Pod) -> bool {
 fn send(
     etcd: &EtcdState,
     id: String,
-    store: &Store,
-    key: &str,
+    source: TransferSource,
     target: HostState,
     now: Timestamp,
 ) -> Progress {
@@ -232,7 +231,6 @@ fn send(
             format!("Sending the snapshot to {}.", target.name()),
         ),
     };
-    let source = TransferSource::Store(Box::new(store.clone()), key.into());
     let operation = receiver_endpoint(etcd, target)
         .map(|receiver| Operation::Transfer(id.clone(), TransferJob::Deliver(source, receiver)));
     let start = Action::attempt(

@@ -18,9 +18,6 @@ use crate::engine::membership::{EtcdClient, Member};
 use crate::members::machines::renewal as renewal_time;
 use crate::objects;
 
-/// KubeadmControlPlane refuses an empty list, so EKS Anywhere starts with this host.
-const PLACEHOLDER: &str = "placeholder";
-
 impl Observed {
     /// Returns the ids of the members at these URLs.
     pub(super) fn members_at(&self, endpoints: &[String]) -> Vec<u64> {
@@ -190,7 +187,9 @@ fn is_address(url: &str) -> bool {
 }
 
 pub(super) fn has_placeholder(endpoints: &[String]) -> bool {
-    endpoints.iter().any(|url| host_of(url) == PLACEHOLDER)
+    endpoints
+        .iter()
+        .any(|url| host_of(url) == names::PLACEHOLDER)
 }
 
 /// Whether a list of URLs that are joined by commas has all the endpoints.

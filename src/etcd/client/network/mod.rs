@@ -14,6 +14,7 @@ mod tls;
 mod transfer;
 mod transport;
 mod tunnel;
+mod watch;
 
 use futures::Stream;
 

@@ -1,4 +1,4 @@
-//! Streams a member's database, as `etcdctl snapshot save` does.
+//! Streams a member's database, as `etcdctl snapshot save` does, or its changes.
 
 use std::time::Duration;
 
@@ -7,8 +7,9 @@ use bytes::Bytes;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout};
 
-use super::dial::{CHANGE_TIMEOUT, Connections, grpc_client, request_error};
-use crate::etcd::client::api::{Snapshot, SnapshotApi};
+use super::dial::{CHANGE_TIMEOUT, Connections, PROBE_TIMEOUT, grpc_client, request_error};
+use super::{transport, watch};
+use crate::etcd::client::api::{Snapshot, SnapshotApi, Watch};
 use crate::etcd::endpoint::Endpoint;
 use crate::etcd::error::EtcdError;
 
@@ -48,5 +49,14 @@ impl SnapshotApi for Connections {
             database_bytes: status.db_size().unsigned_abs(),
             chunks: chunks.boxed(),
         })
+    }
+
+    async fn watch(&self, member: &Endpoint, after: i64) -> Result<Watch, EtcdError> {
+        let address = member.socket();
+        let deadline = Instant::now() + PROBE_TIMEOUT;
+        let tls = self.stream(member, b"h2", deadline).await?;
+        let channel = transport::channel(address, tls, Default::default()).await;
+        let channel = channel.map_err(|_| EtcdError::Lost(address))?;
+        watch::watch(address, channel, after).await
     }
 }

@@ -35,9 +35,10 @@ pub async fn channel(
     settings
         .enable_push(false)
         .max_header_list_size(MAX_HEADER_BYTES);
+    // A watch that is not being read must leave room for other answers.
     settings
         .initial_window_size(WINDOW)
-        .initial_connection_window_size(WINDOW);
+        .initial_connection_window_size(2 * WINDOW);
     let (sender, connection) = settings.handshake(stream).await?;
     let connection = connection.map(move |_| has_ended.store(true, Ordering::Relaxed));
     let (task, handle) = connection.remote_handle();

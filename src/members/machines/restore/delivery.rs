@@ -110,7 +110,9 @@ fn job(
     target: HostState,
 ) -> Result<TransferJob, NotObserved> {
     let source = match &restore.source {
-        RestoreSource::Snapshot { store, key } => TransferSource::Store(store.clone(), key.clone()),
+        RestoreSource::Snapshot { store, key, replay } => {
+            TransferSource::Store(store.clone(), key.clone(), *replay)
+        }
         RestoreSource::Survivor { host } => {
             let survivor = required(etcd.host(host), "the survivor")?;
             match survivor.report() {

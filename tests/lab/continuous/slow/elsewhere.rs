@@ -1,0 +1,130 @@
+//! Control planes: a stacked one that comes back on another management cluster, and a hosted one.
+
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::cli::QUORATE;
+use crate::continuous::restore_at;
+use crate::hosted::minimal_sample;
+use crate::moving::SecondClusterGuard;
+use crate::steps::secret;
+use crate::support::*;
+
+#[test]
+fn a_cluster_comes_back_from_the_bucket_alone() {
+    let namespace = TestNamespace::exclusive("recover");
+    let (mut store, key) = namespace.encrypted(namespace.s3_store());
+    // The management cluster never has the private key.
+    store["encryption"] = json!({"recipients": [run("age-keygen", &["-y", &key])]});
+    namespace.kubectl(&["delete", "secret", "snapshot-key"]);
+    let file =
+        json!({"path": "/etc/note", "contentFrom": {"secret": {"name": "note", "key": "text"}}});
+    let spec = json!({
+        "replicas": 1,
+        "backup": {"store": store, "continuous": {}},
+        "kubeadmConfigSpec": {"files": [file]},
+    });
+    let sample = include_str!("../../../../config/samples/control-plane.yaml");
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(sample).unwrap();
+    json_patch::merge(&mut objects[3]["spec"], &spec);
+    objects[5]["spec"]["replicas"] = json!(0);
+    objects.push(secret("note", json!({"text": "first"})));
+    namespace.apply(&objects);
+    let machines = namespace.wait_for_control_plane();
+    namespace.wait_for_ranges("QuorateControlPlane", 1);
+
+    let login = namespace.secret("demo-s3", "AWS_SECRET_ACCESS_KEY");
+    let endpoint = store["s3"]["endpoint"].as_str().unwrap();
+    let from = format!(
+        "--from s3://snapshots/{} --endpoint {endpoint} -i {key}",
+        namespace.name
+    );
+    let from_the_bucket = |words: &str| {
+        let script = r#"read -r AWS_SECRET_ACCESS_KEY; export AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID=lab KUBECONFIG=/none; "$0" $1"#;
+        try_run(
+            "sh",
+            &["-c", script, QUORATE, &format!("{words} {from}")],
+            &login,
+        )
+    };
+    namespace.apply(&[secret("note", json!({"text": "second"}))]);
+    namespace.kubectl(&["annotate", "qcp/demo", "wake=up"]);
+    wait_until("the store has the new Secret", || {
+        from_the_bucket("recover demo").is_ok_and(|text| text.contains("c2Vjb25k"))
+    });
+    let kubeconfig = namespace.file("old", &namespace.secret("demo-kubeconfig", "value"));
+    let token = namespace.workload_kubectl("create token default --duration 1h");
+    namespace.workload_kubectl("create configmap last-write");
+    std::thread::sleep(std::time::Duration::from_secs(10));
+
+    run("quorate-lab", &["stop-manager"]);
+    namespace.lose_host(&machines[0]);
+    let manifests = from_the_bucket("recover demo").unwrap();
+    run("quorate-lab", &["restart-manager"]);
+    namespace.kubectl(&["delete", "namespace", &namespace.name, "--timeout=600s"]);
+    run("quorate-lab", &["stop-manager"]);
+    assert_eq!(from_the_bucket("recover demo").unwrap(), manifests);
+
+    let _second = SecondClusterGuard;
+    let second = run("quorate-lab", &["up-second"]);
+    let kubectl = |words: &str, input: &str| {
+        let flags = ["--kubeconfig", &second, "--namespace", &namespace.name];
+        let words: Vec<_> = flags.into_iter().chain(words.split(' ')).collect();
+        try_run("kubectl", &words, input).unwrap()
+    };
+    kubectl(&format!("create namespace {}", namespace.name), "");
+    let applied = kubectl("apply -f -", &manifests);
+    assert!(
+        applied.contains("kubeadmconfigtemplate") && applied.contains("machinedeployment"),
+        "{applied}"
+    );
+    kubectl(
+        "wait etcdrestore/demo-recovery qcp/demo --for=condition=Ready --timeout=500s",
+        "",
+    );
+
+    let old = |words: &[&str]| run("kubectl", &[&["--kubeconfig", &kubeconfig], words].concat());
+    old(&["get", "configmap", "last-write"]);
+    let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "spec": {"token": token}});
+    let review = namespace.file("review", &review.to_string());
+    let user = old(&[
+        "create",
+        "-f",
+        &review,
+        "-o",
+        "jsonpath={.status.user.username}",
+    ]);
+    assert_eq!(user, "system:serviceaccount:default:default");
+    kubectl(
+        "wait qcp/demo --for=jsonpath={.status.backup.restorable[0].from} --timeout=120s",
+        "",
+    );
+    kubectl("delete cluster demo --timeout=300s", "");
+}
+
+#[test]
+fn hosted_etcd_is_restored_to_a_moment() {
+    let namespace = TestNamespace::new("hosted-moment");
+    let (store, _) = namespace.encrypted(namespace.s3_store());
+    let spec = json!({
+        "expose": {"type": "ClusterIP"},
+        "etcd": {"pods": {"replicas": 1}},
+        "backup": {"store": store, "continuous": {}},
+    });
+    namespace.apply(&minimal_sample("demo", spec));
+    namespace.wait_for_hosted("demo");
+    namespace.wait_for_ranges("QuorateHostedControlPlane", 1);
+    namespace.workload_kubectl("create configmap before");
+    namespace.wait_for_change("/registry/configmaps/default/before", "");
+    let moment = Timestamp::now();
+    namespace.workload_kubectl("create configmap after");
+
+    namespace.apply(&[restore_at("back", json!(moment))]);
+    namespace.wait_for_restore("back");
+    namespace.wait_for_hosted("demo");
+    let names = namespace.workload_kubectl("get configmaps -o name");
+    assert!(
+        names.contains("before") && !names.contains("after"),
+        "{names}"
+    );
+}
