@@ -63,10 +63,7 @@ fn roll_out(namespace: &TestNamespace, object: &str, mut rollout: Value) -> f64 
     timed(&format!("{object}: rollout"), namespace, || {
         namespace.patch(object, json!({"spec": {"rollout": rollout}}));
         support::wait_until("the old Machines are gone", || {
-            namespace
-                .machines_labelled("control-plane")
-                .iter()
-                .all(|machine| !old.contains(machine))
+            figures::are_replaced(namespace, &old)
         });
     })
 }

@@ -26,8 +26,7 @@ fn main() -> ExitCode {
         let namespace = create(kind, json!({}));
         let old = namespace.machines_labelled("control-plane");
         let (seconds, _) = measure(&namespace, name, new_flag.clone(), || {
-            let machines = namespace.machines_labelled("control-plane");
-            machines.iter().all(|machine| !old.contains(machine))
+            figures::are_replaced(&namespace, &old)
         });
         seconds
     });

@@ -190,3 +190,9 @@ pub fn etcd_client(namespace: &TestNamespace) -> Client {
         ))
         .unwrap()
 }
+
+/// Whether all of these control-plane Machines are gone.
+pub fn are_replaced(namespace: &TestNamespace, old: &[String]) -> bool {
+    let machines = namespace.machines_labelled("control-plane");
+    machines.iter().all(|machine| !old.contains(machine))
+}
