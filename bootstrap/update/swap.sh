@@ -148,7 +148,7 @@ start_static_pods() {
 		sleep 0.3
 	fi
 	put_files "$1" "^$manifests/"
-	! restarts_kubelet || restart_kubelet
+	! restarts_kubelet || start_kubelet
 }
 
 minor_of() {
@@ -208,12 +208,13 @@ await() {
 	local deadline=$((SECONDS + patience)) round program crash
 	for ((round = 1; ; round++)); do
 		! "$2" "$1" || return 0
-		for program in "$1" "${@:3}"; do
-			if ((round % 10 == 0)) && crash=$(crash_of "$program"); then
+		if ((round % 10 == 0)); then
+			for program in "$1" "${@:3}"; do
+				crash=$(crash_of "$program") || continue
 				echo "$program does not start: $crash"
 				return 1
-			fi
-		done
+			done
+		fi
 		if ((SECONDS >= deadline)); then
 			echo "$1 has not become healthy in $patience s"
 			return 1
@@ -249,8 +250,7 @@ kubelet_reports() {
 	(($(date -d "$time" +%s) >= kubelet_start)) && [[ $status = True || ! -e $work/was-ready ]]
 }
 
-restart_kubelet() {
-	systemctl stop kubelet.service
+start_kubelet() {
 	kubelet_start=$(date +%s)
 	systemctl reset-failed kubelet.service 2>/dev/null || true
 	systemctl start --no-block kubelet.service
@@ -296,7 +296,10 @@ await_control_plane() {
 	else
 		await kube-apiserver api_server_is_ready kubelet || return
 		# The kubelet has been backing off from its API server.
-		! changes "^$manifests/kube-apiserver.yaml" || restart_kubelet
+		if changes "^$manifests/kube-apiserver.yaml"; then
+			systemctl stop kubelet.service
+			start_kubelet
+		fi
 		await kubelet kubelet_reports || return
 	fi
 	for component in kube-{controller-manager,scheduler}; do

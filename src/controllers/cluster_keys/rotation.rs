@@ -21,7 +21,7 @@ use crate::api::reason::Reason;
 use crate::engine::action::{NewCa, required};
 use crate::engine::record::{self, RecordError};
 use crate::engine::rotation::{KEY, NEXT_KEY, is_the_users, secret_value};
-use crate::engine::{Action, NotObserved, Operation, Secrets};
+use crate::engine::{Action, NotObserved, Operation, Secrets, Stage};
 use crate::fingerprint::fingerprint;
 use crate::objects::{self, Handle};
 use crate::pki::{self, Authority, Pair};
@@ -133,11 +133,6 @@ impl Rotation {
         self.step.has_followers()
     }
 
-    /// Whether the next action can only be to note that the control plane has taken the step.
-    pub fn lacks_since(&self) -> bool {
-        self.awaits_followers() && self.since.is_none()
-    }
-
     /// Returns how long a rotation of etcd's CAs should wait for the next step, so that one rollout serves both.
     pub fn worth_waiting_until(&self) -> Option<Timestamp> {
         Some(self.since.filter(|_| self.step == Step::Sign)? + SHARED_ROLLOUT_WAIT)
@@ -213,8 +208,9 @@ pub struct Readiness {
 /// What to do about the rotation, and what the condition says.
 #[derive(Default)]
 pub struct Plan {
-    /// The action that changes the Secrets.
-    pub step: Option<Action>,
+    /// The action that changes the Secrets, and its stage. A step comes after that of etcd's own rotation, so that one rollout
+    /// brings both. The note of the time from which etcd's waits comes first.
+    pub action: Option<(Stage, Action)>,
     pub cause: Option<Cause>,
     pub deadline: Option<Timestamp>,
 }
@@ -233,7 +229,7 @@ impl ControlPlane<'_> {
         if let Some(problem) = self.obstacle() {
             let message = format!("The CAs cannot be rotated: {problem}.");
             return Plan {
-                step: None,
+                action: None,
                 cause: Some(Cause::new(
                     Severity::Warning,
                     Reason::CannotRotateCA,
@@ -243,8 +239,8 @@ impl ControlPlane<'_> {
             };
         }
         let rotation = Rotation::of(self.secrets);
-        let (reason, left, step) = match self.next(rotation.as_ref(), readiness()) {
-            Ok(action) => (Reason::RotatingCA, String::new(), Some(action.notable())),
+        let (reason, left, action) = match self.next(rotation.as_ref(), readiness()) {
+            Ok(next) => (Reason::RotatingCA, String::new(), Some(next)),
             Err((reason, left)) => (reason, format!(" {left}"), None),
         };
         let phase = match rotation.map(|rotation| rotation.step) {
@@ -263,7 +259,7 @@ impl ControlPlane<'_> {
             _ => POLL_PERIOD,
         };
         Plan {
-            step,
+            action: action.map(|(stage, action)| (stage, action.notable())),
             cause: Some(Cause::new(Severity::Info, reason, format!("{phase}{left}"))),
             deadline: Some(now + period),
         }
@@ -329,7 +325,7 @@ impl ControlPlane<'_> {
         &self,
         rotation: Option<&Rotation>,
         readiness: Readiness,
-    ) -> Result<Action, (Reason, String)> {
+    ) -> Result<(Stage, Action), (Reason, String)> {
         let wait = |left: String| Err((Reason::RotatingCA, left));
         if rotation.is_some() && !self.behind.is_empty() {
             return wait(format!(
@@ -344,14 +340,14 @@ impl ControlPlane<'_> {
             return wait("Waiting for the kubeconfig and cluster-info to be written.".into());
         }
         let Some(rotation) = rotation else {
-            return Ok(self.enter(Some(Step::Trust)));
+            return Ok((Stage::Maintenance, self.enter(Some(Step::Trust))));
         };
         if rotation.awaits_followers() {
             let Some(followers) = self.followers else {
                 return wait("Waiting for the workload cluster's API.".into());
             };
             if rotation.since.is_none() && followers.survey.has_root_ca {
-                return Ok(self.note_since(rotation));
+                return Ok((Stage::Observations, self.note_since(rotation)));
             }
             if let Some(left) = followers.left(rotation, self.now) {
                 return wait(left);
@@ -362,7 +358,8 @@ impl ControlPlane<'_> {
                         then remove spec.certificates.holdRotation.";
             return Err((Reason::RotationHeld, left.into()));
         }
-        Ok(self.enter(Step::after(Some(rotation.step))))
+        let step = Step::after(Some(rotation.step));
+        Ok((Stage::Maintenance, self.enter(step)))
     }
 
     /// Whether any of the Secrets has gone on from a step.

@@ -72,13 +72,10 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     prepare_membership_step(observed, &mut plan, &membership, now);
     shutdown::stop_api_server_first(group, &mut plan, now);
     in_place::drain_first(observed, &mut plan, now);
-    // A step comes after that of etcd's own rotation, so that one rollout brings both. The time for which that waits comes first.
-    let stage = match rotation::Rotation::of(&group.etcd.secrets) {
-        Some(present) if present.lacks_since() => Stage::Observations,
-        _ => Stage::Maintenance,
-    };
     let rotation = rotation(observed, checks, now);
-    plan.add(stage, rotation.step);
+    if let Some((stage, action)) = rotation.action {
+        plan.add(stage, [action]);
+    }
     plan.wake_at(rotation.deadline);
     if let Some(followers) = &observed.followers {
         plan.add(Stage::Addons, followers.roll_workers());

@@ -271,7 +271,7 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
         has_published: desired.writes.is_empty()
             && (addons.iter()).all(|one| !one.addon.has_cas() || !checks.is_due(one, now)),
     });
-    edits.extend(rotation.step);
+    edits.extend(rotation.action.map(|(_, action)| action));
     edits.extend(
         observed
             .followers

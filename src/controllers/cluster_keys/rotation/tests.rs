@@ -46,7 +46,7 @@ fn a_flag_that_names_other_keys_stops_a_rotation_from_beginning() {
             is_serving: true,
             has_published: true,
         });
-        assert_eq!(plan.step.is_none(), is_refused, "{name}");
+        assert_eq!(plan.action.is_none(), is_refused, "{name}");
     }
 }
 
