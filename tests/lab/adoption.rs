@@ -211,6 +211,12 @@ fn the_other_controllers_cluster_is_adopted_as_it_runs_and_can_then_be_scaled_an
     );
     assert_eq!(namespace.etcd_events("CreateMachine"), [""; 0]);
 
+    let (store, folder) = namespace.folder_store();
+    namespace.patch_etcd_spec(json!({"backup": {"store": store, "continuous": {}}}));
+    namespace.wait_for_ranges("EtcdadmCluster", 1);
+    namespace.etcdctl(&["put", "/adopted", "value"]);
+    namespace.wait_for_change("/adopted", &format!("--from {}", folder.display()));
+
     while_writing(&namespace, || {
         namespace.scale(1);
         let left = namespace.wait_for_etcd();

@@ -17,7 +17,7 @@ use crate::support::*;
 
 impl TestNamespace {
     /// Returns the store with encryption, and the path of the private key. The key is also in a Secret.
-    fn encrypted(&self, mut store: Value) -> (Value, String) {
+    pub fn encrypted(&self, mut store: Value) -> (Value, String) {
         let key = run("age-keygen", &[]);
         self.apply(&[secret("snapshot-key", json!({"key.txt": key}))]);
         let encryption = json!({"secretName": "snapshot-key"});
@@ -30,7 +30,7 @@ impl TestNamespace {
 
     /// Waits until the status of Cluster `demo`'s etcd lists so many ranges.
     #[track_caller]
-    fn wait_for_ranges(&self, kind: &str, count: usize) -> Value {
+    pub fn wait_for_ranges(&self, kind: &str, count: usize) -> Value {
         wait_for("status says what can be restored", || {
             let backup = self.list(kind).pop()?["status"]["backup"].take();
             let is_listed = backup["restorable"].as_array()?.len() == count;
@@ -40,7 +40,7 @@ impl TestNamespace {
 
     /// Waits until the store has a change of a key that begins with this, and returns the listing. `flags` open the store.
     #[track_caller]
-    fn wait_for_change(&self, prefix: &str, flags: &str) -> String {
+    pub fn wait_for_change(&self, prefix: &str, flags: &str) -> String {
         let words = format!("snapshot changes demo --since 1 --prefix {prefix} {flags}");
         wait_for("the change is in the store", || {
             let listing = quorate_in(self, words.trim(), "").ok()?;
