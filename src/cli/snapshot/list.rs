@@ -89,7 +89,8 @@ async fn list_store(archive: &Archive, cluster: Option<&str>) -> Result<Snapshot
         .collect();
     let mut restorable = Vec::new();
     for id in ids {
-        let ranges = archive.history(id, &verified).await?.ranges().into_iter();
+        let history = archive.history(id, &verified).await?;
+        let ranges = history.on_side_of(Timestamp::MIN).ranges().into_iter();
         restorable.extend(ranges.map(|range| (id.0.into(), range.from.time, range.until.time)));
     }
     restorable.sort();

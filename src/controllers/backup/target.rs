@@ -141,16 +141,21 @@ impl BackupTarget {
         Ok(Err(probed.why_none_is_fit(&self.identity)))
     }
 
-    /// Chooses a member whose changes to read. Comparing all data first would take too long.
-    pub async fn member_to_watch(
+    /// Returns the members whose changes can be read, the best first. Comparing all data first would take too long.
+    pub async fn members_to_watch(
         &self,
         namespace: &Namespace,
         dialler: &Dialler,
-    ) -> Result<Result<Endpoint, Cause>, ApiError> {
+    ) -> Result<Result<Vec<Endpoint>, Cause>, ApiError> {
         Ok(self.probe(namespace, dialler).await?.and_then(|probed| {
             let fit = probed.fit_voters(&self.identity);
-            let best = fit.first().map(|(_, (endpoint, _))| (*endpoint).clone());
-            best.ok_or_else(|| probed.why_none_is_fit(&self.identity))
+            if fit.is_empty() {
+                return Err(probed.why_none_is_fit(&self.identity));
+            }
+            Ok(fit
+                .iter()
+                .map(|(_, (endpoint, _))| (*endpoint).clone())
+                .collect())
         }))
     }
 

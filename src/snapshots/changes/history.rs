@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
+use bytes::Bytes;
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
@@ -11,6 +12,9 @@ use super::files::{folder, total_bytes};
 use crate::api::backup::{Manifest, Trigger};
 use crate::etcd::history::Revision;
 use crate::snapshots::{Archive, SnapshotError};
+
+/// How the name of the file begins that marks a history as rewound. The time follows, in milliseconds.
+const REWOUND: &str = "rewound-";
 
 /// A revision, and a time at which it was the last.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -73,6 +77,9 @@ pub struct History {
     pub files: Vec<ChangeFile>,
     /// The files whose revisions are all in other files, as after a merge.
     pub redundant: Vec<ChangeFile>,
+    /// When etcd was found at an earlier revision than the store, as after its disks were put back. From then on, its revisions
+    /// have other changes than the files.
+    pub rewound: Option<Timestamp>,
 }
 
 impl Archive {
@@ -86,11 +93,23 @@ impl Archive {
         let files = listed
             .iter()
             .filter_map(|(name, size)| ChangeFile::parse(name, *size));
-        Ok(History::new(
-            (cluster, formation),
-            snapshots,
-            files.collect(),
-        ))
+        let time_of_mark = |(name, _): &(String, u64)| {
+            Timestamp::from_millisecond(name.strip_prefix(REWOUND)?.parse().ok()?).ok()
+        };
+        Ok(History {
+            rewound: listed.iter().filter_map(time_of_mark).min(),
+            ..History::new((cluster, formation), snapshots, files.collect())
+        })
+    }
+
+    pub async fn mark_rewound(
+        &self,
+        (cluster, formation): (&str, &str),
+        time: Timestamp,
+    ) -> Result<(), SnapshotError> {
+        let folder = folder(cluster, formation);
+        let key = format!("{folder}/{REWOUND}{}", time.as_millisecond());
+        self.put_verified(&key, Bytes::from_static(b"\n")).await
     }
 }
 
@@ -114,7 +133,18 @@ impl History {
             snapshots: own.cloned().collect(),
             files,
             redundant,
+            rewound: None,
         }
+    }
+
+    /// Of a history that was rewound, keeps only what fits a snapshot of this time.
+    pub fn on_side_of(mut self, time: Timestamp) -> Self {
+        if let Some(rewound) = self.rewound {
+            let is_after = time >= rewound;
+            (self.snapshots).retain(|one| (one.taken_at >= rewound) == is_after);
+            self.files.retain(|_| !is_after);
+        }
+        self
     }
 
     /// Returns the Cluster's name and the formation id, which together name a folder of changes.

@@ -107,6 +107,7 @@ impl Archive {
         let history = self
             .history((cluster, &newest.formation), &snapshots)
             .await?;
+        let history = history.on_side_of(newest.taken_at);
         let (archive, newest) = (self.clone(), newest.clone());
         spawn_blocking(move || archive.locate_in(history, &newest, moment)).await?
     }

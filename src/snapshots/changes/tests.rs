@@ -233,6 +233,23 @@ async fn a_time_gives_the_last_revision_by_then_whatever_a_snapshot_holds_beyond
 }
 
 #[tokio::test]
+async fn changes_from_before_etcd_was_rewound_never_go_onto_a_snapshot_from_after() {
+    let store = Store::with(Keys::default(), &[(3, 20)]).await;
+    store.archive.mark_rewound(ID, at(25)).await.unwrap();
+    assert_eq!(store.restore(Moment::Latest).await, Ok(20));
+
+    let rewound = store.read(Moment::Revision(10)).await.unwrap();
+    let later = Manifest {
+        revision: 10,
+        ..draft(&store.archive, 30)
+    };
+    let chunks = futures::stream::iter([Ok(Bytes::from(rewound))]);
+    store.archive.save(chunks, later, &[]).await.unwrap();
+    assert_eq!(store.restore(Moment::Latest).await, Ok(10));
+    assert_eq!(store.restore(Moment::Time(at(15))).await, Ok(15));
+}
+
+#[tokio::test]
 async fn a_missing_segment_is_named_with_the_last_moment_that_can_be_had() {
     let store = Store::with(Keys::default(), &[(3, 10), (11, 20), (21, 30)]).await;
     let later = store.read(Moment::Revision(25)).await.unwrap();

@@ -85,18 +85,14 @@ impl Reader<'_> {
             Some(position) => position,
             None => self.resume().await?,
         };
-        let member = self.choose_member().await?;
-        let present = self.present_revision(&member).await?;
-        if present < position {
-            let message = format!(
-                "etcd is at revision {present}, and the store has a later one, so etcd's data was put back by other means than \
-                 an EtcdRestore. Use another prefix or folder."
-            );
-            // etcd will pass that revision again, with other changes.
-            let cause = Cause::new(Severity::Error, Reason::InvalidStore, message);
-            self.shared.set_problem(Loop::Reader, Some(cause));
-            return std::future::pending().await;
-        }
+        let Some(member) = self.member_at_or_after(position).await? else {
+            // etcd will pass that revision again, with other changes, and then only the store can tell.
+            let archive = self.shared.open_archive().await?;
+            (archive.mark_rewound(self.shared.id(), Timestamp::now())).await?;
+            self.position = None;
+            self.shared.store_has_changed.notify_one();
+            return Ok(());
+        };
         if position > 0
             && let Err(End::Failed(cause)) = self.read(&member, position).await
         {
@@ -117,10 +113,17 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn resume(&mut self) -> Result<i64, SnapshotError> {
+    async fn resume(&mut self) -> Result<i64, Cause> {
         let archive = self.shared.open_archive().await?;
         let snapshots = archive.list(Some(&self.shared.subject.cluster)).await?;
         let history = archive.history(self.shared.id(), &snapshots).await?;
+        if let Some(time) = history.rewound {
+            let message = format!(
+                "at {time:.0}, etcd was at an earlier revision than the store, so its data was put back by other means than an \
+                 EtcdRestore. Use another prefix or folder."
+            );
+            return Err(Cause::new(Severity::Error, Reason::InvalidStore, message));
+        }
         self.newest_snapshot = history.snapshots.last().map_or(0, |one| one.revision);
         let last = history.files.last().map(|file| file.span);
         self.last_millisecond = last.map_or(0, |span| span.until.as_millisecond());
@@ -128,13 +131,18 @@ impl Reader<'_> {
         Ok(*self.position.insert(position))
     }
 
-    async fn choose_member(&self) -> Result<Endpoint, Cause> {
+    /// Chooses a member that has got as far as a revision. Returns `None` if none has.
+    async fn member_at_or_after(&self, revision: i64) -> Result<Option<Endpoint>, Cause> {
         let namespace = &self.shared.namespace;
         let target = BackupTarget::require(namespace, &self.shared.subject.cluster).await?;
-        let member = target.member_to_watch(namespace, &self.dialler).await;
-        let member = member.map_err(SnapshotError::from)??;
-        self.dialler.keep_only(&[&member]).await;
-        Ok(member)
+        let members = target.members_to_watch(namespace, &self.dialler).await;
+        for member in members.map_err(SnapshotError::from)?? {
+            if self.present_revision(&member).await? >= revision {
+                self.dialler.keep_only(&[&member]).await;
+                return Ok(Some(member));
+            }
+        }
+        Ok(None)
     }
 
     /// Returns a revision that has every write which was acknowledged before this call.

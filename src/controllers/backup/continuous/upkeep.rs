@@ -72,6 +72,10 @@ impl Upkeep<'_> {
         self.wait_for_writer().await;
         let history = archive.history(self.shared.id(), &snapshots).await?;
 
+        if history.rewound.is_some() {
+            self.publish(&history.on_side_of(Timestamp::MIN));
+            return Ok(());
+        }
         self.publish(&history);
         let state = self.shared.state.borrow().clone();
         let is_under_way = objects

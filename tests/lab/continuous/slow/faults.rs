@@ -284,3 +284,33 @@ fn an_outage_of_the_store_leaves_no_gap_and_compaction_leaves_one_that_is_report
     namespace.wait_for_change("/after-gap", "");
     quorate_in(&namespace, &format!("{download} latest"), "").unwrap();
 }
+
+#[test]
+fn an_etcd_that_is_behind_the_store_ends_the_chain_for_good() {
+    let namespace = TestNamespace::exclusive("rewound");
+    let (store, folder) = namespace.folder_store();
+    let backup = json!({"store": store, "continuous": {"maxLagSeconds": 2}});
+    namespace.start_etcd(EtcdSetup::with_replicas(1).spec(json!({"backup": backup})));
+    namespace.wait_for_ranges("EtcdadmCluster", 1);
+    namespace.etcdctl(&["put", "/first", ""]);
+    namespace.wait_for_change("/first", &format!("--from {}", folder.display()));
+    let mut formations = std::fs::read_dir(folder.join("demo/changes")).unwrap();
+    let changes = formations.next().unwrap().unwrap().path();
+    let files = || std::fs::read_dir(&changes).unwrap().count();
+    let is_refused = || {
+        let backup = namespace.etcd_status()["backup"].take();
+        backup["reason"] == "InvalidStore" && backup.to_string().contains("an earlier revision")
+    };
+
+    let ahead = revision(&namespace) + 10;
+    let segment = changes.join(format!("{ahead}-{ahead}-1-1-1-00.segment.zst"));
+    std::fs::write(segment, "").unwrap();
+    run("quorate-lab", &["restart-manager"]);
+    wait_until("status names the fault", is_refused);
+
+    while revision(&namespace) <= ahead {}
+    let before = files();
+    run("quorate-lab", &["restart-manager"]);
+    sleep(Duration::from_secs(15));
+    assert!(is_refused() && files() == before);
+}
