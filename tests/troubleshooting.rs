@@ -18,6 +18,7 @@ const SETS_CONDITIONS: &str = "Conditions::new(";
 /// The files that name conditions which are set elsewhere, or on a Machine.
 const OTHER_SOURCES: &[&str] = &[
     "src/api/condition.rs",
+    "src/controllers/backup/schedule.rs",
     "src/controllers/control_plane/machines.rs",
     "src/controllers/control_plane/validation.rs",
     "src/controllers/explain.rs",
