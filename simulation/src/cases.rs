@@ -5,7 +5,7 @@ use crate::faults::Recovery::{
     CallOff, FromSnapshot, FromSurvivor, KillEveryHost, KillMost, LoseOldRoutes, TakeSnapshot,
 };
 use crate::faults::{self, ScheduledFault, triggers};
-use crate::initial_state::{Clients, InitialState, Stage};
+use crate::initial_state::{Clients, InitialState, Stage, VERSIONS};
 use crate::model::desired::Subject;
 use crate::model::{MINUTE, SECOND, Time, World};
 use crate::random::Random;
@@ -291,6 +291,19 @@ pub const CASES: &[Case] = &[
         faults: &[
             (0, Trigger(&triggers::PRIVATE_HOSTS)),
             (MINUTE, Trigger(&triggers::LIVE_RESTORE)),
+        ],
+    },
+    Case {
+        name: "move to stacked etcd while the dedicated one refuses its version and has to heal",
+        initial_state: InitialState {
+            version: VERSIONS[0],
+            ..InitialState::etcd(Stage::Settled, 3, Clients::Dedicated)
+        },
+        faults: &[
+            (0, Edit(Version)),
+            (0, Edit(Version)),
+            (MINUTE, Edit(MoveEtcd)),
+            (0, Outage(Corrupt)),
         ],
     },
     Case {

@@ -58,6 +58,7 @@ pub fn actions(observed: &Observed) -> Vec<(Stage, Action)> {
         // Until this is done, the EtcdadmCluster would hand the members straight back.
         (Stage::Clients, keep_dedicated_members(observed, own)),
         (Stage::Clients, hand_over(observed)),
+        (Stage::Clients, withdraw_refused_version(observed)),
         (Stage::Clients, ask_for_members_back(observed)),
         (Stage::Clients, delete_emptied_cluster(observed, own)),
     ];
@@ -109,6 +110,23 @@ fn hand_over(observed: &Observed) -> Option<Action> {
         ca: ClusterSecret::Ca,
     };
     is_ready.then(|| handover::give(observed.etcd(), &receiver))
+}
+
+/// An EtcdadmCluster cannot heal while it asks for a version that could not join its members. On the way to `stacked`, the
+/// control plane's spec no longer has the field in which to correct that.
+fn withdraw_refused_version(observed: &Observed) -> Option<Action> {
+    let etcd = observed.own_etcdadm_cluster()?;
+    if observed.move_stage() != Some(MoveStage::ToStacked) {
+        return None;
+    }
+    let running = voter_versions(observed.reported_members());
+    let newest = running.iter().max()?.to_string();
+    let settings = Settings::new(etcd.spec.etcdadm_config_spec.as_ref()?, &newest).ok()?;
+    settings.version.may_join(&running).err()?;
+    let config = json!({"cloudInitConfig": {"version": newest}});
+    let patch = json!({"spec": {"etcdadmConfigSpec": config}});
+    let description = format!("Have {} stay on etcd {newest}", etcd.name_any());
+    Some(Action::patch("MoveEtcd", Handle::of(etcd), patch, description).notable())
 }
 
 /// Lets the dedicated members go once the stacked ones are all there. That stands until the spec is
@@ -222,20 +240,20 @@ fn handover_obstacle(observed: &Observed, own: &OwnEtcd) -> Option<String> {
     problem.or_else(|| handover::obstacle(etcd, ClusterSecret::Ca))
 }
 
+fn voter_versions(members: &[MemberStatus]) -> Vec<EtcdVersion> {
+    let voters = members.iter().filter(|member| !member.learner);
+    voters
+        .filter_map(|member| member.version.as_ref()?.parse().ok())
+        .collect()
+}
+
 /// Checks that members with these settings could join the present ones, and hold their data.
 fn check_new_members(settings: &Settings, members: &[MemberStatus]) -> Result<(), String> {
     // They come from status, which a move of the Cluster drops.
     if members.is_empty() {
         return Err("etcd's members have yet to be reported".into());
     }
-    let voters = members.iter().filter(|member| !member.learner);
-    let versions: Vec<EtcdVersion> = voters
-        .filter_map(|member| member.version.as_ref()?.parse().ok())
-        .collect();
-    let version = &settings.version;
-    version
-        .may_join(&versions)
-        .map_err(|error| error.to_string())?;
+    (settings.version.may_join(&voter_versions(members))).map_err(|error| error.to_string())?;
     for size in members.iter().filter_map(|one| one.database_size.clone()) {
         let bytes = settings::bytes(&Quota::Quantity(size.clone()));
         if bytes.is_some_and(|bytes| bytes.unsigned_abs() >= settings.quota_bytes()) {
