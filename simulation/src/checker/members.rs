@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use crate::model::desired::Subject;
 use crate::model::link;
 use quorate::api::capi::Machine;
+use quorate::api::etcdadm_cluster::EtcdadmCluster;
 use quorate::etcd::link::{REPORTS, TASKS};
 use quorate::etcd::member::Change;
 
@@ -12,7 +13,7 @@ use super::{
     Verdict, committed_cluster, is_quorum, judge, maintenance, new_hosts, require, restore,
 };
 use crate::model::World;
-use crate::model::capi::{has_hook, is_deleted};
+use crate::model::capi::{ETCD, has_hook, is_deleted};
 use crate::model::etcd::{Etcd, Member, Version};
 use crate::model::hosts::JoinConfig;
 use crate::model::kubernetes::is_drained;
@@ -27,7 +28,10 @@ fn is_a_clients_write(world: &World, change: &Change) -> bool {
     };
     let name = key.strip_prefix(TASKS).or(key.strip_prefix(REPORTS));
     let host = name.and_then(|name| world.host(name));
-    host.is_some_and(|host| host.subject == Subject::External)
+    let is_moving = world.api.get::<EtcdadmCluster>(ETCD).is_some();
+    host.is_some_and(|host| {
+        host.subject == Subject::External || (host.subject == Subject::Stacked && is_moving)
+    })
 }
 
 pub fn change(world: &mut World, cluster: usize, change: &Change) {

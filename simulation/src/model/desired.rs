@@ -444,7 +444,8 @@ impl World {
 
     /// Notes which of the user's specs a control plane has passed on to its dedicated etcd.
     pub(super) fn note_dedicated_spec(&mut self, spec: &EtcdadmClusterSpec) {
-        let mut candidates = self.checker.desired_in_pass.iter().copied();
+        let written = self.checker.desired_in_pass.iter().copied();
+        let mut candidates = self.without_refused_version().into_iter().chain(written);
         let Some(passed_on) = candidates
             .rfind(|desired| desired.subject == Subject::Etcd && desired.is_passed_on_as(spec))
         else {
@@ -452,5 +453,15 @@ impl World {
             return crate::checker::fail(self, "limits", text.into());
         };
         self.checker.desired_of_dedicated_etcd = Some(passed_on);
+    }
+
+    /// Returns the dedicated etcd's spec with the version that its members run, if its own could not join them.
+    fn without_refused_version(&self) -> Option<Desired> {
+        let mut desired = self.checker.desired_of_dedicated_etcd?;
+        let voters = self.clusters[self.checker.committed?].voters();
+        let running: Vec<_> = voters.map(|voter| voter.version).collect();
+        let wanted = std::mem::replace(&mut desired.host_spec.version, *running.iter().max()?);
+        let is_refused = running.iter().any(|one| !one.may_be_joined_by(wanted));
+        is_refused.then_some(desired)
     }
 }

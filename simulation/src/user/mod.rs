@@ -24,7 +24,7 @@ use crate::model::{World, trace};
 /// One thing that the user can do. It returns `None` unless status asks for it, and with good reason.
 type Response = fn(&mut World) -> Option<()>;
 
-const RESPONSES: [(&str, Response); 16] = [
+const RESPONSES: [(&str, Response); 17] = [
     ("bastion added", add_bastion),
     ("unreached Machine deleted", delete_unreached_machine),
     ("dead follower deleted", delete_dead_follower),
@@ -35,6 +35,7 @@ const RESPONSES: [(&str, Response); 16] = [
         revert_kubernetes_version,
     ),
     ("refused version corrected", revert_etcd_version),
+    ("upgrade put off for a move", put_off_upgrade),
     ("etcd upgraded for kubeadm", upgrade_etcd_for_kubeadm),
     ("CA handed over", hand_over_ca),
     ("wrong data restored over", restore_over_wrong_data),
@@ -161,6 +162,20 @@ fn revert_etcd_version(world: &mut World) -> Option<()> {
         return None;
     }
     world.edit_spec(|desired| desired.host_spec.version = newest);
+    Some(())
+}
+
+/// Goes back to the running Kubernetes, if the members that are to be moved are too old for the next.
+fn put_off_upgrade(world: &mut World) -> Option<()> {
+    let subject = world.desired.control_plane_subject()?;
+    let is_too_old = world.desired.of(subject).host_spec.minor >= 35
+        && (our_etcd(world)?.voters()).any(|voter| voter.version == VERSIONS[0]);
+    let message = status::message(world, subject, "SpecValid");
+    if !is_too_old || !message.contains("until etcd has moved") {
+        return None;
+    }
+    let running = *world.checker.minors_run.iter().max()?;
+    world.edit_spec_of(subject, |desired| desired.host_spec.minor = running);
     Some(())
 }
 

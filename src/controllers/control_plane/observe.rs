@@ -275,7 +275,10 @@ async fn observe_hosts(
     let fallback = objects.etcd_version(&config);
     let running = objects.record.version.as_deref();
     let fallback = validation::etcd_version_for_upgrade(&objects.object, fallback, running);
-    let validated = ValidatedSpec::new(&objects.object, &fallback);
+    let mut validated = ValidatedSpec::new(&objects.object, &fallback);
+    if let Some(own) = &objects.own_etcd {
+        validated = validated.map_err(|error| own.in_users_terms(error));
+    }
     let spec = validated.as_ref().ok();
     let reference = validated.as_ref().map(|spec| &spec.template);
     let mut template = machines

@@ -20,6 +20,7 @@ use crate::workload::addons::Addon;
 use crate::{machines, pki};
 
 pub const TEMPLATE_FIELD: &str = "spec.machineTemplate.spec.infrastructureRef";
+pub const STACKED_VERSION_FIELD: &str = "spec.etcd.stacked.version";
 const DEDICATED_VERSION_FIELD: &str =
     "spec.etcd.dedicated.etcdadmConfigSpec.cloudInitConfig.version";
 
@@ -109,7 +110,7 @@ impl ValidatedSpec {
         if let Some(stacked) = &validated.build.etcd {
             validated
                 .check_etcd(&stacked.version)
-                .map_err(|problem| SpecError::new("spec.etcd.stacked.version", problem))?;
+                .map_err(|problem| SpecError::new(STACKED_VERSION_FIELD, problem))?;
         }
         if let Some(dedicated) = dedicated_etcd_version(object) {
             validated

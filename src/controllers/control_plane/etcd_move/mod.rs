@@ -11,6 +11,7 @@ use kube::ResourceExt;
 
 use super::external_etcd::{EtcdTopology, is_ours};
 use super::origin::Origin;
+use super::validation::STACKED_VERSION_FIELD;
 use crate::api::capi::Machine;
 use crate::api::control_plane::QuorateControlPlane;
 use crate::api::control_plane::etcd::Dedicated;
@@ -138,5 +139,14 @@ impl OwnEtcd {
         if let Some(origin) = newest {
             origin.copy_stacked_etcd_to(spec);
         }
+    }
+
+    /// Turns an error about the stacked etcd that `keep_stacked` has put in into one about a field that the user has.
+    pub fn in_users_terms(&self, error: SpecError) -> SpecError {
+        if self.stage != Some(MoveStage::HandingOver) || error.field != STACKED_VERSION_FIELD {
+            return error;
+        }
+        let advice = "keep the running version until etcd has moved and been upgraded";
+        SpecError::new("spec.version", format!("{}; {advice}", error.problem))
     }
 }
