@@ -927,7 +927,7 @@ spec:
                           format: date-time
                           type: string
                         until:
-                          description: The last moment that can be restored.
+                          description: The time by which every write is stored. If etcd was idle then, restore latest or the time of its last write.
                           format: date-time
                           type: string
                       required:
@@ -2037,7 +2037,7 @@ spec:
                           format: date-time
                           type: string
                         until:
-                          description: The last moment that can be restored.
+                          description: The time by which every write is stored. If etcd was idle then, restore latest or the time of its last write.
                           format: date-time
                           type: string
                       required:
@@ -5770,7 +5770,7 @@ spec:
                           format: date-time
                           type: string
                         until:
-                          description: The last moment that can be restored.
+                          description: The time by which every write is stored. If etcd was idle then, restore latest or the time of its last write.
                           format: date-time
                           type: string
                       required:
@@ -10690,7 +10690,7 @@ spec:
                           format: date-time
                           type: string
                         until:
-                          description: The last moment that can be restored.
+                          description: The time by which every write is stored. If etcd was idle then, restore latest or the time of its last write.
                           format: date-time
                           type: string
                       required:

@@ -223,7 +223,8 @@ pub struct BackupStatus {
 pub struct RestorableRange {
     /// The first moment that can be restored.
     pub from: Time,
-    /// The last moment that can be restored.
+    /// The time by which every write is stored. If etcd was idle then, restore latest or the time
+    /// of its last write.
     pub until: Time,
 }
 

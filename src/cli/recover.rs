@@ -27,7 +27,7 @@ pub struct Options {
     #[arg(long, value_name = "MOMENT", value_parser = parse_moment, default_value = "latest")]
     at: Moment,
 
-    /// The key of any of the Cluster's snapshots, where the store has several Clusters of the name
+    /// The key of a snapshot from since the Cluster's last restore, where the store has several Clusters of the name
     #[arg(long)]
     key: Option<String>,
 
@@ -63,6 +63,14 @@ pub async fn run(options: Options) -> Result<(), CommandError> {
     terminal::print_error(format!(
         "these manifests restore {data}. They hold private keys"
     ));
+    if options.key.is_some()
+        && let Some(later) = archive.successor((cluster, &formation)).await?
+    {
+        terminal::print_error(format!(
+            "the store has a later history of that name, as after a restore. If it is this Cluster's, use --key {}",
+            later.key
+        ));
+    }
     for object in &recovery.missing {
         terminal::print_error(format!("the store lacks {object}, which they refer to"));
     }

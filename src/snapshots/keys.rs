@@ -1,5 +1,6 @@
 //! The age keys that encrypt and decrypt snapshots.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{BufRead, Read, Write};
 use std::sync::Arc;
@@ -8,11 +9,13 @@ use age::stream::{StreamReader, StreamWriter};
 use age::{DecryptError, Decryptor, Encryptor, pq, x25519};
 use bytes::Bytes;
 use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
 
 use super::SnapshotError;
 use super::client::secret;
 use crate::api::backup::{Encryption, Store};
 use crate::api::non_blank;
+use crate::fingerprint::fingerprint;
 use crate::objects::Namespace;
 
 trait PublicKey: age::Recipient + Display + Send + Sync {}
@@ -137,8 +140,10 @@ impl Keys {
         Ok(encrypted.finish()?.into())
     }
 
-    pub(super) fn public_keys(&self) -> Vec<String> {
-        self.recipients.iter().map(ToString::to_string).collect()
+    /// Returns a fingerprint of the public keys, if there are any.
+    pub fn fingerprint(&self) -> Option<String> {
+        let keys: BTreeSet<_> = self.recipients.iter().map(ToString::to_string).collect();
+        self.encrypts().then(|| fingerprint(&json!(keys)))
     }
 
     pub(super) fn decrypt<R: BufRead + Read>(

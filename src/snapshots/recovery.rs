@@ -47,7 +47,7 @@ fn folder((cluster, formation): (&str, &str)) -> String {
 impl Archive {
     /// The fingerprint stands in a file's name. It covers the keys, so a new recipient gets a file that it can open.
     pub fn fingerprint_of(&self, recovery: &Recovery) -> String {
-        fingerprint(&json!([recovery, self.keys.public_keys()]))
+        fingerprint(&json!([recovery, self.keys.fingerprint()]))
     }
 
     /// Stores a new version, unless the newest is the same, and deletes the oldest.

@@ -40,8 +40,8 @@ impl Archive {
         )
     }
 
-    /// Stores a plain snapshot under the draft's key, and returns the draft with its sizes and
-    /// checksum filled in. If the snapshot is encrypted, `secrets` are stored beside it.
+    /// Stores a plain snapshot under the draft's key, and returns the draft with its sizes,
+    /// checksum and recipients filled in. If the snapshot is encrypted, `secrets` are stored beside it.
     pub async fn save(
         &self,
         source: impl Stream<Item = Result<Bytes, EtcdError>> + Unpin,
@@ -84,6 +84,7 @@ impl Archive {
             bytes,
             stored_bytes: sent.length,
             sha256: sent.sha256,
+            recipients: self.keys.fingerprint(),
             ..draft
         };
         let text = format!("{:#}\n", serde_json::json!(manifest));

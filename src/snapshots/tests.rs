@@ -64,6 +64,7 @@ pub(super) fn draft(archive: &Archive, second: i64) -> Manifest {
         bytes: 0,
         stored_bytes: 0,
         sha256: String::new(),
+        recipients: None,
     }
 }
 

@@ -172,6 +172,9 @@ pub struct Manifest {
     pub bytes: u64,
     pub stored_bytes: u64,
     pub sha256: String,
+    /// A fingerprint of the public keys that the snapshot is encrypted to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipients: Option<String>,
 }
 
 impl Manifest {

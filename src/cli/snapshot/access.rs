@@ -21,7 +21,7 @@ pub struct Access {
     #[arg(long, value_name = "FOLDER")]
     snapshot_root: Option<PathBuf>,
 
-    /// With --from: the key of any of the Cluster's snapshots, where the store has several Clusters of the name
+    /// With --from: the key of a snapshot whose history is meant, where the store has several Clusters of the name
     #[arg(long, requires = "from")]
     key: Option<String>,
 

@@ -56,8 +56,14 @@ pub async fn run(options: Options, target: &Target) -> Result<(), CommandError> 
         let located = archive
             .locate(name, (&lineage, Timestamp::now()), at)
             .await?;
-        let (_, reader) = archive.read_located(&located).await?;
-        let size = size(download(reader, None, file).await?);
+        let write = |reader| async {
+            match download(reader, None, file.clone()).await {
+                Err(CommandError::Store(error)) => Err(error),
+                written => Ok(written),
+            }
+        };
+        let (_, written) = archive.read_located(&located, write).await?;
+        let size = size(written?);
         let point = located.point;
         return Ok(terminal::print_line(format!(
             "{path} is a verified snapshot of {size}, at {point}"

@@ -23,6 +23,8 @@ use crate::snapshots::{Archive, Recovery, SnapshotError};
 /// The least time between two looks at the objects. A rollout brings many passes.
 const PAUSE: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// After this time the store is listed again, since a bucket's lifecycle rule may have deleted the file.
+const TRUST_STORE_FOR: Duration = Duration::from_secs(3600);
 /// The most objects that are stored for one Cluster.
 const MAX_OBJECTS: usize = 1000;
 /// Cluster API's label on what it has made from a ClusterClass, and will make again.
@@ -34,8 +36,8 @@ const DROPPED_ANNOTATIONS: [&str; 2] = [
 
 #[derive(Default)]
 pub(super) struct Memory {
-    /// The formation and the fingerprint of what the store is known to have.
-    stored: String,
+    /// The formation and the fingerprint of what the store was last seen to have, and when that was.
+    stored: Option<(String, Instant)>,
     last_attempt: Option<Instant>,
     pub problem: Option<Cause>,
 }
@@ -77,11 +79,14 @@ impl Memory {
         let archive = Archive::open(namespace, store).await?;
         let recovery = collect(namespace, cluster, store, providers).await?;
         let fingerprint = format!("{formation} {}", archive.fingerprint_of(&recovery));
-        if self.stored != fingerprint {
+        let is_stored = (self.stored.as_ref()).is_some_and(|(stored, seen)| {
+            *stored == fingerprint && seen.elapsed() < TRUST_STORE_FOR
+        });
+        if !is_stored {
             archive
                 .save_recovery((cluster, formation), &recovery)
                 .await?;
-            self.stored = fingerprint;
+            self.stored = Some((fingerprint, Instant::now()));
         }
         Ok(())
     }

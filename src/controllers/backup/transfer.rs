@@ -140,6 +140,7 @@ async fn take(
         bytes: 0,
         stored_bytes: 0,
         sha256: String::new(),
+        recipients: None,
     };
     let watched = Source {
         database_bytes: source.database_bytes,

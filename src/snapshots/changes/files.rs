@@ -39,6 +39,13 @@ pub struct ChangeFile {
     extension: &'static str,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum MergeResult {
+    Done,
+    /// Nothing was stored, since the segment of this name is not as it was written.
+    Damaged(String),
+}
+
 fn checksum(content: &[u8]) -> String {
     hex::encode(&digest(&SHA256, content).as_ref()[..8])
 }
@@ -139,9 +146,9 @@ impl Archive {
         &self,
         (cluster, formation): (&str, &str),
         files: &[ChangeFile],
-    ) -> Result<(), SnapshotError> {
+    ) -> Result<MergeResult, SnapshotError> {
         let (Some(first), Some(last)) = (files.first(), files.last()) else {
-            return Ok(());
+            return Ok(MergeResult::Done);
         };
         let folder = folder(cluster, formation);
         let mut merged = tar::Builder::new(Vec::new());
@@ -153,6 +160,9 @@ impl Archive {
             .zip(stream::iter(files));
         while let Some((content, file)) = contents.next().await {
             let content = content?;
+            if file.verify(&content).is_err() {
+                return Ok(MergeResult::Damaged(file.name.clone()));
+            }
             let mut header = tar::Header::new_gnu();
             header.set_size(content.len() as u64);
             header.set_mode(0o600);
@@ -167,7 +177,8 @@ impl Archive {
         };
         let file = ChangeFile::new(span, &content, MERGED);
         let key = format!("{folder}/{}", file.name);
-        self.put_verified(&key, content.into()).await
+        self.put_verified(&key, content.into()).await?;
+        Ok(MergeResult::Done)
     }
 
     /// Checks that a file is in the store as it was written.

@@ -54,6 +54,22 @@ impl Archive {
         Ok((manifest.cluster, Lineage::Chosen(manifest.formation)))
     }
 
+    /// Returns the newest snapshot of a Cluster of this name, if a restore may have replaced this formation with that snapshot's.
+    pub async fn successor(
+        &self,
+        (cluster, formation): (&str, &str),
+    ) -> Result<Option<Manifest>, SnapshotError> {
+        let snapshots = self.list(Some(cluster)).await?;
+        let last = snapshots.iter().rfind(|one| one.formation == formation);
+        let newest = Manifest::newest(snapshots.iter(), Timestamp::MAX);
+        let follows = |newest: &&Manifest| {
+            last.is_some_and(|last| {
+                newest.taken_at >= last.taken_at && newest.revision > last.revision
+            })
+        };
+        Ok(newest.filter(follows).cloned())
+    }
+
     /// Finds the moment that a restore asks for.
     pub async fn locate_selected(
         &self,

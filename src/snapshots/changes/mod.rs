@@ -8,7 +8,7 @@ mod segment;
 #[cfg(test)]
 pub mod tests;
 
-pub use files::ChangeFile;
+pub use files::{ChangeFile, MergeResult};
 pub use history::{History, Point, Range};
 pub use locate::Located;
 pub use segment::{Segment, SegmentBuilder};

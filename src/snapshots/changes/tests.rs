@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
@@ -16,6 +16,7 @@ use super::files::unpack;
 use super::*;
 use crate::api::backup::{Lineage, Manifest, Moment, Trigger};
 use crate::etcd::history::{Event, KeyValue, Revision};
+use crate::snapshots::archive::drain;
 use crate::snapshots::replay::bbolt::{Entry, Meta, Node, Root};
 use crate::snapshots::replay::survey::Survey;
 use crate::snapshots::tests::{archive, draft, new_key};
@@ -120,12 +121,9 @@ impl Store {
     async fn read(&self, moment: Moment) -> Result<Vec<u8>, SnapshotError> {
         let by = (&Lineage::unknown(), Timestamp::MAX);
         let located = self.archive.locate(ID.0, by, moment).await?;
-        let (_, mut reader) = self.archive.read_located(&located).await?;
-        let reading = tokio::task::spawn_blocking(move || {
-            let mut bytes = Vec::new();
-            reader.read_to_end(&mut bytes).map(|_| bytes)
-        });
-        Ok(reading.await??)
+        let collect = |reader| drain(reader, Vec::new(), Vec::extend_from_slice);
+        let (_, (_, bytes)) = self.archive.read_located(&located, collect).await?;
+        Ok(bytes)
     }
 
     /// Returns the revision that is restored for a moment, or the error's text.
@@ -337,6 +335,49 @@ async fn a_damaged_file_is_named_and_the_moment_that_is_offered_can_be_had() {
         }
         assert!(failures >= 10);
     }
+}
+
+#[tokio::test]
+async fn an_older_snapshot_stands_in_for_a_damaged_one() {
+    for revision in [15, 20] {
+        let store = Store::with(new_key(), &[(3, 10), (11, 20)]).await;
+        let newest = store.read(Moment::Revision(revision)).await.unwrap();
+        store.add_snapshot(newest, revision).await;
+        let history = store.history().await;
+        let path = store.folder.path().join(&history.snapshots[1].key);
+        let mut bytes = fs::read(&path).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        fs::write(path, bytes).unwrap();
+        assert_has_changes(store.read(Moment::Latest).await.unwrap(), 20);
+
+        fs::write(store.path(&history.files[0]), "").unwrap();
+        let error = store.restore(Moment::Latest).await.unwrap_err();
+        assert!(error.starts_with("the snapshot is damaged"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_history_that_a_restore_has_replaced_has_a_successor() {
+    let store = Store::with(Keys::default(), &[]).await;
+    assert_eq!(store.archive.successor(ID).await.unwrap(), None);
+    let restored = Manifest {
+        formation: "11ff".into(),
+        ..draft(&store.archive, 30)
+    };
+    let chunks = futures::stream::iter([Ok(zstd::decode_all(REAL_SNAPSHOT).unwrap().into())]);
+    let restored = store.archive.save(chunks, restored, &[]).await.unwrap();
+    assert_eq!(store.archive.successor(ID).await.unwrap(), Some(restored));
+    assert_eq!(store.archive.successor((ID.0, "11ff")).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_damaged_segment_is_not_merged() {
+    let store = Store::with(new_key(), &[(3, 10), (11, 20), (21, 30)]).await;
+    let files = store.history().await.files;
+    fs::write(store.path(&files[1]), "other bytes").unwrap();
+    let result = store.archive.merge_segments(ID, &files).await.unwrap();
+    assert_eq!(result, MergeResult::Damaged(files[1].name.clone()));
+    assert!(store.history().await.redundant.is_empty());
 }
 
 /// The checksum in a file's name keeps most damage from the decoder, so these get at it directly.

@@ -39,34 +39,43 @@ struct Lease {
 }
 
 impl Archive {
-    /// Returns the snapshot that a moment is reached from, and a reader of etcd's data as it was then. The segments have been
-    /// checked by now. The snapshot has been once the reader has ended.
-    pub async fn read_located(
+    /// Gives `consume` a reader of etcd's data as it was at a moment, and returns the snapshot that this is reached from. Damage to a
+    /// snapshot may show only at the reader's end. `consume` is then called again, if an older snapshot leads to the same moment.
+    pub async fn read_located<T, F: Future<Output = Result<T, SnapshotError>>>(
         &self,
         located: &Located,
-    ) -> Result<(Manifest, Reader), SnapshotError> {
-        let mut result = Err(SnapshotError::Interrupted);
+        consume: impl Fn(Reader) -> F,
+    ) -> Result<(Manifest, T), SnapshotError> {
+        let revision = located.point.revision;
+        let mut failure = SnapshotError::Interrupted;
         for base in located.bases() {
-            let reader = match located.is_exact {
-                true => {
-                    self.replay(&located.history, base, located.point.revision)
-                        .await
-                }
+            let reader = match located.is_exact || base.revision < revision {
+                true => self.replay(&located.history, base, revision).await,
                 false => self.read(&base.key).await,
             };
-            result = reader.map(|reader| (base.clone(), reader));
-            if !matches!(result, Err(SnapshotError::TooEarly(_))) {
+            let error = match async { consume(reader?).await }.await {
+                Ok(result) => return Ok((base.clone(), result)),
+                Err(error) => error,
+            };
+            let is_of_base = matches!(
+                error,
+                SnapshotError::TooEarly(_) | SnapshotError::Corrupt(_)
+            );
+            // Damage to the newest snapshot is the cause, whatever keeps the older ones from standing in.
+            if !matches!(failure, SnapshotError::Corrupt(_)) {
+                failure = error;
+            }
+            if !is_of_base {
                 break;
             }
         }
-        result
+        Err(failure)
     }
 
     /// Reads all that a moment needs, to verify it. Returns the snapshot that it is reached from.
     pub async fn check_located(&self, located: &Located) -> Result<Manifest, SnapshotError> {
-        let (base, reader) = self.read_located(located).await?;
-        drain(reader, (), |(), _| ()).await?;
-        Ok(base)
+        let check = |reader| drain(reader, (), |(), _| ());
+        Ok(self.read_located(located, check).await?.0)
     }
 
     /// Returns a reader of the snapshot with this key, brought forward to a revision if one is given.

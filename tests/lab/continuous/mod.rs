@@ -148,6 +148,36 @@ fn a_mistake_is_found_and_undone_and_a_damaged_chain_changes_nothing() {
     namespace.wait_for_change("/anew", &from);
 }
 
+#[test]
+fn a_new_key_alone_opens_the_latest_moment() {
+    let namespace = TestNamespace::new("continuous-keys");
+    let (store, folder) = namespace.folder_store();
+    let (store, _) = namespace.encrypted(store);
+    let backup = json!({"store": store, "continuous": {"maxLagSeconds": 2}});
+    namespace.start_etcd(EtcdSetup::with_replicas(1).spec(json!({"backup": backup})));
+    namespace.wait_for_ranges("EtcdadmCluster", 1);
+
+    let (store, key) = namespace.encrypted(store);
+    // Any snapshot has the store looked at, which would otherwise take ten minutes.
+    namespace.take_snapshot("any", &store);
+    wait_until("a new chain has begun", || {
+        let snapshots = namespace.list("EtcdSnapshot");
+        let taken = snapshots
+            .iter()
+            .filter(|one| one["status"]["revision"].is_i64());
+        taken.count() == 3
+    });
+    let written = namespace.etcdctl(&["put", "/later", "value", "--write-out=json"]);
+    let revision = &serde_json::from_str::<Value>(&written).unwrap()["header"]["revision"];
+    let file = namespace.file("later.db", "");
+    let from = folder.display();
+    let words =
+        format!("snapshot download demo {file} --force --at {revision} --from {from} -i {key}");
+    wait_until("the new key opens the write", || {
+        quorate_in(&namespace, &words, "").is_ok()
+    });
+}
+
 impl TestNamespace {
     fn wait_for_snapshot_after_restore(&self) {
         wait_until("the restored etcd has a snapshot", || {

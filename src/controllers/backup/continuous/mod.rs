@@ -16,7 +16,7 @@ use futures::FutureExt;
 use futures::future::RemoteHandle;
 use k8s_openapi::jiff::Timestamp;
 use tokio::sync::{Notify, mpsc, watch};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::snapshot::Job;
 use crate::api::backup::{Continuous, EtcdSnapshot, Store};
@@ -52,6 +52,8 @@ pub struct State {
     /// The revision after which the reader has missed nothing, if it has had to skip any.
     resumed_after: Option<i64>,
     quota_bytes: Option<u64>,
+    /// When the last snapshot was asked for. The segments that follow it must be encrypted to keys that are no older.
+    snapshot_requested: Option<Instant>,
     /// A time by which every acknowledged write has been stored, gaps aside.
     stored_until: Option<Timestamp>,
     /// What keeps failing, for each of the loops.

@@ -2,6 +2,8 @@
 //!
 //! Only the continuous backup's own snapshots count here. A restore uses the others too, but they expire by rules of their own.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::State;
@@ -36,6 +38,12 @@ pub(super) fn needs_snapshot(history: &History, state: &State, now: Timestamp) -
     let room = (state.quota_bytes.unwrap_or(u64::MAX)).saturating_sub(newest.bytes) / 3;
     let limit = room.clamp(MIN_REPLAY_BYTES, MAX_REPLAY_BYTES.max(newest.bytes / 2));
     has_gap || bytes > limit || (is_old && bytes > 0)
+}
+
+/// A chain needs the keys of all its files, so other keys take a new chain.
+pub(super) fn has_other_recipients(history: &History, recipients: Option<String>) -> bool {
+    let newest = own_snapshots(history).next_back();
+    newest.is_some_and(|newest| newest.recipients != recipients)
 }
 
 /// Returns the time from which every moment is to be kept. It counts from the newest thing in the store, so nothing expires
@@ -92,6 +100,24 @@ pub(super) fn to_merge(files: &[ChangeFile]) -> Vec<&[ChangeFile]> {
         }
     }
     runs
+}
+
+/// Returns each of the needed files that has revisions of redundant ones, with the redundant ones that end in it.
+pub(super) fn covered_by<'a>(
+    needed: &'a [ChangeFile],
+    redundant: &[&'a ChangeFile],
+) -> Vec<(&'a ChangeFile, Vec<&'a ChangeFile>)> {
+    let mut covered = BTreeMap::<usize, Vec<_>>::new();
+    let index_of = |revision: i64| needed.partition_point(|file| file.span.last < revision);
+    for file in redundant {
+        let last = index_of(file.span.last);
+        for index in index_of(file.span.first)..last {
+            covered.entry(index).or_default();
+        }
+        covered.entry(last).or_default().push(*file);
+    }
+    let with_file = |(index, files)| Some((needed.get::<usize>(index)?, files));
+    covered.into_iter().filter_map(with_file).collect()
 }
 
 #[cfg(test)]
@@ -164,6 +190,19 @@ mod tests {
         let runs = to_merge(&files);
         let left = files.len() - runs.iter().map(|run| run.len()).sum::<usize>();
         assert!(runs.len() + left < 2000, "{} {left}", runs.len());
+    }
+
+    #[test]
+    fn a_redundant_file_goes_only_after_all_that_have_its_revisions_are_verified() {
+        let history = listed(&[], &[(1, 10), (11, 20), (21, 30), (31, 40), (2, 3)]);
+        let across = listed_file(25, 35);
+        let covered = covered_by(&history.files, &[&history.redundant[0], &across]);
+        let expected = [
+            (&history.files[0], vec![&history.redundant[0]]),
+            (&history.files[2], vec![]),
+            (&history.files[3], vec![&across]),
+        ];
+        assert_eq!(covered, expected);
     }
 
     #[test]

@@ -20,7 +20,7 @@ use crate::controllers::backup::retention::{
 };
 use crate::controllers::backup::target::BackupTarget;
 use crate::members::lineage;
-use crate::snapshots::changes::{ChangeFile, History};
+use crate::snapshots::changes::{ChangeFile, History, MergeResult};
 use crate::snapshots::{Archive, DeleteResult, SnapshotError};
 
 const PERIOD: Duration = Duration::from_secs(600);
@@ -37,6 +37,7 @@ pub(super) async fn run(shared: &Shared) {
     let mut upkeep = Upkeep {
         shared,
         redundant: (BTreeSet::new(), Instant::now()),
+        damaged: BTreeSet::new(),
     };
     let mut failures = 0;
     loop {
@@ -57,6 +58,8 @@ struct Upkeep<'a> {
     shared: &'a Shared,
     /// The files that were redundant at some time, and that time. A restore may still be reading from a listing that had them.
     redundant: (BTreeSet<String>, Instant),
+    /// The segments that a merge has found damaged. They count as a gap, until they expire.
+    damaged: BTreeSet<String>,
 }
 
 impl Upkeep<'_> {
@@ -76,26 +79,20 @@ impl Upkeep<'_> {
             self.publish(&history.on_side_of(Timestamp::MIN));
             return Ok(());
         }
-        self.publish(&history);
+        let mut sound = history.clone();
+        (sound.files).retain(|file| !self.damaged.contains(&file.name));
+        self.publish(&sound);
         let state = self.shared.state.borrow().clone();
         let is_under_way = objects
             .iter()
             .any(|one| one.trigger() == Trigger::Continuous && one.record().is_none());
-        let now = Timestamp::now();
-        if !is_under_way && retention::needs_snapshot(&history, &state, now) {
-            let BackupTarget {
-                owner, identity, ..
-            } = BackupTarget::require(namespace, cluster).await?;
-            if identity.formation_id != history.formation {
-                return Ok(());
-            }
-            let snapshot =
-                EtcdSnapshot::triggered(Trigger::Continuous, owner.labels, &owner.reference, now);
-            let created = namespace.objects().create(&snapshot).await;
-            created.map_err(SnapshotError::from)?;
+        let is_due = retention::needs_snapshot(&sound, &state, Timestamp::now())
+            || retention::has_other_recipients(&sound, archive.keys.fingerprint());
+        if is_due && !is_under_way {
+            self.request_snapshot().await?;
         }
 
-        self.merge(&archive, &history).await?;
+        self.merge(&archive, &sound).await?;
         if self.is_being_restored(&snapshots).await? {
             return Ok(());
         }
@@ -117,6 +114,25 @@ impl Upkeep<'_> {
                 self.delete(&archive, &history, expired, &objects).await?;
             }
         }
+        Ok(())
+    }
+
+    async fn request_snapshot(&self) -> Result<(), Cause> {
+        let Shared {
+            namespace, subject, ..
+        } = self.shared;
+        let BackupTarget {
+            owner, identity, ..
+        } = BackupTarget::require(namespace, &subject.cluster).await?;
+        if identity.formation_id != subject.formation {
+            return Ok(());
+        }
+        (self.shared.state).send_modify(|state| state.snapshot_requested = Some(Instant::now()));
+        let now = Timestamp::now();
+        let snapshot =
+            EtcdSnapshot::triggered(Trigger::Continuous, owner.labels, &owner.reference, now);
+        let created = namespace.objects().create(&snapshot).await;
+        created.map_err(SnapshotError::from)?;
         Ok(())
     }
 
@@ -144,14 +160,18 @@ impl Upkeep<'_> {
         (self.shared.wake)();
     }
 
-    async fn merge(&self, archive: &Archive, history: &History) -> Result<(), SnapshotError> {
+    async fn merge(&mut self, archive: &Archive, history: &History) -> Result<(), SnapshotError> {
         for files in retention::to_merge(&history.files) {
             let Ok(_turn) = timeout(TURN_TIMEOUT, MERGING.acquire()).await else {
                 break;
             };
             let merging = timeout(MERGE_TIMEOUT, archive.merge_segments(history.id(), files));
             let too_slow = |_| SnapshotError::TooSlow("other clusters wait to merge".into());
-            merging.await.map_err(too_slow)??;
+            if let MergeResult::Damaged(name) = merging.await.map_err(too_slow)?? {
+                tracing::warn!(cluster = history.cluster, "the segment {name} is damaged");
+                self.damaged.insert(name);
+                self.shared.store_has_changed.notify_one();
+            }
         }
         Ok(())
     }
@@ -176,17 +196,21 @@ impl Upkeep<'_> {
         if !names.is_empty() && since.elapsed() < PERIOD {
             return Ok(());
         }
-        let (old, new): (Vec<_>, Vec<_>) =
-            (history.redundant.iter()).partition(|file| names.contains(&file.name));
-        let overlaps = |file: &&ChangeFile| {
-            let span = file.span;
-            (old.iter()).any(|old| old.span.first <= span.last && span.first <= old.span.last)
-        };
-        for file in history.files.iter().filter(overlaps) {
+        let old: Vec<_> = (history.redundant.iter())
+            .filter(|file| names.contains(&file.name))
+            .collect();
+        for (file, covered) in retention::covered_by(&history.files, &old) {
             archive.verify_change_file(history.id(), file).await?;
+            // Locks end oldest first, so it is not worth verifying the later files.
+            if delete_files(archive, history, &covered).await? == DeleteResult::Locked {
+                break;
+            }
         }
-        delete_files(archive, history, &old).await?;
-        let names = new.iter().map(|file| file.name.clone()).collect();
+        let names = history
+            .redundant
+            .iter()
+            .map(|file| file.name.clone())
+            .collect();
         self.redundant = (names, Instant::now());
         Ok(())
     }
@@ -202,23 +226,25 @@ impl Upkeep<'_> {
         let namespace = &self.shared.namespace;
         (expired.snapshots).retain(|manifest| !is_kept_by_user(manifest, objects));
         delete_snapshots(namespace, archive, &expired.snapshots, objects).await?;
-        delete_files(archive, history, &expired.files).await
+        delete_files(archive, history, &expired.files).await?;
+        Ok(())
     }
 }
 
+/// Returns `Locked` if it has given up on the rest.
 async fn delete_files(
     archive: &Archive,
     history: &History,
     files: &[&ChangeFile],
-) -> Result<(), SnapshotError> {
+) -> Result<DeleteResult, SnapshotError> {
     let mut locked = 0;
     for file in files {
         if archive.delete_change_file(history.id(), file).await? == DeleteResult::Locked {
             locked += 1;
         }
         if locked == MAX_LOCKED {
-            break;
+            return Ok(DeleteResult::Locked);
         }
     }
-    Ok(())
+    Ok(DeleteResult::Done)
 }

@@ -64,8 +64,9 @@ async fn save(
     kept: &mut Option<(Archive, Instant)>,
     segment: &Segment,
 ) -> Result<(), SnapshotError> {
+    let snapshot_requested = shared.state.borrow().snapshot_requested;
     let (archive, _) = match kept {
-        Some(open) if open.1.elapsed() < REOPEN_AFTER => open,
+        Some(open) if open.1.elapsed() < REOPEN_AFTER && Some(open.1) > snapshot_requested => open,
         _ => kept.insert((shared.open_archive().await?, Instant::now())),
     };
     archive.save_segment(shared.id(), segment).await
