@@ -927,7 +927,9 @@ spec:
                           format: date-time
                           type: string
                         until:
-                          description: The time by which every write is stored. If etcd was idle then, restore latest or the time of its last write.
+                          description: >-
+                            The time by which every write is stored. If etcd was idle then, restore latest
+                            or the time of its last write.
                           format: date-time
                           type: string
                       required:
@@ -2037,7 +2039,9 @@ spec:
                           format: date-time
                           type: string
                         until:
-                          description: The time by which every write is stored. If etcd was idle then, restore latest or the time of its last write.
+                          description: >-
+                            The time by which every write is stored. If etcd was idle then, restore latest
+                            or the time of its last write.
                           format: date-time
                           type: string
                       required:
@@ -5770,7 +5774,9 @@ spec:
                           format: date-time
                           type: string
                         until:
-                          description: The time by which every write is stored. If etcd was idle then, restore latest or the time of its last write.
+                          description: >-
+                            The time by which every write is stored. If etcd was idle then, restore latest
+                            or the time of its last write.
                           format: date-time
                           type: string
                       required:
@@ -10690,7 +10696,9 @@ spec:
                           format: date-time
                           type: string
                         until:
-                          description: The time by which every write is stored. If etcd was idle then, restore latest or the time of its last write.
+                          description: >-
+                            The time by which every write is stored. If etcd was idle then, restore latest
+                            or the time of its last write.
                           format: date-time
                           type: string
                       required:
