@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::channel::mpsc;
 use futures::{FutureExt, StreamExt, stream};
+use kube::Resource;
 use kube::runtime::controller::Action;
 use tokio::time::sleep;
 
@@ -16,6 +17,9 @@ use super::runner::{self, Key, Slot};
 use super::watch::Kind;
 use super::wiring::Controllers;
 use crate::api::backup::EtcdSnapshot;
+use crate::api::control_plane::QuorateControlPlane;
+use crate::api::etcdadm_cluster::EtcdadmCluster;
+use crate::api::hosted::QuorateHostedControlPlane;
 use crate::api::names;
 use crate::controllers::backup::schedule::Services;
 use crate::controllers::backup::slots::TransferSlots;
@@ -73,25 +77,25 @@ impl Controllers {
         let own_term = term.clone();
         let (wake, wakes) = mpsc::unbounded();
         let providers = Arc::new(Providers::unwatched());
-        let snapshots = self
-            .scope
-            .changes::<EtcdSnapshot>(Some(names::CLUSTER_NAME_LABEL))
-            .flat_map(move |snapshot| {
-                let cluster = snapshot
-                    .labels
-                    .unwrap_or_default()
-                    .remove(names::CLUSTER_NAME_LABEL)
-                    .unwrap_or_default();
-                stream::iter(
-                    index.objects_of::<K>(&snapshot.namespace.unwrap_or_default(), &cluster),
-                )
-            });
+        let label = Some(names::CLUSTER_NAME_LABEL);
+        let mut changes = vec![self.scope.changes::<EtcdSnapshot>(label)];
+        // An EtcdadmCluster stores the keys of its Cluster's control plane, and does not change when those are rotated.
+        if K::kind(&()) == EtcdadmCluster::kind(&()) {
+            changes.push(self.scope.changes::<QuorateControlPlane>(label));
+            changes.push(self.scope.changes::<QuorateHostedControlPlane>(label));
+        }
+        let concerned = stream::select_all(changes).flat_map(move |changed| {
+            let cluster = (changed.labels.unwrap_or_default())
+                .remove(names::CLUSTER_NAME_LABEL)
+                .unwrap_or_default();
+            stream::iter(index.objects_of::<K>(&changed.namespace.unwrap_or_default(), &cluster))
+        });
         runner::run_as(
             (
                 format!("{}{}", K::kind(&()), backups::SUFFIX),
                 StatusField::Backup,
             ),
-            controller.reconcile_on(stream::select(snapshots, wakes)),
+            controller.reconcile_on(stream::select(concerned, wakes)),
             (term, self),
             move |key: Key<K>, memory: &mut schedule::Memory, slot: Slot| {
                 let namespace = this.namespace(&key);

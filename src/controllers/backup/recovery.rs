@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Resource, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::time::{Instant, timeout};
 
 use crate::api::backup::Store;
@@ -29,9 +29,20 @@ const TRUST_STORE_FOR: Duration = Duration::from_secs(3600);
 const MAX_OBJECTS: usize = 1000;
 /// Cluster API's label on what it has made from a ClusterClass, and will make again.
 const TOPOLOGY_LABEL: &str = "topology.cluster.x-k8s.io/owned";
-const DROPPED_ANNOTATIONS: [&str; 2] = [
-    "kubectl.kubernetes.io/last-applied-configuration",
-    "cluster.x-k8s.io/paused",
+const DROPPED_ANNOTATIONS: [&str; 4] = [
+    names::LAST_APPLIED_ANNOTATION,
+    names::PAUSED_ANNOTATION,
+    names::FORCE_DELETE_ANNOTATION,
+    names::ACCEPT_ETCD_ANNOTATION,
+];
+/// What a recovered control plane keeps of its record: the settings that cannot change, and a hosted one's addresses. The rest
+/// tells of an etcd and of hosts that are gone, which a restore would try to fence.
+const KEPT_OF_RECORD: [&str; 5] = [
+    "format",
+    "firstValues",
+    "clusterIP",
+    "nodePort",
+    "nodeAddress",
 ];
 
 #[derive(Default)]
@@ -260,6 +271,9 @@ fn portable(mut object: Value) -> Value {
     let mut old = object["metadata"].take();
     if let Some(annotations) = old["annotations"].as_object_mut() {
         annotations.retain(|key, _| !DROPPED_ANNOTATIONS.contains(&key.as_str()));
+        if let Some(record) = annotations.get_mut(names::CONTROL_PLANE_RECORD_ANNOTATION) {
+            *record = json!(portable_record(record));
+        }
     }
     let metadata =
         json!({"name": old["name"], "labels": old["labels"], "annotations": old["annotations"]});
@@ -279,6 +293,12 @@ fn portable(mut object: Value) -> Value {
     }
     json_patch::merge(&mut object, &patch);
     object
+}
+
+fn portable_record(annotation: &Value) -> Option<String> {
+    let mut record: Map<String, Value> = serde_json::from_str(annotation.as_str()?).ok()?;
+    record.retain(|field, _| KEPT_OF_RECORD.contains(&field.as_str()));
+    Some(json!(record).to_string())
 }
 
 #[cfg(test)]
@@ -326,5 +346,16 @@ mod tests {
         let metadata = json!({"name": "demo", "annotations": {"own": ""}});
         let expected = json!({"kind": "Cluster", "metadata": metadata, "spec": {"topology": {}}});
         assert_eq!(portable(stored), expected);
+    }
+
+    #[test]
+    fn a_recovered_control_plane_keeps_its_settings_and_has_never_served() {
+        let key = names::CONTROL_PLANE_RECORD_ANNOTATION;
+        let kept = json!({"format": 1, "nodePort": 30443, "firstValues": {"domain": "own.local"}});
+        let mut record = json!({"initialized": true, "version": "v1.34.3", "etcd": "old"});
+        json_patch::merge(&mut record, &kept);
+        let stored = portable(json!({"metadata": {"annotations": {key: record.to_string()}}}));
+        let text = stored["metadata"]["annotations"][key].as_str().unwrap();
+        assert_eq!(serde_json::from_str::<Value>(text).unwrap(), kept);
     }
 }

@@ -1,4 +1,4 @@
-//! Control planes: a stacked one that comes back on another management cluster, and a hosted one.
+//! Control planes that come back from the bucket alone.
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
@@ -10,9 +10,36 @@ use crate::moving::SecondClusterGuard;
 use crate::steps::secret;
 use crate::support::*;
 
+/// Returns what runs `quorate recover` without a management cluster, also once the namespace is gone.
+fn recover_command(
+    namespace: &TestNamespace,
+    store: &Value,
+    key: &str,
+) -> impl Fn() -> Result<String, String> + use<> {
+    let login = namespace.secret("demo-s3", "AWS_SECRET_ACCESS_KEY");
+    let endpoint = store["s3"]["endpoint"].as_str().unwrap();
+    let words = format!(
+        "recover demo --from s3://snapshots/{} --endpoint {endpoint} -i {key}",
+        namespace.name
+    );
+    let script = r#"read -r AWS_SECRET_ACCESS_KEY; export AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID=lab KUBECONFIG=/none; "$0" $1"#;
+    move || try_run("sh", &["-c", script, QUORATE, &words], &login)
+}
+
 #[test]
-fn a_cluster_comes_back_from_the_bucket_alone() {
-    let namespace = TestNamespace::exclusive("recover");
+fn stacked_etcd_comes_back_from_the_bucket_alone() {
+    comes_back_on_the_second_cluster(json!({"stacked": {}}), "QuorateControlPlane");
+}
+
+#[test]
+fn dedicated_etcd_comes_back_from_the_bucket_alone() {
+    let etcd = json!({"stacked": null, "dedicated": {"replicas": 1}});
+    comes_back_on_the_second_cluster(etcd, "EtcdadmCluster");
+}
+
+/// Objects of `kind` have the status of the backup.
+fn comes_back_on_the_second_cluster(etcd: Value, kind: &str) {
+    let namespace = TestNamespace::exclusive(&kind.to_lowercase());
     let (mut store, key) = namespace.encrypted(namespace.s3_store());
     // The management cluster never has the private key.
     store["encryption"] = json!({"recipients": [run("age-keygen", &["-y", &key])]});
@@ -21,6 +48,7 @@ fn a_cluster_comes_back_from_the_bucket_alone() {
         json!({"path": "/etc/note", "contentFrom": {"secret": {"name": "note", "key": "text"}}});
     let spec = json!({
         "replicas": 1,
+        "etcd": etcd,
         "backup": {"store": store, "continuous": {}},
         "kubeadmConfigSpec": {"files": [file]},
     });
@@ -30,27 +58,14 @@ fn a_cluster_comes_back_from_the_bucket_alone() {
     objects[5]["spec"]["replicas"] = json!(0);
     objects.push(secret("note", json!({"text": "first"})));
     namespace.apply(&objects);
-    let machines = namespace.wait_for_control_plane();
-    namespace.wait_for_ranges("QuorateControlPlane", 1);
+    namespace.wait_for_control_plane();
+    namespace.wait_for_ranges(kind, 1);
 
-    let login = namespace.secret("demo-s3", "AWS_SECRET_ACCESS_KEY");
-    let endpoint = store["s3"]["endpoint"].as_str().unwrap();
-    let from = format!(
-        "--from s3://snapshots/{} --endpoint {endpoint} -i {key}",
-        namespace.name
-    );
-    let from_the_bucket = |words: &str| {
-        let script = r#"read -r AWS_SECRET_ACCESS_KEY; export AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID=lab KUBECONFIG=/none; "$0" $1"#;
-        try_run(
-            "sh",
-            &["-c", script, QUORATE, &format!("{words} {from}")],
-            &login,
-        )
-    };
+    let recover = recover_command(&namespace, &store, &key);
     namespace.apply(&[secret("note", json!({"text": "second"}))]);
     namespace.kubectl(&["annotate", "qcp/demo", "wake=up"]);
     wait_until("the store has the new Secret", || {
-        from_the_bucket("recover demo").is_ok_and(|text| text.contains("c2Vjb25k"))
+        recover().is_ok_and(|text| text.contains("c2Vjb25k"))
     });
     let kubeconfig = namespace.file("old", &namespace.secret("demo-kubeconfig", "value"));
     let token = namespace.workload_kubectl("create token default --duration 1h");
@@ -58,12 +73,14 @@ fn a_cluster_comes_back_from_the_bucket_alone() {
     std::thread::sleep(std::time::Duration::from_secs(10));
 
     run("quorate-lab", &["stop-manager"]);
-    namespace.lose_host(&machines[0]);
-    let manifests = from_the_bucket("recover demo").unwrap();
+    for machine in namespace.names("Machine") {
+        namespace.lose_host(&machine);
+    }
+    let manifests = recover().unwrap();
     run("quorate-lab", &["restart-manager"]);
     namespace.kubectl(&["delete", "namespace", &namespace.name, "--timeout=600s"]);
     run("quorate-lab", &["stop-manager"]);
-    assert_eq!(from_the_bucket("recover demo").unwrap(), manifests);
+    assert_eq!(recover().unwrap(), manifests);
 
     let _second = SecondClusterGuard;
     let second = run("quorate-lab", &["up-second"]);
@@ -79,7 +96,7 @@ fn a_cluster_comes_back_from_the_bucket_alone() {
         "{applied}"
     );
     kubectl(
-        "wait etcdrestore/demo-recovery qcp/demo --for=condition=Ready --timeout=500s",
+        "wait etcdrestore/demo-recovery qcp/demo --for=condition=Ready --timeout=240s",
         "",
     );
 
@@ -96,16 +113,18 @@ fn a_cluster_comes_back_from_the_bucket_alone() {
     ]);
     assert_eq!(user, "system:serviceaccount:default:default");
     kubectl(
-        "wait qcp/demo --for=jsonpath={.status.backup.restorable[0].from} --timeout=120s",
+        &format!(
+            "wait {kind} --all --for=jsonpath={{.status.backup.restorable[0].from}} --timeout=120s"
+        ),
         "",
     );
     kubectl("delete cluster demo --timeout=300s", "");
 }
 
 #[test]
-fn hosted_etcd_is_restored_to_a_moment() {
+fn hosted_etcd_is_restored_to_a_moment_and_comes_back_from_the_bucket_alone() {
     let namespace = TestNamespace::new("hosted-moment");
-    let (store, _) = namespace.encrypted(namespace.s3_store());
+    let (store, key) = namespace.encrypted(namespace.s3_store());
     let spec = json!({
         "expose": {"type": "ClusterIP"},
         "etcd": {"pods": {"replicas": 1}},
@@ -127,4 +146,22 @@ fn hosted_etcd_is_restored_to_a_moment() {
         names.contains("before") && !names.contains("after"),
         "{names}"
     );
+
+    namespace.workload_kubectl("create configmap last-write");
+    namespace.wait_for_change("/registry/configmaps/default/last-write", "");
+    let kubeconfig = namespace.file("old", &namespace.secret("demo-kubeconfig", "value"));
+    let recover = recover_command(&namespace, &store, &key);
+    namespace.kubectl(&["delete", "namespace", &namespace.name, "--timeout=240s"]);
+    namespace.kubectl(&["create", "namespace", &namespace.name]);
+    namespace.kubectl(&["apply", "-f", &namespace.file("all", &recover().unwrap())]);
+    namespace.wait_for_restore("demo-recovery");
+    namespace.wait_for_hosted("demo");
+    let words = [
+        "--kubeconfig",
+        &kubeconfig,
+        "get",
+        "configmap",
+        "last-write",
+    ];
+    run("kubectl", &words);
 }
