@@ -10,7 +10,8 @@ use crate::objects;
 use crate::support::{RUNTIME, TestNamespace};
 
 pub struct Load {
-    client: Client,
+    /// A client for each member. The first takes the writes.
+    clients: Vec<Client>,
     objects: Vec<(String, String)>,
 }
 
@@ -26,7 +27,7 @@ impl Load {
         let bytes: usize = objects.iter().map(|(_, value)| value.len()).sum();
         println!("an object has {} bytes on average", bytes / objects.len());
         Self {
-            client: crate::figures::etcd_client(namespace),
+            clients: crate::figures::member_clients(namespace),
             objects,
         }
     }
@@ -39,7 +40,7 @@ impl Load {
             let mut tasks = Vec::new();
             for (key, value) in self.objects.iter().cycle().take(count as usize).cloned() {
                 ticks.tick().await;
-                let mut client = self.client.kv_client();
+                let mut client = self.clients[0].kv_client();
                 tasks.push(tokio::spawn(async move {
                     let start = Instant::now();
                     let answer = client.put(key, value, None).await.unwrap();
@@ -60,7 +61,7 @@ impl Load {
 
     /// Leaves etcd as small as it was.
     pub fn clear(&self) {
-        let mut client = self.client.clone();
+        let mut client = self.clients[0].clone();
         RUNTIME.block_on(async {
             let all = Some(DeleteOptions::new().with_prefix());
             let deleted = client.delete("/registry/", all).await.unwrap();
@@ -68,7 +69,9 @@ impl Load {
             let revision = next.header().or(deleted.header()).unwrap().revision();
             let physical = Some(CompactionOptions::new().with_physical());
             client.compact(revision, physical).await.unwrap();
-            client.defragment().await.unwrap();
+            for mut client in self.clients.clone() {
+                client.defragment().await.unwrap();
+            }
         });
     }
 }

@@ -172,23 +172,19 @@ pub fn credentials(namespace: &TestNamespace) -> [String; 3] {
 }
 
 pub fn etcd_client(namespace: &TestNamespace) -> Client {
+    member_clients(namespace).remove(0)
+}
+
+pub fn member_clients(namespace: &TestNamespace) -> Vec<Client> {
     let [ca, certificate, key] = credentials(namespace);
     let endpoints = namespace.etcd_status()["endpoints"].take();
     let tls = TlsOptions::new()
         .ca_certificate(Certificate::from_pem(ca))
         .identity(Identity::from_pem(certificate, key));
-    let first = endpoints
-        .as_str()
-        .unwrap()
-        .split(',')
-        .take(1)
-        .collect::<Vec<_>>();
-    RUNTIME
-        .block_on(Client::connect(
-            first,
-            Some(ConnectOptions::new().with_tls(tls)),
-        ))
-        .unwrap()
+    let options = Some(ConnectOptions::new().with_tls(tls));
+    let connect = |endpoint| RUNTIME.block_on(Client::connect([endpoint], options.clone()));
+    let clients = endpoints.as_str().unwrap().split(',').map(connect);
+    clients.map(Result::unwrap).collect()
 }
 
 /// Whether all of these control-plane Machines are gone.

@@ -4,7 +4,7 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{Context, SHA256, digest};
+use aws_lc_rs::digest::{Context, SHA256};
 use bytes::Bytes;
 use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -106,13 +106,13 @@ impl Archive {
         key: &str,
         content: Bytes,
     ) -> Result<(), SnapshotError> {
-        let sent = Sent {
-            length: content.len() as u64,
-            sha256: hex::encode(digest(&SHA256, &content)),
-        };
         self.client.prepare(&self.client.path(key)?).await?;
-        self.put(key, content).await?;
-        let verified = self.verify(key, &sent).await;
+        self.put(key, content.clone()).await?;
+        let verified = match self.small_file(key, content.len() as u64).await {
+            Ok(stored) if stored == Some(content) => Ok(()),
+            Ok(_) => Err(self.gave_other_bytes()),
+            Err(error) => Err(error),
+        };
         if verified.is_err() {
             self.delete_file(key).await.ok();
         }
@@ -125,12 +125,14 @@ impl Archive {
         let stored = Box::new(self.stored(key).await?.take(sent.length + 1));
         let (_, hash) = drain(stored, Context::new(&SHA256), Context::update).await?;
         if hex::encode(hash.finish()) != sent.sha256 {
-            let name = &self.client.name;
-            return Err(SnapshotError::Corrupt(format!(
-                "{name} gives back other bytes than it was sent"
-            )));
+            return Err(self.gave_other_bytes());
         }
         Ok(())
+    }
+
+    fn gave_other_bytes(&self) -> SnapshotError {
+        let name = &self.client.name;
+        SnapshotError::Corrupt(format!("{name} gives back other bytes than it was sent"))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A segment: some consecutive revisions of one etcd, compressed. No I/O.
 
-use std::io::Read;
+use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
 use prost::Message;
@@ -11,9 +11,11 @@ use crate::snapshots::SnapshotError;
 
 const FORMAT: u32 = 1;
 /// The size at which a segment is stored without waiting for its time.
-const FULL_BYTES: usize = 2 << 20;
+const FULL_BYTES: u64 = 2 << 20;
 /// The largest that a segment can be, since its last revision may take it past `FULL_BYTES`.
 pub(super) const MAX_BYTES: u64 = 2 * MAX_REVISION_BYTES as u64;
+/// So many bytes are compressed at a time, as a zstd frame. An open compressor for each cluster would take more memory.
+const FRAME_BYTES: usize = 64 << 10;
 const ZSTD_LEVEL: i32 = 1;
 
 /// The first message of a segment. The revisions follow.
@@ -39,6 +41,8 @@ impl Segment {
 
 pub struct SegmentBuilder {
     span: Span,
+    frames: Vec<io::Result<Vec<u8>>>,
+    /// What is not yet in a frame.
     messages: Vec<u8>,
 }
 
@@ -48,42 +52,58 @@ impl SegmentBuilder {
             format: FORMAT,
             formation: formation.into(),
         };
+        let messages = header.encode_length_delimited_to_vec();
         let mut builder = Self {
             span: Span {
                 first: first.number,
                 last: first.number,
                 from: first.time(),
                 until: first.time(),
-                bytes: 0,
+                bytes: messages.len() as u64,
             },
-            messages: header.encode_length_delimited_to_vec(),
+            frames: Vec::new(),
+            messages,
         };
         builder.add(first);
         builder
     }
 
     pub fn add(&mut self, revision: &Revision) {
-        self.messages
-            .extend(revision.encode_length_delimited_to_vec());
+        if self.messages.len() >= FRAME_BYTES {
+            self.close_frame();
+        }
+        let message = revision.encode_length_delimited_to_vec();
+        self.span.bytes += message.len() as u64;
+        self.messages.extend(message);
         self.span.last = revision.number;
         self.span.until = revision.time();
-        self.span.bytes = self.messages.len() as u64;
     }
 
     pub fn is_full(&self) -> bool {
-        self.messages.len() >= FULL_BYTES
+        self.span.bytes >= FULL_BYTES
     }
 
-    pub fn finish(self) -> Result<Segment, SnapshotError> {
-        let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
-        compressor.include_checksum(true)?;
-        let mut compressed = compressor.compress(&self.messages)?;
-        compressed.shrink_to_fit();
+    pub fn finish(mut self) -> Result<Segment, SnapshotError> {
+        self.close_frame();
+        let frames: Vec<_> = self.frames.into_iter().collect::<io::Result<_>>()?;
         Ok(Segment {
             span: self.span,
-            compressed: compressed.into(),
+            compressed: frames.concat().into(),
         })
     }
+
+    fn close_frame(&mut self) {
+        self.frames.push(compress(&self.messages));
+        self.messages.clear();
+    }
+}
+
+fn compress(messages: &[u8]) -> io::Result<Vec<u8>> {
+    let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
+    compressor.include_checksum(true)?;
+    let mut frame = compressor.compress(messages)?;
+    frame.shrink_to_fit();
+    Ok(frame)
 }
 
 /// Returns a segment's revisions, if they are exactly those that its name promises.

@@ -79,6 +79,16 @@ fn segment(first: i64, last: i64) -> Segment {
     builder.finish().unwrap()
 }
 
+#[test]
+fn a_large_segment_is_compressed_as_it_grows_and_reads_back_whole() {
+    let Segment { span, compressed } = segment(3, 200);
+    let first_frame = zstd::zstd_safe::find_frame_compressed_size(&compressed).unwrap();
+    assert!(first_frame < compressed.len() / 10);
+    let written: Vec<_> = (3..=200).map(revision).collect();
+    assert!(segment::decode(&compressed[..], ID.1, &span).unwrap() == written);
+    assert!(segment::decode(&compressed[..first_frame], ID.1, &span).is_err());
+}
+
 struct Store {
     folder: TempDir,
     archive: Archive,

@@ -7,7 +7,6 @@ use futures::StreamExt;
 use k8s_openapi::jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 
 use super::writer::Queued;
@@ -210,10 +209,8 @@ impl Reader<'_> {
         let Some(builder) = self.segment.take() else {
             return Ok(());
         };
-        let finished = spawn_blocking(|| builder.finish()).await;
         // Without this segment, only the store knows how far it has got.
-        let segment = (finished.map_err(SnapshotError::from).flatten())
-            .inspect_err(|_| self.position = None)?;
+        let segment = builder.finish().inspect_err(|_| self.position = None)?;
         let bytes = segment.compressed_bytes();
         self.enqueue(bytes, |room| Queued::Segment(segment, room))
             .await;
