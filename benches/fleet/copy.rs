@@ -35,20 +35,30 @@ impl<'a> ClusterCopy<'a> {
         let first = u32::from(Ipv4Addr::new(198, 18, 0, 100))
             + u32::try_from(number / 50 * 256 + number % 50 * 3).unwrap();
         let addresses = (first..first + 3).map(Ipv4Addr::from);
-        Self::at(original, number, addresses.collect())
+        let names = (namespace(number), format!("c{number:05}"));
+        Self::at(original, number, names, addresses.collect())
     }
 
-    /// Returns a copy that has the original's addresses, and so its real members.
+    /// Returns a copy that has the original's names and addresses, and so its real members.
     #[allow(dead_code, reason = "the benchmark of continuous backups uses it")]
-    pub fn on_the_same_hosts(original: &'a Original, number: usize) -> Self {
+    pub fn on_the_same_hosts(original: &'a Original, number: usize, namespace: String) -> Self {
         let addresses = original.hosts.iter().map(|host| host.address);
-        Self::at(original, number, addresses.collect())
+        Self::at(
+            original,
+            number,
+            (namespace, NAME.into()),
+            addresses.collect(),
+        )
     }
 
-    fn at(original: &'a Original, number: usize, addresses: Vec<Ipv4Addr>) -> Self {
-        let name = format!("c{number:05}");
+    fn at(
+        original: &'a Original,
+        number: usize,
+        (namespace, name): (String, String),
+        addresses: Vec<Ipv4Addr>,
+    ) -> Self {
         let mut replacements = vec![
-            (original.namespace.clone(), namespace(number)),
+            (original.namespace.clone(), namespace),
             (NAME.into(), name.clone()),
         ];
         let uids = original

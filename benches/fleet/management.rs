@@ -264,7 +264,7 @@ fn api_url() -> String {
     format!("https://127.0.0.1:{API_PORT}")
 }
 
-fn kubectl(arguments: &[&str], input: &str) -> Result<String, String> {
+pub fn kubectl(arguments: &[&str], input: &str) -> Result<String, String> {
     try_run(
         "kubectl",
         &[&["--server", &api_url()], arguments].concat(),
