@@ -52,7 +52,8 @@ impl SegmentBuilder {
             format: FORMAT,
             formation: formation.into(),
         };
-        let messages = header.encode_length_delimited_to_vec();
+        let mut messages = Vec::with_capacity(FRAME_BYTES);
+        messages.extend(header.encode_length_delimited_to_vec());
         let mut builder = Self {
             span: Span {
                 first: first.number,
@@ -69,10 +70,10 @@ impl SegmentBuilder {
     }
 
     pub fn add(&mut self, revision: &Revision) {
-        if self.messages.len() >= FRAME_BYTES {
+        let message = revision.encode_length_delimited_to_vec();
+        if self.messages.len() + message.len() > FRAME_BYTES {
             self.close_frame();
         }
-        let message = revision.encode_length_delimited_to_vec();
         self.span.bytes += message.len() as u64;
         self.messages.extend(message);
         self.span.last = revision.number;
