@@ -47,6 +47,10 @@ impl FirstValues {
         self.0.is_empty()
     }
 
+    pub fn forget_key(&mut self, which: ClusterSecret) {
+        self.0.remove(&which.name("secret"));
+    }
+
     /// Returns the values for the Cluster's networks,
     /// which a host keeps from its first boot and no rollout changes.
     pub fn of_networks(&self) -> Self {
@@ -373,7 +377,7 @@ impl Immutable {
 
     /// Forgets a Secret's first key, so that its present one becomes the first.
     pub fn forget_key(&mut self, which: ClusterSecret) {
-        self.first.0.remove(&which.name("secret"));
+        self.first.forget_key(which);
     }
 
     /// Returns the fingerprint of the first key, if the pair of Secret `name` has another.

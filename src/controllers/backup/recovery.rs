@@ -13,9 +13,9 @@ use crate::api::backup::Store;
 use crate::api::capi::{self, Cluster, ContractRef, MachineDeployment};
 use crate::api::condition::{Cause, Severity};
 use crate::api::etcdadm_cluster::EtcdadmCluster;
-use crate::api::names::ClusterSecret::{FrontProxyCa, KubernetesCa, ServiceAccountKeys};
-use crate::api::names::{self, PLACEHOLDER};
+use crate::api::names::{self, ClusterSecret, PLACEHOLDER};
 use crate::api::network::is_host_name;
+use crate::controllers::immutable::{FirstValues, KEYS};
 use crate::machines::provider::Providers;
 use crate::objects::{ApiError, Namespace};
 use crate::snapshots::{Archive, Recovery, SnapshotError};
@@ -225,7 +225,7 @@ fn references(object: &Value, namespace: &str) -> Vec<Reference> {
     find_references("secretName", proxy, namespace, &mut found);
     if object["kind"] == "Cluster" && object["spec"]["controlPlaneRef"].is_object() {
         let cluster = object["metadata"]["name"].as_str().unwrap_or_default();
-        let names = [KubernetesCa, FrontProxyCa, ServiceAccountKeys].map(|keys| keys.name(cluster));
+        let names = KEYS.map(|keys| keys.name(cluster));
         find_references("secretName", &json!(names), namespace, &mut found);
     }
     let is_name = |text: &str| text.is_empty() || is_host_name(text);
@@ -298,6 +298,13 @@ fn portable(mut object: Value) -> Value {
 fn portable_record(annotation: &Value) -> Option<String> {
     let mut record: Map<String, Value> = serde_json::from_str(annotation.as_str()?).ok()?;
     record.retain(|field, _| KEPT_OF_RECORD.contains(&field.as_str()));
+    if let Some(stored) = record.get_mut("firstValues") {
+        let mut values: FirstValues = serde_json::from_value(stored.take()).ok()?;
+        // The restore gives etcd new CAs.
+        values.forget_key(ClusterSecret::CaCertificate);
+        values.forget_key(ClusterSecret::PeerCa);
+        *stored = json!(values);
+    }
     Some(json!(record).to_string())
 }
 
@@ -351,8 +358,11 @@ mod tests {
     #[test]
     fn a_recovered_control_plane_keeps_its_settings_and_has_never_served() {
         let key = names::CONTROL_PLANE_RECORD_ANNOTATION;
-        let kept = json!({"format": 1, "nodePort": 30443, "firstValues": {"domain": "own.local"}});
-        let mut record = json!({"initialized": true, "version": "v1.34.3", "etcd": "old"});
+        let first = json!({"domain": "own.local", "secret-ca": "sha256:01"});
+        let kept = json!({"format": 1, "nodePort": 30443, "firstValues": first});
+        let etcd_keys =
+            json!({"secret-etcd": "sha256:02", "secret-managed-etcd-peer": "sha256:03"});
+        let mut record = json!({"initialized": true, "version": "v1.34.3", "etcd": "old", "firstValues": etcd_keys});
         json_patch::merge(&mut record, &kept);
         let stored = portable(json!({"metadata": {"annotations": {key: record.to_string()}}}));
         let text = stored["metadata"]["annotations"][key].as_str().unwrap();
