@@ -111,6 +111,9 @@ async fn collect(
 ) -> Result<Recovery, SnapshotError> {
     let mut found = roots(namespace, cluster).await?;
     let mut known: BTreeSet<_> = found.iter().map(Reference::to).collect();
+    // A KubeadmControlPlane names this Secret, which leads to the members of the time. Quorate makes it again.
+    let follower = json!(ClusterSecret::Follower.name(cluster));
+    known.insert(Reference::new(&Value::Null, &json!("Secret"), &follower));
     let mut recovery = Recovery::new(store.clone());
     while let Some(object) = found.pop() {
         for reference in references(&object, &namespace.name) {

@@ -28,34 +28,47 @@ fn recover_command(
 
 #[test]
 fn stacked_etcd_comes_back_from_the_bucket_alone() {
-    comes_back_on_the_second_cluster(json!({"stacked": {}}), "QuorateControlPlane");
+    comes_back_on_the_second_cluster(quorate_sample(json!({})), "QuorateControlPlane");
 }
 
 #[test]
 fn dedicated_etcd_comes_back_from_the_bucket_alone() {
     let etcd = json!({"stacked": null, "dedicated": {"replicas": 1}});
-    comes_back_on_the_second_cluster(etcd, "EtcdadmCluster");
+    comes_back_on_the_second_cluster(quorate_sample(etcd), "EtcdadmCluster");
 }
 
-/// Objects of `kind` have the status of the backup.
-fn comes_back_on_the_second_cluster(etcd: Value, kind: &str) {
-    let namespace = TestNamespace::exclusive(&kind.to_lowercase());
+#[test]
+fn a_kubeadm_control_plane_comes_back_from_the_bucket_alone() {
+    let sample = include_str!("../../../../config/samples/kubeadm-with-etcd.yaml");
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(sample).unwrap();
+    objects[3]["spec"]["replicas"] = json!(1);
+    comes_back_on_the_second_cluster(objects, "EtcdadmCluster");
+}
+
+fn quorate_sample(etcd: Value) -> Vec<Value> {
+    let sample = include_str!("../../../../config/samples/control-plane.yaml");
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(sample).unwrap();
+    let spec = json!({"replicas": 1, "etcd": etcd, "kubeadmConfigSpec": {"files": []}});
+    json_patch::merge(&mut objects[3]["spec"], &spec);
+    objects[5]["spec"]["replicas"] = json!(0);
+    objects
+}
+
+/// The fourth object gets the backup, and objects of `kind` have its status.
+fn comes_back_on_the_second_cluster(mut objects: Vec<Value>, kind: &str) {
+    let reference = objects[0]["spec"]["controlPlaneRef"].clone();
+    let control_plane = reference["kind"].as_str().unwrap();
+    let namespace = TestNamespace::exclusive(&format!("{control_plane}-{kind}").to_lowercase());
     let (mut store, key) = namespace.encrypted(namespace.s3_store());
     // The management cluster never has the private key.
     store["encryption"] = json!({"recipients": [run("age-keygen", &["-y", &key])]});
     namespace.kubectl(&["delete", "secret", "snapshot-key"]);
     let file =
         json!({"path": "/etc/note", "contentFrom": {"secret": {"name": "note", "key": "text"}}});
-    let spec = json!({
-        "replicas": 1,
-        "etcd": etcd,
-        "backup": {"store": store, "continuous": {}},
-        "kubeadmConfigSpec": {"files": [file]},
-    });
-    let sample = include_str!("../../../../config/samples/control-plane.yaml");
-    let mut objects: Vec<Value> = serde_saphyr::from_multiple(sample).unwrap();
-    json_patch::merge(&mut objects[3]["spec"], &spec);
-    objects[5]["spec"]["replicas"] = json!(0);
+    objects[3]["spec"]["backup"] = json!({"store": store, "continuous": {}});
+    let object = objects.iter_mut().find(|one| one["kind"] == control_plane);
+    let files = object.unwrap().pointer_mut("/spec/kubeadmConfigSpec/files");
+    files.unwrap().as_array_mut().unwrap().push(file);
     objects.push(secret("note", json!({"text": "first"})));
     namespace.apply(&objects);
     namespace.wait_for_control_plane();
@@ -63,7 +76,7 @@ fn comes_back_on_the_second_cluster(etcd: Value, kind: &str) {
 
     let recover = recover_command(&namespace, &store, &key);
     namespace.apply(&[secret("note", json!({"text": "second"}))]);
-    namespace.kubectl(&["annotate", "qcp/demo", "wake=up"]);
+    namespace.kubectl(&["annotate", kind, "--all", "wake=up"]);
     wait_until("the store has the new Secret", || {
         recover().is_ok_and(|text| text.contains("c2Vjb25k"))
     });
@@ -91,14 +104,16 @@ fn comes_back_on_the_second_cluster(etcd: Value, kind: &str) {
     };
     kubectl(&format!("create namespace {}", namespace.name), "");
     let applied = kubectl("apply -f -", &manifests);
-    assert!(
-        applied.contains("kubeadmconfigtemplate") && applied.contains("machinedeployment"),
-        "{applied}"
-    );
-    kubectl(
-        "wait etcdrestore/demo-recovery qcp/demo --for=condition=Ready --timeout=240s",
-        "",
-    );
+    for object in &objects {
+        let kind = object["kind"].as_str().unwrap().to_lowercase();
+        assert!(applied.contains(&kind), "{kind} is not in {applied}");
+    }
+    assert!(!applied.contains("demo-etcd-follower"), "{applied}");
+    let wait = |words: &str| kubectl(&format!("wait {words} --timeout=240s"), "");
+    wait("etcdrestore/demo-recovery --for=condition=Ready");
+    wait(&format!(
+        "{control_plane}/demo --for=jsonpath={{.status.readyReplicas}}=1"
+    ));
 
     let old = |words: &[&str]| run("kubectl", &[&["--kubeconfig", &kubeconfig], words].concat());
     old(&["get", "configmap", "last-write"]);
@@ -112,12 +127,10 @@ fn comes_back_on_the_second_cluster(etcd: Value, kind: &str) {
         "jsonpath={.status.user.username}",
     ]);
     assert_eq!(user, "system:serviceaccount:default:default");
-    kubectl(
-        &format!(
-            "wait {kind} --all --for=jsonpath={{.status.backup.restorable[0].from}} --timeout=120s"
-        ),
-        "",
-    );
+    wait(&format!(
+        "{kind} --all --for=jsonpath={{.status.backup.restorable[0].from}}"
+    ));
+    wait(&format!("{control_plane}/demo --for=condition=Available"));
     kubectl("delete cluster demo --timeout=300s", "");
 }
 
