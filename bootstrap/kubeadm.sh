@@ -78,7 +78,7 @@ create_tokens() {
 }
 
 complete_node() {
-	local kubectl=(kubectl --kubeconfig "$kubernetes/super-admin.conf" --server "$1") node socket address
+	local kubectl=(kubectl --kubeconfig "$kubernetes/super-admin.conf" --cache-dir "$state/kubectl" --server "$1") node socket address
 	node=$(node_name)
 	# Before v1.34, kubeadm's commands read the runtime's socket from the Node. The skipped phase upload-config writes it.
 	socket=$(sed -nE 's/.*--container-runtime-endpoint=([^ "]+).*/\1/p' /var/lib/kubelet/kubeadm-flags.env)

@@ -76,7 +76,7 @@ server() {
 }
 
 api() {
-	kubectl --kubeconfig /etc/kubernetes/super-admin.conf --server "$(server)" --request-timeout 2s "$@" 2>/dev/null
+	kubectl --kubeconfig /etc/kubernetes/super-admin.conf --cache-dir $state/kubectl --server "$(server)" --request-timeout 2s "$@" 2>/dev/null
 }
 
 # answers URL: prints the status of a health check, which is 000 if nothing listens.
