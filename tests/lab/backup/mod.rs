@@ -184,8 +184,9 @@ fn snapshots_are_taken_expired_and_opened_with_stock_tools_and_outlive_their_clu
             let objects = namespace.snapshots_triggered_by("schedule");
             let reported = status["nextSnapshotTime"].is_null()
                 && status["lastSnapshot"] == objects.last()?["metadata"]["name"];
-            (reported && objects.len() == 2 && file_names(&folder.join("demo")).len() == 2 * 4)
-                .then_some(())
+            let mut files = file_names(&folder.join("demo"));
+            let has_recovery = files.pop()? == "recovery";
+            (reported && objects.len() == 2 && files.len() == 2 * 4 && has_recovery).then_some(())
         },
     );
     assert_eq!(namespace.wait_for_etcd(), machines);
