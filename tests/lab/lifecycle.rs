@@ -119,6 +119,7 @@ fn the_sample_becomes_a_cluster_that_status_describes() {
     );
 
     // Writes to etcd are no reason to write to the API server.
+    namespace.wait_for_links(3);
     let writes = || audited_writes_in(&namespace.name).len();
     let before = writes();
     let leader = namespace.wait_for_leader();
