@@ -55,7 +55,11 @@ fn a_slow_store_does_not_let_the_database_grow_to_its_quota() {
     namespace.fill_etcd(50);
     namespace.apply(&[snapshot_object("slow", &slow_store(&namespace))]);
     namespace.wait_for_snapshot_reason("slow", "InProgress", "");
-    namespace.fill_etcd(45);
+    // Unpaced, a quick machine would fill so small a quota between two of the manager's samples.
+    for _ in 0..9 {
+        namespace.fill_etcd(5);
+        std::thread::sleep(std::time::Duration::from_secs(1));
+    }
     namespace.wait_for_snapshot_reason("slow", "StoreTooSlow", "grew towards its quota");
     assert_eq!(namespace.etcdctl(&["alarm", "list"]), "");
 }
