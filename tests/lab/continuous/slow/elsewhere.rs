@@ -111,9 +111,12 @@ fn comes_back_on_the_second_cluster(mut objects: Vec<Value>, kind: &str) {
     assert!(!applied.contains("demo-etcd-follower"), "{applied}");
     let wait = |words: &str| kubectl(&format!("wait {words} --timeout=240s"), "");
     wait("etcdrestore/demo-recovery --for=condition=Ready");
-    wait(&format!(
-        "{control_plane}/demo --for=jsonpath={{.status.readyReplicas}}=1"
-    ));
+    wait(match control_plane {
+        "KubeadmControlPlane" => {
+            "KubeadmControlPlane/demo --for=jsonpath={.status.readyReplicas}=1"
+        }
+        _ => "qcp/demo --for=condition=Ready",
+    });
 
     let old = |words: &[&str]| run("kubectl", &[&["--kubeconfig", &kubeconfig], words].concat());
     old(&["get", "configmap", "last-write"]);
@@ -127,9 +130,8 @@ fn comes_back_on_the_second_cluster(mut objects: Vec<Value>, kind: &str) {
         "jsonpath={.status.user.username}",
     ]);
     assert_eq!(user, "system:serviceaccount:default:default");
-    wait(&format!(
-        "{kind} --all --for=jsonpath={{.status.backup.restorable[0].from}}"
-    ));
+    let restorable = "--for=jsonpath={.status.backup.restorable[0].from} --timeout=120s";
+    kubectl(&format!("wait {kind} --all {restorable}"), "");
     wait(&format!("{control_plane}/demo --for=condition=Available"));
     kubectl("delete cluster demo --timeout=300s", "");
 }
