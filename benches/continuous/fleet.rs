@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use crate::copy::ClusterCopy;
 use crate::figures::{cpu_seconds, memory_of};
 use crate::load::Load;
-use crate::management::{METRICS, Management, kubectl};
+use crate::management::{Management, kubectl, scrape};
 use crate::original::Original;
-use crate::support::{TestNamespace, run, wait_until};
+use crate::support::{TestNamespace, wait_until};
 
 const CLUSTERS: usize = 100;
 /// The writes each second, and ten times that.
@@ -101,8 +101,7 @@ fn costs(management: &Management, load: &Load, has_backups: bool) -> [Cost; 2] {
 
 /// Returns a gauge's value for each cluster.
 fn metric(name: &str) -> Vec<i64> {
-    let address = format!("http://{METRICS}/metrics");
-    let page = run("curl", &["--silent", "--noproxy", "*", &address]);
+    let page = scrape();
     let lines = page
         .lines()
         .filter(|line| line.starts_with(&format!("{name}{{")));

@@ -16,7 +16,7 @@ use crate::support::{RUNTIME, lab_path, run, try_run, wait_for};
 
 const ETCD_URL: &str = "http://127.0.0.1:17379";
 const ETCD_PEER_URL: &str = "http://127.0.0.1:17380";
-pub const METRICS: &str = "127.0.0.1:17441";
+const METRICS: &str = "127.0.0.1:17441";
 const API_PORT: u16 = 17443;
 const CRDS: [&str; 7] = [
     "labclusters.infrastructure.cluster.x-k8s.io",
@@ -258,6 +258,12 @@ impl Audit {
         }
         requests
     }
+}
+
+/// Returns the manager's metrics, as Prometheus would read them.
+pub fn scrape() -> String {
+    let address = format!("http://{METRICS}/metrics");
+    run("curl", &["--silent", "--fail", "--noproxy", "*", &address])
 }
 
 fn api_url() -> String {

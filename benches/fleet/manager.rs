@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::figures::{cpu_seconds, memory_of};
 use crate::hosts::Cluster;
-use crate::management::{Audit, METRICS, Management, Process};
-use crate::support::{run, wait_until};
+use crate::management::{Audit, Management, Process, scrape};
+use crate::support::wait_until;
 
 const IDLE: Duration = Duration::from_secs(30);
 /// A manager that has asked the API server nothing for this long is done with its start.
@@ -82,16 +82,7 @@ impl Manager {
         let before = probes(fleet);
         let cpu = self.cpu_seconds();
         let start = Instant::now();
-        let page = run(
-            "curl",
-            &[
-                "--silent",
-                "--fail",
-                "--noproxy",
-                "*",
-                &format!("http://{METRICS}/metrics"),
-            ],
-        );
+        let page = scrape();
         assert!(
             page.lines().count() > fleet.len(),
             "the metrics leave out the fleet"
