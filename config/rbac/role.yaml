@@ -52,6 +52,10 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinedeployments]
     verbs: [list, patch]
+  # An update in place drains Nodes by these.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedrainrules]
+    verbs: [list]
   # An encrypted store holds these too, for `quorate recover`.
   - apiGroups: [cluster.x-k8s.io]
     resources: [machinehealthchecks]

@@ -8,6 +8,7 @@ pub mod capi;
 pub mod condition;
 pub mod control_plane;
 pub mod crds;
+pub mod drain_rule;
 pub mod etcdadm_cluster;
 pub mod etcdadm_config;
 pub mod extras;

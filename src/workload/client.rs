@@ -9,7 +9,7 @@ use kube::{Api, Client};
 
 use super::addons::AddonObject;
 use super::node_list::{Access, NodeList, NodeQuery, WorkloadError};
-use super::survey::{Renewal, Survey, SurveyQuery};
+use super::survey::{ObjectId, Renewal, Survey, SurveyQuery};
 use crate::api::control_plane::kubeadm::Taint;
 
 /// The API of one workload cluster. `Workload` describes the requests.
@@ -39,7 +39,12 @@ pub trait WorkloadApi: Send + Sync {
         taints: &[Taint],
     ) -> Result<(), WorkloadError>;
 
-    async fn drain_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError>;
+    async fn drain_node(
+        &self,
+        access: &Access,
+        name: &str,
+        pods: &[ObjectId],
+    ) -> Result<(), WorkloadError>;
 
     async fn uncordon_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError>;
 
@@ -99,9 +104,14 @@ impl Workload {
         self.0.mark_node(access, name, taints).await
     }
 
-    /// Cordons a Node, and evicts the pods that a drain evicts.
-    pub async fn drain_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
-        self.0.drain_node(access, name).await
+    /// Cordons a Node, and evicts these of its pods.
+    pub async fn drain_node(
+        &self,
+        access: &Access,
+        name: &str,
+        pods: &[ObjectId],
+    ) -> Result<(), WorkloadError> {
+        self.0.drain_node(access, name, pods).await
     }
 
     /// Ends Quorate's drain of a Node.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::survey::ObjectId;
+use crate::api::drain_rule::Labels;
 use crate::kubeadm::Network;
 use crate::pki::Authority;
 
@@ -60,9 +61,16 @@ pub struct Node {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Drain {
     pub since: Timestamp,
-    /// The pods that are yet to be evicted, and those that have been and still run.
-    pub pods: Vec<ObjectId>,
-    pub ending: Vec<ObjectId>,
+    /// The pods that still run on the Node, other than static ones and those of DaemonSets.
+    pub pods: Vec<DrainedPod>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DrainedPod {
+    pub id: ObjectId,
+    pub labels: Labels,
+    pub namespace_labels: Labels,
+    pub is_ending: bool,
 }
 
 impl Node {

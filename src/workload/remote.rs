@@ -17,7 +17,7 @@ use tokio::sync::Mutex;
 use super::addons::AddonObject;
 use super::client::{Workload, WorkloadApi, api, call};
 use super::node_list::{Access, Node, NodeList, NodeQuery, WorkloadError};
-use super::survey::{Renewal, Survey, SurveyQuery};
+use super::survey::{ObjectId, Renewal, Survey, SurveyQuery};
 use super::{nodes, upkeep};
 use crate::api::control_plane::kubeadm::Taint;
 use crate::kubeadm;
@@ -94,9 +94,14 @@ impl WorkloadApi for RemoteCluster {
         .await
     }
 
-    async fn drain_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+    async fn drain_node(
+        &self,
+        access: &Access,
+        name: &str,
+        pods: &[ObjectId],
+    ) -> Result<(), WorkloadError> {
         call(self, access, ADDON_TIMEOUT, |client| {
-            upkeep::drain(client, name)
+            upkeep::drain(client, name, pods)
         })
         .await
     }

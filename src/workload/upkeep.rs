@@ -1,13 +1,15 @@
 //! The requests to a real workload cluster that drain a Node, and that follow a rotation.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, Pod, Secret};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
-use super::node_list::Drain;
+use super::node_list::{Drain, DrainedPod};
 use super::survey::{self, ObjectId, Renewal, Survey, SurveyQuery};
 use crate::api::{capi, reading};
 use crate::pki;
@@ -17,8 +19,6 @@ const DRAIN_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-drain";
 const KEEP_CORDONED: &str = "cordoned";
 /// On a token's Secret: the time of the rotation's step for which it was emptied.
 const RENEWED_ANNOTATION: &str = "controlplane.cluster.x-k8s.io/quorate-renewed";
-/// Cluster API's label for pods that a drain passes over.
-const DRAIN_LABEL: &str = "cluster.x-k8s.io/drain";
 /// How many token Secrets one action renews or deletes.
 const TOKEN_BATCH: usize = 50;
 
@@ -49,16 +49,22 @@ async fn pods_on(client: &Client, node: &str) -> Result<Vec<Pod>, kube::Error> {
     Ok(pods)
 }
 
-async fn pods_to_drain(client: &Client, node: &str) -> Result<Vec<Pod>, kube::Error> {
+async fn pods_to_drain(client: &Client, node: &str) -> Result<Vec<DrainedPod>, kube::Error> {
     let mut pods = pods_on(client, node).await?;
-    pods.retain(|pod| {
-        let is_skipped = pod
-            .labels()
-            .get(DRAIN_LABEL)
-            .is_some_and(|value| value == "skip");
-        controller_kind(pod) != Some("DaemonSet") && !is_skipped
-    });
-    Ok(pods)
+    pods.retain(|pod| controller_kind(pod) != Some("DaemonSet"));
+    let names: BTreeSet<_> = pods.iter().map(|pod| id_of(pod).namespace).collect();
+    let mut labels_of = BTreeMap::new();
+    for name in names {
+        let namespace = Api::<Namespace>::all(client.clone()).get(&name).await?;
+        labels_of.insert(name, namespace.labels().clone());
+    }
+    let describe = |pod: &Pod| DrainedPod {
+        id: id_of(pod),
+        labels: pod.labels().clone(),
+        namespace_labels: labels_of[&id_of(pod).namespace].clone(),
+        is_ending: capi::is_deleting(pod),
+    };
+    Ok(pods.iter().map(describe).collect())
 }
 
 /// Returns how far Quorate's drain of a Node has got, if there is one.
@@ -69,16 +75,13 @@ pub(super) async fn read_drain(
     let Some(note) = node.annotations().get(DRAIN_ANNOTATION) else {
         return Ok(None);
     };
-    let pods = pods_to_drain(client, &node.name_any()).await?;
-    let (ending, pods): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| capi::is_deleting(*pod));
     Ok(Some(Drain {
         since: note
             .split(' ')
             .next()
             .and_then(reading::time)
             .unwrap_or_default(),
-        pods: pods.into_iter().map(id_of).collect(),
-        ending: ending.into_iter().map(id_of).collect(),
+        pods: pods_to_drain(client, &node.name_any()).await?,
     }))
 }
 
@@ -98,7 +101,11 @@ async fn patch_node(
     Ok(())
 }
 
-pub(super) async fn drain(client: Client, name: &str) -> Result<(), kube::Error> {
+pub(super) async fn drain(
+    client: Client,
+    name: &str,
+    pods: &[ObjectId],
+) -> Result<(), kube::Error> {
     let nodes = Api::<Node>::all(client.clone());
     let node = nodes.get(name).await?;
     let is_cordoned = node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true);
@@ -108,14 +115,8 @@ pub(super) async fn drain(client: Client, name: &str) -> Result<(), kube::Error>
         let note = earlier.unwrap_or_else(|| format!("{:.0} {suffix}", Timestamp::now()));
         patch_node(&nodes, &node, Some(note), true).await?;
     }
-    let pods = pods_to_drain(&client, name).await?;
-    let ids: Vec<_> = pods
-        .iter()
-        .filter(|pod| !capi::is_deleting(*pod))
-        .map(id_of)
-        .collect();
     // A budget that protects one pod holds up no other.
-    join_all(ids.iter().map(|id| evict(&client, id)))
+    join_all(pods.iter().map(|id| evict(&client, id)))
         .await
         .into_iter()
         .collect()

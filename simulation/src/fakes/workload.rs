@@ -6,7 +6,7 @@ use quorate::api::control_plane::kubeadm::Taint;
 use quorate::workload::WorkloadApi;
 use quorate::workload::addons::AddonObject;
 use quorate::workload::node_list::{Access, NodeList, NodeQuery, WorkloadError};
-use quorate::workload::survey::{Renewal, Survey, SurveyQuery};
+use quorate::workload::survey::{ObjectId, Renewal, Survey, SurveyQuery};
 
 use super::crypto::signer_id;
 use super::{Verb, request};
@@ -72,7 +72,12 @@ impl WorkloadApi for FakeWorkload {
     }
 
     /// The model has no pods to evict.
-    async fn drain_node(&self, access: &Access, name: &str) -> Result<(), WorkloadError> {
+    async fn drain_node(
+        &self,
+        access: &Access,
+        name: &str,
+        _: &[ObjectId],
+    ) -> Result<(), WorkloadError> {
         api_request(Verb::Write, access, |world| {
             let now = world.now;
             world.edit_host(name.trim_start_matches("node-"), |host| {

@@ -388,7 +388,6 @@ fn describe_node(host: &Host, reads_leases: bool) -> Option<Node> {
         drain: host.kube.drained.map(|since| Drain {
             since: timestamp(since),
             pods: Vec::new(),
-            ending: Vec::new(),
         }),
         not_ready: host
             .host_spec

@@ -28,7 +28,7 @@ use crate::members::machines::{MachineFactory, MachineHosts, MachineState, mailb
 use crate::objects;
 use crate::pki::{Authority, KeyKind, Leaf, MailboxCredentials, spawn_signing};
 use crate::workload::node_list::Access;
-use crate::workload::survey::Renewal;
+use crate::workload::survey::{ObjectId, Renewal};
 
 pub enum Operation {
     Engine(Box<engine::Operation>),
@@ -41,8 +41,8 @@ pub enum Operation {
         taints: Vec<Taint>,
     },
     ApplyAddon(Box<ApplyAddon>),
-    /// Cordon a Node, and evict its pods.
-    Drain(String),
+    /// Cordon a Node, and evict these of its pods.
+    Drain(String, Vec<ObjectId>),
     Uncordon(String),
     Renew(Renewal),
 }
@@ -94,7 +94,7 @@ pub(super) async fn execute(
         }
         Operation::DeleteNode(name) => workload.delete_node(access?, name).await?,
         Operation::MarkNode { name, taints } => workload.mark_node(access?, name, taints).await?,
-        Operation::Drain(name) => workload.drain_node(access?, name).await?,
+        Operation::Drain(name, pods) => workload.drain_node(access?, name, pods).await?,
         Operation::Uncordon(name) => workload.uncordon_node(access?, name).await?,
         Operation::Renew(renewal) => workload.renew(access?, renewal).await?,
         Operation::ApplyAddon(addon) => {

@@ -1,29 +1,22 @@
-//! What an update in place changes on a control plane's host, and the drain around it. No I/O.
+//! What an update in place changes on a control plane's host. No I/O.
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kube::ResourceExt;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-use super::execute::Operation;
 use super::observe::Observed;
 use super::origin::{self, Build, Origin};
 use super::validation::ValidatedSpec;
-use crate::api::condition::{Cause, Severity};
 use crate::api::names;
-use crate::api::reason::Reason;
 use crate::api::version::KubernetesVersion;
 use crate::cloudinit::{SecretValues, changes};
 use crate::controllers::Error;
-use crate::engine::action::{BackoffScope, required};
-use crate::engine::membership::{self, Step};
+use crate::engine::action::required;
 use crate::engine::rotation::{self, secret_value};
-use crate::engine::{Action, PlanBuilder, Stage};
 use crate::fingerprint::fingerprint;
 use crate::members::machines::MachineState;
 use crate::members::machines::update::{Draft, member_update};
-use crate::workload::node_list::Node;
 
-fn version_of(state: &MachineState) -> Option<KubernetesVersion> {
+pub(super) fn version_of(state: &MachineState) -> Option<KubernetesVersion> {
     KubernetesVersion::parse(state.parts.machine.spec.version.as_ref()?)
 }
 
@@ -116,74 +109,4 @@ pub fn draft(observed: &Observed, state: &MachineState, now: Timestamp) -> Resul
     draft.machine_patch["spec"] = json!({"version": version});
     draft.bootstrap_patch = json!({"data": data});
     Ok(draft)
-}
-
-/// Whether the host's kubelet is due for another minor, under which pods must not go on running.
-fn needs_drain(observed: &Observed, state: &MachineState) -> bool {
-    let minors = version_of(state).zip(observed.validated.as_ref().ok());
-    let annotations = state.parts.machine.annotations();
-    state.due_update.is_some()
-        && minors.is_some_and(|(present, spec)| present.minor != spec.version.minor)
-        && !annotations.contains_key(names::SKIP_DRAIN_ANNOTATIONS[0])
-}
-
-/// Returns when a Node's drain is no longer waited for.
-fn drain_limit(state: &MachineState, node: &Node) -> Option<Timestamp> {
-    let seconds = state.parts.machine.spec.deletion.node_drain_timeout_seconds;
-    let timeout = SignedDuration::from_secs(seconds.filter(|seconds| *seconds > 0)?.into());
-    Some(node.drain.as_ref()?.since + timeout)
-}
-
-/// Drains the Node of the host that the planner has chosen, before that applies its update, and ends each drain that is over.
-pub fn drain_first(observed: &Observed, plan: &mut PlanBuilder<Operation>, now: Timestamp) {
-    let chosen = match plan.membership() {
-        membership::Plan::Step(Step::UpdateInPlace { host }) => Some(host.clone()),
-        _ => None,
-    };
-    for ((state, host), node) in observed.group.hosts().zip(&observed.nodes) {
-        let Some(node) = node else {
-            continue;
-        };
-        let name = &node.name;
-        let is_wanted = needs_drain(observed, state) && !observed.group.has_stopped_updates();
-        let is_chosen = chosen.as_ref().map(|chosen| *chosen == host.name);
-        if is_wanted && is_chosen == Some(true) {
-            let limit = drain_limit(state, node);
-            plan.wake_at(limit);
-            let drain = node.drain.as_ref();
-            let is_empty =
-                drain.is_some_and(|drain| drain.pods.is_empty() && drain.ending.is_empty());
-            // Nothing could be evicted from a Node that does not report.
-            if is_empty || limit.is_some_and(|limit| limit <= now) || !node.reports() {
-                continue;
-            }
-            let pods = drain
-                .iter()
-                .flat_map(|one| one.pods.iter().chain(&one.ending));
-            let example = pods.min_by_key(|pod| &pod.name);
-            let example =
-                example.map(|pod| format!(" Waiting for its pods to end, such as {pod}."));
-            let message = format!("Draining Node {name}.{}", example.unwrap_or_default());
-            plan.hold_step(Cause::new(Severity::Info, Reason::UpdatingInPlace, message));
-            if drain.is_none_or(|drain| !drain.pods.is_empty()) {
-                let description =
-                    format!("Drain Node {name}, whose kubelet is to change its minor");
-                let action = Action::new("DrainNode", description, Operation::Drain(name.clone()));
-                plan.add(Stage::Membership, [action.notable()]);
-            }
-        } else if node.drain.is_some()
-            && host.stays()
-            && !state.is_updating()
-            && (!is_wanted || is_chosen == Some(false))
-        {
-            let description = format!("Uncordon Node {name}");
-            let action = Action::new(
-                "UncordonNode",
-                description,
-                Operation::Uncordon(name.clone()),
-            );
-            let action = action.with_backoff(BackoffScope::Description).notable();
-            plan.add(Stage::Observations, [action]);
-        }
-    }
 }

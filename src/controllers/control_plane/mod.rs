@@ -4,6 +4,7 @@
 pub mod adoption;
 mod caveats;
 pub mod dedicated;
+mod drain;
 mod effective;
 mod etcd_move;
 mod execute;

@@ -16,6 +16,7 @@ use super::{
 use crate::api::capi::{self, Cluster, Machine};
 use crate::api::condition::Cause;
 use crate::api::control_plane::QuorateControlPlane;
+use crate::api::drain_rule::MachineDrainRule;
 use crate::api::etcdadm_config::EtcdadmConfigSpec;
 use crate::api::names::{self, ClusterSecret};
 use crate::api::network::CLIENT_PORT;
@@ -81,6 +82,8 @@ pub struct Observed {
     has_route: bool,
     /// What has yet to follow a rotation of the Kubernetes CAs, while that matters and can be seen.
     pub followers: Option<Followers>,
+    /// The namespace's rules, while a Node that is being drained has pods.
+    pub drain_rules: Vec<MachineDrainRule>,
 }
 
 /// Returns the control plane as the owner of its Machines.
@@ -136,6 +139,7 @@ pub async fn observe(
     observed.complete_planner_input(now);
     observed.read_links(&memory.dialler).await;
     observed.read_followers(memory, machines.namespace).await?;
+    observed.read_drain_rules(machines.namespace).await?;
     let upgrade = observed.upgrade(machines.namespace).await?;
     let wanted = in_place::wanted(&observed);
     update::assess(&mut observed.group, wanted, upgrade.wait().is_some(), now);
@@ -399,6 +403,7 @@ async fn observe_hosts(
         floor,
         has_route,
         followers: None,
+        drain_rules: Vec::new(),
     })
 }
 
@@ -571,6 +576,14 @@ impl Observed {
         let cluster = (&self.etcd().secrets, self.etcd().cluster_name.as_str());
         self.followers =
             Followers::read(cluster, own_nodes, (&memory.workload, access), namespace).await?;
+        Ok(())
+    }
+
+    async fn read_drain_rules(&mut self, namespace: &Namespace) -> Result<(), ApiError> {
+        let mut drains = self.nodes.iter().flatten().flat_map(|node| &node.drain);
+        if drains.any(|drain| !drain.pods.is_empty()) {
+            self.drain_rules = namespace.objects().list(&[]).await?;
+        }
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::execute::Operation;
 use super::observe::Observed;
-use super::{dedicated, etcd_move, in_place, keys, kubeadm_hosts, machines, nodes, retries};
+use super::{dedicated, drain, etcd_move, keys, kubeadm_hosts, machines, nodes, retries};
 use crate::api::names::{self, ClusterSecret};
 use crate::controllers::addons::{AddonChecks, ApplyAddon};
 use crate::controllers::cluster_keys::rotation;
@@ -71,7 +71,7 @@ pub fn plan(observed: &Observed, checks: &AddonChecks, planner: Planner, now: Ti
     }
     prepare_membership_step(observed, &mut plan, &membership, now);
     shutdown::stop_api_server_first(group, &mut plan, now);
-    in_place::drain_first(observed, &mut plan, now);
+    drain::drain_first(observed, &mut plan, now);
     let rotation = rotation(observed, checks, now);
     if let Some((stage, action)) = rotation.action {
         plan.add(stage, [action]);

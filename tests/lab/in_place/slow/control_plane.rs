@@ -8,6 +8,7 @@ use crate::in_place::strategy;
 use crate::support::{TestNamespace, control_plane_objects, wait_until};
 
 const POLICY: &str = "/etc/kubernetes/audit/policy.yaml";
+const OWN_MANIFEST: &str = "/etc/kubernetes/manifests/own.yaml";
 const OWN_POD: &str = "apiVersion: v1
 kind: Pod
 metadata: {name: own, namespace: kube-system}
@@ -18,6 +19,30 @@ spec:
 fn api_server_flag(name: &str, value: &str) -> Value {
     let flags = json!([{"name": name, "value": value}]);
     json!({"kubeadmConfigSpec": {"clusterConfiguration": {"apiServer": {"extraArgs": flags}}}})
+}
+
+/// Starts two pods on a Machine's Node, and has a MachineDrainRule skip the one named `kept`.
+fn start_pods_with_drain_rule(namespace: &TestNamespace, machine: &str) {
+    let node = namespace.get("Machine", machine)["status"]["nodeRef"]["name"].take();
+    let overrides = json!({"spec": {"nodeName": node, "terminationGracePeriodSeconds": 1}});
+    for name in ["kept", "evicted"] {
+        namespace.workload_kubectl(&format!(
+            "run {name} --image=busybox:lab --overrides={overrides} --command -- sleep 1d"
+        ));
+    }
+    let labels = |key: &str, value: &str| json!({"matchLabels": {key: value}});
+    let rule = |name: &str, cluster: &str| {
+        let pods = json!({
+            "selector": labels("run", name),
+            "namespaceSelector": labels("kubernetes.io/metadata.name", "default"),
+        });
+        let machines = json!({"selector": labels("cluster.x-k8s.io/cluster-name", cluster)});
+        json!({
+            "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "MachineDrainRule", "metadata": {"name": name},
+            "spec": {"drain": {"behavior": "Skip"}, "machines": [machines], "pods": [pods]},
+        })
+    };
+    namespace.apply(&[rule("kept", "demo"), rule("evicted", "another")]);
 }
 
 #[test]
@@ -77,6 +102,10 @@ fn flags_files_and_a_minor_change_on_the_same_machines_and_bad_changes_are_rolle
             "containerd",
         ),
         (bad_kubelet, "kubelet does not start"),
+        (
+            file(OWN_MANIFEST, &OWN_POD.replace("1d", "never")),
+            "a static pod of yours",
+        ),
     ] {
         let mut spec = api_server_flag("max-requests-inflight", "402");
         spec["kubeadmConfigSpec"]["files"] = Value::Null;
@@ -97,12 +126,14 @@ fn flags_files_and_a_minor_change_on_the_same_machines_and_bad_changes_are_rolle
             "kubeadmConfigSpec": {
                 "clusterConfiguration": {"apiServer": {"extraVolumes": [volume], "certSANs": ["api.example"]}},
                 "kubeletConfiguration": {"maxPods": 50},
-                "files": [{"path": POLICY, "content": policy}, {"path": "/etc/kubernetes/manifests/own.yaml", "content": OWN_POD}],
+                "files": [{"path": POLICY, "content": policy}, {"path": OWN_MANIFEST, "content": OWN_POD}],
             },
         }),
     );
     spec["kubeadmConfigSpec"]["kubeletConfiguration"]["kubeReserved"] = Value::Null;
+    start_pods_with_drain_rule(&namespace, &machines[0]);
     change("a minor and more", spec);
+    assert_eq!(namespace.workload_kubectl("get pods -o name"), "pod/kept");
     let nodes = "get nodes -o jsonpath={range.items[*]}{..kubeletVersion},{.status.capacity.pods},{.spec.unschedulable};{end}";
     assert_eq!(namespace.workload_kubectl(nodes), "v1.34.3,50,;".repeat(3));
     assert_eq!(namespace.control_plane()["status"]["version"], "v1.34.3");
