@@ -146,6 +146,7 @@ fn cluster_card(cluster: &Summary, now: Timestamp) -> Markup {
             h3 { (cluster.cluster.as_ref().unwrap_or(&cluster.name)) " " (cluster_badge(cluster)) }
             p class="kind" { (cluster.kind.to_string()) " " (cluster.namespace) "/" (cluster.name) }
             (note(cluster.state_message()))
+            @for rotation in &cluster.rotations { (note(Some(rotation))) }
             (note(backup_problem))
             dl {
                 (definition("Ready", "", format!("{ready} of {desired}")))

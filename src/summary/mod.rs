@@ -19,6 +19,7 @@ use crate::api::hosted::status::QuorateHostedControlPlaneStatus;
 use crate::api::reason::Reason;
 use crate::api::version::EtcdVersion;
 use crate::api::{capi, names};
+use crate::engine::status::{CA_UP_TO_DATE, KUBERNETES_CA_UP_TO_DATE};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,6 +51,8 @@ pub struct Summary {
     /// Why a lost quorum could not be recovered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route_problem: Option<String>,
+    /// How far each rotation of CAs has got, or why it cannot go on.
+    pub rotations: Vec<String>,
     pub members: Vec<Member>,
     /// Why fewer replicas are ready than the spec asks for, although the Ready condition is true.
     #[serde(skip)]
@@ -108,6 +111,7 @@ impl Summary {
             restorable: None,
             backup_problem: None,
             route_problem: None,
+            rotations: Vec::new(),
             replica_shortfall: None,
             members: Vec::new(),
         };
@@ -207,6 +211,16 @@ impl Summary {
         let no_route =
             find("RecoveryRouteAvailable").filter(|route| route.has_reason(Reason::NoRouteToHosts));
         self.route_problem = no_route.and_then(|route| route.message.clone());
+        for (kind, whose) in [
+            (CA_UP_TO_DATE, "etcd's"),
+            (KUBERNETES_CA_UP_TO_DATE, "Kubernetes'"),
+        ] {
+            let unfinished = find(kind).filter(|condition| !condition.is_true());
+            if let Some(message) = unfinished.and_then(|condition| condition.message.as_ref()) {
+                self.rotations
+                    .push(format!("Rotating {whose} CAs: {message}"));
+            }
+        }
         match find("Ready") {
             None => self.set_not_ready("NotReported", "The manager has not reported yet."),
             Some(ready) if !ready.is_true() => {

@@ -145,6 +145,7 @@ fn message_rows(summaries: &[Summary]) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
     for summary in summaries {
         let mut messages = Vec::from_iter(summary.state_message().map(String::from));
+        messages.extend(summary.rotations.clone());
         if let Some(range) = &summary.restorable {
             let (from, until) = (range.from.0, range.until.0);
             messages.push(format!(

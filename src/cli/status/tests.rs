@@ -142,6 +142,20 @@ fn a_ready_cluster_says_that_it_could_not_be_recovered() {
     assert_eq!(json!(summaries[0])["routeProblem"], "No route.");
 }
 
+#[test]
+fn a_ready_cluster_says_that_its_rotation_is_held() {
+    let conditions = json!([
+        {"type": "Ready", "status": "True"},
+        {"type": "EtcdCAUpToDate", "status": "True", "message": "Done."},
+        {"type": "KubernetesCAUpToDate", "status": "False", "reason": "RotationHeld", "message": "It is held."},
+    ]);
+    let status = json!({"observedGeneration": 2, "readyReplicas": 3, "conditions": conditions});
+    let summaries = [summary(Kind::QuorateControlPlane, "demo", status)];
+    let expected = "Rotating Kubernetes' CAs: It is held.";
+    assert!(table::text(&summaries, false).unwrap().contains(expected));
+    assert_eq!(json!(summaries[0])["rotations"], json!([expected]));
+}
+
 /// Scripts depend on this shape. Keys may be added, and none may change.
 #[test]
 fn the_json_keeps_its_shape() {
@@ -156,7 +170,7 @@ fn the_json_keeps_its_shape() {
         "paused": false, "deleting": false, "current": true,
         "replicas": {"desired": 3, "ready": 2, "upToDate": 1},
         "kubernetesVersion": null, "etcdVersion": "3.6.17", "leader": null, "quorumMargin": -1,
-        "certificateExpiry": "2027-11-01T00:00:00Z", "lastBackup": null, "backupTrouble": null,
+        "certificateExpiry": "2027-11-01T00:00:00Z", "lastBackup": null, "backupTrouble": null, "rotations": [],
         "members": [{
             "machine": "a", "id": "a", "clientURL": null, "role": "follower", "healthy": false, "message": null,
             "version": "3.6.17", "databaseSize": "1Mi", "alarms": [], "certificateExpiry": "2027-12-01T10:00:00Z",
