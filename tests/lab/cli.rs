@@ -170,6 +170,15 @@ fn status_and_explain_tell_of_a_cluster() {
         .unwrap_err(),
         "must be 1, 3, 5, 7 or 9",
     );
+    let file = json!({"path": "/a", "contentFrom": {"secret": {"name": "typo", "key": "a"}}});
+    let files = [with_spec(
+        etcd,
+        json!({"etcdadmConfigSpec": {"files": [file]}}),
+    )];
+    assert_contains(
+        &quorate_with(&namespace, "explain -f -", &files).unwrap(),
+        "No host can be made or updated while Secret typo does not exist",
+    );
     let older = [with_spec(
         etcd,
         json!({"etcdadmConfigSpec": {"version": "3.5.37"}}),

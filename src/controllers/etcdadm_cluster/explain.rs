@@ -7,9 +7,9 @@ use crate::api::capi::Cluster;
 use crate::api::etcdadm_cluster::EtcdadmCluster;
 use crate::api::etcdadm_config::EtcdadmConfig;
 use crate::api::{names, non_blank};
+use crate::cloudinit;
 use crate::controllers::explain::{self, Assessment, Explanation, Finding, Observer};
-
-use crate::controllers::{Error, etcdadm_config};
+use crate::controllers::{Error, etcdadm_config, secret_values};
 use crate::engine::membership;
 use crate::etcd::client::Dialler;
 
@@ -76,6 +76,17 @@ async fn assess(
         start.sets_endpoints = observed.is_listed();
     }
     assessment.restores = restores;
+    if let Ok(spec) = &observed.validated
+        && !observer.secrets_forbidden
+    {
+        // The manager finds this only as it makes a host's bootstrap data.
+        let extras = &spec.settings.extras;
+        let values = secret_values(observer.machines.namespace, extras).await?;
+        if let Err(error) = cloudinit::check(extras, &values) {
+            let remark = format!("No host can be made or updated while {error}.");
+            assessment.remarks.push(remark);
+        }
+    }
     Ok(Finding::Active(Box::new(assessment)))
 }
 
