@@ -57,6 +57,7 @@ struct PodSelector {
     namespace_selector: LabelSelector,
 }
 
+/// Cluster API's webhook refuses a rule with an invalid selector.
 fn selects(selector: &LabelSelector, labels: &Labels) -> bool {
     Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(labels))
 }

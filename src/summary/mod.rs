@@ -217,8 +217,7 @@ impl Summary {
         ] {
             let unfinished = find(kind).filter(|condition| !condition.is_true());
             if let Some(message) = unfinished.and_then(|condition| condition.message.as_ref()) {
-                self.rotations
-                    .push(format!("Rotating {whose} CAs: {message}"));
+                self.rotations.push(format!("{whose} CAs: {message}"));
             }
         }
         match find("Ready") {

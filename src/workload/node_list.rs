@@ -61,6 +61,7 @@ pub struct Node {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Drain {
     pub since: Timestamp,
+    pub is_cordoned: bool,
     /// The pods that still run on the Node, other than static ones and those of DaemonSets.
     pub pods: Vec<DrainedPod>,
 }

@@ -1,11 +1,11 @@
 //! The requests to a real workload cluster that drain a Node, and that follow a rotation.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, Pod, Secret};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
@@ -53,15 +53,18 @@ async fn pods_to_drain(client: &Client, node: &str) -> Result<Vec<DrainedPod>, k
     let mut pods = pods_on(client, node).await?;
     pods.retain(|pod| controller_kind(pod) != Some("DaemonSet"));
     let names: BTreeSet<_> = pods.iter().map(|pod| id_of(pod).namespace).collect();
-    let mut labels_of = BTreeMap::new();
-    for name in names {
-        let namespace = Api::<Namespace>::all(client.clone()).get(&name).await?;
-        labels_of.insert(name, namespace.labels().clone());
-    }
+    let api = Api::<Namespace>::all(client.clone());
+    let namespaces = try_join_all(names.iter().map(|name| api.get_metadata_opt(name))).await?;
+    // A pod can outlive its Namespace, if someone has taken that one's finalizer off.
+    let labels_of = |pod: &Pod| {
+        let mut found = namespaces.iter().flatten();
+        let own = found.find(|one| one.metadata.name == pod.metadata.namespace);
+        own.map(|one| one.labels().clone()).unwrap_or_default()
+    };
     let describe = |pod: &Pod| DrainedPod {
         id: id_of(pod),
         labels: pod.labels().clone(),
-        namespace_labels: labels_of[&id_of(pod).namespace].clone(),
+        namespace_labels: labels_of(pod),
         is_ending: capi::is_deleting(pod),
     };
     Ok(pods.iter().map(describe).collect())
@@ -70,7 +73,7 @@ async fn pods_to_drain(client: &Client, node: &str) -> Result<Vec<DrainedPod>, k
 /// Returns how far Quorate's drain of a Node has got, if there is one.
 pub(super) async fn read_drain(
     client: &Client,
-    node: &impl ResourceExt,
+    node: &DynamicObject,
 ) -> Result<Option<Drain>, kube::Error> {
     let Some(note) = node.annotations().get(DRAIN_ANNOTATION) else {
         return Ok(None);
@@ -81,6 +84,7 @@ pub(super) async fn read_drain(
             .next()
             .and_then(reading::time)
             .unwrap_or_default(),
+        is_cordoned: node.data["spec"]["unschedulable"] == true,
         pods: pods_to_drain(client, &node.name_any()).await?,
     }))
 }

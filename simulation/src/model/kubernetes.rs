@@ -387,6 +387,7 @@ fn describe_node(host: &Host, reads_leases: bool) -> Option<Node> {
         on_trial: host.kube.reported_on_trial,
         drain: host.kube.drained.map(|since| Drain {
             since: timestamp(since),
+            is_cordoned: true,
             pods: Vec::new(),
         }),
         not_ready: host

@@ -151,7 +151,7 @@ fn a_ready_cluster_says_that_its_rotation_is_held() {
     ]);
     let status = json!({"observedGeneration": 2, "readyReplicas": 3, "conditions": conditions});
     let summaries = [summary(Kind::QuorateControlPlane, "demo", status)];
-    let expected = "Rotating Kubernetes' CAs: It is held.";
+    let expected = "Kubernetes' CAs: It is held.";
     assert!(table::text(&summaries, false).unwrap().contains(expected));
     assert_eq!(json!(summaries[0])["rotations"], json!([expected]));
 }

@@ -1,4 +1,4 @@
-//! The drain of a Node around an update in place. It treats pods as Cluster API's drain of a deleted Machine does. No I/O.
+//! The drain of a Node around an update in place. It follows Cluster API's MachineDrainRules. No I/O.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
@@ -16,6 +16,9 @@ use crate::engine::{Action, PlanBuilder, Stage};
 use crate::members::machines::MachineState;
 use crate::workload::node_list::{DrainedPod, Node};
 use crate::workload::survey::ObjectId;
+
+/// How often a drain that waits looks at the rules, which are not watched.
+const POLL_PERIOD: SignedDuration = SignedDuration::from_secs(20);
 
 /// Whether the host's kubelet is due for another minor, under which pods must not go on running.
 fn needs_drain(observed: &Observed, state: &MachineState) -> bool {
@@ -51,6 +54,7 @@ pub fn drain_first(observed: &Observed, plan: &mut PlanBuilder<Operation>, now: 
             plan.wake_at(limit);
             // Nothing could be evicted from a Node that does not report.
             if limit.is_none_or(|limit| limit > now) && node.reports() {
+                plan.wake_at([now + POLL_PERIOD]);
                 advance(observed, state, node, plan);
             }
         } else if node.drain.is_some()
@@ -78,27 +82,35 @@ fn advance(
     plan: &mut PlanBuilder<Operation>,
 ) {
     let name = &node.name;
-    let mut message = format!("Draining Node {name}.");
-    let mut to_evict = Vec::new();
-    if let Some(drain) = &node.drain {
-        let (machine, cluster) = (
-            state.parts.machine.labels(),
-            observed.group.cluster.labels(),
-        );
-        let rules = observed.drain_rules.iter();
-        let rules = rules.filter(|rule| rule.spec.applies_to_machine(machine, cluster));
-        let turn = Turn::of(&drain.pods, rules.collect());
-        let Some(example) = turn.awaited.first() else {
-            return;
-        };
-        message += &format!(" Waiting for its pods to end, such as {example}.");
-        to_evict = turn.to_evict;
-    }
+    let rules = match &observed.drain_rules {
+        Ok(rules) => rules.iter(),
+        Err(error) => {
+            let message = format!("Node {name} cannot be drained: {error}.");
+            let reason = Reason::UpdatingInPlace;
+            return plan.hold_step(Cause::new(Severity::Warning, reason, message));
+        }
+    };
+    let (machine, cluster) = (
+        state.parts.machine.labels(),
+        observed.group.cluster.labels(),
+    );
+    let rules = rules.filter(|rule| rule.spec.applies_to_machine(machine, cluster));
+    let pods = node.drain.as_ref().map_or(&[][..], |drain| &drain.pods);
+    let Turn { awaited, to_evict } = Turn::of(pods, rules.collect());
+    let wait = match awaited.first() {
+        None if node.drain.is_some() => return,
+        None => String::new(),
+        Some((pod, Behavior::WaitCompleted)) => format!(
+            " Waiting for pod {pod} to complete, since its label or a MachineDrainRule keeps it from being evicted."
+        ),
+        Some((pod, _)) => format!(" Waiting for its pods to end, such as {pod}."),
+    };
+    let message = format!("Draining Node {name}.{wait}");
     plan.hold_step(Cause::new(Severity::Info, Reason::UpdatingInPlace, message));
     let description = match to_evict.first() {
-        None if node.drain.is_some() => return,
-        None => format!("Cordon Node {name}, whose kubelet is to change its minor"),
         Some(example) => format!("Evict pods from Node {name}, such as {example}"),
+        None if node.drain.as_ref().is_some_and(|drain| drain.is_cordoned) => return,
+        None => format!("Cordon Node {name}, whose kubelet is to change its minor"),
     };
     let operation = Operation::Drain(name.clone(), to_evict);
     let action = Action::new("DrainNode", description, operation);
@@ -107,7 +119,7 @@ fn advance(
 
 /// The pods of the lowest order that are still on a Node.
 struct Turn {
-    awaited: Vec<ObjectId>,
+    awaited: Vec<(ObjectId, Behavior)>,
     to_evict: Vec<ObjectId>,
 }
 
@@ -125,7 +137,9 @@ impl Turn {
         pods.retain(|(_, treatment)| treatment.behavior != Behavior::Skip);
         let lowest = pods.iter().map(|(_, treatment)| treatment.order).min();
         pods.retain(|(_, treatment)| Some(treatment.order) == lowest);
-        let awaited = pods.iter().map(|(pod, _)| pod.id.clone()).collect();
+        let awaited = (pods.iter())
+            .map(|(pod, treatment)| (pod.id.clone(), treatment.behavior))
+            .collect();
         pods.retain(|(pod, treatment)| treatment.behavior == Behavior::Drain && !pod.is_ending);
         let to_evict = pods.iter().map(|(pod, _)| pod.id.clone()).collect();
         Self { awaited, to_evict }
@@ -163,6 +177,7 @@ mod tests {
     /// Returns the pods that are awaited, and those that are evicted.
     fn turn(pods: &[DrainedPod], rules: &[MachineDrainRule]) -> [String; 2] {
         let Turn { awaited, to_evict } = Turn::of(pods, rules.iter().collect());
+        let awaited = awaited.into_iter().map(|(id, _)| id).collect();
         [awaited, to_evict].map(|ids| {
             let names: Vec<_> = ids.iter().map(ToString::to_string).collect();
             names.join(" ")

@@ -82,8 +82,8 @@ pub struct Observed {
     has_route: bool,
     /// What has yet to follow a rotation of the Kubernetes CAs, while that matters and can be seen.
     pub followers: Option<Followers>,
-    /// The namespace's rules, while a Node that is being drained has pods.
-    pub drain_rules: Vec<MachineDrainRule>,
+    /// The namespace's rules, while a Node that is being drained has pods. An error holds up only the drain.
+    pub drain_rules: Result<Vec<MachineDrainRule>, ApiError>,
 }
 
 /// Returns the control plane as the owner of its Machines.
@@ -139,7 +139,7 @@ pub async fn observe(
     observed.complete_planner_input(now);
     observed.read_links(&memory.dialler).await;
     observed.read_followers(memory, machines.namespace).await?;
-    observed.read_drain_rules(machines.namespace).await?;
+    observed.read_drain_rules(machines.namespace).await;
     let upgrade = observed.upgrade(machines.namespace).await?;
     let wanted = in_place::wanted(&observed);
     update::assess(&mut observed.group, wanted, upgrade.wait().is_some(), now);
@@ -403,7 +403,7 @@ async fn observe_hosts(
         floor,
         has_route,
         followers: None,
-        drain_rules: Vec::new(),
+        drain_rules: Ok(Vec::new()),
     })
 }
 
@@ -579,12 +579,11 @@ impl Observed {
         Ok(())
     }
 
-    async fn read_drain_rules(&mut self, namespace: &Namespace) -> Result<(), ApiError> {
+    async fn read_drain_rules(&mut self, namespace: &Namespace) {
         let mut drains = self.nodes.iter().flatten().flat_map(|node| &node.drain);
         if drains.any(|drain| !drain.pods.is_empty()) {
-            self.drain_rules = namespace.objects().list(&[]).await?;
+            self.drain_rules = namespace.objects().list(&[]).await;
         }
-        Ok(())
     }
 
     /// Returns what a host is marked with that gets the keys as they are, while they are being rotated.

@@ -21,7 +21,7 @@ fn api_server_flag(name: &str, value: &str) -> Value {
     json!({"kubeadmConfigSpec": {"clusterConfiguration": {"apiServer": {"extraArgs": flags}}}})
 }
 
-/// Starts two pods on a Machine's Node, and has a MachineDrainRule skip the one named `kept`.
+/// Starts two pods on a Machine's Node. A MachineDrainRule skips `kept`, and the one for `evicted` is for another Cluster.
 fn start_pods_with_drain_rule(namespace: &TestNamespace, machine: &str) {
     let node = namespace.get("Machine", machine)["status"]["nodeRef"]["name"].take();
     let overrides = json!({"spec": {"nodeName": node, "terminationGracePeriodSeconds": 1}});
