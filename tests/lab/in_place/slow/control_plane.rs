@@ -98,14 +98,14 @@ fn flags_files_and_a_minor_change_on_the_same_machines_and_bad_changes_are_rolle
     let bad_kubelet = json!({"kubeletConfiguration": {"kubeReserved": {"cpu": "1000"}}});
     for (bad, error) in [
         (
+            file(OWN_MANIFEST, &OWN_POD.replace("1d", "never")),
+            "a static pod of yours",
+        ),
+        (
             file("/etc/containerd/config.toml", bad_runtime),
             "containerd",
         ),
         (bad_kubelet, "kubelet does not start"),
-        (
-            file(OWN_MANIFEST, &OWN_POD.replace("1d", "never")),
-            "a static pod of yours",
-        ),
     ] {
         let mut spec = api_server_flag("max-requests-inflight", "402");
         spec["kubeadmConfigSpec"]["files"] = Value::Null;
