@@ -25,11 +25,14 @@ fn damage(namespace: &TestNamespace, machine: &str) {
 
 /// Changes a value to one of the same length, in the file of a member that goes on running.
 fn overwrite(namespace: &TestNamespace, machine: &str, old: &str, new: &str) {
+    // etcd stands still meanwhile, or it might reuse a free page between the search and the write.
     let script = format!(
         "db=/var/lib/etcd/member/snap/db
+        systemctl kill --signal STOP etcd
         for offset in $(grep -boa {old} $db | cut -d : -f 1); do
             printf {new} | dd of=$db bs=1 seek=$offset conv=notrunc status=none
-        done"
+        done
+        systemctl kill --signal CONT etcd"
     );
     wait_until("the member serves the other value", || {
         // Until the next write, etcd may answer from its buffer and not from the file.
