@@ -142,9 +142,9 @@ fn nospace_is_cleared_while_there_is_space_to_win_back() {
 #[test]
 fn a_defragmentation_that_runs_out_of_disk_is_cleaned_up_reported_and_tried_on_no_other_member() {
     let namespace = TestNamespace::new("small-disk");
-    let disk = "mkdir -p /var/lib/etcd && mount -t tmpfs -o size=256m,mode=700 disk /var/lib/etcd";
+    let disk = "mkdir -p /var/lib/etcd && mount -t tmpfs -o size=512m,mode=700 disk /var/lib/etcd";
     let machines = namespace.start_etcd(
-        EtcdSetup::with_replicas(3).config(json!({"quota": "48Mi", "preEtcdadmCommands": [disk]})),
+        EtcdSetup::with_replicas(3).config(json!({"quota": "128Mi", "preEtcdadmCommands": [disk]})),
     );
     let leader = namespace.wait_for_leader();
     namespace.pause();
@@ -153,7 +153,7 @@ fn a_defragmentation_that_runs_out_of_disk_is_cleaned_up_reported_and_tried_on_n
     }
     while machines
         .iter()
-        .any(|machine| database_size(&namespace, machine) < 39 * MIB)
+        .any(|machine| database_size(&namespace, machine) < 104 * MIB)
     {
         put_mebibyte(&namespace, "big").unwrap();
     }
@@ -206,7 +206,7 @@ fn a_defragmentation_that_runs_out_of_disk_is_cleaned_up_reported_and_tried_on_n
     assert!(
         machines
             .iter()
-            .all(|machine| database_size(&namespace, machine) >= 39 * MIB)
+            .all(|machine| database_size(&namespace, machine) >= 104 * MIB)
     );
 
     for machine in &machines {
